@@ -1,0 +1,51 @@
+//! Why a conversation with a broker ended, in words that name the usual mistake.
+
+use std::io;
+use std::time::Duration;
+
+use kafka_protocol::ResponseError;
+
+use crate::text;
+
+/// Bytes that do not follow the Kafka protocol.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(pub String);
+
+impl From<&str> for Malformed {
+    fn from(why: &str) -> Self {
+        Self(why.to_owned())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProtocolError {
+    #[error("the host name does not resolve ({0})")]
+    Resolve(io::Error),
+    #[error("{0}")]
+    Connect(io::Error),
+    #[error("no answer within {}", text::duration(*.0))]
+    Timeout(Duration),
+    #[error("the connection was lost ({0})")]
+    Lost(#[from] io::Error),
+    /// The settings do not fit this broker, so that trying again cannot help.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the answer is not valid Kafka protocol: {0}")]
+    Malformed(#[from] Malformed),
+}
+
+impl ProtocolError {
+    /// Whether a new connection may fare better.
+    pub fn is_passing(&self) -> bool {
+        !matches!(self, Self::Refused(_) | Self::Malformed(_))
+    }
+}
+
+/// A Kafka error code as people search for it: `NotLeaderOrFollower (error 6)`.
+pub fn error_name(code: i16) -> String {
+    match ResponseError::try_from_code(code) {
+        Some(ResponseError::Unknown(_)) | None => format!("error {code}"),
+        Some(known) => format!("{known:?} (error {code})"),
+    }
+}

@@ -1,0 +1,26 @@
+//! A Kafka connection: framing, versions, fetches and record batches.
+
+pub mod batch;
+mod codec;
+mod connection;
+mod error;
+pub mod fetch;
+mod reader;
+pub mod records;
+#[cfg(test)]
+pub mod testing;
+mod versions;
+
+pub use connection::{Connection, MAX_RESPONSE, Timing};
+pub use error::{Malformed, ProtocolError, error_name};
+
+use kafka_protocol::messages::TopicName;
+use kafka_protocol::protocol::StrBytes;
+
+pub fn string(text: &str) -> StrBytes {
+    StrBytes::from_string(text.to_owned())
+}
+
+pub fn topic_name(name: &str) -> TopicName {
+    TopicName(string(name))
+}

@@ -1,0 +1,100 @@
+//! Reads Kafka's primitive types from a slice, trusting no length.
+
+use super::Malformed;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Reader<'a>(pub &'a [u8]);
+
+#[cold]
+fn short() -> Malformed {
+    "it ends too early".into()
+}
+
+impl<'a> Reader<'a> {
+    #[inline]
+    pub fn take(&mut self, n: usize) -> Result<&'a [u8], Malformed> {
+        let (head, rest) = self.0.split_at_checked(n).ok_or_else(short)?;
+        self.0 = rest;
+        Ok(head)
+    }
+
+    #[inline]
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
+        let (head, rest) = self.0.split_first_chunk().ok_or_else(short)?;
+        self.0 = rest;
+        Ok(*head)
+    }
+
+    #[inline]
+    pub fn u8(&mut self) -> Result<u8, Malformed> {
+        self.array().map(u8::from_be_bytes)
+    }
+
+    pub fn i16(&mut self) -> Result<i16, Malformed> {
+        self.array().map(i16::from_be_bytes)
+    }
+
+    pub fn i32(&mut self) -> Result<i32, Malformed> {
+        self.array().map(i32::from_be_bytes)
+    }
+
+    pub fn i64(&mut self) -> Result<i64, Malformed> {
+        self.array().map(i64::from_be_bytes)
+    }
+
+    /// The number of elements in an array; a null array has none.
+    pub fn count(&mut self) -> Result<usize, Malformed> {
+        Ok(usize::try_from(self.i32()?).unwrap_or(0))
+    }
+
+    /// Bytes behind a 32-bit length; null is empty.
+    pub fn bytes(&mut self) -> Result<&'a [u8], Malformed> {
+        let length = self.count()?;
+        self.take(length)
+    }
+
+    /// Text behind a 16-bit length; null is empty.
+    pub fn string(&mut self) -> Result<&'a str, Malformed> {
+        let length = usize::try_from(self.i16()?).unwrap_or(0);
+        str::from_utf8(self.take(length)?).map_err(|_| "a name is not UTF-8".into())
+    }
+
+    /// A zigzag varint or varlong. Nearly all of those in a record take one or two bytes.
+    #[inline(always)]
+    pub fn varint(&mut self) -> Result<i64, Malformed> {
+        let raw = match *self.0 {
+            [a, ref rest @ ..] if a < 0x80 => {
+                self.0 = rest;
+                u64::from(a)
+            }
+            [a, b, ref rest @ ..] if b < 0x80 => {
+                self.0 = rest;
+                u64::from(a & 0x7f) | u64::from(b) << 7
+            }
+            _ => {
+                let (raw, rest) = long_varint(self.0)?;
+                self.0 = rest;
+                raw
+            }
+        };
+        Ok((raw >> 1) as i64 ^ -((raw & 1) as i64))
+    }
+
+    /// Bytes behind a varint length; null is empty.
+    #[inline(always)]
+    pub fn varint_bytes(&mut self) -> Result<&'a [u8], Malformed> {
+        let length = self.varint()?;
+        self.take(usize::try_from(length).unwrap_or(0))
+    }
+}
+
+fn long_varint(bytes: &[u8]) -> Result<(u64, &[u8]), Malformed> {
+    let mut raw = 0;
+    for (i, &byte) in bytes.iter().take(10).enumerate() {
+        raw |= u64::from(byte & 0x7f) << (7 * i);
+        if byte < 0x80 {
+            return Ok((raw, &bytes[i + 1..]));
+        }
+    }
+    Err("a varint has no end".into())
+}

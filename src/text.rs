@@ -1,0 +1,168 @@
+//! Numbers, lists and foreign text, as people read them.
+
+use std::fmt::{Display, Write};
+use std::time::Duration;
+
+/// Spells out control and text-direction characters, so that a name from a broker or a file
+/// cannot steer a terminal.
+pub fn inert(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        let steers = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || steers {
+            out.extend(c.escape_default());
+        } else {
+            out.push(c);
+        }
+    }
+    out
+}
+
+/// `1234567` as `1,234,567`.
+pub fn count(n: u64) -> String {
+    let digits = n.to_string();
+    let mut out = String::new();
+    for (i, digit) in digits.chars().enumerate() {
+        if i > 0 && (digits.len() - i).is_multiple_of(3) {
+            out.push(',');
+        }
+        out.push(digit);
+    }
+    out
+}
+
+/// `1 record`, `2 records`.
+pub fn counted(n: u64, noun: &str) -> String {
+    let ending = match n {
+        1 => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", count(n))
+}
+
+/// About three significant digits, and never an exponent.
+pub fn figure(value: f64) -> String {
+    let decimals = match value.abs() {
+        v if v >= 99.95 => 0,
+        v if v >= 9.995 => 1,
+        _ => 2,
+    };
+    format!("{value:.decimals$}")
+}
+
+/// A measured time, in the unit that suits it.
+pub fn seconds(seconds: f64) -> String {
+    if seconds < 1.0 {
+        format!("{} ms", figure(seconds * 1000.0))
+    } else {
+        format!("{} s", figure(seconds))
+    }
+}
+
+/// A duration as a flag takes it.
+pub fn duration(value: Duration) -> String {
+    humantime::format_duration(value).to_string().replace(' ', "")
+}
+
+/// Numbers in their given order, with runs as ranges: `0-3,7`.
+pub fn ranges(numbers: impl IntoIterator<Item = i32>) -> String {
+    let mut out = String::new();
+    let mut numbers = numbers.into_iter().peekable();
+    while let Some(first) = numbers.next() {
+        let mut last = first;
+        while let Some(next) = numbers.next_if(|&n| last.checked_add(1) == Some(n)) {
+            last = next;
+        }
+        let comma = if out.is_empty() { "" } else { "," };
+        let _ = match last - first {
+            0 => write!(out, "{comma}{first}"),
+            1 => write!(out, "{comma}{first},{last}"),
+            _ => write!(out, "{comma}{first}-{last}"),
+        };
+    }
+    out
+}
+
+/// `a`, `a and b`, `a, b and c`; past eight items, the rest are counted.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    const MOST: usize = 8;
+    let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.len() > MOST + 1 {
+        let more = items.len() - MOST;
+        items.truncate(MOST);
+        items.push(format!("{more} more"));
+    }
+    match items.split_last() {
+        None => String::new(),
+        Some((only, [])) => only.clone(),
+        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
+    }
+}
+
+/// `broker 1`, `brokers 1 and 2`.
+pub fn named<T: Display>(noun: &str, items: impl IntoIterator<Item = T>) -> String {
+    let items: Vec<T> = items.into_iter().collect();
+    format!("{noun}{} {}", if items.len() == 1 { "" } else { "s" }, list(items))
+}
+
+pub fn capitalised(text: &str) -> String {
+    let mut chars = text.chars();
+    chars.next().map_or_else(String::new, |first| first.to_uppercase().chain(chars).collect())
+}
+
+/// The candidate that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let allowed = (word.len() / 4).clamp(1, 3);
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::damerau_levenshtein(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= allowed)
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+/// One word of a POSIX shell command.
+pub fn shell_word(word: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_.,:/=+@%".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_cannot_reach_the_terminal() {
+        assert_eq!(inert("a\x1b[2J\nb\u{202e}é"), r"a\u{1b}[2J\nb\u{202e}é");
+    }
+
+    #[test]
+    fn numbers_and_lists_read_naturally() {
+        assert_eq!(count(1_234_567), "1,234,567");
+        assert_eq!(count(999), "999");
+        assert_eq!([figure(0.456), figure(20.74), figure(99.99)], ["0.46", "20.7", "100"]);
+        assert_eq!(ranges([0, 1, 2, 3, 7, 9, 10, 5]), "0-3,7,9,10,5");
+        assert_eq!(named("broker", [1, 2, 3]), "brokers 1, 2 and 3");
+        assert_eq!(list(0..20), "0, 1, 2, 3, 4, 5, 6, 7 and 12 more");
+        assert_eq!(counted(2, "fetch"), "2 fetches");
+    }
+
+    #[test]
+    fn suggestions_are_close_or_absent() {
+        assert_eq!(nearest("ordres", ["orders", "payments"]), Some("orders"));
+        assert_eq!(nearest("clicks", ["orders", "payments"]), None);
+    }
+
+    #[test]
+    fn shell_words_survive_a_shell() {
+        for word in ["plain", "", "a b", "it's", "$(x)", "0*3", "[::1]:9092"] {
+            assert_eq!(shlex::split(&shell_word(word)).unwrap(), [word]);
+        }
+    }
+}
