@@ -1,0 +1,17 @@
+//! Reads a plan from the brokers. Both engines run in the same lanes and yield the same samples.
+
+mod client;
+mod meter;
+mod session;
+mod wire;
+
+pub use session::Session;
+
+use crate::plan::{Trouble, Turn};
+use meter::Meter;
+
+/// One lane's way to one broker.
+trait Reader: Send {
+    /// Fetches at least once and until the turn is over, advancing its cursors.
+    fn read(&mut self, turn: &mut Turn, meter: &mut Meter) -> Result<(), Trouble>;
+}

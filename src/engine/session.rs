@@ -1,0 +1,192 @@
+//! The one work loop: lanes take turns from the board while this thread keeps it informed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::{Meter, Reader, client, wire};
+use crate::cluster::{At, Cluster};
+use crate::error::{Error, Result, failed};
+use crate::plan::{Board, Ending, Limits, Need, Range, Trouble};
+use crate::run::{Reading, Recorder, Tally, lock};
+use crate::stop::Stop;
+use crate::types::{BrokerId, Engine};
+
+/// How often the board is looked at while nothing happens.
+const TICK: Duration = Duration::from_millis(50);
+/// How long a question to the cluster may hold up a run.
+const BRIEF: Duration = Duration::from_secs(2);
+
+/// A broker and the number of one of its lanes.
+type Lane = (BrokerId, u32);
+
+/// Readers that stay connected from one reading to the next, as after a warm-up.
+pub struct Session<'a> {
+    pub cluster: &'a mut Cluster,
+    reading: Reading,
+    idle: BTreeMap<Lane, Box<dyn Reader>>,
+    clients: client::Pool,
+}
+
+struct Shared {
+    board: Mutex<Board>,
+    /// Wakes the lanes when there may be a turn for them.
+    work: Condvar,
+    /// Wakes the keeper when a lane has run out of turns.
+    news: Condvar,
+}
+
+impl Shared {
+    fn board<T>(&self, act: impl FnOnce(&mut Board) -> T) -> T {
+        let result = act(&mut lock(&self.board));
+        self.work.notify_all();
+        result
+    }
+}
+
+impl<'a> Session<'a> {
+    pub fn new(cluster: &'a mut Cluster, reading: &Reading) -> Self {
+        Self { cluster, reading: *reading, idle: BTreeMap::new(), clients: client::Pool::default() }
+    }
+
+    /// Reads `ranges` until a limit or the stop, and says how each partition ended.
+    pub fn read(
+        &mut self,
+        ranges: &[Range],
+        limits: Limits,
+        recorder: &Recorder,
+    ) -> Result<Vec<Ending>> {
+        let board = Mutex::new(Board::new(ranges, limits, Instant::now()));
+        let shared = Shared { board, work: Condvar::new(), news: Condvar::new() };
+        let over = Stop::default();
+        let together = self.reading.single_consumer;
+        let kept = thread::scope(|scope| {
+            let mut running = Vec::new();
+            let mut start = |lane: Lane, mut reader: Box<dyn Reader>| {
+                let (shared, over, tally) = (&shared, &over, recorder.tally(lane.0));
+                let work = move || {
+                    run_lane(lane.0, &mut *reader, together, shared, over, &tally);
+                    (lane, reader)
+                };
+                let thread = thread::Builder::new().name(format!("lane-{}", lane.0));
+                let spawned = thread.spawn_scoped(scope, work);
+                running.push(
+                    spawned
+                        .map_err(|e| failed!("cannot start a lane: {e}; lower --concurrency"))?,
+                );
+                Ok(())
+            };
+            let kept = self.keep(&shared, &mut start);
+            over.raise();
+            shared.board(|_| ());
+            for lane in running {
+                let (lane, reader) =
+                    lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                self.idle.insert(lane, reader);
+            }
+            kept
+        });
+        match kept {
+            Ok(()) | Err(Error::Interrupted) => Ok(lock(&shared.board).endings(kept.is_err())),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Starts lanes where work waits and answers the board's needs, until the run is over.
+    fn keep(
+        &mut self,
+        shared: &Shared,
+        start: &mut dyn FnMut(Lane, Box<dyn Reader>) -> Result<()>,
+    ) -> Result<()> {
+        let stop = self.cluster.stop().clone();
+        let mut lanes = BTreeMap::<BrokerId, u32>::new();
+        let mut next_question = Instant::now();
+        loop {
+            for (broker, waiting) in shared.board(|board| board.waiting().collect::<Vec<_>>()) {
+                let started = lanes.entry(broker).or_default();
+                let more = (self.reading.concurrency - *started).min(waiting as u32);
+                for number in *started..*started + more {
+                    start((broker, number), self.reader((broker, number))?)?;
+                }
+                *started += more;
+            }
+            let guard = lock(&shared.board);
+            let need = guard.need(Instant::now());
+            let asked = Instant::now();
+            match need {
+                Need::Done => return Ok(()),
+                _ if stop.is_raised() => return Err(Error::Interrupted),
+                Need::Leaders(topics) if asked >= next_question => {
+                    drop(guard);
+                    self.refresh(&topics);
+                    shared.board(|board| board.relocate(self.cluster.topology(), Instant::now()));
+                    next_question = Instant::now() + 4 * TICK;
+                }
+                Need::Ends(partitions) if asked >= next_question => {
+                    drop(guard);
+                    let at = At::Latest(self.reading.isolation_level);
+                    if let Ok(ends) =
+                        self.cluster.briefly(BRIEF, |cluster| cluster.offsets(&partitions, at))
+                    {
+                        shared.board(|board| board.extend(&ends, Instant::now()));
+                        let missed = ends.iter().filter(|(_, end)| end.is_err());
+                        let topics = BTreeSet::from_iter(missed.map(|(id, _)| id.topic.clone()));
+                        if !topics.is_empty() {
+                            self.refresh(&Vec::from_iter(topics));
+                        }
+                    }
+                    next_question = Instant::now() + TICK.max(asked.elapsed());
+                }
+                _ => drop(shared.news.wait_timeout(guard, TICK)),
+            }
+        }
+    }
+
+    /// If nobody answers, the partitions run into their timeout and say why.
+    fn refresh(&mut self, topics: &[String]) {
+        let _ = self.cluster.briefly(BRIEF, |cluster| cluster.refresh(Some(topics)));
+    }
+
+    fn reader(&mut self, lane: Lane) -> Result<Box<dyn Reader>> {
+        if let Some(reader) = self.idle.remove(&lane) {
+            return Ok(reader);
+        }
+        let broker = self.cluster.topology().brokers[&lane.0].clone();
+        let (settings, stop) = (self.cluster.settings(), self.cluster.stop());
+        Ok(match self.reading.engine {
+            Engine::Wire => Box::new(wire::WireReader::new(settings, broker, self.reading, stop)?),
+            Engine::Client => {
+                Box::new(self.clients.reader(lane.1, settings, broker.id, self.reading, stop)?)
+            }
+        })
+    }
+}
+
+fn run_lane(
+    broker: BrokerId,
+    reader: &mut dyn Reader,
+    together: bool,
+    shared: &Shared,
+    over: &Stop,
+    tally: &Mutex<Tally>,
+) {
+    let mut guard = lock(&shared.board);
+    while !over.is_raised() {
+        let Some(mut turn) = guard.take(broker, together, Instant::now()) else {
+            shared.news.notify_one();
+            guard = shared.work.wait(guard).unwrap_or_else(PoisonError::into_inner);
+            continue;
+        };
+        drop(guard);
+        let mut meter = Meter::new(tally);
+        let trouble = reader.read(&mut turn, &mut meter).err();
+        meter.close(&turn);
+        guard = lock(&shared.board);
+        let interrupted = trouble == Some(Trouble::Interrupted);
+        guard.give_back(turn, trouble, Instant::now());
+        if interrupted {
+            return;
+        }
+    }
+}

@@ -1,0 +1,373 @@
+//! The state of a run: which partition waits for which broker's lanes, and with what quota.
+//!
+//! The board does no I/O and reads no clock. Lanes take turns from it and bring them back.
+
+#[cfg(test)]
+mod tests;
+mod turn;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+pub use turn::{Cursor, Halt, Trouble, Turn};
+
+use super::shares::{Share, deal};
+use super::{AtEnd, Budget, Limits, Range};
+use crate::cluster::{Lookup, Topology};
+use crate::run::Outcome;
+use crate::text;
+use crate::types::{BrokerId, TopicPartition};
+
+/// How long one partition keeps a lane that others wait for. Taking turns spreads each
+/// partition's samples over the run, so that a bad minute is not blamed on one of them.
+const SLICE: Duration = Duration::from_millis(500);
+
+#[derive(Debug, Clone, PartialEq)]
+enum State {
+    /// At its end, or without quota.
+    Parked,
+    Queued,
+    Reading,
+    /// Waiting to learn its leader, for this reason.
+    Lost(String),
+    Ended(Outcome, String),
+}
+
+#[derive(Debug)]
+struct Slot {
+    id: TopicPartition,
+    broker: Option<BrokerId>,
+    leader_epoch: i32,
+    /// `None` if the offsets could not be looked up.
+    start: Option<i64>,
+    position: i64,
+    end: i64,
+    /// The records that it may read in all, and those that it has read.
+    granted: u64,
+    read: u64,
+    /// The quota that its cursor left with.
+    lent: u64,
+    /// `read` when it last started over.
+    read_before_pass: u64,
+    failing_since: Option<Instant>,
+    state: State,
+}
+
+impl Slot {
+    /// The most records that it could deliver in all. Markers and gaps make the truth smaller.
+    fn capacity(&self, at_end: AtEnd) -> u64 {
+        match self.state {
+            State::Ended(..) => self.granted,
+            _ if at_end == AtEnd::StartOver && self.position < self.end => u64::MAX,
+            _ => self.read + (self.end - self.position).max(0) as u64,
+        }
+    }
+}
+
+/// What the board needs from the cluster in order to go on.
+#[derive(Debug, PartialEq)]
+pub enum Need {
+    Nothing,
+    /// The leaders in these topics.
+    Leaders(Vec<String>),
+    /// The end offsets of these partitions.
+    Ends(Vec<TopicPartition>),
+    /// The run is over.
+    Done,
+}
+
+/// How one partition's reading ended.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ending {
+    pub id: TopicPartition,
+    pub broker: Option<BrokerId>,
+    pub start: Option<i64>,
+    pub next: Option<i64>,
+    pub end: Option<i64>,
+    pub outcome: Outcome,
+    pub problem: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Board {
+    slots: Vec<Slot>,
+    queues: BTreeMap<BrokerId, VecDeque<usize>>,
+    limits: Limits,
+    /// The part of a total budget that no partition has room for yet.
+    pool: u64,
+    reading: usize,
+    deadline: Option<Instant>,
+    last_record: Instant,
+}
+
+impl Board {
+    pub fn new(ranges: &[Range], limits: Limits, now: Instant) -> Self {
+        let (granted, pool) = match limits.budget {
+            Budget::Unlimited => (u64::MAX, 0),
+            Budget::PerPartition(records) => (records, 0),
+            Budget::Total(records) => (0, records),
+        };
+        let slot = |range: &Range| {
+            let (offsets, state) = match &range.offsets {
+                Ok(offsets) => (offsets.clone(), State::Parked),
+                Err(why) => (0..0, State::Ended(Outcome::Unavailable, why.clone())),
+            };
+            Slot {
+                id: range.id.clone(),
+                broker: range.leader,
+                leader_epoch: range.leader_epoch,
+                start: range.offsets.is_ok().then_some(offsets.start),
+                position: offsets.start,
+                end: offsets.end,
+                granted,
+                read: 0,
+                lent: 0,
+                read_before_pass: 0,
+                failing_since: None,
+                state,
+            }
+        };
+        let mut board = Self {
+            slots: ranges.iter().map(slot).collect(),
+            queues: BTreeMap::new(),
+            limits,
+            pool,
+            reading: 0,
+            deadline: limits.duration.map(|duration| now + duration),
+            last_record: now,
+        };
+        board.share_out();
+        board
+    }
+
+    /// Deals the pool, and queues every partition that then has something to read.
+    fn share_out(&mut self) {
+        if self.pool > 0 {
+            let share =
+                |s: &Slot| Share { granted: s.granted, capacity: s.capacity(self.limits.at_end) };
+            let mut shares: Vec<_> = self.slots.iter().map(share).collect();
+            self.pool = deal(&mut shares, self.pool);
+            self.slots
+                .iter_mut()
+                .zip(shares)
+                .for_each(|(slot, share)| slot.granted = share.granted);
+        }
+        (0..self.slots.len()).for_each(|index| self.queue_if_ready(index));
+    }
+
+    fn queue_if_ready(&mut self, index: usize) {
+        let slot = &mut self.slots[index];
+        if slot.state == State::Parked && slot.position < slot.end && slot.read < slot.granted {
+            slot.state = match slot.broker {
+                Some(broker) => {
+                    self.queues.entry(broker).or_default().push_back(index);
+                    State::Queued
+                }
+                None => State::Lost("it has no leader".into()),
+            };
+        }
+    }
+
+    /// The brokers that have work waiting, with the number of partitions in line.
+    pub fn waiting(&self) -> impl Iterator<Item = (BrokerId, usize)> {
+        self.queues.iter().filter(|(_, q)| !q.is_empty()).map(|(&broker, q)| (broker, q.len()))
+    }
+
+    /// The next turn on `broker`: one partition, or all that wait if `together`.
+    pub fn take(&mut self, broker: BrokerId, together: bool, now: Instant) -> Option<Turn> {
+        if self.deadline.is_some_and(|deadline| now >= deadline) {
+            return None;
+        }
+        let queue = self.queues.get_mut(&broker).filter(|queue| !queue.is_empty())?;
+        let in_line = queue.len();
+        let cursor = |index: usize| {
+            let slot = &mut self.slots[index];
+            slot.state = State::Reading;
+            slot.lent = slot.granted - slot.read;
+            let (id, position, end) = (slot.id.clone(), slot.position, slot.end);
+            Cursor {
+                index,
+                id,
+                leader_epoch: slot.leader_epoch,
+                position,
+                end,
+                quota: slot.lent,
+                halt: None,
+            }
+        };
+        let cursors: Vec<_> =
+            queue.drain(..if together { in_line } else { 1 }).map(cursor).collect();
+        // In a timed run, every partition gets at least four turns if the fetches allow.
+        let fair = self.limits.duration.map_or(SLICE, |time| SLICE.min(time / 4 / in_line as u32));
+        let until = (!queue.is_empty()).then_some(now + fair);
+        self.reading += 1;
+        Some(Turn { broker, cursors, until, deadline: self.deadline })
+    }
+
+    pub fn give_back(&mut self, turn: Turn, trouble: Option<Trouble>, now: Instant) {
+        self.reading -= 1;
+        let waited = text::duration(self.limits.timeout);
+        let broker = turn.broker;
+        let broker_state = trouble.and_then(|trouble| match trouble {
+            Trouble::Silent => Some(State::Ended(
+                Outcome::Stalled,
+                format!("broker {broker} was silent for {waited}"),
+            )),
+            Trouble::Disconnected(why) => Some(State::Lost(why)),
+            Trouble::Refused(why) => Some(State::Ended(Outcome::Failed, why)),
+            Trouble::Interrupted => None,
+        });
+        for cursor in turn.cursors {
+            self.settle(&cursor, now);
+            let state = match cursor.halt {
+                Some(Halt::Moved(why)) => State::Lost(why),
+                Some(Halt::Failed(why)) => State::Ended(Outcome::Failed, why),
+                Some(Halt::Starved) => State::Ended(
+                    Outcome::Stalled,
+                    format!(
+                        "broker {broker} answered for {waited} without the records that it holds"
+                    ),
+                ),
+                Some(Halt::OutOfRange) => State::Ended(
+                    Outcome::OutOfRange,
+                    "the next offset left the log, through retention or truncation".into(),
+                ),
+                None if cursor.is_open() => broker_state.clone().unwrap_or(State::Parked),
+                None => State::Parked,
+            };
+            self.enter(cursor.index, state, now);
+        }
+        if let Some(state) = broker_state {
+            // The partitions in line would meet the same broker; none waits for it again.
+            for index in self.queues.remove(&broker).unwrap_or_default() {
+                self.enter(index, state.clone(), now);
+            }
+        }
+        if self.pool > 0 && self.queues.get(&broker).is_none_or(VecDeque::is_empty) {
+            self.share_out();
+        }
+    }
+
+    /// Books what a cursor read.
+    fn settle(&mut self, cursor: &Cursor, now: Instant) {
+        let slot = &mut self.slots[cursor.index];
+        if cursor.position > slot.position {
+            slot.failing_since = None;
+            self.last_record = now;
+        }
+        slot.read += slot.lent - cursor.quota;
+        slot.position = cursor.position;
+        // A pass without a record would be followed by as many more.
+        let passed = slot.position >= slot.end && slot.read > slot.read_before_pass;
+        if self.limits.at_end == AtEnd::StartOver && passed {
+            slot.read_before_pass = slot.read;
+            slot.position = slot.start.expect("a slot that was read has a start");
+        }
+        if let Budget::Total(_) = self.limits.budget {
+            let surplus = slot.granted.saturating_sub(slot.capacity(self.limits.at_end));
+            slot.granted -= surplus;
+            self.pool += surplus;
+        }
+    }
+
+    fn enter(&mut self, index: usize, state: State, now: Instant) {
+        let slot = &mut self.slots[index];
+        if let State::Lost(_) = state {
+            slot.failing_since.get_or_insert(now);
+        }
+        slot.state = state;
+        self.queue_if_ready(index);
+    }
+
+    pub fn need(&self, now: Instant) -> Need {
+        let idle = self.reading == 0 && self.waiting().next().is_none();
+        if self.deadline.is_some_and(|deadline| now >= deadline) {
+            return if self.reading == 0 { Need::Done } else { Need::Nothing };
+        }
+        let lost = self.slots.iter().filter(|slot| matches!(slot.state, State::Lost(_)));
+        let topics: std::collections::BTreeSet<_> = lost.map(|slot| &slot.id.topic).collect();
+        if !topics.is_empty() {
+            return Need::Leaders(topics.into_iter().cloned().collect());
+        }
+        let hungry = |slot: &&Slot| {
+            self.limits.at_end == AtEnd::Follow
+                && slot.state == State::Parked
+                && (self.pool > 0 || slot.read < slot.granted)
+        };
+        let hungry: Vec<_> = self.slots.iter().filter(hungry).map(|slot| slot.id.clone()).collect();
+        let timed = self.limits.budget == Budget::Unlimited && self.deadline.is_some();
+        let gave_up = !timed && now.duration_since(self.last_record) >= self.limits.timeout;
+        match (hungry.is_empty(), idle) {
+            (true, false) => Need::Nothing,
+            (true, true) => Need::Done,
+            (false, true) if gave_up => Need::Done,
+            (false, _) => Need::Ends(hungry),
+        }
+    }
+
+    /// Answers [`Need::Leaders`].
+    pub fn relocate(&mut self, topology: &Topology, now: Instant) {
+        for index in 0..self.slots.len() {
+            let slot = &mut self.slots[index];
+            let State::Lost(why) = &slot.state else { continue };
+            let since = *slot.failing_since.get_or_insert(now);
+            let deleted = topology.topics.get(&slot.id.topic).is_some_and(|topic| topic.error == 3);
+            if deleted {
+                slot.state = State::Ended(Outcome::Failed, "the topic was deleted".into());
+            } else if now.duration_since(since) >= self.limits.timeout {
+                slot.state = State::Ended(Outcome::Stalled, why.clone());
+            } else if let Some(leader) = topology.leader(&slot.id) {
+                (slot.broker, slot.leader_epoch) = (Some(leader), topology.leader_epoch(&slot.id));
+                self.enter(index, State::Parked, now);
+            }
+        }
+    }
+
+    /// Answers [`Need::Ends`].
+    pub fn extend(&mut self, ends: &Lookup<i64>, now: Instant) {
+        for slot in self.slots.iter_mut().filter(|slot| slot.state == State::Parked) {
+            match ends.get(&slot.id) {
+                Some(Ok(end)) => {
+                    slot.end = slot.end.max(*end);
+                    slot.failing_since = None;
+                }
+                Some(Err(why)) => {
+                    let since = *slot.failing_since.get_or_insert(now);
+                    if now.duration_since(since) >= self.limits.timeout {
+                        slot.state = State::Ended(Outcome::Stalled, why.clone());
+                    }
+                }
+                None => {}
+            }
+        }
+        self.share_out();
+    }
+
+    /// How each partition ended, in the plan's order.
+    pub fn endings(&self, interrupted: bool) -> Vec<Ending> {
+        let ending = |slot: &Slot| {
+            let wants =
+                self.limits.at_end == AtEnd::Follow && (self.pool > 0 || slot.read < slot.granted);
+            let (outcome, problem) = match &slot.state {
+                State::Ended(outcome, why) => (*outcome, Some(why.clone())),
+                State::Parked if !(interrupted && wants) => (Outcome::Complete, None),
+                _ if interrupted => (Outcome::Interrupted, None),
+                State::Lost(why) => (Outcome::Stalled, Some(why.clone())),
+                _ => (Outcome::Complete, None),
+            };
+            let started_over = slot.read_before_pass > 0;
+            Ending {
+                id: slot.id.clone(),
+                broker: slot.broker,
+                start: slot.start,
+                next: slot.start.map(|start| {
+                    if started_over && slot.position == start { slot.end } else { slot.position }
+                }),
+                end: slot.start.map(|_| slot.end),
+                outcome,
+                problem,
+            }
+        };
+        self.slots.iter().map(ending).collect()
+    }
+}

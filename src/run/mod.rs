@@ -1,0 +1,18 @@
+//! Samples become histograms, and histograms become a [`Run`]: the one saved result.
+
+mod document;
+mod findings;
+mod host;
+mod latency;
+mod recorder;
+mod repeat;
+mod settings;
+mod tally;
+
+pub use document::*;
+pub use findings::*;
+pub use latency::{Latency, Precision};
+pub use recorder::{Recorder, lock};
+pub use repeat::CommandLine;
+pub use settings::{Reading, RunSettings};
+pub use tally::{Sample, Tally};

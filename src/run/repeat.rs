@@ -1,0 +1,119 @@
+//! Command lines made from a result: the one that repeats it, and the one that looks deeper.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::Run;
+use crate::plan::lists::write_offsets;
+use crate::text;
+use crate::types::{Engine, TopicPartition};
+
+/// A command line, built word by word.
+pub struct CommandLine(Vec<String>);
+
+impl CommandLine {
+    /// A command that reaches the cluster through `connection_flags`.
+    pub fn new(command: &str, connection_flags: &[String]) -> Self {
+        let start = [env!("CARGO_PKG_NAME"), command].map(String::from);
+        Self(start.into_iter().chain(connection_flags.iter().cloned()).collect())
+    }
+
+    pub fn flag(&mut self, name: &str, value: impl ToString) -> &mut Self {
+        self.0.extend([name.to_owned(), value.to_string()]);
+        self
+    }
+
+    pub fn optional(&mut self, name: &str, value: Option<impl ToString>) -> &mut Self {
+        self.0.extend(value.into_iter().flat_map(|value| [name.to_owned(), value.to_string()]));
+        self
+    }
+
+    pub fn switch(&mut self, name: &str, on: bool) -> &mut Self {
+        self.0.extend(on.then(|| name.to_owned()));
+        self
+    }
+
+    pub fn finish(&self) -> String {
+        self.0.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl Run {
+    /// The offsets that a repetition reads, in the plan's order: those that were read, or the
+    /// whole range where the run looped over it or fell short of it.
+    pub fn offsets_to_repeat(&self) -> Vec<(TopicPartition, Range<i64>)> {
+        let mut ranges: Vec<(TopicPartition, Range<i64>)> = Vec::new();
+        let mut places = BTreeMap::new();
+        for row in &self.partitions {
+            let whole = self.settings.reading.start_over
+                || (row.outcome.is_failure() && self.record_limit().is_none());
+            let end = if whole || self.limit_decides() { row.end_offset } else { row.next_offset };
+            let (Some(start), Some(end)) = (row.start_offset, end) else { continue };
+            let place = *places.entry(row.id()).or_insert_with(|| {
+                ranges.push((row.id(), start..end));
+                ranges.len() - 1
+            });
+            let range = &mut ranges[place].1;
+            *range = range.start.min(start)..range.end.max(end);
+        }
+        ranges
+    }
+
+    /// The records asked for in all.
+    pub fn record_limit(&self) -> Option<u64> {
+        let partitions = self.partitions.iter().filter(|row| row.outcome != super::Outcome::Moved);
+        let each = self.settings.reading.messages_per_partition;
+        self.settings
+            .reading
+            .messages
+            .or(each.map(|each| each.saturating_mul(partitions.count() as u64)))
+    }
+
+    /// Whether a repetition needs the record limit, since the offsets read do not express it.
+    pub fn limit_decides(&self) -> bool {
+        self.record_limit().is_some() && (self.settings.reading.start_over || self.is_incomplete())
+    }
+
+    /// The `perf` command that reads the same offsets in the same way.
+    pub fn repeat_command(&self) -> Option<String> {
+        let (settings, ranges) = (&self.settings.reading, self.offsets_to_repeat());
+        let usual = super::Reading::default();
+        let mut line = CommandLine::new("perf", &self.settings.connection_flags);
+        let of =
+            |pick: fn(&Range<i64>) -> i64| ranges.iter().map(|(_, r)| pick(r)).collect::<Vec<_>>();
+        line.flag("--topic", &ranges.first()?.0.topic)
+            .flag("--partitions", text::ranges(ranges.iter().map(|(id, _)| id.partition)))
+            .flag("--offsets", write_offsets(&of(|range| range.start)))
+            .flag("--end-offsets", write_offsets(&of(|range| range.end)));
+        let time =
+            |seconds: Option<f64>| seconds.map(|s| text::duration(Duration::from_secs_f64(s)));
+        if self.limit_decides() {
+            line.optional("--messages", settings.messages)
+                .optional("--messages-per-partition", settings.messages_per_partition);
+        }
+        let isolation = settings.isolation_level;
+        line.optional("--duration", time(settings.duration_s.filter(|_| settings.start_over)))
+            .switch("--loop", settings.start_over)
+            .optional("--warmup", time(settings.warmup_s))
+            .flag("--engine", settings.engine.name())
+            .switch("--decode", settings.decode && settings.engine == Engine::Wire)
+            .optional(
+                "--fetch-size",
+                Some(settings.fetch_size).filter(|&size| size != usual.fetch_size),
+            )
+            .optional(
+                "--concurrency",
+                Some(settings.concurrency).filter(|&lanes| lanes != usual.concurrency),
+            )
+            .optional(
+                "--isolation-level",
+                (isolation != usual.isolation_level).then(|| isolation.name()),
+            )
+            .optional(
+                "--timeout",
+                time(Some(settings.timeout_s).filter(|&s| s != usual.timeout_s)),
+            );
+        Some(line.finish())
+    }
+}

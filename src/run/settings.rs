@@ -1,0 +1,92 @@
+//! How a run was made, as it is saved. It holds no secret.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::settings::Settings;
+use crate::types::{Engine, Isolation};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunSettings {
+    pub bootstrap_server: String,
+    /// The flags that reached the cluster, as words of a command line.
+    pub connection_flags: Vec<String>,
+    pub client_id: String,
+    #[serde(flatten)]
+    pub reading: Reading,
+}
+
+impl RunSettings {
+    pub fn new(settings: &Settings, reading: &Reading) -> Self {
+        Self {
+            bootstrap_server: settings.bootstrap_list(),
+            connection_flags: settings.flags.clone(),
+            client_id: settings.client_id.clone(),
+            reading: Reading { decode: reading.decodes(), ..*reading },
+        }
+    }
+}
+
+/// How much is read, and how.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Reading {
+    pub engine: Engine,
+    /// Whether every record is decoded.
+    pub decode: bool,
+    pub fetch_size: u32,
+    /// Lanes for each broker.
+    pub concurrency: u32,
+    /// Whether one fetch covers all of a broker's partitions.
+    pub single_consumer: bool,
+    pub isolation_level: Isolation,
+    pub messages: Option<u64>,
+    pub messages_per_partition: Option<u64>,
+    pub duration_s: Option<f64>,
+    #[serde(rename = "loop")]
+    pub start_over: bool,
+    pub warmup_s: Option<f64>,
+    pub timeout_s: f64,
+}
+
+impl Default for Reading {
+    fn default() -> Self {
+        Self {
+            engine: Engine::default(),
+            decode: false,
+            fetch_size: 1 << 20,
+            concurrency: 1,
+            single_consumer: false,
+            isolation_level: Isolation::default(),
+            messages: None,
+            messages_per_partition: None,
+            duration_s: None,
+            start_over: false,
+            warmup_s: None,
+            timeout_s: 10.0,
+        }
+    }
+}
+
+impl Reading {
+    /// The client engine always decodes.
+    pub fn decodes(&self) -> bool {
+        self.decode || self.engine == Engine::Client
+    }
+
+    pub fn is_limited(&self) -> bool {
+        self.messages.is_some()
+            || self.messages_per_partition.is_some()
+            || self.duration_s.is_some()
+    }
+
+    pub fn timeout(&self) -> Duration {
+        Duration::from_secs_f64(self.timeout_s)
+    }
+
+    /// The most that one fetch brings. For many partitions it is that of Kafka's own consumer.
+    pub fn response_bytes(&self) -> u32 {
+        self.fetch_size.max(if self.single_consumer { 50 << 20 } else { 0 })
+    }
+}
