@@ -1,0 +1,89 @@
+//! `fetchscope demo`
+
+use std::time::{Duration, Instant};
+
+use super::output::{OutputArgs, exit};
+use super::values;
+use crate::cluster::Cluster;
+use crate::demo::{BROKERS, DemoCluster, TOPIC};
+use crate::engine::Session;
+use crate::error::{Exit, Result, failed, usage};
+use crate::measure;
+use crate::plan::Selection;
+use crate::report::console;
+use crate::run::Reading;
+use crate::settings::Settings;
+use crate::stop::Stop;
+use crate::text;
+use crate::types::Engine;
+
+/// With more, the demo would not get enough fetches from the slow broker within ten seconds.
+const LONGEST_DELAY: Duration = Duration::from_millis(500);
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  fetchscope demo --slow-broker 3 --delay 50ms")]
+pub struct DemoArgs {
+    /// The broker to delay
+    #[arg(long, value_name = "ID", default_value_t = 2, value_parser = clap::value_parser!(i32).range(1..=i64::from(BROKERS)))]
+    slow_broker: i32,
+    /// What each of its answers is delayed by, up to 500ms; 0 leaves the cluster healthy
+    #[arg(long, value_name = "TIME", default_value = "20ms", value_parser = values::pause_ms)]
+    delay: Duration,
+    /// Who sends the fetches
+    #[arg(long, value_enum, ignore_case = true, default_value = "client")]
+    engine: Engine,
+    /// On the wire engine, check CRCs, decompress and walk every record
+    #[arg(long)]
+    decode: bool,
+    #[command(flatten)]
+    output: OutputArgs,
+    /// Exit with 3 if the verdict is suspect, and with 4 if it is inconclusive
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn run(args: &DemoArgs, stop: &Stop) -> Result<Exit> {
+    if args.delay > LONGEST_DELAY || !args.delay.subsec_nanos().is_multiple_of(1_000_000) {
+        return Err(usage!(
+            "--delay takes whole milliseconds from 0 to {}",
+            text::duration(LONGEST_DELAY)
+        ));
+    }
+    let destination = args.output.open()?;
+    let slow = Some((args.slow_broker, args.delay)).filter(|_| !args.delay.is_zero());
+    console::note(&match slow {
+        Some((id, delay)) => format!(
+            "Starting {BROKERS} embedded brokers; broker {id} answers {} late.",
+            text::duration(delay)
+        ),
+        None => format!("Starting {BROKERS} embedded brokers; none is delayed."),
+    });
+    let embedded =
+        DemoCluster::start(slow).map_err(|e| failed!("the embedded cluster did not start: {e}"))?;
+
+    let launched = Instant::now();
+    let duration_s = Some((args.delay.as_secs_f64() * 14.0).max(2.0));
+    let reading = Reading {
+        engine: args.engine,
+        decode: args.decode,
+        duration_s,
+        start_over: true,
+        ..Reading::default()
+    };
+    let selection = Selection { topics: vec![TOPIC.into()], ..Selection::default() };
+    let mut cluster = Cluster::connect(&Settings::plaintext(&embedded.address())?, stop)?;
+    let plan = measure::plan(&mut cluster, &selection, &reading)?;
+    let mut run =
+        measure::read(&mut Session::new(&mut cluster, &reading), &plan, &reading, launched)?;
+    run.command = "demo".into();
+    run.repeat = Some(
+        crate::run::CommandLine::new("demo", &[])
+            .flag("--slow-broker", args.slow_broker)
+            .flag("--delay", text::duration(args.delay))
+            .flag("--engine", args.engine.name())
+            .switch("--decode", args.decode)
+            .finish(),
+    );
+    destination.deliver(&run)?;
+    Ok(exit(&run, args.check, stop))
+}

@@ -1,0 +1,77 @@
+//! One file for each command: its flags, and the few lines that wire the stages.
+
+mod connection;
+mod demo;
+mod output;
+mod perf;
+mod selection;
+mod values;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::{Exit, Result};
+use crate::report::console;
+use crate::stop::Stop;
+
+/// Finds the slow Kafka broker. Flags without a command mean `perf`.
+#[derive(Debug, Parser)]
+#[command(name = "fetchscope", version, max_term_width = 100, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0    measured, or the gate passed
+  1    the run failed or is incomplete
+  2    bad arguments or a bad input file
+  3    a gate found a problem
+  4    a gate could not tell
+  130  interrupted";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Read chosen partitions from chosen offsets, and compare the brokers
+    Perf(Box<perf::PerfArgs>),
+    /// Run `perf` on an embedded cluster with one slow broker; needs no Kafka
+    Demo(demo::DemoArgs),
+}
+
+/// Runs the `fetchscope` command line. `args` starts with the program's name.
+///
+/// It prints to stdout and stderr, and takes over SIGINT and SIGTERM.
+pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let exit = match Cli::try_parse_from(with_command(args.into_iter().collect())) {
+        Ok(cli) => execute(&cli.command).unwrap_or_else(|error| {
+            console::error(&error.to_string());
+            error.exit()
+        }),
+        Err(error) => {
+            let _ = error.print();
+            if error.use_stderr() { Exit::Usage } else { Exit::Ok }
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn execute(command: &Command) -> Result<Exit> {
+    let stop = Stop::on_signals()?;
+    match command {
+        Command::Perf(args) => perf::run(args, &stop),
+        Command::Demo(args) => demo::run(args, &stop),
+    }
+}
+
+/// Puts `perf` before flags that come without a command.
+fn with_command(mut args: Vec<OsString>) -> Vec<OsString> {
+    let own = ["-h", "--help", "-V", "--version"];
+    let first = args.get(1).map(|first| first.to_string_lossy());
+    if first.is_some_and(|first| first.starts_with('-') && !own.contains(&&*first)) {
+        args.insert(1, "perf".into());
+    }
+    args
+}

@@ -1,0 +1,81 @@
+//! The flags that choose partitions and offsets.
+
+use std::collections::BTreeMap;
+
+use super::values::{self, List};
+use crate::error::{Result, usage};
+use crate::plan::{Selection, Start};
+use crate::text;
+use crate::types::{BrokerId, TopicPartition};
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "What to read")]
+pub struct SelectionArgs {
+    /// The topic; it is never created
+    #[arg(long, short, value_name = "NAME")]
+    pub topic: Option<String>,
+    /// Partitions, such as 0,1,2 or 0-7 [default: all]
+    #[arg(long, short, value_name = "LIST", value_parser = values::ids, allow_hyphen_values = true)]
+    partitions: Option<List<i32>>,
+    /// The first offset of each of --partitions, by position [default: the earliest]
+    #[arg(long, value_name = "LIST", value_parser = values::offsets, allow_hyphen_values = true, group = "start")]
+    offsets: Option<List<i64>>,
+    /// The offset before which each of --partitions ends [default: the end of the log]
+    #[arg(long, value_name = "LIST", value_parser = values::offsets, allow_hyphen_values = true)]
+    end_offsets: Option<List<i64>>,
+    /// Start at the first record from this time on: RFC 3339, or a time ago such as 15m
+    #[arg(long, value_name = "TIME", value_parser = values::moment, group = "start")]
+    from_time: Option<jiff::Timestamp>,
+    /// Only these brokers, such as 2,3
+    #[arg(long, value_name = "LIST", value_parser = values::ids, allow_hyphen_values = true)]
+    brokers: Option<List<i32>>,
+}
+
+impl SelectionArgs {
+    pub fn selection(&self) -> Result<Selection> {
+        let partitions = match (&self.topic, &self.partitions) {
+            (None, Some(_)) => return Err(usage!("--partitions needs --topic")),
+            (Some(topic), Some(List(numbers))) => {
+                Some(numbers.iter().map(|&p| TopicPartition::new(topic, p)).collect::<Vec<_>>())
+            }
+            (_, None) => None,
+        };
+        let starts = paired("--offsets", self.offsets.as_ref(), partitions.as_deref())?;
+        Ok(Selection {
+            topics: self.topic.iter().cloned().collect(),
+            brokers: self
+                .brokers
+                .as_ref()
+                .map(|List(ids)| ids.iter().copied().map(BrokerId).collect()),
+            start: self
+                .from_time
+                .map_or(Start::Earliest, |time| Start::Time(time.as_millisecond())),
+            starts: starts.into_iter().map(|(id, offset)| (id, Start::Offset(offset))).collect(),
+            ends: paired("--end-offsets", self.end_offsets.as_ref(), partitions.as_deref())?,
+            partitions,
+        })
+    }
+}
+
+fn paired(
+    flag: &str,
+    offsets: Option<&List<i64>>,
+    partitions: Option<&[TopicPartition]>,
+) -> Result<BTreeMap<TopicPartition, i64>> {
+    match (offsets, partitions) {
+        (None, _) => Ok(BTreeMap::new()),
+        (Some(_), None) => {
+            Err(usage!("{flag} needs --partitions, with which it pairs by position"))
+        }
+        (Some(List(offsets)), Some(partitions)) if offsets.len() != partitions.len() => {
+            Err(usage!(
+                "--partitions lists {} and {flag} lists {}; give one offset for each partition",
+                text::counted(partitions.len() as u64, "partition"),
+                text::counted(offsets.len() as u64, "offset")
+            ))
+        }
+        (Some(List(offsets)), Some(partitions)) => {
+            Ok(partitions.iter().cloned().zip(offsets.iter().copied()).collect())
+        }
+    }
+}

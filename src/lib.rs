@@ -1,0 +1,27 @@
+//! fetchscope finds the slow Kafka broker.
+//!
+//! The product is the `fetchscope` command; [`run`] is its entry point. Inside, data flows one way:
+//!
+//! ```text
+//! settings -> cluster -> plan -> engine -> Run -> verdict -> report
+//! ```
+
+#![deny(unsafe_code)]
+
+mod cli;
+mod cluster;
+mod demo;
+mod engine;
+mod error;
+mod measure;
+mod plan;
+mod protocol;
+mod report;
+mod run;
+mod settings;
+mod stop;
+mod text;
+mod types;
+mod verdict;
+
+pub use cli::run;

@@ -1,0 +1,78 @@
+//! The main job from a selection to a judged [`Run`], as every measuring command does it.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::cluster::{At, Cluster, Lookup};
+use crate::engine::Session;
+use crate::error::{Error, Result, failed};
+use crate::plan::{AtEnd, Budget, Limits, Plan, Selection, Start};
+use crate::report::progress;
+use crate::run::{Reading, Recorder, Run, RunSettings};
+use crate::verdict;
+
+/// Pins a selection to offsets, or refuses it.
+pub fn plan(cluster: &mut Cluster, selection: &Selection, reading: &Reading) -> Result<Plan> {
+    cluster.require_topics(&selection.topics)?;
+    let partitions = selection.partitions(cluster.topology())?;
+    let bounds = cluster.bounds(&partitions, reading.isolation_level)?;
+    let mut by_time = Lookup::new();
+    if let Start::Time(ms) = selection.start {
+        let known = bounds.iter().filter(|(_, bounds)| bounds.is_ok()).map(|(id, _)| id.clone());
+        by_time = cluster.offsets(&known.collect::<Vec<_>>(), At::Time(ms))?;
+    }
+    let ranges = selection.ranges(partitions, cluster.topology(), &bounds, &by_time)?;
+    let problems: BTreeMap<_, _> =
+        ranges.iter().filter_map(|r| Some((&r.id, r.offsets.as_ref().err()?))).collect();
+    if let Some((id, why)) = problems.first_key_value().filter(|_| problems.len() == ranges.len()) {
+        return Err(failed!("no partition can be read; for {id}, {why}"));
+    }
+    Ok(Plan {
+        ranges,
+        fixed_ends: !selection.ends.is_empty(),
+        from_latest: selection.start == Start::Latest,
+    })
+}
+
+/// Warms up, reads and judges. `launched` is when the set-up began.
+pub fn read(
+    session: &mut Session,
+    plan: &Plan,
+    reading: &Reading,
+    launched: Instant,
+) -> Result<Run> {
+    let limits = plan.limits(reading);
+    let start = || Recorder::start(plan.ranges.len(), reading.decodes(), reading.single_consumer);
+    let warmup = Instant::now();
+    if let Some(duration) = reading.warmup_s.map(Duration::from_secs_f64) {
+        let at_end = if plan.from_latest { AtEnd::Follow } else { AtEnd::StartOver };
+        let (limits, recorder) = (
+            Limits { budget: Budget::Unlimited, duration: Some(duration), at_end, ..limits },
+            start(),
+        );
+        progress::reading("Warming up", &recorder, None, limits.duration, || {
+            session.read(&plan.ranges, limits, &recorder)
+        })?;
+        if session.cluster.stop().is_raised() {
+            return Err(Error::Interrupted);
+        }
+    }
+    let warmup_s = reading.warmup_s.map_or(0.0, |_| warmup.elapsed().as_secs_f64());
+
+    let recorder = start();
+    let expected = plan.expected_records(&limits);
+    let endings = progress::reading("Reading", &recorder, expected, limits.duration, || {
+        session.read(&plan.ranges, limits, &recorder)
+    })?;
+    let mut run = recorder.finish(endings, session.cluster.topology());
+    run.command = "perf".into();
+    run.settings = RunSettings::new(session.cluster.settings(), reading);
+    run.totals.warmup_s = warmup_s;
+    run.totals.setup_s += (recorder.origin() - launched).as_secs_f64() - warmup_s;
+    run.totals.out_of_time =
+        limits.duration.is_some_and(|limit| recorder.origin().elapsed() >= limit);
+    run.repeat = run.repeat_command();
+    run.warnings = verdict::warnings(&run);
+    run.verdict = verdict::judge(&run);
+    Ok(run)
+}

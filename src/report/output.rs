@@ -1,0 +1,107 @@
+//! Where a result goes: stdout, or a file that appears whole or not at all.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::error::{Result, failed, usage};
+
+#[derive(Debug, Clone)]
+pub enum Output {
+    Stdout,
+    File(PathBuf),
+    /// A device or a pipe, which is written to and never replaced.
+    Stream(PathBuf),
+}
+
+impl Output {
+    /// Checks that `path` can be written, so that no measurement is made in vain.
+    pub fn open(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path.filter(|path| *path != Path::new("-")) else {
+            return Ok(Self::Stdout);
+        };
+        let refuse = |why: &dyn std::fmt::Display| {
+            usage!(
+                "cannot write to {}: {why}; give --output a file in a writable directory",
+                path.display()
+            )
+        };
+        let target = match fs::metadata(path) {
+            Ok(found) if found.is_dir() => return Err(refuse(&"it is a directory")),
+            Ok(found) if !found.is_file() || path.starts_with("/dev") && path.is_symlink() => {
+                return Ok(Self::Stream(path.into()));
+            }
+            Ok(_) => {
+                File::options().append(true).open(path).map_err(|e| refuse(&e))?;
+                fs::canonicalize(path).map_err(|e| refuse(&e))?
+            }
+            Err(_)
+                if path.as_os_str().as_encoded_bytes().ends_with(b"/")
+                    || path.file_name().is_none() =>
+            {
+                return Err(refuse(&"it names no file"));
+            }
+            Err(e) if e.kind() == io::ErrorKind::NotFound => path.into(),
+            Err(e) => return Err(refuse(&e)),
+        };
+        beside(&target).map_err(|e| refuse(&e.kind()))?;
+        Ok(Self::File(target))
+    }
+
+    pub fn is_stdout(&self) -> bool {
+        matches!(self, Self::Stdout)
+    }
+
+    /// Writes the whole report. Colour codes are kept only for a terminal that wants them.
+    pub fn write(&self, report: &str) -> Result<()> {
+        let plain = || anstream::adapter::strip_str(report).to_string();
+        let (written, name) = match self {
+            Self::Stdout => {
+                let mut out = anstream::stdout().lock();
+                (out.write_all(report.as_bytes()).and_then(|()| out.flush()), Path::new("stdout"))
+            }
+            Self::File(path) => (replace(path, &plain()), path.as_path()),
+            Self::Stream(path) => {
+                let stream = File::options().append(true).open(path);
+                (stream.and_then(|mut stream| stream.write_all(plain().as_bytes())), path.as_path())
+            }
+        };
+        match written {
+            // Whoever closed the pipe has read all that they wanted.
+            Err(e) if e.kind() != io::ErrorKind::BrokenPipe => {
+                Err(failed!("cannot write the result to {}: {e}", name.display()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// As [`Output::write`], but a report that its file cannot take goes to stdout, not away.
+    pub fn deliver(&self, report: &str) -> Result<()> {
+        match self.write(report) {
+            Err(error) if !self.is_stdout() && Self::Stdout.write(report).is_ok() => {
+                Err(failed!("{error}; it went to stdout instead"))
+            }
+            written => written,
+        }
+    }
+}
+
+fn beside(path: &Path) -> io::Result<NamedTempFile> {
+    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".fetchscope-").permissions(Permissions::from_mode(0o666));
+    builder.tempfile_in(directory.unwrap_or(Path::new(".")))
+}
+
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = beside(path)?;
+    if let Ok(old) = fs::metadata(path) {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.as_file_mut().write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(|e| e.error)
+}

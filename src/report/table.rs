@@ -1,0 +1,219 @@
+//! The report for a person at a terminal.
+
+use std::collections::BTreeSet;
+
+use anstyle::Style;
+
+use super::console::{BAD, BOLD, DOUBTFUL, GOOD};
+use super::grid::{Grid, MISSING, command, paragraph};
+use crate::run::{BrokerRow, Finding, Latency, Outcome, PartitionRow, Run, Status, Volume, name};
+use crate::text::{self, figure};
+use crate::types::MIB;
+
+/// With more partitions than this, only the ones that matter most are listed.
+const ALL_PARTITIONS: usize = 40;
+const NOTABLE_PARTITIONS: usize = 20;
+
+const FIGURES: [&str; 9] =
+    ["records", "MiB/s", "records/s", "fetches", "p50", "p90", "p99", "p99.9", "max"];
+
+pub fn render(run: &Run) -> String {
+    let mut out = heading(run);
+    if let Some(repeat) = &run.repeat {
+        out += &format!("\nTo repeat it on the same offsets:\n{}", command(repeat));
+    }
+    out += &format!("\n{}\n{}", partitions(run), brokers(run));
+    out += &apart(run);
+    out + &verdict(run)
+}
+
+pub fn optional(value: Option<f64>) -> String {
+    value.map_or_else(|| MISSING.into(), figure)
+}
+
+fn heading(run: &Run) -> String {
+    let (totals, volume) = (&run.totals, &run.totals.volume);
+    let mib = |bytes: u64| figure(bytes as f64 / MIB);
+    let payload = volume.payload_bytes.map(|bytes| format!("{} MiB of payload, ", mib(bytes)));
+    let mut text = format!(
+        "Read {} ({}{} MiB on the wire) with the {} engine",
+        text::counted(volume.records, "record"),
+        payload.unwrap_or_default(),
+        mib(volume.wire_bytes.unwrap_or(0)),
+        run.settings.reading.engine.name(),
+    );
+    if let (Some(elapsed), Some(rate)) = (totals.elapsed_s, volume.records_per_s) {
+        let (rate, mib_per_s) = (text::count(rate as u64), optional(volume.mib_per_s));
+        text += &format!(" in {}: {rate} records/s, {mib_per_s} MiB/s", text::seconds(elapsed));
+    }
+    let waited = if totals.waited_s >= 0.5 { totals.waited_s } else { 0.0 };
+    let apart =
+        [(totals.setup_s, "set-up"), (totals.warmup_s, "warm-up"), (waited, "waiting at the end")];
+    let apart = apart
+        .iter()
+        .filter(|(s, _)| *s > 0.0)
+        .map(|(s, what)| format!("{} of {what}", text::seconds(*s)));
+    let apart = text::list(apart);
+    paragraph(
+        "",
+        &if apart.is_empty() {
+            format!("{text}.")
+        } else {
+            format!("{text}. Not counted: {apart}.")
+        },
+        0,
+    )
+}
+
+fn figures(volume: &Volume, fetch: &Latency) -> Vec<String> {
+    let rate = volume.records_per_s.map_or_else(|| MISSING.into(), |rate| text::count(rate as u64));
+    let counts =
+        [text::count(volume.records), optional(volume.mib_per_s), rate, text::count(fetch.count())];
+    counts
+        .into_iter()
+        .chain([0.5, 0.9, 0.99, 0.999, 1.0].map(|q| optional(fetch.quantile(q))))
+        .collect()
+}
+
+fn partitions(run: &Run) -> String {
+    let blamed: BTreeSet<_> =
+        run.verdict.findings.iter().filter_map(|f| f.topic.as_deref().zip(f.partition)).collect();
+    let is_blamed = |row: &PartitionRow| blamed.contains(&(row.topic.as_str(), row.partition));
+    let mut rows: Vec<&PartitionRow> = run.partitions.iter().collect();
+    let mut title = "Partitions (fetch times in ms)".to_owned();
+    if rows.len() > ALL_PARTITIONS {
+        let weight =
+            |row: &PartitionRow| (row.outcome.is_failure(), is_blamed(row), row.fetch_ms.median());
+        rows.sort_by(|a, b| weight(b).partial_cmp(&weight(a)).expect("medians are finite"));
+        rows.truncate(NOTABLE_PARTITIONS);
+        let all = text::count(run.partitions.len() as u64);
+        title = format!(
+            "The {NOTABLE_PARTITIONS} worst of {all} partitions (fetch times in ms; --format csv lists all)"
+        );
+    }
+    let with_outcome = rows.iter().any(|row| row.outcome != Outcome::Complete);
+    let header =
+        [&["partition", "broker"][..], &FIGURES, if with_outcome { &["outcome"] } else { &[] }]
+            .concat();
+    let mut grid = Grid::new(&header, 0..1);
+    for row in rows {
+        let style = if is_blamed(row) || row.outcome.is_failure() { BAD } else { Style::new() };
+        let broker = row.broker.map_or_else(|| MISSING.into(), |id| id.to_string());
+        let cells =
+            [row.id().to_string(), broker].into_iter().chain(figures(&row.volume, &row.fetch_ms));
+        grid.row(style, cells.chain(with_outcome.then(|| name(row.outcome))));
+    }
+    format!("{BOLD}{title}{BOLD:#}\n{}", grid.render())
+}
+
+pub fn broker_style(run: &Run, row: &BrokerRow) -> Style {
+    let accused =
+        run.verdict.findings.iter().any(|finding| finding.accused() == Some(row.broker.id));
+    if accused { BAD } else { Style::new() }
+}
+
+pub fn identity(row: &BrokerRow) -> [String; 3] {
+    let broker = &row.broker;
+    [
+        broker.id.to_string(),
+        broker.address.to_string(),
+        broker.rack.clone().unwrap_or_else(|| MISSING.into()),
+    ]
+}
+
+fn brokers(run: &Run) -> String {
+    let mut grid = Grid::new(&[&["broker", "host", "rack"][..], &FIGURES].concat(), 1..3);
+    for row in &run.brokers {
+        grid.row(
+            broker_style(run, row),
+            identity(row).into_iter().chain(figures(&row.volume, &row.fetch_ms)),
+        );
+    }
+    format!("{BOLD}Brokers (fetch times in ms){BOLD:#}\n{}", grid.render())
+}
+
+/// The parts of a fetch, and the time that is in no fetch.
+fn apart(run: &Run) -> String {
+    type Column = (&'static str, fn(&BrokerRow) -> Option<f64>);
+    let columns: [Column; 9] = [
+        ("KiB/fetch", |row| row.response_bytes.map(|bytes| bytes as f64 / 1024.0)),
+        ("first byte p50", |row| row.first_byte_ms.as_ref()?.median()),
+        ("p99", |row| row.first_byte_ms.as_ref()?.quantile(0.99)),
+        ("transfer p50", |row| row.transfer_ms.as_ref()?.median()),
+        ("p99", |row| row.transfer_ms.as_ref()?.quantile(0.99)),
+        ("connect", |row| Some(row.waits.connect_s * 1000.0).filter(|&ms| ms > 0.0)),
+        ("empty", |row| Some(row.waits.empty_s * 1000.0).filter(|&ms| ms > 0.0)),
+        ("throttled", |row| Some(row.waits.throttled_s * 1000.0).filter(|&ms| ms > 0.0)),
+        ("in tool", |row| Some(row.waits.tool_s * 1000.0).filter(|&ms| ms > 0.0)),
+    ];
+    let columns: Vec<_> =
+        columns.iter().filter(|(_, of)| run.brokers.iter().any(|row| of(row).is_some())).collect();
+    if columns.is_empty() {
+        return String::new();
+    }
+    let header: Vec<_> =
+        ["broker"].into_iter().chain(columns.iter().map(|column| column.0)).collect();
+    let mut grid = Grid::new(&header, 0..0);
+    for row in &run.brokers {
+        let cells = columns.iter().map(|(_, of)| optional(of(row)));
+        grid.row(broker_style(run, row), [row.broker.id.to_string()].into_iter().chain(cells));
+    }
+    format!("\n{BOLD}Where the time went (ms){BOLD:#}\n{}", grid.render())
+}
+
+fn verdict(run: &Run) -> String {
+    const MOST_FINDINGS: usize = 10;
+    let verdict = &run.verdict;
+    let mut out = String::new();
+    let detailed =
+        |f: &&Finding| verdict.findings.len() > 2 || !f.evidence.is_empty() || f.check.is_some();
+    for finding in verdict.findings.iter().filter(detailed).take(MOST_FINDINGS) {
+        let lead = format!("\n{BOLD}{}:{BOLD:#} ", name(finding.cause));
+        out += &paragraph(&lead, &finding.message, 2);
+        out.extend(finding.evidence.iter().map(|line| paragraph("  - ", line, 4)));
+        out.extend(
+            finding.check.iter().map(|check| paragraph("  Check ", &format!("{check}."), 2)),
+        );
+    }
+    let style = match verdict.status {
+        Status::Healthy => GOOD,
+        Status::Suspect => BAD,
+        Status::Inconclusive => DOUBTFUL,
+    };
+    out + "\n"
+        + &paragraph(
+            &format!("{style}Verdict: {}.{style:#} ", name(verdict.status)),
+            &verdict.summary,
+            0,
+        )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::verdict::judge;
+    use crate::verdict::synthetic::{Shape, perf_run};
+
+    #[test]
+    fn five_hundred_partitions_and_long_names_fit_a_screen() {
+        let many = Shape { partitions: 167, ..Shape::steady(2.0) };
+        let mut run = perf_run(&[many, Shape { ms: 12_000.0, ..many }, many]);
+        for row in &mut run.brokers {
+            row.broker.address.host =
+                format!("b-{}.orders.abc123.c2.kafka.eu-west-1.amazonaws.com", row.broker.id);
+            row.broker.rack = Some("eu-west-1a\x1b[2J".into());
+            (row.volume.records, row.volume.records_per_s) = (12_345_678_901, Some(23_456_789.0));
+        }
+        run.partitions.iter_mut().for_each(|row| row.topic = "t".repeat(60));
+        (run.verdict, run.repeat) = (judge(&run), run.repeat_command());
+        let report = render(&run);
+        assert!(!report.contains("\x1b[2J"));
+        let plain = anstream::adapter::strip_str(&report).to_string();
+        assert!(plain.lines().all(|line| line.chars().count() <= 100), "{plain}");
+        assert!(plain.lines().count() < 60, "{plain}");
+        assert!(
+            plain.contains("The 20 worst of 501 partitions")
+                && plain.contains("Verdict: suspect. Broker 2")
+        );
+    }
+}

@@ -1,0 +1,153 @@
+//! Is a broker's or a partition's typical fetch slow?
+
+use super::{Measured, Typical};
+use crate::run::{Cause, Finding, PartitionRow};
+use crate::text::{self, figure};
+use crate::verdict::racks::reference;
+use crate::verdict::stats::{median_bounds, quantile};
+
+/// A broker is named from this many times its peers' median, and this far above it.
+pub const RATIO: f64 = 2.0;
+pub const FLOOR_MS: f64 = 3.0;
+/// From here a difference is too large to call healthy.
+const DOUBTFUL_RATIO: f64 = 1.5;
+/// The share of a broker's time windows, and of its partitions, that must be slow.
+const MOST: f64 = 0.75;
+/// A slowness shorter than this may be one garbage collection.
+const SHORTEST_S: f64 = 0.2;
+
+const PARTITION_RATIO: f64 = 3.0;
+const PARTITION_FLOOR_MS: f64 = 10.0;
+const PARTITION_SAMPLES: u64 = 3;
+
+pub enum Standing {
+    Fine,
+    Slow(Finding),
+    /// Not fine and not provably slow, for this reason.
+    Doubtful(String),
+}
+
+/// The time that the peers would need for an answer of `bytes`.
+///
+/// Peers with answers of about that size or more are taken as they are. Only if there are none,
+/// the others' times are scaled up by size, which can only overstate them.
+pub fn expected_ms(broker: &Measured, peers: &[&Measured], bytes: f64) -> Option<f64> {
+    let alike = peers.iter().any(|peer| peer.typical.is_like(bytes));
+    let usable = peers.iter().filter(|peer| !alike || peer.typical.is_like(bytes));
+    let times: Vec<_> =
+        usable.map(|peer| (&peer.row.broker, peer.typical.scaled_to(bytes))).collect();
+    reference(&broker.row.broker, &times)
+}
+
+pub fn judge(broker: &Measured, peers: &[&Measured]) -> Standing {
+    let (row, Typical { ms, bytes }) = (broker.row, broker.typical);
+    let id = row.broker.id;
+    let Some(expected) = expected_ms(broker, peers, bytes) else {
+        return Standing::Doubtful(format!(
+            "broker {id} has no peer with enough fetches to compare it with"
+        ));
+    };
+    let beyond =
+        |ms: f64, expected: f64| ms >= DOUBTFUL_RATIO * expected && ms - expected >= FLOOR_MS;
+    if !beyond(ms, expected) {
+        let peers_bytes =
+            quantile(peers.iter().map(|peer| peer.typical.bytes), 0.5).unwrap_or(bytes);
+        return if bytes * 4.0 < peers_bytes {
+            Standing::Doubtful(format!(
+                "broker {id}'s answers were much smaller than its peers', so they cannot be compared"
+            ))
+        } else {
+            Standing::Fine
+        };
+    }
+
+    let ratio = ms / expected;
+    let (low, high) = median_bounds(row.fetch_ms.count(), 1.96);
+    let [low, high] = [low, high].map(|q| row.fetch_ms.quantile(q).unwrap_or(ms) / expected);
+    let windows: Vec<f64> = row.series.windows.iter().filter_map(|w| w.fetch_ms.median()).collect();
+    let slow_windows = windows.iter().filter(|&&ms| ms >= DOUBTFUL_RATIO * expected).count();
+    let is_slow = |partition: &&&PartitionRow| {
+        Typical::of_partition(partition).is_some_and(|own| {
+            expected_ms(broker, peers, own.bytes).is_some_and(|expected| beyond(own.ms, expected))
+        })
+    };
+    let slow_partitions = broker.partitions.iter().filter(is_slow).count();
+    let most = |some: usize, all: usize| some as f64 >= MOST * all as f64;
+
+    let slower = format!("{} times slower than its peers", figure(ratio));
+    let doubt = if !most(slow_partitions, broker.partitions.len()) {
+        "only on some of its partitions"
+    } else if ratio < RATIO || low < DOUBTFUL_RATIO {
+        "that is too little to call a fault"
+    } else if row.active_s < SHORTEST_S {
+        "the run was too short to be sure"
+    } else if !most(slow_windows, windows.len()) {
+        "only for part of the run"
+    } else {
+        let message = format!(
+            "broker {id} ({}) is {slower} (median fetch {} ms against {} ms; 95% interval {} to {} \
+             times; slow in {slow_windows} of {} time windows)",
+            row.broker.address,
+            figure(ms),
+            figure(expected),
+            figure(low),
+            figure(high),
+            windows.len(),
+        );
+        let cause = cause(broker, peers, ms - expected);
+        return Standing::Slow(Finding {
+            ratio: Some(ratio),
+            ..Finding::broker(id, cause, message)
+        });
+    };
+    Standing::Doubtful(format!("broker {id} was {slower}, but {doubt}"))
+}
+
+/// A late first byte is latency. A slow transfer may be the link or the disk, which only
+/// `diagnose` tells apart.
+fn cause(broker: &Measured, peers: &[&Measured], excess_ms: f64) -> Cause {
+    let first_byte = |m: &Measured| m.row.first_byte_ms.as_ref().and_then(|times| times.median());
+    let theirs = quantile(peers.iter().filter_map(|peer| first_byte(peer)), 0.5);
+    match first_byte(broker).zip(theirs) {
+        Some((ours, theirs)) if ours - theirs >= 0.8 * excess_ms => Cause::Latency,
+        _ => Cause::Unknown,
+    }
+}
+
+/// The partitions that are slow beside both their own broker's others and the peers.
+pub fn slow_partitions(broker: &Measured, peers: &[&Measured]) -> Vec<Finding> {
+    let mut siblings: Vec<_> =
+        broker.partitions.iter().filter_map(|p| Typical::of_partition(p)).collect();
+    let Some(usual_bytes) = quantile(siblings.iter().map(|sibling| sibling.bytes), 0.5) else {
+        return Vec::new();
+    };
+    siblings.retain(|sibling| sibling.is_like(usual_bytes));
+    siblings.sort_by(|a, b| a.ms.total_cmp(&b.ms));
+    let sibling = siblings[(siblings.len() - 1) / 4];
+    let finding = |row: &&PartitionRow| {
+        let own =
+            Typical::of_partition(row).filter(|_| row.fetch_ms.count() >= PARTITION_SAMPLES)?;
+        let expected =
+            sibling.scaled_to(own.bytes).max(expected_ms(broker, peers, own.bytes).unwrap_or(0.0));
+        let fast_end = row.fetch_ms.quantile(0.25)?;
+        (fast_end >= PARTITION_RATIO * expected && fast_end - expected >= PARTITION_FLOOR_MS)
+            .then_some(())?;
+        let id = broker.row.broker.id;
+        let message = format!(
+            "partition {} is {} times slower than the others on broker {id} (median fetch {} ms \
+             against {} ms, over {})",
+            row.id(),
+            figure(own.ms / expected),
+            figure(own.ms),
+            figure(expected),
+            text::counted(row.fetch_ms.count(), "fetch"),
+        );
+        Some(Finding {
+            topic: Some(row.topic.clone()),
+            partition: Some(row.partition),
+            ratio: Some(own.ms / expected),
+            ..Finding::broker(id, Cause::Partition, message)
+        })
+    };
+    broker.partitions.iter().filter_map(finding).collect()
+}

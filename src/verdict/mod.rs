@@ -1,0 +1,18 @@
+//! Pure: a [`Run`] in, findings out. `docs/verdict.md` gives the reasons for each threshold.
+
+mod health;
+mod leaders;
+mod racks;
+mod sentence;
+mod stats;
+#[cfg(test)]
+pub mod synthetic;
+mod warnings;
+
+use crate::run::{Run, Verdict};
+
+pub use warnings::warnings;
+
+pub fn judge(run: &Run) -> Verdict {
+    leaders::judge(run)
+}
