@@ -1,0 +1,104 @@
+use std::process::Stdio;
+use std::time::Duration;
+
+use lab::{number, rows};
+
+use super::*;
+
+#[test]
+fn chosen_offsets_are_read_and_flags_alone_mean_perf() {
+    let cluster = Embedded::start();
+    for engine in ENGINES {
+        let flags =
+            "--topic orders --partitions '2, 0' --offsets 950,150 --messages 301 --format json";
+        let run = fetchscope().run(&cluster.line(engine, flags)).exits(0).json();
+        assert_eq!(rows(&run["partitions"], "broker"), [3, 1]);
+        assert_eq!(rows(&run["partitions"], "next_offset"), [1000, 401]);
+        assert_eq!(run["totals"]["payload_bytes"], 30_100);
+    }
+}
+
+#[test]
+fn bad_choices_are_refused_with_the_valid_values() {
+    let cluster = Embedded::start();
+    for (flags, why) in [
+        ("--partitions 0,1 --offsets 5", "give one offset for each partition"),
+        ("--offsets 5", "--offsets needs --partitions"),
+        ("--partitions 0-2,1", "1 is listed twice"),
+        ("--partitions 3", "its partitions are 0-2"),
+        ("--partitions 0 --offsets 1001", "Valid offsets are 0 to 1000"),
+        ("--brokers 7", "its brokers are 1-3"),
+        ("--messages 0", "from 1 up"),
+        ("--loop", "would never end"),
+        ("--output /nonexistent/result.json", "cannot write to /nonexistent/result.json"),
+    ] {
+        assert_eq!(cluster.perf(flags).exits(2).says(why).stdout, "");
+    }
+}
+
+#[test]
+fn an_unreachable_cluster_is_named() {
+    let address = closed_port();
+    fetchscope().run(&format!("--bootstrap-server {address} --topic t")).exits(1).says(&address);
+}
+
+#[test]
+fn the_demo_names_whichever_broker_was_slowed() {
+    for (broker, engine) in [(1, "client"), (3, "wire")] {
+        let flags = format!("--slow-broker {broker} --engine {engine} --delay 100ms");
+        let demo = fetchscope().run(&format!("demo {flags} --check"));
+        demo.exits(3).prints(&format!("Verdict: suspect. Broker {broker} "));
+        assert!(demo.stdout.lines().all(|line| line.chars().count() <= 100), "{demo}");
+        assert!(!demo.stdout.contains('\x1b') && !demo.stderr.contains('\x1b'));
+    }
+}
+
+#[test]
+fn a_file_gets_the_format_of_its_extension_and_nothing_stays_beside_it() {
+    let (cluster, directory) = (Embedded::start(), tempfile::tempdir().unwrap());
+    let path = directory.path().join("result.csv");
+    assert_eq!(cluster.perf(&format!("--output {}", path.display())).exits(0).stdout, "");
+    let rows: Vec<_> =
+        csv::Reader::from_path(&path).unwrap().records().map(Result::unwrap).collect();
+    assert_eq!((rows.len(), &rows[6][0], &rows[6][8]), (7, "total", "3000"));
+    assert_eq!(std::fs::read_dir(directory.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_signal_ends_the_run_with_what_was_measured() {
+    let cluster = Embedded::start();
+    for (engine, signal) in ENGINES.into_iter().zip([Running::interrupt, Running::terminate]) {
+        let running = cluster.start_perf(&format!("--duration 5m --loop --format json {engine}"));
+        let threads = format!("/proc/{}/task", running.id());
+        lab::wait_until("its lanes run", || {
+            let tasks = std::fs::read_dir(&threads).unwrap().flatten();
+            let mut names = tasks.flat_map(|task| std::fs::read(task.path().join("comm")));
+            names.any(|name| name.starts_with(b"lane"))
+        });
+        std::thread::sleep(Duration::from_secs(1));
+        let run = signal(running).exits(130).says("interrupted").json();
+        assert!(number(&run["totals"]["records"]) > 0.0);
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let cluster = Embedded::start();
+    let mut command = fetchscope().command(&cluster.line("perf", "--topic orders"));
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(child.stdout.take());
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(0));
+    assert!(!String::from_utf8_lossy(&output.stderr).contains("error"));
+}
+
+#[test]
+fn a_warm_up_is_in_no_figure() {
+    let cluster = Embedded::start();
+    for engine in ENGINES {
+        let run = cluster.perf(&format!("--warmup 300ms --format json {engine}")).exits(0).json();
+        assert_eq!(run["totals"]["records"], 3000);
+        assert!(number(&run["totals"]["warmup_s"]) >= 0.3);
+        assert!(number(&run["brokers"][0]["fetch_ms"]["count"]) <= 20.0);
+    }
+}

@@ -1,0 +1,68 @@
+//! Every claim about Kafka, on real Apache Kafka. The tests share one cluster and take turns.
+
+mod counts;
+mod slow;
+
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use lab::{Finished, Lab, Listener, Options, Running, Tool, rows};
+use serde_json::Value;
+
+/// The flags of both engines when they do the same work.
+const ENGINES: [&str; 2] = ["--engine client", "--engine wire --decode"];
+
+/// A topic of six partitions with 20,000 records of 1,000 bytes each, on all three brokers.
+const ORDERS: &str = "orders";
+
+static LAB: LazyLock<Mutex<Lab>> = LazyLock::new(|| {
+    let lab = Lab::start(Options::default());
+    lab.filled(ORDERS, 6, 3, 20_000, 1000);
+    // Fresh brokers get twice as fast over their first thousand fetches.
+    perf(&lab, "--topic orders --engine wire --fetch-size 64KiB --duration 5s --loop").exits(0);
+    Mutex::new(lab)
+});
+
+/// The cluster, for this test alone.
+fn lab() -> MutexGuard<'static, Lab> {
+    let lab = LAB.lock().unwrap_or_else(PoisonError::into_inner);
+    lab.enter();
+    lab
+}
+
+fn fetchscope() -> Tool {
+    Tool(env!("CARGO_BIN_EXE_fetchscope").into())
+}
+
+/// Starts a command with JSON output.
+fn start(lab: &Lab, listener: Listener, command: &str, flags: &str) -> Running {
+    let servers = lab.bootstrap(listener);
+    fetchscope().start(&format!("{command} --bootstrap-server {servers} --format json {flags}"))
+}
+
+fn perf(lab: &Lab, flags: &str) -> Finished {
+    start(lab, Listener::Proxied, "perf", flags).wait()
+}
+
+/// Starts `perf`, and returns once it is reading from `broker`.
+fn perf_under_way(lab: &Lab, broker: i32, flags: &str) -> Running {
+    let before = lab.proxy(broker).fetches();
+    let running = start(lab, Listener::Proxied, "perf", flags);
+    lab::wait_until("it reads", || lab.proxy(broker).fetches() > before + 3);
+    running
+}
+
+/// The brokers that a result blames.
+fn accused(run: &Value) -> Vec<i64> {
+    let findings = run["verdict"]["findings"].as_array().unwrap().iter();
+    let blames = |f: &&Value| f["partition"].is_null() && f["cause"] != "throttled";
+    findings.filter(blames).filter_map(|f| f["broker"].as_i64()).collect()
+}
+
+fn warns(run: &Value, code: &str) -> bool {
+    rows(&run["warnings"], "code").contains(&code.into())
+}
+
+fn ms(ms: u64) -> Duration {
+    Duration::from_millis(ms)
+}

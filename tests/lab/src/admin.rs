@@ -1,0 +1,170 @@
+//! Changes the cluster through its own protocol, which is quicker than starting a Java tool.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kafka_protocol::messages::{
+    AlterClientQuotasRequest, AlterPartitionReassignmentsRequest, CreateTopicsRequest,
+    DeleteRecordsRequest, DeleteTopicsRequest, ElectLeadersRequest, MetadataRequest,
+    MetadataResponse, RequestHeader, ResponseHeader, TopicName,
+    alter_client_quotas_request as quotas, alter_partition_reassignments_request as moves,
+    create_topics_request as create, delete_records_request as records,
+    metadata_request::MetadataRequestTopic,
+};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+
+use crate::{Lab, Listener, wait_until};
+
+pub fn text(text: &str) -> StrBytes {
+    StrBytes::from_string(text.to_owned())
+}
+
+fn name(topic: &str) -> TopicName {
+    TopicName(text(topic))
+}
+
+/// Reads one request or answer, without its size.
+pub fn read_frame(stream: &mut impl Read) -> std::io::Result<Bytes> {
+    let mut size = [0; 4];
+    stream.read_exact(&mut size)?;
+    let mut frame = Vec::new();
+    stream.take(u32::from_be_bytes(size).into()).read_to_end(&mut frame)?;
+    Ok(frame.into())
+}
+
+pub fn write_frame(stream: &mut impl Write, frame: &[u8]) -> std::io::Result<()> {
+    stream.write_all(&[&(frame.len() as u32).to_be_bytes(), frame].concat())
+}
+
+impl Lab {
+    fn try_call<R: Request>(&self, broker: i32, request: &R, version: i16) -> Option<R::Response> {
+        let mut stream = TcpStream::connect(self.address(Listener::Internal, broker)).ok()?;
+        stream.set_read_timeout(Some(Duration::from_secs(60))).ok()?;
+        let header =
+            RequestHeader::default().with_request_api_key(R::KEY).with_request_api_version(version);
+        let mut frame = Vec::new();
+        header.encode(&mut frame, R::header_version(version)).unwrap();
+        request.encode(&mut frame, version).unwrap();
+        write_frame(&mut stream, &frame).ok()?;
+        let mut answer = read_frame(&mut stream).ok()?;
+        ResponseHeader::decode(&mut answer, R::Response::header_version(version)).unwrap();
+        Some(R::Response::decode(&mut answer, version).unwrap())
+    }
+
+    pub(crate) fn call<R: Request>(&self, broker: i32, request: &R, version: i16) -> R::Response {
+        self.try_call(broker, request, version).expect("the broker answers")
+    }
+
+    fn metadata(&self, broker: i32, topics: &[&str]) -> Option<MetadataResponse> {
+        let topics =
+            topics.iter().map(|t| MetadataRequestTopic::default().with_name(Some(name(t))));
+        let request = MetadataRequest::default().with_allow_auto_topic_creation(false);
+        self.try_call(broker, &request.with_topics(Some(topics.collect())), 4)
+    }
+
+    pub(crate) fn brokers_known_to(&self, broker: i32) -> usize {
+        self.metadata(broker, &[]).map_or(0, |answer| answer.brokers.len())
+    }
+
+    /// Each partition's leader and its replicas in sync, as one broker sees them.
+    pub fn leaders(&self, broker: i32, topic: &str) -> Vec<(i32, Vec<i32>)> {
+        let mut partitions = self.metadata(broker, &[topic]).unwrap().topics.remove(0).partitions;
+        partitions.sort_by_key(|p| p.partition_index);
+        partitions
+            .iter()
+            .map(|p| (p.leader_id.0, p.isr_nodes.iter().map(|n| n.0).collect()))
+            .collect()
+    }
+
+    /// Creates a topic whose partition `p` is led by broker `p % brokers + 1`.
+    pub fn topic(&self, topic: &str, partitions: i32, replicas: i32) {
+        let on = |p| (0..replicas).map(|r| (p + r) % self.options.brokers + 1).collect();
+        self.topic_on(topic, &(0..partitions).map(on).collect::<Vec<_>>(), &[]);
+    }
+
+    /// Creates a topic with these replicas for each partition, the leader first.
+    pub fn topic_on(&self, topic: &str, replicas: &[Vec<i32>], configs: &[(&str, &str)]) {
+        let assignment = |(brokers, partition): (&Vec<i32>, i32)| {
+            create::CreatableReplicaAssignment::default()
+                .with_partition_index(partition)
+                .with_broker_ids(brokers.iter().map(|&id| id.into()).collect())
+        };
+        let config = |(key, value): &(&str, &str)| {
+            create::CreatableTopicConfig::default()
+                .with_name(text(key))
+                .with_value(Some(text(value)))
+        };
+        let creatable = create::CreatableTopic::default()
+            .with_name(name(topic))
+            .with_num_partitions(-1)
+            .with_replication_factor(-1)
+            .with_assignments(replicas.iter().zip(0..).map(assignment).collect())
+            .with_configs(configs.iter().map(config).collect());
+        let request = CreateTopicsRequest::default().with_topics(vec![creatable]);
+        let controller = self.metadata(1, &[]).unwrap().controller_id.0.max(1);
+        let answer = self.call(controller, &request.with_timeout_ms(60_000), 2);
+        assert_eq!(answer.topics[0].error_code, 0, "{answer:?}");
+        self.wait_for_leaders(topic, replicas.iter().map(|brokers| brokers[0]).zip(0..));
+    }
+
+    fn wait_for_leaders(&self, topic: &str, wanted: impl Iterator<Item = (i32, usize)> + Clone) {
+        wait_until("all brokers know the leaders", || {
+            self.ids().map(|id| self.leaders(id, topic)).all(|known| {
+                wanted.clone().all(|(leader, p)| known.get(p).is_some_and(|p| p.0 == leader))
+            })
+        });
+    }
+
+    pub fn delete_topic(&self, topic: &str) {
+        let request = DeleteTopicsRequest::default().with_topic_names(vec![name(topic)]);
+        assert_eq!(self.call(1, &request.with_timeout_ms(60_000), 1).responses[0].error_code, 0);
+    }
+
+    /// Removes the records before `offset`, as retention does.
+    pub fn delete_records(&self, topic: &str, partition: i32, offset: i64) {
+        let part = records::DeleteRecordsPartition::default().with_partition_index(partition);
+        let cut = records::DeleteRecordsTopic::default().with_name(name(topic));
+        let request = DeleteRecordsRequest::default()
+            .with_topics(vec![cut.with_partitions(vec![part.with_offset(offset)])]);
+        let leader = self.leaders(1, topic)[partition as usize].0;
+        let answer = self.call(leader, &request.with_timeout_ms(60_000), 0);
+        assert_eq!(answer.topics[0].partitions[0].error_code, 0);
+    }
+
+    /// Moves a partition to these replicas, and makes the first its leader.
+    pub fn reassign(&self, topic: &str, partition: i32, replicas: &[i32]) {
+        let part = moves::ReassignablePartition::default()
+            .with_partition_index(partition)
+            .with_replicas(Some(replicas.iter().map(|&id| id.into()).collect()));
+        let moved = moves::ReassignableTopic::default().with_name(name(topic));
+        let request = AlterPartitionReassignmentsRequest::default()
+            .with_topics(vec![moved.with_partitions(vec![part])]);
+        assert_eq!(self.call(1, &request, 0).responses[0].partitions[0].error_code, 0);
+        wait_until("the new leader leads", || {
+            self.elect_preferred_leaders();
+            self.leaders(1, topic)[partition as usize].0 == replicas[0]
+        });
+    }
+
+    pub fn elect_preferred_leaders(&self) {
+        self.call(1, &ElectLeadersRequest::default().with_topic_partitions(None), 1);
+    }
+
+    /// Limits what a client id may read from each broker.
+    pub fn quota(&self, client_id: &str, bytes_per_s: Option<f64>) {
+        let entity = quotas::EntityData::default().with_entity_type(text("client-id"));
+        let change = quotas::OpData::default().with_key(text("consumer_byte_rate"));
+        let entry = quotas::EntryData::default()
+            .with_entity(vec![entity.with_entity_name(Some(text(client_id)))])
+            .with_ops(vec![
+                change.with_value(bytes_per_s.unwrap_or(0.0)).with_remove(bytes_per_s.is_none()),
+            ]);
+        let answer =
+            self.call(1, &AlterClientQuotasRequest::default().with_entries(vec![entry]), 0);
+        assert_eq!(answer.entries[0].error_code, 0);
+        // Brokers learn of it from the controller's log, and tell nobody when.
+        std::thread::sleep(Duration::from_secs(1));
+    }
+}

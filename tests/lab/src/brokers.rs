@@ -1,0 +1,255 @@
+//! Starts, stops and restarts the brokers.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::sync::Mutex;
+
+use crate::command::run;
+use crate::janitor::Janitor;
+use crate::jars::{self, NEWEST};
+use crate::network::Namespace;
+use crate::{Proxy, wait_until};
+
+/// The id of the controller, or of ZooKeeper. It is a process of its own, so that any broker can
+/// be frozen or killed.
+const CONTROLLER: i32 = 0;
+const CONTROLLER_ADDRESS: &str = "127.0.0.1:19000";
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub version: &'static str,
+    pub brokers: i32,
+    /// In a network namespace of its own, which takes root. Otherwise on this host's loopback.
+    pub isolated: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { version: NEWEST, brokers: 3, isolated: true }
+    }
+}
+
+/// Broker `id` listens on the listener's port plus `id`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Listener {
+    /// Behind a [`Proxy`] on every broker, so that all pay the same for it.
+    Proxied = 9091,
+    /// With nothing in between, for speed and for faults in the network.
+    Direct = 19090,
+    /// The lab's own traffic and replication, which no fault touches.
+    Internal = 19190,
+}
+
+/// Where the brokers listen for their proxies.
+const BEHIND_PROXY: i32 = 19290;
+
+impl Listener {
+    pub fn port(self, broker: i32) -> u16 {
+        (self as i32 + broker) as u16
+    }
+
+    fn name(self) -> String {
+        format!("{self:?}").to_uppercase()
+    }
+}
+
+pub struct Lab {
+    pub options: Options,
+    directory: PathBuf,
+    classpath: String,
+    namespace: Option<Namespace>,
+    proxies: Vec<Proxy>,
+    processes: Mutex<(BTreeMap<i32, Child>, Janitor)>,
+}
+
+impl Lab {
+    /// Starts a cluster, and waits until it serves. An isolated lab takes this thread along.
+    pub fn start(options: Options) -> Self {
+        let classpath = jars::classpath(options.version);
+        let directory =
+            tempfile::Builder::new().prefix("fetchscope-lab-").tempdir().unwrap().keep();
+        let processes = Mutex::new((BTreeMap::new(), Janitor::start(&directory)));
+        let namespace = options.isolated.then(Namespace::create);
+        let proxy = |id| Proxy::start(Listener::Proxied.port(id), (BEHIND_PROXY + id) as u16);
+        let proxies = (1..=options.brokers).map(proxy).collect();
+        let lab = Self { options, directory, classpath, namespace, proxies, processes };
+        std::thread::scope(|scope| {
+            for id in CONTROLLER..=lab.options.brokers {
+                let lab = &lab;
+                scope.spawn(move || lab.configure(id));
+            }
+        });
+        lab.launch(CONTROLLER);
+        if !lab.has_controller() {
+            wait_until("ZooKeeper listens", || TcpStream::connect(CONTROLLER_ADDRESS).is_ok());
+        }
+        lab.ids().for_each(|id| lab.launch(id));
+        lab.wait_for_brokers();
+        lab
+    }
+
+    /// Lets this thread reach the brokers.
+    pub fn enter(&self) {
+        self.namespace.iter().for_each(Namespace::enter);
+    }
+
+    pub fn ids(&self) -> std::ops::RangeInclusive<i32> {
+        1..=self.options.brokers
+    }
+
+    pub fn address(&self, listener: Listener, broker: i32) -> String {
+        format!("127.0.0.1:{}", listener.port(broker))
+    }
+
+    pub fn bootstrap(&self, listener: Listener) -> String {
+        self.ids().map(|id| self.address(listener, id)).collect::<Vec<_>>().join(",")
+    }
+
+    pub fn proxy(&self, broker: i32) -> &Proxy {
+        &self.proxies[broker as usize - 1]
+    }
+
+    /// A directory that goes away with the lab.
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    pub fn log_directory(&self, broker: i32) -> PathBuf {
+        self.directory.join(format!("data-{broker}"))
+    }
+
+    /// A JVM with Kafka's jars. The caller adds the main class.
+    pub fn java(&self) -> Command {
+        let mut java = Command::new("java");
+        java.env("CLASSPATH", &self.classpath).arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
+        java
+    }
+
+    /// One of Kafka's own tools, with its arguments as a shell would take them.
+    pub fn tool(&self, class: &str, line: &str) -> Command {
+        let mut java = self.java();
+        java.arg(format!("org.apache.kafka.tools.{class}")).args(shlex::split(line).unwrap());
+        java
+    }
+
+    pub fn pid(&self, broker: i32) -> u32 {
+        self.processes.lock().unwrap().0[&broker].id()
+    }
+
+    /// Ends a broker as a crash would.
+    pub fn kill(&self, broker: i32) {
+        let (children, janitor) = &mut *self.processes.lock().unwrap();
+        let mut child = children.remove(&broker).expect("the broker runs");
+        janitor.watch(children.values().map(Child::id));
+        child.kill().and_then(|()| child.wait()).expect("the broker ends");
+    }
+
+    /// Starts the brokers that were killed, and waits until all serve.
+    pub fn revive(&self) {
+        let dead = |id: &i32| !self.processes.lock().unwrap().0.contains_key(id);
+        self.ids().filter(dead).for_each(|id| self.launch(id));
+        self.wait_for_brokers();
+    }
+
+    fn wait_for_brokers(&self) {
+        wait_until("all brokers serve", || {
+            for (id, child) in &mut self.processes.lock().unwrap().0 {
+                let log = || fs::read_to_string(self.file(*id, "log")).unwrap_or_default();
+                assert!(child.try_wait().unwrap().is_none(), "node {id} ended:\n{}", log());
+            }
+            self.ids().all(|id| self.brokers_known_to(id) == self.ids().count())
+        });
+    }
+
+    fn has_controller(&self) -> bool {
+        jars::major(self.options.version) >= 3
+    }
+
+    fn file(&self, id: i32, extension: &str) -> PathBuf {
+        self.directory.join(format!("node-{id}.{extension}"))
+    }
+
+    fn launch(&self, id: i32) {
+        let mut java = self.java();
+        java.args(["-Xms512m", "-Xmx512m", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]);
+        if id == CONTROLLER && !self.has_controller() {
+            java.args(["-Dzookeeper.admin.enableServer=false", "-Dzookeeper.forceSync=no"]);
+            java.arg("org.apache.zookeeper.server.ZooKeeperServerMain");
+        } else {
+            java.arg("kafka.Kafka");
+        }
+        let log = File::create(self.file(id, "log")).unwrap();
+        java.arg(self.file(id, "properties")).stdout(log.try_clone().unwrap()).stderr(log);
+        let (children, janitor) = &mut *self.processes.lock().unwrap();
+        children.insert(id, java.spawn().expect("the lab needs Java 17 or newer"));
+        janitor.watch(children.values().map(Child::id));
+    }
+
+    fn configure(&self, id: i32) {
+        let path = self.file(id, "properties");
+        fs::write(&path, self.properties(id)).unwrap();
+        if self.has_controller() {
+            let format =
+                ["kafka.tools.StorageTool", "format", "-t", "ZmV0Y2hzY29wZS1sYWItMQ", "-c"];
+            run(self.java().arg("-XX:TieredStopAtLevel=1").args(format).arg(path));
+        }
+    }
+
+    fn properties(&self, id: i32) -> String {
+        let data = self.log_directory(id).display().to_string();
+        let listeners = [Listener::Proxied, Listener::Direct, Listener::Internal];
+        let list = |item: &dyn Fn(Listener) -> String| listeners.map(item).join(",");
+        let advertised = |l: Listener| format!("{}://{}", l.name(), self.address(l, id));
+        let bound = |l: Listener| match l {
+            Listener::Proxied => format!("PROXIED://127.0.0.1:{}", BEHIND_PROXY + id),
+            _ => advertised(l),
+        };
+        let copies = self.options.brokers.min(3);
+        let common = format!(
+            "log.dirs={data}
+            listener.security.protocol.map=CONTROLLER:PLAINTEXT,{}
+            offsets.topic.replication.factor={copies}
+            offsets.topic.num.partitions=3
+            transaction.state.log.replication.factor={copies}
+            transaction.state.log.min.isr=1
+            transaction.state.log.num.partitions=1
+            group.initial.rebalance.delay.ms=0
+            log.cleaner.backoff.ms=200
+            log.cleaner.dedupe.buffer.size=4194304
+            log.index.size.max.bytes=1048576
+            log.segment.delete.delay.ms=1000
+            auto.leader.rebalance.enable=false",
+            list(&|l| format!("{}:PLAINTEXT", l.name())),
+        );
+        let quorum = format!(
+            "node.id={id}
+            controller.listener.names=CONTROLLER
+            controller.quorum.voters={CONTROLLER}@{CONTROLLER_ADDRESS}"
+        );
+        let broker = format!(
+            "listeners={}
+            advertised.listeners={}
+            inter.broker.listener.name=INTERNAL",
+            list(&bound),
+            list(&advertised),
+        );
+        match (id, self.has_controller()) {
+            (CONTROLLER, true) => format!(
+                "{common}\n{quorum}\nprocess.roles=controller\n\
+                 listeners=CONTROLLER://{CONTROLLER_ADDRESS}"
+            ),
+            (CONTROLLER, false) => {
+                format!("dataDir={data}\nclientPortAddress=127.0.0.1\nclientPort=19000")
+            }
+            (_, true) => format!("{common}\n{quorum}\n{broker}\nprocess.roles=broker"),
+            (_, false) => {
+                format!(
+                    "{common}\n{broker}\nbroker.id={id}\nzookeeper.connect={CONTROLLER_ADDRESS}"
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Real Apache Kafka brokers on this host, and real faults around them.
+//!
+//! Everything here panics when it cannot do its job, so that no test passes without its cluster.
+
+mod admin;
+mod brokers;
+mod command;
+mod faults;
+mod janitor;
+mod jars;
+mod network;
+mod produce;
+mod proxy;
+
+use std::time::{Duration, Instant};
+
+pub use brokers::{Lab, Listener, Options};
+pub use command::{Finished, Running, Tool, number, rows, run};
+pub use faults::Fault;
+pub use jars::NEWEST;
+pub use produce::{Fill, Writer};
+pub use proxy::Proxy;
+
+/// Polls until `done` holds.
+pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !done() {
+        assert!(start.elapsed() < Duration::from_secs(120), "waited two minutes until {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}

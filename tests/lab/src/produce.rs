@@ -1,0 +1,117 @@
+//! Writes test data with librdkafka's producer.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::types::RDKafkaErrorCode;
+use rdkafka::{ClientConfig, ClientContext};
+
+use crate::{Lab, Listener};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+struct Failures(AtomicU64);
+
+impl ClientContext for Failures {}
+
+impl ProducerContext for Failures {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        self.0.fetch_add(result.is_err().into(), Ordering::Relaxed);
+    }
+}
+
+/// The same records for each of some partitions.
+#[derive(Debug, Clone)]
+pub struct Fill {
+    pub partitions: std::ops::Range<i32>,
+    pub records: u64,
+    pub bytes: usize,
+}
+
+pub struct Writer(BaseProducer<Failures>);
+
+impl Writer {
+    pub fn new(bootstrap: &str, settings: &[(&str, &str)]) -> Self {
+        let mut config = ClientConfig::new();
+        let usual = [
+            ("bootstrap.servers", bootstrap),
+            ("batch.size", "65536"),
+            ("linger.ms", "100"),
+            ("max.in.flight", "1"),
+            ("retry.backoff.ms", "20"),
+        ];
+        for &(key, value) in usual.iter().chain(settings) {
+            config.set(key, value);
+        }
+        let producer: BaseProducer<_> = config.create_with_context(Failures::default()).unwrap();
+        if config.get("transactional.id").is_some() {
+            producer.init_transactions(PATIENCE).unwrap();
+        }
+        Self(producer)
+    }
+
+    /// Looks the topic up beforehand, so that what is sent next leaves in one batch.
+    pub fn learn(&self, topic: &str) {
+        self.0.client().fetch_metadata(Some(topic), PATIENCE).unwrap();
+    }
+
+    pub fn send(&self, topic: &str, partition: i32, key: Option<&str>, value: &[u8]) {
+        let mut record = BaseRecord::<str, _>::to(topic).partition(partition).payload(value);
+        record.key = key;
+        while let Err((error, back)) = self.0.send(record) {
+            assert_eq!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::QueueFull));
+            self.0.poll(Duration::from_millis(5));
+            record = back;
+        }
+    }
+
+    /// Writes records without keys, whose values compress to about half.
+    pub fn fill(&self, topic: &str, Fill { partitions, records, bytes }: Fill) {
+        let mut random = fastrand::Rng::with_seed(1);
+        let words: Vec<[u8; 8]> = (0..512).map(|_| random.u64(..).to_be_bytes()).collect();
+        let pool: Vec<u8> = (0..1 << 19).flat_map(|_| words[random.usize(..words.len())]).collect();
+        for partition in partitions {
+            for _ in 0..records {
+                self.send(
+                    topic,
+                    partition,
+                    None,
+                    &pool[random.usize(..pool.len() - bytes)..][..bytes],
+                );
+            }
+        }
+        self.flush();
+    }
+
+    pub fn flush(&self) {
+        self.0.flush(PATIENCE).unwrap();
+        assert_eq!(self.0.context().0.load(Ordering::Relaxed), 0, "records were lost");
+    }
+
+    pub fn transaction(&self, topic: &str, fill: Fill, commit: bool) {
+        self.0.begin_transaction().unwrap();
+        self.fill(topic, fill);
+        if commit {
+            self.0.commit_transaction(PATIENCE)
+        } else {
+            self.0.abort_transaction(PATIENCE)
+        }
+        .unwrap();
+    }
+}
+
+impl Lab {
+    pub fn writer(&self, settings: &[(&str, &str)]) -> Writer {
+        Writer::new(&self.bootstrap(Listener::Internal), settings)
+    }
+
+    /// Creates a topic as [`Lab::topic`] does, with `records` records in each partition.
+    pub fn filled(&self, topic: &str, partitions: i32, replicas: i32, records: u64, bytes: usize) {
+        self.topic(topic, partitions, replicas);
+        self.writer(&[]).fill(topic, Fill { partitions: 0..partitions, records, bytes });
+    }
+}

@@ -1,0 +1,128 @@
+//! A proxy in front of one broker that understands enough Kafka to delay chosen requests.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kafka_protocol::messages::{ApiKey, ApiVersionsResponse, FetchRequest};
+use kafka_protocol::protocol::{Decodable, Encodable, decode_request_header_from_buffer};
+
+use crate::admin::{read_frame, write_frame};
+
+#[derive(Default)]
+struct Rules {
+    delay: Duration,
+    /// Only fetches of these partitions are delayed, if there are any.
+    partitions: Vec<i32>,
+    /// The newest version to offer of each request, if the broker is to look older.
+    versions: BTreeMap<i16, i16>,
+    fetches: u64,
+    clients: BTreeMap<u16, TcpStream>,
+}
+
+#[derive(Clone)]
+pub struct Proxy(Arc<Mutex<Rules>>);
+
+impl Proxy {
+    pub(crate) fn start(port: u16, broker_port: u16) -> Self {
+        let listener = TcpListener::bind(("127.0.0.1", port))
+            .unwrap_or_else(|e| panic!("the lab needs port {port}: {e}"));
+        let proxy = Self(Arc::default());
+        let shared = proxy.clone();
+        thread::spawn(move || {
+            while let Ok((client, from)) = listener.accept() {
+                let proxy = shared.clone();
+                proxy.rules().clients.insert(from.port(), client.try_clone().unwrap());
+                thread::spawn(move || {
+                    let _ = proxy.serve(&client, broker_port);
+                    proxy.rules().clients.remove(&from.port());
+                });
+            }
+        });
+        proxy
+    }
+
+    fn rules(&self) -> std::sync::MutexGuard<'_, Rules> {
+        self.0.lock().unwrap()
+    }
+
+    /// Holds every request back for this long.
+    pub fn delay(&self, delay: Duration) {
+        self.delay_partitions(delay, &[]);
+    }
+
+    pub fn delay_partitions(&self, delay: Duration, partitions: &[i32]) {
+        let mut rules = self.rules();
+        (rules.delay, rules.partitions) = (delay, partitions.to_vec());
+    }
+
+    /// Offers only these requests, up to these versions. An empty list ends that.
+    pub fn pin_versions(&self, versions: &[(i16, i16)]) {
+        self.rules().versions = versions.iter().copied().collect();
+    }
+
+    pub fn reset_connections(&self) {
+        self.rules().clients.values().for_each(|client| drop(client.shutdown(Shutdown::Both)));
+    }
+
+    /// The Fetch requests that have passed.
+    pub fn fetches(&self) -> u64 {
+        self.rules().fetches
+    }
+
+    /// A broker handles one request of a connection at a time, and so does this.
+    fn serve(&self, mut client: &TcpStream, broker_port: u16) -> io::Result<()> {
+        let mut broker = &TcpStream::connect(("127.0.0.1", broker_port))?;
+        client.set_nodelay(true).and(broker.set_nodelay(true))?;
+        loop {
+            let request = read_frame(&mut client)?;
+            let mut body = request.clone();
+            let header = decode_request_header_from_buffer(&mut body).map_err(io::Error::other)?;
+            let (key, version) = (header.request_api_key, header.request_api_version);
+            thread::sleep(self.delay_of(key, version, body));
+            write_frame(&mut broker, &request)?;
+            let pinned = self.rules().versions.clone();
+            if key == ApiKey::ApiVersions as i16 && !pinned.is_empty() {
+                write_frame(&mut client, &pin(&read_frame(&mut broker)?, version, &pinned))?;
+            } else {
+                let mut size = [0; 4];
+                broker.read_exact(&mut size)?;
+                client.write_all(&size)?;
+                io::copy(&mut broker.take(u32::from_be_bytes(size).into()), &mut client)?;
+            }
+        }
+    }
+
+    fn delay_of(&self, key: i16, version: i16, mut body: Bytes) -> Duration {
+        let (mut rules, is_fetch) = (self.rules(), key == ApiKey::Fetch as i16);
+        rules.fetches += u64::from(is_fetch);
+        let mut chosen = || {
+            let topics = FetchRequest::decode(&mut body, version).map(|fetch| fetch.topics);
+            let mut partitions = topics.into_iter().flatten().flat_map(|topic| topic.partitions);
+            partitions.any(|p| rules.partitions.contains(&p.partition))
+        };
+        if rules.partitions.is_empty() || is_fetch && chosen() {
+            rules.delay
+        } else {
+            Duration::ZERO
+        }
+    }
+}
+
+/// The ApiVersions answer of an older broker.
+fn pin(answer: &Bytes, mut version: i16, pinned: &BTreeMap<i16, i16>) -> Vec<u8> {
+    const UNSUPPORTED_VERSION: i16 = 35;
+    let mut offer = ApiVersionsResponse::decode(&mut answer.slice(4..), version).unwrap();
+    offer.api_keys.retain(|api| pinned.contains_key(&api.api_key));
+    offer.api_keys.iter_mut().for_each(|api| api.max_version = pinned[&api.api_key]);
+    if version > pinned[&(ApiKey::ApiVersions as i16)] {
+        (offer, version) = (ApiVersionsResponse::default().with_error_code(UNSUPPORTED_VERSION), 0);
+    }
+    let mut frame = answer[..4].to_vec();
+    offer.encode(&mut frame, version).unwrap();
+    frame
+}
