@@ -11,6 +11,7 @@
 mod cli;
 mod cluster;
 mod demo;
+mod diagnose;
 mod engine;
 mod error;
 mod measure;

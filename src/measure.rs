@@ -6,22 +6,17 @@ use std::time::{Duration, Instant};
 use crate::cluster::{At, Cluster, Lookup};
 use crate::engine::Session;
 use crate::error::{Error, Result, failed};
-use crate::plan::{AtEnd, Budget, Limits, Plan, Selection, Start};
+use crate::plan::{AtEnd, Budget, Limits, Plan, Range, Selection, Start};
 use crate::report::progress;
 use crate::run::{Reading, Recorder, Run, RunSettings};
+use crate::types::{Isolation, TopicPartition};
 use crate::verdict;
 
 /// Pins a selection to offsets, or refuses it.
 pub fn plan(cluster: &mut Cluster, selection: &Selection, reading: &Reading) -> Result<Plan> {
     cluster.require_topics(&selection.topics)?;
     let partitions = selection.partitions(cluster.topology())?;
-    let bounds = cluster.bounds(&partitions, reading.isolation_level)?;
-    let mut by_time = Lookup::new();
-    if let Start::Time(ms) = selection.start {
-        let known = bounds.iter().filter(|(_, bounds)| bounds.is_ok()).map(|(id, _)| id.clone());
-        by_time = cluster.offsets(&known.collect::<Vec<_>>(), At::Time(ms))?;
-    }
-    let ranges = selection.ranges(partitions, cluster.topology(), &bounds, &by_time)?;
+    let ranges = ranges(cluster, selection, partitions, At::Earliest, reading.isolation_level)?;
     let problems: BTreeMap<_, _> =
         ranges.iter().filter_map(|r| Some((&r.id, r.offsets.as_ref().err()?))).collect();
     if let Some((id, why)) = problems.first_key_value().filter(|_| problems.len() == ranges.len()) {
@@ -32,6 +27,23 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, reading: &Reading) -> 
         fixed_ends: !selection.ends.is_empty(),
         from_latest: selection.start == Start::Latest,
     })
+}
+
+/// The offsets that `selection` chooses in each partition, whose log begins at `earliest`.
+pub fn ranges(
+    cluster: &mut Cluster,
+    selection: &Selection,
+    partitions: Vec<TopicPartition>,
+    earliest: At,
+    isolation: Isolation,
+) -> Result<Vec<Range>> {
+    let bounds = cluster.bounds(&partitions, earliest, isolation)?;
+    let mut by_time = Lookup::new();
+    if let Start::Time(ms) = selection.start {
+        let known = bounds.iter().filter(|(_, bounds)| bounds.is_ok()).map(|(id, _)| id.clone());
+        by_time = cluster.offsets(&known.collect::<Vec<_>>(), At::Time(ms))?;
+    }
+    selection.ranges(partitions, cluster.topology(), &bounds, &by_time)
 }
 
 /// Warms up, reads and judges. `launched` is when the set-up began.

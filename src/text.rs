@@ -65,6 +65,13 @@ pub fn duration(value: Duration) -> String {
     humantime::format_duration(value).to_string().replace(' ', "")
 }
 
+/// A size as a flag takes it.
+pub fn size(bytes: u64) -> String {
+    let units = [("GiB", 30), ("MiB", 20), ("KiB", 10)];
+    let exact = units.into_iter().find(|&(_, shift)| bytes > 0 && bytes.trailing_zeros() >= shift);
+    exact.map_or_else(|| bytes.to_string(), |(unit, shift)| format!("{}{unit}", bytes >> shift))
+}
+
 /// Numbers in their given order, with runs as ranges: `0-3,7`.
 pub fn ranges(numbers: impl IntoIterator<Item = i32>) -> String {
     let mut out = String::new();

@@ -2,6 +2,7 @@
 
 mod connection;
 mod demo;
+mod diagnose;
 mod output;
 mod perf;
 mod selection;
@@ -37,6 +38,8 @@ Exit codes:
 enum Command {
     /// Read chosen partitions from chosen offsets, and compare the brokers
     Perf(Box<perf::PerfArgs>),
+    /// Read the same bytes from every replica, and name the faulty broker and the kind of fault
+    Diagnose(Box<diagnose::DiagnoseArgs>),
     /// Run `perf` on an embedded cluster with one slow broker; needs no Kafka
     Demo(demo::DemoArgs),
 }
@@ -62,6 +65,7 @@ fn execute(command: &Command) -> Result<Exit> {
     let stop = Stop::on_signals()?;
     match command {
         Command::Perf(args) => perf::run(args, &stop),
+        Command::Diagnose(args) => diagnose::run(args, &stop),
         Command::Demo(args) => demo::run(args, &stop),
     }
 }

@@ -84,6 +84,11 @@ pub fn bytes(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "write a size from 1 byte up, such as 65536, 64KiB or 1MiB".into())
 }
 
+/// Bytes per second, such as `20MiB` or `20MiB/s`.
+pub fn rate(text: &str) -> Result<u64, String> {
+    bytes(text.trim().trim_end_matches("/s"))
+}
+
 pub fn fetch_size(text: &str) -> Result<u32, String> {
     const MOST: u64 = 512 << 20;
     match bytes(text)? {

@@ -18,6 +18,8 @@ pub type Lookup<T> = BTreeMap<TopicPartition, Result<T, String>>;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum At {
     Earliest,
+    /// The first offset on the broker's own disk, past those in tiered storage.
+    EarliestLocal,
     /// The high watermark, or the last stable offset under `read_committed`.
     Latest(Isolation),
     /// The first record at or after this Unix time in milliseconds; -1 if there is none.
@@ -35,9 +37,10 @@ impl Cluster {
     pub fn bounds(
         &mut self,
         ids: &[TopicPartition],
+        from: At,
         isolation: Isolation,
     ) -> Result<Lookup<Bounds>> {
-        let starts = self.offsets(ids, At::Earliest)?;
+        let starts = self.offsets(ids, from)?;
         // A broker that did not answer once is not waited for again.
         let answered = starts.iter().filter(|(_, start)| start.is_ok()).map(|(id, _)| id.clone());
         let mut ends = self.offsets(&answered.collect::<Vec<_>>(), At::Latest(isolation))?;
@@ -112,7 +115,10 @@ async fn list(
     at: At,
 ) -> Result<BTreeMap<TopicPartition, (i16, i64)>, ProtocolError> {
     let (timestamp, isolation) = match at {
-        At::Earliest => (-2, Isolation::ReadUncommitted),
+        At::EarliestLocal if connection.version::<ListOffsetsRequest>()? >= 8 => {
+            (-4, Isolation::ReadUncommitted)
+        }
+        At::Earliest | At::EarliestLocal => (-2, Isolation::ReadUncommitted),
         At::Latest(isolation) => (-1, isolation),
         At::Time(ms) => (ms.max(0), Isolation::ReadUncommitted),
     };

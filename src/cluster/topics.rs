@@ -1,11 +1,14 @@
 //! Finds the topics that the user named, or says why not.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use kafka_protocol::ResponseError;
 
 use super::Cluster;
 use crate::error::{Result, failed, usage};
-use crate::protocol::error_name;
+use crate::protocol::{Connection, error_name, fetch};
 use crate::text;
+use crate::types::TopicPartition;
 
 impl Cluster {
     /// Loads these topics into the topology. Each must exist and be ours to describe.
@@ -38,6 +41,27 @@ impl Cluster {
         self.refresh(None)?;
         let topics = self.topology.topics.iter().filter(|(_, t)| t.error == 0 && !t.internal);
         Ok(topics.map(|(name, _)| name.clone()).collect())
+    }
+
+    /// Those topics of these partitions that we may describe but not read. It fetches at the
+    /// given offsets, so the ends of the logs cost no bytes.
+    pub fn unreadable(&mut self, ends: &[(TopicPartition, i64)]) -> Result<BTreeSet<String>> {
+        let mut by_leader: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (id, offset) in ends.chunk_by(|a, b| a.0.topic == b.0.topic).map(|topic| &topic[0]) {
+            let position = fetch::Position { id, offset: *offset, leader_epoch: -1 };
+            if let Some(leader) = self.topology.leader(id) {
+                by_leader.entry(leader).or_default().push(position);
+            }
+        }
+        let refused = async |connection: &mut Connection, from: &Vec<fetch::Position<'_>>| {
+            let (_, answer) =
+                connection.fetch(from.iter().copied(), fetch::Options::any_replica(1)).await?;
+            let denied = ResponseError::TopicAuthorizationFailed.code();
+            let parts = answer.partitions.iter().filter(|part| part.error == denied);
+            Ok(parts.map(|part| part.topic.to_owned()).collect::<Vec<_>>())
+        };
+        let answers = self.ask_each(by_leader, refused)?;
+        Ok(answers.into_iter().flat_map(|(_, topics)| topics.unwrap_or_default()).collect())
     }
 
     fn others(&mut self, missing: &str) -> Result<String> {

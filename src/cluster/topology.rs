@@ -22,7 +22,6 @@ pub struct Partition {
     /// -1 from brokers that do not tell.
     pub leader_epoch: i32,
     pub replicas: Vec<BrokerId>,
-    pub in_sync: Vec<BrokerId>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -69,11 +68,8 @@ impl Topology {
             };
             let partitions = topic.partitions.iter().map(|p| {
                 let leader = live.contains(&p.leader_id.0).then_some(BrokerId(p.leader_id.0));
-                let (replicas, in_sync) = (ids(&p.replica_nodes), ids(&p.isr_nodes));
-                (
-                    p.partition_index,
-                    Partition { leader, leader_epoch: p.leader_epoch, replicas, in_sync },
-                )
+                let replicas = ids(&p.replica_nodes);
+                (p.partition_index, Partition { leader, leader_epoch: p.leader_epoch, replicas })
             });
             let described = Topic {
                 error: topic.error_code,
@@ -95,15 +91,7 @@ impl Topology {
         };
         let partition = |p: i32| {
             let replicas: Vec<_> = (0..replicas).map(|r| BrokerId((p + r) % brokers + 1)).collect();
-            (
-                p,
-                Partition {
-                    leader: Some(replicas[0]),
-                    leader_epoch: 0,
-                    in_sync: replicas.clone(),
-                    replicas,
-                },
-            )
+            (p, Partition { leader: Some(replicas[0]), leader_epoch: 0, replicas })
         };
         let topic =
             Topic { partitions: (0..partitions).map(partition).collect(), ..Topic::default() };

@@ -1,6 +1,7 @@
 //! Reads a plan from the brokers. Both engines run in the same lanes and yield the same samples.
 
 mod client;
+pub mod ladder;
 mod meter;
 mod session;
 mod wire;

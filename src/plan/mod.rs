@@ -1,7 +1,9 @@
 //! Pure: which range of which partition is read from which broker, and for how long.
 
 mod board;
+pub mod experiment;
 pub mod lists;
+pub mod schedule;
 mod selection;
 mod shares;
 

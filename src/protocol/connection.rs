@@ -1,6 +1,7 @@
 //! One connection to one broker: a request goes out, and its answer comes back timed.
 
 use std::io;
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use bytes::{BufMut, Bytes};
@@ -12,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, lookup_host};
 
 use super::versions::Versions;
-use super::{Malformed, ProtocolError, error_name, string};
+use super::{Malformed, ProtocolError, TcpInfo, error_name, string};
 use crate::settings::Settings;
 use crate::types::Address;
 
@@ -87,6 +88,19 @@ impl Connection {
         }
         self.versions = Versions::new(&offer);
         Ok(())
+    }
+
+    /// The smallest request that a broker's request handlers answer.
+    pub async fn ping(&mut self) -> Result<Timing, ProtocolError> {
+        Ok(self.exchange(&ApiVersionsRequest::default(), 0).await?.0)
+    }
+
+    pub fn peer(&self) -> io::Result<SocketAddr> {
+        self.stream.peer_addr()
+    }
+
+    pub fn tcp_info(&self) -> Option<TcpInfo> {
+        TcpInfo::of(&self.stream)
     }
 
     /// The version in which `R` is spoken on this connection.

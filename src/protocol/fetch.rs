@@ -27,6 +27,13 @@ pub struct Options {
     pub any_replica: bool,
 }
 
+impl Options {
+    pub fn any_replica(bytes: u32) -> Self {
+        let isolation = Isolation::ReadUncommitted;
+        Self { partition_bytes: bytes, response_bytes: bytes, isolation, any_replica: true }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Position<'a> {
     pub id: &'a TopicPartition,

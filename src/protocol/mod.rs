@@ -7,12 +7,14 @@ mod error;
 pub mod fetch;
 mod reader;
 pub mod records;
+mod tcp_info;
 #[cfg(test)]
 pub mod testing;
 mod versions;
 
 pub use connection::{Connection, MAX_RESPONSE, Timing};
 pub use error::{Malformed, ProtocolError, error_name};
+pub use tcp_info::TcpInfo;
 
 use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::StrBytes;

@@ -3,6 +3,7 @@
 pub mod console;
 mod csv;
 mod grid;
+pub mod ladder;
 mod output;
 pub mod progress;
 mod table;

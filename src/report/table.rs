@@ -6,6 +6,7 @@ use anstyle::Style;
 
 use super::console::{BAD, BOLD, DOUBTFUL, GOOD};
 use super::grid::{Grid, MISSING, command, paragraph};
+use super::ladder;
 use crate::run::{BrokerRow, Finding, Latency, Outcome, PartitionRow, Run, Status, Volume, name};
 use crate::text::{self, figure};
 use crate::types::MIB;
@@ -18,13 +19,12 @@ const FIGURES: [&str; 9] =
     ["records", "MiB/s", "records/s", "fetches", "p50", "p90", "p99", "p99.9", "max"];
 
 pub fn render(run: &Run) -> String {
-    let mut out = heading(run);
-    if let Some(repeat) = &run.repeat {
-        out += &format!("\nTo repeat it on the same offsets:\n{}", command(repeat));
-    }
-    out += &format!("\n{}\n{}", partitions(run), brokers(run));
-    out += &apart(run);
-    out + &verdict(run)
+    let (heading, tables) = match &run.ladder {
+        Some(ladder) => (ladder::heading(run, ladder), ladder::tables(run, ladder)),
+        None => (heading(run), format!("\n{}\n{}{}", partitions(run), brokers(run), apart(run))),
+    };
+    let repeat = run.repeat.iter().map(|line| format!("\nTo repeat it:\n{}", command(line)));
+    heading + &repeat.collect::<String>() + &tables + &verdict(run)
 }
 
 pub fn optional(value: Option<f64>) -> String {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Latency, RunSettings, Verdict, Warning};
+use super::{Ladder, Latency, RunSettings, Verdict, Warning};
 use crate::cluster::Broker;
 use crate::types::{BrokerId, MIB, TopicPartition};
 
@@ -29,6 +29,8 @@ pub struct Run {
     /// One row for each partition and broker that served it.
     pub partitions: Vec<PartitionRow>,
     pub brokers: Vec<BrokerRow>,
+    /// The experiment of `diagnose`.
+    pub ladder: Option<Ladder>,
     pub host: Host,
     pub verdict: Verdict,
     pub warnings: Vec<Warning>,
@@ -213,8 +215,23 @@ pub struct Host {
     pub cores: u32,
     /// This process's CPU time while it measured.
     pub cpu_s: f64,
+    /// The share of the time in which the cores were not idle, whoever had them. Linux only.
+    pub busy_share: Option<f64>,
+    /// The share of the time in which a hypervisor kept the cores from this host. Linux only.
+    pub stolen_share: Option<f64>,
     /// The network interface that came closest to its speed, where Linux states one.
     pub link: Option<Link>,
+}
+
+impl Host {
+    /// Whether threads had to wait for a core, which lengthens whatever they timed.
+    pub fn is_contended(&self) -> bool {
+        self.busy_share.is_some_and(|share| share >= 0.85) || self.is_robbed()
+    }
+
+    pub fn is_robbed(&self) -> bool {
+        self.stolen_share.is_some_and(|share| share >= 0.1)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

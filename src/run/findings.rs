@@ -107,6 +107,12 @@ pub enum Code {
     ClientCpu,
     /// Something that all lanes share limited the rates.
     SharedLimit,
+    /// This host had to wait for its cores.
+    BusyHost,
+    /// `diagnose` could not read from some brokers.
+    Uncovered,
+    /// `diagnose` could not read the same bytes from several brokers.
+    WeakerEvidence,
 }
 
 /// The name under which a unit variant is saved, which is also how reports spell it.

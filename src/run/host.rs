@@ -10,12 +10,13 @@ use super::{Host, Link};
 /// The counters at the start of a measurement.
 pub struct HostMeter {
     cpu_s: f64,
+    ticks: Option<Ticks>,
     links: Vec<Link>,
 }
 
 impl HostMeter {
     pub fn start() -> Self {
-        Self { cpu_s: cpu_s(), links: links() }
+        Self { cpu_s: cpu_s(), ticks: ticks(), links: links() }
     }
 
     pub fn read(&self) -> Host {
@@ -27,12 +28,34 @@ impl HostMeter {
             })
         };
         let links = links().into_iter().filter_map(since_start);
+        let share = |part: fn(&Ticks) -> u64| {
+            let (before, now) = (self.ticks.as_ref()?, ticks()?);
+            let all = now.all.checked_sub(before.all).filter(|&all| all >= 20)?;
+            Some(part(&now).saturating_sub(part(before)) as f64 / all as f64)
+        };
         Host {
+            busy_share: share(|ticks| ticks.all - ticks.idle),
+            stolen_share: share(|ticks| ticks.stolen),
             cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
             cpu_s: cpu_s() - self.cpu_s,
             link: links.max_by_key(|link| link.received_bytes / link.speed_mbit),
         }
     }
+}
+
+/// The time of all cores since boot.
+struct Ticks {
+    all: u64,
+    idle: u64,
+    stolen: u64,
+}
+
+fn ticks() -> Option<Ticks> {
+    let stat = fs::read_to_string("/proc/stat").ok()?;
+    let fields = stat.split_whitespace().skip(1).take(8).map(|field| field.parse().ok());
+    let fields: Vec<u64> = fields.collect::<Option<_>>()?;
+    let [_, _, _, idle, io_wait, _, _, stolen] = fields[..] else { return None };
+    Some(Ticks { all: fields.iter().sum(), idle: idle + io_wait, stolen })
 }
 
 fn cpu_s() -> f64 {

@@ -3,6 +3,7 @@
 mod document;
 mod findings;
 mod host;
+mod ladder;
 mod latency;
 mod recorder;
 mod repeat;
@@ -11,6 +12,7 @@ mod tally;
 
 pub use document::*;
 pub use findings::*;
+pub use ladder::*;
 pub use latency::{Latency, Precision};
 pub use recorder::{Recorder, lock};
 pub use repeat::CommandLine;

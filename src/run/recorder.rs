@@ -58,11 +58,7 @@ impl Recorder {
             .iter()
             .filter_map(|ending| ending.broker)
             .for_each(|broker| drop(self.tally(broker)));
-        let take = |(broker, tally): (BrokerId, Arc<Mutex<Tally>>)| {
-            (broker, std::mem::replace(&mut *lock(&tally), Tally::new(self.style)))
-        };
-        let tallies: Vec<_> =
-            std::mem::take(&mut *lock(&self.tallies)).into_iter().map(take).collect();
+        let tallies = self.peek(Tally::clone);
         let spans = tallies.iter().filter_map(|(_, tally)| tally.span());
         let span = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let window = tallies.iter().map(|(_, tally)| tally.window()).max().unwrap_or_default();

@@ -34,6 +34,17 @@ impl CommandLine {
         self
     }
 
+    /// The flags that choose exactly these offsets.
+    pub fn ranges(&mut self, ranges: &[(TopicPartition, Range<i64>)]) -> &mut Self {
+        let Some((first, _)) = ranges.first() else { return self };
+        let of =
+            |pick: fn(&Range<i64>) -> i64| ranges.iter().map(|(_, r)| pick(r)).collect::<Vec<_>>();
+        self.flag("--topic", &first.topic)
+            .flag("--partitions", text::ranges(ranges.iter().map(|(id, _)| id.partition)))
+            .flag("--offsets", write_offsets(&of(|range| range.start)))
+            .flag("--end-offsets", write_offsets(&of(|range| range.end)))
+    }
+
     pub fn finish(&self) -> String {
         self.0.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" ")
     }
@@ -80,12 +91,8 @@ impl Run {
         let (settings, ranges) = (&self.settings.reading, self.offsets_to_repeat());
         let usual = super::Reading::default();
         let mut line = CommandLine::new("perf", &self.settings.connection_flags);
-        let of =
-            |pick: fn(&Range<i64>) -> i64| ranges.iter().map(|(_, r)| pick(r)).collect::<Vec<_>>();
-        line.flag("--topic", &ranges.first()?.0.topic)
-            .flag("--partitions", text::ranges(ranges.iter().map(|(id, _)| id.partition)))
-            .flag("--offsets", write_offsets(&of(|range| range.start)))
-            .flag("--end-offsets", write_offsets(&of(|range| range.end)));
+        ranges.first()?;
+        line.ranges(&ranges);
         let time =
             |seconds: Option<f64>| seconds.map(|s| text::duration(Duration::from_secs_f64(s)));
         if self.limit_decides() {

@@ -21,7 +21,7 @@ pub struct Sample {
     pub time: Duration,
     pub first_byte: Option<Duration>,
     pub bytes: u64,
-    /// A quota held it back, so its time says nothing about the broker.
+    /// Only its bytes count: a quota held it back, or it is not of the size being measured.
     pub held: bool,
 }
 

@@ -2,12 +2,13 @@
 
 use crate::run::{BrokerRow, Cause, Finding, Outcome, Run};
 use crate::text;
+use crate::types::BrokerId;
 
 /// A quota is a finding once it takes this share of the time spent on a broker.
 const THROTTLED_SHARE: f64 = 0.1;
 
 pub fn unreachable(run: &Run) -> Vec<Finding> {
-    let silent = |row: &BrokerRow| {
+    let finding = |row: &BrokerRow| {
         let id = row.broker.id;
         let own = || run.partitions.iter().filter(move |p| p.broker == Some(id));
         let failed =
@@ -17,20 +18,24 @@ pub fn unreachable(run: &Run) -> Vec<Finding> {
         (row.waits.unanswered_fetches > 0 || (none_came && row.waits.empty_fetches == 0))
             .then_some(())?;
         let message = format!("broker {id} ({}) does not answer", row.broker.address);
-        Some(Finding {
-            evidence: failed.problem.iter().cloned().collect(),
-            check: Some("whether its process runs, and the path from this host to it".into()),
-            ..Finding::broker(id, Cause::Unreachable, message)
-        })
+        Some(silent(id, message, failed.problem.as_ref()))
     };
-    run.brokers.iter().filter_map(silent).collect()
+    run.brokers.iter().filter_map(finding).collect()
+}
+
+pub fn silent(id: BrokerId, message: String, problem: Option<&String>) -> Finding {
+    Finding {
+        evidence: problem.into_iter().cloned().collect(),
+        check: Some("whether its process runs, and the path from this host to it".into()),
+        ..Finding::broker(id, Cause::Unreachable, message)
+    }
 }
 
 pub fn throttled(run: &Run) -> Vec<Finding> {
     let lanes = f64::from(run.settings.reading.concurrency.max(1));
     let held = |row: &&BrokerRow| {
-        row.waits.throttled_s > 0.0
-            && row.waits.throttled_s >= THROTTLED_SHARE * row.active_s * lanes
+        let spent_s = run.ladder.as_ref().map_or(row.active_s * lanes, |ladder| ladder.elapsed_s);
+        row.waits.throttled_s > 0.0 && row.waits.throttled_s >= THROTTLED_SHARE * spent_s
     };
     let finding = |row: &BrokerRow| {
         let message = format!(

@@ -3,8 +3,9 @@
 mod health;
 mod leaders;
 mod racks;
+mod replicas;
 mod sentence;
-mod stats;
+pub mod stats;
 #[cfg(test)]
 pub mod synthetic;
 mod warnings;
@@ -14,5 +15,8 @@ use crate::run::{Run, Verdict};
 pub use warnings::warnings;
 
 pub fn judge(run: &Run) -> Verdict {
-    leaders::judge(run)
+    match &run.ladder {
+        Some(ladder) => replicas::judge(run, ladder),
+        None => leaders::judge(run),
+    }
 }

@@ -11,7 +11,10 @@ const SHORTEST_S: f64 = 1.0;
 
 pub fn warnings(run: &Run) -> Vec<Warning> {
     let mut warnings = failures(run);
-    let checks = [amount, moved, reconnected, throttled, client_cpu, shared_limit];
+    let checks: &[fn(&Run) -> Option<Warning>] = match run.ladder {
+        None => &[amount, moved, reconnected, throttled, client_cpu, shared_limit, busy_host],
+        Some(_) => &[uncovered, weaker_evidence, throttled, busy_host],
+    };
     warnings.extend(checks.iter().filter_map(|check| check(run)));
     warnings
 }
@@ -133,6 +136,34 @@ fn client_cpu(run: &Run) -> Option<Warning> {
         )
     };
     Some(Warning::new(Code::ClientCpu, format!("{cause}; {remedy}")))
+}
+
+fn busy_host(run: &Run) -> Option<Warning> {
+    let stolen = 100.0 * run.host.stolen_share.filter(|_| run.host.is_robbed())?;
+    let message = format!(
+        "the hypervisor kept this host's cores from it for {stolen:.0}% of the time, which \
+         lengthens all fetch times; measure from a host with cores of its own"
+    );
+    Some(Warning::new(Code::BusyHost, message))
+}
+
+fn uncovered(run: &Run) -> Option<Warning> {
+    let uncovered = Some(&run.ladder.as_ref()?.uncovered).filter(|ids| !ids.is_empty())?;
+    let message = format!(
+        "could not cover {}: no chosen partition with readable records has a replica there",
+        text::named("broker", uncovered)
+    );
+    Some(Warning::new(Code::Uncovered, message))
+}
+
+fn weaker_evidence(run: &Run) -> Option<Warning> {
+    let ladder = run.ladder.as_ref().filter(|ladder| ladder.compares_leaders())?;
+    let why = match ladder.followers_refused {
+        true => "the brokers refuse reads from followers",
+        false => "each partition could be read from one replica only",
+    };
+    let message = format!("{why}, so leaders are compared on different data: weaker evidence");
+    Some(Warning::new(Code::WeakerEvidence, message))
 }
 
 fn shared_limit(run: &Run) -> Option<Warning> {

@@ -21,6 +21,8 @@ use crate::types::{BrokerId, TopicPartition};
 /// How long one partition keeps a lane that others wait for. Taking turns spreads each
 /// partition's samples over the run, so that a bad minute is not blamed on one of them.
 const SLICE: Duration = Duration::from_millis(500);
+/// A partition's first turn is short, so that even a small one that seems slow is seen twice.
+const FIRST_SLICE: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, PartialEq)]
 enum State {
@@ -199,6 +201,8 @@ impl Board {
             queue.drain(..if together { in_line } else { 1 }).map(cursor).collect();
         // In a timed run, every partition gets at least four turns if the fetches allow.
         let fair = self.limits.duration.map_or(SLICE, |time| SLICE.min(time / 4 / in_line as u32));
+        let fair =
+            if self.slots[cursors[0].index].read == 0 { fair.min(FIRST_SLICE) } else { fair };
         let until = (!queue.is_empty()).then_some(now + fair);
         self.reading += 1;
         Some(Turn { broker, cursors, until, deadline: self.deadline })

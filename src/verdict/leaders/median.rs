@@ -1,7 +1,7 @@
 //! Is a broker's or a partition's typical fetch slow?
 
 use super::{Measured, Typical};
-use crate::run::{Cause, Finding, PartitionRow};
+use crate::run::{Cause, Finding, Host, PartitionRow};
 use crate::text::{self, figure};
 use crate::verdict::racks::reference;
 use crate::verdict::stats::{median_bounds, quantile};
@@ -19,6 +19,8 @@ const SHORTEST_S: f64 = 0.2;
 const PARTITION_RATIO: f64 = 3.0;
 const PARTITION_FLOOR_MS: f64 = 10.0;
 const PARTITION_SAMPLES: u64 = 3;
+/// Longer than a partition's first turn, so that the evidence comes from two moments.
+const PARTITION_SHORTEST_S: f64 = 0.15;
 
 pub enum Standing {
     Fine,
@@ -39,7 +41,7 @@ pub fn expected_ms(broker: &Measured, peers: &[&Measured], bytes: f64) -> Option
     reference(&broker.row.broker, &times)
 }
 
-pub fn judge(broker: &Measured, peers: &[&Measured]) -> Standing {
+pub fn judge(broker: &Measured, peers: &[&Measured], host: &Host) -> Standing {
     let (row, Typical { ms, bytes }) = (broker.row, broker.typical);
     let id = row.broker.id;
     let Some(expected) = expected_ms(broker, peers, bytes) else {
@@ -83,6 +85,11 @@ pub fn judge(broker: &Measured, peers: &[&Measured]) -> Standing {
         "the run was too short to be sure"
     } else if !most(slow_windows, windows.len()) {
         "only for part of the run"
+    } else if host.is_contended()
+        && !row.fetch_ms.quantile(0.1).is_some_and(|ms| beyond(ms, expected))
+    {
+        // Waiting for a core lengthens many fetches, and a fault the quickest ones too.
+        "this host was too busy to be sure"
     } else {
         let message = format!(
             "broker {id} ({}) is {slower} (median fetch {} ms against {} ms; 95% interval {} to {} \
@@ -125,8 +132,9 @@ pub fn slow_partitions(broker: &Measured, peers: &[&Measured]) -> Vec<Finding> {
     siblings.sort_by(|a, b| a.ms.total_cmp(&b.ms));
     let sibling = siblings[(siblings.len() - 1) / 4];
     let finding = |row: &&PartitionRow| {
-        let own =
-            Typical::of_partition(row).filter(|_| row.fetch_ms.count() >= PARTITION_SAMPLES)?;
+        let own = Typical::of_partition(row).filter(|_| {
+            row.fetch_ms.count() >= PARTITION_SAMPLES && row.active_s >= PARTITION_SHORTEST_S
+        })?;
         let expected =
             sibling.scaled_to(own.bytes).max(expected_ms(broker, peers, own.bytes).unwrap_or(0.0));
         let fast_end = row.fetch_ms.quantile(0.25)?;

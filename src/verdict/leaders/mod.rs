@@ -61,7 +61,7 @@ pub fn judge(run: &Run) -> Verdict {
     let silent: Vec<_> = findings.iter().filter_map(Finding::accused).collect();
     for broker in measured.iter().filter(|broker| !silent.contains(&broker.row.broker.id)) {
         let peers: Vec<_> = measured.iter().filter(|peer| !std::ptr::eq(*peer, broker)).collect();
-        match (median::judge(broker, &peers), tail::judge(broker, &peers)) {
+        match (median::judge(broker, &peers, &run.host), tail::judge(broker, &peers)) {
             (Standing::Slow(finding), _) | (_, Standing::Slow(finding)) => {
                 findings.push(finding);
                 continue;

@@ -1,0 +1,174 @@
+//! Climbs the rungs on one broker, over one connection.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use kafka_protocol::ResponseError;
+use tokio::time::timeout;
+
+use super::{PATIENCE, ms};
+use crate::cluster::{self, Broker};
+use crate::protocol::records::{Counted, Counter, Wanted};
+use crate::protocol::{Connection, ProtocolError, Timing, error_name, fetch};
+use crate::run::{Climb, Read, Recorder, Sample, Tally, lock};
+use crate::settings::Settings;
+use crate::types::{BrokerId, TopicPartition};
+
+/// Why a climb gave no sample.
+pub enum Slip {
+    /// This replica does not hold the offset.
+    Lacks,
+    NotLeader,
+    Throttled(Duration),
+    Failed(String),
+}
+
+pub struct Climber<'a> {
+    settings: &'a Settings,
+    broker: &'a Broker,
+    read_bytes: u32,
+    origin: Instant,
+    tally: Arc<Mutex<Tally>>,
+    connection: Option<Connection>,
+    counter: Counter,
+    bytes: u64,
+}
+
+impl<'a> Climber<'a> {
+    pub fn new(
+        settings: &'a Settings,
+        broker: &'a Broker,
+        bytes: u32,
+        recorder: &Recorder,
+    ) -> Self {
+        Self {
+            settings,
+            broker,
+            read_bytes: bytes,
+            origin: recorder.origin(),
+            tally: recorder.tally(broker.id),
+            connection: None,
+            counter: Counter::new(false),
+            bytes: 0,
+        }
+    }
+
+    pub fn id(&self) -> BrokerId {
+        self.broker.id
+    }
+
+    /// The bytes read since the last call.
+    pub fn take_bytes(&mut self) -> u64 {
+        std::mem::take(&mut self.bytes)
+    }
+
+    /// Connects, unless it is connected.
+    pub async fn warm(&mut self) -> Result<(), Slip> {
+        if self.connection.is_none() {
+            let start = Instant::now();
+            let opened = Connection::open(self.settings, &self.broker.address, PATIENCE).await;
+            self.connection = Some(opened.map_err(|why| self.failed(&why))?);
+            let waits = &mut lock(&self.tally).waits;
+            waits.connections += 1;
+            waits.connect_s += start.elapsed().as_secs_f64();
+        }
+        Ok(())
+    }
+
+    /// Returns the rungs and the offset after the large read. `row` is its place in the tally.
+    pub async fn climb(
+        &mut self,
+        id: &TopicPartition,
+        offset: i64,
+        row: usize,
+    ) -> Result<(Climb, i64), Slip> {
+        self.warm().await?;
+        let pinged = timeout(PATIENCE, self.connection.as_mut().expect("warmed").ping()).await;
+        let ping = pinged.unwrap_or(Err(ProtocolError::Timeout(PATIENCE)));
+        let ping = ping.map_err(|why| self.failed(&why))?;
+        let from = fetch::Position { id, offset, leader_epoch: -1 };
+        // The small fetch comes last, or it would bring the first read's bytes into the cache.
+        let (first, next_offset) = self.read(from, self.read_bytes, row).await?;
+        let (again, _) = self.read(from, self.read_bytes, row).await?;
+        let (small, _) = self.read(from, 1, row).await?;
+        let (broker, at_s) = (self.broker.id, ms(ping.sent - self.origin) / 1000.0);
+        let climb = Climb { broker, at_s, ping: ms(ping.total), first, again, small: small.total };
+        Ok((climb, next_offset))
+    }
+
+    async fn read(
+        &mut self,
+        from: fetch::Position<'_>,
+        bytes: u32,
+        row: usize,
+    ) -> Result<(Read, i64), Slip> {
+        let connection = self.connection.as_mut().expect("a climb ends with its connection");
+        let before = connection.tcp_info();
+        let fetch = connection.fetch([from], fetch::Options::any_replica(bytes));
+        let (timing, counted) = match timeout(PATIENCE, fetch).await {
+            Ok(Ok((timing, answer))) => (timing, count(&answer, from.offset, &mut self.counter)),
+            Ok(Err(why)) => return Err(self.failed(&why)),
+            Err(_) => {
+                self.bytes += u64::from(bytes);
+                lock(&self.tally).waits.unanswered_fetches += 1;
+                self.connection = None;
+                let waited = ProtocolError::Timeout(PATIENCE);
+                return Err(Slip::Failed(format!("a fetch of {} got {waited}", from.id)));
+            }
+        };
+        let (kernel, read_at) = (before.zip(connection.tcp_info()), timing.sent + timing.total);
+        self.bytes += timing.bytes;
+        let mut tally = lock(&self.tally);
+        if let Err(Slip::Throttled(pause)) = &counted {
+            tally.waits.throttled_s += pause.as_secs_f64();
+        }
+        let Counted { records, next_offset, .. } = counted?;
+        let Timing { sent, first_byte, total, longest_gap, .. } = timing;
+        tally.sample(Sample {
+            partition: Some(row),
+            sent,
+            time: total,
+            first_byte: Some(first_byte),
+            bytes: timing.bytes,
+            held: bytes < self.read_bytes,
+        });
+        tally.records(row, (from.offset, next_offset), records, 0, read_at);
+        tally.active([row], sent, read_at);
+        let read = Read {
+            bytes: timing.bytes,
+            first_byte: ms(first_byte),
+            total: ms(total),
+            longest_gap: ms(longest_gap),
+            packets: kernel.map(|(a, b)| b.packets.wrapping_sub(a.packets)),
+            out_of_order: kernel.map(|(a, b)| b.out_of_order.wrapping_sub(a.out_of_order)),
+        };
+        Ok((read, next_offset))
+    }
+
+    fn failed(&mut self, why: &ProtocolError) -> Slip {
+        self.connection = None;
+        Slip::Failed(cluster::unreachable(self.broker.id, &self.broker.address, why))
+    }
+}
+
+fn count(answer: &fetch::Response, from: i64, counter: &mut Counter) -> Result<Counted, Slip> {
+    if answer.throttle_ms > 0 {
+        return Err(Slip::Throttled(Duration::from_millis(answer.throttle_ms.into())));
+    }
+    let part = answer.partitions.first();
+    match (ResponseError::try_from_code(part.map_or(answer.error, |part| part.error)), part) {
+        (None, Some(part)) if !part.records.is_empty() => {
+            let all = Wanted { from, end: i64::MAX, most: u64::MAX };
+            // The times hold even for batches that cannot be counted, such as the oldest formats.
+            let uncounted = Counted { records: 0, payload_bytes: None, next_offset: from + 1 };
+            Ok(counter.count(part.records, &[], all).unwrap_or(uncounted))
+        }
+        (None | Some(ResponseError::OffsetOutOfRange | ResponseError::OffsetNotAvailable), _) => {
+            Err(Slip::Lacks)
+        }
+        (Some(ResponseError::NotLeaderOrFollower | ResponseError::ReplicaNotAvailable), _) => {
+            Err(Slip::NotLeader)
+        }
+        (Some(error), _) => Err(Slip::Failed(format!("it answered {}", error_name(error.code())))),
+    }
+}

@@ -1,0 +1,285 @@
+//! Faults that show in nearly every round: latency, bandwidth and storage.
+
+use super::contrast::{Contrast, Metric, Rung};
+use super::{CHANCE, Fault, Sign};
+use crate::cluster::Broker;
+use crate::run::{Cause, Ladder, Read};
+use crate::text::{self, figure};
+use crate::types::{BrokerId, MIB};
+use crate::verdict::racks::ZONE_DISTANCE_MS;
+use crate::verdict::stats::quantile;
+
+/// How slow a rung must be for a finding: this many times its peers, and this far above them.
+#[derive(Clone, Copy)]
+struct Bar {
+    ratio: f64,
+    floor_ms: f64,
+}
+
+const LATENCY: Bar = Bar { ratio: 1.5, floor_ms: 1.0 };
+const BANDWIDTH: Bar = Bar { ratio: 2.0, floor_ms: 0.5 };
+const STORAGE: Bar = Bar { ratio: 3.0, floor_ms: 10.0 };
+const UNEXPLAINED: Bar = Bar { ratio: 3.0, floor_ms: 5.0 };
+/// From this share of a bar on, a broker is not called healthy.
+const DOUBTFUL: f64 = 0.7;
+/// The share of the rounds that must be slow.
+const MOST: f64 = 0.75;
+/// TCP may need this many round trips to send a large answer, so distance slows transfers too.
+const ROUND_TRIPS: f64 = 6.0;
+/// A smaller answer says nothing about a link.
+const LARGE: u64 = 16 << 10;
+/// When the quickest broker is slower than one of these, the trouble is not in one broker.
+const SLOW_PING_MS: f64 = 10.0;
+const SLOW_MIB_PER_S: f64 = 20.0;
+
+pub struct Rungs<'a> {
+    ladder: &'a Ladder,
+    brokers: &'a [&'a Broker],
+    ping: Rung<'a>,
+    small: Rung<'a>,
+    /// The second read's first byte.
+    first_byte: Rung<'a>,
+    again: Rung<'a>,
+    /// The first read, of bytes that no round had read.
+    first: Rung<'a>,
+}
+
+impl<'a> Rungs<'a> {
+    pub fn new(ladder: &'a Ladder, brokers: &'a [&'a Broker]) -> Self {
+        let rung = |metric: Metric| Rung::new(&ladder.rounds, brokers, metric);
+        // Replicas roll their segments apart, and leaders hold different data, so sizes differ.
+        fn like_the_others(round: &crate::run::Round, read: Read) -> Option<f64> {
+            let largest = round.climbs.iter().map(|climb| climb.again.bytes).max()?;
+            (read.bytes >= LARGE && read.bytes * 5 >= largest * 4).then_some(read.total)
+        }
+        Self {
+            ladder,
+            brokers,
+            ping: rung(|_, climb| Some(climb.ping)),
+            small: rung(|_, climb| Some(climb.small)),
+            first_byte: rung(|_, climb| Some(climb.again.first_byte)),
+            again: rung(|round, climb| like_the_others(round, climb.again)),
+            first: rung(|round, climb| like_the_others(round, climb.first).filter(|_| round.fresh)),
+        }
+    }
+
+    /// Holds a contrast against a bar. `fault` describes one that clears it.
+    fn test(
+        &self,
+        c: Option<Contrast>,
+        bar: Bar,
+        what: &str,
+        fault: impl Fn(Contrast) -> Fault,
+    ) -> Sign {
+        let Some(c) = c else { return Sign::None };
+        let clears = |share: f64| {
+            c.excess >= share * bar.floor_ms && c.ratio() - 1.0 >= share * (bar.ratio - 1.0)
+        };
+        let persists = c.slow_rounds as f64 >= MOST * c.rounds as f64;
+        if clears(1.0) && persists && c.chance * self.brokers.len() as f64 <= CHANCE {
+            let mut fault = fault(c);
+            fault.evidence.push(format!("slow in {} of {} rounds", c.slow_rounds, c.rounds));
+            Sign::Fault(fault)
+        } else if clears(DOUBTFUL) {
+            Sign::Doubt(format!("may be slow, but the evidence is thin ({})", against(what, &c)))
+        } else {
+            Sign::None
+        }
+    }
+
+    fn excess(rung: &Rung, id: BrokerId) -> f64 {
+        rung.contrast(id).map_or(0.0, |contrast| contrast.excess)
+    }
+
+    pub fn latency(&self, id: BrokerId) -> Sign {
+        // Lateness must be on every rung; the fetches' first bytes are where a transfer cannot hide it.
+        let everywhere = |ping: &Contrast| Self::excess(&self.first_byte, id) >= ping.excess / 2.0;
+        let ping = self.ping.contrast(id).filter(|ping| everywhere(ping) && !self.is_only_far(id));
+        self.test(ping, LATENCY, "a trivial request", |ping| Fault {
+            cause: Cause::Latency,
+            does: format!("answers every request {} ms later than its peers", figure(ping.excess)),
+            ratio: Some(ping.ratio()),
+            evidence: [
+                Some(against("a trivial request", &ping)),
+                self.small.contrast(id).map(|small| against("a small fetch", &small)),
+                self.again.contrast(id).map(|again| against("a large read", &again)),
+                self.connect(id),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
+        })
+    }
+
+    fn connect(&self, id: BrokerId) -> Option<String> {
+        let times = |ours: bool| {
+            let pulses = self.ladder.pulses.iter().filter(|pulse| (pulse.broker == id) == ours);
+            quantile(pulses.filter_map(|pulse| pulse.connect_ms.quantile(0.0)), 0.5).map(figure)
+        };
+        Some(format!("a TCP connect takes {} ms against {} ms", times(true)?, times(false)?))
+    }
+
+    /// The second read, less what the broker's distance and its answers' size explain.
+    pub fn transfer(&self, id: BrokerId) -> Option<Contrast> {
+        let mut again = self.again.contrast(id)?;
+        again.excess -= ROUND_TRIPS * Self::excess(&self.ping, id).max(0.0);
+        Some(self.like_for_like(id, again))
+    }
+
+    /// Between leaders, larger answers may take longer in proportion.
+    fn like_for_like(&self, id: BrokerId, mut contrast: Contrast) -> Contrast {
+        let peers = self.brokers.iter().filter(|peer| peer.id != id);
+        let theirs = quantile(peers.filter_map(|peer| self.bytes(peer.id)), 0.5);
+        if let (true, Some(ours), Some(theirs)) =
+            (self.ladder.compares_leaders(), self.bytes(id), theirs)
+        {
+            contrast.excess = contrast.own - contrast.expected() * (ours / theirs).max(1.0);
+        }
+        contrast
+    }
+
+    fn bytes(&self, id: BrokerId) -> Option<f64> {
+        quantile(self.ladder.climbs(id).map(|climb| climb.again.bytes as f64), 0.5)
+    }
+
+    fn mib_per_s(&self, id: BrokerId, ms: f64) -> f64 {
+        self.bytes(id).unwrap_or(0.0) / MIB / (ms / 1000.0)
+    }
+
+    pub fn bandwidth(&self, id: BrokerId) -> Sign {
+        let on_time = |again: &Contrast| Self::excess(&self.first_byte, id) <= again.excess / 2.0;
+        self.test(self.transfer(id).filter(on_time), BANDWIDTH, "a cached read", |again| Fault {
+            cause: Cause::Bandwidth,
+            does: format!(
+                "sends {} times slower than its peers ({} against {} MiB/s)",
+                figure(again.ratio()),
+                figure(self.mib_per_s(id, again.own)),
+                figure(self.mib_per_s(id, again.expected())),
+            ),
+            ratio: Some(again.ratio()),
+            evidence: std::iter::once(against("a second read of the same bytes", &again))
+                .chain(self.first_byte.contrast(id).map(|first| against("its first byte", &first)))
+                .collect(),
+        })
+    }
+
+    pub fn storage(&self, id: BrokerId) -> Sign {
+        let cached = |first: &Contrast| Self::excess(&self.again, id) <= first.excess / 4.0;
+        let first = self.first.contrast(id).map(|first| self.like_for_like(id, first));
+        self.test(first.filter(cached), STORAGE, "a first read", |first| Fault {
+            cause: Cause::Storage,
+            does: format!(
+                "reads {} times slower than its peers from its disk or a cold cache, and as fast \
+                 the second time",
+                figure(first.ratio())
+            ),
+            ratio: Some(first.ratio()),
+            evidence: std::iter::once(against("a first read", &first))
+                .chain(self.again.contrast(id).map(|again| against("the same read again", &again)))
+                .collect(),
+        })
+    }
+
+    /// Slow fetches that fit no other pattern.
+    pub fn unexplained(&self, id: BrokerId) -> Sign {
+        let large = self.transfer(id).map(|again| (again, "a cached read"));
+        let small = self.small.contrast(id).filter(|_| !self.is_only_far(id));
+        let small = small.map(|small| (small, "a small fetch"));
+        let Some((contrast, what)) = large.or(small) else { return Sign::None };
+        self.test(Some(contrast), UNEXPLAINED, what, |slow| Fault {
+            cause: Cause::Unknown,
+            does: format!("serves fetches {} times slower than its peers", figure(slow.ratio())),
+            ratio: Some(slow.ratio()),
+            evidence: std::iter::once(against(what, &slow))
+                .chain(self.ping.contrast(id).map(|ping| against("a trivial request", &ping)))
+                .collect(),
+        })
+    }
+
+    /// How far behind the nearest broker the nearest one of each rack is. Without racks, none.
+    fn rack_distances(&self) -> std::collections::BTreeMap<&'a str, f64> {
+        let mut racks = std::collections::BTreeMap::new();
+        for broker in self.brokers {
+            if let Some((rack, ping)) = broker.rack.as_deref().zip(self.ping.contrast(broker.id)) {
+                racks
+                    .entry(rack)
+                    .and_modify(|ms| *ms = ping.behind.min(*ms))
+                    .or_insert(ping.behind);
+            }
+        }
+        racks
+    }
+
+    /// Whether the broker is as late as its rack, and that rack one of several that are further
+    /// from this host than another. That is how zones look from inside one of them.
+    fn is_only_far(&self, id: BrokerId) -> bool {
+        let far = LATENCY.floor_ms / 4.0;
+        let racks = self.rack_distances();
+        let rack = self.brokers.iter().find(|b| b.id == id).and_then(|b| b.rack.as_deref());
+        let Some((&rack_ms, ping)) = rack.and_then(|r| racks.get(r)).zip(self.ping.contrast(id))
+        else {
+            return false;
+        };
+        racks.values().filter(|&&ms| ms >= far).count() >= 2
+            && (far..=ZONE_DISTANCE_MS).contains(&rack_ms)
+            && ping.behind - rack_ms < LATENCY.floor_ms
+    }
+
+    /// A clause for a healthy cluster that spans zones.
+    pub fn distance(&self) -> Option<String> {
+        let racks = self.rack_distances();
+        let (near, _) = racks.iter().min_by(|a, b| a.1.total_cmp(b.1))?;
+        let furthest =
+            racks.values().copied().reduce(f64::max).filter(|&ms| ms >= LATENCY.floor_ms)?;
+        Some(format!(
+            "rack {near} is up to {} ms nearer to this host than the others",
+            figure(furthest)
+        ))
+    }
+
+    /// Slowness that is no single broker's.
+    pub fn doubts(&self) -> Vec<String> {
+        let here = "which points to this host or its path; run it again from another host";
+        let mut doubts = Vec::new();
+        let slowest =
+            self.brokers.iter().filter_map(|b| Some((b.id, self.again.contrast(b.id)?.own)));
+        let best_rate = slowest.map(|(id, ms)| self.mib_per_s(id, ms)).reduce(f64::max);
+        if let Some(ms) = self.ping.quickest().filter(|&ms| ms >= SLOW_PING_MS) {
+            doubts.push(format!("every broker takes {} ms or more to answer, {here}", figure(ms)));
+        } else if self.again.quickest().is_none() {
+            doubts.push(
+                "the partitions hold too few bytes to test a transfer; choose a larger topic"
+                    .into(),
+            );
+        } else if let Some(rate) = best_rate.filter(|&rate| rate < SLOW_MIB_PER_S)
+            && self.again.quickest().is_some_and(|ms| ms >= SLOW_PING_MS)
+        {
+            doubts.push(format!("no broker sends more than {} MiB/s, {here}", figure(rate)));
+        }
+        let behind = |rung: &Rung, bar: Bar, id, allowed: f64| {
+            rung.contrast(id).is_some_and(|c| {
+                c.behind - allowed >= bar.floor_ms
+                    && c.own >= bar.ratio * (c.own - c.behind + allowed)
+            })
+        };
+        let slower = self.brokers.iter().map(|broker| broker.id).filter(|&id| {
+            let distance = self.ping.contrast(id).map_or(0.0, |ping| ping.behind);
+            (behind(&self.ping, LATENCY, id, 0.0) && !self.is_only_far(id))
+                || (behind(&self.again, BANDWIDTH, id, ROUND_TRIPS * distance)
+                    && !self.ladder.compares_leaders())
+        });
+        let slower: Vec<_> = slower.collect();
+        if !slower.is_empty() {
+            doubts.push(format!(
+                "{} fell behind the quickest broker but not behind most, which may be shared \
+                 trouble or only that broker's nearness; run it again from another host",
+                text::named("broker", slower)
+            ));
+        }
+        doubts
+    }
+}
+
+fn against(what: &str, contrast: &Contrast) -> String {
+    format!("{what} takes {} ms against {} ms", figure(contrast.own), figure(contrast.expected()))
+}
