@@ -12,7 +12,7 @@ mod warnings;
 
 use crate::run::{Run, Verdict};
 
-pub use warnings::warnings;
+pub use warnings::{PER_BROKER_ONLY, warnings};
 
 pub fn judge(run: &Run) -> Verdict {
     match &run.ladder {

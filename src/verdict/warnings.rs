@@ -9,10 +9,15 @@ use crate::types::Engine;
 /// A shorter run says too little about what limits it.
 const SHORTEST_S: f64 = 1.0;
 
+pub const PER_BROKER_ONLY: &str =
+    "each fetch covers several partitions under --single-consumer, so latency is per broker only";
+
 pub fn warnings(run: &Run) -> Vec<Warning> {
     let mut warnings = failures(run);
     let checks: &[fn(&Run) -> Option<Warning>] = match run.ladder {
-        None => &[amount, moved, reconnected, throttled, client_cpu, shared_limit, busy_host],
+        None => {
+            &[amount, moved, reconnected, throttled, client_cpu, shared_limit, busy_host, together]
+        }
         Some(_) => &[uncovered, weaker_evidence, throttled, busy_host],
     };
     warnings.extend(checks.iter().filter_map(|check| check(run)));
@@ -136,6 +141,10 @@ fn client_cpu(run: &Run) -> Option<Warning> {
         )
     };
     Some(Warning::new(Code::ClientCpu, format!("{cause}; {remedy}")))
+}
+
+fn together(run: &Run) -> Option<Warning> {
+    run.settings.reading.single_consumer.then(|| Warning::new(Code::PerBrokerOnly, PER_BROKER_ONLY))
 }
 
 fn busy_host(run: &Run) -> Option<Warning> {

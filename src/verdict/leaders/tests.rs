@@ -123,7 +123,7 @@ fn a_quota_is_no_accusation() {
 
 #[test]
 fn a_busy_host_accuses_only_a_broker_whose_quickest_fetches_are_slow_too() {
-    let waits = Shape { time: |i, ms| if i % 4 == 0 { 4.0 } else { ms }, ..Shape::steady(30.0) };
+    let waits = Shape { time: |i, ms| if i % 5 == 0 { 4.0 } else { ms }, ..Shape::steady(30.0) };
     for (shape, status) in [(waits, Status::Inconclusive), (Shape::steady(30.0), Status::Suspect)] {
         let mut run = perf_run(&[Shape::steady(10.0), shape, Shape::steady(10.0)]);
         assert_eq!(judge(&run).status, Status::Suspect);

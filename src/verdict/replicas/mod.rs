@@ -13,6 +13,7 @@ use crate::run::{Cause, Finding, Ladder, Pulse, Run, Status, Verdict};
 use crate::text;
 use crate::types::BrokerId;
 use rungs::Rungs;
+use stalls::Tails;
 
 /// A broker is called healthy only after this many rounds.
 const ROUNDS: usize = 10;
@@ -38,25 +39,28 @@ struct Fault {
 }
 
 pub fn judge(run: &Run, ladder: &Ladder) -> Verdict {
+    let pulses = ladder.pulses.iter();
     let brokers: Vec<&Broker> =
-        ladder.pulses.iter().filter_map(|pulse| Some(&run.broker(pulse.broker)?.broker)).collect();
+        pulses.map_while(|pulse| Some(&run.broker(pulse.broker)?.broker)).collect();
     let rungs = Rungs::new(ladder, &brokers);
     let (mut findings, mut doubts) = (unreachable(run, ladder), Vec::new());
     if findings.len() > 1 && ladder.pulses.iter().all(|pulse| is_silent(ladder, pulse)) {
         findings.clear();
         doubts.push("no broker answers, which points to this host or its network".into());
     }
-    for (broker, pulse) in brokers.iter().zip(&ladder.pulses).filter(|(_, p)| !is_silent(ladder, p))
+    let tails = Tails::new(run, ladder);
+    for (broker, tail) in
+        brokers.iter().zip(&tails.brokers).filter(|(_, t)| !is_silent(ladder, t.pulse))
     {
         // A fault also shows in the tests after its own, and not in those before.
         let signs = [
+            tails.loss(tail, &rungs),
             rungs.latency(broker.id),
-            stalls::loss(ladder, &rungs, pulse),
             rungs.bandwidth(broker.id),
             rungs.storage(broker.id),
-            stalls::pauses(ladder, pulse),
+            tails.pauses(tail),
             rungs.unexplained(broker.id),
-            stalls::unexplained(run, ladder, pulse),
+            tails.unexplained(tail),
         ];
         let mut faults = Vec::new();
         for sign in signs {
@@ -72,7 +76,7 @@ pub fn judge(run: &Run, ladder: &Ladder) -> Verdict {
     findings.extend(partitions::slow(ladder, &accused));
     findings.extend(health::throttled(run));
     doubts.extend(thin(ladder));
-    doubts.extend(rungs.doubts().into_iter().chain(stalls::shared(ladder)));
+    doubts.extend(rungs.doubts().into_iter().chain(tails.shared()));
 
     let (status, mut clauses) = match (findings.is_empty(), doubts.first()) {
         (false, _) => (Status::Suspect, sentence::findings(&findings)),

@@ -14,7 +14,9 @@ const ROUNDS: usize = 4;
 struct Cost<'a> {
     id: &'a TopicPartition,
     rounds: Vec<&'a Round>,
+    /// At its best, and as a rule. Holding one against the other leaves noise no room.
     ms: f64,
+    usual_ms: f64,
     bytes: f64,
 }
 
@@ -28,8 +30,9 @@ pub fn slow(ladder: &Ladder, accused: &[BrokerId]) -> Vec<Finding> {
     let costs = by_partition.into_iter().filter_map(|(id, rounds): (_, Vec<&Round>)| {
         let ms = quantile(rounds.iter().filter_map(|round| round.quickest()), 0.25)?;
         let climbs = rounds.iter().flat_map(|round| &round.climbs);
+        let usual_ms = quantile(climbs.clone().map(|climb| climb.again.total), 0.5)?;
         let bytes = quantile(climbs.map(|climb| climb.again.bytes as f64), 0.5)?;
-        Some(Cost { id, rounds, ms, bytes })
+        Some(Cost { id, rounds, ms, usual_ms, bytes })
     });
     let costs: Vec<_> = costs.collect();
     let finding = |cost: &Cost| {
@@ -43,8 +46,10 @@ pub fn slow(ladder: &Ladder, accused: &[BrokerId]) -> Vec<Finding> {
                     .iter()
                     .all(|climb| replicas.len() > 1 || replicas.contains(&climb.broker))
         });
-        let expected =
-            quantile(siblings.map(|other| other.ms * (cost.bytes / other.bytes).max(1.0)), 0.5)?;
+        let expected = quantile(
+            siblings.map(|other| other.usual_ms * (cost.bytes / other.bytes).max(1.0)),
+            0.5,
+        )?;
         (cost.rounds.len() >= ROUNDS
             && cost.ms >= RATIO * expected
             && cost.ms - expected >= FLOOR_MS)

@@ -1,12 +1,14 @@
 //! Faults that show in nearly every round: latency, bandwidth and storage.
 
+use std::collections::BTreeMap;
+
 use super::contrast::{Contrast, Metric, Rung};
 use super::{CHANCE, Fault, Sign};
 use crate::cluster::Broker;
 use crate::run::{Cause, Ladder, Read};
 use crate::text::{self, figure};
 use crate::types::{BrokerId, MIB};
-use crate::verdict::racks::ZONE_DISTANCE_MS;
+use crate::verdict::racks::{ZONE_DISTANCE_MS, reference};
 use crate::verdict::stats::quantile;
 
 /// How slow a rung must be for a finding: this many times its peers, and this far above them.
@@ -14,16 +16,19 @@ use crate::verdict::stats::quantile;
 struct Bar {
     ratio: f64,
     floor_ms: f64,
+    /// The share of the rounds that must be slow.
+    most: f64,
 }
 
-const LATENCY: Bar = Bar { ratio: 1.5, floor_ms: 1.0 };
-const BANDWIDTH: Bar = Bar { ratio: 2.0, floor_ms: 0.5 };
-const STORAGE: Bar = Bar { ratio: 3.0, floor_ms: 10.0 };
-const UNEXPLAINED: Bar = Bar { ratio: 3.0, floor_ms: 5.0 };
+const LATENCY: Bar = Bar { ratio: 1.5, floor_ms: 1.0, most: 0.75 };
+const BANDWIDTH: Bar = Bar { ratio: 2.0, floor_ms: 0.5, most: 0.75 };
+/// Read-ahead and a disk's own bursts spare some first reads.
+const STORAGE: Bar = Bar { ratio: 2.5, floor_ms: 10.0, most: 0.55 };
+const UNEXPLAINED: Bar = Bar { ratio: 3.0, floor_ms: 5.0, most: 0.75 };
 /// From this share of a bar on, a broker is not called healthy.
 const DOUBTFUL: f64 = 0.7;
-/// The share of the rounds that must be slow.
-const MOST: f64 = 0.75;
+/// Up to here, a JVM that has just started or waits for a core looks like latency in its median.
+const WARMING_MS: f64 = 5.0;
 /// TCP may need this many round trips to send a large answer, so distance slows transfers too.
 const ROUND_TRIPS: f64 = 6.0;
 /// A smaller answer says nothing about a link.
@@ -35,18 +40,40 @@ const SLOW_MIB_PER_S: f64 = 20.0;
 pub struct Rungs<'a> {
     ladder: &'a Ladder,
     brokers: &'a [&'a Broker],
-    ping: Rung<'a>,
-    small: Rung<'a>,
+    /// How much further each broker is than its peers, and than the nearest.
+    further: BTreeMap<BrokerId, (f64, f64)>,
+    /// How far behind the nearest broker each rack's nearest is.
+    racks: BTreeMap<&'a str, f64>,
+    /// The median size of each broker's large answers.
+    bytes: BTreeMap<BrokerId, f64>,
+    compares_leaders: bool,
+    ping: Rung,
+    small: Rung,
     /// The second read's first byte.
-    first_byte: Rung<'a>,
-    again: Rung<'a>,
+    first_byte: Rung,
+    again: Rung,
     /// The first read, of bytes that no round had read.
-    first: Rung<'a>,
+    first: Rung,
 }
 
 impl<'a> Rungs<'a> {
     pub fn new(ladder: &'a Ladder, brokers: &'a [&'a Broker]) -> Self {
-        let rung = |metric: Metric| Rung::new(&ladder.rounds, brokers, metric);
+        let rung = |metric: Metric| Rung::new(&ladder.rounds, brokers, metric, true);
+        let plain = |metric: Metric| Rung::new(&ladder.rounds, brokers, metric, false);
+        let further = further(ladder, brokers);
+        let mut racks = BTreeMap::new();
+        for broker in brokers {
+            if let Some((rack, &(_, behind))) = broker.rack.as_deref().zip(further.get(&broker.id))
+            {
+                racks.entry(rack).and_modify(|ms| *ms = behind.min(*ms)).or_insert(behind);
+            }
+        }
+        let bytes = |broker: &&Broker| {
+            Some((
+                broker.id,
+                quantile(ladder.climbs(broker.id).map(|climb| climb.again.bytes as f64), 0.5)?,
+            ))
+        };
         // Replicas roll their segments apart, and leaders hold different data, so sizes differ.
         fn like_the_others(round: &crate::run::Round, read: Read) -> Option<f64> {
             let largest = round.climbs.iter().map(|climb| climb.again.bytes).max()?;
@@ -55,9 +82,13 @@ impl<'a> Rungs<'a> {
         Self {
             ladder,
             brokers,
-            ping: rung(|_, climb| Some(climb.ping)),
+            further,
+            racks,
+            bytes: brokers.iter().filter_map(bytes).collect(),
+            compares_leaders: ladder.compares_leaders(),
+            ping: plain(|_, climb| Some(climb.ping)),
             small: rung(|_, climb| Some(climb.small)),
-            first_byte: rung(|_, climb| Some(climb.again.first_byte)),
+            first_byte: plain(|_, climb| Some(climb.again.first_byte)),
             again: rung(|round, climb| like_the_others(round, climb.again)),
             first: rung(|round, climb| like_the_others(round, climb.first).filter(|_| round.fresh)),
         }
@@ -75,13 +106,13 @@ impl<'a> Rungs<'a> {
         let clears = |share: f64| {
             c.excess >= share * bar.floor_ms && c.ratio() - 1.0 >= share * (bar.ratio - 1.0)
         };
-        let persists = c.slow_rounds as f64 >= MOST * c.rounds as f64;
+        let persists = c.slow_rounds as f64 >= bar.most * c.rounds as f64;
         if clears(1.0) && persists && c.chance * self.brokers.len() as f64 <= CHANCE {
             let mut fault = fault(c);
             fault.evidence.push(format!("slow in {} of {} rounds", c.slow_rounds, c.rounds));
             Sign::Fault(fault)
         } else if clears(DOUBTFUL) {
-            Sign::Doubt(format!("may be slow, but the evidence is thin ({})", against(what, &c)))
+            Sign::Doubt(format!("may be slow, but the evidence is thin ({})", c.against(what)))
         } else {
             Sign::None
         }
@@ -91,18 +122,28 @@ impl<'a> Rungs<'a> {
         rung.contrast(id).map_or(0.0, |contrast| contrast.excess)
     }
 
+    fn further(&self, id: BrokerId) -> (f64, f64) {
+        self.further.get(&id).copied().unwrap_or_default()
+    }
+
     pub fn latency(&self, id: BrokerId) -> Sign {
         // Lateness must be on every rung; the fetches' first bytes are where a transfer cannot hide it.
         let everywhere = |ping: &Contrast| Self::excess(&self.first_byte, id) >= ping.excess / 2.0;
-        let ping = self.ping.contrast(id).filter(|ping| everywhere(ping) && !self.is_only_far(id));
+        let always = |ping: &Contrast| {
+            ping.excess >= WARMING_MS || self.further(id).0 >= 0.9 * LATENCY.floor_ms
+        };
+        let ping = self
+            .ping
+            .contrast(id)
+            .filter(|ping| everywhere(ping) && always(ping) && !self.is_only_far(id));
         self.test(ping, LATENCY, "a trivial request", |ping| Fault {
             cause: Cause::Latency,
             does: format!("answers every request {} ms later than its peers", figure(ping.excess)),
             ratio: Some(ping.ratio()),
             evidence: [
-                Some(against("a trivial request", &ping)),
-                self.small.contrast(id).map(|small| against("a small fetch", &small)),
-                self.again.contrast(id).map(|again| against("a large read", &again)),
+                Some(ping.against("a trivial request")),
+                self.small.contrast(id).map(|small| small.against("a small fetch")),
+                self.again.contrast(id).map(|again| again.against("a large read")),
                 self.connect(id),
             ]
             .into_iter()
@@ -120,26 +161,29 @@ impl<'a> Rungs<'a> {
     }
 
     /// The second read, less what the broker's distance and its answers' size explain.
-    pub fn transfer(&self, id: BrokerId) -> Option<Contrast> {
-        let mut again = self.again.contrast(id)?;
-        again.excess -= ROUND_TRIPS * Self::excess(&self.ping, id).max(0.0);
-        Some(self.like_for_like(id, again))
+    fn transfer(&self, id: BrokerId) -> Option<Contrast> {
+        let mut again = self.cached_read(id)?;
+        again.excess -= ROUND_TRIPS * self.further(id).0;
+        Some(again)
+    }
+
+    /// The second read as it was measured.
+    pub fn cached_read(&self, id: BrokerId) -> Option<Contrast> {
+        self.again.contrast(id).map(|again| self.like_for_like(id, again))
     }
 
     /// Between leaders, larger answers may take longer in proportion.
     fn like_for_like(&self, id: BrokerId, mut contrast: Contrast) -> Contrast {
         let peers = self.brokers.iter().filter(|peer| peer.id != id);
         let theirs = quantile(peers.filter_map(|peer| self.bytes(peer.id)), 0.5);
-        if let (true, Some(ours), Some(theirs)) =
-            (self.ladder.compares_leaders(), self.bytes(id), theirs)
-        {
+        if let (true, Some(ours), Some(theirs)) = (self.compares_leaders, self.bytes(id), theirs) {
             contrast.excess = contrast.own - contrast.expected() * (ours / theirs).max(1.0);
         }
         contrast
     }
 
     fn bytes(&self, id: BrokerId) -> Option<f64> {
-        quantile(self.ladder.climbs(id).map(|climb| climb.again.bytes as f64), 0.5)
+        self.bytes.get(&id).copied()
     }
 
     fn mib_per_s(&self, id: BrokerId, ms: f64) -> f64 {
@@ -148,7 +192,8 @@ impl<'a> Rungs<'a> {
 
     pub fn bandwidth(&self, id: BrokerId) -> Sign {
         let on_time = |again: &Contrast| Self::excess(&self.first_byte, id) <= again.excess / 2.0;
-        self.test(self.transfer(id).filter(on_time), BANDWIDTH, "a cached read", |again| Fault {
+        let Some(again) = self.cached_read(id) else { return Sign::None };
+        self.test(self.transfer(id).filter(on_time), BANDWIDTH, "a cached read", |_| Fault {
             cause: Cause::Bandwidth,
             does: format!(
                 "sends {} times slower than its peers ({} against {} MiB/s)",
@@ -157,8 +202,8 @@ impl<'a> Rungs<'a> {
                 figure(self.mib_per_s(id, again.expected())),
             ),
             ratio: Some(again.ratio()),
-            evidence: std::iter::once(against("a second read of the same bytes", &again))
-                .chain(self.first_byte.contrast(id).map(|first| against("its first byte", &first)))
+            evidence: std::iter::once(again.against("a second read of the same bytes"))
+                .chain(self.first_byte.contrast(id).map(|first| first.against("its first byte")))
                 .collect(),
         })
     }
@@ -174,8 +219,8 @@ impl<'a> Rungs<'a> {
                 figure(first.ratio())
             ),
             ratio: Some(first.ratio()),
-            evidence: std::iter::once(against("a first read", &first))
-                .chain(self.again.contrast(id).map(|again| against("the same read again", &again)))
+            evidence: std::iter::once(first.against("a first read"))
+                .chain(self.again.contrast(id).map(|again| again.against("the same read again")))
                 .collect(),
         })
     }
@@ -190,44 +235,27 @@ impl<'a> Rungs<'a> {
             cause: Cause::Unknown,
             does: format!("serves fetches {} times slower than its peers", figure(slow.ratio())),
             ratio: Some(slow.ratio()),
-            evidence: std::iter::once(against(what, &slow))
-                .chain(self.ping.contrast(id).map(|ping| against("a trivial request", &ping)))
+            evidence: std::iter::once(slow.against(what))
+                .chain(self.ping.contrast(id).map(|ping| ping.against("a trivial request")))
                 .collect(),
         })
-    }
-
-    /// How far behind the nearest broker the nearest one of each rack is. Without racks, none.
-    fn rack_distances(&self) -> std::collections::BTreeMap<&'a str, f64> {
-        let mut racks = std::collections::BTreeMap::new();
-        for broker in self.brokers {
-            if let Some((rack, ping)) = broker.rack.as_deref().zip(self.ping.contrast(broker.id)) {
-                racks
-                    .entry(rack)
-                    .and_modify(|ms| *ms = ping.behind.min(*ms))
-                    .or_insert(ping.behind);
-            }
-        }
-        racks
     }
 
     /// Whether the broker is as late as its rack, and that rack one of several that are further
     /// from this host than another. That is how zones look from inside one of them.
     fn is_only_far(&self, id: BrokerId) -> bool {
         let far = LATENCY.floor_ms / 4.0;
-        let racks = self.rack_distances();
+        let racks = &self.racks;
         let rack = self.brokers.iter().find(|b| b.id == id).and_then(|b| b.rack.as_deref());
-        let Some((&rack_ms, ping)) = rack.and_then(|r| racks.get(r)).zip(self.ping.contrast(id))
-        else {
-            return false;
-        };
+        let Some(&rack_ms) = rack.and_then(|rack| racks.get(rack)) else { return false };
         racks.values().filter(|&&ms| ms >= far).count() >= 2
             && (far..=ZONE_DISTANCE_MS).contains(&rack_ms)
-            && ping.behind - rack_ms < LATENCY.floor_ms
+            && self.further(id).1 - rack_ms < LATENCY.floor_ms
     }
 
     /// A clause for a healthy cluster that spans zones.
     pub fn distance(&self) -> Option<String> {
-        let racks = self.rack_distances();
+        let racks = &self.racks;
         let (near, _) = racks.iter().min_by(|a, b| a.1.total_cmp(b.1))?;
         let furthest =
             racks.values().copied().reduce(f64::max).filter(|&ms| ms >= LATENCY.floor_ms)?;
@@ -241,32 +269,30 @@ impl<'a> Rungs<'a> {
     pub fn doubts(&self) -> Vec<String> {
         let here = "which points to this host or its path; run it again from another host";
         let mut doubts = Vec::new();
-        let slowest =
+        let reads =
             self.brokers.iter().filter_map(|b| Some((b.id, self.again.contrast(b.id)?.own)));
-        let best_rate = slowest.map(|(id, ms)| self.mib_per_s(id, ms)).reduce(f64::max);
-        if let Some(ms) = self.ping.quickest().filter(|&ms| ms >= SLOW_PING_MS) {
+        let best_rate = reads.map(|(id, ms)| self.mib_per_s(id, ms)).reduce(f64::max);
+        if let Some(ms) = self.ping.quickest.filter(|&ms| ms >= SLOW_PING_MS) {
             doubts.push(format!("every broker takes {} ms or more to answer, {here}", figure(ms)));
-        } else if self.again.quickest().is_none() {
+        } else if self.again.quickest.is_none() {
             doubts.push(
                 "the partitions hold too few bytes to test a transfer; choose a larger topic"
                     .into(),
             );
         } else if let Some(rate) = best_rate.filter(|&rate| rate < SLOW_MIB_PER_S)
-            && self.again.quickest().is_some_and(|ms| ms >= SLOW_PING_MS)
+            && self.again.quickest.is_some_and(|ms| ms >= SLOW_PING_MS)
         {
             doubts.push(format!("no broker sends more than {} MiB/s, {here}", figure(rate)));
         }
-        let behind = |rung: &Rung, bar: Bar, id, allowed: f64| {
-            rung.contrast(id).is_some_and(|c| {
-                c.behind - allowed >= bar.floor_ms
-                    && c.own >= bar.ratio * (c.own - c.behind + allowed)
-            })
-        };
         let slower = self.brokers.iter().map(|broker| broker.id).filter(|&id| {
-            let distance = self.ping.contrast(id).map_or(0.0, |ping| ping.behind);
-            (behind(&self.ping, LATENCY, id, 0.0) && !self.is_only_far(id))
-                || (behind(&self.again, BANDWIDTH, id, ROUND_TRIPS * distance)
-                    && !self.ladder.compares_leaders())
+            let distance = self.further(id).1;
+            let sends_slowly = self.again.contrast(id).is_some_and(|again| {
+                let behind = again.behind - ROUND_TRIPS * distance;
+                behind >= 4.0 * BANDWIDTH.floor_ms
+                    && again.own >= BANDWIDTH.ratio * (again.own - behind)
+            });
+            distance >= LATENCY.floor_ms && !self.is_only_far(id)
+                || sends_slowly && !self.compares_leaders
         });
         let slower: Vec<_> = slower.collect();
         if !slower.is_empty() {
@@ -280,6 +306,23 @@ impl<'a> Rungs<'a> {
     }
 }
 
-fn against(what: &str, contrast: &Contrast) -> String {
-    format!("{what} takes {} ms against {} ms", figure(contrast.own), figure(contrast.expected()))
+/// By the quick end of each heartbeat, which only distance moves.
+fn further(ladder: &Ladder, brokers: &[&Broker]) -> BTreeMap<BrokerId, (f64, f64)> {
+    let distance = |&broker: &_| {
+        let broker: &Broker = broker;
+        Some((
+            broker,
+            ladder.pulses.iter().find(|pulse| pulse.broker == broker.id)?.beat_ms.quantile(0.1)?,
+        ))
+    };
+    let all: Vec<_> = brokers.iter().filter_map(distance).collect();
+    let nearest = all.iter().map(|&(_, ms)| ms).fold(f64::INFINITY, f64::min);
+    let place = |&(broker, ms): &(&Broker, f64)| {
+        let peers: Vec<_> = all.iter().filter(|(peer, _)| peer.id != broker.id).copied().collect();
+        (
+            broker.id,
+            (reference(broker, &peers).map_or(0.0, |usual| (ms - usual).max(0.0)), ms - nearest),
+        )
+    };
+    all.iter().map(place).collect()
 }

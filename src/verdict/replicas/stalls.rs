@@ -1,16 +1,15 @@
 //! Faults that a median misses: loss and pauses.
 
 use super::rungs::Rungs;
-use super::{CHANCE, Fault, Sign};
-use crate::run::{Cause, Ladder, Pulse, Read, Run, Silence};
+use super::{CHANCE, Fault, ROUNDS, Sign};
+use crate::run::{Cause, Ladder, Pulse, Run, Silence};
 use crate::text::{self, figure};
-use crate::types::BrokerId;
 use crate::verdict::stats::{chance_of_at_least, quantile, upper_median};
 
-/// The share of a broker's large reads that must have packets out of order, and the number of
-/// times its peers' share that this must be.
+/// Where the path keeps packets in order, loss shows in this share of a broker's large reads.
 const DISORDER: f64 = 0.3;
-const DISORDER_RATIO: f64 = 3.0;
+/// How many times its peers' disorder a broker must have.
+const DISORDER_RATIO: f64 = 2.5;
 /// A shorter silence is an ordinary garbage collection.
 const PAUSE_MS: f64 = 100.0;
 const PAUSES: usize = 3;
@@ -20,198 +19,235 @@ const TIME_SHARE: f64 = 0.05;
 const STALL_MS: f64 = 150.0;
 const STALLS: u64 = 5;
 
-fn peers<'a>(ladder: &'a Ladder, of: &Pulse) -> impl Iterator<Item = &'a Pulse> + use<'a> {
-    let id = of.broker;
-    ladder.pulses.iter().filter(move |peer| peer.broker != id && peer.beat_ms.count() > 0)
+/// The rare events of one broker.
+pub struct Tail<'a> {
+    pub pulse: &'a Pulse,
+    reads: u64,
+    /// The packets out of order in each large read that the kernel told of.
+    disorder: Vec<f64>,
+    /// Stalls in mid-transfer, as they last until TCP's timer resends a packet.
+    gaps: Vec<f64>,
+    stalled_first: u64,
+    stalled_again: u64,
+    unanswered: u32,
+    /// The silences in which neither of its connections answered.
+    stops: Vec<&'a Silence>,
 }
 
-fn reads(ladder: &Ladder, id: BrokerId) -> impl Iterator<Item = Read> {
-    ladder.climbs(id).flat_map(|climb| [climb.first, climb.again])
-}
-
-fn disorder_share(ladder: &Ladder, id: BrokerId) -> Option<f64> {
-    ladder.disorder(id).map(|(some, all)| some as f64 / all as f64)
-}
-
-pub fn loss(ladder: &Ladder, rungs: &Rungs, pulse: &Pulse) -> Sign {
-    let id = pulse.broker;
-    let theirs =
-        upper_median(peers(ladder, pulse).filter_map(|peer| disorder_share(ladder, peer.broker)));
-    let Some(((some, all), theirs)) = ladder.disorder(id).zip(theirs) else { return Sign::None };
-    let share = some as f64 / all as f64;
-    if share < DISORDER || share < DISORDER_RATIO * theirs {
-        return Sign::None;
-    }
-    let packets =
-        |id| reads(ladder, id).filter_map(|read| read.out_of_order).map(f64::from).sum::<f64>();
-    let described = format!(
-        "{some} of {all} large reads had packets out of order, against {:.0}% on its peers",
-        100.0 * theirs
-    );
-    if chance_of_at_least(some, all - some, theirs.max(0.05)) * ladder.pulses.len() as f64 > CHANCE
-    {
-        return Sign::Doubt(format!("may lose packets, but the evidence is thin ({described})"));
-    }
-    let gaps = || reads(ladder, id).map(|read| read.longest_gap);
-    let transfer = rungs.transfer(id);
-    let their_packets = quantile(peers(ladder, pulse).map(|peer| packets(peer.broker)), 0.5);
-    Sign::Fault(Fault {
-        cause: Cause::Loss,
-        does: format!("loses packets on the way to this host ({described})"),
-        ratio: None,
-        evidence: [
-            their_packets
-                .map(|theirs| format!("{} packets out of order against {theirs}", packets(id))),
-            quantile(gaps(), 1.0).map(|longest| {
-                let stalls = gaps().filter(|&ms| ms >= STALL_MS).count() as u64;
-                let stalls = text::counted(stalls, "stall");
-                format!("{stalls} in mid-transfer; the longest silence was {} ms", figure(longest))
-            }),
-            transfer.map(|t| {
-                format!(
-                    "a cached read takes {} ms against {} ms",
-                    figure(t.own),
-                    figure(t.expected())
-                )
-            }),
-        ]
-        .into_iter()
-        .flatten()
-        .collect(),
-    })
-}
-
-fn overlap(a: &Silence, b: &Silence) -> bool {
-    let end = |s: &Silence| s.at_s + s.ms / 1000.0;
-    end(a).min(end(b)) - a.at_s.max(b.at_s) >= a.ms / 2000.0
-}
-
-/// The silences in which neither of a broker's connections answered.
-fn stops(pulse: &Pulse) -> impl Iterator<Item = &Silence> {
-    let usual = pulse.beat_ms.median().unwrap_or(0.0);
-    pulse.silences.iter().filter(move |s| !s.witness_answered && s.ms - usual >= PAUSE_MS)
-}
-
-fn time_share<'a>(ladder: &Ladder, silences: impl IntoIterator<Item = &'a Silence>) -> f64 {
-    silences.into_iter().map(|silence| silence.ms).sum::<f64>() / 1000.0 / ladder.elapsed_s
-}
-
-pub fn pauses(ladder: &Ladder, pulse: &Pulse) -> Sign {
-    // When most brokers fall silent at once, it is this host or its path that stopped.
-    let shared = |silence: &&Silence| {
-        let silent =
-            peers(ladder, pulse).filter(|p| p.silences.iter().any(|s| overlap(silence, s)));
-        2 * silent.count() > peers(ladder, pulse).count()
-    };
-    let own: Vec<_> = stops(pulse).filter(|silence| !shared(silence)).collect();
-    let theirs = upper_median(peers(ladder, pulse).map(|peer| stops(peer).count() as f64));
-    let (Some(theirs), [first, .., last] | [first @ last]) = (theirs, &own[..]) else {
-        return Sign::None;
-    };
-    let share = time_share(ladder, own.iter().copied());
-    if share < TIME_SHARE || (own.len() as f64) < 2.0 * theirs {
-        return Sign::None;
-    }
-    let typical = quantile(own.iter().map(|silence| silence.ms), 0.5).unwrap_or(0.0);
-    let described = format!(
-        "{} of about {} ms, which took {:.0}% of the time, against {theirs} on its peers",
-        text::counted(own.len() as u64, "pause"),
-        figure(typical),
-        100.0 * share,
-    );
-    let spread = last.at_s - first.at_s >= ladder.elapsed_s / 3.0;
-    if own.len() < PAUSES + 3 * theirs as usize || !spread {
-        return Sign::Doubt(format!("stopped, but too seldom to be sure ({described})"));
-    }
-    let connected = own.iter().filter(|silence| silence.network_answered).count();
-    let (cause, does) = match 2 * connected > own.len() {
-        true => (Cause::Pauses, "stops now and then while the network still answers"),
-        false => (Cause::Unknown, "falls silent now and then, and so does the network to it"),
-    };
-    let evidence = vec![
-        format!("two connections fell silent together in each of the {} pauses", own.len()),
-        format!("a TCP connect was answered during {connected} of them"),
-    ];
-    Sign::Fault(Fault { cause, does: format!("{does} ({described})"), ratio: None, evidence })
-}
-
-/// A broker's stalled first reads, its stalled second reads, and its rounds.
-fn stalls(ladder: &Ladder, id: BrokerId) -> (u64, u64, u64) {
-    let mut counts = (0, 0, 0);
-    for round in &ladder.rounds {
-        let quickest_first =
-            round.climbs.iter().map(|c| c.first.total).fold(f64::INFINITY, f64::min);
-        for climb in round.climbs.iter().filter(|climb| climb.broker == id) {
-            counts.0 += u64::from(climb.first.total - quickest_first >= STALL_MS);
-            counts.1 +=
-                u64::from(round.quickest().is_some_and(|ms| climb.again.total - ms >= STALL_MS));
-            counts.2 += 1;
+impl<'a> Tail<'a> {
+    fn new(run: &Run, ladder: &Ladder, pulse: &'a Pulse) -> Self {
+        let reads = || ladder.climbs(pulse.broker).flat_map(|climb| [climb.first, climb.again]);
+        let stalled = |time: fn(&crate::run::Climb) -> f64| {
+            let stalls = ladder.rounds.iter().filter(|round| {
+                let Some(ours) = round.climbs.iter().find(|c| c.broker == pulse.broker) else {
+                    return false;
+                };
+                round.climbs.iter().any(|other| time(ours) - time(other) >= STALL_MS)
+            });
+            stalls.count() as u64
+        };
+        let usual = pulse.beat_ms.median().unwrap_or(0.0);
+        Self {
+            pulse,
+            reads: reads().count() as u64,
+            disorder: reads().filter_map(|read| read.out_of_order).map(f64::from).collect(),
+            gaps: reads().map(|read| read.longest_gap).filter(|&ms| ms >= STALL_MS).collect(),
+            stalled_first: stalled(|climb| climb.first.total),
+            stalled_again: stalled(|climb| climb.again.total),
+            unanswered: run.broker(pulse.broker).map_or(0, |row| row.waits.unanswered_fetches),
+            stops: pulse
+                .silences
+                .iter()
+                .filter(|s| !s.witness_answered && s.ms - usual >= PAUSE_MS)
+                .collect(),
         }
     }
-    counts
+
+    /// The mean over its reads of some measure of their disorder.
+    fn mean(&self, measure: fn(f64) -> f64) -> Option<f64> {
+        let sum: f64 = self.disorder.iter().map(|&packets| measure(packets)).sum();
+        (!self.disorder.is_empty()).then(|| sum / self.disorder.len() as f64)
+    }
+
+    fn disorder_share(&self) -> Option<f64> {
+        self.mean(|packets| packets.min(1.0))
+    }
+
+    /// The disorder that even its better reads have.
+    fn least_disorder(&self) -> Option<f64> {
+        quantile(self.disorder.iter().copied(), 0.25)
+    }
 }
 
-/// Reads that stall or never end, for no reason that the other tests know.
-pub fn unexplained(run: &Run, ladder: &Ladder, pulse: &Pulse) -> Sign {
-    let fault = |cause, does| {
-        Sign::Fault(Fault {
-            cause,
-            does,
-            ratio: None,
-            evidence: pulse.problem.iter().cloned().collect(),
-        })
-    };
-    let unanswered = |id| run.broker(id).map_or(0, |row| row.waits.unanswered_fetches);
-    let their_unanswered = upper_median(peers(ladder, pulse).map(|p| unanswered(p.broker).into()));
-    if unanswered(pulse.broker) >= 2 && their_unanswered == Some(0.0) {
-        return fault(
-            Cause::Unknown,
-            "answers trivial requests, but its large reads do not end".into(),
+pub struct Tails<'a> {
+    pub brokers: Vec<Tail<'a>>,
+    elapsed_s: f64,
+}
+
+impl<'a> Tails<'a> {
+    pub fn new(run: &Run, ladder: &'a Ladder) -> Self {
+        let brokers = ladder.pulses.iter().map(|pulse| Tail::new(run, ladder, pulse)).collect();
+        Self { brokers, elapsed_s: ladder.elapsed_s }
+    }
+
+    fn peers(&self, of: &Tail) -> impl Iterator<Item = &Tail<'a>> {
+        let id = of.pulse.broker;
+        self.brokers
+            .iter()
+            .filter(move |peer| peer.pulse.broker != id && peer.pulse.last_answer_s.is_some())
+    }
+
+    fn usual(&self, beside: &Tail, figure: impl Fn(&Tail<'a>) -> Option<f64>) -> Option<f64> {
+        upper_median(self.peers(beside).filter_map(figure))
+    }
+
+    fn is_unlikely(&self, events: u64, tries: u64, share: f64) -> bool {
+        chance_of_at_least(events, tries - events, share) * self.brokers.len() as f64 <= CHANCE
+    }
+
+    fn time_share(&self, silences: &[&Silence]) -> f64 {
+        silences.iter().map(|silence| silence.ms).sum::<f64>() / 1000.0 / self.elapsed_s
+    }
+
+    pub fn loss(&self, tail: &Tail, rungs: &Rungs) -> Sign {
+        let Some((share, their_share)) =
+            tail.disorder_share().zip(self.usual(tail, Tail::disorder_share))
+        else {
+            return Sign::None;
+        };
+        let (some, all) =
+            (tail.disorder.iter().filter(|&&packets| packets > 0.0).count(), tail.disorder.len());
+        let often = share >= DISORDER.max(DISORDER_RATIO * their_share)
+            && self.is_unlikely(some as u64, all as u64, their_share.max(0.05));
+        // Some healthy paths reorder in most reads. Loss then shows in that no read is spared.
+        let least = tail.least_disorder().zip(self.usual(tail, Tail::least_disorder));
+        let excess = least.map_or(0.0, |(ours, theirs)| ours / (theirs + 2.0));
+        let always = share >= 0.95 && excess >= DISORDER_RATIO && all >= 2 * ROUNDS;
+        if !often && !always {
+            return Sign::None;
+        }
+        let described = format!(
+            "{:.1} packets out of order in each large read, against {:.1} on its peers",
+            tail.mean(|packets| packets).unwrap_or(0.0),
+            self.usual(tail, |peer| peer.mean(|packets| packets)).unwrap_or(0.0),
         );
-    }
-    let (first, again, rounds) = stalls(ladder, pulse.broker);
-    let rate = |peer: &Pulse| {
-        let (first, again, rounds) = stalls(ladder, peer.broker);
-        (rounds > 0).then(|| (first + again) as f64 / (2 * rounds) as f64)
-    };
-    let Some(theirs) = upper_median(peers(ladder, pulse).filter_map(rate)) else {
-        return Sign::None;
-    };
-    let stalled = first + again;
-    let chance = chance_of_at_least(stalled, 2 * rounds - stalled, (2.0 * theirs).max(0.005));
-    let described = format!(
-        "{stalled} of {} large reads took {STALL_MS} ms longer than on another replica",
-        2 * rounds
-    );
-    if stalled >= STALLS && chance * ladder.pulses.len() as f64 <= CHANCE {
-        match again * 8 <= first {
-            true => fault(
-                Cause::Storage,
-                format!("stalls on first reads, from its disk or a cold cache ({described})"),
-            ),
-            false => fault(Cause::Unknown, format!("stalls now and then ({described})")),
+        let lone_beat = tail.pulse.silences.iter().any(|s| s.witness_answered && s.ms >= STALL_MS);
+        let plain = often && share >= 0.5 || excess >= 2.0 * DISORDER_RATIO;
+        if tail.gaps.is_empty() && !lone_beat && !plain {
+            return Sign::Doubt(format!("may lose packets, but nothing stalled ({described})"));
         }
-    } else if stalled >= 3 && chance <= 0.05 || unanswered(pulse.broker) > 0 {
-        Sign::Doubt(format!("stalled, but too seldom to be sure ({described})"))
-    } else {
-        Sign::None
+        let mut evidence = vec![format!(
+            "{some} of {all} large reads had packets out of order, against {:.0}% on its peers",
+            100.0 * their_share
+        )];
+        evidence.extend(quantile(tail.gaps.iter().copied(), 1.0).map(|longest| {
+            let stalls = text::counted(tail.gaps.len() as u64, "stall");
+            format!("{stalls} in mid-transfer, of up to {} ms", figure(longest))
+        }));
+        evidence
+            .extend(rungs.cached_read(tail.pulse.broker).map(|read| read.against("a cached read")));
+        let does = format!("loses packets on the way to this host ({described})");
+        Sign::Fault(Fault { cause: Cause::Loss, does, ratio: None, evidence })
     }
-}
 
-/// Loss or pauses that most brokers show.
-pub fn shared(ladder: &Ladder) -> Option<String> {
-    let most = |has: &dyn Fn(&Pulse) -> bool| {
-        2 * ladder.pulses.iter().filter(|pulse| has(pulse)).count() > ladder.pulses.len()
-    };
-    let what =
-        if most(&|pulse| disorder_share(ladder, pulse.broker).is_some_and(|share| share >= 0.8)) {
-            "packets from most brokers arrive out of order"
-        } else if most(&|pulse| {
-            stops(pulse).count() >= PAUSES && time_share(ladder, stops(pulse)) >= TIME_SHARE
+    pub fn pauses(&self, tail: &Tail) -> Sign {
+        // When most brokers fall silent at once, it is this host or its path that stopped.
+        let shared = |silence: &Silence| {
+            let silent =
+                self.peers(tail).filter(|p| p.pulse.silences.iter().any(|s| overlap(silence, s)));
+            2 * silent.count() > self.peers(tail).count()
+        };
+        let own: Vec<_> = tail.stops.iter().copied().filter(|silence| !shared(silence)).collect();
+        let theirs = self.usual(tail, |peer| Some(peer.stops.len() as f64));
+        let (Some(theirs), Some(first), Some(last)) = (theirs, own.first(), own.last()) else {
+            return Sign::None;
+        };
+        let share = self.time_share(&own);
+        if share < TIME_SHARE || (own.len() as f64) < 2.0 * theirs {
+            return Sign::None;
+        }
+        let described = format!(
+            "{} of about {} ms, which took {:.0}% of the time, against {theirs} on its peers",
+            text::counted(own.len() as u64, "pause"),
+            figure(quantile(own.iter().map(|silence| silence.ms), 0.5).unwrap_or(0.0)),
+            100.0 * share,
+        );
+        if own.len() < PAUSES + 3 * theirs as usize || last.at_s - first.at_s < self.elapsed_s / 3.0
+        {
+            return Sign::Doubt(format!("stopped, but too seldom to be sure ({described})"));
+        }
+        let connected = own.iter().filter(|silence| silence.network_answered).count();
+        let (cause, does) = match 2 * connected > own.len() {
+            true => (Cause::Pauses, "stops now and then while the network still answers"),
+            false => (Cause::Unknown, "falls silent now and then, and so does the network to it"),
+        };
+        let evidence = vec![
+            format!("two connections fell silent together in each of the {} pauses", own.len()),
+            format!("a TCP connect was answered during {connected} of them"),
+        ];
+        Sign::Fault(Fault { cause, does: format!("{does} ({described})"), ratio: None, evidence })
+    }
+
+    /// Reads that stall or never end, for no reason that the other tests know.
+    pub fn unexplained(&self, tail: &Tail) -> Sign {
+        let evidence = tail.pulse.problem.iter().cloned().collect();
+        let fault = |cause, does| Sign::Fault(Fault { cause, does, ratio: None, evidence });
+        if tail.unanswered >= 2
+            && self.usual(tail, |peer| Some(peer.unanswered.into())) == Some(0.0)
+        {
+            return fault(
+                Cause::Unknown,
+                "answers trivial requests, but its large reads do not end".into(),
+            );
+        }
+        let stalls = |tail: &Tail| tail.stalled_first + tail.stalled_again;
+        let theirs = self
+            .usual(tail, |peer| (peer.reads > 0).then(|| stalls(peer) as f64 / peer.reads as f64));
+        let Some(share) = theirs.map(|theirs| (2.0 * theirs).max(0.005)) else { return Sign::None };
+        let (stalled, reads) = (stalls(tail), tail.reads);
+        let described = format!(
+            "{stalled} of {reads} large reads took {STALL_MS} ms longer than on another replica"
+        );
+        if stalled >= STALLS && self.is_unlikely(stalled, reads, share) {
+            // Whatever else stalls a read hits first and second reads alike.
+            match chance_of_at_least(tail.stalled_first, tail.stalled_again, 0.5) <= 0.04 {
+                true => fault(
+                    Cause::Storage,
+                    format!("stalls on first reads, from its disk or a cold cache ({described})"),
+                ),
+                false => fault(Cause::Unknown, format!("stalls now and then ({described})")),
+            }
+        } else if stalled >= 3 && chance_of_at_least(stalled, reads - stalled, share) <= 0.05
+            || tail.unanswered > 0
+        {
+            Sign::Doubt(format!("stalled, but too seldom to be sure ({described})"))
+        } else {
+            Sign::None
+        }
+    }
+
+    /// Loss or pauses that most brokers show.
+    pub fn shared(&self) -> Option<String> {
+        let most = |has: &dyn Fn(&Tail) -> bool| {
+            2 * self.brokers.iter().filter(|tail| has(tail)).count() > self.brokers.len()
+        };
+        let what = if most(&|tail| tail.disorder_share() >= Some(DISORDER) && tail.gaps.len() >= 2)
+        {
+            "packets from most brokers are lost"
+        } else if most(&|tail| {
+            tail.stops.len() >= PAUSES && self.time_share(&tail.stops) >= TIME_SHARE
         }) {
             "most brokers fall silent now and then"
         } else {
             return None;
         };
-    Some(format!("{what}, which points to this host or its path; run it again from another host"))
+        Some(format!(
+            "{what}, which points to this host or its path; run it again from another host"
+        ))
+    }
+}
+
+fn overlap(a: &Silence, b: &Silence) -> bool {
+    let end = |s: &Silence| s.at_s + s.ms / 1000.0;
+    end(a).min(end(b)) - a.at_s.max(b.at_s) >= a.ms / 2000.0
 }

@@ -1,0 +1,121 @@
+//! `diagnose` on real faults. The blind benchmark measures how often it is right.
+
+use lab::number;
+
+use super::*;
+
+fn diagnose(lab: &Lab, listener: Listener, flags: &str) -> Finished {
+    start(lab, listener, "diagnose", flags).wait()
+}
+
+/// Asserts that broker 2 alone is named, and returns the cause.
+#[track_caller]
+fn cause(finished: &Finished) -> Value {
+    let run = finished.exits(3).json();
+    assert_eq!(accused(&run), [2], "{finished}");
+    run["verdict"]["findings"][0]["cause"].clone()
+}
+
+#[test]
+fn an_address_is_enough_and_every_replica_serves_the_same_bytes_under_the_cap() {
+    let lab = lab();
+    let run = diagnose(&lab, Listener::Direct, "--max-rate 4MiB").json();
+    assert_eq!(rows(&run["verdict"]["findings"], "broker"), [0; 0]);
+    assert_eq!(rows(&run["brokers"], "id"), [1, 2, 3]);
+    for bytes in rows(&run["brokers"], "wire_bytes") {
+        let rate = number(&bytes) / number(&run["ladder"]["elapsed_s"]);
+        assert!(rate > 0.0 && rate <= f64::from(4 << 20), "{rate}");
+    }
+    let climbs = &run["ladder"]["rounds"][0]["climbs"];
+    let sizes = rows(climbs, "again").iter().map(|read| read["bytes"].clone()).collect::<Vec<_>>();
+    assert_eq!(sizes, vec![sizes[0].clone(); 3]);
+}
+
+#[test]
+fn delay_a_cap_and_pauses_are_told_apart() {
+    let lab = lab();
+    let found = |listener| cause(&diagnose(&lab, listener, "--topic orders"));
+    let fault = lab.delay(2, ms(20));
+    assert_eq!(found(Listener::Proxied), "latency");
+    drop(fault);
+    let fault = lab.cap(2, 25e6);
+    assert_eq!(found(Listener::Direct), "bandwidth");
+    drop(fault);
+    let _fault = lab.pauses(2, ms(300), ms(1000));
+    assert_eq!(found(Listener::Direct), "pauses");
+}
+
+#[test]
+fn lost_packets_are_found() {
+    let lab = lab();
+    let (_packets, _fault) = (lab.ethernet_packets(), lab.loss(2, 0.03));
+    assert_eq!(cause(&diagnose(&lab, Listener::Direct, "--topic orders --duration 20s")), "loss");
+}
+
+#[test]
+fn a_frozen_broker_is_unreachable() {
+    let lab = lab();
+    let fault = lab.freeze(2);
+    assert_eq!(
+        cause(&diagnose(&lab, Listener::Direct, "--topic orders --duration 4s")),
+        "unreachable"
+    );
+    drop(fault);
+    lab.recover(ORDERS);
+}
+
+#[test]
+fn a_quota_is_no_fault() {
+    let lab = lab();
+    lab.quota("rationed", Some(5e5));
+    let run =
+        diagnose(&lab, Listener::Direct, "--topic orders --client-id rationed").exits(3).json();
+    assert_eq!(rows(&run["verdict"]["findings"], "cause"), ["throttled"; 3]);
+}
+
+#[test]
+fn a_partition_that_is_slow_on_every_replica_blames_no_broker() {
+    let lab = lab();
+    let _faults = [1, 2, 3].map(|id| lab.delay_partitions(id, ms(60), &[4]));
+    let run = diagnose(&lab, Listener::Proxied, "--topic orders").exits(3).json();
+    let findings = &run["verdict"]["findings"];
+    assert_eq!(
+        (rows(findings, "cause"), rows(findings, "partition")),
+        (vec!["partition".into()], vec![4.into()])
+    );
+}
+
+#[test]
+fn equally_slow_brokers_point_to_this_host() {
+    let lab = lab();
+    let _faults = [1, 2, 3].map(|id| lab.delay(id, ms(25)));
+    diagnose(&lab, Listener::Proxied, "--topic orders --duration 6s")
+        .exits(4)
+        .prints("this host or its path");
+}
+
+#[test]
+fn without_replicas_it_compares_leaders_and_names_what_it_cannot_cover() {
+    let lab = lab();
+    lab.topic("single", 3, 1);
+    lab.writer(&[]).fill("single", lab::Fill { partitions: 0..2, records: 5000, bytes: 1000 });
+    let _fault = lab.delay(2, ms(20));
+    let finished = diagnose(&lab, Listener::Proxied, "--topic single");
+    assert_eq!(cause(finished.says("weaker evidence").says("could not cover broker 3")), "latency");
+}
+
+#[test]
+fn a_dry_run_shows_the_plan_and_reads_nothing() {
+    let lab = lab();
+    let before = lab.proxy(1).fetches();
+    let plan =
+        diagnose(&lab, Listener::Proxied, "--topic orders --partitions 0 --offsets 77 --dry-run")
+            .exits(0)
+            .json();
+    assert_eq!(
+        (&plan["partitions"][0]["start_offset"], &plan["max_rate"]),
+        (&77.into(), &(20 << 20).into())
+    );
+    // One empty fetch at the end of the log tests our right to read.
+    assert_eq!(lab.proxy(1).fetches(), before + 1);
+}
