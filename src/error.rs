@@ -9,6 +9,9 @@ pub enum Error {
     /// The cluster or this host let us down.
     #[error("{0}")]
     Failed(String),
+    /// The cluster would not let us log in.
+    #[error("{0}")]
+    Login(String),
     #[error("interrupted before anything was measured")]
     Interrupted,
 }
@@ -19,7 +22,7 @@ impl Error {
     pub fn exit(&self) -> Exit {
         match self {
             Error::Usage(_) => Exit::Usage,
-            Error::Failed(_) => Exit::Failed,
+            Error::Failed(_) | Error::Login(_) => Exit::Failed,
             Error::Interrupted => Exit::Interrupted,
         }
     }

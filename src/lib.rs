@@ -14,6 +14,7 @@ mod demo;
 mod diagnose;
 mod engine;
 mod error;
+mod input;
 mod measure;
 mod plan;
 mod protocol;

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use crate::cluster::{At, Cluster, Lookup};
 use crate::engine::Session;
+use crate::engine::shared::{self, Group};
 use crate::error::{Error, Result, failed};
 use crate::plan::{AtEnd, Budget, Limits, Plan, Range, Selection, Start};
 use crate::report::progress;
-use crate::run::{Reading, Recorder, Run, RunSettings};
+use crate::run::{Code, Reading, Recorder, Run, RunSettings, Warning};
 use crate::types::{Isolation, TopicPartition};
 use crate::verdict;
 
@@ -46,11 +47,20 @@ pub fn ranges(
     selection.ranges(partitions, cluster.topology(), &bounds, &by_time)
 }
 
+/// What goes on beside the reading.
+#[derive(Default)]
+pub struct Company<'a> {
+    pub group: Option<Group<'a>>,
+    /// Each is called at its interval while the measuring lasts.
+    pub watchers: Vec<progress::Watcher<'a>>,
+}
+
 /// Warms up, reads and judges. `launched` is when the set-up began.
 pub fn read(
     session: &mut Session,
     plan: &Plan,
     reading: &Reading,
+    company: &Company,
     launched: Instant,
 ) -> Result<Run> {
     let limits = plan.limits(reading);
@@ -73,10 +83,20 @@ pub fn read(
 
     let recorder = start();
     let expected = plan.expected_records(&limits);
-    let endings = progress::reading("Reading", &recorder, expected, limits.duration, || {
-        session.read(&plan.ranges, limits, &recorder)
+    let mut failure = None;
+    let endings = progress::beside(&company.watchers, &recorder, || {
+        progress::reading("Reading", &recorder, expected, limits.duration, || {
+            let Some(group) = company.group.filter(|group| group.joins || group.commits) else {
+                return session.read(&plan.ranges, limits, &recorder);
+            };
+            let (endings, committed) =
+                shared::read(session, group, &plan.ranges, limits, &recorder)?;
+            failure = committed.err();
+            Ok(endings)
+        })
     })?;
     let mut run = recorder.finish(endings, session.cluster.topology());
+    run.partitions.retain(|row| row.broker.is_some() || row.outcome.is_failure());
     run.command = "perf".into();
     run.settings = RunSettings::new(session.cluster.settings(), reading);
     run.totals.warmup_s = warmup_s;
@@ -85,6 +105,7 @@ pub fn read(
         limits.duration.is_some_and(|limit| recorder.origin().elapsed() >= limit);
     run.repeat = run.repeat_command();
     run.warnings = verdict::warnings(&run);
+    run.warnings.extend(failure.map(|error| Warning::new(Code::Incomplete, error.to_string())));
     run.verdict = verdict::judge(&run);
     Ok(run)
 }

@@ -73,8 +73,13 @@ pub fn run(args: &DemoArgs, stop: &Stop) -> Result<Exit> {
     let selection = Selection { topics: vec![TOPIC.into()], ..Selection::default() };
     let mut cluster = Cluster::connect(&Settings::plaintext(&embedded.address())?, stop)?;
     let plan = measure::plan(&mut cluster, &selection, &reading)?;
-    let mut run =
-        measure::read(&mut Session::new(&mut cluster, &reading), &plan, &reading, launched)?;
+    let mut run = measure::read(
+        &mut Session::new(&mut cluster, &reading),
+        &plan,
+        &reading,
+        &Default::default(),
+        launched,
+    )?;
     run.command = "demo".into();
     run.repeat = Some(
         crate::run::CommandLine::new("demo", &[])

@@ -48,10 +48,11 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
     let launched = Instant::now();
     let BudgetArgs { duration, max_rate, seed, dry_run } = args.budget;
     let budget = Budget { duration, max_rate, seed: seed.unwrap_or_else(|| fastrand::u32(..)) };
-    let (selection, settings) = (args.selection.selection()?, args.connection.settings()?);
+    let (mut selection, settings) = (args.selection.selection()?, args.connection.settings()?);
     let destination = args.output.open()?;
 
     let mut cluster = Cluster::connect(&settings, stop)?;
+    args.selection.complete(&mut selection, &mut cluster)?;
     let experiment = diagnose::plan(&mut cluster, &selection, budget)?;
     if dry_run {
         destination.output.write(&report::ladder::plan(&experiment, destination.format))?;

@@ -1,5 +1,6 @@
 //! One file for each command: its flags, and the few lines that wire the stages.
 
+mod compat;
 mod connection;
 mod demo;
 mod diagnose;
@@ -9,8 +10,10 @@ mod selection;
 mod values;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
 use crate::error::{Exit, Result};
@@ -48,12 +51,25 @@ enum Command {
 ///
 /// It prints to stdout and stderr, and takes over SIGINT and SIGTERM.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let exit = match Cli::try_parse_from(with_command(args.into_iter().collect())) {
-        Ok(cli) => execute(&cli.command).unwrap_or_else(|error| {
+    let args: Vec<_> = args.into_iter().collect();
+    let name = args.first().and_then(|program| Path::new(program).file_name());
+    let stands_in = name.is_some_and(|name| {
+        name == "kafka-consumer-perf-test" || name == "kafka-consumer-perf-test.sh"
+    });
+    let exit = match Cli::try_parse_from(with_command(args, stands_in)) {
+        Ok(cli) => execute(&cli.command, stands_in).unwrap_or_else(|error| {
             console::error(&error.to_string());
             error.exit()
         }),
-        Err(error) => {
+        Err(mut error) => {
+            // A word that is no flag may be the rest of a password that lost its quotes.
+            if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
+                && error.kind() == ErrorKind::UnknownArgument
+                && !word.starts_with('-')
+            {
+                let hidden = "<a word without a flag; is a value's quoting missing?>";
+                error.insert(ContextKind::InvalidArg, ContextValue::String(hidden.into()));
+            }
             let _ = error.print();
             if error.use_stderr() { Exit::Usage } else { Exit::Ok }
         }
@@ -61,20 +77,21 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn execute(command: &Command) -> Result<Exit> {
+fn execute(command: &Command, stands_in: bool) -> Result<Exit> {
     let stop = Stop::on_signals()?;
     match command {
-        Command::Perf(args) => perf::run(args, &stop),
+        Command::Perf(args) => perf::run(args, stands_in, &stop),
         Command::Diagnose(args) => diagnose::run(args, &stop),
         Command::Demo(args) => demo::run(args, &stop),
     }
 }
 
 /// Puts `perf` before flags that come without a command.
-fn with_command(mut args: Vec<OsString>) -> Vec<OsString> {
-    let own = ["-h", "--help", "-V", "--version"];
+fn with_command(mut args: Vec<OsString>, stands_in: bool) -> Vec<OsString> {
+    let own: &[&str] =
+        if stands_in { &["--version"] } else { &["-h", "--help", "-V", "--version"] };
     let first = args.get(1).map(|first| first.to_string_lossy());
-    if first.is_some_and(|first| first.starts_with('-') && !own.contains(&&*first)) {
+    if first.map_or(stands_in, |first| first.starts_with('-') && !own.contains(&&*first)) {
         args.insert(1, "perf".into());
     }
     args

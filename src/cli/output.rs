@@ -26,17 +26,28 @@ pub struct Destination {
 
 impl OutputArgs {
     pub fn open(&self) -> Result<Destination> {
+        self.open_as(Format::Table)
+    }
+
+    pub fn open_as(&self, usual: Format) -> Result<Destination> {
         let suggested = || Format::of_extension(self.output.as_ref()?.extension()?.to_str()?);
-        let format = self.format.or_else(suggested).unwrap_or(Format::Table);
+        let format = self.format.or_else(suggested).unwrap_or(usual);
         Ok(Destination { format, output: Output::open(self.output.as_deref())? })
     }
 }
 
 impl Destination {
     pub fn deliver(&self, run: &Run) -> Result<()> {
+        self.deliver_with(run, || self.output.deliver(&report::render(run, self.format)))
+    }
+
+    /// Puts the warnings before what `write` writes, and a verdict that it would hide after it.
+    pub fn deliver_with(&self, run: &Run, write: impl FnOnce() -> Result<()>) -> Result<()> {
         run.warnings.iter().for_each(|warning| console::warning(&warning.message));
-        self.output.deliver(&report::render(run, self.format))?;
-        if !self.output.is_stdout() {
+        write()?;
+        if !self.output.is_stdout()
+            || self.format == Format::Kafka && run.verdict.status == Status::Suspect
+        {
             console::note(&run.verdict.summary);
         }
         Ok(())

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::values::{self, List};
+use crate::cluster::Cluster;
 use crate::error::{Result, usage};
-use crate::plan::{Selection, Start};
-use crate::text;
+use crate::plan::{Selection, Start, offsets_json};
 use crate::types::{BrokerId, TopicPartition};
+use crate::{input, text};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "What to read")]
@@ -14,6 +15,9 @@ pub struct SelectionArgs {
     /// The topic; it is never created
     #[arg(long, short, value_name = "NAME")]
     pub topic: Option<String>,
+    /// All topics whose whole name matches this regular expression
+    #[arg(long, value_name = "REGEX", conflicts_with_all = ["topic", "partitions", "offsets_json"])]
+    include: Option<String>,
     /// Partitions, such as 0,1,2 or 0-7 [default: all]
     #[arg(long, short, value_name = "LIST", value_parser = values::ids, allow_hyphen_values = true)]
     partitions: Option<List<i32>>,
@@ -23,6 +27,12 @@ pub struct SelectionArgs {
     /// The offset before which each of --partitions ends [default: the end of the log]
     #[arg(long, value_name = "LIST", value_parser = values::offsets, allow_hyphen_values = true)]
     end_offsets: Option<List<i64>>,
+    /// Partitions and their first offsets in Spark's JSON, or a checkpoint's offsets file
+    #[arg(long, value_name = "JSON|FILE", group = "start", conflicts_with = "partitions")]
+    offsets_json: Option<String>,
+    /// The offsets before which those partitions end, in the same form
+    #[arg(long, value_name = "JSON|FILE", requires = "offsets_json")]
+    end_offsets_json: Option<String>,
     /// Start at the first record from this time on: RFC 3339, or a time ago such as 15m
     #[arg(long, value_name = "TIME", value_parser = values::moment, group = "start")]
     from_time: Option<jiff::Timestamp>,
@@ -33,6 +43,40 @@ pub struct SelectionArgs {
 
 impl SelectionArgs {
     pub fn selection(&self) -> Result<Selection> {
+        let mut selection = self.listed()?;
+        if let Some(given) = &self.offsets_json {
+            selection.starts = offsets_json("--offsets-json", given, self.topic.as_ref())?;
+            selection.choose(selection.starts.keys().cloned().collect());
+        }
+        if let Some(given) = &self.end_offsets_json {
+            for (id, end) in offsets_json("--end-offsets-json", given, self.topic.as_ref())? {
+                match end {
+                    Start::Offset(offset) => drop(selection.ends.insert(id, offset)),
+                    Start::Latest => {}
+                    _ => {
+                        return Err(usage!(
+                            "--end-offsets-json: {id} cannot end at -2, the earliest offset"
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(selection)
+    }
+
+    /// Adds what only the cluster knows.
+    pub fn complete(&self, selection: &mut Selection, cluster: &mut Cluster) -> Result<()> {
+        if let Some(pattern) = &self.include {
+            selection.topics = cluster.matching_topics(pattern)?;
+        }
+        Ok(())
+    }
+
+    pub fn names_topics(&self) -> bool {
+        self.topic.is_some() || self.include.is_some() || self.offsets_json.is_some()
+    }
+
+    fn listed(&self) -> Result<Selection> {
         let partitions = match (&self.topic, &self.partitions) {
             (None, Some(_)) => return Err(usage!("--partitions needs --topic")),
             (Some(topic), Some(List(numbers))) => {
@@ -55,6 +99,22 @@ impl SelectionArgs {
             partitions,
         })
     }
+}
+
+/// Reads offsets from the flag's own text or from the file that it names, for `topic` or for all.
+pub fn offsets_json(
+    flag: &str,
+    given: &str,
+    topic: Option<&String>,
+) -> Result<BTreeMap<TopicPartition, Start>> {
+    let is_inline = given.trim_start().starts_with(['{', '[']);
+    let text = if is_inline { given.into() } else { input::text(given.as_ref(), input::SETTINGS)? };
+    let mut offsets = offsets_json::parse(&text).map_err(|why| usage!("{flag}: {why}"))?;
+    offsets.retain(|id, _| topic.is_none_or(|topic| id.topic == *topic));
+    if offsets.is_empty() {
+        return Err(usage!("{flag} has no offsets for the topic in --topic"));
+    }
+    Ok(offsets)
 }
 
 fn paired(

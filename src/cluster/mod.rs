@@ -17,7 +17,7 @@ pub use offsets::{At, Bounds, Lookup};
 pub use topics::denied;
 pub use topology::{Broker, Topology};
 
-use crate::error::{Result, failed};
+use crate::error::{Error, Result, failed};
 use crate::protocol::{Connection, ProtocolError, topic_name};
 use crate::settings::Settings;
 use crate::stop::{Local, Stop, runtime};
@@ -112,10 +112,12 @@ impl Cluster {
                     Ok(Some((address, Ok(answer)))) => return Ok((address, answer)),
                     Ok(Some((address, Err(why)))) => {
                         // The same settings would be refused by every other broker too.
-                        if !why.is_passing() && waiting.len() > settings.bootstrap.len() {
-                            return Err(vec![format!("{address}: {why}")]);
+                        let is_login = matches!(why, ProtocolError::Login(_));
+                        if is_login || !why.is_passing() && waiting.len() > settings.bootstrap.len()
+                        {
+                            return Err(vec![(address, why)]);
                         }
-                        failures.push(format!("{address}: {why}"));
+                        failures.push((address, why));
                     }
                     Ok(None) => return Err(failures),
                     Err(_) => {}
@@ -127,15 +129,7 @@ impl Cluster {
                 self.any = Some((address, connection));
                 Ok(answer)
             }
-            Err(mut failures) => {
-                failures.dedup();
-                failures.truncate(3);
-                Err(failed!(
-                    "cannot reach the cluster: {}. Check --bootstrap-server, and that the broker \
-                     is up and reachable from this host",
-                    failures.join("; ")
-                ))
-            }
+            Err(failures) => Err(nobody_answers(&failures)),
         }
     }
 
@@ -170,6 +164,26 @@ impl Cluster {
     }
 }
 
+fn nobody_answers(failures: &[(Address, ProtocolError)]) -> Error {
+    let knows_why =
+        |why: &ProtocolError| !why.is_passing() || matches!(why, ProtocolError::Hangup(_));
+    match failures.iter().find(|(_, why)| knows_why(why)) {
+        Some((address, why @ ProtocolError::Login(_))) => Error::Login(format!("{address}: {why}")),
+        Some((address, why)) => failed!("cannot use {address}: {why}"),
+        None => {
+            let mut each: Vec<_> =
+                failures.iter().map(|(address, why)| format!("{address}: {why}")).collect();
+            each.dedup();
+            each.truncate(3);
+            failed!(
+                "cannot reach the cluster: {}. Check that --bootstrap-server names a Kafka \
+                 listener and no HTTP port, and that the broker is up and reachable from this host",
+                each.join("; ")
+            )
+        }
+    }
+}
+
 /// Puts one question on the open connection, or on a new one if that has gone stale.
 async fn ask<T>(
     settings: &Settings,
@@ -186,8 +200,12 @@ async fn ask<T>(
             }
         }
         let mut connection = Connection::open(settings, address, patience).await?;
-        let answer = question(&mut connection).await?;
-        Ok((connection, answer))
+        match question(&mut connection).await {
+            Err(lost @ ProtocolError::Lost(_)) => {
+                Err(Connection::why_closed(settings, address, patience).await.unwrap_or(lost))
+            }
+            answer => Ok((connection, answer?)),
+        }
     };
     tokio::time::timeout(patience, asked).await.map_err(|_| ProtocolError::Timeout(patience))?
 }

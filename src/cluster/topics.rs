@@ -43,6 +43,27 @@ impl Cluster {
         Ok(topics.map(|(name, _)| name.clone()).collect())
     }
 
+    /// The topics whose whole name matches, as in Kafka's tools.
+    pub fn matching_topics(&mut self, pattern: &str) -> Result<Vec<String>> {
+        let whole =
+            regex::Regex::new(pattern).and_then(|_| regex::Regex::new(&format!("^(?:{pattern})$")));
+        let whole = whole.map_err(|e| {
+            usage!(
+                "--include is no regular expression: {}",
+                e.to_string().lines().last().unwrap_or_default()
+            )
+        })?;
+        let topics: Vec<_> =
+            self.all_topics()?.into_iter().filter(|name| whole.is_match(name)).collect();
+        if topics.is_empty() {
+            return Err(usage!(
+                "--include matches the whole name of no topic; {}",
+                self.others(pattern)?
+            ));
+        }
+        Ok(topics)
+    }
+
     /// Those topics of these partitions that we may describe but not read. It fetches at the
     /// given offsets, so the ends of the logs cost no bytes.
     pub fn unreadable(&mut self, ends: &[(TopicPartition, i64)]) -> Result<BTreeSet<String>> {

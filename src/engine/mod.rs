@@ -1,9 +1,11 @@
 //! Reads a plan from the brokers. Both engines run in the same lanes and yield the same samples.
 
 mod client;
+mod group;
 pub mod ladder;
 mod meter;
 mod session;
+pub mod shared;
 mod wire;
 
 pub use session::Session;

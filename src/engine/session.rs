@@ -57,6 +57,17 @@ impl<'a> Session<'a> {
         limits: Limits,
         recorder: &Recorder,
     ) -> Result<Vec<Ending>> {
+        Ok(self.read_until(ranges, limits, recorder, &|| false)?.0)
+    }
+
+    /// As [`Session::read`], but it also ends when `yields` says so, and tells whether it did.
+    pub fn read_until(
+        &mut self,
+        ranges: &[Range],
+        limits: Limits,
+        recorder: &Recorder,
+        yields: &dyn Fn() -> bool,
+    ) -> Result<(Vec<Ending>, bool)> {
         let board = Mutex::new(Board::new(ranges, limits, Instant::now()));
         let shared = Shared { board, work: Condvar::new(), news: Condvar::new() };
         let over = Stop::default();
@@ -77,7 +88,7 @@ impl<'a> Session<'a> {
                 );
                 Ok(())
             };
-            let kept = self.keep(&shared, &mut start);
+            let kept = self.keep(&shared, &mut start, yields);
             over.raise();
             shared.board(|_| ());
             for lane in running {
@@ -88,7 +99,8 @@ impl<'a> Session<'a> {
             kept
         });
         match kept {
-            Ok(()) | Err(Error::Interrupted) => Ok(lock(&shared.board).endings(kept.is_err())),
+            Ok(yielded) => Ok((lock(&shared.board).endings(false), yielded)),
+            Err(Error::Interrupted) => Ok((lock(&shared.board).endings(true), false)),
             Err(error) => Err(error),
         }
     }
@@ -98,7 +110,8 @@ impl<'a> Session<'a> {
         &mut self,
         shared: &Shared,
         start: &mut dyn FnMut(Lane, Box<dyn Reader>) -> Result<()>,
-    ) -> Result<()> {
+        yields: &dyn Fn() -> bool,
+    ) -> Result<bool> {
         let stop = self.cluster.stop().clone();
         let mut lanes = BTreeMap::<BrokerId, u32>::new();
         let mut next_question = Instant::now();
@@ -111,12 +124,14 @@ impl<'a> Session<'a> {
                 }
                 *started += more;
             }
+            let must_yield = yields();
             let guard = lock(&shared.board);
             let need = guard.need(Instant::now());
             let asked = Instant::now();
             match need {
-                Need::Done => return Ok(()),
+                Need::Done => return Ok(false),
                 _ if stop.is_raised() => return Err(Error::Interrupted),
+                _ if must_yield => return Ok(true),
                 Need::Leaders(topics) if asked >= next_question => {
                     drop(guard);
                     self.refresh(&topics);

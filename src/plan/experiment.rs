@@ -133,7 +133,7 @@ impl Experiment {
         let mut line = CommandLine::new("diagnose", connection_flags);
         let ranges: Vec<_> =
             self.targets.iter().map(|t| (t.id.clone(), t.offsets.clone())).collect();
-        if self.in_order {
+        if self.in_order || selection.topics.len() > 1 {
             line.ranges(&ranges);
         } else if let [topic] = &selection.topics[..] {
             let listed = selection.partitions.as_ref();

@@ -3,6 +3,7 @@
 mod board;
 pub mod experiment;
 pub mod lists;
+pub mod offsets_json;
 pub mod schedule;
 mod selection;
 mod shares;
@@ -38,7 +39,7 @@ impl Plan {
             false => AtEnd::Finish,
         };
         let duration = reading.duration_s.map(Duration::from_secs_f64);
-        Limits { budget, duration, at_end, timeout: reading.timeout() }
+        Limits { budget, duration, at_end, timeout: reading.timeout(), yields: false }
     }
 
     /// About how many records the run will read, if records end it.
@@ -82,6 +83,8 @@ pub struct Limits {
     pub at_end: AtEnd,
     /// How long to wait for a record or for an answer.
     pub timeout: Duration,
+    /// Whether lanes must come back often even if no partition waits, since a group may want them.
+    pub yields: bool,
 }
 
 /// What a partition does at the end of its range while the run may go on.

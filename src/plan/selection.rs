@@ -1,6 +1,6 @@
 //! What the user chose to read, checked against the cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Range;
 use crate::cluster::{Bounds, Lookup, Topology};
@@ -33,12 +33,17 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Chooses exactly these partitions, and their topics.
+    pub fn choose(&mut self, partitions: Vec<TopicPartition>) {
+        let topics: BTreeSet<_> = partitions.iter().map(|id| id.topic.clone()).collect();
+        (self.topics, self.partitions) = (Vec::from_iter(topics), Some(partitions));
+    }
+
     /// The chosen partitions, all of which exist.
     pub fn partitions(&self, topology: &Topology) -> Result<Vec<TopicPartition>> {
         let mut chosen = self.before_brokers(topology)?;
         if let Some(brokers) = self.known_brokers(topology)? {
-            let leaders: std::collections::BTreeSet<_> =
-                chosen.iter().filter_map(|id| topology.leader(id)).collect();
+            let leaders: BTreeSet<_> = chosen.iter().filter_map(|id| topology.leader(id)).collect();
             chosen.retain(|id| topology.leader(id).is_some_and(|leader| brokers.contains(&leader)));
             if chosen.is_empty() {
                 return Err(usage!(

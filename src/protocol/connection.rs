@@ -5,16 +5,14 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use bytes::{BufMut, Bytes};
-use futures_util::future::select_ok;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpStream, lookup_host};
 
+use super::stream::Stream;
 use super::versions::Versions;
 use super::{Malformed, ProtocolError, TcpInfo, error_name, string};
-use crate::settings::Settings;
+use crate::settings::{Sasl, Settings};
 use crate::types::Address;
 
 /// The largest answer that we take from a broker.
@@ -37,7 +35,12 @@ pub struct Timing {
 }
 
 pub struct Connection {
-    stream: TcpStream,
+    stream: Stream,
+    #[cfg(feature = "kerberos")]
+    pub(super) host: String,
+    sasl: Option<Sasl>,
+    /// When to log in again, if the broker limits a session's life.
+    pub(super) renew_at: Option<Instant>,
     client_id: StrBytes,
     versions: Versions,
     correlation_id: i32,
@@ -55,14 +58,27 @@ impl Connection {
     ) -> Result<Self, ProtocolError> {
         let open = async {
             let mut connection = Self {
-                stream: dial(address).await?,
+                stream: Stream::open(settings, address).await?,
+                #[cfg(feature = "kerberos")]
+                host: address.host.clone(),
+                sasl: settings.sasl.clone(),
+                renew_at: None,
                 client_id: string(&settings.client_id),
                 versions: Versions::default(),
                 correlation_id: 0,
                 request: Vec::new(),
                 response: Vec::new(),
             };
-            connection.negotiate().await?;
+            connection.negotiate().await.map_err(|why| match why {
+                ProtocolError::Lost(_) => ProtocolError::Hangup(
+                    "it closed the connection without a word of Kafka, as a TLS or HTTP port or a \
+                     proxy without its broker does; check the port, and security.protocol",
+                ),
+                _ => why,
+            })?;
+            if let Some(sasl) = &settings.sasl {
+                connection.log_in(sasl).await?;
+            }
             Ok(connection)
         };
         tokio::time::timeout(limit, open).await.map_err(|_| ProtocolError::Timeout(limit))?
@@ -73,10 +89,10 @@ impl Connection {
             .with_client_software_name(string(env!("CARGO_PKG_NAME")))
             .with_client_software_version(string(env!("CARGO_PKG_VERSION")));
         // A broker that lacks version 3 says so in the encoding of version 0.
-        let (_, body) = self.exchange(&request, 3).await?;
+        let (_, body) = self.exchange_now(&request, 3).await?;
         let offer = if body.starts_with(&ResponseError::UnsupportedVersion.code().to_be_bytes()) {
             decode::<ApiVersionsRequest>(
-                self.exchange(&ApiVersionsRequest::default(), 0).await?.1,
+                self.exchange_now(&ApiVersionsRequest::default(), 0).await?.1,
                 0,
             )?
         } else {
@@ -90,17 +106,33 @@ impl Connection {
         Ok(())
     }
 
+    /// A listener that wants SASL hangs up on any other request; this asks it whether it does.
+    pub async fn why_closed(
+        settings: &Settings,
+        address: &Address,
+        limit: Duration,
+    ) -> Option<ProtocolError> {
+        settings.sasl.is_none().then_some(())?;
+        let offered =
+            Self::open(settings, address, limit).await.ok()?.propose("?").await.ok()??;
+        let protocol = if settings.tls.is_some() { "SASL_SSL" } else { "SASL_PLAINTEXT" };
+        Some(ProtocolError::Login(format!(
+            "this listener needs SASL ({offered}); set security.protocol to {protocol}, with \
+             sasl.mechanism and sasl.jaas.config"
+        )))
+    }
+
     /// The smallest request that a broker's request handlers answer.
     pub async fn ping(&mut self) -> Result<Timing, ProtocolError> {
         Ok(self.exchange(&ApiVersionsRequest::default(), 0).await?.0)
     }
 
     pub fn peer(&self) -> io::Result<SocketAddr> {
-        self.stream.peer_addr()
+        self.stream.socket().peer_addr()
     }
 
     pub fn tcp_info(&self) -> Option<TcpInfo> {
-        TcpInfo::of(&self.stream)
+        TcpInfo::of(self.stream.socket())
     }
 
     /// The version in which `R` is spoken on this connection.
@@ -110,15 +142,40 @@ impl Connection {
 
     /// Sends `request` and decodes its answer.
     pub async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, ProtocolError> {
+        self.renew().await?;
+        self.call_now(request).await
+    }
+
+    pub(super) async fn call_now<R: Request>(
+        &mut self,
+        request: &R,
+    ) -> Result<R::Response, ProtocolError> {
         let version = self.version::<R>()?;
-        let (_, body) = self.exchange(request, version).await?;
+        let (_, body) = self.exchange_now(request, version).await?;
         Ok(decode::<R>(body, version)?)
+    }
+
+    /// Logs in again when that is due, before the next request's clock starts.
+    async fn renew(&mut self) -> Result<(), ProtocolError> {
+        match self.renew_at.filter(|&at| Instant::now() >= at).and_then(|_| self.sasl.clone()) {
+            Some(sasl) => Box::pin(self.log_in(&sasl)).await,
+            None => Ok(()),
+        }
     }
 
     /// Sends `request` and returns the answer's bytes after the response header.
     ///
     /// The connection is of no further use after an error, or when this future is dropped early.
     pub async fn exchange<R: Request>(
+        &mut self,
+        request: &R,
+        version: i16,
+    ) -> Result<(Timing, &[u8]), ProtocolError> {
+        self.renew().await?;
+        self.exchange_now(request, version).await
+    }
+
+    async fn exchange_now<R: Request>(
         &mut self,
         request: &R,
         version: i16,
@@ -205,28 +262,6 @@ impl Connection {
         }
         io::Error::new(io::ErrorKind::UnexpectedEof, "the broker closed it").into()
     }
-}
-
-/// Opens a TCP connection to whichever of the host's addresses answers first.
-async fn dial(address: &Address) -> Result<TcpStream, ProtocolError> {
-    const HEAD_START: Duration = Duration::from_millis(100);
-    let found = lookup_host((address.host.as_str(), address.port)).await;
-    let mut found: Vec<_> = found.map_err(ProtocolError::Resolve)?.collect();
-    if found.is_empty() {
-        return Err(ProtocolError::Resolve(io::ErrorKind::NotFound.into()));
-    }
-    found.sort_by_key(|address| address.is_ipv6());
-    let attempts = found.into_iter().zip(0..).map(|(address, rank)| {
-        Box::pin(async move {
-            if rank > 0 {
-                tokio::time::sleep(HEAD_START * rank).await;
-            }
-            TcpStream::connect(address).await
-        })
-    });
-    let (stream, _) = select_ok(attempts).await.map_err(ProtocolError::Connect)?;
-    stream.set_nodelay(true)?;
-    Ok(stream)
 }
 
 fn decode<R: Request>(body: &[u8], version: i16) -> Result<R::Response, Malformed> {

@@ -31,6 +31,11 @@ pub enum ProtocolError {
     /// The settings do not fit this broker, so that trying again cannot help.
     #[error("{0}")]
     Refused(String),
+    #[error("authentication failed: {0}")]
+    Login(String),
+    /// It took the connection and then said nothing, as a wrong port or a dying broker does.
+    #[error("{0}")]
+    Hangup(&'static str),
     #[error("the answer is not valid Kafka protocol: {0}")]
     Malformed(#[from] Malformed),
 }
@@ -38,7 +43,7 @@ pub enum ProtocolError {
 impl ProtocolError {
     /// Whether a new connection may fare better.
     pub fn is_passing(&self) -> bool {
-        !matches!(self, Self::Refused(_) | Self::Malformed(_))
+        !matches!(self, Self::Refused(_) | Self::Login(_) | Self::Malformed(_))
     }
 }
 

@@ -1,12 +1,16 @@
-//! A Kafka connection: framing, versions, fetches and record batches.
+//! A Kafka connection: framing, versions, TLS, SASL, fetches and record batches.
 
 pub mod batch;
 mod codec;
 mod connection;
 mod error;
 pub mod fetch;
+#[cfg(feature = "kerberos")]
+pub mod kerberos;
+mod login;
 mod reader;
 pub mod records;
+mod stream;
 mod tcp_info;
 #[cfg(test)]
 pub mod testing;
@@ -14,6 +18,7 @@ mod versions;
 
 pub use connection::{Connection, MAX_RESPONSE, Timing};
 pub use error::{Malformed, ProtocolError, error_name};
+pub use reader::Reader;
 pub use tcp_info::TcpInfo;
 
 use kafka_protocol::messages::TopicName;

@@ -14,6 +14,8 @@ fn ours(api: ApiKey) -> (i16, i16, &'static str) {
         // Metadata 4 is the first that can ask for a topic without creating it.
         ApiKey::Metadata => (4, 8, "0.11"),
         ApiKey::ListOffsets => (2, 8, "0.11"),
+        ApiKey::SaslHandshake => (1, 1, "1.0"),
+        ApiKey::SaslAuthenticate => (0, 1, "1.0"),
         _ => (0, 0, "0.10"),
     }
 }

@@ -3,6 +3,7 @@
 pub mod console;
 mod csv;
 mod grid;
+pub mod kafka;
 pub mod ladder;
 mod output;
 pub mod progress;
@@ -20,6 +21,8 @@ pub enum Format {
     Json,
     /// One row for each partition and broker, and the total
     Csv,
+    /// The header and the row of kafka-consumer-perf-test
+    Kafka,
 }
 
 impl Format {
@@ -39,6 +42,7 @@ pub fn render(run: &Run, format: Format) -> String {
         Format::Table => table::render(run),
         Format::Json => json(run),
         Format::Csv => csv::render(run),
+        Format::Kafka => kafka::Style::default().render(run),
     }
 }
 

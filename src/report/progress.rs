@@ -34,6 +34,20 @@ pub fn watching<T>(
     })
 }
 
+/// Something that looks at a run in progress, and how often.
+pub type Watcher<'a> = (Duration, &'a (dyn Fn(&Recorder) + Sync));
+
+/// Runs `work` with each watcher on a thread of its own.
+pub fn beside<T>(watchers: &[Watcher], recorder: &Recorder, work: impl FnOnce() -> T) -> T {
+    match watchers.split_first() {
+        None => work(),
+        Some(((interval, look), rest)) => {
+            let rest: Box<dyn FnOnce() -> T> = Box::new(|| beside(rest, recorder, work));
+            watching(*interval, || look(recorder), rest)
+        }
+    }
+}
+
 /// Runs `work` under a bar on stderr, if that is a terminal. `state` gives the share done and a
 /// line of text.
 pub fn bar<T>(

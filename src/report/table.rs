@@ -10,6 +10,7 @@ use super::ladder;
 use crate::run::{BrokerRow, Finding, Latency, Outcome, PartitionRow, Run, Status, Volume, name};
 use crate::text::{self, figure};
 use crate::types::MIB;
+use crate::verdict::PER_BROKER_ONLY;
 
 /// With more partitions than this, only the ones that matter most are listed.
 const ALL_PARTITIONS: usize = 40;
@@ -47,8 +48,12 @@ fn heading(run: &Run) -> String {
         text += &format!(" in {}: {rate} records/s, {mib_per_s} MiB/s", text::seconds(elapsed));
     }
     let waited = if totals.waited_s >= 0.5 { totals.waited_s } else { 0.0 };
-    let apart =
-        [(totals.setup_s, "set-up"), (totals.warmup_s, "warm-up"), (waited, "waiting at the end")];
+    let apart = [
+        (totals.setup_s, "set-up"),
+        (totals.warmup_s, "warm-up"),
+        (totals.rebalance_s.unwrap_or(0.0), "rebalancing"),
+        (waited, "waiting at the end"),
+    ];
     let apart = apart
         .iter()
         .filter(|(s, _)| *s > 0.0)
@@ -103,7 +108,8 @@ fn partitions(run: &Run) -> String {
             [row.id().to_string(), broker].into_iter().chain(figures(&row.volume, &row.fetch_ms));
         grid.row(style, cells.chain(with_outcome.then(|| name(row.outcome))));
     }
-    format!("{BOLD}{title}{BOLD:#}\n{}", grid.render())
+    let note = run.settings.reading.single_consumer.then(|| format!("Note: {PER_BROKER_ONLY}.\n"));
+    format!("{BOLD}{title}{BOLD:#}\n{}{}", grid.render(), note.unwrap_or_default())
 }
 
 pub fn broker_style(run: &Run, row: &BrokerRow) -> Style {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Ladder, Latency, RunSettings, Verdict, Warning};
+use super::{Code, Ladder, Latency, RunSettings, Verdict, Warning};
 use crate::cluster::Broker;
 use crate::types::{BrokerId, MIB, TopicPartition};
 
@@ -84,11 +84,13 @@ impl Volume {
 pub struct Totals {
     #[serde(flatten)]
     pub volume: Volume,
-    /// From the first fetch to the last record; `null` if nothing was fetched.
+    /// From the first fetch to the last record, less rebalances; `null` if nothing was fetched.
     pub elapsed_s: Option<f64>,
     /// From the start of the command to the first fetch, without the warm-up.
     pub setup_s: f64,
     pub warmup_s: f64,
+    /// Waiting for a group to assign partitions; `null` unless one was joined.
+    pub rebalance_s: Option<f64>,
     /// After the last record: waiting for more, or for a silent broker.
     pub waited_s: f64,
     /// Whether the run ended because its duration was up.
@@ -256,5 +258,6 @@ impl Run {
 
     pub fn is_incomplete(&self) -> bool {
         self.partitions.iter().any(|row| row.outcome.is_failure())
+            || self.warnings.iter().any(|warning| warning.code == Code::Incomplete)
     }
 }

@@ -97,7 +97,7 @@ pub enum Code {
     NoData,
     /// The data ran out before the duration did.
     EndedEarly,
-    /// Some partitions could not be read to their end.
+    /// Some partitions could not be read to their end, or a commit failed.
     Incomplete,
     Interrupted,
     LeaderMoved,
@@ -107,6 +107,8 @@ pub enum Code {
     ClientCpu,
     /// Something that all lanes share limited the rates.
     SharedLimit,
+    /// One fetch covered several partitions, so only brokers have fetch times.
+    PerBrokerOnly,
     /// This host had to wait for its cores.
     BusyHost,
     /// `diagnose` could not read from some brokers.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::host::HostMeter;
 use super::tally::{Style, Tally};
@@ -25,6 +25,8 @@ pub struct Recorder {
     host: HostMeter,
     /// One lock each, so that no broker's lane waits for another's.
     tallies: Mutex<BTreeMap<BrokerId, Arc<Mutex<Tally>>>>,
+    /// The waits for a group's assignment: the first, and all that came later.
+    rebalances: Mutex<Option<(Duration, Duration)>>,
 }
 
 impl Recorder {
@@ -33,11 +35,30 @@ impl Recorder {
             if partitions <= FINE_PARTITIONS { Precision::Fine } else { Precision::Coarse };
         let host = HostMeter::start();
         let style = Style { origin: Instant::now(), precision, decode, together };
-        Self { style, started_at: jiff::Timestamp::now(), host, tallies: Mutex::default() }
+        Self {
+            style,
+            started_at: jiff::Timestamp::now(),
+            host,
+            tallies: Mutex::default(),
+            rebalances: Mutex::default(),
+        }
     }
 
     pub fn origin(&self) -> Instant {
         self.style.origin
+    }
+
+    pub fn started_at(&self) -> jiff::Timestamp {
+        self.started_at
+    }
+
+    pub fn rebalanced(&self, took: Duration) {
+        let mut waits = lock(&self.rebalances);
+        *waits = Some(waits.map_or((took, Duration::ZERO), |(first, later)| (first, later + took)));
+    }
+
+    pub fn rebalancing(&self) -> Option<Duration> {
+        lock(&self.rebalances).map(|(first, later)| first + later)
     }
 
     pub fn tally(&self, broker: BrokerId) -> Arc<Mutex<Tally>> {
@@ -73,7 +94,12 @@ impl Recorder {
         }
         let partitions =
             endings.into_iter().zip(served).flat_map(|(e, rows)| self.rows(e, rows)).collect();
-        let elapsed_s = span.map(|(first, last)| (last - first).as_secs_f64());
+        let (joining, rejoining) = lock(&self.rebalances).unwrap_or_default();
+        // The last rebalance may have come after the last record.
+        let longest = brokers.iter().map(|row| row.active_s).fold(0.0, f64::max);
+        let elapsed_s = span.map(|(first, last)| {
+            (last - first).saturating_sub(rejoining).as_secs_f64().max(longest)
+        });
         let mut volume = Volume::sum(brokers.iter().map(|row| &row.volume)).over(elapsed_s);
         volume.payload_bytes = volume.payload_bytes.filter(|_| self.style.decode);
         let (first, last) = span.unwrap_or((self.origin(), self.origin()));
@@ -93,7 +119,8 @@ impl Recorder {
             totals: Totals {
                 volume,
                 elapsed_s,
-                setup_s: (first - self.origin()).as_secs_f64(),
+                setup_s: (first - self.origin()).saturating_sub(joining).as_secs_f64(),
+                rebalance_s: self.rebalancing().map(|time| time.as_secs_f64()),
                 waited_s: (now - last).as_secs_f64(),
                 ..Totals::default()
             },

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Run;
 use crate::plan::lists::write_offsets;
+use crate::plan::offsets_json;
 use crate::text;
 use crate::types::{Engine, TopicPartition};
 
@@ -39,6 +40,14 @@ impl CommandLine {
         let Some((first, _)) = ranges.first() else { return self };
         let of =
             |pick: fn(&Range<i64>) -> i64| ranges.iter().map(|(_, r)| pick(r)).collect::<Vec<_>>();
+        if ranges.iter().any(|(id, _)| id.topic != first.topic) {
+            let json = |offsets: Vec<i64>| {
+                offsets_json::write(ranges.iter().map(|(id, _)| id).zip(offsets))
+            };
+            return self
+                .flag("--offsets-json", json(of(|range| range.start)))
+                .flag("--end-offsets-json", json(of(|range| range.end)));
+        }
         self.flag("--topic", &first.topic)
             .flag("--partitions", text::ranges(ranges.iter().map(|(id, _)| id.partition)))
             .flag("--offsets", write_offsets(&of(|range| range.start)))
@@ -104,6 +113,7 @@ impl Run {
             .switch("--loop", settings.start_over)
             .optional("--warmup", time(settings.warmup_s))
             .flag("--engine", settings.engine.name())
+            .switch("--single-consumer", settings.single_consumer)
             .switch("--decode", settings.decode && settings.engine == Engine::Wire)
             .optional(
                 "--fetch-size",

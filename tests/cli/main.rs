@@ -1,6 +1,7 @@
 //! The binary, driven as a user drives it, on librdkafka's embedded cluster.
 
 mod perf;
+mod secrets;
 
 use lab::{Fill, Finished, Running, Tool, Writer};
 use rdkafka::mocking::MockCluster;

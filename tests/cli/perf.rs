@@ -102,3 +102,22 @@ fn a_warm_up_is_in_no_figure() {
         assert!(number(&run["brokers"][0]["fetch_ms"]["count"]) <= 20.0);
     }
 }
+
+#[test]
+fn case_18_an_http_port_is_named() {
+    use std::io::{Read, Write};
+
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    std::thread::spawn(move || {
+        for mut client in server.incoming().flatten() {
+            let _ =
+                (client.read(&mut [0; 4096]), client.write(b"HTTP/1.1 400 Bad Request\r\n\r\n"));
+        }
+    });
+    for protocol in ["PLAINTEXT", "SSL"] {
+        let line =
+            format!("--bootstrap-server {address} --topic t -X security.protocol={protocol}");
+        fetchscope().run(&line).exits(1).says("HTTP").says("--bootstrap-server");
+    }
+}

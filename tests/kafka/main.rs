@@ -1,6 +1,10 @@
-//! Every claim about Kafka, on real Apache Kafka. The tests share one cluster and take turns.
+//! Every claim about Kafka, on real Apache Kafka.
 
 mod counts;
+mod diagnose;
+mod dropin;
+mod old;
+mod secure;
 mod slow;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -15,17 +19,35 @@ const ENGINES: [&str; 2] = ["--engine client", "--engine wire --decode"];
 /// A topic of six partitions with 20,000 records of 1,000 bytes each, on all three brokers.
 const ORDERS: &str = "orders";
 
-static LAB: LazyLock<Mutex<Lab>> = LazyLock::new(|| {
+static LAB: LazyLock<Lab> = LazyLock::new(|| {
     let lab = Lab::start(Options::default());
     lab.filled(ORDERS, 6, 3, 20_000, 1000);
     // Fresh brokers get twice as fast over their first thousand fetches.
     perf(&lab, "--topic orders --engine wire --fetch-size 64KiB --duration 5s --loop").exits(0);
-    Mutex::new(lab)
+    lab
 });
 
-/// The cluster, for this test alone.
-fn lab() -> MutexGuard<'static, Lab> {
-    let lab = LAB.lock().unwrap_or_else(PoisonError::into_inner);
+/// Tests take turns, since they share two cores with their brokers.
+fn turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The usual cluster, for one test alone.
+struct Shared {
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl std::ops::Deref for Shared {
+    type Target = Lab;
+
+    fn deref(&self) -> &Lab {
+        &LAB
+    }
+}
+
+fn lab() -> Shared {
+    let lab = Shared { _turn: turn() };
     lab.enter();
     lab
 }

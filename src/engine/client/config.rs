@@ -6,14 +6,24 @@ use crate::protocol::MAX_RESPONSE;
 use crate::run::Reading;
 use crate::settings::Settings;
 
+/// What keeps librdkafka from idling. The user may set these otherwise.
+const TUNING: [(&str, &str); 6] = [
+    // A full queue pauses fetching for a second by default.
+    ("fetch.queue.backoff.ms", "1"),
+    ("fetch.error.backoff.ms", "50"),
+    ("queued.min.messages", "100000"),
+    ("queued.max.messages.kbytes", "32768"),
+    ("reconnect.backoff.max.ms", "500"),
+    ("socket.nagle.disable", "true"),
+];
+
 pub fn consumer(settings: &Settings, reading: &Reading) -> ClientConfig {
-    let mut config = settings.librdkafka();
+    let mut config = settings.librdkafka(&TUNING);
     let patience_ms = (reading.timeout().as_millis() + 60_000).min(300_000);
     for (key, value) in [
         // Read-only, and never a silent jump to another offset.
         ("enable.auto.commit", "false"),
         ("enable.auto.offset.store", "false"),
-        ("allow.auto.create.topics", "false"),
         ("auto.offset.reset", "error"),
         ("isolation.level", reading.isolation_level.name()),
         // A range may end in markers or gaps, after which no record comes.
@@ -27,15 +37,8 @@ pub fn consumer(settings: &Settings, reading: &Reading) -> ClientConfig {
         // next partition, and no long poll may end up in a sample.
         ("fetch.min.bytes", "1"),
         ("fetch.wait.max.ms", "1"),
-        // A full queue pauses fetching for a second by default.
-        ("fetch.queue.backoff.ms", "1"),
-        ("fetch.error.backoff.ms", "50"),
-        ("queued.min.messages", "100000"),
-        ("queued.max.messages.kbytes", "32768"),
-        ("reconnect.backoff.max.ms", "500"),
         // Our own timeout decides when a broker is silent.
         ("socket.timeout.ms", &patience_ms.to_string()),
-        ("socket.nagle.disable", "true"),
     ] {
         config.set(key, value);
     }

@@ -47,8 +47,8 @@ impl Pool {
                 let config = config::consumer(settings, &reading)
                     .create_native_config()
                     .map_err(rejected)?;
-                let handle =
-                    Handle::new(config).map_err(|why| usage!("librdkafka cannot start: {why}"))?;
+                let handle = Handle::new(config, settings.tokens())
+                    .map_err(|why| usage!("librdkafka cannot start: {why}"))?;
                 self.0.entry(number).or_insert(Arc::new(handle)).clone()
             }
         };

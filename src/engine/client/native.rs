@@ -14,6 +14,7 @@ use rdkafka::types::{RDKafkaRespErr as Code, RDKafkaType};
 
 use super::tap::Tap;
 use crate::run::lock;
+use crate::settings::TokenSource;
 use crate::types::{BrokerId, TopicPartition};
 
 const FETCH: i16 = 1;
@@ -45,8 +46,11 @@ unsafe impl Send for Topic {}
 unsafe impl Send for Queue {}
 
 impl Handle {
-    pub fn new(config: NativeClientConfig) -> Result<Self, String> {
-        let tap = Box::<Tap>::default();
+    pub fn new(
+        config: NativeClientConfig,
+        tokens: Option<Arc<TokenSource>>,
+    ) -> Result<Self, String> {
+        let tap = Box::new(Tap::new(tokens));
         let opaque = std::ptr::from_ref::<Tap>(&tap).cast_mut().cast();
         let mut why = [0 as c_char; 512];
         // SAFETY: `config` is valid, and `tap` outlives the client that calls back with `opaque`.
@@ -54,6 +58,7 @@ impl Handle {
             c::rd_kafka_conf_set_opaque(config.ptr(), opaque);
             c::rd_kafka_conf_set_log_cb(config.ptr(), Some(on_log));
             c::rd_kafka_conf_set_error_cb(config.ptr(), Some(on_error));
+            c::rd_kafka_conf_set_oauthbearer_token_refresh_cb(config.ptr(), Some(on_token));
             c::rd_kafka_conf_set_throttle_cb(config.ptr(), Some(on_throttle));
             c::rd_kafka_conf_interceptor_add_on_new(
                 config.ptr(),
@@ -74,7 +79,10 @@ impl Handle {
         }
         // The client has taken the configuration over.
         std::mem::forget(config);
-        Ok(Self { client, topics: Mutex::default(), tap })
+        let handle = Self { client, topics: Mutex::default(), tap };
+        // It connects only once it has been given its first token.
+        handle.serve();
+        Ok(handle)
     }
 
     fn topic(&self, name: &str) -> Result<Topic, String> {
@@ -218,7 +226,7 @@ unsafe fn text(pointer: *const c_char) -> String {
 }
 
 // In every callback below, `opaque` is the address of the handle's `Tap`, and librdkafka's
-// strings are terminated and valid for the call. None calls back into a running client.
+// strings are terminated and valid for the call.
 
 unsafe fn tap<'a>(opaque: *mut c_void) -> &'a Tap {
     unsafe { &*opaque.cast::<Tap>() }
@@ -307,13 +315,46 @@ unsafe extern "C" fn on_throttle(
 unsafe extern "C" fn on_error(
     _: *mut c::rd_kafka_t,
     code: c_int,
-    why: *const c_char,
+    _why: *const c_char,
     opaque: *mut c_void,
 ) {
-    let refusals = [Code::RD_KAFKA_RESP_ERR__AUTHENTICATION, Code::RD_KAFKA_RESP_ERR__SSL];
-    if refusals.iter().any(|&refusal| refusal as c_int == code) {
-        unsafe { tap(opaque).refused(text(why)) };
-    }
+    // librdkafka's own text may repeat what the broker said of our credentials.
+    let step = match code {
+        _ if code == Code::RD_KAFKA_RESP_ERR__AUTHENTICATION as c_int => "authentication",
+        _ if code == Code::RD_KAFKA_RESP_ERR__SSL as c_int => "TLS handshake",
+        _ => return,
+    };
+    unsafe { tap(opaque) }.refused(format!("librdkafka's {step} failed; --engine wire says why"));
+}
+
+unsafe extern "C" fn on_token(client: *mut c::rd_kafka_t, _: *const c_char, opaque: *mut c_void) {
+    let tap = unsafe { tap(opaque) };
+    let Some(source) = &tap.tokens else { return };
+    let c_text = |text: &str| CString::new(text).unwrap_or_default();
+    let token = match source.token() {
+        Ok(token) => token,
+        Err(why) => {
+            tap.refused(why);
+            unsafe { c::rd_kafka_oauthbearer_set_token_failure(client, NAME.as_ptr()) };
+            return;
+        }
+    };
+    let pairs = source.extensions.iter().flat_map(|(key, value)| [c_text(key), c_text(&value.0)]);
+    let (value, pairs) = (c_text(&token.value.0), pairs.collect::<Vec<_>>());
+    let mut pointers: Vec<_> = pairs.iter().map(|text| text.as_ptr()).collect();
+    let (list, count, mut why) = (pointers.as_mut_ptr(), pointers.len(), [0 as c_char; 256]);
+    unsafe {
+        c::rd_kafka_oauthbearer_set_token(
+            client,
+            value.as_ptr(),
+            token.expires_ms,
+            NAME.as_ptr(),
+            list,
+            count,
+            why.as_mut_ptr(),
+            why.len(),
+        )
+    };
 }
 
 /// librdkafka's log would go to stderr, where it could show settings; we report in our own words.

@@ -1,10 +1,11 @@
 //! What librdkafka's callbacks report about each broker, kept until that broker's lane collects it.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::run::lock;
+use crate::settings::TokenSource;
 use crate::types::BrokerId;
 
 /// An answer this small names no topic, which is how a broker throttles.
@@ -54,9 +55,14 @@ pub struct Tap {
     lines: Mutex<HashMap<BrokerId, Line>>,
     /// The latest error that says why no broker will have us.
     refusal: Mutex<Option<String>>,
+    pub tokens: Option<Arc<TokenSource>>,
 }
 
 impl Tap {
+    pub fn new(tokens: Option<Arc<TokenSource>>) -> Self {
+        Self { tokens, ..Self::default() }
+    }
+
     fn line<T>(&self, broker: BrokerId, act: impl FnOnce(&mut Line) -> T) -> T {
         act(lock(&self.lines).entry(broker).or_default())
     }

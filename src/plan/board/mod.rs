@@ -203,7 +203,7 @@ impl Board {
         let fair = self.limits.duration.map_or(SLICE, |time| SLICE.min(time / 4 / in_line as u32));
         let fair =
             if self.slots[cursors[0].index].read == 0 { fair.min(FIRST_SLICE) } else { fair };
-        let until = (!queue.is_empty()).then_some(now + fair);
+        let until = (self.limits.yields || !queue.is_empty()).then_some(now + fair);
         self.reading += 1;
         Some(Turn { broker, cursors, until, deadline: self.deadline })
     }
@@ -303,6 +303,8 @@ impl Board {
         let gave_up = !timed && now.duration_since(self.last_record) >= self.limits.timeout;
         match (hungry.is_empty(), idle) {
             (true, false) => Need::Nothing,
+            // A member without partitions may be given some.
+            (true, true) if self.limits.yields && self.pool > 0 && !gave_up => Need::Nothing,
             (true, true) => Need::Done,
             (false, true) if gave_up => Need::Done,
             (false, _) => Need::Ends(hungry),

@@ -14,7 +14,11 @@ fn board(ends: &[i64], budget: Budget, at_end: AtEnd, now: Instant) -> Board {
         offsets: Ok(0..end),
     };
     let ranges: Vec<_> = ends.iter().zip(0..).map(range).collect();
-    Board::new(&ranges, Limits { budget, duration: None, at_end, timeout: TIMEOUT }, now)
+    Board::new(
+        &ranges,
+        Limits { budget, duration: None, at_end, timeout: TIMEOUT, yields: false },
+        now,
+    )
 }
 
 /// Reads until nothing waits, five offsets a turn, and returns each partition's records.

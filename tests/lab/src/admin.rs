@@ -148,6 +148,17 @@ impl Lab {
         });
     }
 
+    /// Waits until all brokers are back, and a topic made by [`Lab::topic`] is as it was.
+    pub fn recover(&self, topic: &str) {
+        self.revive();
+        wait_until("the leaders are back", || {
+            self.elect_preferred_leaders();
+            let leads =
+                |(p, leader): (i32, &(i32, Vec<i32>))| leader.0 == p % self.options.brokers + 1;
+            self.ids().all(|id| (0..).zip(&self.leaders(id, topic)).all(leads))
+        });
+    }
+
     pub fn elect_preferred_leaders(&self) {
         self.call(1, &ElectLeadersRequest::default().with_topic_partitions(None), 1);
     }

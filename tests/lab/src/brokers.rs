@@ -24,11 +24,13 @@ pub struct Options {
     pub brokers: i32,
     /// In a network namespace of its own, which takes root. Otherwise on this host's loopback.
     pub isolated: bool,
+    /// With the listeners for TLS and SASL, and with ACLs.
+    pub secure: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { version: NEWEST, brokers: 3, isolated: true }
+        Self { version: NEWEST, brokers: 3, isolated: true, secure: false }
     }
 }
 
@@ -41,6 +43,13 @@ pub enum Listener {
     Direct = 19090,
     /// The lab's own traffic and replication, which no fault touches.
     Internal = 19190,
+    /// This and the rest are in a secured lab only.
+    Tls = 19390,
+    Mutual = 19490,
+    Sasl = 19590,
+    SaslTls = 19690,
+    /// It advertises a port at which nobody listens.
+    Misadvertised = 19790,
 }
 
 /// Where the brokers listen for their proxies.
@@ -49,6 +58,15 @@ const BEHIND_PROXY: i32 = 19290;
 impl Listener {
     pub fn port(self, broker: i32) -> u16 {
         (self as i32 + broker) as u16
+    }
+
+    fn protocol(self) -> &'static str {
+        match self {
+            Self::Tls | Self::Mutual => "SSL",
+            Self::Sasl => "SASL_PLAINTEXT",
+            Self::SaslTls => "SASL_SSL",
+            _ => "PLAINTEXT",
+        }
     }
 
     fn name(self) -> String {
@@ -76,6 +94,9 @@ impl Lab {
         let proxy = |id| Proxy::start(Listener::Proxied.port(id), (BEHIND_PROXY + id) as u16);
         let proxies = (1..=options.brokers).map(proxy).collect();
         let lab = Self { options, directory, classpath, namespace, proxies, processes };
+        if lab.options.secure {
+            lab.make_stores();
+        }
         std::thread::scope(|scope| {
             for id in CONTROLLER..=lab.options.brokers {
                 let lab = &lab;
@@ -194,22 +215,44 @@ impl Lab {
         if self.has_controller() {
             let format =
                 ["kafka.tools.StorageTool", "format", "-t", "ZmV0Y2hzY29wZS1sYWItMQ", "-c"];
-            run(self.java().arg("-XX:TieredStopAtLevel=1").args(format).arg(path));
+            let users = if self.options.secure && id == CONTROLLER {
+                self.scram_users()
+            } else {
+                Vec::new()
+            };
+            run(self.java().arg("-XX:TieredStopAtLevel=1").args(format).arg(path).args(users));
         }
     }
 
     fn properties(&self, id: i32) -> String {
         let data = self.log_directory(id).display().to_string();
-        let listeners = [Listener::Proxied, Listener::Direct, Listener::Internal];
-        let list = |item: &dyn Fn(Listener) -> String| listeners.map(item).join(",");
-        let advertised = |l: Listener| format!("{}://{}", l.name(), self.address(l, id));
+        let mut listeners = vec![Listener::Proxied, Listener::Direct, Listener::Internal];
+        let mut security = String::new();
+        if self.options.secure {
+            listeners.extend([
+                Listener::Tls,
+                Listener::Mutual,
+                Listener::Sasl,
+                Listener::SaslTls,
+                Listener::Misadvertised,
+            ]);
+            security = self.security_properties();
+        }
+        let list = |item: &dyn Fn(Listener) -> String| {
+            listeners.iter().map(|&l| item(l)).collect::<Vec<_>>().join(",")
+        };
+        let plain = |l: Listener| format!("{}://{}", l.name(), self.address(l, id));
+        let advertised = |l: Listener| match l {
+            Listener::Misadvertised => format!("MISADVERTISED://127.0.0.1:{id}"),
+            _ => plain(l),
+        };
         let bound = |l: Listener| match l {
             Listener::Proxied => format!("PROXIED://127.0.0.1:{}", BEHIND_PROXY + id),
-            _ => advertised(l),
+            _ => plain(l),
         };
         let copies = self.options.brokers.min(3);
         let common = format!(
-            "log.dirs={data}
+            "{security}log.dirs={data}
             listener.security.protocol.map=CONTROLLER:PLAINTEXT,{}
             offsets.topic.replication.factor={copies}
             offsets.topic.num.partitions=3
@@ -222,7 +265,7 @@ impl Lab {
             log.index.size.max.bytes=1048576
             log.segment.delete.delay.ms=1000
             auto.leader.rebalance.enable=false",
-            list(&|l| format!("{}:PLAINTEXT", l.name())),
+            list(&|l| format!("{}:{}", l.name(), l.protocol())),
         );
         let quorum = format!(
             "node.id={id}

@@ -5,21 +5,25 @@
 mod admin;
 mod brokers;
 mod command;
+mod consume;
 mod faults;
 mod janitor;
 mod jars;
 mod network;
 mod produce;
 mod proxy;
+mod security;
 
 use std::time::{Duration, Instant};
 
 pub use brokers::{Lab, Listener, Options};
 pub use command::{Finished, Running, Tool, number, rows, run};
+pub use consume::Consumer;
 pub use faults::Fault;
 pub use jars::NEWEST;
 pub use produce::{Fill, Writer};
 pub use proxy::Proxy;
+pub use security::PASSWORD;
 
 /// Polls until `done` holds.
 pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {

@@ -1,0 +1,83 @@
+//! Offsets as Spark writes them: `{"topic":{"0":23,"1":-2}}`, alone or in a checkpoint's file.
+
+use std::collections::BTreeMap;
+
+use super::Start;
+use crate::types::TopicPartition;
+
+type ByTopic = BTreeMap<String, BTreeMap<i32, i64>>;
+
+const FORM: &str =
+    r#"write {"topic":{"0":23,"1":-2}}, where -2 is the earliest offset and -1 the latest"#;
+
+pub fn parse(text: &str) -> Result<BTreeMap<TopicPartition, Start>, String> {
+    let text = text.trim_start_matches(['\0', ' ', '\n', '\r', '\t']).trim_end();
+    // A checkpoint has a version, its metadata, and a line for each source, of Kafka or not.
+    let sources: Vec<ByTopic> =
+        match text.split_once('\n').filter(|(first, _)| first.starts_with('v')) {
+            Some((_, lines)) => {
+                lines.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+            }
+            None => vec![serde_json::from_str(text).map_err(|e| {
+                format!("it breaks the form at line {} column {}; {FORM}", e.line(), e.column())
+            })?],
+        };
+    let mut starts = BTreeMap::new();
+    for (topic, offsets) in sources.into_iter().flatten() {
+        for (partition, offset) in offsets {
+            let id = TopicPartition::new(&topic, partition);
+            let start = match offset {
+                -2 => Start::Earliest,
+                -1 => Start::Latest,
+                0.. => Start::Offset(offset),
+                _ => return Err(format!("{offset} is no offset for {id}; {FORM}")),
+            };
+            if starts.insert(id.clone(), start).is_some_and(|other| other != start) {
+                return Err(format!(
+                    "two sources stand at different offsets of {id}; give one source's line"
+                ));
+            }
+        }
+    }
+    if starts.is_empty() { Err(format!("it names no partition; {FORM}")) } else { Ok(starts) }
+}
+
+pub fn write<'a>(offsets: impl Iterator<Item = (&'a TopicPartition, i64)>) -> String {
+    let mut by_topic = ByTopic::new();
+    for (id, offset) in offsets {
+        by_topic.entry(id.topic.clone()).or_default().insert(id.partition, offset);
+    }
+    serde_json::to_string(&by_topic).expect("numbers make valid keys")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_option_and_a_checkpoint_give_the_same_starts() {
+        let option = r#"{"t":{"0":23,"1":-2,"2":-1}}"#;
+        let checkpoint = format!(
+            "v1\r\n{{\"batchWatermarkMs\":0,\"conf\":{{\"a\":\"1\"}}}}\r\n-\r\n{{\"logOffset\":4}}\r\n{option}"
+        );
+        for text in [option, &checkpoint] {
+            let starts = Vec::from_iter(parse(text).unwrap().into_values());
+            assert_eq!(starts, [Start::Offset(23), Start::Earliest, Start::Latest]);
+        }
+    }
+
+    #[test]
+    fn anything_else_is_refused_with_the_form() {
+        for text in [
+            "",
+            "{}",
+            "[1]",
+            r#"{"t":{"a":1}}"#,
+            r#"{"t":{"0":-3}}"#,
+            r#"{"t":{"0":1.5}}"#,
+            "v1\n{}",
+        ] {
+            assert!(parse(text).unwrap_err().contains(FORM), "{text}");
+        }
+    }
+}

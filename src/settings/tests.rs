@@ -1,0 +1,125 @@
+use super::*;
+
+fn load(file: &str, overrides: &[&str], given: Given) -> Result<Settings, String> {
+    let path = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&path, format!("bootstrap.servers=file:1\n{file}")).unwrap();
+    let overrides = overrides.iter().map(|&text| Secret(text.into())).collect();
+    Settings::load(&Given { file: Some(path.path().into()), overrides, ..given })
+        .map_err(|e| e.to_string())
+}
+
+fn of(file: &str) -> Result<Settings, String> {
+    load(file, &[], Given::default())
+}
+
+const SASL: &str = "security.protocol=sasl_plaintext\n";
+
+#[test]
+fn flags_beat_overrides_which_beat_the_file() {
+    let flag = Given { client_id: Some("flag".into()), ..Given::default() };
+    let id = |overrides, given| load("client.id=file", overrides, given).unwrap().client_id;
+    assert_eq!(id(&[], Given::default()), "file");
+    assert_eq!(id(&["client.id=x"], Given::default()), "x");
+    assert_eq!(id(&["client.id=x"], flag), "flag");
+    let aliased = load("", &["metadata.broker.list=x:2"], Given::default()).unwrap();
+    assert_eq!(aliased.bootstrap_list(), "x:2");
+}
+
+#[test]
+fn an_applications_file_is_translated_and_its_group_left_alone() {
+    let settings = of(&format!(
+        "{SASL}sasl.mechanism: scram-sha-512 \nsasl.jaas.config=a.Scram required \\\n username=\"u\" password=\"p\";\n\
+         group.id=app\ngroup.instance.id=app-1\nenable.auto.commit=true\nmax.poll.records=5\nmy.own.key=1\n\
+         isolation.level=READ_COMMITTED\nmax.partition.fetch.bytes=4096\nreceive.buffer.bytes=-1\ncheck.crcs=true"
+    ))
+    .unwrap();
+    let config = settings.librdkafka(&[]);
+    let keys = [
+        "sasl.mechanism",
+        "sasl.password",
+        "check.crcs",
+        "group.id",
+        "group.instance.id",
+        "enable.auto.commit",
+    ];
+    assert_eq!(
+        keys.map(|key| config.get(key)),
+        [Some("SCRAM-SHA-512"), Some("p"), Some("true"), None, None, None]
+    );
+    assert_eq!(
+        (settings.reading.fetch_size, settings.reading.isolation_level),
+        (4096, Isolation::ReadCommitted)
+    );
+    assert_eq!((settings.socket_buffer, settings.warnings), (None, vec![]));
+}
+
+#[test]
+fn a_typo_gets_a_suggestion_and_in_a_security_key_it_is_an_error() {
+    assert!(
+        of("clientid=a").unwrap().warnings[0]
+            .contains("line 2: clientid is unknown and passed over; did you mean client.id?")
+    );
+    assert!(of("securty.protocol=SSL").unwrap_err().contains("did you mean security.protocol?"));
+    assert!(
+        of("ssl.truststore.location=a").unwrap().warnings[0]
+            .contains("unless security.protocol is SSL")
+    );
+}
+
+#[test]
+fn what_cannot_be_honoured_is_refused() {
+    let plain = format!("{SASL}sasl.mechanism=PLAIN\nsasl.username=u\n");
+    for (file, why) in [
+        ("security.protocol=TLS".into(), "must be one of PLAINTEXT, SSL"),
+        ("security.protocol=SSL\nssl.engine.factory.class=a.B".into(), "cannot honour"),
+        ("security.protocol=SSL\nssl.keystore.type=PKCS11".into(), "one of JKS"),
+        ("security.protocol=SSL\nssl.enabled.protocols=TLSv1".into(), "must allow TLSv1.2"),
+        ("security.protocol=SSL\nssl.ca.location=/nonexistent".into(), "cannot read /nonexistent"),
+        (plain.clone(), "needs a user name and a password"),
+        (format!("{plain}sasl.password=${{env:UNSET_IN_TESTS}}"), "variable UNSET_IN_TESTS"),
+        (
+            format!("{plain}sasl.password=p\nsasl.client.callback.handler.class=a.B"),
+            "cannot honour",
+        ),
+        (format!("{SASL}sasl.mechanism=AWS_MSK_IAM"), "--oauth-token-command"),
+        #[cfg(not(feature = "kerberos"))]
+        (SASL.into(), "--features kerberos"),
+    ] {
+        let error = of(&file).unwrap_err();
+        assert!(error.contains(why), "{file}: {error}");
+    }
+}
+
+#[test]
+fn secrets_come_from_the_environment_and_stay_out_of_the_flags() {
+    let jaas = "sasl.jaas.config=M required username=\"${env:CARGO_PKG_NAME}\" password=\"old\";";
+    let settings = load(
+        &format!("{SASL}{jaas}"),
+        &["sasl.mechanism=PLAIN", "sasl.password=hunter2"],
+        Given::default(),
+    )
+    .unwrap();
+    let config = settings.librdkafka(&[]);
+    assert_eq!(
+        ["sasl.username", "sasl.password"].map(|key| config.get(key).unwrap()),
+        ["fetchscope", "hunter2"]
+    );
+    assert_eq!(
+        settings.flags[4..],
+        ["-X", "sasl.mechanism=PLAIN", "-X", "sasl.password=${env:SASL_PASSWORD}"]
+    );
+    assert!(!format!("{settings:?}").contains("hunter2"));
+}
+
+#[test]
+fn a_command_gives_the_token_or_its_exit_code() {
+    let token = |command: &str| {
+        let given = Given { token_command: Some(Secret(command.into())), ..Given::default() };
+        let settings = load(&format!("{SASL}sasl.mechanism=AWS_MSK_IAM"), &[], given)?;
+        settings.tokens().unwrap().token().map(|token| token.value.0)
+    };
+    assert_eq!(token("echo abc").unwrap(), "abc");
+    assert_eq!(token(r#"echo '{"access_token": "a.b.c"}'"#).unwrap(), "a.b.c");
+    assert!(token("exit 7").unwrap_err().contains("exit status: 7"));
+    assert!(token("echo a.eyJleHAiOjF9.c").unwrap_err().contains("has expired"));
+}

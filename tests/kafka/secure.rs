@@ -1,0 +1,246 @@
+//! Secured listeners, with the very properties files that Kafka's own tool accepts.
+
+use std::path::PathBuf;
+
+use lab::PASSWORD;
+
+use super::*;
+
+static SECURE: LazyLock<Lab> = LazyLock::new(|| {
+    let lab = Lab::start(Options { brokers: 2, secure: true, ..Options::default() });
+    lab.filled(ORDERS, 2, 2, 3000, 1000);
+    lab.acls("--add --allow-principal User:reader --operation Read --topic orders");
+    lab.filled("hidden", 1, 1, 10, 10);
+    lab.acls("--add --allow-principal User:reader --operation Describe --topic hidden");
+    lab
+});
+
+pub struct Secure {
+    pub lab: &'static Lab,
+    _turn: MutexGuard<'static, ()>,
+}
+
+pub fn secure() -> Secure {
+    let secure = Secure { _turn: turn(), lab: &SECURE };
+    secure.lab.enter();
+    secure
+}
+
+const TRUST: &str = "ssl.truststore.location=DIR/trust.jks\nssl.truststore.password=SECRET\n";
+
+pub fn scram(bits: u32, user: &str) -> String {
+    format!(
+        "security.protocol=SASL_SSL\n{TRUST}sasl.mechanism=SCRAM-SHA-{bits}\n\
+         sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required \\\n  \
+         username=\"{user}\" \\\n  password=\"SECRET\";\n"
+    )
+}
+
+impl Secure {
+    fn file(&self, text: &str) -> PathBuf {
+        let (directory, path) =
+            (self.lab.directory(), self.lab.directory().join("client.properties"));
+        let text = text.replace("DIR", &directory.to_string_lossy()).replace("SECRET", PASSWORD);
+        std::fs::write(&path, text).unwrap();
+        path
+    }
+
+    pub fn flags(&self, listener: Listener, properties: &str) -> String {
+        let (servers, file) = (self.lab.address(listener, 1), self.file(properties));
+        format!("--bootstrap-server {servers} --command-config {}", file.display())
+    }
+
+    /// No run here may show the password, however it ends.
+    pub fn run(&self, listener: Listener, properties: &str, line: &str) -> Finished {
+        let finished = fetchscope().run(&format!("{line} {}", self.flags(listener, properties)));
+        assert!(
+            !finished.stdout.contains(PASSWORD) && !finished.stderr.contains(PASSWORD),
+            "{finished}"
+        );
+        finished
+    }
+
+    fn both_engines_read(&self, listener: Listener, properties: &str, more: &str) {
+        for engine in ENGINES {
+            let line = format!("perf --topic orders --format json {engine} {more}");
+            let finished = self.run(listener, properties, &line);
+            assert_eq!(
+                finished.exits(0).json()["totals"]["payload_bytes"],
+                6_000_000,
+                "{properties}"
+            );
+            assert!(!finished.stderr.contains("passed over"), "{finished}");
+        }
+    }
+
+    /// A PEM file as a properties file folds it.
+    fn inline(&self, name: &str) -> String {
+        std::fs::read_to_string(self.lab.directory().join(name))
+            .unwrap()
+            .trim()
+            .replace('\n', " \\\n ")
+    }
+}
+
+#[test]
+fn every_file_that_javas_tool_accepts_works_on_both_engines() {
+    let secure = secure();
+    let (tls, modules) =
+        ("security.protocol=SSL\n", "sasl.jaas.config=org.apache.kafka.common.security");
+    let store = |name| {
+        format!("{tls}{TRUST}ssl.keystore.location=DIR/{name}\nssl.keystore.password=SECRET\n")
+    };
+    let [ca, chain, key] = ["root.pem", "client.pem", "client.key"].map(|name| secure.inline(name));
+    for (listener, properties) in [
+        (
+            Listener::Tls,
+            format!("{tls}ssl.truststore.location=DIR/trust.p12\nssl.truststore.password=SECRET"),
+        ),
+        (
+            Listener::Tls,
+            format!(
+                "{tls}ssl.truststore.type=PEM\nssl.truststore.location=DIR/middle.pem\nssl.protocol=TLSv1.2"
+            ),
+        ),
+        (Listener::Mutual, store("client.jks") + "ssl.key.password=SECRET-key"),
+        (Listener::Mutual, store("client.p12") + "ssl.keystore.type=PKCS12"),
+        (Listener::Mutual, store("legacy.p12")),
+        (
+            Listener::Mutual,
+            format!(
+                "{tls}ssl.truststore.type=PEM\nssl.keystore.type=PEM\nssl.truststore.certificates={ca}\n\
+                 ssl.keystore.certificate.chain={chain}\nssl.keystore.key={key}\nssl.key.password=SECRET"
+            ),
+        ),
+        (
+            Listener::Sasl,
+            format!(
+                "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n\
+                 {modules}.plain.PlainLoginModule required username='admin' password=SECRET;"
+            ),
+        ),
+        (Listener::SaslTls, scram(256, "admin")),
+        (Listener::SaslTls, scram(512, "admin")),
+        (
+            Listener::SaslTls,
+            format!(
+                "security.protocol=SASL_SSL\n{TRUST}sasl.mechanism=OAUTHBEARER\n{modules}.oauthbearer.\
+                 OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"admin\";"
+            ),
+        ),
+    ] {
+        let line =
+            format!("{} --topic orders --num-records 6000", secure.flags(listener, &properties));
+        let javas = lab::run(&mut secure.lab.tool("ConsumerPerformance", &line));
+        assert!(javas.contains(", 6000, "), "{properties}\n{javas}");
+        secure.both_engines_read(listener, &properties, "");
+    }
+}
+
+#[test]
+fn case_17_an_applications_file_needs_only_read_for_perf_and_diagnose() {
+    let secure = secure();
+    let file = format!(
+        "\u{feff}! as kept\r\n{}ssl.endpoint.identification.algorithm=\r\nmax.poll.records : 500 \r\n\
+         receive.buffer.bytes=-1\r\ngroup.id=orders-service\r\nenable.auto.commit=true\r\n",
+        scram(512, "reader")
+            .replace("DIR/", "")
+            .replace("SASL_SSL", "sasl_ssl")
+            .replace('\n', "\r\n")
+    );
+    secure.both_engines_read(Listener::SaslTls, &file, "");
+    let run = secure.run(Listener::SaslTls, &file, "diagnose --duration 3s --format json").json();
+    let topics = rows(&run["ladder"]["rounds"], "topic");
+    assert!(!topics.is_empty() && topics.iter().all(|topic| topic == ORDERS));
+}
+
+#[test]
+fn librdkafkas_keys_tokens_and_the_systems_roots_work_too() {
+    let secure = secure();
+    let pem = "security.protocol=ssl\nssl.ca.location=DIR/root.pem\n";
+    let own =
+        format!("{pem}ssl.certificate.location=DIR/client.pem\nssl.key.location=DIR/plain.key");
+    secure.both_engines_read(Listener::Mutual, &own, "");
+
+    // Unsigned, for "admin", until the year 2100.
+    let token = "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhZG1pbiIsImV4cCI6NDEwMjQ0NDgwMH0.";
+    let path = secure.lab.directory().join("token");
+    std::fs::write(&path, token).unwrap();
+    let oauth = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER";
+    secure.both_engines_read(
+        Listener::Sasl,
+        oauth,
+        &format!("--oauth-token-file {}", path.display()),
+    );
+    secure.both_engines_read(
+        Listener::Sasl,
+        oauth,
+        &format!("--oauth-token-command 'echo {token} # {PASSWORD}'"),
+    );
+
+    for engine in ENGINES {
+        let flags = secure.flags(Listener::Tls, "security.protocol=SSL");
+        let mut command = fetchscope().command(&format!("{flags} --topic orders {engine}"));
+        Running::start(command.env("SSL_CERT_FILE", secure.lab.directory().join("root.pem")))
+            .wait()
+            .exits(0);
+    }
+}
+
+#[test]
+fn a_long_run_logs_in_again_on_the_same_connection() {
+    let secure = secure();
+    for engine in ENGINES {
+        let line = format!("perf --topic orders --duration 5s --loop --format json {engine}");
+        let run = secure.run(Listener::SaslTls, &scram(256, "reader"), &line).exits(0).json();
+        let waits = rows(&run["brokers"], "waits");
+        assert!(waits.iter().all(|waits| waits["connections"] == 1), "{engine} {waits:?}");
+    }
+}
+
+#[test]
+fn case_18_each_mistake_is_named_with_its_setting() {
+    let secure = secure();
+    let tls = format!("security.protocol=SSL\n{TRUST}");
+    let wrong = |from, to| scram(512, "reader").replace(from, to);
+    for (listener, properties, why) in [
+        (Listener::Tls, String::new(), "speaks TLS and we sent plaintext"),
+        (Listener::Direct, tls.clone(), "set security.protocol to PLAINTEXT"),
+        (Listener::Sasl, String::new(), "needs SASL"),
+        (Listener::SaslTls, tls.clone(), "set security.protocol to SASL_SSL"),
+        (Listener::Tls, scram(512, "reader"), "does not use SASL"),
+        (Listener::Tls, "security.protocol=SSL".into(), "certificate is not trusted"),
+        (Listener::Mutual, tls.clone(), "ssl.keystore.location"),
+        (Listener::SaslTls, wrong("password=\"SECRET", "password=\"SECRET!"), "password"),
+        (Listener::SaslTls, scram(512, "stranger"), "--operation Read --topic orders"),
+    ] {
+        secure.run(listener, &properties, "perf --topic orders").exits(1).says(why);
+    }
+    secure
+        .run(Listener::Misadvertised, "", "perf --topic orders")
+        .exits(1)
+        .says("advertised.listeners");
+    let by_name = secure.flags(Listener::Tls, &tls).replace("127.0.0.1", "localhost");
+    fetchscope()
+        .run(&format!("{by_name} --topic orders"))
+        .exits(1)
+        .says("not valid for the host name localhost");
+    fetchscope()
+        .run(&format!("{by_name} --topic orders -X ssl.endpoint.identification.algorithm="))
+        .exits(0);
+    secure
+        .run(Listener::Tls, &tls.replace("SECRET", "SECRET!"), "perf --topic orders")
+        .exits(2)
+        .says("password is wrong");
+    for line in
+        ["perf --topic hidden", "perf --topic hidden --engine wire", "diagnose --topic hidden"]
+    {
+        secure
+            .run(Listener::SaslTls, &scram(512, "reader"), line)
+            .exits(1)
+            .says("--operation Read --topic hidden");
+    }
+    let joins =
+        secure.run(Listener::SaslTls, &scram(512, "reader"), "perf --topic orders --group g");
+    joins.exits(1).says("--operation Read --group g");
+}
