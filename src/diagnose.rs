@@ -15,6 +15,9 @@ use crate::{measure, verdict};
 /// A broker that is slower than this is left to the experiment, which will say so.
 const BRIEF: Duration = Duration::from_millis(2500);
 
+/// The cap on each broker unless the user sets one, in bytes per second.
+pub const USUAL_RATE: u64 = 20 << 20;
+
 /// What the user may choose about an experiment's cost.
 #[derive(Debug, Clone, Copy)]
 pub struct Budget {

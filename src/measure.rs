@@ -9,9 +9,9 @@ use crate::engine::shared::{self, Group};
 use crate::error::{Error, Result, failed};
 use crate::plan::{AtEnd, Budget, Limits, Plan, Range, Selection, Start};
 use crate::report::progress;
-use crate::run::{Code, Reading, Recorder, Run, RunSettings, Warning};
+use crate::run::{Code, Reading, Recorder, Run, RunSettings, Shard, Warning};
 use crate::types::{Isolation, TopicPartition};
-use crate::verdict;
+use crate::{text, verdict};
 
 /// Pins a selection to offsets, or refuses it.
 pub fn plan(cluster: &mut Cluster, selection: &Selection, reading: &Reading) -> Result<Plan> {
@@ -51,6 +51,10 @@ pub fn ranges(
 #[derive(Default)]
 pub struct Company<'a> {
     pub group: Option<Group<'a>>,
+    pub label: Option<String>,
+    pub shard: Option<Shard>,
+    /// When the measuring is to begin; the warm-up comes before.
+    pub start_at: Option<jiff::Timestamp>,
     /// Each is called at its interval while the measuring lasts.
     pub watchers: Vec<progress::Watcher<'a>>,
 }
@@ -81,6 +85,17 @@ pub fn read(
     }
     let warmup_s = reading.warmup_s.map_or(0.0, |_| warmup.elapsed().as_secs_f64());
 
+    let (waiting, early) =
+        (Instant::now(), company.start_at.map(|at| at.duration_since(jiff::Timestamp::now())));
+    session
+        .cluster
+        .stop()
+        .sleep(early.and_then(|early| early.try_into().ok()).unwrap_or_default())?;
+    let late = early.map(|early| -early.as_secs_f64()).filter(|&s| s > 0.5).map(|s| {
+        let message = format!("the measuring began {} after --start-at; choose a later time, or check this host's clock", text::roughly(s.ceil()));
+        Warning::new(Code::LateStart, message)
+    });
+
     let recorder = start();
     let expected = plan.expected_records(&limits);
     let mut failure = None;
@@ -97,15 +112,16 @@ pub fn read(
     })?;
     let mut run = recorder.finish(endings, session.cluster.topology());
     run.partitions.retain(|row| row.broker.is_some() || row.outcome.is_failure());
-    run.command = "perf".into();
+    (run.command, run.label, run.shard) = ("perf".into(), company.label.clone(), company.shard);
     run.settings = RunSettings::new(session.cluster.settings(), reading);
     run.totals.warmup_s = warmup_s;
-    run.totals.setup_s += (recorder.origin() - launched).as_secs_f64() - warmup_s;
+    run.totals.setup_s += (waiting - launched).as_secs_f64() - warmup_s;
     run.totals.out_of_time =
         limits.duration.is_some_and(|limit| recorder.origin().elapsed() >= limit);
     run.repeat = run.repeat_command();
     run.warnings = verdict::warnings(&run);
     run.warnings.extend(failure.map(|error| Warning::new(Code::Incomplete, error.to_string())));
+    run.warnings.extend(late);
     run.verdict = verdict::judge(&run);
     Ok(run)
 }

@@ -8,14 +8,17 @@ use std::time::Duration;
 pub fn inert(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        let steers = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || steers {
+        if steers(c) {
             out.extend(c.escape_default());
         } else {
             out.push(c);
         }
     }
     out
+}
+
+pub fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `1234567` as `1,234,567`.
@@ -57,6 +60,16 @@ pub fn seconds(seconds: f64) -> String {
         format!("{} ms", figure(seconds * 1000.0))
     } else {
         format!("{} s", figure(seconds))
+    }
+}
+
+/// A long time, to its two largest units: `3h5m`.
+pub fn roughly(seconds: f64) -> String {
+    match seconds as u64 {
+        s @ ..60 => format!("{s}s"),
+        s @ ..3600 => format!("{}m{}s", s / 60, s % 60),
+        s @ ..86_400 => format!("{}h{}m", s / 3600, s % 3600 / 60),
+        s => format!("{}d{}h", s / 86_400, s % 86_400 / 3600),
     }
 }
 

@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::values;
 use crate::error::Result;
 use crate::report::kafka::{DateFormat, Reading, Style};
 use crate::report::{Output, console};
 use crate::run::{Recorder, Run, lock};
+use crate::values;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "As in kafka-consumer-perf-test; each implies --format kafka")]

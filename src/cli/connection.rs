@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::error::Result;
 use crate::report::console;
+use crate::run::RunSettings;
 use crate::settings::{Given, Secret, Settings};
 
 #[derive(Debug, Clone, clap::Args)]
@@ -11,10 +12,10 @@ use crate::settings::{Given, Secret, Settings};
 pub struct ConnectionArgs {
     /// One or more brokers, as a comma list
     #[arg(long, short, alias = "broker-list", value_name = "HOST:PORT")]
-    pub bootstrap_server: Option<String>,
+    bootstrap_server: Option<String>,
     /// A properties file, as Java's clients or librdkafka take it
     #[arg(long, alias = "consumer.config", value_name = "FILE")]
-    pub command_config: Option<PathBuf>,
+    command_config: Option<PathBuf>,
     /// A setting that beats the file's; repeat it for more
     #[arg(long, short = 'X', value_name = "KEY=VALUE", value_parser = secret)]
     command_property: Vec<Secret>,
@@ -39,7 +40,13 @@ pub fn secret(text: &str) -> Result<Secret, std::convert::Infallible> {
 
 impl ConnectionArgs {
     pub fn settings(&self) -> Result<Settings> {
+        self.settings_like(None)
+    }
+
+    /// A saved run may come from anyone, so no file or command is taken from it.
+    pub fn settings_like(&self, saved: Option<&RunSettings>) -> Result<Settings> {
         let settings = Settings::load(&Given {
+            saved: saved.map(|saved| (saved.bootstrap_server.clone(), saved.client_id.clone())),
             bootstrap: self.bootstrap_server.clone(),
             client_id: self.client_id.clone(),
             socket_buffer: self.socket_buffer_size,

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use super::output::{OutputArgs, exit};
-use super::values;
 use crate::cluster::Cluster;
 use crate::demo::{BROKERS, DemoCluster, TOPIC};
 use crate::engine::Session;
@@ -16,6 +15,7 @@ use crate::settings::Settings;
 use crate::stop::Stop;
 use crate::text;
 use crate::types::Engine;
+use crate::values;
 
 /// With more, the demo would not get enough fetches from the slow broker within ten seconds.
 const LONGEST_DELAY: Duration = Duration::from_millis(500);
@@ -49,7 +49,7 @@ pub fn run(args: &DemoArgs, stop: &Stop) -> Result<Exit> {
             text::duration(LONGEST_DELAY)
         ));
     }
-    let destination = args.output.open()?;
+    let destination = args.output.open::<crate::run::Run>()?;
     let slow = Some((args.slow_broker, args.delay)).filter(|_| !args.delay.is_zero());
     console::note(&match slow {
         Some((id, delay)) => format!(

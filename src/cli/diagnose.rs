@@ -5,12 +5,16 @@ use std::time::{Duration, Instant};
 use super::connection::ConnectionArgs;
 use super::output::{OutputArgs, exit};
 use super::selection::SelectionArgs;
-use super::values;
+use super::telemetry::{TelemetryArgs, every};
 use crate::cluster::Cluster;
 use crate::diagnose::{self, Budget};
 use crate::error::{Exit, Result};
-use crate::report::{self, console};
+use crate::metrics::Running;
+use crate::report::console;
+use crate::report::pages::ladder::{DryRun, cost};
+use crate::run::Run;
 use crate::stop::Stop;
+use crate::values;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fetchscope diagnose --bootstrap-server localhost:9092\n\n\
@@ -25,6 +29,8 @@ pub struct DiagnoseArgs {
     budget: BudgetArgs,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    telemetry: TelemetryArgs,
 }
 
 #[derive(Debug, clap::Args)]
@@ -33,34 +39,50 @@ struct BudgetArgs {
     /// The longest that it samples [default: 10s; past 20 brokers, 500ms for each]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     duration: Option<Duration>,
-    /// The most bytes per second from each broker
-    #[arg(long, value_name = "BYTES", value_parser = values::rate, default_value = "20MiB/s")]
-    max_rate: u64,
+    /// The most bytes per second from each broker [default: 20MiB/s; 5MiB/s with --watch]
+    #[arg(long, value_name = "BYTES", value_parser = values::rate)]
+    max_rate: Option<u64>,
     /// Decides the offsets and the order of the replicas [default: new in each run]
     #[arg(long, value_name = "N")]
     seed: Option<u32>,
     /// Show what would be read, and read no record
     #[arg(long)]
     dry_run: bool,
+    /// Diagnose again and again, as a standing canary
+    #[arg(long, conflicts_with = "dry_run")]
+    watch: bool,
+    /// The time from one diagnosis to the next
+    #[arg(long, value_name = "TIME", value_parser = values::interval, default_value = "1m", requires = "watch")]
+    interval: Duration,
 }
 
 pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
-    let launched = Instant::now();
-    let BudgetArgs { duration, max_rate, seed, dry_run } = args.budget;
-    let budget = Budget { duration, max_rate, seed: seed.unwrap_or_else(|| fastrand::u32(..)) };
-    let (mut selection, settings) = (args.selection.selection()?, args.connection.settings()?);
-    let destination = args.output.open()?;
-
-    let mut cluster = Cluster::connect(&settings, stop)?;
-    args.selection.complete(&mut selection, &mut cluster)?;
-    let experiment = diagnose::plan(&mut cluster, &selection, budget)?;
+    let BudgetArgs { duration, max_rate, seed, dry_run, watch, interval } = args.budget;
+    let max_rate = max_rate.unwrap_or(diagnose::USUAL_RATE / if watch { 4 } else { 1 });
+    let (chosen, settings) = (args.selection.selection()?, args.connection.settings()?);
+    let plan = || {
+        let (mut cluster, mut selection) = (Cluster::connect(&settings, stop)?, chosen.clone());
+        args.selection.complete(&mut selection, &mut cluster)?;
+        let budget = Budget { duration, max_rate, seed: seed.unwrap_or_else(|| fastrand::u32(..)) };
+        diagnose::plan(&mut cluster, &selection, budget)
+            .map(|experiment| (cluster, selection, experiment))
+    };
     if dry_run {
-        destination.output.write(&report::ladder::plan(&experiment, destination.format))?;
-        return Ok(Exit::Ok);
+        return args.output.open::<DryRun>()?.deliver(&DryRun::new(&plan()?.2)).map(|()| Exit::Ok);
     }
-    console::note(&report::ladder::cost(&experiment));
-    let mut run = diagnose::run(&cluster, &experiment, launched)?;
-    run.repeat = Some(experiment.command(&settings.flags, &selection));
-    destination.deliver(&run)?;
-    Ok(exit(&run, true, stop))
+
+    let (destination, publisher, mut running) =
+        (args.output.open::<Run>()?, args.telemetry.start()?, Running::default());
+    let once = || {
+        let launched = Instant::now();
+        let (cluster, selection, experiment) = plan()?;
+        console::note(&cost(&experiment));
+        let mut run = diagnose::run(&cluster, &experiment, launched)?;
+        run.repeat = Some(experiment.command(&settings.flags, &selection));
+        publisher.publish(running.add(&run));
+        if watch { destination.deliver_next(&run) } else { destination.deliver(&run) }?;
+        Ok((run, !watch))
+    };
+    let last = every(interval, (!watch).then(Instant::now), &destination, &publisher, stop, once)?;
+    Ok(last.map_or(Exit::Interrupted, |run| exit(&run, true, stop)))
 }

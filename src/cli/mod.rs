@@ -1,13 +1,18 @@
 //! One file for each command: its flags, and the few lines that wire the stages.
 
+mod about;
 mod compat;
 mod connection;
 mod demo;
 mod diagnose;
+mod lag;
 mod output;
 mod perf;
+mod saved;
+mod scenario;
+mod seed;
 mod selection;
-mod values;
+mod telemetry;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -43,8 +48,29 @@ enum Command {
     Perf(Box<perf::PerfArgs>),
     /// Read the same bytes from every replica, and name the faulty broker and the kind of fault
     Diagnose(Box<diagnose::DiagnoseArgs>),
+    /// Show a group's lag for each partition and broker, as a gate for schedulers
+    Lag(Box<lag::LagArgs>),
+    /// Run a capacity experiment from a scenario file
+    Run(Box<scenario::RunArgs>),
+    /// Say whether a repair worked, or anything got worse
+    Compare(saved::CompareArgs),
+    /// Join the results of several hosts
+    Merge(saved::MergeArgs),
+    /// Render a saved result in any format
+    Report(saved::ReportArgs),
+    /// Write reproducible test data; the only command that writes records
+    Seed(Box<seed::SeedArgs>),
     /// Run `perf` on an embedded cluster with one slow broker; needs no Kafka
     Demo(demo::DemoArgs),
+    /// Print the completion script for a shell
+    #[command(after_help = "Example:\n  fetchscope completions bash > fetchscope.bash")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    #[command(after_help = "Example:\n  fetchscope man > fetchscope.1")]
+    Man,
+    /// Print the JSON schema of saved results
+    #[command(after_help = "Example:\n  fetchscope schema > result.schema.json")]
+    Schema,
 }
 
 /// Runs the `fetchscope` command line. `args` starts with the program's name.
@@ -78,11 +104,20 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn execute(command: &Command, stands_in: bool) -> Result<Exit> {
-    let stop = Stop::on_signals()?;
+    let stop = Stop::on_signals;
     match command {
-        Command::Perf(args) => perf::run(args, stands_in, &stop),
-        Command::Diagnose(args) => diagnose::run(args, &stop),
-        Command::Demo(args) => demo::run(args, &stop),
+        Command::Perf(args) => perf::run(args, stands_in, &stop()?),
+        Command::Diagnose(args) => diagnose::run(args, &stop()?),
+        Command::Lag(args) => lag::run(args, &stop()?),
+        Command::Run(args) => scenario::run(args, &stop()?),
+        Command::Compare(args) => saved::compare(args),
+        Command::Merge(args) => saved::merge(args),
+        Command::Report(args) => saved::report(args),
+        Command::Seed(args) => seed::run(args, &stop()?),
+        Command::Demo(args) => demo::run(args, &stop()?),
+        Command::Completions { shell } => about::completions(*shell),
+        Command::Man => about::man(),
+        Command::Schema => about::schema(),
     }
 }
 

@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
-use crate::error::{Exit, Result};
-use crate::report::{self, Format, Output, console};
+use clap::ValueEnum;
+
+use crate::error::{Error, Exit, Result, usage};
+use crate::report::{self, Format, Output, Report, console};
 use crate::run::{Run, Status};
 use crate::stop::Stop;
+use crate::{metrics, text};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -25,39 +28,75 @@ pub struct Destination {
 }
 
 impl OutputArgs {
-    pub fn open(&self) -> Result<Destination> {
-        self.open_as(Format::Table)
+    pub fn open<R: Report>(&self) -> Result<Destination> {
+        self.open_as::<R>(Format::Table)
     }
 
-    pub fn open_as(&self, usual: Format) -> Result<Destination> {
+    pub fn open_as<R: Report>(&self, usual: Format) -> Result<Destination> {
         let suggested = || Format::of_extension(self.output.as_ref()?.extension()?.to_str()?);
         let format = self.format.or_else(suggested).unwrap_or(usual);
+        if !report::offers::<R>(format) {
+            let offered =
+                Format::value_variants().iter().filter(|&&format| report::offers::<R>(format));
+            let names = offered
+                .filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
+            return Err(usage!("this kind of result has only the formats {}", text::list(names)));
+        }
         Ok(Destination { format, output: Output::open(self.output.as_deref())? })
     }
 }
 
 impl Destination {
-    pub fn deliver(&self, run: &Run) -> Result<()> {
-        self.deliver_with(run, || self.output.deliver(&report::render(run, self.format)))
+    pub fn deliver(&self, result: &impl Report) -> Result<()> {
+        self.deliver_with(result, || self.output.deliver(&report::render(result, self.format)))
     }
 
     /// Puts the warnings before what `write` writes, and a verdict that it would hide after it.
-    pub fn deliver_with(&self, run: &Run, write: impl FnOnce() -> Result<()>) -> Result<()> {
-        run.warnings.iter().for_each(|warning| console::warning(&warning.message));
+    pub fn deliver_with(
+        &self,
+        result: &impl Report,
+        write: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        result.warnings().iter().for_each(|warning| console::warning(&warning.message));
         write()?;
-        if !self.output.is_stdout()
-            || self.format == Format::Kafka && run.verdict.status == Status::Suspect
-        {
-            console::note(&run.verdict.summary);
+        let suspect = result.runs().iter().any(|run| run.verdict.status == Status::Suspect);
+        if !self.output.is_stdout() || self.format == Format::Kafka && suspect {
+            console::note(result.summary());
         }
         Ok(())
+    }
+
+    /// One of a series of results. On a stream, JSON takes one line for each.
+    pub fn deliver_next(&self, result: &impl Report) -> Result<()> {
+        match (&self.output, self.format) {
+            (Output::File(_), format) => self.output.write(&report::render(result, format)),
+            (_, Format::Json) => self.output.write(&report::json(result, false)),
+            (_, format) => self.output.write(&format!("{}\n", report::render(result, format))),
+        }
+    }
+
+    pub fn is_textfile(&self) -> bool {
+        self.format == Format::Prometheus && !self.output.is_stdout()
+    }
+
+    /// A textfile that stayed as it was would go on showing the last good figures.
+    pub fn note_failure(&self, error: &Error) {
+        if self.format == Format::Prometheus && matches!(error, Error::Failed(_) | Error::Login(_))
+        {
+            let _ = self
+                .output
+                .write(&metrics::prometheus::render(&metrics::with_health(Vec::new(), false)));
+        }
     }
 }
 
 /// The exit code of a measuring command. A `gate` also answers for the verdict.
 pub fn exit(run: &Run, gate: bool, stop: &Stop) -> Exit {
+    if stop.is_raised() { Exit::Interrupted } else { verdict_exit(run, gate) }
+}
+
+pub fn verdict_exit(run: &Run, gate: bool) -> Exit {
     match run.verdict.status {
-        _ if stop.is_raised() => Exit::Interrupted,
         _ if run.is_incomplete() => Exit::Failed,
         Status::Suspect if gate => Exit::Problem,
         Status::Inconclusive if gate => Exit::Unknown,

@@ -1,22 +1,25 @@
 //! `fetchscope perf`
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::compat::{CompatArgs, Intervals};
 use super::connection::ConnectionArgs;
 use super::output::{OutputArgs, exit};
 use super::selection::SelectionArgs;
-use super::values;
+use super::telemetry::TelemetryArgs;
 use crate::cluster::Cluster;
 use crate::engine::Session;
 use crate::engine::shared::Group;
 use crate::error::{Exit, Result, usage};
 use crate::measure::{self, Company};
+use crate::metrics::Running;
 use crate::plan::{Selection, Start};
-use crate::report::Format;
-use crate::run::{Reading, Recorder};
+use crate::report::{Format, Report};
+use crate::run::{Reading, Recorder, Run, Saved, Shard};
 use crate::stop::Stop;
 use crate::types::{Engine, Isolation};
+use crate::values;
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -31,8 +34,14 @@ pub struct PerfArgs {
     /// Start at the end of the log, and read what is written from now on
     #[arg(long, group = "start")]
     from_latest: bool,
+    /// Repeat a saved run: the same offsets, read in the same way unless a flag says otherwise
+    #[arg(long, value_name = "RESULT.json", group = "start",
+        conflicts_with_all = ["topic", "include", "partitions", "end_offsets", "group", "shard"])]
+    like: Option<PathBuf>,
     #[command(flatten)]
     reading: ReadingArgs,
+    #[command(flatten)]
+    hosts: HostsArgs,
     #[command(flatten)]
     group: GroupArgs,
     #[command(flatten)]
@@ -42,13 +51,29 @@ pub struct PerfArgs {
     check: bool,
     #[command(flatten)]
     compat: CompatArgs,
+    #[command(flatten)]
+    telemetry: TelemetryArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Several hosts")]
+struct HostsArgs {
+    /// Read only part I of N of the partitions, counted from 0
+    #[arg(long, value_name = "I/N", value_parser = values::shard, conflicts_with = "group")]
+    shard: Option<Shard>,
+    /// Wait until this time before measuring: RFC 3339, or seconds of Unix time
+    #[arg(long, value_name = "TIME", value_parser = values::start)]
+    start_at: Option<jiff::Timestamp>,
+    /// A name for this host or this run
+    #[arg(long, value_name = "NAME")]
+    label: Option<String>,
 }
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Consumer group")]
 struct GroupArgs {
     /// Join this group and read what it assigns, from its offsets on; with --partitions, do not join
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "NAME", value_parser = values::group)]
     group: Option<String>,
     /// Commit what was read to --group
     #[arg(long, requires = "group", conflicts_with = "start_over")]
@@ -106,6 +131,9 @@ struct ReadingArgs {
     /// Read as one application does, with all of a broker's partitions in each fetch
     #[arg(long, conflicts_with = "concurrency")]
     single_consumer: bool,
+    /// Fetch at this rate from each broker, and time each fetch from when it was due; wire engine
+    #[arg(long, value_name = "BYTES/s", value_parser = values::rate)]
+    rate: Option<u64>,
     /// The most that one fetch brings of a partition [default: 1MiB]
     #[arg(long, value_name = "BYTES", value_parser = values::fetch_size)]
     fetch_size: Option<u32>,
@@ -119,7 +147,8 @@ impl ReadingArgs {
     fn over(&self, base: Reading) -> Result<Reading> {
         let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
         let reading = Reading {
-            engine: self.engine.unwrap_or(base.engine),
+            engine: self.engine.or(self.rate.map(|_| Engine::Wire)).unwrap_or(base.engine),
+            rate: self.rate.or(base.rate),
             decode: self.decode || base.decode,
             fetch_size: self.fetch_size.unwrap_or(base.fetch_size),
             concurrency: self.concurrency.unwrap_or(base.concurrency),
@@ -135,6 +164,11 @@ impl ReadingArgs {
         if reading.start_over && !reading.is_limited() {
             return Err(usage!("--loop would never end; add --duration or --messages"));
         }
+        if reading.rate.is_some() && reading.engine == Engine::Client {
+            return Err(usage!(
+                "--rate needs --engine wire, since librdkafka decides by itself when to fetch"
+            ));
+        }
         Ok(reading)
     }
 }
@@ -142,18 +176,24 @@ impl ReadingArgs {
 /// `stands_in` says that we were called by the name of Kafka's own tool.
 pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
     let launched = Instant::now();
-    let mut selection = args.selection.selection()?;
-    if !args.selection.names_topics() {
-        return Err(usage!("name the topic to read with --topic, or several with --include"));
-    }
+    let like =
+        args.like.as_deref().map(|path| Saved::load(path)?.into_run(path, "--like")).transpose()?;
+    let mut selection = match &like {
+        Some(saved) => Selection {
+            brokers: args.selection.selection()?.brokers,
+            ..Selection::of(saved.offsets_to_repeat())?
+        },
+        None => args.selection.of_named_topics()?,
+    };
     if args.from_latest {
         selection.start = Start::Latest;
     }
-    let settings = args.connection.settings()?;
-    let mut reading = args.reading.over(settings.reading)?;
+    let settings = args.connection.settings_like(like.as_ref().map(|saved| &saved.settings))?;
+    let mut reading =
+        args.reading.over(like.as_ref().map_or(settings.reading, Run::reading_to_repeat))?;
     let group = args.group.group(&selection, &reading)?;
     let usual = if stands_in || args.compat.is_used() { Format::Kafka } else { Format::Table };
-    let (destination, style) = (args.output.open_as(usual)?, args.compat.style());
+    let (destination, style) = (args.output.open_as::<Run>(usual)?, args.compat.style());
     let as_kafka = destination.format == Format::Kafka;
     // Its megabytes are those of keys and values.
     reading.decode |= as_kafka;
@@ -161,21 +201,44 @@ pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
         .then(|| Intervals::new(&style, &destination.output));
     let print_interval =
         |recorder: &Recorder| intervals.iter().for_each(|rows| rows.look(recorder));
-    let mut company = Company { group, watchers: Vec::new() };
-    if intervals.is_some() {
-        company.watchers.push((args.compat.interval(), &print_interval));
-    }
+    let HostsArgs { shard, start_at, label } = &args.hosts;
+    let publisher = args.telemetry.start()?;
 
-    let mut cluster = Cluster::connect(&settings, stop)?;
-    args.selection.complete(&mut selection, &mut cluster)?;
-    let plan = measure::plan(&mut cluster, &selection, &reading)?;
-    let run = measure::read(
-        &mut Session::new(&mut cluster, &reading),
-        &plan,
-        &reading,
-        &company,
-        launched,
-    )?;
+    let mut measure = || {
+        let mut cluster = Cluster::connect(&settings, stop)?;
+        args.selection.complete(&mut selection, &mut cluster)?;
+        let mut plan = measure::plan(&mut cluster, &selection, &reading)?;
+        shard.iter().try_for_each(|&shard| plan.narrow(shard, &mut reading, cluster.topology()))?;
+        let (publish, cluster_id) = (publisher.handle(), cluster.topology().cluster_id.clone());
+        let publish = |recorder: &Recorder| {
+            publish(Running::so_far(recorder, cluster_id.as_ref(), &settings.client_id))
+        };
+        let mut company = Company {
+            group,
+            label: label.clone(),
+            shard: *shard,
+            start_at: *start_at,
+            watchers: Vec::new(),
+        };
+        if intervals.is_some() {
+            company.watchers.push((args.compat.interval(), &print_interval));
+        }
+        if publisher.is_active() {
+            company.watchers.push((Duration::from_secs(1), &publish));
+        }
+        measure::read(
+            &mut Session::new(&mut cluster, &reading),
+            &plan,
+            &reading,
+            &company,
+            launched,
+        )
+    };
+    let run = measure().inspect_err(|error| {
+        publisher.failed();
+        destination.note_failure(error);
+    })?;
+    publisher.publish(run.metrics());
     match &intervals {
         Some(intervals) => destination.deliver_with(&run, || intervals.finish(&run))?,
         None if as_kafka => {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::values::{self, List};
 use crate::cluster::Cluster;
-use crate::error::{Result, usage};
+use crate::error::{Result, failed, usage};
 use crate::plan::{Selection, Start, offsets_json};
 use crate::types::{BrokerId, TopicPartition};
+use crate::values::{self, List};
 use crate::{input, text};
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -33,6 +33,9 @@ pub struct SelectionArgs {
     /// The offsets before which those partitions end, in the same form
     #[arg(long, value_name = "JSON|FILE", requires = "offsets_json")]
     end_offsets_json: Option<String>,
+    /// Start at this group's committed offsets; the group is not touched
+    #[arg(long, value_name = "NAME", value_parser = values::group, group = "start")]
+    from_group: Option<String>,
     /// Start at the first record from this time on: RFC 3339, or a time ago such as 15m
     #[arg(long, value_name = "TIME", value_parser = values::moment, group = "start")]
     from_time: Option<jiff::Timestamp>,
@@ -69,11 +72,35 @@ impl SelectionArgs {
         if let Some(pattern) = &self.include {
             selection.topics = cluster.matching_topics(pattern)?;
         }
+        let Some(name) = &self.from_group else { return Ok(()) };
+        let mut committed = cluster.group(name, false)?.map_err(|why| failed!("{why}"))?.committed;
+        committed
+            .retain(|id, _| selection.topics.is_empty() || selection.topics.contains(&id.topic));
+        if let Some(id) =
+            selection.partitions.iter().flatten().find(|id| !committed.contains_key(id))
+        {
+            return Err(usage!(
+                "group '{name}' has no commit for {id}; leave it out of --partitions"
+            ));
+        } else if committed.is_empty() {
+            return Err(usage!(
+                "group '{name}' has no commit for the chosen topics; `fetchscope lag` shows what it has"
+            ));
+        } else if selection.partitions.is_none() {
+            selection.choose(committed.keys().cloned().collect());
+        }
+        selection.starts =
+            committed.into_iter().map(|(id, offset)| (id, Start::Offset(offset))).collect();
         Ok(())
     }
 
-    pub fn names_topics(&self) -> bool {
-        self.topic.is_some() || self.include.is_some() || self.offsets_json.is_some()
+    /// For a command that does not choose topics by itself.
+    pub fn of_named_topics(&self) -> Result<Selection> {
+        let selection = self.selection()?;
+        if selection.topics.is_empty() && self.include.is_none() && self.from_group.is_none() {
+            return Err(usage!("name the topic to read with --topic, or several with --include"));
+        }
+        Ok(selection)
     }
 
     fn listed(&self) -> Result<Selection> {

@@ -1,6 +1,9 @@
 //! Asks a cluster about itself. Nothing here is timed as a measurement.
 
+mod create;
+mod groups;
 mod offsets;
+mod peek;
 mod topics;
 mod topology;
 
@@ -13,6 +16,7 @@ use futures_util::stream::FuturesUnordered;
 use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 
+pub use groups::Group;
 pub use offsets::{At, Bounds, Lookup};
 pub use topics::denied;
 pub use topology::{Broker, Topology};

@@ -13,11 +13,7 @@ use crate::types::TopicPartition;
 impl Cluster {
     /// Loads these topics into the topology. Each must exist and be ours to describe.
     pub fn require_topics(&mut self, names: &[String]) -> Result<()> {
-        if let Some(bad) = names.iter().find(|name| !is_topic_name(name)) {
-            return Err(usage!(
-                "'{bad}' is not a topic name; a name has 1 to 249 letters, digits, '.', '_' or '-'"
-            ));
-        }
+        names.iter().try_for_each(|name| check_name(name))?;
         self.refresh(Some(names))?;
         for name in names {
             let code = self.topology.topics.get(name).map_or(3, |topic| topic.error);
@@ -34,6 +30,18 @@ impl Cluster {
             }
         }
         Ok(())
+    }
+
+    /// Loads a topic into the topology if it exists.
+    pub fn has_topic(&mut self, name: &str) -> Result<bool> {
+        check_name(name)?;
+        self.refresh(Some(&[name.to_owned()]))?;
+        match self.topology.topics.get(name).map_or(3, |topic| topic.error) {
+            0 => Ok(true),
+            3 => Ok(false),
+            29 => Err(failed!("{}", denied("Write", "topic", name))),
+            code => Err(failed!("topic '{name}': {}", error_name(code))),
+        }
     }
 
     /// Loads every topic that we may describe, and names those that are not Kafka's own.
@@ -95,9 +103,14 @@ impl Cluster {
     }
 }
 
-fn is_topic_name(name: &str) -> bool {
+fn check_name(name: &str) -> Result<()> {
     let legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    (1..=249).contains(&name.len()) && name.chars().all(legal) && name != "." && name != ".."
+    if (1..=249).contains(&name.len()) && name.chars().all(legal) && name != "." && name != ".." {
+        return Ok(());
+    }
+    Err(usage!(
+        "'{name}' is not a topic name; a name has 1 to 249 letters, digits, '.', '_' or '-'"
+    ))
 }
 
 /// Names a missing ACL and the command that grants it.
@@ -105,7 +118,7 @@ pub fn denied(operation: &str, resource: &str, name: &str) -> String {
     format!(
         "not authorized to {operation} {resource} '{name}'; grant it with `kafka-acls \
          --bootstrap-server BROKER --add --allow-principal User:NAME --operation {operation} \
-         --{resource} {}`",
-        text::shell_word(name)
+         --{resource}{}`",
+        if resource == "cluster" { String::new() } else { format!(" {}", text::shell_word(name)) }
     )
 }

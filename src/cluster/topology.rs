@@ -35,6 +35,7 @@ pub struct Topic {
 #[derive(Debug, Clone, Default)]
 pub struct Topology {
     pub cluster_id: Option<String>,
+    pub controller: Option<BrokerId>,
     pub brokers: BTreeMap<BrokerId, Broker>,
     pub topics: BTreeMap<String, Topic>,
 }
@@ -56,6 +57,8 @@ impl Topology {
     pub fn update(&mut self, answer: MetadataResponse) {
         self.cluster_id = answer.cluster_id.map(|id| id.to_string());
         let live: Vec<i32> = answer.brokers.iter().map(|broker| broker.node_id.0).collect();
+        self.controller =
+            live.contains(&answer.controller_id.0).then_some(BrokerId(answer.controller_id.0));
         for broker in answer.brokers {
             let id = BrokerId(broker.node_id.0);
             let address = Address { host: broker.host.to_string(), port: broker.port as u16 };
@@ -97,6 +100,7 @@ impl Topology {
             Topic { partitions: (0..partitions).map(partition).collect(), ..Topic::default() };
         Self {
             cluster_id: None,
+            controller: None,
             brokers: (1..=brokers).map(broker).collect(),
             topics: [("t".to_owned(), topic)].into(),
         }

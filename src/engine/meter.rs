@@ -3,11 +3,14 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use super::pacer::Pacer;
 use crate::plan::{Cursor, Turn};
 use crate::run::{Sample, Tally, lock};
 
 pub struct Meter<'a> {
     tally: &'a Mutex<Tally>,
+    /// The broker's schedule, if the run has a set rate.
+    pub pacer: Option<&'a Mutex<Pacer>>,
     first_sent: Option<Instant>,
     last_record: Option<Instant>,
     /// The time since `first_sent` that was spent waiting for someone else.
@@ -17,10 +20,11 @@ pub struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(tally: &'a Mutex<Tally>) -> Self {
+    pub fn new(tally: &'a Mutex<Tally>, pacer: Option<&'a Mutex<Pacer>>) -> Self {
         let zero = Duration::ZERO;
         Self {
             tally,
+            pacer,
             first_sent: None,
             last_record: None,
             waiting: zero,

@@ -4,10 +4,12 @@ mod client;
 mod group;
 pub mod ladder;
 mod meter;
+mod pacer;
 mod session;
 pub mod shared;
 mod wire;
 
+pub use client::{Producer, Refusal};
 pub use session::Session;
 
 use crate::plan::{Trouble, Turn};

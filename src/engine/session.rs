@@ -1,10 +1,11 @@
 //! The one work loop: lanes take turns from the board while this thread keeps it informed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::pacer::Pacer;
 use super::{Meter, Reader, client, wire};
 use crate::cluster::{At, Cluster};
 use crate::error::{Error, Result, failed};
@@ -71,13 +72,28 @@ impl<'a> Session<'a> {
         let board = Mutex::new(Board::new(ranges, limits, Instant::now()));
         let shared = Shared { board, work: Condvar::new(), news: Condvar::new() };
         let over = Stop::default();
-        let together = self.reading.single_consumer;
+        let (together, rate, mut pacers) =
+            (self.reading.single_consumer, limits.rate, BTreeMap::new());
         let kept = thread::scope(|scope| {
             let mut running = Vec::new();
             let mut start = |lane: Lane, mut reader: Box<dyn Reader>| {
                 let (shared, over, tally) = (&shared, &over, recorder.tally(lane.0));
+                let pacer = rate.map(|rate| {
+                    pacers
+                        .entry(lane.0)
+                        .or_insert_with(|| Arc::new(Mutex::new(Pacer::new(rate))))
+                        .clone()
+                });
                 let work = move || {
-                    run_lane(lane.0, &mut *reader, together, shared, over, &tally);
+                    run_lane(
+                        lane.0,
+                        &mut *reader,
+                        together,
+                        shared,
+                        over,
+                        &tally,
+                        pacer.as_deref(),
+                    );
                     (lane, reader)
                 };
                 let thread = thread::Builder::new().name(format!("lane-{}", lane.0));
@@ -185,16 +201,22 @@ fn run_lane(
     shared: &Shared,
     over: &Stop,
     tally: &Mutex<Tally>,
+    pacer: Option<&Mutex<Pacer>>,
 ) {
     let mut guard = lock(&shared.board);
     while !over.is_raised() {
         let Some(mut turn) = guard.take(broker, together, Instant::now()) else {
             shared.news.notify_one();
+            // Fetches do not fall due while there is nothing to read.
+            pacer
+                .iter()
+                .filter(|_| !guard.is_reading(broker))
+                .for_each(|pacer| lock(pacer).restart());
             guard = shared.work.wait(guard).unwrap_or_else(PoisonError::into_inner);
             continue;
         };
         drop(guard);
-        let mut meter = Meter::new(tally);
+        let mut meter = Meter::new(tally, pacer);
         let trouble = reader.read(&mut turn, &mut meter).err();
         meter.close(&turn);
         guard = lock(&shared.board);

@@ -6,6 +6,7 @@ pub mod lists;
 pub mod offsets_json;
 pub mod schedule;
 mod selection;
+mod shard;
 mod shares;
 
 use std::time::Duration;
@@ -39,7 +40,14 @@ impl Plan {
             false => AtEnd::Finish,
         };
         let duration = reading.duration_s.map(Duration::from_secs_f64);
-        Limits { budget, duration, at_end, timeout: reading.timeout(), yields: false }
+        Limits {
+            budget,
+            duration,
+            at_end,
+            timeout: reading.timeout(),
+            rate: reading.rate,
+            yields: false,
+        }
     }
 
     /// About how many records the run will read, if records end it.
@@ -83,6 +91,8 @@ pub struct Limits {
     pub at_end: AtEnd,
     /// How long to wait for a record or for an answer.
     pub timeout: Duration,
+    /// Bytes per second from each broker.
+    pub rate: Option<u64>,
     /// Whether lanes must come back often even if no partition waits, since a group may want them.
     pub yields: bool,
 }

@@ -33,6 +33,23 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Exactly these offsets.
+    pub fn of(ranges: Vec<(TopicPartition, std::ops::Range<i64>)>) -> Result<Self> {
+        if ranges.is_empty() {
+            return Err(usage!("the saved run read no partition, so there is nothing to repeat"));
+        }
+        let mut selection = Self {
+            starts: ranges
+                .iter()
+                .map(|(id, range)| (id.clone(), Start::Offset(range.start)))
+                .collect(),
+            ends: ranges.iter().map(|(id, range)| (id.clone(), range.end)).collect(),
+            ..Self::default()
+        };
+        selection.choose(ranges.into_iter().map(|(id, _)| id).collect());
+        Ok(selection)
+    }
+
     /// Chooses exactly these partitions, and their topics.
     pub fn choose(&mut self, partitions: Vec<TopicPartition>) {
         let topics: BTreeSet<_> = partitions.iter().map(|id| id.topic.clone()).collect();

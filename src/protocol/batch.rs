@@ -14,6 +14,8 @@ pub struct Batch<'a> {
     pub next_offset: i64,
     pub count: u32,
     pub producer_id: i64,
+    first_timestamp: i64,
+    max_timestamp: i64,
     attributes: i16,
     crc: u32,
     checksummed: &'a [u8],
@@ -33,6 +35,15 @@ impl Batch<'_> {
     /// A transaction marker, which takes an offset and is no record.
     pub fn is_control(&self) -> bool {
         self.attributes & 0x20 != 0
+    }
+
+    /// The time of a record with this delta. Where the broker stamps them, all have its time.
+    pub fn timestamp(&self, delta: i64) -> i64 {
+        if self.attributes & 0x08 != 0 {
+            self.max_timestamp
+        } else {
+            self.first_timestamp.saturating_add(delta)
+        }
     }
 
     /// Whether every offset in the batch still holds a record.
@@ -75,7 +86,7 @@ fn parse(base_offset: i64, frame: &[u8]) -> Result<Batch<'_>, Malformed> {
     let (_leader_epoch, magic, crc) = (input.i32()?, input.u8()?, input.i32()? as u32);
     let checksummed = input.0;
     let (attributes, last_offset_delta) = (input.i16()?, input.i32()?);
-    let (_first_timestamp, _max_timestamp) = (input.i64()?, input.i64()?);
+    let (first_timestamp, max_timestamp) = (input.i64()?, input.i64()?);
     let (producer_id, _epoch, _sequence) = (input.i64()?, input.i16()?, input.i32()?);
     let span = i64::from(last_offset_delta) + 1;
     match (u32::try_from(input.i32()?), base_offset.checked_add(span)) {
@@ -88,6 +99,8 @@ fn parse(base_offset: i64, frame: &[u8]) -> Result<Batch<'_>, Malformed> {
                 next_offset,
                 count,
                 producer_id,
+                first_timestamp,
+                max_timestamp,
                 attributes,
                 crc,
                 checksummed,

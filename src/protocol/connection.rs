@@ -197,11 +197,12 @@ impl Connection {
             .with_request_api_version(version)
             .with_correlation_id(self.correlation_id)
             .with_client_id(Some(self.client_id.clone()));
+        // A version that `kafka-protocol` lacks is only used where it changed the answer alone.
         self.request.clear();
         self.request.put_i32(0);
         header
             .encode(&mut self.request, R::header_version(version))
-            .and_then(|()| request.encode(&mut self.request, version))
+            .and_then(|()| request.encode(&mut self.request, version.min(R::VERSIONS.max)))
             .map_err(|e| ProtocolError::Refused(format!("cannot encode the request: {e}")))?;
         let size = (self.request.len() - 4) as i32;
         self.request[..4].copy_from_slice(&size.to_be_bytes());

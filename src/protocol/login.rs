@@ -1,5 +1,6 @@
 //! SASL: the exchanges that prove who we are.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use base64::Engine as _;
@@ -13,6 +14,17 @@ use openssl::{pkcs5::pbkdf2_hmac, pkey::PKey, sign::Signer};
 use super::{Connection, Malformed, ProtocolError, error_name, string};
 use crate::settings::{Sasl, Scram};
 use crate::text;
+
+static FAILURES: AtomicU64 = AtomicU64::new(0);
+
+/// How often this process has been turned away.
+pub fn login_failures() -> u64 {
+    FAILURES.load(Ordering::Relaxed)
+}
+
+pub fn count_login_failure() {
+    FAILURES.fetch_add(1, Ordering::Relaxed);
+}
 
 impl Connection {
     /// The mechanisms that this listener offers in place of `mechanism`; `None` if it takes it.
@@ -35,6 +47,14 @@ impl Connection {
     }
 
     pub(super) async fn log_in(&mut self, sasl: &Sasl) -> Result<(), ProtocolError> {
+        self.try_login(sasl).await.inspect_err(|why| {
+            if let ProtocolError::Login(_) = why {
+                count_login_failure();
+            }
+        })
+    }
+
+    async fn try_login(&mut self, sasl: &Sasl) -> Result<(), ProtocolError> {
         if let Some(offered) = self.propose(sasl.mechanism()).await? {
             let ours = sasl.mechanism();
             return Err(ProtocolError::Login(format!(

@@ -18,6 +18,7 @@ mod versions;
 
 pub use connection::{Connection, MAX_RESPONSE, Timing};
 pub use error::{Malformed, ProtocolError, error_name};
+pub use login::{count_login_failure, login_failures};
 pub use reader::Reader;
 pub use tcp_info::TcpInfo;
 

@@ -59,6 +59,30 @@ impl<'a> Reader<'a> {
         str::from_utf8(self.take(length)?).map_err(|_| "a name is not UTF-8".into())
     }
 
+    /// The length of an array or a string in the flexible versions; null is empty.
+    pub fn compact_count(&mut self) -> Result<usize, Malformed> {
+        Ok(self.unsigned()?.saturating_sub(1))
+    }
+
+    pub fn compact_string(&mut self) -> Result<&'a str, Malformed> {
+        let length = self.compact_count()?;
+        str::from_utf8(self.take(length)?).map_err(|_| "a name is not UTF-8".into())
+    }
+
+    pub fn skip_tags(&mut self) -> Result<(), Malformed> {
+        for _ in 0..self.unsigned()? {
+            let (_tag, size) = (self.unsigned()?, self.unsigned()?);
+            self.take(size)?;
+        }
+        Ok(())
+    }
+
+    fn unsigned(&mut self) -> Result<usize, Malformed> {
+        let raw;
+        (raw, self.0) = long_varint(self.0)?;
+        Ok(raw as usize)
+    }
+
     /// A zigzag varint or varlong. Nearly all of those in a record take one or two bytes.
     #[inline(always)]
     pub fn varint(&mut self) -> Result<i64, Malformed> {

@@ -25,6 +25,16 @@ pub struct Counted {
     pub next_offset: i64,
 }
 
+/// What a short read found at the start of a range.
+#[derive(Debug, Clone, Copy)]
+pub struct Head {
+    pub records: u64,
+    pub next_offset: i64,
+    /// Of the first record, if there was one.
+    pub timestamp_ms: Option<i64>,
+    pub bytes_per_offset: Option<f64>,
+}
+
 pub struct Counter {
     decode: bool,
     inflater: Inflater,
@@ -69,6 +79,31 @@ impl Counter {
             next = part.next_offset;
         }
         Ok(Counted { records, payload_bytes: self.decode.then_some(payload), next_offset: next })
+    }
+
+    pub fn head(&mut self, data: &[u8], range: std::ops::Range<i64>) -> Result<Head, Malformed> {
+        let Counted { records, next_offset, .. } =
+            self.count(data, &[], Wanted { from: range.start, end: range.end, most: u64::MAX })?;
+        let mut head = Head { records, next_offset, timestamp_ms: None, bytes_per_offset: None };
+        for batch in Batches(data)
+            .flatten()
+            .filter(|batch| records > 0 && !batch.is_control() && batch.count > 0)
+        {
+            let mut input = Reader(self.inflater.inflate(batch.codec(), batch.body)?);
+            for _ in 0..batch.count {
+                let mut record = Reader(input.varint_bytes()?);
+                let (_attributes, timestamp_delta, delta) =
+                    (record.u8()?, record.varint()?, record.varint()?);
+                if delta >= range.start - batch.base_offset {
+                    head.timestamp_ms = Some(batch.timestamp(timestamp_delta));
+                    head.bytes_per_offset = Some(
+                        batch.body.len() as f64 / (batch.next_offset - batch.base_offset) as f64,
+                    );
+                    return Ok(head);
+                }
+            }
+        }
+        Ok(head)
     }
 
     fn by_header(&self, batch: &Batch, wanted: Wanted) -> Option<Counted> {

@@ -12,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio_openssl::SslStream;
 
-use super::ProtocolError;
+use super::{ProtocolError, count_login_failure};
 use crate::settings::{Settings, Tls, tls_reason};
 use crate::types::Address;
 
@@ -90,6 +90,7 @@ async fn handshake(
         .map_err(|e| ProtocolError::Refused(format!("TLS cannot start: {}", tls_reason(&e))))?;
     let Err(error) = Pin::new(&mut stream).connect().await else { return Ok(stream) };
     if let Some(why) = distrust(stream.ssl(), host) {
+        count_login_failure();
         return Err(ProtocolError::Refused(why));
     }
     Err(match error.ssl_error().map(tls_reason) {
@@ -132,6 +133,7 @@ fn lost(error: io::Error) -> ProtocolError {
 }
 
 fn refusal(reason: &str) -> ProtocolError {
+    count_login_failure();
     ProtocolError::Refused(if reason.contains("certificate") || reason.contains("unknown ca") {
         format!(
             "it wants a client certificate that it trusts ({reason}); set ssl.keystore.location \

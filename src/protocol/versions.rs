@@ -16,6 +16,14 @@ fn ours(api: ApiKey) -> (i16, i16, &'static str) {
         ApiKey::ListOffsets => (2, 8, "0.11"),
         ApiKey::SaslHandshake => (1, 1, "1.0"),
         ApiKey::SaslAuthenticate => (0, 1, "1.0"),
+        ApiKey::CreateTopics => (2, 4, "1.0"),
+        ApiKey::FindCoordinator => (0, 2, "0.9"),
+        // Version 2 is the first that lists all of a group's offsets.
+        ApiKey::OffsetFetch => (2, 5, "0.10.2"),
+        ApiKey::DescribeGroups => (0, 4, "0.9"),
+        ApiKey::ConsumerGroupDescribe => (0, 1, "3.7"),
+        ApiKey::ShareGroupDescribe => (1, 1, "4.1"),
+        ApiKey::DescribeShareGroupOffsets => (1, 1, "4.2"),
         _ => (0, 0, "0.10"),
     }
 }

@@ -3,31 +3,13 @@
 use crate::run::{Finding, Latency, Run, Volume, name};
 use crate::text::inert;
 
-const HEADER: [&str; 23] = [
-    "scope",
-    "topic",
-    "partition",
-    "broker",
-    "host",
-    "rack",
-    "start_offset",
-    "next_offset",
-    "records",
-    "payload_bytes",
-    "wire_bytes",
-    "seconds",
-    "records_per_s",
-    "mib_per_s",
-    "fetches",
-    "p50_ms",
-    "p90_ms",
-    "p99_ms",
-    "p999_ms",
-    "max_ms",
-    "outcome",
-    "verdict",
-    "repeat",
-];
+const HEADER: &str = "scope topic partition broker host rack start_offset next_offset records \
+    payload_bytes wire_bytes seconds records_per_s mib_per_s fetches p50_ms p90_ms p99_ms p999_ms \
+    max_ms outcome verdict repeat";
+
+pub fn decimal(value: Option<f64>) -> String {
+    cell(value.map(|value| format!("{value:.3}")))
+}
 
 pub fn cell<T: ToString>(value: Option<T>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
@@ -39,19 +21,19 @@ pub fn text(value: &str) -> String {
     format!("{guard}{}", inert(value))
 }
 
+/// `header` holds the columns' names with spaces between.
 pub fn write<Row: IntoIterator<Item = String>>(
-    header: &[&str],
+    header: &str,
     rows: impl IntoIterator<Item = Row>,
 ) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(header).expect("writing to memory cannot fail");
+    writer.write_record(header.split_whitespace()).expect("writing to memory cannot fail");
     rows.into_iter().for_each(|row| writer.write_record(row).expect("rows match the header"));
     String::from_utf8(writer.into_inner().expect("writing to memory cannot fail"))
         .expect("cells are text")
 }
 
 fn figures(volume: &Volume, seconds: Option<f64>, fetch: &Latency) -> Vec<String> {
-    let decimal = |value: Option<f64>| cell(value.map(|value| format!("{value:.3}")));
     let mut cells =
         vec![volume.records.to_string(), cell(volume.payload_bytes), cell(volume.wire_bytes)];
     cells.push(cell(seconds.map(|seconds| format!("{seconds:.6}"))));
@@ -104,7 +86,7 @@ pub fn render(run: &Run) -> String {
         figures(&run.totals.volume, run.totals.elapsed_s, &run.all_fetches()),
         vec![String::new(), name(run.verdict.status), cell(run.repeat.as_deref().map(text))],
     ]);
-    write(&HEADER, rows.iter().map(|parts| parts.concat()))
+    write(HEADER, rows.iter().map(|parts| parts.concat()))
 }
 
 #[cfg(test)]
@@ -119,7 +101,7 @@ mod tests {
         let report = render(&run);
         let rows: Vec<_> =
             csv::Reader::from_reader(report.as_bytes()).records().map(Result::unwrap).collect();
-        let column = |name| HEADER.iter().position(|&column| column == name).unwrap();
+        let column = |name| HEADER.split_whitespace().position(|column| column == name).unwrap();
         assert_eq!(&rows[0][column("rack")], "'=cmd|'x',\"y\"");
         assert_eq!(&rows[0][column("p50_ms")], "");
         assert_eq!(&rows.last().unwrap()[0], "total");

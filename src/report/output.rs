@@ -4,10 +4,13 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tempfile::NamedTempFile;
 
 use crate::error::{Result, failed, usage};
+
+static CLOSED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Debug, Clone)]
 pub enum Output {
@@ -55,6 +58,11 @@ impl Output {
         matches!(self, Self::Stdout)
     }
 
+    /// Whether a reader has closed our pipe, so that a watch has nobody left to tell.
+    pub fn is_closed(&self) -> bool {
+        CLOSED.load(Ordering::Relaxed)
+    }
+
     /// Writes the whole report. Colour codes are kept only for a terminal that wants them.
     pub fn write(&self, report: &str) -> Result<()> {
         let plain = || anstream::adapter::strip_str(report).to_string();
@@ -70,11 +78,15 @@ impl Output {
             }
         };
         match written {
-            // Whoever closed the pipe has read all that they wanted.
             Err(e) if e.kind() != io::ErrorKind::BrokenPipe => {
                 Err(failed!("cannot write the result to {}: {e}", name.display()))
             }
-            _ => Ok(()),
+            // Whoever closed the pipe has read all that they wanted.
+            Err(_) => {
+                CLOSED.store(true, Ordering::Relaxed);
+                Ok(())
+            }
+            Ok(()) => Ok(()),
         }
     }
 

@@ -23,6 +23,9 @@ pub struct Run {
     pub started_at: jiff::Timestamp,
     /// The command line that reads the same offsets again.
     pub repeat: Option<String>,
+    /// The user's name for this host or this run.
+    pub label: Option<String>,
+    pub shard: Option<Shard>,
     pub settings: RunSettings,
     pub topology: RunTopology,
     pub totals: Totals,
@@ -31,9 +34,37 @@ pub struct Run {
     pub brokers: Vec<BrokerRow>,
     /// The experiment of `diagnose`.
     pub ladder: Option<Ladder>,
+    /// The results that were merged into this one.
+    pub sources: Vec<Source>,
     pub host: Host,
     pub verdict: Verdict,
     pub warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Shard {
+    /// From 0.
+    pub index: u32,
+    pub of: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Source {
+    pub id: String,
+    pub label: Option<String>,
+    pub shard: Option<Shard>,
+    #[schemars(with = "String")]
+    pub started_at: jiff::Timestamp,
+    pub elapsed_s: Option<f64>,
+    pub brokers: Vec<Cell>,
+}
+
+/// What one client saw of one broker.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Cell {
+    pub id: BrokerId,
+    pub response_bytes: Option<u64>,
+    pub fetch_ms: Latency,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -161,7 +192,7 @@ pub struct BrokerRow {
     pub active_s: f64,
     /// The median size of an answer.
     pub response_bytes: Option<u64>,
-    /// Fetch requests that brought records, from written to fully read.
+    /// Fetch requests that brought records, from written, or at a set rate from due, to fully read.
     pub fetch_ms: Latency,
     /// Until the first byte of the answer; the wire engine only.
     pub first_byte_ms: Option<Latency>,
@@ -254,6 +285,12 @@ impl Run {
         let mut all = Latency::default();
         self.brokers.iter().for_each(|row| all.add(&row.fetch_ms));
         all
+    }
+
+    /// Whether every lane spent nearly all of its time on a core, and not waiting for a broker.
+    pub fn is_bound_by_its_cpu(&self) -> bool {
+        let lanes = f64::from(self.settings.reading.concurrency) * self.brokers.len() as f64;
+        self.totals.elapsed_s.is_some_and(|elapsed_s| self.host.cpu_s >= 0.85 * lanes * elapsed_s)
     }
 
     pub fn is_incomplete(&self) -> bool {

@@ -30,6 +30,8 @@ pub struct Finding {
     pub broker: Option<BrokerId>,
     pub topic: Option<String>,
     pub partition: Option<i32>,
+    /// In place of a broker, when several clients show that the fault is on one side or path.
+    pub path: Option<Path>,
     pub cause: Cause,
     pub message: String,
     /// How many times slower than its peers, where that is the evidence.
@@ -39,12 +41,20 @@ pub struct Finding {
     pub check: Option<String>,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Path {
+    pub client: String,
+    /// `null` for that client's paths to all brokers.
+    pub broker: Option<BrokerId>,
+}
+
 impl Finding {
     pub fn broker(broker: BrokerId, cause: Cause, message: String) -> Self {
         Self {
             broker: Some(broker),
             topic: None,
             partition: None,
+            path: None,
             cause,
             message,
             ratio: None,
@@ -115,6 +125,20 @@ pub enum Code {
     Uncovered,
     /// `diagnose` could not read the same bytes from several brokers.
     WeakerEvidence,
+    /// A broker did not deliver the rate that was asked for.
+    BehindRate,
+    /// The run began after `--start-at`.
+    LateStart,
+    NotComparable,
+    MissingShards,
+    /// Merged runs were not made at the same time.
+    NoOverlap,
+    /// `seed` did not fill the partitions equally.
+    Uneven,
+    LagUnknown,
+    /// Records were deleted before a group had read them.
+    Expired,
+    CommitBeyondEnd,
 }
 
 /// The name under which a unit variant is saved, which is also how reports spell it.

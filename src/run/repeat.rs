@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::Run;
+use super::{Reading, Run};
 use crate::plan::lists::write_offsets;
 use crate::plan::offsets_json;
 use crate::text;
@@ -91,30 +91,41 @@ impl Run {
     }
 
     /// Whether a repetition needs the record limit, since the offsets read do not express it.
-    pub fn limit_decides(&self) -> bool {
+    fn limit_decides(&self) -> bool {
         self.record_limit().is_some() && (self.settings.reading.start_over || self.is_incomplete())
+    }
+
+    /// How a repetition reads. The offsets take the place of the limits that they express.
+    pub fn reading_to_repeat(&self) -> Reading {
+        let (reading, counts) = (self.settings.reading, self.limit_decides());
+        Reading {
+            messages: reading.messages.filter(|_| counts),
+            messages_per_partition: reading.messages_per_partition.filter(|_| counts),
+            duration_s: reading.duration_s.filter(|_| reading.start_over),
+            decode: reading.decode && reading.engine == Engine::Wire,
+            ..reading
+        }
     }
 
     /// The `perf` command that reads the same offsets in the same way.
     pub fn repeat_command(&self) -> Option<String> {
-        let (settings, ranges) = (&self.settings.reading, self.offsets_to_repeat());
-        let usual = super::Reading::default();
+        let (settings, ranges, usual) =
+            (self.reading_to_repeat(), self.offsets_to_repeat(), Reading::default());
         let mut line = CommandLine::new("perf", &self.settings.connection_flags);
         ranges.first()?;
         line.ranges(&ranges);
         let time =
             |seconds: Option<f64>| seconds.map(|s| text::duration(Duration::from_secs_f64(s)));
-        if self.limit_decides() {
-            line.optional("--messages", settings.messages)
-                .optional("--messages-per-partition", settings.messages_per_partition);
-        }
         let isolation = settings.isolation_level;
-        line.optional("--duration", time(settings.duration_s.filter(|_| settings.start_over)))
+        line.optional("--messages", settings.messages)
+            .optional("--messages-per-partition", settings.messages_per_partition)
+            .optional("--duration", time(settings.duration_s))
+            .optional("--rate", settings.rate.map(text::size))
             .switch("--loop", settings.start_over)
             .optional("--warmup", time(settings.warmup_s))
             .flag("--engine", settings.engine.name())
             .switch("--single-consumer", settings.single_consumer)
-            .switch("--decode", settings.decode && settings.engine == Engine::Wire)
+            .switch("--decode", settings.decode)
             .optional(
                 "--fetch-size",
                 Some(settings.fetch_size).filter(|&size| size != usual.fetch_size),

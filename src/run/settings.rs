@@ -40,6 +40,8 @@ pub struct Reading {
     pub concurrency: u32,
     /// Whether one fetch covers all of a broker's partitions.
     pub single_consumer: bool,
+    /// Bytes per second from each broker; `null` if fetches follow each other at once.
+    pub rate: Option<u64>,
     pub isolation_level: Isolation,
     pub messages: Option<u64>,
     pub messages_per_partition: Option<u64>,
@@ -58,6 +60,7 @@ impl Default for Reading {
             fetch_size: 1 << 20,
             concurrency: 1,
             single_consumer: false,
+            rate: None,
             isolation_level: Isolation::default(),
             messages: None,
             messages_per_partition: None,
@@ -79,6 +82,27 @@ impl Reading {
         self.messages.is_some()
             || self.messages_per_partition.is_some()
             || self.duration_s.is_some()
+    }
+
+    /// The settings in which two readings differ so that their figures do too.
+    pub fn differences(&self, other: &Reading) -> Vec<&'static str> {
+        let checks = [
+            (self.engine != other.engine, "engine"),
+            (self.engine == other.engine && self.decodes() != other.decodes(), "decoding"),
+            (self.fetch_size != other.fetch_size, "fetch size"),
+            (
+                (self.concurrency, self.single_consumer)
+                    != (other.concurrency, other.single_consumer),
+                "concurrency",
+            ),
+            (self.rate != other.rate, "rate"),
+            (self.isolation_level != other.isolation_level, "isolation level"),
+            (
+                (self.warmup_s, self.start_over) != (other.warmup_s, other.start_over),
+                "warm-up or looping",
+            ),
+        ];
+        checks.into_iter().filter(|check| check.0).map(|check| check.1).collect()
     }
 
     pub fn timeout(&self) -> Duration {

@@ -19,6 +19,8 @@ pub struct Sample {
     pub partition: Option<usize>,
     pub sent: Instant,
     pub time: Duration,
+    /// At a set rate: how long it was overdue, through the fetches before it.
+    pub queued: Duration,
     pub first_byte: Option<Duration>,
     pub bytes: u64,
     /// Only its bytes count: a quota held it back, or it is not of the size being measured.
@@ -57,7 +59,7 @@ impl Counts {
     fn sample(&mut self, sample: &Sample) {
         self.wire_bytes += sample.bytes;
         if !sample.held {
-            self.fetch.record(sample.time);
+            self.fetch.record(sample.queued + sample.time);
             self.sizes.record(sample.bytes).expect("the histogram resizes itself");
             self.largest = self.largest.max(sample.bytes);
         }
@@ -118,7 +120,7 @@ impl Tally {
         let window = self.window_at(sample.sent + sample.time);
         window.wire_bytes += sample.bytes;
         if !sample.held {
-            window.fetch_ms.record(sample.time);
+            window.fetch_ms.record(sample.queued + sample.time);
             if let Some(first_byte) = sample.first_byte {
                 self.first_byte.record(first_byte);
                 self.transfer.record(sample.time.saturating_sub(first_byte));
@@ -309,6 +311,7 @@ mod tests {
                 partition: Some(0),
                 sent,
                 time: ms(2),
+                queued: Duration::ZERO,
                 first_byte: None,
                 bytes: 10,
                 held,

@@ -21,6 +21,8 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 
 pub use sasl::{Sasl, Scram};
+pub use source::expand;
+pub use stores::certificates;
 pub use tls::{Tls, reason as tls_reason};
 pub use token::TokenSource;
 
@@ -44,6 +46,8 @@ impl std::fmt::Debug for Secret {
 pub struct Given {
     pub bootstrap: Option<String>,
     pub client_id: Option<String>,
+    /// A saved run's address and client id, for what nothing else sets.
+    pub saved: Option<(String, String)>,
     pub socket_buffer: Option<i32>,
     pub token_file: Option<PathBuf>,
     pub token_command: Option<Secret>,
@@ -86,6 +90,9 @@ impl Settings {
             (None, Some(entry)) => {
                 addresses(&entry.value).map_err(|_| entry.must_be("a list of host:port"))?
             }
+            (None, None) if let Some((saved, _)) = &given.saved => {
+                addresses(saved).map_err(|why| usage!("the saved address: {why}"))?
+            }
             (None, None) => {
                 return Err(usage!(
                     "name a broker with --bootstrap-server, such as localhost:9092"
@@ -111,8 +118,12 @@ impl Settings {
         }
 
         let client_id = source.take(&["client.id"])?.map(|entry| entry.value);
-        let client_id =
-            given.client_id.clone().or(client_id).unwrap_or(env!("CARGO_PKG_NAME").into());
+        let client_id = given
+            .client_id
+            .clone()
+            .or(client_id)
+            .or(given.saved.clone().map(|saved| saved.1))
+            .unwrap_or(env!("CARGO_PKG_NAME").into());
         if client_id.len() > 1024 || client_id.contains('\0') {
             return Err(usage!("a client id has up to 1024 bytes, and no NUL"));
         }

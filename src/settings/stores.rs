@@ -37,14 +37,7 @@ pub fn trusted(source: &mut Source) -> Result<Vec<X509>> {
     let names =
         ["ssl.truststore.location", "ssl.ca.location", "ssl.truststore.certificates", "ssl.ca.pem"];
     let Some(entry) = source.take(&names)?.filter(|entry| entry.value != "probe") else {
-        let found = openssl_probe::probe();
-        return Ok(found
-            .cert_file
-            .iter()
-            .chain(&found.cert_dir)
-            .map(|at| all_in(at))
-            .find(|all| !all.is_empty())
-            .unwrap_or_default());
+        return Ok(certificates(None));
     };
     let certificates = match source.path(&entry) {
         path if path.is_dir() => all_in(&path),
@@ -56,6 +49,15 @@ pub fn trusted(source: &mut Source) -> Result<Vec<X509>> {
         return Err(entry.error("holds no certificate"));
     }
     Ok(certificates)
+}
+
+/// Those at `path`, or else the system's roots. The OpenSSL that we bring does not know where they are.
+pub fn certificates(path: Option<&str>) -> Vec<X509> {
+    let found = openssl_probe::probe();
+    let mut system = found.cert_file.iter().chain(&found.cert_dir).map(|at| all_in(at));
+    path.map(|path| all_in(path.as_ref()))
+        .or_else(|| system.find(|all| !all.is_empty()))
+        .unwrap_or_default()
 }
 
 /// The certificates in a PEM file, or in a directory of them.

@@ -1,5 +1,6 @@
 //! Pure: a [`Run`] in, findings out. `docs/verdict.md` gives the reasons for each threshold.
 
+pub mod compare;
 mod health;
 mod leaders;
 mod racks;
@@ -8,6 +9,7 @@ mod sentence;
 pub mod stats;
 #[cfg(test)]
 pub mod synthetic;
+mod vantages;
 mod warnings;
 
 use crate::run::{Run, Verdict};
@@ -17,6 +19,7 @@ pub use warnings::{PER_BROKER_ONLY, warnings};
 pub fn judge(run: &Run) -> Verdict {
     match &run.ladder {
         Some(ladder) => replicas::judge(run, ladder),
+        None if run.vantages().len() > 1 => vantages::judge(run),
         None => leaders::judge(run),
     }
 }

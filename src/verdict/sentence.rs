@@ -5,7 +5,8 @@ use crate::text;
 
 /// A clause for each finding, or one for many of a kind.
 pub fn findings(findings: &[Finding]) -> Vec<String> {
-    let (partitions, brokers): (Vec<_>, Vec<_>) =
+    let (paths, findings): (Vec<_>, Vec<_>) = findings.iter().partition(|f| f.path.is_some());
+    let (partitions, brokers): (Vec<&Finding>, Vec<_>) =
         findings.iter().partition(|f| f.partition.is_some());
     let (quotas, faults): (Vec<&Finding>, Vec<_>) =
         brokers.iter().partition(|f| f.cause == Cause::Throttled);
@@ -26,6 +27,10 @@ pub fn findings(findings: &[Finding]) -> Vec<String> {
                 text::figure(least)
             )]
         }
+    });
+    clauses.extend(match paths.len() {
+        0..=2 => each(&paths),
+        many => vec![format!("{many} clients or paths are slow")],
     });
     clauses.extend(match quotas.len() {
         0..=1 => each(&quotas),

@@ -45,6 +45,7 @@ pub fn perf_run(shapes: &[Shape]) -> Run {
                 partition: Some(index),
                 sent,
                 time,
+                queued: Duration::ZERO,
                 first_byte: None,
                 bytes: shape.bytes,
                 held: false,

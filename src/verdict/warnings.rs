@@ -15,9 +15,17 @@ pub const PER_BROKER_ONLY: &str =
 pub fn warnings(run: &Run) -> Vec<Warning> {
     let mut warnings = failures(run);
     let checks: &[fn(&Run) -> Option<Warning>] = match run.ladder {
-        None => {
-            &[amount, moved, reconnected, throttled, client_cpu, shared_limit, busy_host, together]
-        }
+        None => &[
+            amount,
+            moved,
+            reconnected,
+            throttled,
+            client_cpu,
+            shared_limit,
+            busy_host,
+            together,
+            behind_rate,
+        ],
         Some(_) => &[uncovered, weaker_evidence, throttled, busy_host],
     };
     warnings.extend(checks.iter().filter_map(|check| check(run)));
@@ -141,6 +149,18 @@ fn client_cpu(run: &Run) -> Option<Warning> {
         )
     };
     Some(Warning::new(Code::ClientCpu, format!("{cause}; {remedy}")))
+}
+
+fn behind_rate(run: &Run) -> Option<Warning> {
+    let asked = run.settings.reading.rate? as f64 / crate::types::MIB;
+    let who =
+        brokers(run, |row| row.fetch_ms.count() >= 5 && row.volume.mib_per_s < Some(0.9 * asked))?;
+    let message = format!(
+        "{who} fell behind the {} MiB/s asked for, so fetches queued; their times grow with the \
+         length of the run, and those still queued at its end are in no figure",
+        figure(asked)
+    );
+    Some(Warning::new(Code::BehindRate, message))
 }
 
 fn together(run: &Run) -> Option<Warning> {

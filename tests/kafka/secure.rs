@@ -77,8 +77,9 @@ impl Secure {
     fn inline(&self, name: &str) -> String {
         std::fs::read_to_string(self.lab.directory().join(name))
             .unwrap()
-            .trim()
-            .replace('\n', " \\\n ")
+            .lines()
+            .collect::<Vec<_>>()
+            .join(" \\\n ")
     }
 }
 

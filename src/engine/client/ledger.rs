@@ -87,6 +87,7 @@ impl Ledger {
                 partition: self.partition,
                 sent: answer.sent,
                 time: answer.time,
+                queued: Duration::ZERO,
                 first_byte: None,
                 bytes: answer.bytes as u64,
                 held: answer.muted || delayed.is_some(),

@@ -8,11 +8,15 @@ mod config;
 mod delivery;
 mod ledger;
 mod native;
+mod producer;
 mod tap;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
+
+pub use producer::{Producer, Refusal};
+use rdkafka::types::RDKafkaType;
 
 use super::{Meter, Reader};
 use crate::error::{Result, usage};
@@ -47,7 +51,7 @@ impl Pool {
                 let config = config::consumer(settings, &reading)
                     .create_native_config()
                     .map_err(rejected)?;
-                let handle = Handle::new(config, settings.tokens())
+                let handle = Handle::new(RDKafkaType::RD_KAFKA_CONSUMER, config, settings.tokens())
                     .map_err(|why| usage!("librdkafka cannot start: {why}"))?;
                 self.0.entry(number).or_insert(Arc::new(handle)).clone()
             }

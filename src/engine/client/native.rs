@@ -17,11 +17,12 @@ use crate::run::lock;
 use crate::settings::TokenSource;
 use crate::types::{BrokerId, TopicPartition};
 
+const PRODUCE: i16 = 0;
 const FETCH: i16 = 1;
 const NAME: &CStr = c"fetchscope";
 const FINE: Code = Code::RD_KAFKA_RESP_ERR_NO_ERROR;
 
-/// A librdkafka consumer whose fetches are reported to its [`Tap`].
+/// A librdkafka client whose requests are reported to its [`Tap`].
 pub struct Handle {
     client: *mut c::rd_kafka_t,
     topics: Mutex<HashMap<String, Topic>>,
@@ -47,6 +48,7 @@ unsafe impl Send for Queue {}
 
 impl Handle {
     pub fn new(
+        kind: RDKafkaType,
         config: NativeClientConfig,
         tokens: Option<Arc<TokenSource>>,
     ) -> Result<Self, String> {
@@ -59,6 +61,7 @@ impl Handle {
             c::rd_kafka_conf_set_log_cb(config.ptr(), Some(on_log));
             c::rd_kafka_conf_set_error_cb(config.ptr(), Some(on_error));
             c::rd_kafka_conf_set_oauthbearer_token_refresh_cb(config.ptr(), Some(on_token));
+            c::rd_kafka_conf_set_dr_msg_cb(config.ptr(), Some(on_undelivered));
             c::rd_kafka_conf_set_throttle_cb(config.ptr(), Some(on_throttle));
             c::rd_kafka_conf_interceptor_add_on_new(
                 config.ptr(),
@@ -66,12 +69,7 @@ impl Handle {
                 Some(on_new),
                 opaque,
             );
-            c::rd_kafka_new(
-                RDKafkaType::RD_KAFKA_CONSUMER,
-                config.ptr(),
-                why.as_mut_ptr(),
-                why.len(),
-            )
+            c::rd_kafka_new(kind, config.ptr(), why.as_mut_ptr(), why.len())
         };
         if client.is_null() {
             // SAFETY: librdkafka has written a terminated string.
@@ -85,7 +83,7 @@ impl Handle {
         Ok(handle)
     }
 
-    fn topic(&self, name: &str) -> Result<Topic, String> {
+    pub fn topic(&self, name: &str) -> Result<Topic, String> {
         let mut topics = lock(&self.topics);
         if let Some(&topic) = topics.get(name) {
             return Ok(topic);
@@ -98,6 +96,38 @@ impl Handle {
             return Err(last_error());
         }
         Ok(*topics.entry(name.to_owned()).or_insert(Topic(topic)))
+    }
+
+    /// Queues a copy of `value`. `topic` must be one of this handle's.
+    pub fn produce(&self, topic: Topic, partition: i32, value: &[u8]) -> Result<(), Code> {
+        let (copy, null) = (c::RD_KAFKA_MSG_F_COPY, std::ptr::null_mut());
+        // SAFETY: the topic is alive, and librdkafka only reads `value`, during this call.
+        unsafe {
+            match c::rd_kafka_produce(
+                topic.0,
+                partition,
+                copy,
+                value.as_ptr().cast_mut().cast(),
+                value.len(),
+                null,
+                0,
+                null,
+            ) {
+                0 => Ok(()),
+                _ => Err(c::rd_kafka_last_error()),
+            }
+        }
+    }
+
+    pub fn unsent(&self) -> i32 {
+        // SAFETY: the client is alive.
+        unsafe { c::rd_kafka_outq_len(self.client) }
+    }
+
+    pub fn fatal_error(&self) -> Option<Code> {
+        // SAFETY: the client is alive, and no text is asked for.
+        Some(unsafe { c::rd_kafka_fatal_error(self.client, std::ptr::null_mut(), 0) })
+            .filter(|&code| code != FINE)
     }
 
     /// Delivers the errors and throttle notices that wait to the tap.
@@ -277,16 +307,22 @@ unsafe extern "C" fn on_answer(
     error: Code,
     opaque: *mut c_void,
 ) -> Code {
-    if let (FETCH, FINE, Ok(us)) = (api, error, u64::try_from(rtt_us)) {
+    let (tap, broker) = (unsafe { tap(opaque) }, BrokerId(broker));
+    match (api, error, u64::try_from(rtt_us).map(Duration::from_micros)) {
         // librdkafka's size leaves out the size prefix and the correlation id.
-        unsafe { tap(opaque) }.fetch_answered(
-            BrokerId(broker),
-            version,
-            size + 8,
-            Duration::from_micros(us),
-        );
+        (FETCH, FINE, Ok(time)) => tap.fetch_answered(broker, version, size + 8, time),
+        (PRODUCE, FINE, Ok(time)) => lock(&tap.produced).entry(broker).or_default().record(time),
+        _ => {}
     }
     FINE
+}
+
+unsafe extern "C" fn on_undelivered(
+    _: *mut c::rd_kafka_t,
+    message: *const c::rd_kafka_message_t,
+    opaque: *mut c_void,
+) {
+    lock(&unsafe { tap(opaque) }.undelivered).get_or_insert(unsafe { (*message).err });
 }
 
 unsafe extern "C" fn on_state(
@@ -324,6 +360,7 @@ unsafe extern "C" fn on_error(
         _ if code == Code::RD_KAFKA_RESP_ERR__SSL as c_int => "TLS handshake",
         _ => return,
     };
+    crate::protocol::count_login_failure();
     unsafe { tap(opaque) }.refused(format!("librdkafka's {step} failed; --engine wire says why"));
 }
 

@@ -1,10 +1,12 @@
 //! What librdkafka's callbacks report about each broker, kept until that broker's lane collects it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::run::lock;
+use rdkafka::types::RDKafkaRespErr;
+
+use crate::run::{Latency, lock};
 use crate::settings::TokenSource;
 use crate::types::BrokerId;
 
@@ -55,6 +57,9 @@ pub struct Tap {
     lines: Mutex<HashMap<BrokerId, Line>>,
     /// The latest error that says why no broker will have us.
     refusal: Mutex<Option<String>>,
+    pub produced: Mutex<BTreeMap<BrokerId, Latency>>,
+    /// Why the first record that was lost was lost.
+    pub undelivered: Mutex<Option<RDKafkaRespErr>>,
     pub tokens: Option<Arc<TokenSource>>,
 }
 

@@ -128,6 +128,7 @@ impl<'a> Climber<'a> {
             partition: Some(row),
             sent,
             time: total,
+            queued: Duration::ZERO,
             first_byte: Some(first_byte),
             bytes: timing.bytes,
             held: bytes < self.read_bytes,

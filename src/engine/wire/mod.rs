@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 use kafka_protocol::ResponseError;
 use tokio::time::{sleep, timeout};
 
+use super::pacer::Queue;
 use super::{Meter, Reader};
 use crate::cluster::{self, Broker};
 use crate::error::Result;
 use crate::plan::{Cursor, Halt, Trouble, Turn};
 use crate::protocol::records::{Counter, Wanted};
 use crate::protocol::{Connection, ProtocolError, error_name, fetch};
-use crate::run::{Reading, Sample};
+use crate::run::{Reading, Sample, lock};
 use crate::settings::Settings;
 use crate::stop::{Local, Stop, runtime};
 
@@ -32,12 +33,24 @@ struct Lane {
     counter: Counter,
     /// Whether the broker may still have this connection muted for a quota.
     muted: bool,
+    queue: Queue,
+    /// The size of the last answer, as a guess at the next.
+    usual_bytes: u64,
 }
 
 impl WireReader {
     pub fn new(settings: &Settings, broker: Broker, reading: Reading, stop: &Stop) -> Result<Self> {
         let (settings, counter) = (settings.clone(), Counter::new(reading.decode));
-        let lane = Lane { settings, broker, reading, connection: None, counter, muted: false };
+        let lane = Lane {
+            settings,
+            broker,
+            reading,
+            connection: None,
+            counter,
+            muted: false,
+            queue: Queue::default(),
+            usual_bytes: reading.fetch_size.into(),
+        };
         Ok(Self { lane, stop: stop.clone(), runtime: runtime()? })
     }
 }
@@ -57,6 +70,8 @@ impl Reader for WireReader {
 enum Fetched {
     Progress,
     Nothing,
+    /// It would be due only after the run's time is up.
+    NotDue,
     /// The broker asks for this pause.
     Throttled(Duration),
 }
@@ -67,6 +82,7 @@ impl Lane {
         loop {
             let fetched = self.fetch(turn, meter).await.map_err(|why| self.trouble(why, meter))?;
             let pause = match fetched {
+                Fetched::NotDue => return Ok(()),
                 Fetched::Progress if turn.is_over() => return Ok(()),
                 Fetched::Progress => {
                     last_progress = Instant::now();
@@ -89,6 +105,7 @@ impl Lane {
             };
             sleep(pause).await;
             meter.paused(pause);
+            meter.pacer.iter().for_each(|pacer| lock(pacer).restart());
             if turn.is_out_of_time() {
                 return Ok(());
             }
@@ -124,6 +141,16 @@ impl Lane {
                 closed.insert(connection)
             }
         };
+        let due = meter.pacer.map(|pacer| lock(pacer).claim(self.usual_bytes, Instant::now()));
+        if let Some(due) = due {
+            let (from, until) =
+                (Instant::now(), turn.deadline.map_or(due, |deadline| deadline.min(due)));
+            sleep_until(until).await;
+            meter.fetched(from, from.elapsed());
+            if until < due {
+                return Ok(Fetched::NotDue);
+            }
+        }
         let options = fetch::Options {
             partition_bytes: self.reading.fetch_size,
             response_bytes: self.reading.response_bytes(),
@@ -138,6 +165,9 @@ impl Lane {
         let fetched = timeout(limit, connection.fetch(from, options)).await;
         let (timing, response) = fetched.map_err(|_| ProtocolError::Timeout(limit))??;
 
+        let queued = due.map_or(Duration::ZERO, |due| self.queue.waited(due, timing.total));
+        meter.pacer.iter().for_each(|pacer| lock(pacer).settle(self.usual_bytes, timing.bytes));
+        self.usual_bytes = timing.bytes;
         let throttle = Duration::from_millis(response.throttle_ms.into());
         let delayed = !throttle.is_zero() && !response.throttles_afterwards;
         let held = std::mem::replace(&mut self.muted, !throttle.is_zero() && !delayed) || delayed;
@@ -149,6 +179,7 @@ impl Lane {
                 partition: (!together).then(|| turn.cursors[0].index),
                 sent: timing.sent,
                 time: timing.total,
+                queued,
                 first_byte: Some(timing.first_byte),
                 bytes: timing.bytes,
                 held,
@@ -187,6 +218,15 @@ impl Lane {
             (false, false) => Fetched::Nothing,
         })
     }
+}
+
+/// tokio's timer is late by up to a millisecond, so the thread itself sleeps the last stretch.
+async fn sleep_until(at: Instant) {
+    let left = || at.saturating_duration_since(Instant::now());
+    if let Some(most) = left().checked_sub(Duration::from_millis(2)) {
+        sleep(most).await;
+    }
+    std::thread::sleep(left());
 }
 
 /// Counts one partition's part of an answer. Returns whether its cursor moved or halted.

@@ -175,6 +175,12 @@ impl Board {
         self.queues.iter().filter(|(_, q)| !q.is_empty()).map(|(&broker, q)| (broker, q.len()))
     }
 
+    pub fn is_reading(&self, broker: BrokerId) -> bool {
+        self.slots.iter().any(|slot| {
+            slot.broker == Some(broker) && matches!(slot.state, State::Reading | State::Lost(_))
+        })
+    }
+
     /// The next turn on `broker`: one partition, or all that wait if `together`.
     pub fn take(&mut self, broker: BrokerId, together: bool, now: Instant) -> Option<Turn> {
         if self.deadline.is_some_and(|deadline| now >= deadline) {

@@ -16,7 +16,7 @@ fn board(ends: &[i64], budget: Budget, at_end: AtEnd, now: Instant) -> Board {
     let ranges: Vec<_> = ends.iter().zip(0..).map(range).collect();
     Board::new(
         &ranges,
-        Limits { budget, duration: None, at_end, timeout: TIMEOUT, yields: false },
+        Limits { budget, duration: None, at_end, timeout: TIMEOUT, rate: None, yields: false },
         now,
     )
 }

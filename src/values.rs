@@ -1,8 +1,9 @@
-//! Parsers for the values of flags. Each error says what would be valid.
+//! Parsers for the values of flags and of scenario keys. Each error says what would be valid.
 
 use std::time::Duration;
 
 use crate::plan::lists;
+use crate::run::Shard;
 
 /// No wait or run is longer than this, which keeps all arithmetic on clocks safe.
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
@@ -86,7 +87,38 @@ pub fn bytes(text: &str) -> Result<u64, String> {
 
 /// Bytes per second, such as `20MiB` or `20MiB/s`.
 pub fn rate(text: &str) -> Result<u64, String> {
-    bytes(text.trim().trim_end_matches("/s"))
+    let rate = bytes(text.trim().trim_end_matches("/s")).ok().filter(|&rate| rate >= 1000);
+    rate.ok_or_else(|| "write bytes per second from 1kB up, such as 20MiB/s".into())
+}
+
+/// The time between two looks at a cluster.
+pub fn interval(text: &str) -> Result<Duration, String> {
+    Some(pause(text)?)
+        .filter(|time| time.as_millis() >= 100)
+        .ok_or("the time must be at least 100ms".into())
+}
+
+pub fn group(text: &str) -> Result<String, String> {
+    (1..=4096)
+        .contains(&text.len())
+        .then(|| text.into())
+        .ok_or("a group's name has 1 to 4096 bytes".into())
+}
+
+/// A moment in RFC 3339, or in seconds of Unix time.
+pub fn start(text: &str) -> Result<jiff::Timestamp, String> {
+    let unix = || jiff::Timestamp::from_second(text.parse().ok()?).ok();
+    text.parse()
+        .ok()
+        .or_else(unix)
+        .ok_or("write a time such as 2026-12-25T06:00:00Z, or seconds of Unix time".into())
+}
+
+pub fn shard(text: &str) -> Result<Shard, String> {
+    match text.split_once('/').map(|(index, of)| (index.trim().parse(), of.trim().parse())) {
+        Some((Ok(index), Ok(of))) if index < of => Ok(Shard { index, of }),
+        _ => Err("write I/N with I from 0 to N-1, such as 0/3".into()),
+    }
 }
 
 pub fn fetch_size(text: &str) -> Result<u32, String> {

@@ -1,35 +1,54 @@
-//! Lays out columns and paragraphs within the width of a report.
+//! A report for a person at a terminal, within 100 columns.
 
 use anstyle::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::console::DIM;
+use super::console::{BAD, BOLD, DIM, DOUBTFUL, GOOD};
+use super::page::{Block, Grid, Page, Tone};
 use crate::text::inert;
 
-pub const WIDTH: usize = 100;
+const WIDTH: usize = 100;
 
-/// Stands in for a figure that was not measured.
-pub const MISSING: &str = "-";
-
-/// A table whose first `texts` columns hold text, which may be shortened. Figures never are.
-pub struct Grid {
-    pub texts: std::ops::Range<usize>,
-    pub header: Vec<String>,
-    pub rows: Vec<(Style, Vec<String>)>,
+pub fn render(page: &Page) -> String {
+    let mut parts: Vec<_> = page
+        .blocks
+        .iter()
+        .map(|block| match block {
+            Block::Prose(text) => paragraph("", text, 0),
+            Block::Command(lead, line) => format!("{lead}\n{}", command(line)),
+            Block::Table(title, grid) => {
+                format!("{BOLD}{}{BOLD:#}\n{}", paragraph("", title, 0).trim_end(), grid.render())
+            }
+        })
+        .collect();
+    for finding in &page.findings {
+        let mut text = paragraph(&format!("{BOLD}{}:{BOLD:#} ", finding.lead), &finding.message, 2);
+        text.extend(finding.evidence.iter().map(|line| paragraph("  - ", line, 4)));
+        text.extend(
+            finding.check.iter().map(|check| paragraph("  Check ", &format!("{check}."), 2)),
+        );
+        parts.push(text);
+    }
+    parts.extend(page.verdict.iter().map(|verdict| {
+        let style = match verdict.tone {
+            Tone::Good => GOOD,
+            Tone::Doubtful => DOUBTFUL,
+            Tone::Bad => BAD,
+        };
+        paragraph(&format!("{style}Verdict: {}.{style:#} ", verdict.word), &verdict.summary, 0)
+    }));
+    parts.join("\n")
 }
 
 impl Grid {
-    pub fn new(header: &[&str], texts: std::ops::Range<usize>) -> Self {
-        Self { texts, header: header.iter().map(|&name| name.into()).collect(), rows: Vec::new() }
-    }
-
-    pub fn row(&mut self, style: Style, cells: impl IntoIterator<Item = String>) {
-        self.rows.push((style, cells.into_iter().map(|cell| inert(&cell)).collect()));
-    }
-
-    pub fn render(&self) -> String {
-        let lines =
-            || std::iter::once((&DIM, &self.header)).chain(self.rows.iter().map(|(s, r)| (s, r)));
+    fn render(&self) -> String {
+        let lines = || {
+            std::iter::once((DIM, &self.header)).chain(
+                self.rows
+                    .iter()
+                    .map(|(marked, cells)| (if *marked { BAD } else { Style::new() }, cells)),
+            )
+        };
         let widest =
             |column: usize| lines().map(|(_, cells)| cells[column].width()).max().unwrap_or(0);
         let mut widths: Vec<usize> = (0..self.header.len()).map(widest).collect();
@@ -75,7 +94,7 @@ fn shorten(text: &str, width: usize) -> String {
 
 /// Wraps prose after `lead`, with `indent` spaces before each further line. A command in
 /// backquotes stays on one line if any line can hold it.
-pub fn paragraph(lead: &str, text: &str, indent: usize) -> String {
+fn paragraph(lead: &str, text: &str, indent: usize) -> String {
     let text = inert(text);
     let mut words: Vec<String> = Vec::new();
     for word in text.split(' ') {
@@ -106,7 +125,7 @@ pub fn paragraph(lead: &str, text: &str, indent: usize) -> String {
 }
 
 /// Wraps a shell command with line continuations, so that it can still be pasted.
-pub fn command(line: &str) -> String {
+fn command(line: &str) -> String {
     const ROOM: usize = WIDTH - 4;
     let words = shlex::split(line).unwrap_or_else(|| vec![line.to_owned()]);
     let mut out = String::from(" ");
@@ -150,7 +169,7 @@ mod tests {
     #[test]
     fn long_names_give_way_and_figures_do_not() {
         let mut grid = Grid::new(&["host", "records"], 0..1);
-        grid.row(Style::new(), [format!("b-1.{}:9092", "界".repeat(80)), "1,234,567".into()]);
+        grid.row(false, [format!("b-1.{}:9092", "界".repeat(80)), "1,234,567".into()]);
         let text = anstream::adapter::strip_str(&grid.render()).to_string();
         assert!(text.lines().all(|line| line.width() <= WIDTH));
         assert!(text.contains("b-1.") && text.contains(":9092") && text.contains("1,234,567"));

@@ -1,13 +1,10 @@
-//! The report for a person at a terminal.
+//! The tables of `perf`.
 
 use std::collections::BTreeSet;
 
-use anstyle::Style;
-
-use super::console::{BAD, BOLD, DOUBTFUL, GOOD};
-use super::grid::{Grid, MISSING, command, paragraph};
-use super::ladder;
-use crate::run::{BrokerRow, Finding, Latency, Outcome, PartitionRow, Run, Status, Volume, name};
+use super::percentiles;
+use crate::report::page::{Grid, MISSING, Page, optional, or_missing};
+use crate::run::{BrokerRow, Latency, Outcome, PartitionRow, Run, Volume, name};
 use crate::text::{self, figure};
 use crate::types::MIB;
 use crate::verdict::PER_BROKER_ONLY;
@@ -19,20 +16,13 @@ const NOTABLE_PARTITIONS: usize = 20;
 const FIGURES: [&str; 9] =
     ["records", "MiB/s", "records/s", "fetches", "p50", "p90", "p99", "p99.9", "max"];
 
-pub fn render(run: &Run) -> String {
-    let (heading, tables) = match &run.ladder {
-        Some(ladder) => (ladder::heading(run, ladder), ladder::tables(run, ladder)),
-        None => (heading(run), format!("\n{}\n{}{}", partitions(run), brokers(run), apart(run))),
-    };
-    let repeat = run.repeat.iter().map(|line| format!("\nTo repeat it:\n{}", command(line)));
-    heading + &repeat.collect::<String>() + &tables + &verdict(run)
+pub fn tables(page: &mut Page, run: &Run) {
+    partitions(page, run);
+    brokers(page, run);
+    apart(page, run);
 }
 
-pub fn optional(value: Option<f64>) -> String {
-    value.map_or_else(|| MISSING.into(), figure)
-}
-
-fn heading(run: &Run) -> String {
+pub fn heading(run: &Run) -> String {
     let (totals, volume) = (&run.totals, &run.totals.volume);
     let mib = |bytes: u64| figure(bytes as f64 / MIB);
     let payload = volume.payload_bytes.map(|bytes| format!("{} MiB of payload, ", mib(bytes)));
@@ -59,28 +49,17 @@ fn heading(run: &Run) -> String {
         .filter(|(s, _)| *s > 0.0)
         .map(|(s, what)| format!("{} of {what}", text::seconds(*s)));
     let apart = text::list(apart);
-    paragraph(
-        "",
-        &if apart.is_empty() {
-            format!("{text}.")
-        } else {
-            format!("{text}. Not counted: {apart}.")
-        },
-        0,
-    )
+    if apart.is_empty() { format!("{text}.") } else { format!("{text}. Not counted: {apart}.") }
 }
 
 fn figures(volume: &Volume, fetch: &Latency) -> Vec<String> {
     let rate = volume.records_per_s.map_or_else(|| MISSING.into(), |rate| text::count(rate as u64));
     let counts =
         [text::count(volume.records), optional(volume.mib_per_s), rate, text::count(fetch.count())];
-    counts
-        .into_iter()
-        .chain([0.5, 0.9, 0.99, 0.999, 1.0].map(|q| optional(fetch.quantile(q))))
-        .collect()
+    counts.into_iter().chain(percentiles(fetch)).collect()
 }
 
-fn partitions(run: &Run) -> String {
+fn partitions(page: &mut Page, run: &Run) {
     let blamed: BTreeSet<_> =
         run.verdict.findings.iter().filter_map(|f| f.topic.as_deref().zip(f.partition)).collect();
     let is_blamed = |row: &PartitionRow| blamed.contains(&(row.topic.as_str(), row.partition));
@@ -102,20 +81,19 @@ fn partitions(run: &Run) -> String {
             .concat();
     let mut grid = Grid::new(&header, 0..1);
     for row in rows {
-        let style = if is_blamed(row) || row.outcome.is_failure() { BAD } else { Style::new() };
-        let broker = row.broker.map_or_else(|| MISSING.into(), |id| id.to_string());
+        let (marked, broker) = (is_blamed(row) || row.outcome.is_failure(), or_missing(row.broker));
         let cells =
             [row.id().to_string(), broker].into_iter().chain(figures(&row.volume, &row.fetch_ms));
-        grid.row(style, cells.chain(with_outcome.then(|| name(row.outcome))));
+        grid.row(marked, cells.chain(with_outcome.then(|| name(row.outcome))));
     }
-    let note = run.settings.reading.single_consumer.then(|| format!("Note: {PER_BROKER_ONLY}.\n"));
-    format!("{BOLD}{title}{BOLD:#}\n{}{}", grid.render(), note.unwrap_or_default())
+    page.table(title, grid);
+    if run.settings.reading.single_consumer {
+        page.prose(format!("Note: {PER_BROKER_ONLY}."));
+    }
 }
 
-pub fn broker_style(run: &Run, row: &BrokerRow) -> Style {
-    let accused =
-        run.verdict.findings.iter().any(|finding| finding.accused() == Some(row.broker.id));
-    if accused { BAD } else { Style::new() }
+pub fn is_accused(run: &Run, row: &BrokerRow) -> bool {
+    run.verdict.findings.iter().any(|finding| finding.accused() == Some(row.broker.id))
 }
 
 pub fn identity(row: &BrokerRow) -> [String; 3] {
@@ -127,19 +105,20 @@ pub fn identity(row: &BrokerRow) -> [String; 3] {
     ]
 }
 
-fn brokers(run: &Run) -> String {
+fn brokers(page: &mut Page, run: &Run) {
     let mut grid = Grid::new(&[&["broker", "host", "rack"][..], &FIGURES].concat(), 1..3);
     for row in &run.brokers {
         grid.row(
-            broker_style(run, row),
+            is_accused(run, row),
             identity(row).into_iter().chain(figures(&row.volume, &row.fetch_ms)),
         );
     }
-    format!("{BOLD}Brokers (fetch times in ms){BOLD:#}\n{}", grid.render())
+    let from = if run.settings.reading.rate.is_some() { ", from when each was due" } else { "" };
+    page.table(format!("Brokers (fetch times in ms{from})"), grid);
 }
 
 /// The parts of a fetch, and the time that is in no fetch.
-fn apart(run: &Run) -> String {
+fn apart(page: &mut Page, run: &Run) {
     type Column = (&'static str, fn(&BrokerRow) -> Option<f64>);
     let columns: [Column; 9] = [
         ("KiB/fetch", |row| row.response_bytes.map(|bytes| bytes as f64 / 1024.0)),
@@ -155,48 +134,21 @@ fn apart(run: &Run) -> String {
     let columns: Vec<_> =
         columns.iter().filter(|(_, of)| run.brokers.iter().any(|row| of(row).is_some())).collect();
     if columns.is_empty() {
-        return String::new();
+        return;
     }
     let header: Vec<_> =
         ["broker"].into_iter().chain(columns.iter().map(|column| column.0)).collect();
     let mut grid = Grid::new(&header, 0..0);
     for row in &run.brokers {
         let cells = columns.iter().map(|(_, of)| optional(of(row)));
-        grid.row(broker_style(run, row), [row.broker.id.to_string()].into_iter().chain(cells));
+        grid.row(is_accused(run, row), [row.broker.id.to_string()].into_iter().chain(cells));
     }
-    format!("\n{BOLD}Where the time went (ms){BOLD:#}\n{}", grid.render())
-}
-
-fn verdict(run: &Run) -> String {
-    const MOST_FINDINGS: usize = 10;
-    let verdict = &run.verdict;
-    let mut out = String::new();
-    let detailed =
-        |f: &&Finding| verdict.findings.len() > 2 || !f.evidence.is_empty() || f.check.is_some();
-    for finding in verdict.findings.iter().filter(detailed).take(MOST_FINDINGS) {
-        let lead = format!("\n{BOLD}{}:{BOLD:#} ", name(finding.cause));
-        out += &paragraph(&lead, &finding.message, 2);
-        out.extend(finding.evidence.iter().map(|line| paragraph("  - ", line, 4)));
-        out.extend(
-            finding.check.iter().map(|check| paragraph("  Check ", &format!("{check}."), 2)),
-        );
-    }
-    let style = match verdict.status {
-        Status::Healthy => GOOD,
-        Status::Suspect => BAD,
-        Status::Inconclusive => DOUBTFUL,
-    };
-    out + "\n"
-        + &paragraph(
-            &format!("{style}Verdict: {}.{style:#} ", name(verdict.status)),
-            &verdict.summary,
-            0,
-        )
+    page.table("Where the time went (ms)", grid);
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::report::{Format, render};
     use crate::verdict::judge;
     use crate::verdict::synthetic::{Shape, perf_run};
 
@@ -212,7 +164,7 @@ mod tests {
         }
         run.partitions.iter_mut().for_each(|row| row.topic = "t".repeat(60));
         (run.verdict, run.repeat) = (judge(&run), run.repeat_command());
-        let report = render(&run);
+        let report = render(&run, Format::Table);
         assert!(!report.contains("\x1b[2J"));
         let plain = anstream::adapter::strip_str(&report).to_string();
         assert!(plain.lines().all(|line| line.chars().count() <= 100), "{plain}");

@@ -1,0 +1,116 @@
+//! `fetchscope seed`
+
+use std::ops::RangeInclusive;
+
+use super::connection::ConnectionArgs;
+use super::output::OutputArgs;
+use crate::cluster::Cluster;
+use crate::error::{Exit, Result};
+use crate::run::{Code, Seeded};
+use crate::seed::{self, Amount, Order, Recipe};
+use crate::stop::Stop;
+use crate::values;
+
+const LARGEST: u64 = 16 << 20;
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Example:\n  fetchscope seed --bootstrap-server localhost:9092 --topic bench \\\n    \
+    --messages 3000000 --record-size 1000"
+)]
+pub struct SeedArgs {
+    /// The topic; it is created unless it exists
+    #[arg(long, short, value_name = "NAME")]
+    topic: String,
+    /// The number of partitions of a new topic [default: three for each broker]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    partitions: Option<u32>,
+    /// The number of replicas of a new topic [default: 3, or the number of brokers]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    replication_factor: Option<u32>,
+    /// The records in all, rounded up so that each partition gets the same
+    #[arg(long, short = 'n', alias = "num-records", value_name = "N", value_parser = values::records, default_value = "100000")]
+    messages: u64,
+    /// The records for each partition
+    #[arg(long, value_name = "N", value_parser = values::records, conflicts_with = "messages")]
+    messages_per_partition: Option<u64>,
+    /// The size of a record, or a range such as 100-2KiB
+    #[arg(long, value_name = "BYTES", value_parser = record_size, default_value = "1000")]
+    record_size: RangeInclusive<usize>,
+    /// The share of each record that compresses away, from 0 to 1
+    #[arg(long, value_name = "SHARE", value_parser = share, default_value = "0")]
+    compressibility: f64,
+    /// The codec
+    #[arg(long, alias = "codec", value_parser = ["none", "gzip", "snappy", "lz4", "zstd"], default_value = "none")]
+    compression: String,
+    /// The most that a batch holds before compression
+    #[arg(long, value_name = "BYTES", value_parser = size, default_value = "64KiB")]
+    batch_size: usize,
+    /// The same seed gives the same records
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// Add to a topic that already holds data
+    #[arg(long)]
+    append: bool,
+    /// Write idempotently; before Kafka 2.8 that needs IdempotentWrite on the cluster
+    #[arg(long)]
+    idempotent: bool,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    match values::bytes(text)? {
+        size @ ..=LARGEST => Ok(size as usize),
+        _ => Err("the most is 16MiB".into()),
+    }
+}
+
+fn record_size(text: &str) -> Result<RangeInclusive<usize>, String> {
+    let (least, most) = text.split_once("..").or(text.split_once('-')).unwrap_or((text, text));
+    Some(size(least)?..=size(most)?)
+        .filter(|range| !range.is_empty())
+        .ok_or("write the smaller size first".into())
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or("write a number from 0 to 1".into())
+}
+
+pub fn run(args: &SeedArgs, stop: &Stop) -> Result<Exit> {
+    let (settings, destination) = (args.connection.settings()?, args.output.open::<Seeded>()?);
+    let largest = args.batch_size.max(*args.record_size.end()) + 1024;
+    let order = Order {
+        topic: args.topic.clone(),
+        partitions: args.partitions,
+        replicas: args.replication_factor,
+        amount: args
+            .messages_per_partition
+            .map_or(Amount::Total(args.messages), Amount::PerPartition),
+        recipe: Recipe {
+            bytes: args.record_size.clone(),
+            compressibility: args.compressibility,
+            seed: args.seed,
+        },
+        append: args.append,
+        producer: vec![
+            ("compression.codec", args.compression.clone()),
+            ("batch.size", args.batch_size.to_string()),
+            ("message.max.bytes", largest.to_string()),
+            ("enable.idempotence", args.idempotent.to_string()),
+            ("acks", "all".into()),
+        ],
+    };
+    let seeded = seed::run(&mut Cluster::connect(&settings, stop)?, &order)?;
+    destination.deliver(&seeded)?;
+    Ok(match seeded.warnings.first().map(|warning| warning.code) {
+        Some(Code::Interrupted) => Exit::Interrupted,
+        Some(Code::Incomplete) => Exit::Failed,
+        _ => Exit::Ok,
+    })
+}

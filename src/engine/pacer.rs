@@ -1,0 +1,75 @@
+//! Open-loop pacing: fetches fall due at a fixed rate of bytes, whether the broker keeps up or not.
+
+use std::time::{Duration, Instant};
+
+/// The schedule of one broker, which its lanes share.
+#[derive(Debug)]
+pub struct Pacer {
+    bytes_per_s: f64,
+    next: Option<Instant>,
+}
+
+impl Pacer {
+    pub fn new(bytes_per_s: u64) -> Self {
+        Self { bytes_per_s: bytes_per_s as f64, next: None }
+    }
+
+    fn cost(&self, bytes: u64) -> Duration {
+        Duration::from_secs_f64(bytes as f64 / self.bytes_per_s)
+    }
+
+    /// When a fetch of about `bytes` is due. Each is paid for in advance.
+    pub fn claim(&mut self, bytes: u64, now: Instant) -> Instant {
+        let due = self.next.unwrap_or(now) + self.cost(bytes);
+        *self.next.insert(due)
+    }
+
+    /// Corrects a claim by what the fetch brought.
+    pub fn settle(&mut self, claimed: u64, bytes: u64) {
+        self.next = self.next.map(|next| next + self.cost(bytes) - self.cost(claimed));
+    }
+
+    /// Forgets the fetches that fell due while a quota or a lack of records held the reading up.
+    pub fn restart(&mut self) {
+        self.next = None;
+    }
+}
+
+/// One lane as a server with a queue, on a clock that leaves this tool's own pauses out.
+#[derive(Debug, Default)]
+pub struct Queue {
+    free_at: Option<Instant>,
+}
+
+impl Queue {
+    /// How long a fetch that was due at `due` and took `time` waited for the ones before it.
+    pub fn waited(&mut self, due: Instant, time: Duration) -> Duration {
+        let start = self.free_at.map_or(due, |free_at| free_at.max(due));
+        self.free_at = Some(start + time);
+        start - due
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stall_delays_every_fetch_that_fell_due_during_it() {
+        let (mut pacer, mut queue, start) = (Pacer::new(100_000), Queue::default(), Instant::now());
+        let ms = Duration::from_millis;
+        let waits: Vec<_> = (0..200)
+            .map(|i| queue.waited(pacer.claim(1000, start), if i == 50 { ms(1000) } else { ms(1) }))
+            .collect();
+        assert_eq!([waits[50], waits[51], waits[52], waits[199]], [ms(0), ms(990), ms(981), ms(0)]);
+        assert_eq!(waits.iter().filter(|wait| !wait.is_zero()).count(), 110);
+    }
+
+    #[test]
+    fn the_rate_is_of_the_bytes_that_came() {
+        let (mut pacer, start) = (Pacer::new(1000), Instant::now());
+        pacer.claim(1000, start);
+        pacer.settle(1000, 250);
+        assert_eq!(pacer.claim(250, start) - start, Duration::from_millis(500));
+    }
+}

@@ -1,0 +1,119 @@
+//! What a report says, before it has a form. The terminal, Markdown and HTML each render it.
+
+use crate::text::{figure, inert};
+
+/// Stands in for a figure that was not measured.
+pub const MISSING: &str = "-";
+
+pub fn optional(value: Option<f64>) -> String {
+    value.map_or_else(|| MISSING.into(), figure)
+}
+
+pub fn or_missing(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| MISSING.into(), |value| value.to_string())
+}
+
+/// All text in it is plain, and may come from anyone.
+#[derive(Default)]
+pub struct Page {
+    pub title: String,
+    pub blocks: Vec<Block>,
+    /// What stands behind the verdict.
+    pub findings: Vec<Detail>,
+    pub verdict: Option<Conclusion>,
+    /// On a terminal they go to stderr; a document that is sent on must carry them.
+    pub warnings: Vec<String>,
+    /// When, where and how it was measured.
+    pub facts: Vec<(&'static str, String)>,
+    pub charts: Vec<Chart>,
+}
+
+pub enum Block {
+    Prose(String),
+    Command(&'static str, String),
+    Table(String, Grid),
+}
+
+pub struct Detail {
+    pub lead: String,
+    pub message: String,
+    pub evidence: Vec<String>,
+    pub check: Option<String>,
+}
+
+pub struct Conclusion {
+    pub tone: Tone,
+    pub word: String,
+    pub summary: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Tone {
+    Good,
+    Doubtful,
+    Bad,
+}
+
+/// A table whose `texts` columns hold text, which may be shortened. Figures never are.
+pub struct Grid {
+    pub texts: std::ops::Range<usize>,
+    pub header: Vec<String>,
+    /// With whether the row is one to look at.
+    pub rows: Vec<(bool, Vec<String>)>,
+}
+
+impl Grid {
+    pub fn new(header: &[&str], texts: std::ops::Range<usize>) -> Self {
+        Self { texts, header: header.iter().map(|name| inert(name)).collect(), rows: Vec::new() }
+    }
+
+    pub fn row(&mut self, marked: bool, cells: impl IntoIterator<Item = String>) {
+        self.rows.push((marked, cells.into_iter().map(|cell| inert(&cell)).collect()));
+    }
+}
+
+pub enum Chart {
+    Lines {
+        title: String,
+        x: Axis,
+        y: Axis,
+        lines: Vec<Line>,
+    },
+    /// A row of cells for each name, coloured by their milliseconds.
+    Heat {
+        title: String,
+        rows: Vec<(String, Vec<(String, f64)>)>,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub enum Axis {
+    Linear(&'static str),
+    Logarithmic(&'static str),
+    /// Its values are the number of nines: 2 is p99.
+    Percentiles,
+}
+
+pub struct Line {
+    pub name: String,
+    /// Lines of one broker share it.
+    pub colour: usize,
+    pub dashed: bool,
+    pub points: Vec<(f64, f64)>,
+}
+
+impl Page {
+    pub fn prose(&mut self, text: String) {
+        self.blocks.push(Block::Prose(text));
+    }
+
+    pub fn table(&mut self, title: impl Into<String>, grid: Grid) {
+        if !grid.rows.is_empty() {
+            self.blocks.push(Block::Table(title.into(), grid));
+        }
+    }
+
+    pub fn conclude(&mut self, tone: Tone, word: impl Into<String>, summary: &str) {
+        self.verdict = Some(Conclusion { tone, word: word.into(), summary: summary.into() });
+    }
+}

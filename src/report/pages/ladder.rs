@@ -1,0 +1,162 @@
+//! The tables of `diagnose`, and its plan.
+
+use serde::Serialize;
+
+use super::perf::{identity, is_accused};
+use crate::plan::experiment::{Experiment, Target};
+use crate::report::page::{Grid, MISSING, Page, optional};
+use crate::report::{Report, csv};
+use crate::run::{Climb, Ladder, Run, Warning};
+use crate::text::{self, figure};
+use crate::types::{BrokerId, MIB};
+use crate::verdict::stats::quantile;
+
+/// What an experiment may cost, in one sentence.
+pub fn cost(experiment: &Experiment) -> String {
+    let rate = experiment.max_rate as f64 / MIB;
+    format!(
+        "Reading {} on {} for up to {}: at most {} MiB/s, and so {} MiB, from each broker.",
+        text::counted(experiment.targets.len() as u64, "partition"),
+        text::counted(
+            (experiment.scope.brokers.len() - experiment.uncovered().len()) as u64,
+            "broker"
+        ),
+        text::duration(experiment.duration),
+        figure(rate),
+        figure(rate * experiment.duration.as_secs_f64()),
+    )
+}
+
+/// What `diagnose` would read.
+#[derive(Serialize)]
+pub struct DryRun {
+    summary: String,
+    duration_s: f64,
+    max_rate: u64,
+    partitions: Vec<Planned>,
+    uncovered: Vec<BrokerId>,
+}
+
+#[derive(Serialize)]
+struct Planned {
+    topic: String,
+    partition: i32,
+    replicas: Vec<BrokerId>,
+    start_offset: i64,
+    end_offset: i64,
+}
+
+impl DryRun {
+    const HEADER: &str = "topic partition replicas start_offset end_offset";
+
+    pub fn new(experiment: &Experiment) -> Self {
+        let planned = |target: &Target| Planned {
+            topic: target.id.topic.clone(),
+            partition: target.id.partition,
+            replicas: target.replicas.clone(),
+            start_offset: target.offsets.start,
+            end_offset: target.offsets.end,
+        };
+        let (uncovered, mut summary) =
+            (experiment.uncovered(), format!("Dry run; no record was read. {}", cost(experiment)));
+        if !uncovered.is_empty() {
+            summary += &format!(" It cannot cover {}.", text::named("broker", &uncovered));
+        }
+        let partitions = experiment.targets.iter().map(planned).collect();
+        Self {
+            summary,
+            duration_s: experiment.duration.as_secs_f64(),
+            max_rate: experiment.max_rate,
+            partitions,
+            uncovered,
+        }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = [String; 5]> {
+        self.partitions.iter().map(|p| {
+            let replicas = text::ranges(p.replicas.iter().map(|id| id.0));
+            [
+                p.topic.clone(),
+                p.partition.to_string(),
+                replicas,
+                p.start_offset.to_string(),
+                p.end_offset.to_string(),
+            ]
+        })
+    }
+}
+
+impl Report for DryRun {
+    fn page(&self) -> Page {
+        let mut page = Page { title: "fetchscope diagnose: dry run".into(), ..Page::default() };
+        let mut grid = Grid::new(&Vec::from_iter(Self::HEADER.split(' ')), 0..1);
+        self.rows().for_each(|row| grid.row(false, row));
+        page.prose(self.summary.clone());
+        page.table("Partitions", grid);
+        page
+    }
+
+    fn csv(&self) -> String {
+        csv::write(Self::HEADER, self.rows().map(|row| row.map(|cell| csv::text(&cell))))
+    }
+
+    fn warnings(&self) -> Vec<&Warning> {
+        Vec::new()
+    }
+
+    fn summary(&self) -> &str {
+        &self.summary
+    }
+}
+
+pub fn heading(run: &Run, ladder: &Ladder) -> String {
+    let what = if ladder.compares_leaders() {
+        "from leaders"
+    } else {
+        "of the same bytes from each replica"
+    };
+    format!(
+        "Made {} {what} in {}: {} MiB in all, under a cap of {} MiB/s for each broker.",
+        text::counted(ladder.rounds.len() as u64, "round"),
+        text::seconds(ladder.elapsed_s),
+        figure(run.totals.volume.wire_bytes.unwrap_or(0) as f64 / MIB),
+        figure(ladder.max_rate as f64 / MIB),
+    )
+}
+
+pub fn tables(page: &mut Page, run: &Run, ladder: &Ladder) {
+    let header =
+        ["broker", "host", "rack", "rounds", "connect", "ping", "small", "first read", "again"];
+    let mut rungs = Grid::new(&[&header[..], &["MiB/s"]].concat(), 1..3);
+    let header =
+        ["broker", "kernel rtt", "first byte", "slowest read", "longest gap", "out of order"];
+    let mut tails = Grid::new(&[&header[..], &["silences", "left out"]].concat(), 0..0);
+    for (row, pulse) in ladder.pulses.iter().filter_map(|p| Some((run.broker(p.broker)?, p))) {
+        let climbs = || ladder.climbs(pulse.broker);
+        let at = |q, of: fn(&Climb) -> f64| optional(quantile(climbs().map(of), q));
+        let cells = [
+            climbs().count().to_string(),
+            optional(pulse.connect_ms.median()),
+            at(0.5, |climb| climb.ping),
+            at(0.5, |climb| climb.small),
+            at(0.5, |climb| climb.first.total),
+            at(0.5, |climb| climb.again.total),
+            at(0.5, |climb| climb.again.bytes as f64 / MIB / (climb.again.total / 1000.0)),
+        ];
+        rungs.row(is_accused(run, row), identity(row).into_iter().chain(cells));
+        let disorder = ladder.disorder(pulse.broker);
+        let cells = [
+            pulse.broker.to_string(),
+            optional(pulse.rtt),
+            at(0.5, |climb| climb.again.first_byte),
+            at(1.0, |climb| climb.first.total.max(climb.again.total)),
+            at(1.0, |climb| climb.first.longest_gap.max(climb.again.longest_gap)),
+            disorder.map_or(MISSING.into(), |(some, all)| format!("{some} of {all} reads")),
+            pulse.silences.len().to_string(),
+            pulse.lacked.to_string(),
+        ];
+        tails.row(is_accused(run, row), cells);
+    }
+    page.table("The ladder (medians in ms)", rungs);
+    page.table("The socket and the tail (ms)", tails);
+}
