@@ -59,6 +59,13 @@ impl Batch<'_> {
     }
 }
 
+/// A transaction whose records a `read_committed` reader must drop.
+#[derive(Debug, Clone, Copy)]
+pub struct Aborted {
+    pub producer_id: i64,
+    pub first_offset: i64,
+}
+
 /// The whole batches in one partition's part of an answer. A last batch cut short is left out.
 pub struct Batches<'a>(pub &'a [u8]);
 

@@ -5,18 +5,8 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 
+use super::Malformed;
 use crate::text;
-
-/// Bytes that do not follow the Kafka protocol.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Malformed(pub String);
-
-impl From<&str> for Malformed {
-    fn from(why: &str) -> Self {
-        Self(why.to_owned())
-    }
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProtocolError {

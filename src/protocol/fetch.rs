@@ -6,6 +6,7 @@
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 
+use super::batch::Aborted;
 use super::reader::Reader;
 use super::{Connection, Malformed, ProtocolError, Timing, topic_name};
 use crate::types::{Isolation, TopicPartition};
@@ -58,13 +59,6 @@ pub struct Partition<'a> {
     pub error: i16,
     pub aborted: Vec<Aborted>,
     pub records: &'a [u8],
-}
-
-/// A transaction whose records a `read_committed` reader must drop.
-#[derive(Debug, Clone, Copy)]
-pub struct Aborted {
-    pub producer_id: i64,
-    pub first_offset: i64,
 }
 
 impl Connection {

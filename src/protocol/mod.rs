@@ -17,9 +17,9 @@ pub mod testing;
 mod versions;
 
 pub use connection::{Connection, MAX_RESPONSE, Timing};
-pub use error::{Malformed, ProtocolError, error_name};
+pub use error::{ProtocolError, error_name};
 pub use login::{count_login_failure, login_failures};
-pub use reader::Reader;
+pub use reader::{Malformed, Reader};
 pub use tcp_info::TcpInfo;
 
 use kafka_protocol::messages::TopicName;

@@ -1,6 +1,15 @@
 //! Reads Kafka's primitive types from a slice, trusting no length.
 
-use super::Malformed;
+/// Bytes that do not follow the Kafka protocol.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(pub String);
+
+impl From<&str> for Malformed {
+    fn from(why: &str) -> Self {
+        Self(why.to_owned())
+    }
+}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Reader<'a>(pub &'a [u8]);

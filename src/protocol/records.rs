@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use super::Malformed;
-use super::batch::{Batch, Batches};
+use super::batch::{Aborted, Batch, Batches};
 use super::codec::Inflater;
-use super::fetch::Aborted;
 use super::reader::Reader;
 
 /// The records to count: from `from` up to but without `end`, and no more than `most`.

@@ -1,6 +1,9 @@
 //! The binary, driven as a user drives it, on librdkafka's embedded cluster.
 
+mod about;
 mod perf;
+mod saved;
+mod scenario;
 mod secrets;
 
 use lab::{Fill, Finished, Running, Tool, Writer};

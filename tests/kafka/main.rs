@@ -3,9 +3,13 @@
 mod counts;
 mod diagnose;
 mod dropin;
+mod experiments;
+mod faults;
+mod lag;
 mod old;
 mod secure;
 mod slow;
+mod witnesses;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -20,7 +24,7 @@ const ENGINES: [&str; 2] = ["--engine client", "--engine wire --decode"];
 const ORDERS: &str = "orders";
 
 static LAB: LazyLock<Lab> = LazyLock::new(|| {
-    let lab = Lab::start(Options::default());
+    let lab = Lab::start(Options { telemetry: true, ..Options::default() });
     lab.filled(ORDERS, 6, 3, 20_000, 1000);
     // Fresh brokers get twice as fast over their first thousand fetches.
     perf(&lab, "--topic orders --engine wire --fetch-size 64KiB --duration 5s --loop").exits(0);
@@ -83,6 +87,11 @@ fn accused(run: &Value) -> Vec<i64> {
 
 fn warns(run: &Value, code: &str) -> bool {
     rows(&run["warnings"], "code").contains(&code.into())
+}
+
+/// The path of a result file that goes away with the lab.
+fn saved(lab: &Lab, name: &str) -> String {
+    format!("{}/{name}.json", lab.directory().display())
 }
 
 fn ms(ms: u64) -> Duration {

@@ -7,11 +7,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use kafka_protocol::messages::{
     AlterClientQuotasRequest, AlterPartitionReassignmentsRequest, CreateTopicsRequest,
-    DeleteRecordsRequest, DeleteTopicsRequest, ElectLeadersRequest, MetadataRequest,
-    MetadataResponse, RequestHeader, ResponseHeader, TopicName,
+    DeleteRecordsRequest, DeleteTopicsRequest, ElectLeadersRequest, IncrementalAlterConfigsRequest,
+    MetadataRequest, MetadataResponse, RequestHeader, ResponseHeader, TopicName,
     alter_client_quotas_request as quotas, alter_partition_reassignments_request as moves,
     create_topics_request as create, delete_records_request as records,
-    metadata_request::MetadataRequestTopic,
+    incremental_alter_configs_request as configs, metadata_request::MetadataRequestTopic,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 
@@ -161,6 +161,27 @@ impl Lab {
 
     pub fn elect_preferred_leaders(&self) {
         self.call(1, &ElectLeadersRequest::default().with_topic_partitions(None), 1);
+    }
+
+    /// Asks the clients that match for all their metrics, ten times a second.
+    pub fn subscribe_to_telemetry(&self, matching: &str) {
+        const CLIENT_METRICS: i8 = 16;
+        let config = |(key, value)| {
+            configs::AlterableConfig::default().with_name(text(key)).with_value(Some(text(value)))
+        };
+        let resource = configs::AlterConfigsResource::default()
+            .with_resource_type(CLIENT_METRICS)
+            .with_resource_name(text("lab"))
+            .with_configs(
+                [("metrics", "*"), ("interval.ms", "100"), ("match", matching)].map(config).into(),
+            );
+        let answer = self.call(
+            1,
+            &IncrementalAlterConfigsRequest::default().with_resources(vec![resource]),
+            1,
+        );
+        assert_eq!(answer.responses[0].error_code, 0, "{answer:?}");
+        std::thread::sleep(Duration::from_secs(1));
     }
 
     /// Limits what a client id may read from each broker.

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use crate::command::run;
 use crate::janitor::Janitor;
 use crate::jars::{self, NEWEST};
-use crate::network::Namespace;
+use crate::network::{Namespace, ROUTED};
 use crate::{Proxy, wait_until};
 
 /// The id of the controller, or of ZooKeeper. It is a process of its own, so that any broker can
@@ -26,11 +26,13 @@ pub struct Options {
     pub isolated: bool,
     /// With the listeners for TLS and SASL, and with ACLs.
     pub secure: bool,
+    /// With a reporter that takes client telemetry and logs each push.
+    pub telemetry: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { version: NEWEST, brokers: 3, isolated: true, secure: false }
+        Self { version: NEWEST, brokers: 3, isolated: true, secure: false, telemetry: false }
     }
 }
 
@@ -43,6 +45,8 @@ pub enum Listener {
     Direct = 19090,
     /// The lab's own traffic and replication, which no fault touches.
     Internal = 19190,
+    /// In an isolated lab: at an address that its [`Host`](crate::Host)s can reach.
+    Routed = 19890,
     /// This and the rest are in a secured lab only.
     Tls = 19390,
     Mutual = 19490,
@@ -74,6 +78,10 @@ impl Listener {
     }
 }
 
+fn source(class: &str) -> String {
+    format!("{}/java/{class}.java", env!("CARGO_MANIFEST_DIR"))
+}
+
 pub struct Lab {
     pub options: Options,
     directory: PathBuf,
@@ -90,10 +98,19 @@ impl Lab {
         let directory =
             tempfile::Builder::new().prefix("fetchscope-lab-").tempdir().unwrap().keep();
         let processes = Mutex::new((BTreeMap::new(), Janitor::start(&directory)));
-        let namespace = options.isolated.then(Namespace::create);
+        let namespace = options
+            .isolated
+            .then(|| Namespace::create(&format!("ip address add {ROUTED}/32 dev lo")));
         let proxy = |id| Proxy::start(Listener::Proxied.port(id), (BEHIND_PROXY + id) as u16);
         let proxies = (1..=options.brokers).map(proxy).collect();
         let lab = Self { options, directory, classpath, namespace, proxies, processes };
+        if lab.options.telemetry {
+            let mut javac = Command::new("javac");
+            run(javac
+                .args(["-proc:none", "-cp", &lab.classpath, "-d"])
+                .arg(&lab.directory)
+                .arg(source("Reporter")));
+        }
         if lab.options.secure {
             lab.make_stores();
         }
@@ -122,7 +139,8 @@ impl Lab {
     }
 
     pub fn address(&self, listener: Listener, broker: i32) -> String {
-        format!("127.0.0.1:{}", listener.port(broker))
+        let host = if listener == Listener::Routed { ROUTED } else { "127.0.0.1" };
+        format!("{host}:{}", listener.port(broker))
     }
 
     pub fn bootstrap(&self, listener: Listener) -> String {
@@ -145,7 +163,8 @@ impl Lab {
     /// A JVM with Kafka's jars. The caller adds the main class.
     pub fn java(&self) -> Command {
         let mut java = Command::new("java");
-        java.env("CLASSPATH", &self.classpath).arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
+        java.env("CLASSPATH", format!("{}:{}", self.classpath, self.directory.display()))
+            .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
         java
     }
 
@@ -154,6 +173,16 @@ impl Lab {
         let mut java = self.java();
         java.arg(format!("org.apache.kafka.tools.{class}")).args(shlex::split(line).unwrap());
         java
+    }
+
+    /// Runs `java/Witness.java`, and returns what it printed.
+    pub fn witness(&self, args: &[&str]) -> String {
+        run(self.java().arg(source("Witness")).args(args))
+    }
+
+    /// What a broker has printed since it last started.
+    pub fn log(&self, broker: i32) -> String {
+        fs::read_to_string(self.file(broker, "log")).unwrap_or_default()
     }
 
     pub fn pid(&self, broker: i32) -> u32 {
@@ -178,8 +207,7 @@ impl Lab {
     fn wait_for_brokers(&self) {
         wait_until("all brokers serve", || {
             for (id, child) in &mut self.processes.lock().unwrap().0 {
-                let log = || fs::read_to_string(self.file(*id, "log")).unwrap_or_default();
-                assert!(child.try_wait().unwrap().is_none(), "node {id} ended:\n{}", log());
+                assert!(child.try_wait().unwrap().is_none(), "node {id} ended:\n{}", self.log(*id));
             }
             self.ids().all(|id| self.brokers_known_to(id) == self.ids().count())
         });
@@ -227,6 +255,7 @@ impl Lab {
     fn properties(&self, id: i32) -> String {
         let data = self.log_directory(id).display().to_string();
         let mut listeners = vec![Listener::Proxied, Listener::Direct, Listener::Internal];
+        listeners.extend(self.options.isolated.then_some(Listener::Routed));
         let mut security = String::new();
         if self.options.secure {
             listeners.extend([
@@ -238,6 +267,7 @@ impl Lab {
             ]);
             security = self.security_properties();
         }
+        let reporters = if self.options.telemetry { "Reporter" } else { "" };
         let list = |item: &dyn Fn(Listener) -> String| {
             listeners.iter().map(|&l| item(l)).collect::<Vec<_>>().join(",")
         };
@@ -259,11 +289,17 @@ impl Lab {
             transaction.state.log.replication.factor={copies}
             transaction.state.log.min.isr=1
             transaction.state.log.num.partitions=1
+            metric.reporters={reporters}
+            share.coordinator.state.topic.replication.factor={copies}
+            share.coordinator.state.topic.num.partitions=1
+            share.coordinator.state.topic.min.isr=1
             group.initial.rebalance.delay.ms=0
             log.cleaner.backoff.ms=200
             log.cleaner.dedupe.buffer.size=4194304
             log.index.size.max.bytes=1048576
             log.segment.delete.delay.ms=1000
+            broker.heartbeat.interval.ms=1000
+            broker.session.timeout.ms=7000
             auto.leader.rebalance.enable=false",
             list(&|l| format!("{}:{}", l.name(), l.protocol())),
         );

@@ -1,7 +1,7 @@
 //! Other people's consumer groups: real members, and their commits.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use crate::{Lab, Listener, run, wait_until};
 struct State {
     rebalances: AtomicU64,
     leaving: AtomicBool,
+    stalled: Mutex<Option<i32>>,
 }
 
 struct Context(Arc<State>);
@@ -21,8 +22,9 @@ struct Context(Arc<State>);
 impl ClientContext for Context {}
 
 impl ConsumerContext for Context {
-    fn post_rebalance(&self, _: &BaseConsumer<Self>, _: &Rebalance<'_>) {
-        self.0.rebalances.fetch_add(1, Relaxed);
+    fn post_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        let empty = matches!(rebalance, Rebalance::Assign(list) if list.count() == 0);
+        self.0.rebalances.fetch_add(u64::from(!empty), Relaxed);
     }
 }
 
@@ -32,7 +34,7 @@ fn config(servers: &str, group: &str) -> ClientConfig {
         .set("bootstrap.servers", servers)
         .set("group.id", group)
         .set("auto.offset.reset", "earliest");
-    config.set("heartbeat.interval.ms", "200").set("auto.commit.interval.ms", "100");
+    config.set("auto.commit.interval.ms", "100");
     config
 }
 
@@ -51,13 +53,22 @@ impl Consumer {
         let (mut config, state) =
             (config(&lab.bootstrap(Listener::Proxied), group), Arc::<State>::default());
         config.set("enable.auto.commit", pace.is_some().to_string());
+        if !settings.contains(&("group.protocol", "consumer")) {
+            config.set("heartbeat.interval.ms", "200");
+        }
         for &(key, value) in settings {
             config.set(key, value);
         }
         let consumer: BaseConsumer<_> = config.create_with_context(Context(state.clone())).unwrap();
         consumer.subscribe(&[topic]).unwrap();
+        let topic = topic.to_owned();
         let thread = std::thread::spawn(move || {
             while !consumer.context().0.leaving.load(Relaxed) {
+                if let Some(partition) = consumer.context().0.stalled.lock().unwrap().take() {
+                    let mut list = TopicPartitionList::new();
+                    list.add_partition(&topic, partition);
+                    consumer.pause(&list).unwrap();
+                }
                 match (consumer.poll(Duration::from_millis(20)), pace) {
                     (Some(_), Some(pace)) => std::thread::sleep(pace),
                     (Some(_), None) => consumer.pause(&consumer.assignment().unwrap()).unwrap(),
@@ -67,6 +78,11 @@ impl Consumer {
         });
         wait_until("the consumer has joined", || state.rebalances.load(Relaxed) > 0);
         Self(state, Some(thread))
+    }
+
+    /// Stops reading one partition, as a poison record would.
+    pub fn stall(&self, partition: i32) {
+        *self.0.stalled.lock().unwrap() = Some(partition);
     }
 
     pub fn rebalances(&self) -> u64 {

@@ -29,6 +29,15 @@ impl Drop for Fault<'_> {
     }
 }
 
+pub fn cap_commands(link: &str, port: u16, bytes_per_s: f64) -> String {
+    let rate = format!("rate {} burst 64k cburst 64k quantum 60000", (bytes_per_s * 8.0) as u64);
+    format!(
+        "tc qdisc add dev {link} root handle 1: htb
+        tc class add dev {link} parent 1: classid 1:1 htb {rate}
+        tc filter add dev {link} parent 1: protocol ip u32 match ip sport {port} 0xffff flowid 1:1"
+    )
+}
+
 impl Lab {
     /// Delays every request on the proxied listener.
     pub fn delay(&self, broker: i32, delay: Duration) -> Fault<'_> {
@@ -85,13 +94,8 @@ impl Lab {
 
     /// Caps what the broker's direct listener sends, with TCP's and IP's headers.
     pub fn cap(&self, broker: i32, bytes_per_s: f64) -> Fault<'_> {
-        let (port, bits) = (Listener::Direct.port(broker), (bytes_per_s * 8.0) as u64);
         self.shape(
-            &format!(
-                "tc qdisc add dev lo root handle 1: htb
-                tc class add dev lo parent 1: classid 1:1 htb rate {bits} burst 64k cburst 64k quantum 60000
-                tc filter add dev lo parent 1: protocol ip u32 match ip sport {port} 0xffff flowid 1:1"
-            ),
+            &cap_commands("lo", Listener::Direct.port(broker), bytes_per_s),
             "tc qdisc del dev lo root",
         )
     }

@@ -21,6 +21,7 @@ pub use command::{Finished, Running, Tool, number, rows, run};
 pub use consume::Consumer;
 pub use faults::Fault;
 pub use jars::NEWEST;
+pub use network::Host;
 pub use produce::{Fill, Writer};
 pub use proxy::Proxy;
 pub use security::PASSWORD;

@@ -1,0 +1,181 @@
+//! The hardware team's work: seed, measure, compare, and several hosts.
+
+use lab::number;
+
+use super::*;
+
+#[test]
+fn the_whole_story_from_seed_to_a_verified_repair() {
+    let lab = lab();
+    let seed = |flags: &str| {
+        start(&lab, Listener::Proxied, "seed", &format!("--topic story {flags}")).wait()
+    };
+    let seeded = seed("--partitions 6 --messages 11999 --record-size 500-1500 --compression lz4 --compressibility 0.3").exits(0).json();
+    assert_eq!(
+        (&seeded["records"], rows(&seeded["brokers"], "partitions")),
+        (&12_000.into(), vec![2.into(); 3])
+    );
+    assert!(number(&seeded["brokers"][2]["produce_ms"]["p50"]) > 0.0);
+    seed("").exits(2).says("--append");
+    assert_eq!(
+        perf(&lab, "--topic story").json()["totals"]["payload_bytes"],
+        seeded["payload_bytes"]
+    );
+
+    let [before, after] = ["before", "after"].map(|name| saved(&lab, name));
+    let fault = lab.delay(2, ms(40));
+    perf(
+        &lab,
+        &format!(
+            "--topic story --rate 2MiB --fetch-size 128KiB --duration 3s --loop --check -o {before}"
+        ),
+    )
+    .exits(3)
+    .says("Broker 2");
+    drop(fault);
+    assert_eq!(
+        seed("--append --idempotent --messages-per-partition 5").exits(0).json()["records"],
+        30
+    );
+    fetchscope().run(&format!("perf --like {before} -o {after}")).exits(0);
+    let compared = fetchscope().run(&format!("compare {before} {after}"));
+    assert_eq!(compared.exits(0).prints("Verdict: better. Broker 2 is better").stderr, "");
+    fetchscope().run(&format!("compare {after} {before}")).exits(3).prints("Verdict: worse");
+
+    lab.delete_records("story", 3, 10);
+    fetchscope().run(&format!("perf --like {before}")).exits(2).says("retention has removed it");
+}
+
+#[test]
+fn seed_names_the_acl_that_it_lacks() {
+    let secure = secure::secure();
+    let seed = |flags| {
+        secure.run(Listener::SaslTls, &secure::scram(512, "reader"), &format!("seed -n 10 {flags}"))
+    };
+    seed("--topic hidden --append").exits(1).says("--operation Write --topic hidden");
+    seed("--topic hidden --append --idempotent")
+        .exits(1)
+        .says("--operation IdempotentWrite --cluster`");
+    secure.lab.acls("--add --allow-principal User:reader --operation Write --topic hidden");
+    seed("--topic hidden --append").exits(0).prints("Wrote 10 records");
+    secure
+        .lab
+        .acls("--remove --force --allow-principal User:reader --operation Write --topic hidden");
+}
+
+#[test]
+fn the_capacity_search_finds_a_cap_and_blames_the_path() {
+    let lab = lab();
+    let file = lab.directory().join("capacity.toml");
+    let scenario = "[[step]]\nkind = 'capacity'\nlatency_budget = '500ms'\nfetch_size = '256KiB'\nduration = '2s'\n\
+        brokers = [2]\nexpect = { min_rate = '50MiB/s' }";
+    std::fs::write(&file, scenario).unwrap();
+    let _cap = lab.cap(2, f64::from(8 << 20));
+    let study = start(&lab, Listener::Direct, "run", &format!("{} --topic orders", file.display()))
+        .wait()
+        .exits(3)
+        .json();
+    let found = &study["steps"][0]["capacity"][0];
+    // A busy machine can only lower it; the accuracy benchmark takes the exact figure.
+    assert!(
+        (5.0..8.2).contains(&number(&found["mib_per_s"])) && found["limit"] == "path",
+        "{found:#}"
+    );
+}
+
+#[test]
+fn a_freeze_at_a_set_rate_delays_every_fetch_that_fell_due() {
+    let lab = lab();
+    let running = perf_under_way(
+        &lab,
+        2,
+        "--topic orders --brokers 2 --rate 3MiB --fetch-size 64KiB --duration 5s --loop",
+    );
+    let frozen = lab.freeze(2);
+    std::thread::sleep(ms(1000));
+    drop(frozen);
+    let run = running.wait().exits(0).json();
+    // A fifth of the fetches fell due in the freeze, evenly: a tenth waited for half of it or more.
+    let times = &run["brokers"][0]["fetch_ms"];
+    assert!(
+        number(&times["p90"]) > 400.0
+            && number(&times["p99"]) > 850.0
+            && number(&times["p50"]) < 400.0,
+        "{times}"
+    );
+}
+
+/// The manifest's own command runs on three hosts, one of which has a capped path to broker 2.
+#[test]
+fn three_shards_make_one_run_and_a_bad_path_is_pinned_to_its_cell() {
+    let lab = lab();
+    lab.filled("sharded", 9, 1, 2000, 1000);
+    let manifest = include_str!("../../deploy/job.yaml").split_once("- |\n").unwrap().1;
+    let script: Vec<_> =
+        manifest.lines().take_while(|line| line.starts_with(&" ".repeat(14))).collect();
+    let hosts = [1, 2, 3].map(|number| lab.host(number));
+    hosts[2].cap(2, 4e6);
+    let (binaries, start_at) =
+        (fetchscope().0.with_file_name(""), jiff::Timestamp::now() + ms(2000));
+    let launch = |index: usize| {
+        let mut pod = std::process::Command::new("sh");
+        pod.args(["-c", &script.join("\n")]).envs([
+            ("PATH", format!("{}:/usr/bin:/bin", binaries.display())),
+            ("BOOTSTRAP_SERVER", lab.bootstrap(Listener::Routed)),
+            ("TOPIC", "sharded".into()),
+            ("OPTIONS", "--engine wire --fetch-size 256KiB --messages 17000".into()),
+            ("SHARDS", "3".into()),
+            ("JOB_COMPLETION_INDEX", index.to_string()),
+            ("NODE_NAME", format!("node-{index}")),
+            ("START_AT", start_at.to_string()),
+            ("MESSAGES_FILE", "/dev/stderr".into()),
+        ]);
+        hosts[index].start(&mut pod)
+    };
+    let files = [0, 1, 2].map(|index| saved(&lab, &format!("shard-{index}")));
+    for (file, pod) in files.iter().zip([0, 1, 2].map(launch)) {
+        std::fs::write(file, &pod.wait().exits(0).stdout).unwrap();
+    }
+    let merged = fetchscope()
+        .run(&format!("merge {} --format json --check", files.join(" ")))
+        .exits(3)
+        .json();
+    let whole = perf(&lab, "--topic sharded --engine wire --messages 17000").exits(0).json();
+    assert_eq!(merged["totals"]["records"], 17_000);
+    assert_eq!(rows(&merged["partitions"], "records"), rows(&whole["partitions"], "records"));
+    let cell = serde_json::json!({"client": "node-2", "broker": 2});
+    assert_eq!(
+        (rows(&merged["verdict"]["findings"], "path"), accused(&merged)),
+        (vec![cell], vec![])
+    );
+    assert!(!warns(&merged, "missing_shards") && !warns(&merged, "late_start"));
+}
+
+#[test]
+fn every_shipped_scenario_runs_unedited() {
+    let lab = lab();
+    let directory = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("scenarios");
+    let files: Vec<_> = directory.read_dir().unwrap().flatten().map(|entry| entry.path()).collect();
+    assert_eq!(files.len(), 5);
+    for file in files {
+        let brokers = if file.ends_with("broker-capacity.toml") { "--brokers 1" } else { "" };
+        let run = |scenario: &str, flags| {
+            start(
+                &lab,
+                Listener::Direct,
+                "run",
+                &format!("{scenario} --topic orders {brokers} {flags}"),
+            )
+            .wait()
+        };
+        let planned =
+            run(&file.file_stem().unwrap().to_string_lossy(), "--dry-run").exits(0).json();
+        let finished = run(&file.to_string_lossy(), "");
+        let (study, repeats) = (finished.json(), rows(&planned["steps"], "repeats"));
+        assert!(study["complete"] == true && study["passed"] != false, "{finished}");
+        assert_eq!(
+            rows(&study["steps"], "name").len() as f64,
+            repeats.iter().map(number).sum::<f64>()
+        );
+    }
+}
