@@ -40,7 +40,19 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Res
     let earliest = if in_order { At::Earliest } else { At::EarliestLocal };
     let (ranges, unreadable) = cluster.briefly(BRIEF, |cluster| {
         let (all, isolation) = (scope.partitions.clone(), Isolation::ReadUncommitted);
-        let ranges = measure::ranges(cluster, &selection, all, earliest, isolation)?;
+        let mut ranges = measure::ranges(cluster, &selection, all, earliest, isolation)?;
+        // Where the consumer has caught up, its brokers are still needed as peers.
+        let caught_up = ranges.extract_if(.., |r| {
+            selection.follows_consumer && r.offsets.as_ref().is_ok_and(|o| o.is_empty())
+        });
+        let caught_up = caught_up.map(|range| range.id).collect();
+        ranges.extend(measure::ranges(
+            cluster,
+            &Selection::default(),
+            caught_up,
+            At::EarliestLocal,
+            isolation,
+        )?);
         let ends = ranges.iter().filter_map(|r| Some((r.id.clone(), r.offsets.as_ref().ok()?.end)));
         cluster.unreadable(&ends.collect::<Vec<_>>()).map(|topics| (ranges, topics))
     })?;

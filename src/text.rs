@@ -66,6 +66,7 @@ pub fn seconds(seconds: f64) -> String {
 /// A long time, to its two largest units: `3h5m`.
 pub fn roughly(seconds: f64) -> String {
     match seconds as u64 {
+        0 => "<1s".into(),
         s @ ..60 => format!("{s}s"),
         s @ ..3600 => format!("{}m{}s", s / 60, s % 60),
         s @ ..86_400 => format!("{}h{}m", s / 3600, s % 3600 / 60),

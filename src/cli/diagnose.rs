@@ -71,8 +71,11 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
         return args.output.open::<DryRun>()?.deliver(&DryRun::new(&plan()?.2)).map(|()| Exit::Ok);
     }
 
-    let (destination, publisher, mut running) =
-        (args.output.open::<Run>()?, args.telemetry.start()?, Running::default());
+    let (destination, publisher, mut running) = (
+        args.output.open::<Run>()?,
+        args.telemetry.start("diagnose", &chosen.topics.join(","))?,
+        Running::default(),
+    );
     let once = || {
         let launched = Instant::now();
         let (cluster, selection, experiment) = plan()?;

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::connection::ConnectionArgs;
 use super::output::{Destination, OutputArgs};
-use super::selection::offsets_json;
 use super::telemetry::{TelemetryArgs, every};
 use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result, usage};
 use crate::lag::{Bars, Gate, LOOKS, Lag, Level, Subject, Watch};
 use crate::metrics::Publisher;
+use crate::plan::offsets_json;
 use crate::report::Report;
 use crate::stop::Stop;
 use crate::values;
@@ -27,7 +27,7 @@ pub struct LagArgs {
     /// A group that must be a share group, which needs Kafka 4.2 or newer
     #[arg(long, value_name = "NAME", value_parser = values::group)]
     share_group: Vec<String>,
-    /// Offsets kept outside Kafka, in Spark's JSON or in a checkpoint's offsets file
+    /// Offsets kept outside Kafka, in Spark's JSON or in a checkpoint's offsets file or directory
     #[arg(long, value_name = "JSON|FILE")]
     offsets_json: Option<String>,
     /// Only this topic
@@ -122,11 +122,8 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
         .map(|(name, share)| Subject::Group { name: name.clone(), share })
         .collect();
     if let Some(given) = &args.offsets_json {
-        subjects.push(Subject::Offsets(offsets_json(
-            "--offsets-json",
-            given,
-            args.topic.as_ref(),
-        )?));
+        offsets_json::load("--offsets-json", given, args.topic.as_ref())?;
+        subjects.push(Subject::Offsets(given.clone()));
     }
     let usual = Duration::from_secs(if time.wait.is_some() { 1 } else { 10 });
     let interval = time.interval.unwrap_or(
@@ -140,7 +137,8 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
     let window = (time.watch || time.span.is_some())
         .then(|| time.window.or(time.span).unwrap_or(Duration::from_secs(300)));
     let (settings, destination) = (args.connection.settings()?, args.output.open::<Lag>()?);
-    let publisher = args.telemetry.start()?;
+    let publisher =
+        args.telemetry.start("lag", &[&args.group[..], &args.share_group].concat().join(","))?;
 
     let mut watch = Watch::new(subjects, args.topic.clone(), gate, window);
     let mut cluster = None;

@@ -202,7 +202,7 @@ pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
     let print_interval =
         |recorder: &Recorder| intervals.iter().for_each(|rows| rows.look(recorder));
     let HostsArgs { shard, start_at, label } = &args.hosts;
-    let publisher = args.telemetry.start()?;
+    let publisher = args.telemetry.start("perf", &selection.topics.join(","))?;
 
     let mut measure = || {
         let mut cluster = Cluster::connect(&settings, stop)?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::output::{OutputArgs, verdict_exit};
 use crate::error::{Exit, Result, usage};
 use crate::report::Report;
-use crate::run::{self, Comparison, Run, Saved, Trend};
+use crate::run::{self, Code, Comparison, Run, Saved, Trend};
 use crate::verdict::{self, compare};
 
 #[derive(Debug, clap::Args)]
@@ -68,7 +68,11 @@ pub fn merge(args: &MergeArgs) -> Result<Exit> {
     let mut merged = run::merge(runs.collect::<Result<_>>()?).map_err(|why| usage!("{why}"))?;
     merged.verdict = verdict::judge(&merged);
     destination.deliver(&merged)?;
-    Ok(verdict_exit(&merged, args.check))
+    let is_partial = merged.warnings.iter().any(|warning| warning.code == Code::MissingShards);
+    Ok(match verdict_exit(&merged, args.check) {
+        Exit::Ok if args.check && is_partial => Exit::Unknown,
+        exit => exit,
+    })
 }
 
 #[derive(Debug, clap::Args)]

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use crate::cluster::Cluster;
 use crate::error::{Result, failed, usage};
 use crate::plan::{Selection, Start, offsets_json};
+use crate::text;
 use crate::types::{BrokerId, TopicPartition};
 use crate::values::{self, List};
-use crate::{input, text};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "What to read")]
@@ -48,11 +48,12 @@ impl SelectionArgs {
     pub fn selection(&self) -> Result<Selection> {
         let mut selection = self.listed()?;
         if let Some(given) = &self.offsets_json {
-            selection.starts = offsets_json("--offsets-json", given, self.topic.as_ref())?;
+            selection.starts = offsets_json::load("--offsets-json", given, self.topic.as_ref())?;
+            selection.follows_consumer = true;
             selection.choose(selection.starts.keys().cloned().collect());
         }
         if let Some(given) = &self.end_offsets_json {
-            for (id, end) in offsets_json("--end-offsets-json", given, self.topic.as_ref())? {
+            for (id, end) in offsets_json::load("--end-offsets-json", given, self.topic.as_ref())? {
                 match end {
                     Start::Offset(offset) => drop(selection.ends.insert(id, offset)),
                     Start::Latest => {}
@@ -89,6 +90,7 @@ impl SelectionArgs {
         } else if selection.partitions.is_none() {
             selection.choose(committed.keys().cloned().collect());
         }
+        selection.follows_consumer = true;
         selection.starts =
             committed.into_iter().map(|(id, offset)| (id, Start::Offset(offset))).collect();
         Ok(())
@@ -124,24 +126,9 @@ impl SelectionArgs {
             starts: starts.into_iter().map(|(id, offset)| (id, Start::Offset(offset))).collect(),
             ends: paired("--end-offsets", self.end_offsets.as_ref(), partitions.as_deref())?,
             partitions,
+            follows_consumer: false,
         })
     }
-}
-
-/// Reads offsets from the flag's own text or from the file that it names, for `topic` or for all.
-pub fn offsets_json(
-    flag: &str,
-    given: &str,
-    topic: Option<&String>,
-) -> Result<BTreeMap<TopicPartition, Start>> {
-    let is_inline = given.trim_start().starts_with(['{', '[']);
-    let text = if is_inline { given.into() } else { input::text(given.as_ref(), input::SETTINGS)? };
-    let mut offsets = offsets_json::parse(&text).map_err(|why| usage!("{flag}: {why}"))?;
-    offsets.retain(|id, _| topic.is_none_or(|topic| id.topic == *topic));
-    if offsets.is_empty() {
-        return Err(usage!("{flag} has no offsets for the topic in --topic"));
-    }
-    Ok(offsets)
 }
 
 fn paired(

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::connection::secret;
 use super::output::Destination;
 use crate::error::{Error, Result};
-use crate::metrics::{Collector, Publisher};
+use crate::metrics::{self, Collector, Publisher};
 use crate::report::console;
 use crate::settings::Secret;
 use crate::stop::Stop;
@@ -38,7 +38,9 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 impl TelemetryArgs {
-    pub fn start(&self) -> Result<Publisher> {
+    /// `subject` names the groups or topics, so that the series of two jobs do not collide.
+    pub fn start(&self, command: &str, subject: &str) -> Result<Publisher> {
+        metrics::identify(command, subject);
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
         let collector = Collector::new(
             self.otlp_endpoint.as_ref(),

@@ -18,6 +18,7 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 
 pub use groups::Group;
 pub use offsets::{At, Bounds, Lookup};
+pub use peek::PEEK_BUDGET;
 pub use topics::denied;
 pub use topology::{Broker, Topology};
 

@@ -9,8 +9,8 @@ use crate::protocol::records::{Counter, Head};
 use crate::protocol::{Connection, fetch};
 use crate::types::{Isolation, TopicPartition};
 
-/// The most that one look reads from one broker.
-const BUDGET: u64 = 32 << 20;
+/// The most that one look usually reads from one broker.
+pub const PEEK_BUDGET: u32 = 32 << 20;
 /// Of all partitions in a fetch, only the first gets a batch that is larger than the limit. So
 /// most batches are found with small limits, and the rest with a larger one.
 const LIMITS: [u32; 3] = [4 << 10, 80 << 10, 1100 << 10];
@@ -21,6 +21,7 @@ impl Cluster {
     pub fn heads(
         &mut self,
         ranges: &[(TopicPartition, std::ops::Range<i64>)],
+        budget: u32,
     ) -> Result<BTreeMap<TopicPartition, Head>> {
         let mut by_leader = BTreeMap::<_, Vec<_>>::new();
         for range in ranges {
@@ -34,10 +35,15 @@ impl Cluster {
                    ranges: &Vec<&(TopicPartition, std::ops::Range<i64>)>| {
                 let mut open: Vec<_> =
                     ranges.iter().map(|(id, offsets)| (id, offsets.clone())).collect();
-                let (mut heads, mut counter, mut left) = (Vec::new(), Counter::new(false), BUDGET);
-                for limit in LIMITS.into_iter().chain([LIMITS[0]; 3]) {
-                    let mut asked: Vec<_> =
-                        open.iter().take((left / u64::from(limit)) as usize).collect();
+                let (mut heads, mut counter, mut left) =
+                    (Vec::new(), Counter::new(false), u64::from(budget));
+                for limit in
+                    [LIMITS[0], LIMITS[1], LIMITS[1], LIMITS[1]].into_iter().chain([LIMITS[2]; 32])
+                {
+                    let mut asked: Vec<_> = open
+                        .iter()
+                        .take((left.min(PEEK_BUDGET.into()) / u64::from(limit)) as usize)
+                        .collect();
                     if asked.is_empty() {
                         continue;
                     }
@@ -47,7 +53,7 @@ impl Cluster {
                         offset: offsets.start,
                         leader_epoch: -1,
                     });
-                    let (isolation, response_bytes) = (Isolation::ReadUncommitted, left as u32);
+                    let (isolation, response_bytes) = (Isolation::ReadUncommitted, PEEK_BUDGET);
                     let options = fetch::Options {
                         partition_bytes: limit,
                         response_bytes,
@@ -62,6 +68,7 @@ impl Cluster {
                         .iter()
                         .map(|part| ((part.topic, part.partition), part))
                         .collect();
+                    let before = open.len();
                     open.retain_mut(|(id, offsets)| {
                         let Some(part) = parts.get(&(id.topic.as_str(), id.partition)) else {
                             return true;
@@ -80,6 +87,12 @@ impl Cluster {
                         }
                         false
                     });
+                    if limit == LIMITS[2]
+                        && timing.bytes < u64::from(LIMITS[0])
+                        && before == open.len()
+                    {
+                        break;
+                    }
                 }
                 Ok(heads)
             };
@@ -96,8 +109,11 @@ impl Cluster {
             .iter()
             .filter_map(|range| Some((range.id.clone(), range.offsets.clone().ok()?)))
             .collect();
-        let sizes: Vec<_> =
-            self.heads(&known)?.values().filter_map(|head| head.bytes_per_offset).collect();
+        let sizes: Vec<_> = self
+            .heads(&known, PEEK_BUDGET)?
+            .values()
+            .filter_map(|head| head.bytes_per_offset)
+            .collect();
         Ok((!sizes.is_empty()).then(|| sizes.iter().sum::<f64>() / sizes.len() as f64))
     }
 }

@@ -14,7 +14,7 @@ use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaRespErr};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use crate::cluster;
-use crate::error::{Error, Result, failed};
+use crate::error::{Error, Result, failed, usage};
 use crate::run::lock;
 use crate::settings::{Settings, TokenSource, rejected};
 use crate::types::TopicPartition;
@@ -74,6 +74,11 @@ pub struct Member {
 impl Member {
     /// It joins only on [`Member::join`].
     pub fn new(settings: &Settings, group: &str, patience: Duration) -> Result<Self> {
+        if settings.tokens().is_some_and(|tokens| !tokens.extensions.is_empty()) {
+            return Err(usage!(
+                "--group cannot send OAuth extensions; use --from-group, or leave --group out"
+            ));
+        }
         let mut config = settings.librdkafka(&[]);
         config
             .set("group.id", group)
@@ -102,6 +107,7 @@ impl Member {
             Code::GroupAuthorizationFailed,
             Code::InconsistentGroupProtocol,
             Code::InvalidSessionTimeout,
+            Code::Authentication,
             Code::Fatal,
         ];
         match self.consumer.poll(wait) {

@@ -28,6 +28,7 @@ pub struct Session<'a> {
     reading: Reading,
     idle: BTreeMap<Lane, Box<dyn Reader>>,
     clients: client::Pool,
+    brokers: wire::Brokers,
 }
 
 struct Shared {
@@ -48,7 +49,13 @@ impl Shared {
 
 impl<'a> Session<'a> {
     pub fn new(cluster: &'a mut Cluster, reading: &Reading) -> Self {
-        Self { cluster, reading: *reading, idle: BTreeMap::new(), clients: client::Pool::default() }
+        Self {
+            cluster,
+            reading: *reading,
+            idle: BTreeMap::new(),
+            clients: client::Pool::default(),
+            brokers: Default::default(),
+        }
     }
 
     /// Reads `ranges` until a limit or the stop, and says how each partition ended.
@@ -115,8 +122,10 @@ impl<'a> Session<'a> {
             kept
         });
         match kept {
-            Ok(yielded) => Ok((lock(&shared.board).endings(false), yielded)),
-            Err(Error::Interrupted) => Ok((lock(&shared.board).endings(true), false)),
+            Ok(yielded) => Ok((lock(&shared.board).endings(false, Instant::now()), yielded)),
+            Err(Error::Interrupted) => {
+                Ok((lock(&shared.board).endings(true, Instant::now()), false))
+            }
             Err(error) => Err(error),
         }
     }
@@ -142,53 +151,57 @@ impl<'a> Session<'a> {
             }
             let must_yield = yields();
             let guard = lock(&shared.board);
-            let need = guard.need(Instant::now());
-            let asked = Instant::now();
-            match need {
-                Need::Done => return Ok(false),
+            match guard.need(Instant::now()) {
+                None => return Ok(false),
                 _ if stop.is_raised() => return Err(Error::Interrupted),
                 _ if must_yield => return Ok(true),
-                Need::Leaders(topics) if asked >= next_question => {
+                Some(need) if need != Need::default() && Instant::now() >= next_question => {
                     drop(guard);
-                    self.refresh(&topics);
-                    shared.board(|board| board.relocate(self.cluster.topology(), Instant::now()));
-                    next_question = Instant::now() + 4 * TICK;
-                }
-                Need::Ends(partitions) if asked >= next_question => {
-                    drop(guard);
-                    let at = At::Latest(self.reading.isolation_level);
-                    if let Ok(ends) =
-                        self.cluster.briefly(BRIEF, |cluster| cluster.offsets(&partitions, at))
-                    {
-                        shared.board(|board| board.extend(&ends, Instant::now()));
-                        let missed = ends.iter().filter(|(_, end)| end.is_err());
-                        let topics = BTreeSet::from_iter(missed.map(|(id, _)| id.topic.clone()));
-                        if !topics.is_empty() {
-                            self.refresh(&Vec::from_iter(topics));
-                        }
-                    }
-                    next_question = Instant::now() + TICK.max(asked.elapsed());
+                    next_question = self.answer(need, shared);
                 }
                 _ => drop(shared.news.wait_timeout(guard, TICK)),
             }
         }
     }
 
-    /// If nobody answers, the partitions run into their timeout and say why.
-    fn refresh(&mut self, topics: &[String]) {
-        let _ = self.cluster.briefly(BRIEF, |cluster| cluster.refresh(Some(topics)));
+    /// Returns when the cluster may be asked again. If nobody answers, the partitions run into
+    /// their timeout and say why.
+    fn answer(&mut self, need: Need, shared: &Shared) -> Instant {
+        let (asked, at) = (Instant::now(), At::Latest(self.reading.isolation_level));
+        let mut topics = BTreeSet::from_iter(need.leaders);
+        if let Ok(ends) = self.cluster.briefly(BRIEF, |cluster| cluster.offsets(&need.ends, at)) {
+            shared.board(|board| board.extend(&ends, Instant::now()));
+            topics.extend(
+                ends.iter().filter(|(_, end)| end.is_err()).map(|(id, _)| id.topic.clone()),
+            );
+        }
+        if topics.is_empty() {
+            return Instant::now() + TICK.max(asked.elapsed());
+        }
+        let _ =
+            self.cluster.briefly(BRIEF, |cluster| cluster.refresh(Some(&Vec::from_iter(topics))));
+        // A broker may have come back at another address.
+        lock(&self.brokers).clone_from(&self.cluster.topology().brokers);
+        shared.board(|board| board.relocate(self.cluster.topology(), Instant::now()));
+        Instant::now() + 4 * TICK
     }
 
     fn reader(&mut self, lane: Lane) -> Result<Box<dyn Reader>> {
         if let Some(reader) = self.idle.remove(&lane) {
             return Ok(reader);
         }
-        let broker = self.cluster.topology().brokers[&lane.0].clone();
+        lock(&self.brokers).insert(lane.0, self.cluster.topology().brokers[&lane.0].clone());
         let (settings, stop) = (self.cluster.settings(), self.cluster.stop());
         Ok(match self.reading.engine {
-            Engine::Wire => Box::new(wire::WireReader::new(settings, broker, self.reading, stop)?),
+            Engine::Wire => Box::new(wire::WireReader::new(
+                settings,
+                lane.0,
+                &self.brokers,
+                self.reading,
+                stop,
+            )?),
             Engine::Client => {
-                Box::new(self.clients.reader(lane.1, settings, broker.id, self.reading, stop)?)
+                Box::new(self.clients.reader(lane.1, settings, lane.0, self.reading, stop)?)
             }
         })
     }

@@ -1,13 +1,16 @@
 //! Reads as one member of a group: what is assigned, from one rebalance to the next.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::Session;
 use super::group::{Change, Member};
 use crate::cluster;
-use crate::error::{Result, failed};
+use crate::error::{Error, Result, failed};
 use crate::plan::{Budget, Ending, Limits, Range};
 use crate::run::{Outcome, Recorder};
+use crate::stop::Stop;
+use crate::types::TopicPartition;
 
 /// A rebalance waits for the slowest member, for which Java's consumer allows five minutes.
 const JOIN_PATIENCE: Duration = Duration::from_secs(330);
@@ -20,7 +23,7 @@ pub struct Group<'a> {
     pub commits: bool,
 }
 
-/// Returns an ending for each of `ranges`, and how the last commit went. A partition that was
+/// Returns an ending for each of `ranges`, and any failure of the group after we began. A partition that was
 /// never assigned to us has no broker.
 pub fn read(
     session: &mut Session,
@@ -54,21 +57,12 @@ pub fn read(
         (ranges.iter().map(unread).collect(), session.cluster.stop().clone());
     let mut began = None;
     loop {
-        let asked = Instant::now();
-        let owned = loop {
-            member.poll(Duration::from_millis(5))?;
-            match member.take_change() {
-                Some(Change::Assigned(owned)) => break owned,
-                Some(Change::Revoked) => member.release(),
-                None if stop.is_raised() => return Ok((endings, Ok(()))),
-                None if asked.elapsed() >= JOIN_PATIENCE => {
-                    return Err(failed!("the group's rebalance does not end"));
-                }
-                None => {}
-            }
+        let (owned, committed) = match assignment(&member, &stop, recorder) {
+            Ok(assigned) => assigned,
+            Err(Error::Interrupted) => return Ok((endings, Ok(()))),
+            Err(error) if began.is_some() => return Ok((endings, Err(error))),
+            Err(error) => return Err(error),
         };
-        recorder.rebalanced(asked.elapsed());
-        let committed = member.committed(&owned)?;
         let share = |(range, ending): (&Range, &Ending)| {
             let offsets = range.offsets.clone().and_then(|offsets| {
                 let start =
@@ -105,4 +99,26 @@ pub fn read(
             return Ok((endings, committed));
         }
     }
+}
+
+/// Waits for the partitions that are ours, and looks up the group's offsets in them.
+fn assignment(
+    member: &Member,
+    stop: &Stop,
+    recorder: &Recorder,
+) -> Result<(BTreeSet<TopicPartition>, BTreeMap<TopicPartition, i64>)> {
+    let asked = Instant::now();
+    while asked.elapsed() < JOIN_PATIENCE {
+        stop.sleep(Duration::ZERO)?;
+        member.poll(Duration::from_millis(5))?;
+        match member.take_change() {
+            Some(Change::Assigned(owned)) => {
+                recorder.rebalanced(asked.elapsed());
+                return member.committed(&owned).map(|committed| (owned, committed));
+            }
+            Some(Change::Revoked) => member.release(),
+            None => {}
+        }
+    }
+    Err(failed!("the group's rebalance does not end; see whether one of its members hangs"))
 }

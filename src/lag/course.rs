@@ -18,6 +18,7 @@ struct Point {
     committed: i64,
     end: i64,
     backlog: u64,
+    pages: bool,
     owner: Option<u64>,
 }
 
@@ -47,6 +48,7 @@ impl History {
                     committed: row.committed?,
                     end: row.end_offset?,
                     backlog: row.backlog?,
+                    pages: row.status == Level::Page,
                     owner,
                 },
             ))
@@ -125,6 +127,7 @@ impl History {
                 (LagTrend::Stopped, Vec::new())
             }
             () if !stalled.is_empty() => (LagTrend::Stalled, stalled),
+            () if self.is_surging(&total) => (LagTrend::Growing, Vec::new()),
             () if late < early && is <= (1.0 - MOVEMENT) * was => (LagTrend::Draining, Vec::new()),
             () if self.is_past_a_burst(&total) => (LagTrend::Draining, Vec::new()),
             () if late > (1.0 + MOVEMENT / 2.0) * early && is >= (1.0 + MOVEMENT) * was => {
@@ -145,21 +148,43 @@ impl History {
         })
     }
 
-    /// Whether the backlog peaked inside the window, and has only fallen since.
+    /// Whether the last looks each saw more, and well more than the saw's teeth before them.
+    fn is_surging(&self, total: &dyn Fn(&Look) -> f64) -> bool {
+        let totals: Vec<_> = self.0.iter().map(total).collect();
+        let (before, last) = totals.split_at(totals.len() - (LOOKS - 1));
+        let peak = before.iter().copied().fold(0.0, f64::max);
+        before.len() >= LOOKS
+            && last.is_sorted_by(|a, b| a < b)
+            && last[0] > peak
+            && last[last.len() - 1] > 1.25 * peak
+    }
+
+    /// Whether the backlog peaked inside the window, and has only fallen since, though not all the way.
     fn is_past_a_burst(&self, total: &dyn Fn(&Look) -> f64) -> bool {
         let totals: Vec<_> = self.0.iter().map(total).collect();
         let peak = totals.iter().copied().fold(0.0, f64::max);
         let since: Vec<_> = totals.iter().copied().skip_while(|&total| total < peak).collect();
         since.len() >= LOOKS
             && since.is_sorted_by(|a, b| a >= b)
-            && since[since.len() - 1] <= (1.0 - MOVEMENT) * peak
+            && (totals[0] + 1.0..=(1.0 - MOVEMENT) * peak).contains(&since[since.len() - 1])
     }
 
     /// The level of the newest look, in the light of the trend.
     pub fn temper(&self, now: Level, trend: LagTrend) -> Level {
         let lasts = self.recent().all(|look| look.level == Level::Page);
+        // A total that drains may hide a partition that grows.
+        let highest = |id| {
+            self.0.iter().rev().skip(1).filter_map(|look| Some(look.points.get(id)?.backlog)).max()
+        };
+        let mut paging = self
+            .0
+            .back()
+            .into_iter()
+            .flat_map(|look| &look.points)
+            .filter(|(_, point)| point.pages);
+        let worsens = paging.any(|(id, point)| Some(point.backlog) > highest(id));
         match trend {
-            LagTrend::Draining if now == Level::Page => Level::Warn,
+            LagTrend::Draining if now == Level::Page && !worsens => Level::Warn,
             LagTrend::Steady | LagTrend::Churn if now == Level::Page && !lasts => Level::Warn,
             LagTrend::Stalled | LagTrend::Stopped | LagTrend::Rewind | LagTrend::Churn => {
                 now.max(Level::Warn)
@@ -214,6 +239,7 @@ mod tests {
             (&[([0, 300, 600, 900, 1200], RISING, "aaaaa")], Draining),
             (&[([0, 0, 1000, 2000, 3000], [0, 9000, 9000, 9000, 9000], "aaaaa")], Draining),
             (&[([900, 950, 1000, 1050, 1100], RISING, "aaaaa")], Growing),
+            (&[([1000, 1100, 1200, 1201, 1202], RISING, "aaaaa")], Growing),
             (&[KEEPS_UP, stuck], Stalled),
             (&[([5; 5], [5; 5], "aaaaa"), stuck], Stalled),
             (&[stuck, stuck], Stopped),

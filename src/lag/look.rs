@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::PartitionLag;
-use crate::cluster::{At, Cluster, Group};
+use crate::cluster::{At, Cluster, Group, PEEK_BUDGET};
 use crate::error::Result;
-use crate::plan::Start;
+use crate::plan::{Start, offsets_json};
 use crate::protocol::records::Head;
 use crate::types::{Isolation, TopicPartition};
 
@@ -18,8 +18,8 @@ pub enum Subject {
         name: String,
         share: bool,
     },
-    /// Offsets that are kept outside Kafka.
-    Offsets(BTreeMap<TopicPartition, Start>),
+    /// Offsets that are kept outside Kafka, as `--offsets-json` names them. Each look reads them anew.
+    Offsets(String),
 }
 
 /// One group at one moment.
@@ -39,23 +39,26 @@ pub fn look(
     cluster: &mut Cluster,
     subject: &Subject,
     topic: Option<&String>,
+    needs_ages: bool,
     heads: &mut Heads,
 ) -> Result<Seen> {
     cluster.briefly(BRIEF, |cluster| {
         // Commits are read before end offsets, so that a fast consumer is never ahead of the log.
         let (name, group, outside) = match subject {
             Subject::Group { name, share } => (name.clone(), cluster.group(name, *share)?, None),
-            Subject::Offsets(starts) => (
+            Subject::Offsets(given) => (
                 "offsets".into(),
                 Ok(Group { state: "External".into(), ..Group::default() }),
-                Some(starts),
+                Some(offsets_json::load("--offsets-json", given, topic)?),
             ),
         };
+        let budget = if needs_ages { 1 << 30 } else { PEEK_BUDGET };
         let mut seen =
             Seen { name, state: "Unknown".into(), members: 0, rows: Vec::new(), problem: None };
         match group {
             Ok(group) => {
-                seen.rows = rows(cluster, &seen.name, &group, outside, topic, heads)?;
+                seen.rows =
+                    rows(cluster, &seen.name, &group, outside.as_ref(), topic, budget, heads)?;
                 seen.problem = seen
                     .rows
                     .is_empty()
@@ -74,6 +77,7 @@ fn rows(
     group: &Group,
     outside: Option<&BTreeMap<TopicPartition, Start>>,
     topic: Option<&String>,
+    budget: u32,
     heads: &mut Heads,
 ) -> Result<Vec<PartitionLag>> {
     let named = group
@@ -116,7 +120,10 @@ fn rows(
     let mut new: Vec<_> = new.map(|(id, range)| (id.clone(), range.clone())).collect();
     new.sort_by_key(|(_, range)| range.start - range.end);
     heads.extend(
-        cluster.heads(&new)?.into_iter().map(|(id, head)| ((id.clone(), unread[&id].start), head)),
+        cluster
+            .heads(&new, budget)?
+            .into_iter()
+            .map(|(id, head)| ((id.clone(), unread[&id].start), head)),
     );
 
     let now_ms = jiff::Timestamp::now().as_millisecond();

@@ -49,8 +49,9 @@ impl Watch {
         let (mut groups, mut partitions, mut warnings, mut clauses) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (subject, history, heads) in &mut self.subjects {
-            let mut seen = look::look(cluster, subject, self.topic.as_ref(), heads)?;
-            let mut group = judge(&mut seen, &self.gate, &cluster.settings().flags);
+            let mut seen =
+                look::look(cluster, subject, self.topic.as_ref(), self.gate.age_s.is_set(), heads)?;
+            let mut group = judge(&mut seen, subject, &self.gate, &cluster.settings().flags);
             if let Some(window) = self.window {
                 history.add(
                     self.origin.elapsed().as_secs_f64(),
@@ -63,6 +64,14 @@ impl Watch {
                     .course
                     .as_ref()
                     .map_or(group.status, |course| history.temper(group.status, course.trend));
+                // A page that was tempered away must not take an unknown partition with it.
+                group.status = group.status.max(
+                    seen.rows
+                        .iter()
+                        .map(|row| row.status)
+                        .find(|&level| level == Level::Unknown)
+                        .unwrap_or_default(),
+                );
             }
             clauses.push(seen.problem.clone().unwrap_or_else(|| describe(&group, &seen.rows)));
             warnings.extend(problems(&seen));
@@ -102,7 +111,7 @@ fn totals<K: Ord>(
     parts.into_iter().map(|(key, rows)| (key, Total::of(rows))).collect::<Vec<_>>().into_iter()
 }
 
-fn judge(seen: &mut Seen, gate: &Gate, connection_flags: &[String]) -> GroupLag {
+fn judge(seen: &mut Seen, subject: &Subject, gate: &Gate, connection_flags: &[String]) -> GroupLag {
     seen.rows.iter_mut().for_each(|row| gate.judge(row));
     let (rows, total) = (&seen.rows, Total::of(&seen.rows));
     let worst = rows.iter().map(|row| row.status).max().unwrap_or(Level::Unknown);
@@ -117,6 +126,10 @@ fn judge(seen: &mut Seen, gate: &Gate, connection_flags: &[String]) -> GroupLag 
         .filter(|row| row.leader == on_broker)
         .max_by_key(|row| row.backlog)
         .map(|row| &row.topic);
+    let (flag, from) = match subject {
+        Subject::Group { name, .. } => ("--from-group", name),
+        Subject::Offsets(given) => ("--offsets-json", given),
+    };
     GroupLag {
         group: seen.name.clone(),
         state: seen.state.clone(),
@@ -132,7 +145,10 @@ fn judge(seen: &mut Seen, gate: &Gate, connection_flags: &[String]) -> GroupLag 
         on_broker,
         on_member: member.filter(|found| stands(found.1, broker_share)).map(|found| found.0.1),
         next: on_broker.map(|_| {
-            CommandLine::new("diagnose", connection_flags).optional("--topic", worst_topic).finish()
+            CommandLine::new("diagnose", connection_flags)
+                .optional("--topic", worst_topic)
+                .flag(flag, from)
+                .finish()
         }),
         course: None,
     }

@@ -43,7 +43,7 @@ impl Gate {
             (Some(age_s), _) => self.age_s.level(age_s),
             (None, Some(1..)) if self.age_s.is_set() => {
                 row.problem.get_or_insert(
-                    "its oldest unread record could not be read, which needs Read on the topic"
+                    "its oldest unread record could not be read, for want of Read on the topic or through a quota"
                         .into(),
                 );
                 Level::Unknown

@@ -1,6 +1,7 @@
 //! Which metrics there are.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use super::{Family, Kind, Label, Series, bounds};
 use crate::lag::{GroupLag, Lag, Level, PartitionLag};
@@ -18,6 +19,7 @@ const PARTITION: Label = ("partition", "messaging.destination.partition.id");
 const GROUP: Label = ("group", "messaging.consumer.group.name");
 const CLIENT: Label = ("client_id", "messaging.client.id");
 const COMMAND: Label = ("command", "fetchscope.command");
+const SUBJECT: Label = ("subject", "fetchscope.subject");
 const STATUS: Label = ("status", "fetchscope.status");
 const CAUSE: Label = ("cause", "fetchscope.cause");
 const TREND: Label = ("trend", "fetchscope.trend");
@@ -41,6 +43,17 @@ fn with(labels: &Labels, more: impl IntoIterator<Item = (Label, String)>) -> Lab
     labels.iter().cloned().chain(more).collect()
 }
 
+static JOB: OnceLock<Labels> = OnceLock::new();
+
+/// Labels the series that are about this process.
+pub fn identify(command: &str, subject: &str) {
+    JOB.get_or_init(|| vec![(COMMAND, command.into()), (SUBJECT, subject.into())]);
+}
+
+fn job() -> Labels {
+    JOB.get().cloned().unwrap_or_default()
+}
+
 /// Adds what tells whether the figures can be believed.
 pub fn with_health(mut families: Vec<Family>, up: bool) -> Vec<Family> {
     families.push(family(
@@ -48,7 +61,7 @@ pub fn with_health(mut families: Vec<Family>, up: bool) -> Vec<Family> {
         "up",
         "",
         "Whether the last look at the cluster succeeded.",
-        [(vec![], f64::from(u8::from(up)))],
+        [(job(), f64::from(u8::from(up)))],
     ));
     let help = "Logins and TLS handshakes that failed. Brokers' client telemetry cannot see them.";
     families.push(family(
@@ -56,7 +69,7 @@ pub fn with_health(mut families: Vec<Family>, up: bool) -> Vec<Family> {
         "authentication.failures",
         "{failure}",
         help,
-        [(vec![], login_failures() as f64)],
+        [(job(), login_failures() as f64)],
     ));
     families.retain(|family| !family.series.is_empty());
     families
@@ -334,14 +347,14 @@ pub fn of_lag(lag: &Lag) -> Vec<Family> {
             "partitions.omitted",
             "{partition}",
             "Partitions without series of their own.",
-            [(cluster.clone(), omitted as f64)],
+            [(with(&cluster, job()), omitted as f64)],
         ),
         family(
             Kind::Gauge,
             "lag.timestamp",
             "s",
             "When the lag was last read, in Unix time.",
-            [(cluster.clone(), lag.at.as_second() as f64)],
+            [(with(&cluster, job()), lag.at.as_second() as f64)],
         ),
     ]
 }

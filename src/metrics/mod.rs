@@ -6,7 +6,7 @@ pub mod prometheus;
 mod publisher;
 mod server;
 
-pub use families::{Running, of_lag, of_run, with_health};
+pub use families::{Running, identify, of_lag, of_run, with_health};
 pub use otlp::Collector;
 pub use publisher::Publisher;
 

@@ -1,8 +1,11 @@
 //! Offsets as Spark writes them: `{"topic":{"0":23,"1":-2}}`, alone or in a checkpoint's file.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use super::Start;
+use crate::error::{Result, usage};
+use crate::input;
 use crate::types::TopicPartition;
 
 type ByTopic = BTreeMap<String, BTreeMap<i32, i64>>;
@@ -10,7 +13,37 @@ type ByTopic = BTreeMap<String, BTreeMap<i32, i64>>;
 const FORM: &str =
     r#"write {"topic":{"0":23,"1":-2}}, where -2 is the earliest offset and -1 the latest"#;
 
-pub fn parse(text: &str) -> Result<BTreeMap<TopicPartition, Start>, String> {
+/// Reads offsets from the flag's own text or from the file or checkpoint that it names, for `topic` or for all.
+pub fn load(
+    flag: &str,
+    given: &str,
+    topic: Option<&String>,
+) -> Result<BTreeMap<TopicPartition, Start>> {
+    let is_inline = given.trim_start().starts_with(['{', '[']);
+    let text = if is_inline {
+        given.into()
+    } else {
+        input::text(&newest(given.as_ref()), input::SETTINGS)?
+    };
+    let mut offsets = parse(&text).map_err(|why| usage!("{flag}: {why}"))?;
+    offsets.retain(|id, _| topic.is_none_or(|topic| id.topic == *topic));
+    if offsets.is_empty() {
+        return Err(usage!("{flag} has no offsets for the topic in --topic"));
+    }
+    Ok(offsets)
+}
+
+/// Spark writes a file for each batch into a checkpoint's `offsets` directory.
+fn newest(path: &Path) -> PathBuf {
+    let entries = [path.join("offsets"), path.into()]
+        .into_iter()
+        .flat_map(|directory| directory.read_dir().into_iter().flatten().flatten());
+    let batches = entries
+        .filter_map(|entry| Some((entry.file_name().to_str()?.parse::<u64>().ok()?, entry.path())));
+    batches.max().map_or(path.into(), |(_, file)| file)
+}
+
+fn parse(text: &str) -> Result<BTreeMap<TopicPartition, Start>, String> {
     let text = text.trim_start_matches(['\0', ' ', '\n', '\r', '\t']).trim_end();
     // A checkpoint has a version, its metadata, and a line for each source, of Kafka or not.
     let sources: Vec<ByTopic> =

@@ -28,6 +28,8 @@ pub struct Selection {
     /// Where a partition starts unless `starts` says otherwise.
     pub start: Start,
     pub starts: BTreeMap<TopicPartition, Start>,
+    /// Whether `starts` are where some consumer stands, which may be at the end.
+    pub follows_consumer: bool,
     /// Where a partition ends; otherwise at the end of its log.
     pub ends: BTreeMap<TopicPartition, i64>,
 }

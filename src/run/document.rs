@@ -63,6 +63,7 @@ pub struct Source {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Cell {
     pub id: BrokerId,
+    pub partitions: u64,
     pub response_bytes: Option<u64>,
     pub fetch_ms: Latency,
 }

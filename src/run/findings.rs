@@ -125,6 +125,8 @@ pub enum Code {
     Uncovered,
     /// `diagnose` could not read the same bytes from several brokers.
     WeakerEvidence,
+    /// Batches were too large for `diagnose` to keep under its cap.
+    OverCap,
     /// A broker did not deliver the rate that was asked for.
     BehindRate,
     /// The run began after `--start-at`.

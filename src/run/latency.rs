@@ -142,11 +142,17 @@ impl TryFrom<Summary> for Latency {
             None => Self::default(),
             Some(text) => Self {
                 histogram: decode(text).ok_or("a histogram is damaged")?,
-                max_us: (summary.max.unwrap_or(0.0) * 1000.0).round() as u64,
+                max_us: (summary.max.unwrap_or(0.0) * 1000.0).round().min(LONGEST as f64) as u64,
             },
         };
         if latency.count() != summary.count {
             return Err("a histogram does not hold the count that stands beside it".into());
+        }
+        // Histograms of two precisions may have been added, so it is checked to the coarser.
+        if latency.count() > 0
+            && latency.max_us.abs_diff(latency.histogram.max()) > 1 + latency.max_us / 50
+        {
+            return Err("a histogram does not hold the maximum that stands beside it".into());
         }
         Ok(latency)
     }

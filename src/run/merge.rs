@@ -218,6 +218,8 @@ impl Run {
         }
         let cell = |row: &BrokerRow| Cell {
             id: row.broker.id,
+            partitions: self.partitions.iter().filter(|p| p.broker == Some(row.broker.id)).count()
+                as u64,
             response_bytes: row.response_bytes,
             fetch_ms: row.fetch_ms.clone(),
         };

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::file::{Rate, Time};
-use crate::run::{Capacity, Check, Run, Status, name};
+use crate::run::{Capacity, Check, Limit, Run, Status, name};
 use crate::text::figure;
 use crate::types::{BrokerId, MIB};
 
@@ -90,8 +90,13 @@ impl Expect {
     }
 
     pub fn of_capacity(&self, found: &[Capacity]) -> Vec<Check> {
-        let rate =
-            |capacity: &Capacity| capacity.mib_per_s.or(capacity.unpaced_mib_per_s.map(|_| 0.0));
+        let rate = |capacity: &Capacity| match capacity.limit {
+            // Its capacity is somewhere above max_rate.
+            Limit::MaxRate => capacity
+                .mib_per_s
+                .filter(|&mib| self.min_rate.is_some_and(|least| mib * MIB >= least.0 as f64)),
+            _ => capacity.mib_per_s.or(capacity.unpaced_mib_per_s.map(|_| 0.0)),
+        };
         Vec::from_iter(self.rate(&found.iter().map(|c| (c.broker, rate(c))).collect::<Vec<_>>()))
     }
 }

@@ -88,6 +88,14 @@ impl Scenario {
         let mut steps: Vec<Step> = Vec::new();
         for (keys, number) in file.step.into_iter().zip(1..) {
             let at = |why: String| format!("line {}: {why}", line(keys.span().start));
+            if keys.get_ref().latency_budget.is_some()
+                && !matches!(keys.get_ref().kind.or(file.defaults.kind), Some(Kind::Capacity))
+            {
+                return Err(at(
+                    "latency_budget needs kind = \"capacity\"; other steps take expect.p99_under"
+                        .into(),
+                ));
+            }
             let points =
                 points(keys.get_ref().clone().over(&file.defaults), number, base).map_err(at)?;
             if let Some(twice) =

@@ -6,7 +6,7 @@ use super::{Scenario, Step, Work, capacity};
 use crate::cluster::Cluster;
 use crate::diagnose::{self, Budget};
 use crate::engine::Session;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, failed, usage};
 use crate::measure::{self, Company};
 use crate::plan::{Plan, Selection, Start};
 use crate::report::console;
@@ -56,7 +56,7 @@ impl<'a> Runner<'a> {
             let ranges: Vec<_> =
                 whole.ranges.iter().filter(|range| ids.contains(&range.id)).cloned().collect();
             if ranges.is_empty() {
-                return Err(crate::error::usage!(
+                return Err(usage!(
                     "step '{}' chooses none of the partitions that the flags choose",
                     step.name
                 ));
@@ -215,7 +215,14 @@ impl<'a> Runner<'a> {
                     )?);
                 }
                 result.expectations = step.expect.of_capacity(&result.capacity);
-                return Ok(());
+                let unread =
+                    result.capacity.iter().any(|found| found.probes[0].mib_per_s.is_none());
+                return match unread || plan.ranges.iter().any(|range| range.offsets.is_err()) {
+                    true => Err(failed!(
+                        "a broker or a partition could not be read; `fetchscope perf` says why"
+                    )),
+                    false => Ok(()),
+                };
             }
         };
         (result.expectations, result.run) = (step.expect.of_run(&run), Some(run));

@@ -44,13 +44,14 @@ const HARMLESS: &str = "key.deserializer value.deserializer key.serializer value
     retry.backoff.max.ms socket.connection.setup.timeout.ms socket.connection.setup.timeout.max.ms \
     metric.reporters auto.include.jmx.reporter application.id auto.register.schemas \
     specific.avro.reader use.latest.version ssl.keymanager.algorithm ssl.trustmanager.algorithm \
-    ssl.secure.random.implementation ssl.provider security.providers";
+    ssl.secure.random.implementation ssl.client.auth ssl.principal.mapping.rules \
+    security.inter.broker.protocol sasl.mechanism.inter.broker.protocol sasl.enabled.mechanisms";
 
 const HARMLESS_PREFIXES: &str = "schema.registry. basic.auth. bearer.auth. config.providers \
     metrics. partitioner. compression. key.subject. value.subject. key.converter value.converter \
     internal. share. confluent. spring. sasl.login.refresh. sasl.login.retry. sasl.login.connect. \
     sasl.login.read. sasl.kerberos.ticket. sasl.kerberos.min. sasl.kerberos.kinit. \
-    sasl.oauthbearer.scope.claim. sasl.oauthbearer.sub.claim.";
+    sasl.kerberos.principal.to. sasl.server.";
 
 fn words(list: &'static str) -> impl Iterator<Item = &'static str> {
     list.split_whitespace()
@@ -73,7 +74,21 @@ pub fn sort_out(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native
         let suggestion = near.map_or(String::new(), |near| format!("; did you mean {near}?"));
         let is_security =
             |key: &str| ["ssl.", "sasl.", "security."].iter().any(|p| key.starts_with(p));
-        if has(HARMLESS, key) || words(HARMLESS_PREFIXES).any(|prefix| key.starts_with(prefix)) {
+        // Keys of a mechanism that is not in use, and Kafka's own default class.
+        let is_idle = logs_in
+            && ["sasl.oauthbearer.", "sasl.kerberos."].iter().any(|prefix| key.starts_with(prefix))
+            || entry.value.ends_with(".DefaultSslEngineFactory");
+        if key.ends_with(".security.protocol")
+            && !encrypts
+            && !logs_in
+            && !entry.value.is_empty()
+            && !entry.value.eq_ignore_ascii_case("plaintext")
+        {
+            return Err(entry.error("is for another program, and would leave us in plaintext; write the client's keys without their prefix"));
+        } else if is_idle
+            || has(HARMLESS, key)
+            || words(HARMLESS_PREFIXES).any(|prefix| key.starts_with(prefix))
+        {
             continue;
         } else if has(OURS_TO_SET, key) {
             if entry.overrides {
@@ -82,7 +97,7 @@ pub fn sort_out(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native
         } else if key.starts_with("ssl.") && !encrypts
             || key == "enable.ssl.certificate.verification"
         {
-            idle_tls |= !entry.value.is_empty() && !logs_in;
+            idle_tls |= !entry.value.is_empty() && !key.ends_with(".algorithm");
         } else if key.starts_with("sasl.") && !logs_in {
             idle_sasl |= !entry.value.is_empty() && !key.starts_with("sasl.kerberos.");
         } else if is_security(key) || near.is_some_and(is_security) {

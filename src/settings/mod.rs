@@ -130,13 +130,16 @@ impl Settings {
         let buffer = source
             .number(&["receive.buffer.bytes", "socket.receive.buffer.bytes"], -1..=i32::MAX)?;
         let fetch_size = source
-            .number(&["max.partition.fetch.bytes", "fetch.message.max.bytes"], 1..=512 << 20)?;
+            .number(&["max.partition.fetch.bytes", "fetch.message.max.bytes"], 1..=i32::MAX)?;
         let levels = [Isolation::ReadUncommitted, Isolation::ReadCommitted].map(|l| (l.name(), l));
         let isolation_level = source.choice(&["isolation.level"], &levels)?.unwrap_or_default();
         let usual = Reading::default();
-        let fetch_size = fetch_size.map_or(usual.fetch_size, |size| size as u32);
+        let fetch_size = fetch_size.map_or(usual.fetch_size, |size| (size as u32).min(512 << 20));
 
-        let (native, warnings) = keys::sort_out(source, encrypts, logs_in)?;
+        let (native, mut warnings) = keys::sort_out(source, encrypts, logs_in)?;
+        if tls.as_ref().is_some_and(|tls| tls.is_narrowed) {
+            warnings.push("librdkafka cannot be kept from TLS 1.3 or from any of its cipher suites; --engine wire can".into());
+        }
         let mut settings = Self {
             bootstrap,
             client_id,

@@ -1,5 +1,6 @@
 //! The settings of a file and of `-X` in one list, from which each is taken by whoever knows it.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
@@ -32,7 +33,7 @@ impl Entry {
 }
 
 pub struct Source {
-    /// Later ones win.
+    /// Each key once. Of two names for one setting, the later wins.
     pub entries: Vec<Entry>,
     directory: Option<PathBuf>,
 }
@@ -69,6 +70,19 @@ impl Source {
                 .ok_or_else(|| usage!("{place} has no '='; write key=value"))?;
             entries.push(entry(key, value, place, true));
         }
+        if let Some(entry) =
+            entries.iter().find(|entry| entry.key.contains('\0') || entry.value.contains('\0'))
+        {
+            return Err(usage!("{} holds a NUL, which no setting can", entry.place));
+        }
+        let last: HashMap<_, _> = entries.iter().map(|entry| entry.key.clone()).zip(0..).collect();
+        let mut entries: Vec<_> = entries
+            .into_iter()
+            .zip(0..)
+            .filter(|(entry, at)| last[&entry.key] == *at)
+            .map(|pair| pair.0)
+            .collect();
+        name_providers(&mut entries);
         Ok(Self { entries, directory: file.and_then(Path::parent).map(Path::to_owned) })
     }
 
@@ -79,6 +93,8 @@ impl Source {
 
     /// An empty value unsets a key.
     pub fn take(&mut self, names: &[&str]) -> Result<Option<Entry>> {
+        self.entries
+            .retain(|entry| !entry.value.is_empty() || !names.contains(&entry.key.as_str()));
         Ok(self.take_raw(names).map(Entry::expanded).transpose()?.filter(|e| !e.value.is_empty()))
     }
 
@@ -108,6 +124,22 @@ impl Source {
     }
 }
 
+/// A file may give a config provider any alias; its class says what it is.
+fn name_providers(entries: &mut [Entry]) {
+    let provider = |entry: &Entry| {
+        let alias = entry.key.strip_prefix("config.providers.")?.strip_suffix(".class")?;
+        let kinds = [(".FileConfigProvider", "file"), (".EnvVarConfigProvider", "env")];
+        let kind = kinds
+            .into_iter()
+            .find(|(class, _)| entry.value.ends_with(class))
+            .map_or("other", |kind| kind.1);
+        Some((format!("${{{alias}:"), format!("${{{kind}:")))
+    };
+    for (alias, kind) in entries.iter().filter_map(provider).collect::<Vec<_>>() {
+        entries.iter_mut().for_each(|entry| entry.value = entry.value.replace(&alias, &kind));
+    }
+}
+
 /// Replaces `${env:NAME}` and `${file:PATH:KEY}`, as Kafka's config providers do.
 pub fn expand(value: &str) -> Result<String, String> {
     let (mut out, mut rest) = (String::new(), value);
@@ -124,13 +156,11 @@ pub fn expand(value: &str) -> Result<String, String> {
                 let found = found.into_iter().rfind(|property| property.key == key);
                 found.ok_or_else(|| format!("needs the key {key}, which {path} lacks"))?.value
             }
-            Some((
-                provider @ ("dir" | "directory" | "vault" | "secrets" | "secretsmanager"),
-                _,
-            )) => {
-                return Err(format!(
-                    "uses the config provider '{provider}'; write ${{env:NAME}} instead"
-                ));
+            Some(("other" | "dir" | "directory" | "vault" | "secretsmanager", _)) => {
+                return Err(
+                    "uses a config provider that fetchscope lacks; write ${env:NAME} instead"
+                        .into(),
+                );
             }
             _ => format!("${{{reference}}}"),
         };

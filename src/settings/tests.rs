@@ -21,6 +21,7 @@ fn flags_beat_overrides_which_beat_the_file() {
     assert_eq!(id(&[], Given::default()), "file");
     assert_eq!(id(&["client.id=x"], Given::default()), "x");
     assert_eq!(id(&["client.id=x"], flag), "flag");
+    load("security.protocol=SSL\nssl.provider=FIPS", &["ssl.provider="], Given::default()).unwrap();
     let aliased = load("", &["metadata.broker.list=x:2"], Given::default()).unwrap();
     assert_eq!(aliased.bootstrap_list(), "x:2");
 }
@@ -75,6 +76,13 @@ fn what_cannot_be_honoured_is_refused() {
         ("security.protocol=SSL\nssl.keystore.type=PKCS11".into(), "one of JKS"),
         ("security.protocol=SSL\nssl.enabled.protocols=TLSv1".into(), "must allow TLSv1.2"),
         ("security.protocol=SSL\nssl.ca.location=/nonexistent".into(), "cannot read /nonexistent"),
+        ("consumer.security.protocol=SSL".into(), "without their prefix"),
+        (
+            "security.protocol=SSL\nssl.ca.location=/nonexistent\nssl.truststore.location=".into(),
+            "cannot read",
+        ),
+        ("config.providers.v.class=a.Vault\nclient.id=${v:a:b}".into(), "config provider"),
+        ("client.id=a\\u0000".into(), "NUL"),
         (plain.clone(), "needs a user name and a password"),
         (format!("{plain}sasl.password=${{env:UNSET_IN_TESTS}}"), "variable UNSET_IN_TESTS"),
         (

@@ -20,6 +20,8 @@ use crate::error::{Result, usage};
 pub struct Tls {
     connector: SslConnector,
     checks_host: bool,
+    /// Whether it holds limits that librdkafka has no setting for.
+    pub(super) is_narrowed: bool,
     librdkafka: Vec<(&'static str, Secret)>,
     /// Holds only public certificates, for as long as librdkafka may read them.
     _anchors: Option<NamedTempFile>,
@@ -42,8 +44,11 @@ impl Tls {
                 }
             },
         };
-        let (oldest, newest) = versions(source)?;
+        let (mut oldest, newest) = versions(source)?;
         let (suites, old_suites) = cipher_suites(source)?;
+        if suites.is_some() && old_suites.is_none() {
+            oldest = SslVersion::TLS1_3;
+        }
 
         let failed =
             |e: ErrorStack| usage!("the TLS settings do not work together: {}", reason(&e));
@@ -95,6 +100,7 @@ impl Tls {
         Ok(Self {
             connector: builder.build(),
             checks_host,
+            is_narrowed: suites.is_some() || newest != SslVersion::TLS1_3,
             librdkafka: librdkafka.map(|(key, value)| (key, Secret(value))).collect(),
             _anchors: anchors,
         })
@@ -162,7 +168,7 @@ fn cipher_suites(source: &mut Source) -> Result<(Option<String>, Option<String>)
     if !entry.value.starts_with("TLS_") {
         return Ok((None, Some(entry.value)));
     }
-    let names = entry.value.split(',').map(str::trim);
+    let names = entry.value.split(',').map(str::trim).filter(|name| !name.ends_with("_SCSV"));
     let (old, new): (Vec<_>, Vec<_>) = names.partition(|name| name.contains("_WITH_"));
     let translate = |name: &&str| {
         let name =

@@ -18,6 +18,7 @@ struct Cell<'a> {
     ms: f64,
     quick_ms: f64,
     bytes: f64,
+    partitions: u64,
 }
 
 pub fn judge(run: &Run) -> Verdict {
@@ -30,6 +31,7 @@ pub fn judge(run: &Run) -> Verdict {
                 broker: cell.id,
                 ms,
                 quick_ms,
+                partitions: cell.partitions,
                 bytes: cell.response_bytes?.max(1) as f64,
             })
         })
@@ -70,7 +72,7 @@ pub fn judge(run: &Run) -> Verdict {
         );
         findings.push(on_path(client, None, ratio, message, "that host, its link and its switch"));
     }
-    for (Cell { client, broker, .. }, ratio) in
+    for (Cell { client, broker, partitions, .. }, ratio) in
         ratios.iter().filter_map(|&(cell, ratio)| Some((cell, ratio?)))
     {
         let (row, column) = (&rows[client], &columns[broker]);
@@ -80,9 +82,15 @@ pub fn judge(run: &Run) -> Verdict {
                  client read from every broker"
             ));
         } else if whole(row).is_none() && whole(column).is_none() {
+            let alone = *partitions == 1 && run.sources.iter().any(|source| source.shard.is_some());
+            let caveat = if alone {
+                " (or the one partition read there is slow; shard more partitions to tell)"
+            } else {
+                ""
+            };
             let message = format!(
                 "the path between {client} and broker {broker} is {} times slower than the others, \
-                 while both are well on other paths",
+                 while both are well on other paths{caveat}",
                 figure(ratio)
             );
             findings.push(on_path(

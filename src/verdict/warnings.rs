@@ -26,7 +26,7 @@ pub fn warnings(run: &Run) -> Vec<Warning> {
             together,
             behind_rate,
         ],
-        Some(_) => &[uncovered, weaker_evidence, throttled, busy_host],
+        Some(_) => &[uncovered, weaker_evidence, over_cap, throttled, busy_host],
     };
     warnings.extend(checks.iter().filter_map(|check| check(run)));
     warnings
@@ -183,6 +183,16 @@ fn uncovered(run: &Run) -> Option<Warning> {
         text::named("broker", uncovered)
     );
     Some(Warning::new(Code::Uncovered, message))
+}
+
+fn over_cap(run: &Run) -> Option<Warning> {
+    let allowed = run.ladder.as_ref().map(|ladder| ladder.max_rate as f64 * ladder.elapsed_s)?;
+    let who =
+        brokers(run, |row| row.volume.wire_bytes.is_some_and(|bytes| bytes as f64 > allowed))?;
+    Some(Warning::new(
+        Code::OverCap,
+        format!("{who} sent more than --max-rate allows, since a batch always comes whole"),
+    ))
 }
 
 fn weaker_evidence(run: &Run) -> Option<Warning> {

@@ -6,30 +6,27 @@ use super::*;
 
 const RECORDS: f64 = 4000.0;
 
-/// Reads a fresh topic of three partitions slowly, and lets `fault` strike once it is under way.
+/// Both engines read a fresh topic of three partitions slowly, and `fault` strikes meanwhile.
 fn with_fault(
-    name: &str,
+    topic: &str,
     replicas: i32,
     flags: &str,
     fault: impl Fn(&Lab, &str),
     check: impl Fn(&Finished, &Value),
 ) {
     let lab = lab();
-    for (engine, number) in ENGINES.into_iter().zip(1..) {
-        let topic = format!("{name}-{number}");
-        lab.filled(&topic, 3, replicas, RECORDS as u64, 1000);
-        let _slowed = [1, 2, 3].map(|id| lab.delay(id, ms(60)));
-        let running = perf_under_way(
-            &lab,
-            2,
-            &format!("--topic {topic} --fetch-size 64KiB {flags} {engine}"),
-        );
-        fault(&lab, &topic);
-        let finished = running.wait();
-        lab.recover(ORDERS);
-        let run = finished.json();
-        assert_tiled(&run);
-        check(&finished, &run);
+    lab.filled(topic, 3, replicas, RECORDS as u64, 1000);
+    let _slowed = [1, 2, 3].map(|id| lab.delay(id, ms(80)));
+    let before = lab.proxy(2).fetches();
+    let line = |engine| format!("--topic {topic} --fetch-size 64KiB {flags} {engine}");
+    let runs = ENGINES.map(|engine| start(&lab, Listener::Proxied, "perf", &line(engine)));
+    lab::wait_until("both read", || lab.proxy(2).fetches() > before + 20);
+    fault(&lab, topic);
+    let runs = runs.map(Running::wait);
+    lab.recover(ORDERS);
+    for finished in runs {
+        assert_tiled(&finished.json());
+        check(&finished, &finished.json());
     }
 }
 
@@ -128,7 +125,7 @@ fn a_deleted_topic_ends_the_run_and_stays_deleted() {
         assert!(number(&run["totals"]["records"]) > 0.0 && accused(run).is_empty());
     });
     let lab = lab();
-    assert_eq!([lab.leaders(1, "deleted-1"), lab.leaders(1, "deleted-2")], [[], []]);
+    assert_eq!(lab.leaders(1, "deleted"), []);
 }
 
 #[test]

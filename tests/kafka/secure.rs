@@ -245,3 +245,31 @@ fn case_18_each_mistake_is_named_with_its_setting() {
         secure.run(Listener::SaslTls, &scram(512, "reader"), "perf --topic orders --group g");
     joins.exits(1).says("--operation Read --group g");
 }
+
+#[cfg(feature = "kerberos")]
+#[test]
+fn kerberos_works_with_javas_keytab_settings() {
+    let _turn = turn();
+    let lab =
+        Lab::start(Options { brokers: 1, secure: true, kerberos: true, ..Options::default() });
+    lab.filled(ORDERS, 1, 1, 100, 10);
+    let (directory, file) = (lab.directory().display(), lab.directory().join("client.properties"));
+    let properties = format!(
+        "security.protocol=SASL_PLAINTEXT\nsasl.kerberos.service.name=kafka\n\
+         sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true \
+         keyTab=\"{directory}/admin.keytab\" principal=\"admin@LAB\";"
+    );
+    std::fs::write(&file, properties).unwrap();
+    for engine in ENGINES {
+        let line = format!(
+            "-b {} --command-config {} -t orders {engine}",
+            lab.address(Listener::Sasl, 1),
+            file.display()
+        );
+        let mut command = fetchscope().command(&line);
+        Running::start(command.env("KRB5_CONFIG", lab.krb5_config()))
+            .wait()
+            .exits(0)
+            .prints("Read 100 records");
+    }
+}

@@ -146,11 +146,17 @@ fn a_watch_counts_failed_logins() {
             .start(&format!("{command} --watch --interval 200ms --metrics-listen {port} {flags}"));
         lab::wait_until("failures add up", || {
             let metrics = curl(&format!("127.0.0.1:{port}/metrics"), &[]);
-            let failures = metrics
-                .lines()
-                .find_map(|line| line.strip_prefix("fetchscope_authentication_failures_total "));
-            metrics.contains("\nfetchscope_up 0")
-                && failures.is_some_and(|n| n.parse::<u32>().unwrap() >= 2)
+            let value = |name: &str| {
+                metrics
+                    .lines()
+                    .find(|line| line.starts_with(name))?
+                    .rsplit(' ')
+                    .next()?
+                    .parse::<u32>()
+                    .ok()
+            };
+            value("fetchscope_up{") == Some(0)
+                && value("fetchscope_authentication_failures_total{") >= Some(2)
         });
         watch.interrupt().exits(130).says("authentication failed");
     }

@@ -20,7 +20,7 @@ use rdkafka::types::RDKafkaType;
 
 use super::{Meter, Reader};
 use crate::error::{Result, usage};
-use crate::plan::{Cursor, Halt, Trouble, Turn};
+use crate::plan::{Cursor, Halt, MOST_THROTTLES, Trouble, Turn};
 use crate::run::Reading;
 use crate::settings::{Settings, rejected};
 use crate::stop::Stop;
@@ -136,6 +136,10 @@ impl ClientReader {
                 meter.throttled(muted_for.unwrap_or_default());
                 return if self.stop.is_raised() { Err(Trouble::Interrupted) } else { Ok(()) };
             }
+            if ledger.throttled >= MOST_THROTTLES {
+                turn.halt_open(&Halt::Rationed);
+                return Ok(());
+            }
             let limit =
                 self.reading.timeout() + muted_for.map_or(Duration::ZERO, |_| self.last_throttle);
             if ledger.last_progress.elapsed() < limit {
@@ -147,6 +151,11 @@ impl ClientReader {
             }
             if let Some(why) = queue.handle.tap.refusal() {
                 return Err(Trouble::Refused(why));
+            }
+            // librdkafka has taken the partition elsewhere, so this broker is not to blame.
+            if queue.handle.tap.is_idle(broker) {
+                turn.halt_open(&Halt::Moved("librdkafka reaches no leader for it".into()));
+                return Ok(());
             }
             meter.unanswered();
             return Err(Trouble::Silent);

@@ -48,6 +48,9 @@ struct Line {
     listening: bool,
     /// The size of the fetch in flight, if it was sent for the present turn.
     in_flight: Option<usize>,
+    /// Whether any fetch is unanswered.
+    awaits: bool,
+    is_up: bool,
     connecting_since: Option<Instant>,
     news: News,
 }
@@ -88,12 +91,15 @@ impl Tap {
     }
 
     pub fn fetch_sent(&self, broker: BrokerId, bytes: usize) {
-        self.line(broker, |line| line.in_flight = line.listening.then_some(bytes));
+        self.line(broker, |line| {
+            (line.in_flight, line.awaits) = (line.listening.then_some(bytes), true)
+        });
     }
 
     pub fn fetch_answered(&self, broker: BrokerId, version: i16, bytes: usize, time: Duration) {
         let now = Instant::now();
         self.line(broker, |line| {
+            line.awaits = false;
             let muted = line.news.muted_since.is_some();
             line.news.muted_since = (bytes <= WITHOUT_TOPICS).then_some(now);
             if let Some(request_bytes) = line.in_flight.take() {
@@ -104,14 +110,20 @@ impl Tap {
     }
 
     pub fn state_changed(&self, broker: BrokerId, state: &[u8]) {
+        self.line(broker, |line| line.is_up = state == b"UP");
         self.line(broker, |line| match state {
             b"CONNECT" => line.connecting_since = Some(Instant::now()),
             b"UP" => {
                 line.news.connections.extend(line.connecting_since.take().map(|at| at.elapsed()))
             }
-            b"DOWN" => line.news.muted_since = None,
+            b"DOWN" => (line.news.muted_since, line.awaits) = (None, false),
             _ => {}
         });
+    }
+
+    /// Whether the broker is connected and has answered all that it was asked.
+    pub fn is_idle(&self, broker: BrokerId) -> bool {
+        self.line(broker, |line| line.is_up && !line.awaits)
     }
 
     pub fn throttled(&self, broker: BrokerId, time: Duration) {

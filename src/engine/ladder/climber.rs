@@ -8,6 +8,7 @@ use tokio::time::timeout;
 
 use super::{PATIENCE, ms};
 use crate::cluster::{self, Broker};
+use crate::plan::experiment::Experiment;
 use crate::protocol::records::{Counted, Counter, Wanted};
 use crate::protocol::{Connection, ProtocolError, Timing, error_name, fetch};
 use crate::run::{Climb, Read, Recorder, Sample, Tally, lock};
@@ -27,29 +28,33 @@ pub struct Climber<'a> {
     settings: &'a Settings,
     broker: &'a Broker,
     read_bytes: u32,
+    max_rate: f64,
     origin: Instant,
     tally: Arc<Mutex<Tally>>,
     connection: Option<Connection>,
     counter: Counter,
     bytes: u64,
+    repaid: u64,
 }
 
 impl<'a> Climber<'a> {
     pub fn new(
         settings: &'a Settings,
         broker: &'a Broker,
-        bytes: u32,
+        experiment: &Experiment,
         recorder: &Recorder,
     ) -> Self {
         Self {
             settings,
             broker,
-            read_bytes: bytes,
+            read_bytes: experiment.read_bytes(),
+            max_rate: experiment.max_rate as f64,
             origin: recorder.origin(),
             tally: recorder.tally(broker.id),
             connection: None,
             counter: Counter::new(false),
             bytes: 0,
+            repaid: 0,
         }
     }
 
@@ -59,6 +64,7 @@ impl<'a> Climber<'a> {
 
     /// The bytes read since the last call.
     pub fn take_bytes(&mut self) -> u64 {
+        self.repaid = 0;
         std::mem::take(&mut self.bytes)
     }
 
@@ -102,6 +108,15 @@ impl<'a> Climber<'a> {
         bytes: u32,
         row: usize,
     ) -> Result<(Read, i64), Slip> {
+        // A batch comes whole even if it is larger than what was paid for in advance.
+        let owed = self.bytes.saturating_sub(3 * u64::from(self.read_bytes));
+        if owed > self.repaid {
+            tokio::time::sleep(Duration::from_secs_f64(
+                (owed - self.repaid) as f64 / self.max_rate,
+            ))
+            .await;
+            self.repaid = owed;
+        }
         let connection = self.connection.as_mut().expect("a climb ends with its connection");
         let before = connection.tcp_info();
         let fetch = connection.fetch([from], fetch::Options::any_replica(bytes));

@@ -51,7 +51,7 @@ pub fn run(
     let (settings, origin) = (cluster.settings(), recorder.origin());
     let brokers = || experiment.scope.brokers.iter().map(|id| &cluster.topology().brokers[id]);
     let pulses = brokers().map(|b| (b.id, Mutex::new(Pulse::new(b.id)))).collect();
-    let climber = |broker| Climber::new(settings, broker, experiment.read_bytes(), recorder);
+    let climber = |broker| Climber::new(settings, broker, experiment, recorder);
     let mut rounds = Rounds {
         experiment,
         schedule: Schedule::new(experiment, origin),

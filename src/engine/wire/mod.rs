@@ -1,5 +1,7 @@
 //! The wire engine: our own fetches, one at a time on one connection, into one reused buffer.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
@@ -9,15 +11,19 @@ use super::pacer::Queue;
 use super::{Meter, Reader};
 use crate::cluster::{self, Broker};
 use crate::error::Result;
-use crate::plan::{Cursor, Halt, Trouble, Turn};
+use crate::plan::{Cursor, Halt, MOST_THROTTLES, Trouble, Turn};
 use crate::protocol::records::{Counter, Wanted};
 use crate::protocol::{Connection, ProtocolError, error_name, fetch};
 use crate::run::{Reading, Sample, lock};
 use crate::settings::Settings;
 use crate::stop::{Local, Stop, runtime};
+use crate::types::BrokerId;
 
 /// The pause after an answer that should have held records, as tiered storage gives.
 const EMPTY_BACKOFF: Duration = Duration::from_millis(20);
+
+/// The brokers as they were last known, which the session keeps up to date.
+pub type Brokers = Arc<Mutex<BTreeMap<BrokerId, Broker>>>;
 
 pub struct WireReader {
     lane: Lane,
@@ -27,7 +33,8 @@ pub struct WireReader {
 
 struct Lane {
     settings: Settings,
-    broker: Broker,
+    broker: BrokerId,
+    brokers: Brokers,
     reading: Reading,
     connection: Option<Connection>,
     counter: Counter,
@@ -39,11 +46,18 @@ struct Lane {
 }
 
 impl WireReader {
-    pub fn new(settings: &Settings, broker: Broker, reading: Reading, stop: &Stop) -> Result<Self> {
+    pub fn new(
+        settings: &Settings,
+        broker: BrokerId,
+        brokers: &Brokers,
+        reading: Reading,
+        stop: &Stop,
+    ) -> Result<Self> {
         let (settings, counter) = (settings.clone(), Counter::new(reading.decode));
         let lane = Lane {
             settings,
             broker,
+            brokers: brokers.clone(),
             reading,
             connection: None,
             counter,
@@ -78,17 +92,22 @@ enum Fetched {
 
 impl Lane {
     async fn read(&mut self, turn: &mut Turn, meter: &mut Meter<'_>) -> Result<(), Trouble> {
-        let mut last_progress = Instant::now();
+        let (mut last_progress, mut throttles) = (Instant::now(), 0);
         loop {
             let fetched = self.fetch(turn, meter).await.map_err(|why| self.trouble(why, meter))?;
             let pause = match fetched {
                 Fetched::NotDue => return Ok(()),
                 Fetched::Progress if turn.is_over() => return Ok(()),
                 Fetched::Progress => {
-                    last_progress = Instant::now();
+                    (last_progress, throttles) = (Instant::now(), 0);
                     continue;
                 }
+                Fetched::Throttled(_) if throttles == MOST_THROTTLES => {
+                    turn.halt_open(&Halt::Rationed);
+                    return Ok(());
+                }
                 Fetched::Throttled(pause) => {
+                    throttles += u32::from(pause >= Duration::from_millis(100));
                     let left = turn
                         .deadline
                         .map_or(pause, |at| at.saturating_duration_since(Instant::now()));
@@ -113,7 +132,8 @@ impl Lane {
     }
 
     fn trouble(&self, why: ProtocolError, meter: &mut Meter) -> Trouble {
-        let described = cluster::unreachable(self.broker.id, &self.broker.address, &why);
+        let described =
+            cluster::unreachable(self.broker, &lock(&self.brokers)[&self.broker].address, &why);
         match why {
             ProtocolError::Timeout(_) => {
                 meter.unanswered();
@@ -134,9 +154,9 @@ impl Lane {
         let connection = match &mut self.connection {
             Some(connection) => connection,
             closed => {
-                let start = Instant::now();
-                let connection =
-                    Connection::open(&self.settings, &self.broker.address, limit).await?;
+                let (start, address) =
+                    (Instant::now(), lock(&self.brokers)[&self.broker].address.clone());
+                let connection = Connection::open(&self.settings, &address, limit).await?;
                 meter.connected(start.elapsed());
                 closed.insert(connection)
             }

@@ -83,6 +83,7 @@ impl Collector {
         }
         let mut resource = std::collections::BTreeMap::from([
             ("service.name".to_owned(), env!("CARGO_PKG_NAME").to_owned()),
+            ("service.instance.id".to_owned(), format!("{:032x}", fastrand::u128(..))),
             ("service.version".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
         ]);
         resource.extend(pairs(&variable("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default()).flatten());

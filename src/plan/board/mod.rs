@@ -2,18 +2,21 @@
 //!
 //! The board does no I/O and reads no clock. Lanes take turns from it and bring them back.
 
+mod needs;
 #[cfg(test)]
 mod tests;
 mod turn;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-pub use turn::{Cursor, Halt, Trouble, Turn};
+pub use needs::{Ending, Need};
+pub use turn::{Cursor, Halt, MOST_THROTTLES, Trouble, Turn};
 
 use super::shares::{Share, deal};
 use super::{AtEnd, Budget, Limits, Range};
-use crate::cluster::{Lookup, Topology};
 use crate::run::Outcome;
 use crate::text;
 use crate::types::{BrokerId, TopicPartition};
@@ -52,6 +55,8 @@ struct Slot {
     /// `read` when it last started over.
     read_before_pass: u64,
     failing_since: Option<Instant>,
+    /// Why its end offset could not be looked up the last time.
+    unseen: Option<String>,
     state: State,
 }
 
@@ -66,34 +71,13 @@ impl Slot {
     }
 }
 
-/// What the board needs from the cluster in order to go on.
-#[derive(Debug, PartialEq)]
-pub enum Need {
-    Nothing,
-    /// The leaders in these topics.
-    Leaders(Vec<String>),
-    /// The end offsets of these partitions.
-    Ends(Vec<TopicPartition>),
-    /// The run is over.
-    Done,
-}
-
-/// How one partition's reading ended.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Ending {
-    pub id: TopicPartition,
-    pub broker: Option<BrokerId>,
-    pub start: Option<i64>,
-    pub next: Option<i64>,
-    pub end: Option<i64>,
-    pub outcome: Outcome,
-    pub problem: Option<String>,
-}
-
 #[derive(Debug)]
 pub struct Board {
     slots: Vec<Slot>,
     queues: BTreeMap<BrokerId, VecDeque<usize>>,
+    wanted: BTreeMap<BrokerId, Arc<AtomicBool>>,
+    /// When each broker last delivered.
+    served_at: BTreeMap<BrokerId, Instant>,
     limits: Limits,
     /// The part of a total budget that no partition has room for yet.
     pool: u64,
@@ -126,12 +110,15 @@ impl Board {
                 lent: 0,
                 read_before_pass: 0,
                 failing_since: None,
+                unseen: None,
                 state,
             }
         };
         let mut board = Self {
             slots: ranges.iter().map(slot).collect(),
             queues: BTreeMap::new(),
+            wanted: BTreeMap::new(),
+            served_at: BTreeMap::new(),
             limits,
             pool,
             reading: 0,
@@ -163,6 +150,7 @@ impl Board {
             slot.state = match slot.broker {
                 Some(broker) => {
                     self.queues.entry(broker).or_default().push_back(index);
+                    self.wanted.entry(broker).or_default().store(true, Ordering::Relaxed);
                     State::Queued
                 }
                 None => State::Lost("it has no leader".into()),
@@ -209,9 +197,10 @@ impl Board {
         let fair = self.limits.duration.map_or(SLICE, |time| SLICE.min(time / 4 / in_line as u32));
         let fair =
             if self.slots[cursors[0].index].read == 0 { fair.min(FIRST_SLICE) } else { fair };
-        let until = (self.limits.yields || !queue.is_empty()).then_some(now + fair);
+        let wanted = self.wanted[&broker].clone();
+        wanted.store(self.limits.yields || !queue.is_empty(), Ordering::Relaxed);
         self.reading += 1;
-        Some(Turn { broker, cursors, until, deadline: self.deadline })
+        Some(Turn { broker, cursors, until: now + fair, wanted, deadline: self.deadline })
     }
 
     pub fn give_back(&mut self, turn: Turn, trouble: Option<Trouble>, now: Instant) {
@@ -238,6 +227,10 @@ impl Board {
                         "broker {broker} answered for {waited} without the records that it holds"
                     ),
                 ),
+                Some(Halt::Rationed) => State::Ended(
+                    Outcome::Failed,
+                    "a quota is too small to let even one batch through".into(),
+                ),
                 Some(Halt::OutOfRange) => State::Ended(
                     Outcome::OutOfRange,
                     "the next offset left the log, through retention or truncation".into(),
@@ -250,6 +243,10 @@ impl Board {
         if let Some(state) = broker_state {
             // The partitions in line would meet the same broker; none waits for it again.
             for index in self.queues.remove(&broker).unwrap_or_default() {
+                // Its earlier failure says nothing if the broker has served others since.
+                self.slots[index]
+                    .failing_since
+                    .take_if(|since| self.served_at.get(&broker) > Some(since));
                 self.enter(index, state.clone(), now);
             }
         }
@@ -264,6 +261,7 @@ impl Board {
         if cursor.position > slot.position {
             slot.failing_since = None;
             self.last_record = now;
+            self.served_at.extend(slot.broker.map(|broker| (broker, now)));
         }
         slot.read += slot.lent - cursor.quota;
         slot.position = cursor.position;
@@ -287,99 +285,5 @@ impl Board {
         }
         slot.state = state;
         self.queue_if_ready(index);
-    }
-
-    pub fn need(&self, now: Instant) -> Need {
-        let idle = self.reading == 0 && self.waiting().next().is_none();
-        if self.deadline.is_some_and(|deadline| now >= deadline) {
-            return if self.reading == 0 { Need::Done } else { Need::Nothing };
-        }
-        let lost = self.slots.iter().filter(|slot| matches!(slot.state, State::Lost(_)));
-        let topics: std::collections::BTreeSet<_> = lost.map(|slot| &slot.id.topic).collect();
-        if !topics.is_empty() {
-            return Need::Leaders(topics.into_iter().cloned().collect());
-        }
-        let hungry = |slot: &&Slot| {
-            self.limits.at_end == AtEnd::Follow
-                && slot.state == State::Parked
-                && (self.pool > 0 || slot.read < slot.granted)
-        };
-        let hungry: Vec<_> = self.slots.iter().filter(hungry).map(|slot| slot.id.clone()).collect();
-        let timed = self.limits.budget == Budget::Unlimited && self.deadline.is_some();
-        let gave_up = !timed && now.duration_since(self.last_record) >= self.limits.timeout;
-        match (hungry.is_empty(), idle) {
-            (true, false) => Need::Nothing,
-            // A member without partitions may be given some.
-            (true, true) if self.limits.yields && self.pool > 0 && !gave_up => Need::Nothing,
-            (true, true) => Need::Done,
-            (false, true) if gave_up => Need::Done,
-            (false, _) => Need::Ends(hungry),
-        }
-    }
-
-    /// Answers [`Need::Leaders`].
-    pub fn relocate(&mut self, topology: &Topology, now: Instant) {
-        for index in 0..self.slots.len() {
-            let slot = &mut self.slots[index];
-            let State::Lost(why) = &slot.state else { continue };
-            let since = *slot.failing_since.get_or_insert(now);
-            let deleted = topology.topics.get(&slot.id.topic).is_some_and(|topic| topic.error == 3);
-            if deleted {
-                slot.state = State::Ended(Outcome::Failed, "the topic was deleted".into());
-            } else if now.duration_since(since) >= self.limits.timeout {
-                slot.state = State::Ended(Outcome::Stalled, why.clone());
-            } else if let Some(leader) = topology.leader(&slot.id) {
-                (slot.broker, slot.leader_epoch) = (Some(leader), topology.leader_epoch(&slot.id));
-                self.enter(index, State::Parked, now);
-            }
-        }
-    }
-
-    /// Answers [`Need::Ends`].
-    pub fn extend(&mut self, ends: &Lookup<i64>, now: Instant) {
-        for slot in self.slots.iter_mut().filter(|slot| slot.state == State::Parked) {
-            match ends.get(&slot.id) {
-                Some(Ok(end)) => {
-                    slot.end = slot.end.max(*end);
-                    slot.failing_since = None;
-                }
-                Some(Err(why)) => {
-                    let since = *slot.failing_since.get_or_insert(now);
-                    if now.duration_since(since) >= self.limits.timeout {
-                        slot.state = State::Ended(Outcome::Stalled, why.clone());
-                    }
-                }
-                None => {}
-            }
-        }
-        self.share_out();
-    }
-
-    /// How each partition ended, in the plan's order.
-    pub fn endings(&self, interrupted: bool) -> Vec<Ending> {
-        let ending = |slot: &Slot| {
-            let wants =
-                self.limits.at_end == AtEnd::Follow && (self.pool > 0 || slot.read < slot.granted);
-            let (outcome, problem) = match &slot.state {
-                State::Ended(outcome, why) => (*outcome, Some(why.clone())),
-                State::Parked if !(interrupted && wants) => (Outcome::Complete, None),
-                _ if interrupted => (Outcome::Interrupted, None),
-                State::Lost(why) => (Outcome::Stalled, Some(why.clone())),
-                _ => (Outcome::Complete, None),
-            };
-            let started_over = slot.read_before_pass > 0;
-            Ending {
-                id: slot.id.clone(),
-                broker: slot.broker,
-                start: slot.start,
-                next: slot.start.map(|start| {
-                    if started_over && slot.position == start { slot.end } else { slot.position }
-                }),
-                end: slot.start.map(|_| slot.end),
-                outcome,
-                problem,
-            }
-        };
-        self.slots.iter().map(ending).collect()
     }
 }

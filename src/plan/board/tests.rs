@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::cluster::Topology;
 use crate::protocol::testing::seeded;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -40,7 +41,7 @@ fn drain(board: &mut Board, holds: impl Fn(usize, i64) -> bool, now: Instant) ->
 }
 
 fn outcomes(board: &Board) -> Vec<Outcome> {
-    board.endings(false).iter().map(|ending| ending.outcome).collect()
+    board.endings(false, Instant::now()).iter().map(|ending| ending.outcome).collect()
 }
 
 #[test]
@@ -48,11 +49,11 @@ fn a_short_log_is_followed_until_the_timeout() {
     let now = Instant::now();
     let mut board = board(&[4, 2], Budget::Total(10), AtEnd::Follow, now);
     assert_eq!(drain(&mut board, |_, _| true, now), [4, 2]);
-    assert!(matches!(board.need(now), Need::Ends(_)));
+    assert_eq!(board.need(now).unwrap().ends.len(), 2);
     board.extend(&[(TopicPartition::new("t", 1), Ok(5))].into(), now);
     assert_eq!(drain(&mut board, |_, _| true, now), [0, 3]);
-    assert!(matches!(board.need(now + TIMEOUT / 2), Need::Ends(_)));
-    assert_eq!(board.need(now + TIMEOUT), Need::Done);
+    assert!(board.need(now + TIMEOUT / 2).is_some());
+    assert_eq!(board.need(now + TIMEOUT), None);
 }
 
 #[test]
@@ -60,7 +61,7 @@ fn a_loop_starts_over_but_not_on_a_range_without_records() {
     let now = Instant::now();
     let mut board = board(&[4, 3], Budget::Total(21), AtEnd::StartOver, now);
     assert_eq!(drain(&mut board, |partition, _| partition == 0, now), [21, 0]);
-    assert_eq!(board.need(now), Need::Done);
+    assert_eq!(board.need(now), None);
 }
 
 #[test]
@@ -82,7 +83,7 @@ fn a_moved_partition_goes_on_at_its_new_leader_from_where_it_was() {
     turn.cursors[0].advance(4, 4);
     turn.cursors[0].halt = Some(Halt::Moved("not the leader".into()));
     board.give_back(turn, None, now);
-    assert_eq!(board.need(now), Need::Leaders(vec!["t".into()]));
+    assert_eq!(board.need(now).unwrap().leaders, ["t"]);
 
     let mut topology = Topology::example(3, 1, 3);
     topology.topics.get_mut("t").unwrap().partitions.get_mut(&0).unwrap().leader =
@@ -100,8 +101,43 @@ fn retries_end_at_the_timeout() {
         board.give_back(turn, Some(Trouble::Disconnected("refused".into())), now);
         board.relocate(&Topology::example(3, 1, 1), now);
     }
-    assert_eq!(board.need(start + TIMEOUT), Need::Done);
+    assert_eq!(board.need(start + TIMEOUT), None);
     assert_eq!(outcomes(&board), [Outcome::Stalled]);
+}
+
+#[test]
+fn two_resets_do_not_stall_a_partition_that_only_waited_in_line() {
+    let start = Instant::now();
+    let mut board = board(&[9; 4], Budget::Unlimited, AtEnd::Finish, start);
+    for now in [start, start + 2 * TIMEOUT] {
+        let mut turn = board.take(BrokerId(1), false, now).unwrap();
+        let cursor = &mut turn.cursors[0];
+        cursor.advance(1, cursor.position + 1);
+        board.give_back(turn, Some(Trouble::Disconnected("reset".into())), now);
+        board.relocate(&Topology::example(3, 4, 1), now);
+    }
+    assert_eq!(outcomes(&board), [Outcome::Complete; 4]);
+}
+
+#[test]
+fn a_lone_turn_ends_once_a_moved_partition_waits_for_its_lane() {
+    let now = Instant::now();
+    let mut board = board(&[9, 9], Budget::Unlimited, AtEnd::Finish, now);
+    let [mut staying, mut moving] = [1, 2].map(|id| board.take(BrokerId(id), false, now).unwrap());
+    staying.until = now;
+    assert!(!staying.is_over());
+    moving.cursors[0].halt = Some(Halt::Moved("not the leader".into()));
+    board.give_back(moving, None, now);
+    board.relocate(&Topology::example(1, 2, 1), now);
+    assert!(staying.is_over());
+}
+
+#[test]
+fn a_broker_that_fails_while_we_wait_for_records_has_stalled() {
+    let now = Instant::now();
+    let mut board = board(&[0, 0], Budget::Total(5), AtEnd::Follow, now);
+    board.extend(&[(TopicPartition::new("t", 1), Err("no answer".into()))].into(), now);
+    assert_eq!(outcomes(&board), [Outcome::Complete, Outcome::Stalled]);
 }
 
 proptest! {
@@ -122,6 +158,6 @@ proptest! {
         for (&read, &held) in read.iter().zip(&held) {
             prop_assert!(read == held || read + 1 >= most);
         }
-        prop_assert_eq!(board.need(now), Need::Done);
+        prop_assert_eq!(board.need(now), None);
     }
 }

@@ -1,5 +1,7 @@
 //! What a lane takes from the board, and what it brings back.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use crate::types::{BrokerId, TopicPartition};
@@ -10,15 +12,19 @@ pub struct Turn {
     pub broker: BrokerId,
     /// One partition, unless the run reads as a single consumer does.
     pub cursors: Vec<Cursor>,
-    /// When to hand the lane back, after the next record.
-    pub until: Option<Instant>,
+    /// From when on the lane is handed back after the next record, if it is `wanted`.
+    pub until: Instant,
+    /// Whether others wait for it. That can change during a turn, as leaders move.
+    pub wanted: Arc<AtomicBool>,
     /// When the run's time is up. A fetch under way is still waited for; a quota is not.
     pub deadline: Option<Instant>,
 }
 
 impl Turn {
     pub fn is_over(&self) -> bool {
-        let due = self.until.is_some_and(|at| Instant::now() >= at);
+        let wanted =
+            || self.wanted.load(Ordering::Relaxed) || self.cursors.iter().any(|c| c.halt.is_some());
+        let due = Instant::now() >= self.until && wanted();
         due || self.is_out_of_time() || !self.cursors.iter().any(Cursor::is_open)
     }
 
@@ -60,6 +66,9 @@ impl Cursor {
     }
 }
 
+/// A quota that lets any answer through does so after one or two throttles.
+pub const MOST_THROTTLES: u32 = 10;
+
 /// Why one partition cannot be read on.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Halt {
@@ -67,6 +76,8 @@ pub enum Halt {
     Moved(String),
     /// The broker answers, but brings none of the records that it should have.
     Starved,
+    /// A quota lets no answer through.
+    Rationed,
     OutOfRange,
     Failed(String),
 }

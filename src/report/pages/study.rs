@@ -213,16 +213,25 @@ impl Report for Forecast {
             let seconds = step.seconds.map_or(MISSING.into(), figure);
             grid.row(false, [step.name.clone(), step.repeats.to_string(), seconds, mib]);
         }
-        let total = |of: fn(&StepForecast) -> Option<f64>| {
+        let total = |of: fn(&StepForecast) -> Option<f64>, unit: &str, rest: &str| {
             let known =
                 self.steps.iter().filter_map(|step| Some(of(step)? * f64::from(step.repeats)));
-            (
-                figure(known.fold(0.0, |sum, one| sum + one)),
-                self.steps.iter().any(|step| of(step).is_none()),
-            )
+            let known = known
+                .reduce(|sum, one| sum + one)
+                .map(|sum| format!("about {} {unit}", figure(sum)));
+            let unknown = self.steps.iter().any(|step| of(step).is_none()).then(|| rest.to_owned());
+            known.into_iter().chain(unknown).collect::<Vec<_>>().join(", plus ")
         };
-        let (seconds, untimed) = total(|step| step.seconds);
-        let (mib, unpaced) = total(|step| Some(step.bytes? as f64 / MIB));
+        page.table(page.title.clone(), grid);
+        page.prose(format!(
+            "Time: {}. Bytes: {}.",
+            total(|step| step.seconds, "s", "what the steps take that end with their data"),
+            total(
+                |step| Some(step.bytes? as f64 / MIB),
+                "MiB",
+                "all that the brokers deliver in the unpaced steps"
+            ),
+        ));
         page.table(page.title.clone(), grid);
         page.prose(format!(
             "It would take about {seconds} s{} and read about {mib} MiB{}.",

@@ -13,7 +13,7 @@ use crate::run::{
 };
 use crate::text::{self, figure};
 use crate::types::{BrokerId, TopicPartition};
-use change::{Bar, Figures};
+use change::{Bar, Figures, Part};
 
 /// Healthy brokers differ by up to 30% from run to run, so a change must be larger.
 pub const USUAL_RATIO: f64 = 1.5;
@@ -23,6 +23,8 @@ struct Changes {
     brokers: Vec<Change>,
     partitions: Vec<Change>,
     warnings: Vec<Warning>,
+    /// Whether something that was measured before is missing after.
+    has_gaps: bool,
 }
 
 /// `ratio` is the least change in a median that counts.
@@ -55,18 +57,22 @@ pub fn studies(before: &Study, after: &Study, ratio: f64) -> Comparison {
         ) {
             (Some((before, after)), _) => changes.add(Some(&step.name), &before, &after, ratio),
             (None, Some((before, after))) => {
-                let pairs = before.iter().filter_map(|old| {
-                    Some((old, after.iter().find(|new| new.broker == old.broker)?))
-                });
-                changes.brokers.extend(
-                    pairs.map(|(old, new)| change::of_capacity(&step.name, old, new, ratio)),
-                );
+                for old in &before {
+                    let new = after.iter().find(|new| new.broker == old.broker);
+                    if new.is_some_and(|new| new.budget_ms != old.budget_ms) {
+                        changes.warn(format!("step '{}' had another latency budget", step.name));
+                    }
+                    let change = change::of_capacity(&step.name, old, new, ratio);
+                    changes.has_gaps |= change.status == Trend::Unknown;
+                    changes.brokers.push(change);
+                }
             }
             (None, None) => {
                 changes.warn(format!("step '{}' is in only one of the results", step.name))
             }
         }
     }
+    changes.has_gaps |= !after.complete;
     let describe = |study: &Study| {
         study
             .steps
@@ -99,12 +105,13 @@ impl Changes {
         let contended = before.host.is_contended() || after.host.is_contended();
         let ids: BTreeSet<_> =
             before.brokers.iter().chain(&after.brokers).map(|row| row.broker.id).collect();
-        let step = step.map(String::from);
+        let (step, mut by_median) = (step.map(String::from), Vec::new());
         let mut brokers: Vec<_> = ids
             .into_iter()
             .map(|id| {
                 let [old, new] = [before, after].map(|run| Figures::of_broker(run, id));
-                let change = change::between(old, new, Bar::broker(ratio, contended));
+                let (change, part) = change::between(old, new, Bar::broker(ratio, contended));
+                by_median.extend((part == Some(Part::Median)).then_some(id));
                 by_findings(
                     Change { step: step.clone(), broker: Some(id), ..change },
                     id,
@@ -113,7 +120,11 @@ impl Changes {
                 )
             })
             .collect();
-        discount_shared_load(&mut brokers, ratio);
+        discount_shared_load(&mut brokers, &by_median, ratio);
+        let vanished = |change: &Change| {
+            change.status == Trend::Unknown && change.before.fetch_ms.count() >= 5
+        };
+        self.has_gaps |= after.is_incomplete() || brokers.iter().any(vanished);
 
         let rows = |run| {
             let run: &Run = run;
@@ -126,7 +137,7 @@ impl Changes {
         };
         let (old, new) = (rows(before), rows(after));
         for (old, new) in old.iter().filter_map(|(key, old)| Some((old, new.get(key)?))) {
-            let mut change = change::between(
+            let (mut change, _) = change::between(
                 Figures::of_partition(old),
                 Figures::of_partition(new),
                 Bar::partition(ratio),
@@ -154,7 +165,9 @@ impl Changes {
 
     fn conclude(self, before: String, after: String) -> Comparison {
         let all = || self.brokers.iter().chain(&self.partitions);
-        let status = all().map(|change| change.status).max().unwrap_or(Trend::Unknown);
+        let seen = all().map(|change| change.status).max().unwrap_or(Trend::Unknown);
+
+        let status = if self.has_gaps && seen != Trend::Worse { Trend::Unknown } else { seen };
         let clause = |change: &Change| {
             let who = match change.topic.as_ref().zip(change.partition) {
                 Some((topic, partition)) => format!("partition {topic}-{partition}"),
@@ -176,16 +189,19 @@ impl Changes {
             .filter_map(|c| c.broker)
             .collect();
         match status {
+            Trend::Unknown if seen != status => {
+                clauses.push("the second result lacks part of what the first measured".into())
+            }
             Trend::Unknown => clauses.push("no broker has enough fetches in both runs".into()),
             Trend::Same => clauses
                 .push("no broker or partition changed by more than runs differ anyway".into()),
             _ => {}
         }
-        if status != Trend::Unknown && !unknown.is_empty() {
+        if seen != Trend::Unknown && !unknown.is_empty() {
             clauses
                 .push(format!("there is too little data for {}", text::named("broker", unknown)));
         }
-        let Self { brokers, partitions, warnings } = self;
+        let Self { brokers, partitions, warnings, .. } = self;
         Comparison {
             format_version: FORMAT_VERSION,
             tool_version: env!("CARGO_PKG_VERSION").into(),
@@ -220,7 +236,7 @@ fn by_findings(mut change: Change, id: BrokerId, before: &Run, after: &Run) -> C
 
 /// A repaired broker takes its share of this host's cores and link again, which slows the others
 /// down to its own level; a fault speeds them up. Neither is a change in those brokers.
-fn discount_shared_load(brokers: &mut [Change], ratio: f64) {
+fn discount_shared_load(brokers: &mut [Change], by_median: &[BrokerId], ratio: f64) {
     let size = |change: &Change| change.ratio.map_or(0.0, |ratio| ratio.ln().abs());
     let Some(main) = brokers
         .iter()
@@ -234,7 +250,10 @@ fn discount_shared_load(brokers: &mut [Change], ratio: f64) {
         let side: &Side = if main.status == Trend::Better { &change.after } else { &change.before };
         side.fetch_ms.median()
     };
-    for change in brokers.iter_mut().filter(|c| c.status > Trend::Same && c.status != main.status) {
+    for change in brokers
+        .iter_mut()
+        .filter(|c| c.status != main.status && c.broker.is_some_and(|id| by_median.contains(&id)))
+    {
         if loaded(change).zip(loaded(&main)).is_some_and(|(ours, theirs)| ours < ratio * theirs) {
             let why = format!(
                 "its {} times follow from the load that the other brokers took",

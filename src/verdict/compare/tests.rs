@@ -52,3 +52,11 @@ fn other_settings_are_warned_of_and_no_data_is_unknown() {
     let empty = perf_run(&[Shape { fetches: 1, ..Shape::steady(2.0) }]);
     assert_eq!(statuses(&empty, &empty).0, Trend::Unknown);
 }
+
+#[test]
+fn a_broker_that_is_silent_or_gone_afterwards_never_passes() {
+    let (faulty, mut after) = (run([2.0, 22.0, 2.0]), run([2.0; 3]));
+    after.partitions[5].outcome = crate::run::Outcome::Stalled;
+    assert_eq!(statuses(&faulty, &after).0, Trend::Worse);
+    assert_eq!(statuses(&faulty, &perf_run(&[Shape::steady(2.0)])).0, Trend::Unknown);
+}

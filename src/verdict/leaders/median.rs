@@ -1,6 +1,7 @@
 //! Is a broker's or a partition's typical fetch slow?
 
 use super::{Measured, Typical};
+use crate::cluster::Broker;
 use crate::run::{Cause, Finding, Host, PartitionRow};
 use crate::text::{self, figure};
 use crate::verdict::racks::reference;
@@ -63,6 +64,10 @@ pub fn judge(broker: &Measured, peers: &[&Measured], host: &Host) -> Standing {
         };
     }
 
+    if let Some(standing) = overloaded(broker, peers) {
+        return standing;
+    }
+
     let ratio = ms / expected;
     let (low, high) = median_bounds(row.fetch_ms.count(), 1.96);
     let [low, high] = [low, high].map(|q| row.fetch_ms.quantile(q).unwrap_or(ms) / expected);
@@ -108,6 +113,41 @@ pub fn judge(broker: &Measured, peers: &[&Measured], host: &Host) -> Standing {
         });
     };
     Standing::Doubtful(format!("broker {id} was {slower}, but {doubt}"))
+}
+
+/// At a set rate, a broker that is only a little slower may fall behind, and its queue then grows
+/// without bound. Such a broker is judged by its fetches without their time in the queue.
+fn overloaded(broker: &Measured, peers: &[&Measured]) -> Option<Standing> {
+    let served = |m: &Measured| {
+        Some(m.row.first_byte_ms.as_ref()?.median()? + m.row.transfer_ms.as_ref()?.median()?)
+    };
+    let ms =
+        served(broker).filter(|&ms| broker.is_paced && broker.typical.ms >= DOUBTFUL_RATIO * ms)?;
+    let scaled = |peer: &Measured| {
+        Some(Typical { ms: served(peer)?, ..peer.typical }.scaled_to(broker.typical.bytes))
+    };
+    let theirs: Vec<_> =
+        peers.iter().filter_map(|peer| Some((&peer.row.broker, scaled(peer)?))).collect();
+    let (Broker { id, address, .. }, expected) =
+        (&broker.row.broker, reference(&broker.row.broker, &theirs)?);
+    let times = format!(
+        "median fetch {} ms against {} ms, without the queue",
+        figure(ms),
+        figure(expected)
+    );
+    if ms < RATIO * expected || ms - expected < FLOOR_MS {
+        return Some(Standing::Doubtful(format!(
+            "broker {id} fell behind the rate, but is not much slower ({times})"
+        )));
+    }
+    let message = format!(
+        "broker {id} ({address}) is {} times slower than its peers, and fell behind the rate ({times})",
+        figure(ms / expected)
+    );
+    Some(Standing::Slow(Finding {
+        ratio: Some(ms / expected),
+        ..Finding::broker(*id, cause(broker, peers, ms - expected), message)
+    }))
 }
 
 /// A late first byte is latency. A slow transfer may be the link or the disk, which only

@@ -46,6 +46,7 @@ impl Typical {
 struct Measured<'a> {
     row: &'a BrokerRow,
     typical: Typical,
+    is_paced: bool,
     /// Those that have fetches of their own.
     partitions: Vec<&'a PartitionRow>,
 }
@@ -98,7 +99,12 @@ fn measure<'a>(run: &'a Run, row: &'a BrokerRow) -> Option<Measured<'a>> {
     let typical = Typical::of(&row.fetch_ms, row.response_bytes)
         .filter(|_| row.fetch_ms.count() >= SAMPLES)?;
     let own = |p: &&PartitionRow| p.broker == Some(row.broker.id) && p.fetch_ms.count() > 0;
-    Some(Measured { row, typical, partitions: run.partitions.iter().filter(own).collect() })
+    Some(Measured {
+        row,
+        typical,
+        is_paced: run.settings.reading.rate.is_some(),
+        partitions: run.partitions.iter().filter(own).collect(),
+    })
 }
 
 enum Uneven {

@@ -75,6 +75,7 @@ pub fn judge(run: &Run, ladder: &Ladder) -> Verdict {
     let accused: Vec<_> = findings.iter().filter_map(Finding::accused).collect();
     findings.extend(partitions::slow(ladder, &accused));
     findings.extend(health::throttled(run));
+    doubts.extend(ladder.pulses.iter().filter_map(|pulse| faltered(ladder, pulse)));
     doubts.extend(thin(ladder));
     doubts.extend(rungs.doubts().into_iter().chain(tails.shared()));
 
@@ -101,6 +102,15 @@ fn is_silent(ladder: &Ladder, pulse: &Pulse) -> bool {
         Some(at_s) => ladder.elapsed_s - at_s >= SILENT_S,
         None => pulse.problem.is_some(),
     }
+}
+
+/// A broker that failed once, or that has only just fallen silent, is not yet called healthy.
+fn faltered(ladder: &Ladder, pulse: &Pulse) -> Option<String> {
+    let usual_s = pulse.beat_ms.median().unwrap_or(0.0) / 1000.0;
+    let quiet =
+        pulse.last_answer_s.is_some_and(|at_s| ladder.elapsed_s - at_s > 0.5 + 2.0 * usual_s);
+    let why = pulse.problem.as_deref().or(quiet.then_some("it fell silent at the end"))?;
+    Some(format!("broker {} did not answer throughout ({why})", pulse.broker))
 }
 
 fn unreachable(run: &Run, ladder: &Ladder) -> Vec<Finding> {

@@ -196,3 +196,12 @@ fn recorded_runs_get_the_verdict_of_their_fault() {
     }
     assert!(wrong.is_empty() && runs >= 12, "{wrong:#?}");
 }
+
+#[test]
+fn a_broker_that_dies_late_in_the_run_is_not_healthy() {
+    for (last_answer_s, status) in [(8.5, Status::Inconclusive), (9.9, Status::Healthy)] {
+        let mut run = run(3, 3, 0, 1, |_| late(0.0));
+        run.ladder.as_mut().unwrap().pulses[1].last_answer_s = Some(last_answer_s);
+        assert_eq!(verdict(&run).status, status);
+    }
+}

@@ -16,6 +16,7 @@ use crate::{Proxy, wait_until};
 /// The id of the controller, or of ZooKeeper. It is a process of its own, so that any broker can
 /// be frozen or killed.
 const CONTROLLER: i32 = 0;
+const KDC: i32 = -1;
 const CONTROLLER_ADDRESS: &str = "127.0.0.1:19000";
 
 #[derive(Debug, Clone)]
@@ -28,11 +29,20 @@ pub struct Options {
     pub secure: bool,
     /// With a reporter that takes client telemetry and logs each push.
     pub telemetry: bool,
+    /// In a secured lab: the SASL listener takes Kerberos alone. It needs MIT's KDC.
+    pub kerberos: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { version: NEWEST, brokers: 3, isolated: true, secure: false, telemetry: false }
+        Self {
+            version: NEWEST,
+            brokers: 3,
+            isolated: true,
+            secure: false,
+            telemetry: false,
+            kerberos: false,
+        }
     }
 }
 
@@ -111,6 +121,9 @@ impl Lab {
                 .arg(&lab.directory)
                 .arg(source("Reporter")));
         }
+        if lab.options.kerberos {
+            lab.adopt(KDC, lab.make_realm());
+        }
         if lab.options.secure {
             lab.make_stores();
         }
@@ -165,6 +178,11 @@ impl Lab {
         let mut java = Command::new("java");
         java.env("CLASSPATH", format!("{}:{}", self.classpath, self.directory.display()))
             .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
+        java.args(
+            self.options
+                .kerberos
+                .then(|| format!("-Djava.security.krb5.conf={}", self.krb5_config().display())),
+        );
         java
     }
 
@@ -230,10 +248,19 @@ impl Lab {
         } else {
             java.arg("kafka.Kafka");
         }
+        java.arg(self.file(id, "properties"));
+        self.adopt(id, java);
+    }
+
+    /// Starts a process that ends with the lab.
+    fn adopt(&self, id: i32, mut command: Command) {
         let log = File::create(self.file(id, "log")).unwrap();
-        java.arg(self.file(id, "properties")).stdout(log.try_clone().unwrap()).stderr(log);
+        let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn();
         let (children, janitor) = &mut *self.processes.lock().unwrap();
-        children.insert(id, java.spawn().expect("the lab needs Java 17 or newer"));
+        children.insert(
+            id,
+            child.unwrap_or_else(|e| panic!("the lab needs {:?}: {e}", command.get_program())),
+        );
         janitor.watch(children.values().map(Child::id));
     }
 
@@ -266,6 +293,7 @@ impl Lab {
                 Listener::Misadvertised,
             ]);
             security = self.security_properties();
+            security.extend(self.options.kerberos.then(|| self.kerberos_properties()));
         }
         let reporters = if self.options.telemetry { "Reporter" } else { "" };
         let list = |item: &dyn Fn(Listener) -> String| {

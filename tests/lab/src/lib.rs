@@ -9,6 +9,7 @@ mod consume;
 mod faults;
 mod janitor;
 mod jars;
+mod kerberos;
 mod network;
 mod produce;
 mod proxy;
