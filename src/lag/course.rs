@@ -113,6 +113,9 @@ impl History {
             (lowest(&mut self.0.iter().take(half)), lowest(&mut self.0.iter().rev().take(half)));
         let (was, is) = (total(first), total(last));
 
+        let drains = late < early && is <= (1.0 - MOVEMENT) * was || self.is_past_a_burst(&total);
+        let is_moving_down =
+            drains && self.0.iter().nth_back(1).is_some_and(|look| total(look) > is);
         let (trend, partitions) = match () {
             () if !rewound.is_empty() => (LagTrend::Rewind, rewound),
             () if churns => (LagTrend::Churn, Vec::new()),
@@ -126,10 +129,10 @@ impl History {
             {
                 (LagTrend::Stopped, Vec::new())
             }
-            () if !stalled.is_empty() => (LagTrend::Stalled, stalled),
+            // A consumer works through a burst one partition after another, so the others wait.
+            () if !stalled.is_empty() && !is_moving_down => (LagTrend::Stalled, stalled),
             () if self.is_surging(&total) => (LagTrend::Growing, Vec::new()),
-            () if late < early && is <= (1.0 - MOVEMENT) * was => (LagTrend::Draining, Vec::new()),
-            () if self.is_past_a_burst(&total) => (LagTrend::Draining, Vec::new()),
+            () if drains => (LagTrend::Draining, Vec::new()),
             () if late > (1.0 + MOVEMENT / 2.0) * early && is >= (1.0 + MOVEMENT) * was => {
                 (LagTrend::Growing, Vec::new())
             }
@@ -176,13 +179,20 @@ impl History {
         let highest = |id| {
             self.0.iter().rev().skip(1).filter_map(|look| Some(look.points.get(id)?.backlog)).max()
         };
+        let began = |id| {
+            self.recent()
+                .find_map(|look| look.points.get(id))
+                .map_or(0.0, |point| point.backlog as f64)
+        };
         let mut paging = self
             .0
             .back()
             .into_iter()
             .flat_map(|look| &look.points)
             .filter(|(_, point)| point.pages);
-        let worsens = paging.any(|(id, point)| Some(point.backlog) > highest(id));
+        let worsens = paging.any(|(id, point)| {
+            Some(point.backlog) > highest(id) && point.backlog as f64 > 1.1 * began(id)
+        });
         match trend {
             LagTrend::Draining if now == Level::Page && !worsens => Level::Warn,
             LagTrend::Steady | LagTrend::Churn if now == Level::Page && !lasts => Level::Warn,
@@ -240,6 +250,7 @@ mod tests {
             (&[([0, 0, 1000, 2000, 3000], [0, 9000, 9000, 9000, 9000], "aaaaa")], Draining),
             (&[([900, 950, 1000, 1050, 1100], RISING, "aaaaa")], Growing),
             (&[([1000, 1100, 1200, 1201, 1202], RISING, "aaaaa")], Growing),
+            (&[([0, 1000, 2000, 3000, 4000], [5000; 5], "aaaaa"), stuck], Draining),
             (&[KEEPS_UP, stuck], Stalled),
             (&[([5; 5], [5; 5], "aaaaa"), stuck], Stalled),
             (&[stuck, stuck], Stopped),

@@ -24,6 +24,8 @@ const STATUS: Label = ("status", "fetchscope.status");
 const CAUSE: Label = ("cause", "fetchscope.cause");
 const TREND: Label = ("trend", "fetchscope.trend");
 
+/// A value, if it is known, and the label that it has beyond its group's.
+type Figure = (Option<(Label, String)>, Option<f64>);
 type Labels = Vec<(Label, String)>;
 
 fn family(
@@ -262,18 +264,14 @@ pub fn of_lag(lag: &Lag) -> Vec<Family> {
         };
         family(Kind::Gauge, name, unit, help, rows.iter().take(MOST_PARTITIONS).filter_map(value))
     };
-    let groups =
-        |name,
-         unit,
-         help,
-         of: &dyn Fn(&GroupLag) -> Vec<(Option<(Label, String)>, Option<f64>)>| {
-            let values = lag.groups.iter().flat_map(|group| {
-                of(group).into_iter().filter_map(|(label, value)| {
-                    Some((with(&of_group(&group.group), label), value?))
-                })
-            });
-            family(Kind::Gauge, name, unit, help, values)
-        };
+    let groups = |name, unit, help, of: &dyn Fn(&GroupLag) -> Vec<Figure>| {
+        let values = lag.groups.iter().flat_map(|group| {
+            of(group)
+                .into_iter()
+                .filter_map(|(label, value)| Some((with(&of_group(&group.group), label), value?)))
+        });
+        family(Kind::Gauge, name, unit, help, values)
+    };
     let count = |n: Option<u64>| n.map(|n| n as f64);
     let levels = [Level::Ok, Level::Warn, Level::Page, Level::Unknown];
     vec![

@@ -43,9 +43,12 @@ impl Saved {
         // A watch writes one result to a line, and the last is the newest.
         let newest = text.trim_end().rsplit_once('\n').filter(|_| text.starts_with("{\""));
         let text = newest.map_or(text, |(_, last)| last);
-        let head: Head = serde_json::from_str(text).map_err(|e| match e.is_eof() {
-            true => "is empty or cut short; copy it again, or repeat the run",
-            false => FOREIGN,
+        let head: Head = serde_json::from_str(text).map_err(|e| match () {
+            () if e.is_eof() => {
+                "is empty or cut short; copy it again, or repeat the run".to_owned()
+            }
+            () if text.contains("\"tool_version\"") => format!("is damaged: {e}"),
+            () => FOREIGN.into(),
         })?;
         if head.format_version > FORMAT_VERSION.into() {
             let version = head.format_version;

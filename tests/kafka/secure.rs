@@ -75,11 +75,9 @@ impl Secure {
 
     /// A PEM file as a properties file folds it.
     fn inline(&self, name: &str) -> String {
-        std::fs::read_to_string(self.lab.directory().join(name))
-            .unwrap()
-            .lines()
-            .collect::<Vec<_>>()
-            .join(" \\\n ")
+        let text = std::fs::read_to_string(self.lab.directory().join(name)).unwrap();
+        // Java finds a second certificate only after a real line break.
+        text.lines().collect::<Vec<_>>().join(" \\\n ").replace(" -----BEGIN", " \\n-----BEGIN")
     }
 }
 

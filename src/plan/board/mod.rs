@@ -221,12 +221,13 @@ impl Board {
             let state = match cursor.halt {
                 Some(Halt::Moved(why)) => State::Lost(why),
                 Some(Halt::Failed(why)) => State::Ended(Outcome::Failed, why),
-                Some(Halt::Starved) => State::Ended(
-                    Outcome::Stalled,
-                    format!(
+                Some(Halt::Starved) => {
+                    // Its time is up; one look at the topology tells whether the topic is gone.
+                    self.slots[cursor.index].failing_since = now.checked_sub(self.limits.timeout);
+                    State::Lost(format!(
                         "broker {broker} answered for {waited} without the records that it holds"
-                    ),
-                ),
+                    ))
+                }
                 Some(Halt::Rationed) => State::Ended(
                     Outcome::Failed,
                     "a quota is too small to let even one batch through".into(),

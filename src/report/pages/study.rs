@@ -232,16 +232,6 @@ impl Report for Forecast {
                 "all that the brokers deliver in the unpaced steps"
             ),
         ));
-        page.table(page.title.clone(), grid);
-        page.prose(format!(
-            "It would take about {seconds} s{} and read about {mib} MiB{}.",
-            if untimed { ", plus the steps that end with their data," } else { "" },
-            if unpaced {
-                ", plus all that the brokers can deliver in the unpaced steps"
-            } else {
-                ""
-            },
-        ));
         page
     }
 
