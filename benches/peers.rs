@@ -83,8 +83,8 @@ fn main() {
 
 fn side_by_side(lab: &Lab, ours: &Tool, franz: &Tool, case: &Case, name: &str) {
     let read = |reader| read(lab, ours, franz, case, reader);
-    // It warms the brokers and their caches.
-    (0..2).for_each(|_| _ = read(READERS[0]));
+    // It fills the caches, and a broker takes some thousand fetches to reach its speed.
+    (0..6).for_each(|_| _ = read(READERS[0]));
     let (mut results, mut limits) = (READERS.map(|_| Vec::new()), Vec::new());
     for round in 0..if case.is_headline() { 3 } else { 1 } {
         for at in (0..READERS.len()).map(|i| (i + round) % READERS.len()) {
@@ -108,7 +108,8 @@ fn read(lab: &Lab, ours: &Tool, franz: &Tool, case: &Case, reader: &str) -> [f64
     let secured = |flags: String| if case.tls { flags } else { String::new() };
     let pem = secured(format!("-X security.protocol=ssl -X ssl.ca.location={directory}/root.pem"));
     let kcat = |count| {
-        let queues = "-X queued.min.messages=100000 -X queued.max.messages.kbytes=32768 -X fetch.queue.backoff.ms=1";
+        // Debian's librdkafka pauses for a second once its queue is full, so it must never be.
+        let queues = "-X queued.min.messages=10000000 -X queued.max.messages.kbytes=2097151";
         Tool("kcat".into()).command(&format!(
             "-C -q -b {servers} -t {topic} -o beginning -c {count} -f '' {queues} {pem}"
         ))
