@@ -39,7 +39,7 @@ fn the_whole_story_from_seed_to_a_verified_repair() {
     );
     fetchscope().run(&format!("perf --like {before} -o {after}")).exits(0);
     let compared = fetchscope().run(&format!("compare {before} {after}"));
-    assert_eq!(compared.exits(0).prints("Verdict: better. Broker 2 is better").stderr, "");
+    assert_eq!(compared.exits(0).prints("Verdict: better").prints("roker 2 is better").stderr, "");
     fetchscope().run(&format!("compare {after} {before}")).exits(3).prints("Verdict: worse");
 
     lab.delete_records("story", 3, 10);

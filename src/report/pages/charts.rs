@@ -1,7 +1,7 @@
 //! The charts of a run.
 
 use crate::report::page::{Axis, Chart, Line};
-use crate::run::{BrokerRow, Latency, Run};
+use crate::run::{BrokerRow, Latency, Run, Window};
 use crate::types::MIB;
 
 pub const FETCH_MS: Axis = Axis::Logarithmic("fetch time (ms)");
@@ -24,12 +24,18 @@ pub fn of_run(run: &Run) -> Vec<Chart> {
         run.brokers.iter().enumerate().map(line).collect()
     };
     let rates = |row: &BrokerRow| {
-        let (windows, length) = (&row.series.windows, row.series.window_s);
+        let windows = &row.series.windows;
+        // A window with only a few fetches would show their steps, and not the rate.
+        let joined = (16 * windows.len() / row.fetch_ms.count().max(1) as usize)
+            .clamp(1, (windows.len() / 5).max(1));
+        let length = row.series.window_s * joined as f64;
+        let mib = |windows: &[Window]| {
+            windows.iter().map(|window| window.wire_bytes as f64 / MIB).sum::<f64>()
+        };
         // The last window is only partly filled.
-        let whole = windows.iter().take(windows.len().max(2) - 1).zip(0..);
-        whole
-            .map(|(w, i)| ((f64::from(i) + 0.5) * length, w.wire_bytes as f64 / MIB / length))
-            .collect()
+        let whole =
+            windows[..windows.len() - usize::from(windows.len() > 1)].chunks_exact(joined).zip(0..);
+        whole.map(|(windows, i)| ((f64::from(i) + 0.5) * length, mib(windows) / length)).collect()
     };
     let cells = |row: &BrokerRow| {
         let own = run.partitions.iter().filter(|partition| partition.broker == Some(row.broker.id));

@@ -21,7 +21,7 @@ fn grid<'a>(what: &str, changes: impl Iterator<Item = &'a Change>) -> Grid {
         Grid::new(&[what, "p50", "times", "95% interval", "p99", "MiB/s", "change"], 0..1);
     for change in changes {
         let both = |of: fn(&Side) -> Option<f64>| {
-            format!("{} > {}", optional(of(&change.before)), optional(of(&change.after)))
+            format!("{} → {}", optional(of(&change.before)), optional(of(&change.after)))
         };
         let interval = change
             .interval
@@ -45,7 +45,7 @@ impl Report for Comparison {
         let mut page = Page { title: "fetchscope compare".into(), ..Page::default() };
         page.facts = vec![("Before", self.before.clone()), ("After", self.after.clone())];
         let mut partitions: Vec<_> = self.partitions.iter().collect();
-        let mut title = "Partitions (before > after; fetch times in ms)".to_owned();
+        let mut title = "Partitions (before → after; fetch times in ms)".to_owned();
         if partitions.len() > MOST_PARTITIONS {
             let size = |change: &Change| change.ratio.map_or(0.0, |ratio| ratio.ln().abs());
             partitions.sort_by(|a, b| size(b).total_cmp(&size(a)));
@@ -56,7 +56,7 @@ impl Report for Comparison {
         }
         page.table(title, grid("partition", partitions.into_iter().take(MOST_PARTITIONS)));
         page.table(
-            "Brokers (before > after; fetch times in ms)",
+            "Brokers (before → after; fetch times in ms)",
             grid("broker", self.brokers.iter()),
         );
         for step in self.brokers.chunk_by(|a, b| a.step == b.step).take(8) {

@@ -74,8 +74,13 @@ impl Report for Study {
         }
         page.table("Expectations", checks);
         let suspect = self.runs().into_iter().rfind(|run| !run.verdict.findings.is_empty());
-        page.findings =
-            suspect.iter().flat_map(|run| &run.verdict.findings).take(10).map(detail).collect();
+        page.findings = suspect
+            .iter()
+            .flat_map(|run| &run.verdict.findings)
+            .filter(|f| f.check.is_some())
+            .take(10)
+            .map(detail)
+            .collect();
         page.charts = self.charts(suspect);
         let (tone, word) = match self.passed {
             Some(true) if suspect.is_none() => (Tone::Good, "passed"),

@@ -69,8 +69,10 @@ pub fn judge(broker: &Measured, peers: &[&Measured], host: &Host) -> Standing {
     }
 
     let ratio = ms / expected;
-    let (low, high) = median_bounds(row.fetch_ms.count(), 1.96);
-    let [low, high] = [low, high].map(|q| row.fetch_ms.quantile(q).unwrap_or(ms) / expected);
+    // The peers' medians are uncertain too; the least certain stands for them.
+    let (ours, theirs) = (spread(broker), peers.iter().map(|peer| spread(peer)));
+    let theirs = theirs.fold((1.0, 1.0), |widest, one| (one.0.min(widest.0), one.1.max(widest.1)));
+    let (low, high) = (ratio * ours.0 / theirs.1, ratio * ours.1 / theirs.0);
     let windows: Vec<f64> = row.series.windows.iter().filter_map(|w| w.fetch_ms.median()).collect();
     let slow_windows = windows.iter().filter(|&&ms| ms >= DOUBTFUL_RATIO * expected).count();
     let is_slow = |partition: &&&PartitionRow| {
@@ -113,6 +115,17 @@ pub fn judge(broker: &Measured, peers: &[&Measured], host: &Host) -> Standing {
         });
     };
     Standing::Doubtful(format!("broker {id} was {slower}, but {doubt}"))
+}
+
+/// The factors by which a broker's true median may lie below and above the measured one. Two such
+/// intervals make about 95% for their ratio. Neighbouring fetches are alike, so each time window
+/// counts as one sample.
+fn spread(broker: &Measured) -> (f64, f64) {
+    let (times, windows) = (&broker.row.fetch_ms, &broker.row.series.windows);
+    let windows = windows.iter().filter(|window| window.fetch_ms.count() > 0).count() as u64;
+    let (low, high) = median_bounds(windows.max(times.count().min(10)), 1.39);
+    let factor = |q| times.quantile(q).map_or(1.0, |ms| ms / broker.typical.ms);
+    (factor(low), factor(high))
 }
 
 /// At a set rate, a broker that is only a little slower may fall behind, and its queue then grows

@@ -49,6 +49,9 @@ pub fn judge(run: &Run, ladder: &Ladder) -> Verdict {
         doubts.push("no broker answers, which points to this host or its network".into());
     }
     let tails = Tails::new(run, ladder);
+    doubts.extend(rungs.shared().or(tails.shared()).map(|what| {
+        format!("{what}, which points to this host or its path; run it again from another host")
+    }));
     for (broker, tail) in
         brokers.iter().zip(&tails.brokers).filter(|(_, t)| !is_silent(ladder, t.pulse))
     {
@@ -77,7 +80,7 @@ pub fn judge(run: &Run, ladder: &Ladder) -> Verdict {
     findings.extend(health::throttled(run));
     doubts.extend(ladder.pulses.iter().filter_map(|pulse| faltered(ladder, pulse)));
     doubts.extend(thin(ladder));
-    doubts.extend(rungs.doubts().into_iter().chain(tails.shared()));
+    doubts.extend(rungs.doubts());
 
     let (status, mut clauses) = match (findings.is_empty(), doubts.first()) {
         (false, _) => (Status::Suspect, sentence::findings(&findings)),

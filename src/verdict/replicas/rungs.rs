@@ -265,24 +265,31 @@ impl<'a> Rungs<'a> {
         ))
     }
 
-    /// Slowness that is no single broker's.
-    pub fn doubts(&self) -> Vec<String> {
-        let here = "which points to this host or its path; run it again from another host";
-        let mut doubts = Vec::new();
+    /// Slowness that all brokers share.
+    pub fn shared(&self) -> Option<String> {
         let reads =
             self.brokers.iter().filter_map(|b| Some((b.id, self.again.contrast(b.id)?.own)));
         let best_rate = reads.map(|(id, ms)| self.mib_per_s(id, ms)).reduce(f64::max);
-        if let Some(ms) = self.ping.quickest.filter(|&ms| ms >= SLOW_PING_MS) {
-            doubts.push(format!("every broker takes {} ms or more to answer, {here}", figure(ms)));
-        } else if self.again.quickest.is_none() {
+        let slow = |quickest: Option<f64>| quickest.filter(|&ms| ms >= SLOW_PING_MS);
+        match (slow(self.ping.quickest), slow(self.again.quickest).and(best_rate)) {
+            (Some(ms), _) => {
+                Some(format!("every broker takes {} ms or more to answer", figure(ms)))
+            }
+            (_, Some(rate)) if rate < SLOW_MIB_PER_S => {
+                Some(format!("no broker sends more than {} MiB/s", figure(rate)))
+            }
+            _ => None,
+        }
+    }
+
+    /// What keeps the cluster from being called healthy, although no broker stands out.
+    pub fn doubts(&self) -> Vec<String> {
+        let mut doubts = Vec::new();
+        if self.again.quickest.is_none() {
             doubts.push(
                 "the partitions hold too few bytes to test a transfer; choose a larger topic"
                     .into(),
             );
-        } else if let Some(rate) = best_rate.filter(|&rate| rate < SLOW_MIB_PER_S)
-            && self.again.quickest.is_some_and(|ms| ms >= SLOW_PING_MS)
-        {
-            doubts.push(format!("no broker sends more than {} MiB/s, {here}", figure(rate)));
         }
         let slower = self.brokers.iter().map(|broker| broker.id).filter(|&id| {
             let distance = self.further(id).1;

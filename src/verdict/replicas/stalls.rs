@@ -231,19 +231,15 @@ impl<'a> Tails<'a> {
         let most = |has: &dyn Fn(&Tail) -> bool| {
             2 * self.brokers.iter().filter(|tail| has(tail)).count() > self.brokers.len()
         };
-        let what = if most(&|tail| tail.disorder_share() >= Some(DISORDER) && tail.gaps.len() >= 2)
-        {
-            "packets from most brokers are lost"
+        if most(&|tail| tail.disorder_share() >= Some(DISORDER) && tail.gaps.len() >= 2) {
+            Some("packets from most brokers are lost".into())
         } else if most(&|tail| {
             tail.stops.len() >= PAUSES && self.time_share(&tail.stops) >= TIME_SHARE
         }) {
-            "most brokers fall silent now and then"
+            Some("most brokers fall silent now and then".into())
         } else {
-            return None;
-        };
-        Some(format!(
-            "{what}, which points to this host or its path; run it again from another host"
-        ))
+            None
+        }
     }
 }
 
