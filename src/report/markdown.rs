@@ -43,12 +43,7 @@ pub fn render(page: &Page) -> String {
             .map(|v| format!("**Verdict: {}.** {}\n", plain(&v.word), plain(&v.summary))),
     );
     for finding in &page.findings {
-        let lines = finding
-            .evidence
-            .iter()
-            .cloned()
-            .chain(finding.check.iter().map(|check| format!("Check {check}.")));
-        let lines: String = lines.map(|line| format!("  - {}\n", plain(&line))).collect();
+        let lines: String = finding.lines().map(|line| format!("  - {}\n", plain(&line))).collect();
         parts.push(format!("- **{}:** {}\n{lines}", plain(&finding.lead), plain(&finding.message)));
     }
     parts.extend(page.warnings.iter().map(|warning| format!("> Warning: {}\n", plain(warning))));

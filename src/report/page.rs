@@ -41,6 +41,16 @@ pub struct Detail {
     pub check: Option<String>,
 }
 
+impl Detail {
+    /// The evidence, and then what to check.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.evidence
+            .iter()
+            .cloned()
+            .chain(self.check.iter().map(|check| format!("Check {check}.")))
+    }
+}
+
 pub struct Conclusion {
     pub tone: Tone,
     pub word: String,

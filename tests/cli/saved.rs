@@ -135,7 +135,7 @@ fn a_hostile_label_or_client_id_stays_text_in_every_format() {
             "html" => &["<b>["],
             "markdown" => &["<b>", "[x](y)", ")|"],
             "csv" => &[",=1", ",\"=1"],
-            "prometheus" => &["1\"} 9"],
+            "prometheus" => &["+1\"} 9"],
             _ => &[],
         };
         // A command stands in a code block, where nothing is markup.

@@ -52,12 +52,8 @@ pub fn render(page: &Page) -> String {
         );
     }
     for finding in &page.findings {
-        let lines = finding
-            .evidence
-            .iter()
-            .cloned()
-            .chain(finding.check.iter().map(|check| format!("Check {check}.")));
-        let lines: String = lines.map(|line| format!("<li>{}</li>", prose(&line))).collect();
+        let lines: String =
+            finding.lines().map(|line| format!("<li>{}</li>", prose(&line))).collect();
         body += &format!(
             "<p><b>{}:</b> {}</p><ul>{lines}</ul>\n",
             escape(&finding.lead),

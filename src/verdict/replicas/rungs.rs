@@ -9,7 +9,7 @@ use crate::run::{Cause, Ladder, Read};
 use crate::text::{self, figure};
 use crate::types::{BrokerId, MIB};
 use crate::verdict::racks::{ZONE_DISTANCE_MS, reference};
-use crate::verdict::stats::quantile;
+use crate::verdict::stats::{quantile, upper_median};
 
 /// How slow a rung must be for a finding: this many times its peers, and this far above them.
 #[derive(Clone, Copy)]
@@ -27,6 +27,8 @@ const STORAGE: Bar = Bar { ratio: 2.5, floor_ms: 10.0, most: 0.55 };
 const UNEXPLAINED: Bar = Bar { ratio: 3.0, floor_ms: 5.0, most: 0.75 };
 /// From this share of a bar on, a broker is not called healthy.
 const DOUBTFUL: f64 = 0.7;
+/// How late the quick end of such a broker's heartbeat must be. A fresh JVM's reaches about 1 ms.
+const QUICK_END_MS: f64 = 1.4;
 /// Up to here, a JVM that has just started or waits for a core looks like latency in its median.
 const WARMING_MS: f64 = 5.0;
 /// TCP may need this many round trips to send a large answer, so distance slows transfers too.
@@ -127,11 +129,11 @@ impl<'a> Rungs<'a> {
     }
 
     pub fn latency(&self, id: BrokerId) -> Sign {
-        // Lateness must be on every rung; the fetches' first bytes are where a transfer cannot hide it.
-        let everywhere = |ping: &Contrast| Self::excess(&self.first_byte, id) >= ping.excess / 2.0;
-        let always = |ping: &Contrast| {
-            ping.excess >= WARMING_MS || self.further(id).0 >= 0.9 * LATENCY.floor_ms
-        };
+        // Fetches must be late too. Their own noise can hide that from one rung, but not from both.
+        let late = |rung, ping: &Contrast| Self::excess(rung, id) >= ping.excess / 3.0;
+        let everywhere = |ping: &Contrast| late(&self.first_byte, ping) || late(&self.small, ping);
+        let always =
+            |ping: &Contrast| ping.excess >= WARMING_MS || self.further(id).0 >= QUICK_END_MS;
         let ping = self
             .ping
             .contrast(id)
@@ -163,8 +165,26 @@ impl<'a> Rungs<'a> {
     /// The second read, less what the broker's distance and its answers' size explain.
     fn transfer(&self, id: BrokerId) -> Option<Contrast> {
         let mut again = self.cached_read(id)?;
-        again.excess -= ROUND_TRIPS * self.further(id).0;
+        again.excess -= ROUND_TRIPS * self.round_trip_excess(id);
         Some(again)
+    }
+
+    /// The heartbeat also sees behind a proxy, but holds the brokers' own differences; the kernel's
+    /// figure is exact.
+    fn round_trip_excess(&self, id: BrokerId) -> f64 {
+        const OWN_DIFFERENCES_MS: f64 = 0.25;
+        let rtts = |ours: bool| {
+            self.ladder
+                .pulses
+                .iter()
+                .filter(move |p| (p.broker == id) == ours)
+                .filter_map(|p| p.rtt)
+        };
+        let by_kernel = rtts(true)
+            .next()
+            .zip(upper_median(rtts(false)))
+            .map_or(0.0, |(ours, theirs)| ours - theirs);
+        by_kernel.max(self.further(id).0 - OWN_DIFFERENCES_MS).max(0.0)
     }
 
     /// The second read as it was measured.
