@@ -1,4 +1,4 @@
-//! Pure: a [`Run`] in, findings out. `docs/verdict.md` gives the reasons for each threshold.
+//! Pure: a [`Run`] in, findings out. `docs/perf.md` and `docs/diagnose.md` list the thresholds.
 
 pub mod compare;
 mod health;
