@@ -1,7 +1,7 @@
 //! Reads a group's offsets and members from its coordinator. It never joins.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup;
@@ -69,9 +69,10 @@ fn check(code: i16) -> Result<(), Refusal> {
 impl Cluster {
     /// The group, or why it cannot be shown. `share` says that the user expects a share group.
     pub fn group(&mut self, name: &str, share: bool) -> Result<Result<Group, String>> {
-        const ATTEMPTS: u32 = 8;
+        // A new coordinator takes some seconds to be known and to load its groups.
+        let deadline = Instant::now() + Duration::from_secs(6);
         let request = FindCoordinatorRequest::default().with_key(string(name));
-        for attempt in 1.. {
+        loop {
             let found = self.ask_any(async |connection| connection.call(&request).await)?;
             let coordinator = BrokerId(found.node_id.0);
             if found.error_code == 0 && !self.topology.brokers.contains_key(&coordinator) {
@@ -90,6 +91,10 @@ impl Cluster {
             };
             let why = match described {
                 Ok(Ok(group)) => return Ok(Ok(group)),
+                Err(_) if Instant::now() < deadline => {
+                    self.stop.sleep(RETRY)?;
+                    continue;
+                }
                 Err(why) => format!("the coordinator of group '{name}' does not answer: {why}"),
                 Ok(Err(Refusal::Missing(why))) => format!("group '{name}' {why}"),
                 Ok(Err(Refusal::Broken(why))) => why.to_string(),
@@ -97,8 +102,8 @@ impl Cluster {
                     Some(ResponseError::GroupAuthorizationFailed) => {
                         denied("Describe", "group", name)
                     }
-                    Some(error) if error.is_retriable() && attempt < ATTEMPTS => {
-                        self.stop.sleep(Duration::from_millis(100) * attempt)?;
+                    Some(error) if error.is_retriable() && Instant::now() < deadline => {
+                        self.stop.sleep(RETRY)?;
                         continue;
                     }
                     _ => format!("group '{name}': its coordinator answered {}", error_name(code)),
@@ -106,10 +111,10 @@ impl Cluster {
             };
             return Ok(Err(why));
         }
-        unreachable!("the last attempt returns")
     }
 }
 
+const RETRY: Duration = Duration::from_millis(200);
 const NO_SUCH_GROUP: &str = "does not exist, or its offsets have expired; check its spelling";
 
 async fn describe(connection: &mut Connection, name: &str, share: bool) -> Result<Group, Refusal> {

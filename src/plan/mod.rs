@@ -11,7 +11,7 @@ mod shares;
 
 use std::time::Duration;
 
-pub use board::{Board, Cursor, Ending, Halt, MOST_THROTTLES, Need, Trouble, Turn};
+pub use board::{Board, Cursor, Ending, Halt, LONGEST_THROTTLE, Need, Trouble, Turn};
 pub use selection::{Selection, Start};
 
 use crate::run::Reading;

@@ -99,6 +99,10 @@ fn case_16_a_partition_without_a_leader_is_unknown_and_the_rest_print() {
     lab.commit("patient", "leaderless", &[1, 2, 3]);
     lab.kill(2);
     lab::wait_until("the leader is gone", || lab.leaders(1, "leaderless")[1].0 == -1);
+    // The group's coordinator may have been on that broker too.
+    lab::wait_until("the group has a coordinator", || {
+        !lag(&lab, "--group patient").json()["total_lag"].is_null()
+    });
     let finished = lag(&lab, "--group patient --page 1000");
     lab.recover(ORDERS);
     assert_eq!(

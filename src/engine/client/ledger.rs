@@ -17,8 +17,8 @@ pub struct Ledger {
     pending: Vec<Answer>,
     throttles: Vec<Duration>,
     smallest_request: usize,
-    /// Long throttles since the last record.
-    pub throttled: u32,
+    /// How long a quota has held the reading back since the last record.
+    pub throttled: Duration,
     pub last_progress: Instant,
     pub last_answer: Option<Instant>,
 }
@@ -42,7 +42,7 @@ impl Ledger {
             smallest_request: usize::MAX,
             last_progress: Instant::now(),
             last_answer: None,
-            throttled: 0,
+            throttled: Duration::ZERO,
         }
     }
 
@@ -58,7 +58,7 @@ impl Ledger {
             }
             if answer.is_throttle() {
                 self.last_progress = Instant::now();
-                self.throttled += u32::from(answer.time >= Duration::from_millis(100));
+                self.throttled += answer.time;
                 meter.fetched(answer.sent, answer.time);
             } else if answer.bytes <= empty {
                 meter.empty(answer.sent, answer.time);
@@ -73,7 +73,7 @@ impl Ledger {
     }
 
     pub fn book(&mut self, meter: &mut Meter) {
-        (self.last_progress, self.throttled) = (Instant::now(), 0);
+        (self.last_progress, self.throttled) = (Instant::now(), Duration::ZERO);
         for answer in self.pending.drain(..) {
             // For a moment after a leader moves here, a fetch also covers another lane's partition.
             if self.partition.is_some() && answer.request_bytes > self.smallest_request {

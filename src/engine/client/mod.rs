@@ -20,7 +20,7 @@ use rdkafka::types::RDKafkaType;
 
 use super::{Meter, Reader};
 use crate::error::{Result, usage};
-use crate::plan::{Cursor, Halt, MOST_THROTTLES, Trouble, Turn};
+use crate::plan::{Cursor, Halt, LONGEST_THROTTLE, Trouble, Turn};
 use crate::run::Reading;
 use crate::settings::{Settings, rejected};
 use crate::stop::Stop;
@@ -136,7 +136,7 @@ impl ClientReader {
                 meter.throttled(muted_for.unwrap_or_default());
                 return if self.stop.is_raised() { Err(Trouble::Interrupted) } else { Ok(()) };
             }
-            if ledger.throttled >= MOST_THROTTLES {
+            if ledger.throttled >= LONGEST_THROTTLE {
                 turn.halt_open(&Halt::Rationed);
                 return Ok(());
             }

@@ -11,7 +11,7 @@ use super::pacer::Queue;
 use super::{Meter, Reader};
 use crate::cluster::{self, Broker};
 use crate::error::Result;
-use crate::plan::{Cursor, Halt, MOST_THROTTLES, Trouble, Turn};
+use crate::plan::{Cursor, Halt, LONGEST_THROTTLE, Trouble, Turn};
 use crate::protocol::records::{Counter, Wanted};
 use crate::protocol::{Connection, ProtocolError, error_name, fetch};
 use crate::run::{Reading, Sample, lock};
@@ -92,22 +92,22 @@ enum Fetched {
 
 impl Lane {
     async fn read(&mut self, turn: &mut Turn, meter: &mut Meter<'_>) -> Result<(), Trouble> {
-        let (mut last_progress, mut throttles) = (Instant::now(), 0);
+        let (mut last_progress, mut throttled) = (Instant::now(), Duration::ZERO);
         loop {
             let fetched = self.fetch(turn, meter).await.map_err(|why| self.trouble(why, meter))?;
             let pause = match fetched {
                 Fetched::NotDue => return Ok(()),
                 Fetched::Progress if turn.is_over() => return Ok(()),
                 Fetched::Progress => {
-                    (last_progress, throttles) = (Instant::now(), 0);
+                    (last_progress, throttled) = (Instant::now(), Duration::ZERO);
                     continue;
                 }
-                Fetched::Throttled(_) if throttles == MOST_THROTTLES => {
+                Fetched::Throttled(_) if throttled >= LONGEST_THROTTLE => {
                     turn.halt_open(&Halt::Rationed);
                     return Ok(());
                 }
                 Fetched::Throttled(pause) => {
-                    throttles += u32::from(pause >= Duration::from_millis(100));
+                    throttled += pause;
                     let left = turn
                         .deadline
                         .map_or(pause, |at| at.saturating_duration_since(Instant::now()));

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 pub use needs::{Ending, Need};
-pub use turn::{Cursor, Halt, MOST_THROTTLES, Trouble, Turn};
+pub use turn::{Cursor, Halt, LONGEST_THROTTLE, Trouble, Turn};
 
 use super::shares::{Share, deal};
 use super::{AtEnd, Budget, Limits, Range};

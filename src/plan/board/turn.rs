@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::types::{BrokerId, TopicPartition};
 
@@ -66,8 +66,8 @@ impl Cursor {
     }
 }
 
-/// A quota that lets any answer through does so after one or two throttles.
-pub const MOST_THROTTLES: u32 = 10;
+/// A quota that lets any answer through does so within its window, which is 11 s by default.
+pub const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
 
 /// Why one partition cannot be read on.
 #[derive(Debug, Clone, PartialEq)]
