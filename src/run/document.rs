@@ -283,9 +283,7 @@ impl Run {
 
     /// Every broker's fetches in one histogram.
     pub fn all_fetches(&self) -> Latency {
-        let mut all = Latency::default();
-        self.brokers.iter().for_each(|row| all.add(&row.fetch_ms));
-        all
+        self.brokers.iter().map(|row| &row.fetch_ms).sum()
     }
 
     /// Whether every lane spent nearly all of its time on a core, and not waiting for a broker.

@@ -112,6 +112,14 @@ impl Latency {
     }
 }
 
+impl<'a> std::iter::Sum<&'a Latency> for Latency {
+    fn sum<I: Iterator<Item = &'a Latency>>(parts: I) -> Self {
+        let mut sum = Self::default();
+        parts.for_each(|part| sum.add(part));
+        sum
+    }
+}
+
 /// Times in milliseconds. All are `null` when `count` is 0.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Latency")]

@@ -87,13 +87,6 @@ fn covered(intervals: impl Iterator<Item = (f64, f64)>) -> f64 {
     intervals.fold((0.0, 0.0), add).0
 }
 
-fn sum<'a>(parts: impl Iterator<Item = &'a Latency>) -> Latency {
-    parts.fold(Latency::default(), |mut sum, part| {
-        sum.add(part);
-        sum
-    })
-}
-
 fn partition(rows: &[(f64, &PartitionRow)]) -> PartitionRow {
     let all = || rows.iter().map(|(_, row)| *row);
     let active_s = covered(rows.iter().map(|(at, row)| (*at, row.active_s)));
@@ -103,7 +96,7 @@ fn partition(rows: &[(f64, &PartitionRow)]) -> PartitionRow {
         end_offset: all().filter_map(|row| row.end_offset).max(),
         volume: Volume::sum(all().map(|row| &row.volume)).over(Some(active_s)),
         active_s,
-        fetch_ms: sum(all().map(|row| &row.fetch_ms)),
+        fetch_ms: all().map(|row| &row.fetch_ms).sum(),
         ..all()
             .max_by_key(|row| (row.outcome, row.fetch_ms.count()))
             .expect("there is a row")
@@ -123,7 +116,7 @@ fn broker(rows: &[(f64, &BrokerRow)], window_s: f64) -> BrokerRow {
         }
     }
     let apart = |of: fn(&BrokerRow) -> &Option<Latency>| {
-        all().any(|row| of(row).is_some()).then(|| sum(all().filter_map(|row| of(row).as_ref())))
+        all().any(|row| of(row).is_some()).then(|| all().filter_map(|row| of(row).as_ref()).sum())
     };
     let largest = all().max_by_key(|row| row.fetch_ms.count()).expect("there is a row");
     BrokerRow {
@@ -131,7 +124,7 @@ fn broker(rows: &[(f64, &BrokerRow)], window_s: f64) -> BrokerRow {
         volume: Volume::sum(all().map(|row| &row.volume)).over(Some(active_s)),
         active_s,
         response_bytes: largest.response_bytes,
-        fetch_ms: sum(all().map(|row| &row.fetch_ms)),
+        fetch_ms: all().map(|row| &row.fetch_ms).sum(),
         first_byte_ms: apart(|row| &row.first_byte_ms),
         transfer_ms: apart(|row| &row.transfer_ms),
         waits: all().map(|row| row.waits).fold(Waits::default(), |a, b| Waits {

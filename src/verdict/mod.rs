@@ -16,6 +16,9 @@ use crate::run::{Run, Verdict};
 
 pub use warnings::{PER_BROKER_ONLY, warnings};
 
+/// With fewer fetches than this, a broker is neither judged nor anyone's peer.
+const SAMPLES: u64 = 5;
+
 pub fn judge(run: &Run) -> Verdict {
     match &run.ladder {
         Some(ladder) => replicas::judge(run, ladder),

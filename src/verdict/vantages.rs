@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::stats::quantile;
-use super::{leaders, sentence};
+use super::{SAMPLES, leaders, sentence};
 use crate::run::{Cause, Finding, Path, Run, Status, Verdict};
 use crate::text::{self, figure};
 use crate::types::BrokerId;
 
 const RATIO: f64 = 2.0;
 const FLOOR_MS: f64 = 3.0;
-const SAMPLES: u64 = 5;
 
 struct Cell<'a> {
     client: &'a str,

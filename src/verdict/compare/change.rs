@@ -3,9 +3,8 @@
 use crate::run::{Capacity, Cause, Change, Latency, Outcome, PartitionRow, Run, Side, Trend};
 use crate::text::figure;
 use crate::types::BrokerId;
+use crate::verdict::SAMPLES;
 use crate::verdict::stats::{chance_of_at_least, median_bounds};
-
-const SAMPLES: u64 = 5;
 
 /// What a change must reach in order to count.
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::sentence;
+use super::{SAMPLES, sentence};
 use crate::run::{
     Change, Code, Comparison, FORMAT_VERSION, Finding, Outlook, Run, Side, Status, Study, Trend,
     Warning, merge, name,
@@ -122,7 +122,7 @@ impl Changes {
             .collect();
         discount_shared_load(&mut brokers, &by_median, ratio);
         let vanished = |change: &Change| {
-            change.status == Trend::Unknown && change.before.fetch_ms.count() >= 5
+            change.status == Trend::Unknown && change.before.fetch_ms.count() >= SAMPLES
         };
         self.has_gaps |= after.is_incomplete() || brokers.iter().any(vanished);
 

@@ -7,14 +7,11 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use super::{health, racks};
+use super::{SAMPLES, health, racks};
 use crate::run::{BrokerRow, CommandLine, Finding, Latency, PartitionRow, Run, Status, Verdict};
 use crate::text::{self, figure};
 use crate::types::BrokerId;
 use median::{FLOOR_MS, RATIO, Standing};
-
-/// With fewer fetches than this, a broker is neither judged nor anyone's peer.
-const SAMPLES: u64 = 5;
 
 /// A median fetch: its time and its size.
 #[derive(Debug, Clone, Copy)]
