@@ -1,4 +1,4 @@
-//! Real Apache Kafka brokers on this host, and real faults around them.
+//! Real Apache Kafka brokers on this host with real faults around them, and a fake cluster.
 //!
 //! Everything here panics when it cannot do its job, so that no test passes without its cluster.
 
@@ -6,6 +6,7 @@ mod admin;
 mod brokers;
 mod command;
 mod consume;
+mod fake;
 mod faults;
 mod janitor;
 mod jars;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 pub use brokers::{Lab, Listener, Options};
 pub use command::{Finished, Running, Tool, number, rows, run};
 pub use consume::Consumer;
+pub use fake::FakeCluster;
 pub use faults::Fault;
 pub use jars::NEWEST;
 pub use network::Host;
