@@ -2,19 +2,6 @@
 
 use super::*;
 
-fn commands() -> Vec<String> {
-    let help = fetchscope().run("--help").exits(0).stdout.clone();
-    let listed = help
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
-    let names = listed
-        .filter(|line| !line.starts_with("   "))
-        .filter_map(|line| line.split_whitespace().next());
-    names.filter(|name| *name != "help").map(String::from).collect()
-}
-
 #[test]
 fn every_command_has_an_example_a_manual_section_and_completions() {
     let (man, bash) = (fetchscope().run("man"), fetchscope().run("completions bash"));

@@ -1,14 +1,22 @@
-//! The binary, driven as a user drives it, on librdkafka's embedded cluster.
+//! The binary, driven as a user drives it, on librdkafka's embedded cluster and the lab's fake one.
 
 mod about;
+mod diagnose;
+mod lag;
 mod perf;
+mod release;
 mod saved;
 mod scenario;
 mod secrets;
+mod seed;
+mod snapshots;
 
-use lab::{Fill, Finished, Running, Tool, Writer};
+use std::path::Path;
+
+use lab::{FakeCluster, Fill, Finished, Running, Tool, Writer};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
+use serde_json::Value;
 
 const ENGINES: [&str; 2] = ["--engine client", "--engine wire --decode"];
 
@@ -45,4 +53,30 @@ impl Embedded {
 /// An address on loopback at which nobody listens.
 fn closed_port() -> String {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}
+
+fn commands() -> Vec<String> {
+    let help = fetchscope().run("--help").exits(0).stdout.clone();
+    let listed = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
+    let names = listed
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next());
+    names.filter(|name| *name != "help").map(String::from).collect()
+}
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn load(path: &Path) -> Value {
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+/// The path of the result of `command` that was saved in format version 1.
+fn fixture(command: &str) -> String {
+    format!("{}/tests/formats/1/{command}.json", root().display())
 }

@@ -1,18 +1,13 @@
 //! Saved results: every released format opens, bad files are refused, and text stays text.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use proptest::prelude::*;
-use serde_json::Value;
 
 use super::*;
 
 const FORMATS: [&str; 8] =
     ["table", "json", "csv", "html", "markdown", "prometheus", "hdr", "kafka"];
-
-fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-}
 
 fn fixtures(extension: &str) -> Vec<PathBuf> {
     let versions = root().join("tests/formats").read_dir().unwrap().flatten();
@@ -22,10 +17,6 @@ fn fixtures(extension: &str) -> Vec<PathBuf> {
     let mut files: Vec<_> = files.filter(|file| file.extension().unwrap() == extension).collect();
     files.sort();
     files
-}
-
-fn load(path: &Path) -> Value {
-    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
 
 /// Whether `new` holds all that `old` does.
