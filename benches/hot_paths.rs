@@ -1,22 +1,7 @@
-//! The work between two fetches: `cargo bench --bench hot_paths`.
+//! The work between two fetches: `cargo bench --features internals --bench hot_paths`.
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-
-/// These modules stand alone, so the library need not make them public.
-#[allow(unused)]
-#[path = "../src/protocol"]
-mod protocol {
-    pub mod batch;
-    pub mod codec;
-    pub mod reader;
-    pub mod records;
-    pub mod testing;
-
-    pub use reader::Malformed;
-}
-
-use protocol::records::{Counter, Wanted};
-use protocol::testing::TestBatch;
+use fetchscope::internals::{Batches, Counter, TestBatch, Wanted};
 
 fn counting(criterion: &mut Criterion) {
     const BATCHES: i64 = 16;
@@ -38,7 +23,7 @@ fn counting(criterion: &mut Criterion) {
 
 fn checksum(criterion: &mut Criterion) {
     let data = TestBatch::dense(0, 3000).encode();
-    let batch = protocol::batch::Batches(&data).next().unwrap().unwrap();
+    let batch = Batches(&data).next().unwrap().unwrap();
     let mut group = criterion.benchmark_group("crc32c");
     group.throughput(Throughput::Bytes(data.len() as u64));
     group.bench_function("batch", |bencher| {

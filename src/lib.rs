@@ -1,34 +1,24 @@
 //! fetchscope finds the slow Kafka broker.
 //!
-//! The product is the `fetchscope` command; [`run`] is its entry point. Inside, data flows one way:
-//!
-//! ```text
-//! settings -> cluster -> plan -> engine -> Run -> verdict -> report
-//! ```
+//! The product is the `fetchscope` command; [`run`] is its entry point. `docs/architecture.md`
+//! describes the six layers below, and `tests/layers.rs` holds them to their direction.
 
 #![deny(unsafe_code)]
 
+mod analysis;
 mod cli;
-mod cluster;
-mod demo;
-mod diagnose;
-mod engine;
-mod error;
-mod input;
-mod lag;
+mod kafka;
 mod measure;
-mod metrics;
-mod plan;
-mod protocol;
+mod model;
 mod report;
-mod run;
-mod scenario;
-mod seed;
-mod settings;
-mod stop;
-mod text;
-mod types;
-mod values;
-mod verdict;
 
 pub use cli::run;
+
+/// What this project's own benchmarks measure. It is no public API, and changes without notice.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::kafka::protocol::batch::Batches;
+    pub use crate::kafka::protocol::records::{Counter, Wanted};
+    pub use crate::kafka::protocol::testing::TestBatch;
+}

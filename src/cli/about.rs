@@ -3,9 +3,10 @@
 use clap::CommandFactory;
 
 use super::Cli;
-use crate::error::{Exit, Result, failed};
-use crate::report::{self, Output};
-use crate::run::Saved;
+use crate::cli::output::Output;
+use crate::model::Saved;
+use crate::model::error::{Exit, Result, failed};
+use crate::report::formats::json;
 
 fn print(text: &[u8]) -> Result<Exit> {
     Output::Stdout.write(&String::from_utf8_lossy(text)).map(|()| Exit::Ok)
@@ -47,5 +48,5 @@ pub fn man() -> Result<Exit> {
 }
 
 pub fn schema() -> Result<Exit> {
-    print(report::json(&schemars::schema_for!(Saved), true).as_bytes())
+    print(json::render(&schemars::schema_for!(Saved), true).as_bytes())
 }

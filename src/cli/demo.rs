@@ -2,20 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use super::output::{OutputArgs, exit};
-use crate::cluster::Cluster;
-use crate::demo::{BROKERS, DemoCluster, TOPIC};
-use crate::engine::Session;
-use crate::error::{Exit, Result, failed, usage};
-use crate::measure;
-use crate::plan::Selection;
-use crate::report::console;
-use crate::run::Reading;
-use crate::settings::Settings;
-use crate::stop::Stop;
-use crate::text;
-use crate::types::Engine;
-use crate::values;
+use super::console;
+use super::judge::judged;
+use super::progress::LiveView;
+use crate::cli::flags::output::{OutputArgs, exit};
+use crate::cli::flags::values;
+use crate::kafka::cluster::Cluster;
+use crate::kafka::config::Settings;
+use crate::kafka::rdkafka::embedded::{BROKERS, DemoCluster, TOPIC};
+use crate::kafka::stop::Stop;
+use crate::measure::Selection;
+use crate::measure::perf::{self, Session};
+use crate::model::error::{Exit, Result, failed, usage};
+use crate::model::{Engine, Reading, text};
 
 /// With more, the demo would not get enough fetches from the slow broker within ten seconds.
 const LONGEST_DELAY: Duration = Duration::from_millis(500);
@@ -49,7 +48,7 @@ pub fn run(args: &DemoArgs, stop: &Stop) -> Result<Exit> {
             text::duration(LONGEST_DELAY)
         ));
     }
-    let destination = args.output.open::<crate::run::Run>()?;
+    let destination = args.output.open::<crate::model::Run>()?;
     let slow = Some((args.slow_broker, args.delay)).filter(|_| !args.delay.is_zero());
     console::note(&match slow {
         Some((id, delay)) => format!(
@@ -72,17 +71,19 @@ pub fn run(args: &DemoArgs, stop: &Stop) -> Result<Exit> {
     };
     let selection = Selection { topics: vec![TOPIC.into()], ..Selection::default() };
     let mut cluster = Cluster::connect(&Settings::plaintext(&embedded.address())?, stop)?;
-    let plan = measure::plan(&mut cluster, &selection, &reading)?;
-    let mut run = measure::read(
+    let plan = perf::plan(&mut cluster, &selection, &reading)?;
+    let mut run = perf::read(
         &mut Session::new(&mut cluster, &reading),
         &plan,
         &reading,
         &Default::default(),
         launched,
-    )?;
+        &LiveView::default(),
+    )
+    .map(judged)?;
     run.command = "demo".into();
     run.repeat = Some(
-        crate::run::CommandLine::new("demo", &[])
+        crate::model::CommandLine::new("demo", &[])
             .flag("--slow-broker", args.slow_broker)
             .flag("--delay", text::duration(args.delay))
             .flag("--engine", args.engine.name())

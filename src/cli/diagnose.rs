@@ -2,19 +2,21 @@
 
 use std::time::{Duration, Instant};
 
-use super::connection::ConnectionArgs;
-use super::output::{OutputArgs, exit};
-use super::selection::SelectionArgs;
-use super::telemetry::{TelemetryArgs, every};
-use crate::cluster::Cluster;
-use crate::diagnose::{self, Budget};
-use crate::error::{Exit, Result};
-use crate::metrics::Running;
-use crate::report::console;
-use crate::report::pages::ladder::{DryRun, cost};
-use crate::run::Run;
-use crate::stop::Stop;
-use crate::values;
+use super::console;
+use super::judge::{is_decided, judged};
+use super::progress::LiveView;
+use crate::cli::flags::connection::ConnectionArgs;
+use crate::cli::flags::output::{OutputArgs, exit};
+use crate::cli::flags::selection::SelectionArgs;
+use crate::cli::flags::telemetry::{TelemetryArgs, every};
+use crate::cli::flags::values;
+use crate::kafka::cluster::Cluster;
+use crate::kafka::stop::Stop;
+use crate::measure::diagnose::{self, Budget};
+use crate::model::Run;
+use crate::model::error::{Exit, Result};
+use crate::report::diagnose::{DryRun, cost};
+use crate::report::metrics::Running;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fetchscope diagnose --bootstrap-server localhost:9092\n\n\
@@ -68,7 +70,11 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
             .map(|experiment| (cluster, selection, experiment))
     };
     if dry_run {
-        return args.output.open::<DryRun>()?.deliver(&DryRun::new(&plan()?.2)).map(|()| Exit::Ok);
+        return args
+            .output
+            .open::<DryRun>()?
+            .deliver(&DryRun::new(plan()?.2.outline()))
+            .map(|()| Exit::Ok);
     }
 
     let (destination, publisher, mut running) = (
@@ -79,8 +85,14 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
     let once = || {
         let launched = Instant::now();
         let (cluster, selection, experiment) = plan()?;
-        console::note(&cost(&experiment));
-        let mut run = diagnose::run(&cluster, &experiment, launched)?;
+        console::note(&cost(&experiment.outline()));
+        let mut run = judged(diagnose::run(
+            &cluster,
+            &experiment,
+            launched,
+            &LiveView::default(),
+            is_decided,
+        )?);
         run.repeat = Some(experiment.command(&settings.flags, &selection));
         publisher.publish(running.add(&run));
         if watch { destination.deliver_next(&run) } else { destination.deliver(&run) }?;

@@ -1,18 +1,24 @@
-//! One file for each command: its flags, and the few lines that wire the stages.
+//! One file or directory for each command: its flags, and the lines that join the other layers.
+//! Also what only a process has: the terminal, signals, result files and metric exporters.
 
 mod about;
-mod compat;
-mod connection;
+mod compare;
+mod console;
 mod demo;
 mod diagnose;
+mod exporter;
+mod flags;
+mod judge;
 mod lag;
+mod merge;
 mod output;
 mod perf;
+mod progress;
+mod report;
 mod saved;
 mod scenario;
 mod seed;
-mod selection;
-mod telemetry;
+mod signals;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -21,9 +27,7 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
-use crate::error::{Exit, Result};
-use crate::report::console;
-use crate::stop::Stop;
+use crate::model::error::{Exit, Result};
 
 /// Finds the slow Kafka broker. Flags without a command mean `perf`.
 #[derive(Debug, Parser)]
@@ -53,11 +57,11 @@ enum Command {
     /// Run a capacity experiment from a scenario file
     Run(Box<scenario::RunArgs>),
     /// Say whether a repair worked, or anything got worse
-    Compare(saved::CompareArgs),
+    Compare(compare::CompareArgs),
     /// Join the results of several hosts
-    Merge(saved::MergeArgs),
+    Merge(merge::MergeArgs),
     /// Render a saved result in any format
-    Report(saved::ReportArgs),
+    Report(report::ReportArgs),
     /// Write reproducible test data; the only command that writes records
     Seed(Box<seed::SeedArgs>),
     /// Run `perf` on an embedded cluster with one slow broker; needs no Kafka
@@ -104,15 +108,15 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn execute(command: &Command, stands_in: bool) -> Result<Exit> {
-    let stop = Stop::on_signals;
+    let stop = signals::stop_on_signals;
     match command {
         Command::Perf(args) => perf::run(args, stands_in, &stop()?),
         Command::Diagnose(args) => diagnose::run(args, &stop()?),
         Command::Lag(args) => lag::run(args, &stop()?),
         Command::Run(args) => scenario::run(args, &stop()?),
-        Command::Compare(args) => saved::compare(args),
-        Command::Merge(args) => saved::merge(args),
-        Command::Report(args) => saved::report(args),
+        Command::Compare(args) => compare::run(args),
+        Command::Merge(args) => merge::run(args),
+        Command::Report(args) => report::run(args),
         Command::Seed(args) => seed::run(args, &stop()?),
         Command::Demo(args) => demo::run(args, &stop()?),
         Command::Completions { shell } => about::completions(*shell),

@@ -1,105 +1,119 @@
-//! The flags that say where a result goes, and the exit code that it earns.
+//! Where a result goes: stdout, or a file that appears whole or not at all.
 
-use std::path::PathBuf;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use clap::ValueEnum;
+use tempfile::NamedTempFile;
 
-use crate::error::{Error, Exit, Result, usage};
-use crate::report::{self, Format, Output, Report, console};
-use crate::run::{Run, Status};
-use crate::stop::Stop;
-use crate::{metrics, text};
+use crate::model::error::{Result, failed, usage};
 
-#[derive(Debug, Clone, clap::Args)]
-#[command(next_help_heading = "Output")]
-pub struct OutputArgs {
-    /// The form of the result [default: by the extension of --output, else table]
-    #[arg(long, value_enum, ignore_case = true)]
-    format: Option<Format>,
-    /// Write the result to this file, whole or not at all
-    #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
+static CLOSED: AtomicBool = AtomicBool::new(false);
+
+#[derive(Debug, Clone)]
+pub enum Output {
+    Stdout,
+    File(PathBuf),
+    /// A device or a pipe, which is written to and never replaced.
+    Stream(PathBuf),
 }
 
-/// A place that is known to take a result.
-pub struct Destination {
-    pub format: Format,
-    pub output: Output,
-}
-
-impl OutputArgs {
-    pub fn open<R: Report>(&self) -> Result<Destination> {
-        self.open_as::<R>(Format::Table)
+impl Output {
+    /// Checks that `path` can be written, so that no measurement is made in vain.
+    pub fn open(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path.filter(|path| *path != Path::new("-")) else {
+            return Ok(Self::Stdout);
+        };
+        let refuse = |why: &dyn std::fmt::Display| {
+            usage!(
+                "cannot write to {}: {why}; give --output a file in a writable directory",
+                path.display()
+            )
+        };
+        let target = match fs::metadata(path) {
+            Ok(found) if found.is_dir() => return Err(refuse(&"it is a directory")),
+            Ok(found) if !found.is_file() || path.starts_with("/dev") && path.is_symlink() => {
+                return Ok(Self::Stream(path.into()));
+            }
+            Ok(_) => {
+                File::options().append(true).open(path).map_err(|e| refuse(&e))?;
+                fs::canonicalize(path).map_err(|e| refuse(&e))?
+            }
+            Err(_)
+                if path.as_os_str().as_encoded_bytes().ends_with(b"/")
+                    || path.file_name().is_none() =>
+            {
+                return Err(refuse(&"it names no file"));
+            }
+            Err(e) if e.kind() == io::ErrorKind::NotFound => path.into(),
+            Err(e) => return Err(refuse(&e)),
+        };
+        beside(&target).map_err(|e| refuse(&e.kind()))?;
+        Ok(Self::File(target))
     }
 
-    pub fn open_as<R: Report>(&self, usual: Format) -> Result<Destination> {
-        let suggested = || Format::of_extension(self.output.as_ref()?.extension()?.to_str()?);
-        let format = self.format.or_else(suggested).unwrap_or(usual);
-        if !report::offers::<R>(format) {
-            let offered =
-                Format::value_variants().iter().filter(|&&format| report::offers::<R>(format));
-            let names = offered
-                .filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
-            return Err(usage!("this kind of result has only the formats {}", text::list(names)));
+    pub fn is_stdout(&self) -> bool {
+        matches!(self, Self::Stdout)
+    }
+
+    /// Whether a reader has closed our pipe, so that a watch has nobody left to tell.
+    pub fn is_closed(&self) -> bool {
+        CLOSED.load(Ordering::Relaxed)
+    }
+
+    /// Writes the whole report. Colour codes are kept only for a terminal that wants them.
+    pub fn write(&self, report: &str) -> Result<()> {
+        let plain = || anstream::adapter::strip_str(report).to_string();
+        let (written, name) = match self {
+            Self::Stdout => {
+                let mut out = anstream::stdout().lock();
+                (out.write_all(report.as_bytes()).and_then(|()| out.flush()), Path::new("stdout"))
+            }
+            Self::File(path) => (replace(path, &plain()), path.as_path()),
+            Self::Stream(path) => {
+                let stream = File::options().append(true).open(path);
+                (stream.and_then(|mut stream| stream.write_all(plain().as_bytes())), path.as_path())
+            }
+        };
+        match written {
+            Err(e) if e.kind() != io::ErrorKind::BrokenPipe => {
+                Err(failed!("cannot write the result to {}: {e}", name.display()))
+            }
+            // Whoever closed the pipe has read all that they wanted.
+            Err(_) => {
+                CLOSED.store(true, Ordering::Relaxed);
+                Ok(())
+            }
+            Ok(()) => Ok(()),
         }
-        Ok(Destination { format, output: Output::open(self.output.as_deref())? })
-    }
-}
-
-impl Destination {
-    pub fn deliver(&self, result: &impl Report) -> Result<()> {
-        self.deliver_with(result, || self.output.deliver(&report::render(result, self.format)))
     }
 
-    /// Puts the warnings before what `write` writes, and a verdict that it would hide after it.
-    pub fn deliver_with(
-        &self,
-        result: &impl Report,
-        write: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
-        result.warnings().iter().for_each(|warning| console::warning(&warning.message));
-        write()?;
-        let suspect = result.runs().iter().any(|run| run.verdict.status == Status::Suspect);
-        if !self.output.is_stdout() || self.format == Format::Kafka && suspect {
-            console::note(result.summary());
-        }
-        Ok(())
-    }
-
-    /// One of a series of results. On a stream, JSON takes one line for each.
-    pub fn deliver_next(&self, result: &impl Report) -> Result<()> {
-        match (&self.output, self.format) {
-            (Output::File(_), format) => self.output.write(&report::render(result, format)),
-            (_, Format::Json) => self.output.write(&report::json(result, false)),
-            (_, format) => self.output.write(&format!("{}\n", report::render(result, format))),
-        }
-    }
-
-    pub fn is_textfile(&self) -> bool {
-        self.format == Format::Prometheus && !self.output.is_stdout()
-    }
-
-    /// A textfile that stayed as it was would go on showing the last good figures.
-    pub fn note_failure(&self, error: &Error) {
-        if self.format == Format::Prometheus && matches!(error, Error::Failed(_) | Error::Login(_))
-        {
-            let _ = self
-                .output
-                .write(&metrics::prometheus::render(&metrics::with_health(Vec::new(), false)));
+    /// As [`Output::write`], but a report that its file cannot take goes to stdout, not away.
+    pub fn deliver(&self, report: &str) -> Result<()> {
+        match self.write(report) {
+            Err(error) if !self.is_stdout() && Self::Stdout.write(report).is_ok() => {
+                Err(failed!("{error}; it went to stdout instead"))
+            }
+            written => written,
         }
     }
 }
 
-/// The exit code of a measuring command. A `gate` also answers for the verdict.
-pub fn exit(run: &Run, gate: bool, stop: &Stop) -> Exit {
-    if stop.is_raised() { Exit::Interrupted } else { verdict_exit(run, gate) }
+fn beside(path: &Path) -> io::Result<NamedTempFile> {
+    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".fetchscope-").permissions(Permissions::from_mode(0o666));
+    builder.tempfile_in(directory.unwrap_or(Path::new(".")))
 }
 
-pub fn verdict_exit(run: &Run, gate: bool) -> Exit {
-    match run.verdict.status {
-        _ if run.is_incomplete() => Exit::Failed,
-        Status::Suspect if gate => Exit::Problem,
-        Status::Inconclusive if gate => Exit::Unknown,
-        _ => Exit::Ok,
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = beside(path)?;
+    if let Ok(old) = fs::metadata(path) {
+        file.as_file().set_permissions(old.permissions())?;
     }
+    file.as_file_mut().write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(|e| e.error)
 }

@@ -3,23 +3,23 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::compat::{CompatArgs, Intervals};
-use super::connection::ConnectionArgs;
-use super::output::{OutputArgs, exit};
-use super::selection::SelectionArgs;
-use super::telemetry::TelemetryArgs;
-use crate::cluster::Cluster;
-use crate::engine::Session;
-use crate::engine::shared::Group;
-use crate::error::{Exit, Result, usage};
-use crate::measure::{self, Company};
-use crate::metrics::Running;
-use crate::plan::{Selection, Start};
+use super::judge::judged;
+use super::progress::LiveView;
+use super::saved;
+use crate::cli::flags::compat::{CompatArgs, Intervals};
+use crate::cli::flags::connection::ConnectionArgs;
+use crate::cli::flags::output::{OutputArgs, exit};
+use crate::cli::flags::selection::SelectionArgs;
+use crate::cli::flags::telemetry::TelemetryArgs;
+use crate::cli::flags::values;
+use crate::kafka::cluster::Cluster;
+use crate::kafka::stop::Stop;
+use crate::measure::perf::{self, Company, Group, Session};
+use crate::measure::{Recorder, Selection, Start, Tally};
+use crate::model::error::{Exit, Result, usage};
+use crate::model::{Engine, Isolation, Reading, Run, Shard};
+use crate::report::metrics::{Counts, Running};
 use crate::report::{Format, Report};
-use crate::run::{Reading, Recorder, Run, Saved, Shard};
-use crate::stop::Stop;
-use crate::types::{Engine, Isolation};
-use crate::values;
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -176,8 +176,7 @@ impl ReadingArgs {
 /// `stands_in` says that we were called by the name of Kafka's own tool.
 pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
     let launched = Instant::now();
-    let like =
-        args.like.as_deref().map(|path| Saved::load(path)?.into_run(path, "--like")).transpose()?;
+    let like = args.like.as_deref().map(|path| saved::load_perf(path, "--like")).transpose()?;
     let mut selection = match &like {
         Some(saved) => Selection {
             brokers: args.selection.selection()?.brokers,
@@ -207,32 +206,33 @@ pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
     let mut measure = || {
         let mut cluster = Cluster::connect(&settings, stop)?;
         args.selection.complete(&mut selection, &mut cluster)?;
-        let mut plan = measure::plan(&mut cluster, &selection, &reading)?;
+        let mut plan = perf::plan(&mut cluster, &selection, &reading)?;
         shard.iter().try_for_each(|&shard| plan.narrow(shard, &mut reading, cluster.topology()))?;
         let (publish, cluster_id) = (publisher.handle(), cluster.topology().cluster_id.clone());
         let publish = |recorder: &Recorder| {
-            publish(Running::so_far(recorder, cluster_id.as_ref(), &settings.client_id))
+            publish(Running::so_far(
+                recorder.peek(counts),
+                cluster_id.as_ref(),
+                &settings.client_id,
+            ))
         };
-        let mut company = Company {
-            group,
-            label: label.clone(),
-            shard: *shard,
-            start_at: *start_at,
-            watchers: Vec::new(),
-        };
+        let company = Company { group, label: label.clone(), shard: *shard, start_at: *start_at };
+        let mut view = LiveView::default();
         if intervals.is_some() {
-            company.watchers.push((args.compat.interval(), &print_interval));
+            view.watchers.push((args.compat.interval(), &print_interval));
         }
         if publisher.is_active() {
-            company.watchers.push((Duration::from_secs(1), &publish));
+            view.watchers.push((Duration::from_secs(1), &publish));
         }
-        measure::read(
+        perf::read(
             &mut Session::new(&mut cluster, &reading),
             &plan,
             &reading,
             &company,
             launched,
+            &view,
         )
+        .map(judged)
     };
     let run = measure().inspect_err(|error| {
         publisher.failed();
@@ -247,4 +247,14 @@ pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
         None => destination.deliver(&run)?,
     }
     Ok(exit(&run, args.check, stop))
+}
+
+fn counts(tally: &Tally) -> Counts {
+    let volume = tally.volume();
+    Counts {
+        fetch_ms: tally.fetch_ms().clone(),
+        records: volume.records,
+        bytes: volume.wire_bytes.unwrap_or(0),
+        throttled_s: tally.waits.throttled_s,
+    }
 }

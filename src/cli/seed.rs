@@ -2,14 +2,16 @@
 
 use std::ops::RangeInclusive;
 
-use super::connection::ConnectionArgs;
-use super::output::OutputArgs;
-use crate::cluster::Cluster;
-use crate::error::{Exit, Result};
-use crate::run::{Code, Seeded};
-use crate::seed::{self, Amount, Order, Recipe};
-use crate::stop::Stop;
-use crate::values;
+use super::progress::LiveView;
+use crate::cli::flags::connection::ConnectionArgs;
+use crate::cli::flags::output::OutputArgs;
+use crate::cli::flags::values;
+use crate::kafka::cluster::Cluster;
+use crate::kafka::stop::Stop;
+use crate::measure::seed::{self, Amount, Order, Recipe};
+use crate::model::error::{Exit, Result};
+use crate::model::{Code, Seeded};
+use crate::report;
 
 const LARGEST: u64 = 16 << 20;
 
@@ -106,7 +108,9 @@ pub fn run(args: &SeedArgs, stop: &Stop) -> Result<Exit> {
             ("acks", "all".into()),
         ],
     };
-    let seeded = seed::run(&mut Cluster::connect(&settings, stop)?, &order)?;
+    let mut seeded =
+        seed::run(&mut Cluster::connect(&settings, stop)?, &order, &LiveView::default())?;
+    seeded.summary = report::seed::summary(&seeded);
     destination.deliver(&seeded)?;
     Ok(match seeded.warnings.first().map(|warning| warning.code) {
         Some(Code::Interrupted) => Exit::Interrupted,

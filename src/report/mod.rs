@@ -1,21 +1,23 @@
-//! One file for each format. Nothing else prints results.
+//! Pure: results become words, pages and formats. It imports only `model`.
+//!
+//! There is one file for each command, which says what its result shows, and in `formats` one for
+//! each way of writing that down.
 
-pub mod console;
-mod csv;
-mod hdr;
-mod html;
-pub mod kafka;
-mod markdown;
-mod output;
+mod charts;
+mod compare;
+pub mod diagnose;
+pub mod formats;
+pub mod lag;
+pub mod metrics;
 mod page;
-pub mod pages;
-pub mod progress;
-mod terminal;
+mod perf;
+mod run;
+mod scenario;
+pub mod seed;
 
-pub use output::Output;
-
-use crate::metrics::{self, Family};
-use crate::run::{Run, Warning};
+use crate::model::{Run, Warning};
+use formats::{hdr, html, json, kafka, markdown, prometheus, terminal};
+use metrics::Family;
 use page::Page;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -84,7 +86,7 @@ pub fn offers<R: Report>(format: Format) -> bool {
 }
 
 /// The report's text. Tables carry colour codes, which [`Output`] removes where they do not belong.
-pub fn render(report: &impl Report, format: Format) -> String {
+pub fn render(report: &impl Report, format: Format, login_failures: u64) -> String {
     let page = || Page {
         warnings: report.warnings().iter().map(|w| w.message.clone()).collect(),
         ..report.page()
@@ -93,30 +95,14 @@ pub fn render(report: &impl Report, format: Format) -> String {
         Format::Table => terminal::render(&page()),
         Format::Html => html::render(&page()),
         Format::Markdown => markdown::render(&page()),
-        Format::Json => json(report, true),
+        Format::Json => json::render(report, true),
         Format::Csv => report.csv(),
         Format::Prometheus => {
-            metrics::prometheus::render(&metrics::with_health(report.metrics(), true))
+            prometheus::render(&metrics::with_health(report.metrics(), true, login_failures))
         }
         Format::Hdr => hdr::render(&report.runs()),
         Format::Kafka => {
             report.runs().iter().map(|run| kafka::Style::default().render(run)).collect()
         }
     }
-}
-
-/// Indented if `roomy`, unless that makes it too large to attach to a ticket.
-pub fn json(document: &impl serde::Serialize, roomy: bool) -> String {
-    let compact = serde_json::to_string(document).expect("documents have only string keys");
-    let indented =
-        (roomy && compact.len() < 1 << 20).then(|| serde_json::to_string_pretty(document).ok());
-    // JSON leaves these as they are, and a terminal would obey them.
-    let escaped = |c: char| format!("\\u{:04x}", u32::from(c));
-    let text = indented.flatten().unwrap_or(compact) + "\n";
-    if text.is_ascii() && !text.contains('\x7f') {
-        return text;
-    }
-    text.chars()
-        .map(|c| if c >= '\x7f' && crate::text::steers(c) { escaped(c) } else { c.into() })
-        .collect()
 }

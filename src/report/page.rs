@@ -1,6 +1,6 @@
 //! What a report says, before it has a form. The terminal, Markdown and HTML each render it.
 
-use crate::text::{figure, inert};
+use crate::model::text::{figure, inert};
 
 /// Stands in for a figure that was not measured.
 pub const MISSING: &str = "-";

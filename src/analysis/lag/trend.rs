@@ -1,0 +1,303 @@
+//! Pure: offsets over time become a trend.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::model::{Course, LagTrend, Level, PartitionLag, TopicPartition};
+
+/// A trend needs this many looks.
+pub const LOOKS: usize = 3;
+/// A window keeps about this many, however often it is looked at.
+const MOST_LOOKS: f64 = 60.0;
+/// The share by which the backlog must move over the window in order to drain or to grow.
+const MOVEMENT: f64 = 0.05;
+
+#[derive(Debug, Clone, Copy)]
+struct Point {
+    committed: i64,
+    end: i64,
+    backlog: u64,
+    pages: bool,
+    owner: Option<u64>,
+}
+
+#[derive(Debug)]
+struct Look {
+    at_s: f64,
+    level: Level,
+    points: BTreeMap<TopicPartition, Point>,
+}
+
+/// One group's recent past.
+#[derive(Debug, Default)]
+pub struct History(VecDeque<Look>);
+
+impl History {
+    /// `level` is what the thresholds say of this look alone.
+    pub fn add(&mut self, at_s: f64, rows: &[PartitionLag], level: Level, window_s: f64) {
+        let point = |row: &PartitionLag| {
+            let owner = row.member_id.as_ref().map(|id| {
+                let mut hasher = DefaultHasher::new();
+                id.hash(&mut hasher);
+                hasher.finish()
+            });
+            Some((
+                row.id(),
+                Point {
+                    committed: row.committed?,
+                    end: row.end_offset?,
+                    backlog: row.backlog?,
+                    pages: row.status == Level::Page,
+                    owner,
+                },
+            ))
+        };
+        let looks = &mut self.0;
+        if looks.len() >= LOOKS
+            && looks[looks.len() - 1].at_s - looks[looks.len() - 2].at_s < window_s / MOST_LOOKS
+        {
+            looks.pop_back();
+        }
+        looks.push_back(Look { at_s, level, points: rows.iter().filter_map(point).collect() });
+        while looks.len() > LOOKS && at_s - looks[1].at_s >= window_s {
+            looks.pop_front();
+        }
+    }
+
+    /// The second half of the window, with the look that begins it.
+    fn recent(&self) -> impl Iterator<Item = &Look> + Clone {
+        self.0.iter().skip(self.0.len().saturating_sub(1) / 2)
+    }
+
+    pub fn course(&self) -> Option<Course> {
+        let (first, last) = (self.0.front()?, self.0.back().filter(|_| self.0.len() >= LOOKS)?);
+        let ids: Vec<_> = last
+            .points
+            .keys()
+            .filter(|id| self.0.iter().all(|look| look.points.contains_key(id)))
+            .collect();
+        let window_s = Some(last.at_s - first.at_s).filter(|&s| s > 0.0 && !ids.is_empty())?;
+        let steps = || self.0.iter().zip(self.0.iter().skip(1));
+        let rate = |of: fn(&Point) -> i64| {
+            let moved = steps().flat_map(|(a, b)| {
+                ids.iter().map(move |id| (of(&b.points[id]) - of(&a.points[id])).max(0) as f64)
+            });
+            Some(moved.sum::<f64>() / window_s)
+        };
+        let total = |look: &Look| ids.iter().map(|id| look.points[id].backlog as f64).sum::<f64>();
+        let those = |holds: &dyn Fn(&TopicPartition) -> bool| -> Vec<_> {
+            ids.iter().copied().filter(|id| holds(id)).cloned().collect()
+        };
+
+        let rewound =
+            those(&|id| steps().any(|(a, b)| b.points[id].committed < a.points[id].committed));
+        let still = |id: &TopicPartition| {
+            self.recent().all(|look| look.points[id].committed == last.points[id].committed)
+        };
+        let stalled =
+            those(&|id| still(id) && self.recent().all(|look| look.points[id].backlog > 0));
+        // A rebalance shows as a new owner. The gap without one, on the way there, is the same event.
+        let handovers = ids.iter().map(|id| {
+            let mut owners: Vec<_> =
+                self.0.iter().filter_map(|look| look.points[id].owner).collect();
+            owners.dedup();
+            owners.len().saturating_sub(1)
+        });
+        let churns = handovers.max() >= Some(2);
+        // Commits come in steps, so the backlog is a saw; only its low points tell where it goes.
+        let lowest =
+            |looks: &mut dyn Iterator<Item = &Look>| looks.map(total).fold(f64::INFINITY, f64::min);
+        let half = self.0.len() / 2;
+        let (early, late) =
+            (lowest(&mut self.0.iter().take(half)), lowest(&mut self.0.iter().rev().take(half)));
+        let (was, is) = (total(first), total(last));
+
+        let drains = late < early && is <= (1.0 - MOVEMENT) * was || self.is_past_a_burst(&total);
+        let is_moving_down =
+            drains && self.0.iter().nth_back(1).is_some_and(|look| total(look) > is);
+        let (trend, partitions) = match () {
+            () if !rewound.is_empty() => (LagTrend::Rewind, rewound),
+            () if churns => (LagTrend::Churn, Vec::new()),
+            () if is == 0.0 => (LagTrend::CaughtUp, Vec::new()),
+            // A lone partition that stands still beside idle ones may have its own cause.
+            () if !stalled.is_empty()
+                && ids.iter().all(|id| still(id))
+                && (stalled.len() > 1
+                    || ids.len() == 1
+                    || last.points.values().all(|p| p.owner.is_none())) =>
+            {
+                (LagTrend::Stopped, Vec::new())
+            }
+            // A consumer works through a burst one partition after another, so the others wait.
+            () if !stalled.is_empty() && !is_moving_down => (LagTrend::Stalled, stalled),
+            () if self.is_surging(&total) => (LagTrend::Growing, Vec::new()),
+            () if drains => (LagTrend::Draining, Vec::new()),
+            () if late > (1.0 + MOVEMENT / 2.0) * early && is >= (1.0 + MOVEMENT) * was => {
+                (LagTrend::Growing, Vec::new())
+            }
+            () => (LagTrend::Steady, Vec::new()),
+        };
+        let peak = self.0.iter().max_by(|a, b| total(a).total_cmp(&total(b)))?;
+        let catch_up_s = (trend == LagTrend::Draining)
+            .then(|| is * (last.at_s - peak.at_s) / (total(peak) - is));
+        Some(Course {
+            trend,
+            window_s,
+            consumed_per_s: rate(|p| p.committed),
+            produced_per_s: rate(|p| p.end),
+            catch_up_s,
+            partitions,
+        })
+    }
+
+    /// Whether the last looks each saw more, and well more than the saw's teeth before them.
+    fn is_surging(&self, total: &dyn Fn(&Look) -> f64) -> bool {
+        let totals: Vec<_> = self.0.iter().map(total).collect();
+        let (before, last) = totals.split_at(totals.len() - (LOOKS - 1));
+        let peak = before.iter().copied().fold(0.0, f64::max);
+        before.len() >= LOOKS
+            && last.is_sorted_by(|a, b| a < b)
+            && last[0] > peak
+            && last[last.len() - 1] > 1.25 * peak
+    }
+
+    /// Whether the backlog peaked inside the window, and has only fallen since, though not all the way.
+    fn is_past_a_burst(&self, total: &dyn Fn(&Look) -> f64) -> bool {
+        let totals: Vec<_> = self.0.iter().map(total).collect();
+        let peak = totals.iter().copied().fold(0.0, f64::max);
+        let since: Vec<_> = totals.iter().copied().skip_while(|&total| total < peak).collect();
+        since.len() >= LOOKS
+            && since.is_sorted_by(|a, b| a >= b)
+            && (totals[0] + 1.0..=(1.0 - MOVEMENT) * peak).contains(&since[since.len() - 1])
+    }
+
+    /// The level of the newest look, in the light of the trend.
+    pub fn temper(&self, now: Level, trend: LagTrend) -> Level {
+        let lasts = self.recent().all(|look| look.level == Level::Page);
+        // A total that drains may hide a partition that grows.
+        let highest = |id| {
+            self.0.iter().rev().skip(1).filter_map(|look| Some(look.points.get(id)?.backlog)).max()
+        };
+        let began = |id| {
+            self.recent()
+                .find_map(|look| look.points.get(id))
+                .map_or(0.0, |point| point.backlog as f64)
+        };
+        let mut paging = self
+            .0
+            .back()
+            .into_iter()
+            .flat_map(|look| &look.points)
+            .filter(|(_, point)| point.pages);
+        let worsens = paging.any(|(id, point)| {
+            Some(point.backlog) > highest(id) && point.backlog as f64 > 1.1 * began(id)
+        });
+        match trend {
+            LagTrend::Draining if now == Level::Page && !worsens => Level::Warn,
+            LagTrend::Steady | LagTrend::Churn if now == Level::Page && !lasts => Level::Warn,
+            LagTrend::Stalled | LagTrend::Stopped | LagTrend::Rewind | LagTrend::Churn => {
+                now.max(Level::Warn)
+            }
+            _ => now,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::LagTrend::*;
+    use super::*;
+
+    /// Five looks, ten seconds apart, at partitions given as their commits, ends and owners.
+    fn history(
+        partitions: &[([i64; 5], [i64; 5], &str)],
+        level: impl Fn(usize) -> Level,
+    ) -> History {
+        let mut history = History::default();
+        for at in 0..5 {
+            let row = |((commits, ends, owners), partition): (&([i64; 5], [i64; 5], &str), i32)| {
+                PartitionLag {
+                    partition,
+                    committed: Some(commits[at]),
+                    end_offset: Some(ends[at]),
+                    backlog: Some((ends[at] - commits[at]) as u64),
+                    member_id: Some(owners[at..=at].to_owned()).filter(|owner| owner != "-"),
+                    ..PartitionLag::default()
+                }
+            };
+            history.add(
+                at as f64 * 10.0,
+                &Vec::from_iter(partitions.iter().zip(0..).map(row)),
+                level(at),
+                300.0,
+            );
+        }
+        history
+    }
+
+    const RISING: [i64; 5] = [1000, 1100, 1200, 1300, 1400];
+    const KEEPS_UP: ([i64; 5], [i64; 5], &str) = ([990, 1090, 1190, 1290, 1390], RISING, "aaaaa");
+
+    #[test]
+    fn each_story_gets_its_trend() {
+        let stuck = ([900; 5], RISING, "aaaaa");
+        for (partitions, trend) in [
+            (&[(RISING, RISING, "aaaaa")][..], CaughtUp),
+            (&[KEEPS_UP], Steady),
+            (&[([990, 990, 1190, 1190, 1390], RISING, "aaaaa")], Steady),
+            (&[([0, 300, 600, 900, 1200], RISING, "aaaaa")], Draining),
+            (&[([0, 0, 1000, 2000, 3000], [0, 9000, 9000, 9000, 9000], "aaaaa")], Draining),
+            (&[([900, 950, 1000, 1050, 1100], RISING, "aaaaa")], Growing),
+            (&[([1000, 1100, 1200, 1201, 1202], RISING, "aaaaa")], Growing),
+            (&[([0, 1000, 2000, 3000, 4000], [5000; 5], "aaaaa"), stuck], Draining),
+            (&[KEEPS_UP, stuck], Stalled),
+            (&[([5; 5], [5; 5], "aaaaa"), stuck], Stalled),
+            (&[stuck, stuck], Stopped),
+            (&[([900, 1000, 1000, 1000, 1000], RISING, "aa---")], Stopped),
+            (&[([990, 1090, 0, 100, 200], RISING, "aaaaa")], Rewind),
+            (&[([990, 990, 1190, 1190, 1390], RISING, "ab-ac"), KEEPS_UP], Churn),
+            (&[([990, 990, 1190, 1290, 1390], RISING, "a-bbb")], Steady),
+        ] {
+            assert_eq!(
+                history(partitions, |_| Level::Ok).course().unwrap().trend,
+                trend,
+                "{partitions:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_drain_has_its_rates_and_its_time_to_catch_up() {
+        let course = history(&[([0, 300, 600, 900, 1200], RISING, "aaaaa")], |_| Level::Ok)
+            .course()
+            .unwrap();
+        assert_eq!(
+            (course.consumed_per_s, course.produced_per_s, course.catch_up_s),
+            (Some(30.0), Some(10.0), Some(10.0))
+        );
+    }
+
+    #[test]
+    fn only_lasting_or_worsening_lag_pages() {
+        let (spike, lasting) = (
+            history(&[KEEPS_UP], |at| if at == 4 { Level::Page } else { Level::Ok }),
+            history(&[KEEPS_UP], |_| Level::Page),
+        );
+        assert_eq!(
+            [Steady, Growing].map(|trend| spike.temper(Level::Page, trend)),
+            [Level::Warn, Level::Page]
+        );
+        assert_eq!(
+            [Steady, Draining].map(|trend| lasting.temper(Level::Page, trend)),
+            [Level::Page, Level::Warn]
+        );
+        assert_eq!(spike.temper(Level::Ok, Stopped), Level::Warn);
+    }
+
+    #[test]
+    fn a_long_watch_keeps_a_bounded_window() {
+        let mut history = History::default();
+        (0..10_000).for_each(|at| history.add(f64::from(at) / 10.0, &[], Level::Ok, 300.0));
+        assert!(history.0.len() <= 63 && (300.0..310.0).contains(&(999.9 - history.0[0].at_s)));
+    }
+}

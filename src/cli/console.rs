@@ -1,0 +1,18 @@
+//! Notes, warnings and errors, which go to stderr. A closed stderr is no reason to stop.
+
+use std::io::Write;
+
+use crate::model::text::inert;
+use crate::report::formats::terminal::{BAD, DOUBTFUL};
+
+pub fn note(message: &str) {
+    let _ = writeln!(anstream::stderr(), "{}", inert(message));
+}
+
+pub fn warning(message: &str) {
+    let _ = writeln!(anstream::stderr(), "{DOUBTFUL}warning:{DOUBTFUL:#} {}", inert(message));
+}
+
+pub fn error(message: &str) {
+    let _ = writeln!(anstream::stderr(), "{BAD}error:{BAD:#} {}", inert(message));
+}

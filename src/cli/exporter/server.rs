@@ -1,0 +1,60 @@
+//! Serves `/metrics`. A slow or silent scraper holds up nobody else.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+
+use crate::kafka::stop::runtime;
+use crate::model::error::{Result, usage};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+const MOST_CLIENTS: usize = 64;
+const LONGEST_REQUEST: u64 = 16 << 10;
+
+/// Serves until the process ends, and returns the address on which it does.
+pub fn serve(
+    address: SocketAddr,
+    text: impl Fn() -> String + Send + Sync + 'static,
+) -> Result<SocketAddr> {
+    let (runtime, text) = (runtime()?, Arc::new(text));
+    let refuse = |e| usage!("cannot listen on {address}: {e}; give --metrics-listen another port");
+    let listener = runtime.block_on(TcpListener::bind(address)).map_err(refuse)?;
+    let bound = listener.local_addr().map_err(refuse)?;
+    let accept = async move {
+        let room = Arc::new(Semaphore::new(MOST_CLIENTS));
+        while let Ok(seat) = room.clone().acquire_owned().await {
+            let Ok((client, _)) = listener.accept().await else {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let text = text.clone();
+            tokio::spawn(async move {
+                let _ = (tokio::time::timeout(PATIENCE, answer(client, &*text)).await, seat);
+            });
+        }
+    };
+    std::thread::spawn(move || runtime.block_on(accept));
+    Ok(bound)
+}
+
+async fn answer(mut client: TcpStream, text: &(dyn Fn() -> String + Sync)) -> std::io::Result<()> {
+    let mut lines = BufReader::new((&mut client).take(LONGEST_REQUEST)).lines();
+    let request = lines.next_line().await?.unwrap_or_default();
+    while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
+    let mut words = request.split([' ', '?']);
+    let (method, path) = (words.next(), words.next());
+    let (status, body) = match (method, path) {
+        (Some("GET" | "HEAD"), Some("/metrics")) => ("200 OK", text()),
+        _ => ("404 Not Found", "The metrics are at GET /metrics.\n".into()),
+    };
+    let head = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
+         Content-Length: {}\r\nConnection: close\r\n\r\n",
+        body.len()
+    );
+    client.write_all((head + if method == Some("HEAD") { "" } else { &body }).as_bytes()).await
+}

@@ -1,0 +1,93 @@
+//! The flags that send metrics on, and the loop of a standing watch.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use super::values;
+use crate::cli::console;
+use crate::cli::exporter::{Collector, Publisher};
+use crate::cli::flags::connection::secret;
+use crate::cli::flags::output::Destination;
+use crate::kafka::config::Secret;
+use crate::kafka::stop::Stop;
+use crate::model::error::{Error, Result};
+use crate::report::metrics;
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Metrics")]
+pub struct TelemetryArgs {
+    /// Serve /metrics for Prometheus; a bare port listens on loopback
+    #[arg(long, value_name = "[IP:]PORT", value_parser = listen_address)]
+    metrics_listen: Option<SocketAddr>,
+    /// Push to this OTLP/HTTP collector [default: $OTEL_EXPORTER_OTLP_ENDPOINT]
+    #[arg(long, value_name = "URL", value_parser = secret)]
+    otlp_endpoint: Option<Secret>,
+    /// A header for the collector, beside $OTEL_EXPORTER_OTLP_HEADERS; repeat it for more
+    #[arg(long, value_name = "NAME=VALUE", value_parser = secret)]
+    otlp_header: Vec<Secret>,
+    /// The time between pushes [default: $OTEL_METRIC_EXPORT_INTERVAL, or 10s]
+    #[arg(long, value_name = "TIME", value_parser = values::interval)]
+    otlp_interval: Option<Duration>,
+}
+
+fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let port = text.strip_prefix("localhost:").or(text.strip_prefix(':')).unwrap_or(text);
+    let loopback = port.parse().map(|port| SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port));
+    loopback
+        .or_else(|_| text.parse())
+        .map_err(|_| "write a port such as 9464, or 0.0.0.0:9464 for every interface".into())
+}
+
+impl TelemetryArgs {
+    /// `subject` names the groups or topics, so that the series of two jobs do not collide.
+    pub fn start(&self, command: &str, subject: &str) -> Result<Publisher> {
+        metrics::identify(command, subject);
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let collector = Collector::new(
+            self.otlp_endpoint.as_ref(),
+            &self.otlp_header,
+            self.otlp_interval,
+            &variable,
+        )?;
+        Publisher::start(self.metrics_listen, collector)
+    }
+}
+
+/// Calls `look` at each `interval` until it says that it is done, and returns its last result.
+///
+/// A watch that has once succeeded, or that publishes metrics, outlives a failure of the cluster
+/// until `end`: that is when it is needed most.
+pub fn every<T>(
+    interval: Duration,
+    end: Option<Instant>,
+    destination: &Destination,
+    publisher: &Publisher,
+    stop: &Stop,
+    mut look: impl FnMut() -> Result<(T, bool)>,
+) -> Result<Option<T>> {
+    let (mut due, mut last) = (Instant::now(), None);
+    loop {
+        match look() {
+            Ok((result, true)) => return Ok(Some(result)),
+            Ok((result, false)) => last = Some(result),
+            Err(Error::Interrupted) => return Ok(last),
+            Err(error) => {
+                publisher.failed();
+                destination.note_failure(&error);
+                let may_go_on =
+                    last.is_some() || publisher.is_active() || destination.is_textfile();
+                if !may_go_on
+                    || matches!(error, Error::Usage(_))
+                    || end.is_some_and(|end| Instant::now() >= end)
+                {
+                    return Err(error);
+                }
+                console::warning(&error.to_string());
+            }
+        }
+        due = (due + interval).max(Instant::now());
+        if stop.sleep(due - Instant::now().min(due)).is_err() || destination.output.is_closed() {
+            return Ok(last);
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Parsers for the values of flags and of scenario keys. Each error says what would be valid.
+
+use std::time::Duration;
+
+use crate::model::{Shard, lists};
+
+/// No wait or run is longer than this, which keeps all arithmetic on clocks safe.
+const LONGEST: Duration = Duration::from_secs(366 * 86_400);
+
+/// A whole list as one value, so that clap does not take it for a repeated flag.
+#[derive(Debug, Clone, PartialEq)]
+pub struct List<T>(pub Vec<T>);
+
+pub fn ids(text: &str) -> Result<List<i32>, String> {
+    lists::ids(text).map(List)
+}
+
+pub fn offsets(text: &str) -> Result<List<i64>, String> {
+    lists::offsets(text).map(List)
+}
+
+fn span(text: &str, bare: Duration) -> Result<Duration, String> {
+    let text = text.trim();
+    let span = match text.parse::<f64>() {
+        Ok(number) => Duration::try_from_secs_f64(number * bare.as_secs_f64()).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    span.filter(|&span| span <= LONGEST)
+        .ok_or_else(|| "write a time of up to a year, such as 500ms, 30s or 5m".into())
+}
+
+fn positive(span: Duration) -> Result<Duration, String> {
+    if span < Duration::from_millis(1) {
+        Err("the time must be at least 1ms".into())
+    } else {
+        Ok(span)
+    }
+}
+
+/// A time that may be zero. A bare number is seconds.
+pub fn pause(text: &str) -> Result<Duration, String> {
+    span(text, Duration::from_secs(1))
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    pause(text).and_then(positive)
+}
+
+/// A time that may be zero. A bare number is milliseconds, as in Kafka's tools.
+pub fn pause_ms(text: &str) -> Result<Duration, String> {
+    span(text, Duration::from_millis(1))
+}
+
+pub fn duration_ms(text: &str) -> Result<Duration, String> {
+    pause_ms(text).and_then(positive)
+}
+
+/// A moment in RFC 3339, or a time before now such as `15m` or `15m ago`.
+pub fn moment(text: &str) -> Result<jiff::Timestamp, String> {
+    let text = text.trim();
+    let ago = || {
+        let span =
+            humantime::parse_duration(text.strip_suffix("ago").unwrap_or(text).trim()).ok()?;
+        jiff::Timestamp::now().checked_sub(span).ok()
+    };
+    text.parse().ok().or_else(ago).ok_or_else(|| {
+        "write a time with its zone, such as 2026-12-25T06:00:00Z, or a time ago, such as 15m"
+            .into()
+    })
+}
+
+/// A number of records from 1 up. Underscores may group the digits.
+pub fn records(text: &str) -> Result<u64, String> {
+    match text.trim().replace('_', "").parse() {
+        Ok(records @ 1..=0x7fff_ffff_ffff_ffff) => Ok(records),
+        _ => Err("write a whole number from 1 up".into()),
+    }
+}
+
+/// A size in bytes, such as `65536`, `64KiB` or `1MB`.
+pub fn bytes(text: &str) -> Result<u64, String> {
+    let size = text.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
+    size.filter(|&size| size > 0)
+        .ok_or_else(|| "write a size from 1 byte up, such as 65536, 64KiB or 1MiB".into())
+}
+
+/// Bytes per second, such as `20MiB` or `20MiB/s`.
+pub fn rate(text: &str) -> Result<u64, String> {
+    let rate = bytes(text.trim().trim_end_matches("/s")).ok().filter(|&rate| rate >= 1000);
+    rate.ok_or_else(|| "write bytes per second from 1kB up, such as 20MiB/s".into())
+}
+
+/// The time between two looks at a cluster.
+pub fn interval(text: &str) -> Result<Duration, String> {
+    Some(pause(text)?)
+        .filter(|time| time.as_millis() >= 100)
+        .ok_or("the time must be at least 100ms".into())
+}
+
+pub fn group(text: &str) -> Result<String, String> {
+    (1..=4096)
+        .contains(&text.len())
+        .then(|| text.into())
+        .ok_or("a group's name has 1 to 4096 bytes".into())
+}
+
+/// A moment in RFC 3339, or in seconds of Unix time.
+pub fn start(text: &str) -> Result<jiff::Timestamp, String> {
+    let unix = || jiff::Timestamp::from_second(text.parse().ok()?).ok();
+    text.parse()
+        .ok()
+        .or_else(unix)
+        .ok_or("write a time such as 2026-12-25T06:00:00Z, or seconds of Unix time".into())
+}
+
+pub fn shard(text: &str) -> Result<Shard, String> {
+    match text.split_once('/').map(|(index, of)| (index.trim().parse(), of.trim().parse())) {
+        Some((Ok(index), Ok(of))) if index < of => Ok(Shard { index, of }),
+        _ => Err("write I/N with I from 0 to N-1, such as 0/3".into()),
+    }
+}
+
+pub fn fetch_size(text: &str) -> Result<u32, String> {
+    const MOST: u64 = 512 << 20;
+    match bytes(text)? {
+        size @ ..=MOST => Ok(size as u32),
+        _ => Err("a fetch takes at most 512MiB".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bare_numbers_take_the_unit_of_their_flag() {
+        assert_eq!(duration("1.5").unwrap(), Duration::from_millis(1500));
+        assert_eq!(duration_ms("10000").unwrap(), Duration::from_secs(10));
+        assert_eq!(duration_ms("2s").unwrap(), Duration::from_secs(2));
+        for bad in ["0", "-1", "nan", "inf", "1e30", "5 parsecs", "", "9999years"] {
+            assert!(duration(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn moments_need_a_zone_or_count_back_from_now() {
+        assert_eq!(moment("1970-01-01T01:00:01+01:00").unwrap().as_millisecond(), 1000);
+        for text in ["15m", "15m ago"] {
+            let ago = jiff::Timestamp::now().duration_since(moment(text).unwrap());
+            assert!((899..960).contains(&ago.as_secs()));
+        }
+        assert!(moment("2026-12-25T06:00:00").is_err());
+        assert!(moment("15").is_err());
+    }
+
+    #[test]
+    fn sizes_take_units_and_have_a_ceiling() {
+        assert_eq!(fetch_size("64KiB").unwrap(), 65_536);
+        assert_eq!(fetch_size("1048576").unwrap(), 1 << 20);
+        assert!(
+            fetch_size("0").is_err() && fetch_size("1GiB").is_err() && fetch_size("-5").is_err()
+        );
+    }
+}

@@ -1,0 +1,223 @@
+//! `fetchscope lag`
+
+mod watch;
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use crate::analysis::lag::{Bars, Gate, LOOKS};
+use crate::cli::exporter::Publisher;
+use crate::cli::flags::connection::ConnectionArgs;
+use crate::cli::flags::output::{Destination, OutputArgs};
+use crate::cli::flags::telemetry::{TelemetryArgs, every};
+use crate::cli::flags::values;
+use crate::kafka::cluster::Cluster;
+use crate::kafka::stop::Stop;
+use crate::measure::lag::Subject;
+use crate::measure::spark_offsets;
+use crate::model::error::{Error, Exit, Result, usage};
+use crate::model::{Lag, Level};
+use crate::report::Report;
+use watch::Watch;
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Example:\n  fetchscope lag --bootstrap-server localhost:9092 --group orders-service \\\n    \
+    --warn 10000 --page 100000\n\nIt never joins the group. It exits with 3 for page and with 4 for unknown."
+)]
+pub struct LagArgs {
+    /// A consumer group or a share group; repeat it for more
+    #[arg(long, short, value_name = "NAME", value_parser = values::group, required_unless_present_any = ["offsets_json", "share_group"])]
+    group: Vec<String>,
+    /// A group that must be a share group, which needs Kafka 4.2 or newer
+    #[arg(long, value_name = "NAME", value_parser = values::group)]
+    share_group: Vec<String>,
+    /// Offsets kept outside Kafka, in Spark's JSON or in a checkpoint's offsets file or directory
+    #[arg(long, value_name = "JSON|FILE")]
+    offsets_json: Option<String>,
+    /// Only this topic
+    #[arg(long, short, value_name = "NAME")]
+    topic: Option<String>,
+    #[command(flatten)]
+    gate: GateArgs,
+    #[command(flatten)]
+    time: TimeArgs,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    telemetry: TelemetryArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "The gate; a level is reached by more than its threshold")]
+struct GateArgs {
+    /// A partition's backlog
+    #[arg(long, value_name = "N")]
+    warn: Option<u64>,
+    /// A partition's backlog
+    #[arg(long, value_name = "N")]
+    page: Option<u64>,
+    /// A group's whole backlog
+    #[arg(long, value_name = "N")]
+    warn_total: Option<u64>,
+    /// A group's whole backlog
+    #[arg(long, value_name = "N")]
+    page_total: Option<u64>,
+    /// The age of the oldest unread record
+    #[arg(long, value_name = "TIME", value_parser = values::pause)]
+    warn_age: Option<Duration>,
+    /// The age of the oldest unread record
+    #[arg(long, value_name = "TIME", value_parser = values::pause)]
+    page_age: Option<Duration>,
+    /// The lowest level that exits with 3
+    #[arg(long, value_name = "LEVEL", value_parser = ["warn", "page"], default_value = "page")]
+    fail_on: String,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Over time")]
+struct TimeArgs {
+    /// Block until the group has caught up, or is under the thresholds, for at most this long
+    #[arg(long, value_name = "TIME", value_parser = values::duration, conflicts_with_all = ["watch", "span"])]
+    wait: Option<Duration>,
+    /// Report every look, until --for is up or Ctrl-C
+    #[arg(long)]
+    watch: bool,
+    /// Look for this long, and judge by the trend
+    #[arg(long = "for", value_name = "TIME", value_parser = values::duration)]
+    span: Option<Duration>,
+    /// How far back a trend goes; over twice the group's commit interval [default: --for, or 5m]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    window: Option<Duration>,
+    /// The time between looks [default: 10s, or a tenth of a short --for; 1s with --wait]
+    #[arg(long, value_name = "TIME", value_parser = values::interval)]
+    interval: Option<Duration>,
+}
+
+impl GateArgs {
+    fn gate(&self) -> Result<Gate> {
+        fn bars<T: PartialOrd>(suffix: &str, warn: Option<T>, page: Option<T>) -> Result<Bars<T>> {
+            match page.is_some() && warn > page {
+                true => Err(usage!("--warn{suffix} is above --page{suffix}; swap them")),
+                false => Ok(Bars { warn, page }),
+            }
+        }
+        let [warn_age, page_age] =
+            [self.warn_age, self.page_age].map(|age| age.map(|age| age.as_secs_f64()));
+        Ok(Gate {
+            partition: bars("", self.warn, self.page)?,
+            total: bars("-total", self.warn_total, self.page_total)?,
+            age_s: bars("-age", warn_age, page_age)?,
+        })
+    }
+}
+
+pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
+    let (gate, time) = (args.gate.gate()?, &args.time);
+    let named = args
+        .group
+        .iter()
+        .map(|name| (name, false))
+        .chain(args.share_group.iter().map(|name| (name, true)));
+    let mut seen = BTreeSet::new();
+    let mut subjects: Vec<_> = named
+        .filter(|(name, _)| seen.insert(*name))
+        .map(|(name, share)| Subject::Group { name: name.clone(), share })
+        .collect();
+    if let Some(given) = &args.offsets_json {
+        spark_offsets::load("--offsets-json", given, args.topic.as_ref())?;
+        subjects.push(Subject::Offsets(given.clone()));
+    }
+    let usual = Duration::from_secs(if time.wait.is_some() { 1 } else { 10 });
+    let interval = time.interval.unwrap_or(
+        time.span.map_or(usual, |span| usual.min(span / 10).max(Duration::from_millis(100))),
+    );
+    if time.span.is_some_and(|span| span < interval * (LOOKS as u32 - 1)) {
+        return Err(usage!(
+            "a trend needs {LOOKS} looks, so --for must be at least twice --interval"
+        ));
+    }
+    let window = (time.watch || time.span.is_some())
+        .then(|| time.window.or(time.span).unwrap_or(Duration::from_secs(300)));
+    let (settings, destination) = (args.connection.settings()?, args.output.open::<Lag>()?);
+    let publisher =
+        args.telemetry.start("lag", &[&args.group[..], &args.share_group].concat().join(","))?;
+
+    let mut watch = Watch::new(subjects, args.topic.clone(), gate, window);
+    let mut cluster = None;
+    let look = || {
+        let cluster = match &mut cluster {
+            Some(cluster) => cluster,
+            none => {
+                let mut connected = Cluster::connect(&settings, stop)?;
+                connected.require_topics(args.topic.as_slice())?;
+                none.insert(connected)
+            }
+        };
+        watch.look(cluster)
+    };
+    let lag = observe(time, interval, gate, &destination, &publisher, stop, look)?;
+    Ok(match lag.status {
+        _ if stop.is_raised() => Exit::Interrupted,
+        Level::Page => Exit::Problem,
+        Level::Unknown => Exit::Unknown,
+        Level::Warn if args.gate.fail_on == "warn" => Exit::Problem,
+        Level::Warn | Level::Ok => Exit::Ok,
+    })
+}
+
+/// Looks until the flags say stop, and returns the last look, delivered.
+fn observe(
+    time: &TimeArgs,
+    interval: Duration,
+    gate: Gate,
+    destination: &Destination,
+    publisher: &Publisher,
+    stop: &Stop,
+    mut look: impl FnMut() -> Result<Lag>,
+) -> Result<Lag> {
+    let (start, mut first) = (Instant::now(), None);
+    let limit = time.wait.or(time.span).or((!time.watch).then_some(Duration::ZERO));
+    let lag =
+        every(interval, limit.map(|limit| start + limit), destination, publisher, stop, || {
+            let mut lag = look()?;
+            publisher.publish(lag.metrics());
+            if time.watch {
+                destination.deliver_next(&lag)?;
+            }
+            let done = time.wait.is_some()
+                && has_caught_up(&lag, first.get_or_insert_with(|| lag.clone()), gate);
+            let over = limit.is_some_and(|limit| start.elapsed() + interval / 2 > limit);
+            if over && !done && time.wait.is_some() {
+                lag.status =
+                    if lag.status == Level::Unknown { Level::Unknown } else { Level::Page };
+                lag.summary += " It did not catch up within --wait.";
+            }
+            Ok((lag, done || over))
+        })?
+        .ok_or(Error::Interrupted)?;
+    if !time.watch {
+        destination.deliver(&lag)?;
+    }
+    Ok(lag)
+}
+
+/// With thresholds: under all of them. Without: past everything that was there when the wait began.
+fn has_caught_up(lag: &Lag, first: &Lag, gate: Gate) -> bool {
+    if gate.is_set() {
+        return lag.status == Level::Ok;
+    }
+    let ends: std::collections::BTreeMap<_, _> =
+        first.partitions.iter().map(|row| ((&row.group, row.id()), row.end_offset)).collect();
+    let past = |row: &crate::model::PartitionLag| {
+        row.backlog == Some(0)
+            || ends
+                .get(&(&row.group, row.id()))
+                .copied()
+                .flatten()
+                .is_some_and(|end| row.committed >= Some(end))
+    };
+    lag.status != Level::Unknown && lag.partitions.iter().all(past)
+}

@@ -1,0 +1,90 @@
+//! Measures, judges and words the lag of some groups, once or again and again.
+
+use std::time::{Duration, Instant};
+
+use crate::analysis::lag::{Gate, History, apply_trend, judge};
+use crate::kafka::cluster::Cluster;
+use crate::measure::lag::{self, Heads, Subject};
+use crate::model::error::Result;
+use crate::model::{BrokerId, CommandLine, FORMAT_VERSION, Lag, Level, Seen, Total};
+use crate::report;
+
+pub struct Watch {
+    subjects: Vec<(Subject, History, Heads)>,
+    topic: Option<String>,
+    gate: Gate,
+    /// How far back trends go. Without it each poll stands alone.
+    window: Option<Duration>,
+    origin: Instant,
+}
+
+impl Watch {
+    pub fn new(
+        subjects: Vec<Subject>,
+        topic: Option<String>,
+        gate: Gate,
+        window: Option<Duration>,
+    ) -> Self {
+        let subjects = subjects
+            .into_iter()
+            .map(|subject| (subject, History::default(), Heads::new()))
+            .collect();
+        Self { subjects, topic, gate, window, origin: Instant::now() }
+    }
+
+    pub fn look(&mut self, cluster: &mut Cluster) -> Result<Lag> {
+        let mut groups = Vec::new();
+        let mut partitions = Vec::new();
+        let mut warnings = Vec::new();
+        let mut sentences = Vec::new();
+        for (subject, history, heads) in &mut self.subjects {
+            let mut seen =
+                lag::look(cluster, subject, self.topic.as_ref(), self.gate.age_s.is_set(), heads)?;
+            let mut group = judge(&mut seen, &self.gate);
+            group.next =
+                group.on_broker.map(|broker| diagnose_command(cluster, subject, &seen, broker));
+            if let Some(window) = self.window {
+                apply_trend(
+                    &mut group,
+                    &seen.rows,
+                    history,
+                    self.origin.elapsed().as_secs_f64(),
+                    window.as_secs_f64(),
+                );
+            }
+            sentences.push(report::lag::sentence(&group, &seen));
+            warnings.extend(report::lag::warnings(&seen));
+            groups.push(group);
+            partitions.extend(seen.rows);
+        }
+        let total = Total::of(&partitions);
+        Ok(Lag {
+            format_version: FORMAT_VERSION,
+            tool_version: env!("CARGO_PKG_VERSION").into(),
+            command: "lag".into(),
+            at: jiff::Timestamp::now(),
+            cluster_id: cluster.topology().cluster_id.clone(),
+            status: groups.iter().map(|group| group.status).max().unwrap_or(Level::Unknown),
+            summary: sentences.join(" "),
+            total_lag: total.lag,
+            total_backlog: total.backlog,
+            groups,
+            partitions,
+            warnings,
+        })
+    }
+}
+
+/// The command that reads from where the group stands, in its worst topic on `broker`.
+fn diagnose_command(cluster: &Cluster, subject: &Subject, seen: &Seen, broker: BrokerId) -> String {
+    let on_broker = seen.rows.iter().filter(|row| row.leader == Some(broker));
+    let topic = on_broker.max_by_key(|row| row.backlog).map(|row| &row.topic);
+    let (flag, value) = match subject {
+        Subject::Group { name, .. } => ("--from-group", name),
+        Subject::Offsets(given) => ("--offsets-json", given),
+    };
+    CommandLine::new("diagnose", &cluster.settings().flags)
+        .optional("--topic", topic)
+        .flag(flag, value)
+        .finish()
+}

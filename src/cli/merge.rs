@@ -1,0 +1,36 @@
+//! `fetchscope merge`
+
+use std::path::PathBuf;
+
+use super::flags::output::{OutputArgs, verdict_exit};
+use super::saved;
+use crate::analysis;
+use crate::model::error::{Exit, Result, usage};
+use crate::model::{Code, Run};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  fetchscope merge shard-*.json --output all.html")]
+pub struct MergeArgs {
+    /// Results of `perf`, from one cluster
+    #[arg(required = true, value_name = "RESULT.json")]
+    results: Vec<PathBuf>,
+    /// Exit with 3 if the verdict is suspect, and with 4 if it is inconclusive
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: &MergeArgs) -> Result<Exit> {
+    let destination = args.output.open::<Run>()?;
+    let runs = args.results.iter().map(|path| saved::load_perf(path, "merge"));
+    let mut merged =
+        analysis::merge(runs.collect::<Result<_>>()?).map_err(|why| usage!("{why}"))?;
+    merged.verdict = analysis::judge(&merged);
+    destination.deliver(&merged)?;
+    let is_partial = merged.warnings.iter().any(|warning| warning.code == Code::MissingShards);
+    Ok(match verdict_exit(&merged, args.check) {
+        Exit::Ok if args.check && is_partial => Exit::Unknown,
+        exit => exit,
+    })
+}

@@ -1,0 +1,35 @@
+//! `fetchscope report`
+
+use std::path::PathBuf;
+
+use super::flags::output::OutputArgs;
+use super::saved;
+use crate::model::Saved;
+use crate::model::error::{Exit, Result};
+use crate::report::Report;
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Example:\n  fetchscope report result.json --format html --output report.html"
+)]
+pub struct ReportArgs {
+    /// The result of any command, as --format json saved it
+    #[arg(value_name = "RESULT.json")]
+    result: PathBuf,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: &ReportArgs) -> Result<Exit> {
+    fn deliver<R: Report>(result: &R, output: &OutputArgs) -> Result<()> {
+        output.open::<R>()?.deliver(result)
+    }
+    match saved::load(&args.result)? {
+        Saved::Run(run) => deliver(&*run, &args.output),
+        Saved::Study(study) => deliver(&study, &args.output),
+        Saved::Comparison(comparison) => deliver(&comparison, &args.output),
+        Saved::Lag(lag) => deliver(&lag, &args.output),
+        Saved::Seeded(seeded) => deliver(&seeded, &args.output),
+    }?;
+    Ok(Exit::Ok)
+}

@@ -1,0 +1,73 @@
+//! `fetchscope run`
+
+use std::path::PathBuf;
+
+use super::Scenario;
+use super::runner::Runner;
+use crate::cli::console;
+use crate::cli::flags::connection::ConnectionArgs;
+use crate::cli::flags::output::OutputArgs;
+use crate::cli::flags::selection::SelectionArgs;
+use crate::cli::output::Output;
+use crate::kafka::cluster::Cluster;
+use crate::kafka::stop::Stop;
+use crate::model::error::{Exit, Result};
+use crate::model::{Forecast, Reading, Study};
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Example:\n  fetchscope run broker-capacity --bootstrap-server localhost:9092 --topic bench \\\n    \
+    --output capacity.json"
+)]
+pub struct RunArgs {
+    /// A scenario file, or one of isolate-slow-broker, verify-repair, broker-capacity,
+    /// fetch-size-sweep and cold-vs-cached
+    #[arg(value_name = "FILE.toml")]
+    scenario: PathBuf,
+    /// Show the steps with their time and bytes, and measure nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// A name for this host or this run
+    #[arg(long, value_name = "NAME")]
+    label: Option<String>,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+    #[command(flatten)]
+    selection: SelectionArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: &RunArgs, stop: &Stop) -> Result<Exit> {
+    // A mistake in the file is told first, even if the flags lack something too.
+    let settings = args.connection.settings();
+    let scenario = Scenario::load(
+        &args.scenario,
+        settings.as_ref().map_or(Reading::default(), |s| s.reading),
+    )?;
+    let (settings, mut selection) = (settings?, args.selection.of_named_topics()?);
+    let destination =
+        if args.dry_run { args.output.open::<Forecast>()? } else { args.output.open::<Study>()? };
+
+    let mut cluster = Cluster::connect(&settings, stop)?;
+    args.selection.complete(&mut selection, &mut cluster)?;
+    let mut runner = Runner::new(&mut cluster, &scenario, &selection, args.label.clone())?;
+    if args.dry_run {
+        return destination.deliver(&runner.forecast()?).map(|()| Exit::Ok);
+    }
+    let study = runner.run(|study| {
+        if let Output::File(_) = destination.output
+            && let Err(error) = destination.output.write(&destination.render(study))
+        {
+            console::warning(&error.to_string());
+        }
+    });
+    destination.deliver(&study)?;
+    Ok(match study.passed {
+        _ if stop.is_raised() => Exit::Interrupted,
+        _ if !study.complete => Exit::Failed,
+        Some(true) => Exit::Ok,
+        Some(false) => Exit::Problem,
+        None => Exit::Unknown,
+    })
+}

@@ -1,0 +1,101 @@
+//! Pure: what a step expects of every broker, held against what it measured.
+
+use serde::Deserialize;
+
+use crate::cli::scenario::file::{Rate, Time};
+use crate::model::text::figure;
+use crate::model::{BrokerId, Capacity, Check, Limit, MIB, Run, Status, name};
+
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Expect {
+    p50_under: Option<Time>,
+    p99_under: Option<Time>,
+    p999_under: Option<Time>,
+    max_under: Option<Time>,
+    min_rate: Option<Rate>,
+    verdict: Option<Status>,
+}
+
+/// Checks the worst broker's figure. One that lacks it leaves a pass unknown.
+fn worst(
+    expected: String,
+    unit: &str,
+    figures: &[(BrokerId, Option<f64>)],
+    excess: impl Fn(f64) -> f64,
+) -> Check {
+    let known = figures.iter().filter_map(|&(id, figure)| Some((id, figure?)));
+    let lacking = figures.iter().find(|(_, figure)| figure.is_none());
+    let (measured, met) = match (known.max_by(|a, b| excess(a.1).total_cmp(&excess(b.1))), lacking)
+    {
+        (Some((id, value)), _) if excess(value) > 0.0 || lacking.is_none() => {
+            (format!("{} {unit} on broker {id}", figure(value)), Some(excess(value) <= 0.0))
+        }
+        (_, Some((id, _))) => (format!("nothing on broker {id}"), None),
+        _ => ("nothing".into(), None),
+    };
+    Check { expected, measured, met }
+}
+
+impl Expect {
+    pub fn over(self, defaults: Self) -> Self {
+        Self {
+            p50_under: self.p50_under.or(defaults.p50_under),
+            p99_under: self.p99_under.or(defaults.p99_under),
+            p999_under: self.p999_under.or(defaults.p999_under),
+            max_under: self.max_under.or(defaults.max_under),
+            min_rate: self.min_rate.or(defaults.min_rate),
+            verdict: self.verdict.or(defaults.verdict),
+        }
+    }
+
+    fn times(&self) -> impl Iterator<Item = (&'static str, f64, f64)> {
+        let all = [
+            ("p50", 0.5, self.p50_under),
+            ("p99", 0.99, self.p99_under),
+            ("p99.9", 0.999, self.p999_under),
+            ("max", 1.0, self.max_under),
+        ];
+        all.into_iter()
+            .filter_map(|(name, q, limit)| Some((name, q, limit?.0.as_secs_f64() * 1000.0)))
+    }
+
+    pub fn fits_capacity(&self) -> bool {
+        self.times().next().is_none() && self.verdict.is_none()
+    }
+
+    fn rate(&self, rates: &[(BrokerId, Option<f64>)]) -> Option<Check> {
+        let least = self.min_rate?.0 as f64 / MIB;
+        Some(worst(format!("at least {} MiB/s", figure(least)), "MiB/s", rates, |rate| {
+            least - rate
+        }))
+    }
+
+    pub fn of_run(&self, run: &Run) -> Vec<Check> {
+        let time = |(name, q, limit): (&str, f64, f64)| {
+            let times: Vec<_> =
+                run.brokers.iter().map(|row| (row.broker.id, row.fetch_ms.quantile(q))).collect();
+            worst(format!("{name} under {} ms", figure(limit)), "ms", &times, |ms| ms - limit)
+        };
+        let rates: Vec<_> =
+            run.brokers.iter().map(|row| (row.broker.id, row.volume.mib_per_s)).collect();
+        let verdict = self.verdict.map(|expected| {
+            let status = run.verdict.status;
+            let met = (status == expected || status != Status::Inconclusive)
+                .then_some(status == expected);
+            Check { expected: format!("verdict {}", name(expected)), measured: name(status), met }
+        });
+        self.times().map(time).chain(self.rate(&rates)).chain(verdict).collect()
+    }
+
+    pub fn of_capacity(&self, found: &[Capacity]) -> Vec<Check> {
+        let rate = |capacity: &Capacity| match capacity.limit {
+            // Its capacity is somewhere above max_rate.
+            Limit::MaxRate => capacity
+                .mib_per_s
+                .filter(|&mib| self.min_rate.is_some_and(|least| mib * MIB >= least.0 as f64)),
+            _ => capacity.mib_per_s.or(capacity.unpaced_mib_per_s.map(|_| 0.0)),
+        };
+        Vec::from_iter(self.rate(&found.iter().map(|c| (c.broker, rate(c))).collect::<Vec<_>>()))
+    }
+}

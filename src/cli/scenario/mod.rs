@@ -1,0 +1,225 @@
+//! Scenario files become steps, and steps become a [`Study`](crate::model::Study).
+
+mod capacity;
+mod command;
+mod expect;
+mod file;
+mod runner;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::time::Duration;
+
+pub use command::{RunArgs, run};
+
+use crate::kafka::files;
+use crate::model::error::{Result, usage};
+use crate::model::{Engine, Reading, text};
+use expect::Expect;
+use file::{File, Keys, Kind};
+
+/// The most runs that one scenario may make, sweeps and repeats included.
+const MOST_RUNS: usize = 1000;
+
+/// Built in, so that an installed binary can run them by name.
+pub const SHIPPED: [(&str, &str); 5] = [
+    ("isolate-slow-broker", include_str!("../../../scenarios/isolate-slow-broker.toml")),
+    ("verify-repair", include_str!("../../../scenarios/verify-repair.toml")),
+    ("broker-capacity", include_str!("../../../scenarios/broker-capacity.toml")),
+    ("fetch-size-sweep", include_str!("../../../scenarios/fetch-size-sweep.toml")),
+    ("cold-vs-cached", include_str!("../../../scenarios/cold-vs-cached.toml")),
+];
+
+#[derive(Debug)]
+pub struct Scenario {
+    pub name: String,
+    pub description: Option<String>,
+    pub steps: Vec<Step>,
+}
+
+/// One point of a step's sweeps.
+#[derive(Debug)]
+pub struct Step {
+    name: String,
+    work: Work,
+    reading: Reading,
+    repeats: u32,
+    partitions: Option<Vec<i32>>,
+    brokers: Option<Vec<i32>>,
+    expect: Expect,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Work {
+    Perf,
+    Diagnose { max_rate: Option<u64> },
+    Capacity { budget: Duration, max_rate: Option<u64> },
+}
+
+impl Scenario {
+    /// Opens a file, or else a shipped scenario of that name. `base` holds what no key sets.
+    pub fn load(path: &Path, base: Reading) -> Result<Self> {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let is_name = !path.exists()
+            && path
+                .parent()
+                .is_none_or(|parent| ["", "scenarios"].map(Path::new).contains(&parent));
+        let text = match SHIPPED.iter().find(|(name, _)| *name == stem) {
+            Some((_, text)) if is_name => text.to_string(),
+            _ => files::text(path, files::SETTINGS).map_err(|e| match is_name {
+                true => {
+                    usage!("{e}; the shipped scenarios are {}", text::list(SHIPPED.map(|s| s.0)))
+                }
+                false => e,
+            })?,
+        };
+        Self::parse(&text, &stem, base).map_err(|why| usage!("{} {why}", path.display()))
+    }
+
+    fn parse(text: &str, name: &str, base: Reading) -> Result<Self, String> {
+        let line = |at: usize| {
+            text.as_bytes()[..at.min(text.len())].iter().filter(|&&b| b == b'\n').count() + 1
+        };
+        let file = File::parse(text).map_err(|(at, why)| format!("line {}: {why}", line(at)))?;
+        if file.defaults.name.is_some() {
+            return Err("has a name in [defaults]; give each [[step]] its own".into());
+        }
+        let mut steps: Vec<Step> = Vec::new();
+        for (keys, number) in file.step.into_iter().zip(1..) {
+            let at = |why: String| format!("line {}: {why}", line(keys.span().start));
+            if keys.get_ref().latency_budget.is_some()
+                && !matches!(keys.get_ref().kind.or(file.defaults.kind), Some(Kind::Capacity))
+            {
+                return Err(at(
+                    "latency_budget needs kind = \"capacity\"; other steps take expect.p99_under"
+                        .into(),
+                ));
+            }
+            let points =
+                points(keys.get_ref().clone().over(&file.defaults), number, base).map_err(at)?;
+            if let Some(twice) =
+                points.iter().find(|point| steps.iter().any(|step| step.name == point.name))
+            {
+                return Err(at(format!(
+                    "an earlier step is named '{}' too; give each its own name",
+                    twice.name
+                )));
+            }
+            steps.extend(points);
+            if steps.iter().map(|step| step.repeats as usize).sum::<usize>() > MOST_RUNS {
+                return Err(at(too_many()));
+            }
+        }
+        if steps.is_empty() {
+            return Err("has no step; add a [[step]] with a name".into());
+        }
+        Ok(Self { name: file.name.unwrap_or(name.into()), description: file.description, steps })
+    }
+}
+
+fn too_many() -> String {
+    format!("a scenario makes at most {MOST_RUNS} runs, with all its sweeps and repeats")
+}
+
+fn points(keys: Keys, number: u32, base: Reading) -> Result<Vec<Step>, String> {
+    let max_rate = keys.max_rate.map(|rate| rate.0);
+    let work = match (keys.kind.unwrap_or(Kind::Perf), keys.latency_budget) {
+        (Kind::Perf, _) => Work::Perf,
+        (Kind::Diagnose, _) => Work::Diagnose { max_rate },
+        (Kind::Capacity, Some(budget)) => Work::Capacity { budget: budget.0, max_rate },
+        (Kind::Capacity, None) => {
+            return Err("a capacity step needs a latency_budget, such as \"20ms\"".into());
+        }
+    };
+    let is_capacity = matches!(work, Work::Capacity { .. });
+    let expect = keys.expect.unwrap_or_default();
+    let paced = keys.rate.is_some() || is_capacity;
+    let common = Reading {
+        engine: keys.engine.unwrap_or(if paced { Engine::Wire } else { base.engine }),
+        decode: keys.decode.unwrap_or(false),
+        single_consumer: keys.single_consumer.unwrap_or(false),
+        isolation_level: keys.isolation_level.unwrap_or(base.isolation_level),
+        messages: keys.messages.map(|n| n.get()).filter(|_| !is_capacity),
+        messages_per_partition: keys
+            .messages_per_partition
+            .map(|n| n.get())
+            .filter(|_| !is_capacity),
+        duration_s: keys.duration.map(|time| time.0.as_secs_f64()).or(is_capacity.then_some(2.0)),
+        start_over: is_capacity || keys.start_over.unwrap_or(false),
+        warmup_s: keys.warmup.map(|time| time.0.as_secs_f64()).filter(|&s| s > 0.0),
+        timeout_s: keys.timeout.map_or(base.timeout_s, |time| time.0.as_secs_f64()),
+        ..base
+    };
+    let mistakes = [
+        (
+            paced && common.engine != Engine::Wire,
+            "a rate or a capacity search needs engine = \"wire\"",
+        ),
+        (
+            keys.rate.is_some() && work != Work::Perf,
+            "rate is for perf steps; max_rate caps the others",
+        ),
+        (
+            max_rate.is_some() && work == Work::Perf,
+            "max_rate is for capacity and diagnose steps; rate paces a perf step",
+        ),
+        (
+            common.start_over && !common.is_limited() && work == Work::Perf,
+            "loop would never end; add duration or messages",
+        ),
+        (
+            common.messages.and(common.messages_per_partition).is_some(),
+            "give messages or messages_per_partition, not both",
+        ),
+        (
+            common.duration_s == Some(0.0) || common.timeout_s == 0.0,
+            "duration and timeout must be more than 0",
+        ),
+        (
+            is_capacity && !expect.fits_capacity(),
+            "a capacity step can expect only min_rate; its latency is in latency_budget",
+        ),
+    ];
+    if let Some((_, why)) = mistakes.iter().find(|(made, _)| *made) {
+        return Err((*why).into());
+    }
+
+    let sweeps = !matches!(work, Work::Diagnose { .. });
+    let sizes = keys
+        .fetch_size
+        .filter(|_| sweeps)
+        .map_or(vec![base.fetch_size], |sizes| sizes.0.iter().map(|size| size.0).collect());
+    let lanes = keys
+        .concurrency
+        .filter(|_| sweeps)
+        .map_or(vec![base.concurrency], |lanes| lanes.0.iter().map(|n| n.0).collect());
+    let rates =
+        keys.rate.map_or(vec![None], |rates| rates.0.iter().map(|rate| Some(rate.0)).collect());
+    if sizes.len().saturating_mul(lanes.len()).saturating_mul(rates.len()) > MOST_RUNS {
+        return Err(too_many());
+    }
+    let mut steps = Vec::new();
+    for (&fetch_size, &concurrency) in
+        sizes.iter().flat_map(|size| lanes.iter().map(move |lanes| (size, lanes)))
+    {
+        for &rate in &rates {
+            let parts = [
+                Some(keys.name.clone().unwrap_or(format!("step {number}"))),
+                (sizes.len() > 1).then(|| text::size(fetch_size.into())),
+                (lanes.len() > 1).then(|| text::counted(concurrency.into(), "lane")),
+                rate.filter(|_| rates.len() > 1).map(|rate| format!("{}/s", text::size(rate))),
+            ];
+            steps.push(Step {
+                name: parts.into_iter().flatten().collect::<Vec<_>>().join(", "),
+                work,
+                reading: Reading { fetch_size, concurrency, rate, ..common },
+                repeats: keys.repeats.map_or(1, |n| n.get()),
+                partitions: keys.partitions.clone().map(|ids| ids.0),
+                brokers: keys.brokers.clone().map(|ids| ids.0),
+                expect,
+            });
+        }
+    }
+    Ok(steps)
+}

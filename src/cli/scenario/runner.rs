@@ -1,0 +1,333 @@
+//! Runs a scenario's steps on offsets that are pinned once.
+
+use std::time::{Duration, Instant};
+
+use super::{Scenario, Step, Work, capacity};
+use crate::cli::console;
+use crate::cli::judge::{is_decided, judged};
+use crate::cli::progress::LiveView;
+use crate::kafka::cluster::Cluster;
+use crate::measure::diagnose::{self, Budget};
+use crate::measure::perf::{self, Company, Plan, Session};
+use crate::measure::{Selection, Start};
+use crate::model::error::{Error, Result, failed, usage};
+use crate::model::text::{self, figure};
+use crate::model::{
+    self, BrokerId, Capacity, Code, FORMAT_VERSION, Forecast, MIB, Probe, Reading, Run,
+    StepForecast, Study, Warning,
+};
+
+pub struct Runner<'a> {
+    cluster: &'a mut Cluster,
+    scenario: &'a Scenario,
+    label: Option<String>,
+    /// For each step: what it reads, and the same as a selection.
+    parts: Vec<(Plan, Selection)>,
+}
+
+impl<'a> Runner<'a> {
+    /// Refuses a step that chooses what is not there, before anything is measured.
+    pub fn new(
+        cluster: &'a mut Cluster,
+        scenario: &'a Scenario,
+        selection: &Selection,
+        label: Option<String>,
+    ) -> Result<Self> {
+        // The last stable offset is the end that every isolation level can reach.
+        let strictest = scenario
+            .steps
+            .iter()
+            .map(|step| step.reading)
+            .max_by_key(|reading| reading.isolation_level as u8);
+        let whole = perf::plan(cluster, selection, &strictest.unwrap_or_default())?;
+        let part = |step: &Step| {
+            let mut chosen = selection.clone();
+            if let Some(numbers) = &step.partitions {
+                let of = |topic| {
+                    numbers.iter().map(move |&p| crate::model::TopicPartition::new(topic, p))
+                };
+                chosen.partitions = Some(selection.topics.iter().flat_map(of).collect());
+            }
+            chosen.brokers = step
+                .brokers
+                .as_ref()
+                .map(|ids| ids.iter().copied().map(BrokerId).collect())
+                .or(chosen.brokers);
+            let ids: std::collections::BTreeSet<_> =
+                chosen.partitions(cluster.topology())?.into_iter().collect();
+            let ranges: Vec<_> =
+                whole.ranges.iter().filter(|range| ids.contains(&range.id)).cloned().collect();
+            if ranges.is_empty() {
+                return Err(usage!(
+                    "step '{}' chooses none of the partitions that the flags choose",
+                    step.name
+                ));
+            }
+            for (id, offsets) in
+                whole.ranges.iter().filter_map(|r| Some((&r.id, r.offsets.as_ref().ok()?)))
+            {
+                chosen.ends.insert(id.clone(), offsets.end);
+                chosen.starts.extend(
+                    selection.has_starts().then(|| (id.clone(), Start::Offset(offsets.start))),
+                );
+            }
+            Ok((Plan { ranges, fixed_ends: true, from_latest: false }, chosen))
+        };
+        let parts = scenario.steps.iter().map(part).collect::<Result<_>>()?;
+        Ok(Self { cluster, scenario, label, parts })
+    }
+
+    /// Reads one small fetch from each broker, to learn the size of a record.
+    pub fn forecast(&mut self) -> Result<Forecast> {
+        let mut plan = self.parts[0].0.clone();
+        let mut seen = std::collections::BTreeSet::new();
+        plan.ranges.retain(|range| {
+            range.offsets.as_ref().is_ok_and(|o| !o.is_empty()) && seen.insert(range.leader)
+        });
+        let ranges: Vec<_> = plan
+            .ranges
+            .into_iter()
+            .filter_map(|range| Some((range.id, range.offsets.ok()?)))
+            .collect();
+        let sample = self.cluster.bytes_per_offset(&ranges)?;
+        let step = |(step, (plan, _)): (&Step, &(Plan, _))| {
+            let (reading, brokers) = (&step.reading, leaders(plan).len() as f64);
+            let duration = reading.duration_s.map(|s| s + reading.warmup_s.unwrap_or(0.0));
+            let paced =
+                |rate: Option<u64>, seconds: Option<f64>| Some(rate? as f64 * seconds? * brokers);
+            let (seconds, bytes) = match step.work {
+                Work::Perf => {
+                    let records = plan
+                        .expected_records(&plan.limits(reading))
+                        .filter(|_| reading.warmup_s.is_none());
+                    let counted =
+                        records.zip(sample).map(|(records, bytes)| records as f64 * bytes);
+                    (
+                        duration,
+                        paced(reading.rate, duration).into_iter().chain(counted).reduce(f64::min),
+                    )
+                }
+                Work::Diagnose { max_rate } => {
+                    let seconds = reading.duration_s.or(Some(10.0));
+                    (seconds, paced(max_rate.or(Some(diagnose::USUAL_RATE)), seconds))
+                }
+                Work::Capacity { max_rate, .. } => {
+                    let each = reading
+                        .duration_s
+                        .map(|s| s * capacity::PROBES as f64 + reading.warmup_s.unwrap_or(0.0));
+                    (each.map(|s| s * brokers), paced(max_rate, each))
+                }
+            };
+            StepForecast {
+                name: step.name.clone(),
+                repeats: step.repeats,
+                seconds,
+                bytes: bytes.map(|b| b as u64),
+            }
+        };
+        Ok(Forecast {
+            scenario: self.scenario.name.clone(),
+            steps: self.scenario.steps.iter().zip(&self.parts).map(step).collect(),
+        })
+    }
+
+    /// Calls `save` after each step. A failure or a stop ends the study with what it has.
+    pub fn run(&mut self, mut save: impl FnMut(&Study)) -> Study {
+        let mut study = Study {
+            format_version: FORMAT_VERSION,
+            tool_version: env!("CARGO_PKG_VERSION").into(),
+            command: "run".into(),
+            scenario: self.scenario.name.clone(),
+            description: self.scenario.description.clone(),
+            ..Study::default()
+        };
+        let steps = self.scenario.steps.iter().enumerate();
+        let turns: Vec<_> = steps
+            .flat_map(|(i, step)| (1..=step.repeats).map(move |repeat| (i, step, repeat)))
+            .collect();
+        for (done, &(index, step, repeat)) in turns.iter().enumerate() {
+            let mut result = model::Step {
+                name: step.name.clone(),
+                repeat,
+                run: None,
+                capacity: Vec::new(),
+                expectations: Vec::new(),
+            };
+            console::note(&format!("Step {} of {}: {}", done + 1, turns.len(), result.title()));
+            let measured = self
+                .step(index, step, &mut result)
+                .and_then(|()| self.cluster.stop().sleep(Duration::ZERO));
+            if result.run.is_some() || !result.capacity.is_empty() {
+                study.steps.push(result);
+            }
+            if let Err(error) = measured {
+                let (code, why) = match error {
+                    Error::Interrupted => (Code::Interrupted, "interrupted".into()),
+                    _ => (Code::Incomplete, error.to_string()),
+                };
+                study.warnings.push(Warning::new(
+                    code,
+                    format!("step '{}' ended the scenario: {why}", step.name),
+                ));
+                break;
+            }
+            study.complete = done + 1 == turns.len()
+                && !study.steps.iter().filter_map(|s| s.run.as_ref()).any(Run::is_incomplete);
+            conclude(&mut study);
+            save(&study);
+        }
+        conclude(&mut study);
+        study
+    }
+
+    fn step(&mut self, index: usize, step: &Step, result: &mut model::Step) -> Result<()> {
+        let (plan, selection) = &self.parts[index];
+        let company = Company { label: self.label.clone(), ..Company::default() };
+        let run = match step.work {
+            Work::Perf => {
+                let launched = Instant::now();
+                perf::read(
+                    &mut Session::new(self.cluster, &step.reading),
+                    plan,
+                    &step.reading,
+                    &company,
+                    launched,
+                    &LiveView::default(),
+                )
+                .map(judged)?
+            }
+            Work::Diagnose { max_rate } => {
+                let (launched, duration) =
+                    (Instant::now(), step.reading.duration_s.map(Duration::from_secs_f64));
+                let budget = Budget {
+                    duration,
+                    max_rate: max_rate.unwrap_or(diagnose::USUAL_RATE),
+                    seed: fastrand::u32(..),
+                };
+                let experiment = diagnose::plan(self.cluster, selection, budget)?;
+                Run {
+                    label: self.label.clone(),
+                    ..judged(diagnose::run(
+                        self.cluster,
+                        &experiment,
+                        launched,
+                        &LiveView::default(),
+                        is_decided,
+                    )?)
+                }
+            }
+            Work::Capacity { budget, max_rate } => {
+                for broker in leaders(plan) {
+                    let mut own = plan.clone();
+                    own.ranges.retain(|range| range.leader == Some(broker));
+                    result.capacity.push(search(
+                        self.cluster,
+                        &own,
+                        step.reading,
+                        broker,
+                        budget,
+                        max_rate,
+                    )?);
+                }
+                result.expectations = step.expect.of_capacity(&result.capacity);
+                let unread =
+                    result.capacity.iter().any(|found| found.probes[0].mib_per_s.is_none());
+                return match unread || plan.ranges.iter().any(|range| range.offsets.is_err()) {
+                    true => Err(failed!(
+                        "a broker or a partition could not be read; `fetchscope perf` says why"
+                    )),
+                    false => Ok(()),
+                };
+            }
+        };
+        (result.expectations, result.run) = (step.expect.of_run(&run), Some(run));
+        Ok(())
+    }
+}
+
+fn leaders(plan: &Plan) -> std::collections::BTreeSet<BrokerId> {
+    plan.ranges.iter().filter_map(|range| range.leader).collect()
+}
+
+fn search(
+    cluster: &mut Cluster,
+    plan: &Plan,
+    mut reading: Reading,
+    broker: BrokerId,
+    budget: Duration,
+    max_rate: Option<u64>,
+) -> Result<Capacity> {
+    let (stop, mut session) = (cluster.stop().clone(), Session::new(cluster, &reading));
+    capacity::search(
+        broker,
+        budget.as_secs_f64() * 1000.0,
+        max_rate.map(|rate| rate as f64 / MIB),
+        |target| {
+            reading.rate = target.map(|mib| ((mib * MIB) as u64).max(1));
+            let run = perf::read(
+                &mut session,
+                plan,
+                &reading,
+                &Company::default(),
+                Instant::now(),
+                &LiveView::default(),
+            )
+            .map(judged)?;
+            reading.warmup_s = None;
+            stop.sleep(Duration::ZERO).map(|()| Probe::of(&run, broker, target))
+        },
+    )
+}
+
+fn conclude(study: &mut Study) {
+    let checks = || {
+        study.steps.iter().flat_map(|step| step.expectations.iter().map(move |check| (step, check)))
+    };
+    let first = |met| checks().find(|(_, check)| check.met == met);
+    let mut clauses = Vec::new();
+    study.passed = match first(Some(false)).or(first(None)) {
+        Some((step, check)) => {
+            let more = checks().filter(|(_, check)| check.met != Some(true)).count() - 1;
+            let more =
+                if more > 0 { format!(", and {more} more fell short") } else { String::new() };
+            clauses.push(format!(
+                "step '{}' expected {} and measured {}{more}",
+                step.title(),
+                check.expected,
+                check.measured
+            ));
+            check.met
+        }
+        None if !study.complete => None,
+        None => {
+            let met = checks().count() as u64;
+            clauses.push(if met > 0 {
+                format!("{} met", text::counted(met, "expectation"))
+            } else {
+                "no expectations were set".into()
+            });
+            Some(true)
+        }
+    };
+    if !study.complete {
+        clauses.push("the scenario did not run whole".into());
+    }
+    let found = study
+        .steps
+        .iter()
+        .flat_map(|step| &step.capacity)
+        .filter_map(|c| Some((c.mib_per_s?, c.broker)));
+    if let Some((rate, broker)) = found.min_by(|a, b| a.0.total_cmp(&b.0)) {
+        clauses.push(format!(
+            "the lowest capacity found is {} MiB/s, on broker {broker}",
+            figure(rate)
+        ));
+    }
+    let suspect = study
+        .steps
+        .iter()
+        .filter_map(|step| step.run.as_ref()?.verdict.findings.first())
+        .next_back();
+    clauses.extend(suspect.map(|finding| finding.message.clone()));
+    study.summary = text::capitalised(&format!("{}.", clauses.join("; ")));
+}

@@ -1,0 +1,114 @@
+use super::*;
+use crate::model::testing::{Shape, perf_run};
+use crate::model::{BrokerId, Limit, Probe};
+
+fn parse(text: &str) -> Result<Scenario, String> {
+    Scenario::parse(text, "test", Reading::default())
+}
+
+#[test]
+fn defaults_fill_in_and_sweeps_multiply() {
+    let scenario = parse(
+        "[defaults]\nduration = '3s'\nloop = true\nconcurrency = [1, 4]\n\
+         [[step]]\nname = 'a'\nrate = ['1MiB/s', '2MiB']\n[[step]]\nconcurrency = 2\nfetch_size = 4096\nrepeats = 3",
+    )
+    .unwrap();
+    let names: Vec<_> = scenario.steps.iter().map(|step| step.name.as_str()).collect();
+    assert_eq!(
+        names,
+        [
+            "a, 1 lane, 1MiB/s",
+            "a, 1 lane, 2MiB/s",
+            "a, 4 lanes, 1MiB/s",
+            "a, 4 lanes, 2MiB/s",
+            "step 2"
+        ]
+    );
+    let (paced, last) = (scenario.steps[3].reading, &scenario.steps[4]);
+    assert_eq!(
+        (paced.engine, paced.rate, paced.duration_s),
+        (Engine::Wire, Some(2 << 20), Some(3.0))
+    );
+    assert_eq!(
+        (last.reading.engine, last.reading.fetch_size, last.repeats),
+        (Engine::Client, 4096, 3)
+    );
+}
+
+#[test]
+fn a_mistake_is_refused_with_its_line() {
+    let wide =
+        format!("[[step]]\nconcurrency = {0:?}\nfetch_size = {0:?}", Vec::from_iter(1..=100));
+    for (text, why) in [
+        (
+            "[[step]]\nname = 'a'\nfetch-size = 1",
+            "line 3: unknown key 'fetch-size'; did you mean 'fetch_size'?",
+        ),
+        ("[[step]]\n[step.expect]\np98_under = '1s'", "line 3: unknown key 'p98_under'"),
+        ("colour = 1", "line 1: unknown key 'colour'; the keys here are"),
+        ("[[step]]\n\nduration = 5", "line 3: give the time a unit"),
+        ("[[step]]\nconcurrency = [1, 0]", "line 2: write a number of lanes"),
+        ("[[step]]\n[[step]]\nloop = true", "line 2: loop would never end"),
+        ("[[step]]\nkind = 'capacity'", "needs a latency_budget"),
+        ("[[step]]\nrate = '1MiB'\nengine = 'client'", "needs engine"),
+        ("[[step]]\nname = 'a'\n[[step]]\nname = 'a'", "line 3: an earlier step is named 'a'"),
+        ("format_version = 2\nnew = 1", "upgrade it"),
+        ("[[step]]\nrepeats = 4000000000", "at most 1000 runs"),
+        (&wide, "at most 1000 runs"),
+        ("", "has no step"),
+    ] {
+        let error = parse(text).unwrap_err();
+        assert!(error.contains(why), "{text}: {error}");
+    }
+}
+
+#[test]
+fn expectations_hold_the_worst_broker_and_never_pass_on_no_data() {
+    let scenario =
+        parse("[[step]]\nexpect = { p99_under = '20ms', min_rate = '100MiB/s' }").unwrap();
+    let met = |shapes: &[Shape]| {
+        Vec::from_iter(
+            scenario.steps[0].expect.of_run(&perf_run(shapes)).iter().map(|check| check.met),
+        )
+    };
+    assert_eq!(met(&[Shape::steady(2.0), Shape::steady(5.0)]), [Some(true); 2]);
+    assert_eq!(met(&[Shape::steady(2.0), Shape::steady(12.0)]), [Some(true), Some(false)]);
+    assert_eq!(met(&[Shape::steady(2.0), Shape { fetches: 0, ..Shape::steady(2.0) }]), [None; 2]);
+}
+
+/// A broker that delivers 100 MiB/s unpaced, and whose p99 leaves the budget above `knee`.
+fn found(knee: f64, first_byte: f64, hiccup_at: usize, most: Option<f64>) -> (f64, Limit) {
+    let mut tries = 0;
+    let capacity = capacity::search(BrokerId(1), 20.0, most, |target| {
+        tries += 1;
+        let rate = target.unwrap_or(100.0).min(100.0);
+        assert!(most.is_none_or(|most| rate <= most));
+        Ok(Probe {
+            target_mib_per_s: target,
+            mib_per_s: Some(rate),
+            p50_ms: Some(if rate > knee { 50.0 } else { 5.0 }),
+            p99_ms: Some(if rate > knee || tries == hiccup_at { 90.0 } else { 8.0 }),
+            first_byte_p50_ms: Some(if rate > 50.0 { first_byte } else { 1.0 }),
+            transfer_p50_ms: Some(3.0),
+            ..Probe::default()
+        })
+    });
+    capacity.map(|capacity| (capacity.mib_per_s.unwrap_or(0.0), capacity.limit)).unwrap()
+}
+
+#[test]
+fn the_search_finds_the_knee_despite_a_hiccup_and_names_the_limit() {
+    for knee in [35.0, 80.0, 100.0] {
+        for hiccup_at in 0..=4 {
+            let (rate, _) = found(knee, 1.0, hiccup_at, None);
+            assert!(
+                rate <= knee && rate >= 0.85 * knee,
+                "{rate} for {knee}, hiccup at {hiccup_at}"
+            );
+        }
+    }
+    assert_eq!(found(100.0, 1.0, 0, None).1, Limit::Path);
+    assert_eq!(found(100.0, 9.0, 0, None).1, Limit::Broker);
+    assert_eq!(found(100.0, 1.0, 0, Some(40.0)), (40.0, Limit::MaxRate));
+    assert_eq!(found(0.0, 1.0, 0, None).0, 0.0);
+}

@@ -1,0 +1,40 @@
+//! Turns Ctrl-C and SIGTERM into a request to stop.
+
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::kafka::stop::{Stop, runtime};
+use crate::model::error::{Exit, Result, failed};
+
+/// A stop that Ctrl-C or SIGTERM raises. A second signal ends the process at once.
+pub fn stop_on_signals() -> Result<Stop> {
+    let stop = Stop::default();
+    let runtime = runtime()?;
+    let listen = |kind| {
+        let _context = runtime.enter();
+        signal(kind).map_err(|e| failed!("cannot listen for signals: {e}"))
+    };
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut terminate = listen(SignalKind::terminate())?;
+    let raised = stop.clone();
+    std::thread::spawn(move || {
+        let mut next = async || {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        };
+        runtime.block_on(async {
+            next().await;
+            raised.raise();
+            // `timeout` and some shells deliver one signal twice, to the process and its group.
+            let echoes = async {
+                loop {
+                    next().await;
+                }
+            };
+            let _ = tokio::time::timeout(Duration::from_millis(200), echoes).await;
+            next().await;
+        });
+        std::process::exit(Exit::Interrupted as i32);
+    });
+    Ok(stop)
+}

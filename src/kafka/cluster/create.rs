@@ -1,0 +1,59 @@
+//! Creates a topic, for `seed` alone.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::CreateTopicsRequest;
+use kafka_protocol::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
+
+use super::{Cluster, denied};
+use crate::kafka::protocol::{Connection, error_name, topic_name};
+use crate::model::BrokerId;
+use crate::model::error::{Result, failed};
+
+impl Cluster {
+    /// `layout` holds each partition's replicas. A service that places replicas itself may do so.
+    pub fn create_topic(&mut self, name: &str, layout: &[Vec<BrokerId>]) -> Result<()> {
+        let assignment = |(replicas, partition): (&Vec<BrokerId>, i32)| {
+            let brokers = replicas.iter().map(|id| id.0.into()).collect();
+            CreatableReplicaAssignment::default()
+                .with_partition_index(partition)
+                .with_broker_ids(brokers)
+        };
+        let topic = || CreatableTopic::default().with_name(topic_name(name));
+        let placed = topic().with_num_partitions(-1).with_replication_factor(-1);
+        let mut answer =
+            self.create(placed.with_assignments(layout.iter().zip(0..).map(assignment).collect()))?;
+        if answer.0 == ResponseError::PolicyViolation.code() {
+            answer = self.create(
+                topic()
+                    .with_num_partitions(layout.len() as i32)
+                    .with_replication_factor(layout[0].len() as i16),
+            )?;
+        }
+        match ResponseError::try_from_code(answer.0) {
+            // The broker goes on creating after its own timeout.
+            None | Some(ResponseError::RequestTimedOut) => Ok(()),
+            Some(
+                ResponseError::TopicAuthorizationFailed | ResponseError::ClusterAuthorizationFailed,
+            ) => Err(failed!("{}", denied("Create", "topic", name))),
+            Some(_) => {
+                Err(failed!("cannot create topic '{name}': {} {}", error_name(answer.0), answer.1))
+            }
+        }
+    }
+
+    fn create(&mut self, topic: CreatableTopic) -> Result<(i16, String)> {
+        let request = CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(3000);
+        let controller = self.topology.controller.or(self.topology.brokers.keys().next().copied());
+        let ask = async |connection: &mut Connection, _: &()| connection.call(&request).await;
+        let (_, answer) = self
+            .ask_each(controller.map(|id| (id, ())), ask)?
+            .pop()
+            .ok_or(failed!("the cluster has no broker"))?;
+        let result = answer.map_err(|why| failed!("cannot create the topic: {why}"))?.topics.pop();
+        let result = result.ok_or(failed!("the controller left the topic out of its answer"))?;
+        Ok((
+            result.error_code,
+            result.error_message.map(|text| text.to_string()).unwrap_or_default(),
+        ))
+    }
+}

@@ -1,0 +1,144 @@
+//! Looks up offsets, with one request for all of a broker's partitions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ListOffsetsRequest;
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+
+use super::Cluster;
+use crate::kafka::protocol::{Connection, ProtocolError, error_name, topic_name};
+use crate::model::error::Result;
+use crate::model::{BrokerId, Isolation, TopicPartition};
+
+/// An answer for each partition, or the reason that it has none.
+pub type Lookup<T> = BTreeMap<TopicPartition, Result<T, String>>;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum At {
+    Earliest,
+    /// The first offset on the broker's own disk, past those in tiered storage.
+    EarliestLocal,
+    /// The high watermark, or the last stable offset under `read_committed`.
+    Latest(Isolation),
+    /// The first record at or after this Unix time in milliseconds; -1 if there is none.
+    Time(i64),
+}
+
+/// The offsets that a log holds: from `start` up to but without `end`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Bounds {
+    pub start: i64,
+    pub end: i64,
+}
+
+impl Cluster {
+    pub fn bounds(
+        &mut self,
+        ids: &[TopicPartition],
+        from: At,
+        isolation: Isolation,
+    ) -> Result<Lookup<Bounds>> {
+        let starts = self.offsets(ids, from)?;
+        // A broker that did not answer once is not waited for again.
+        let answered = starts.iter().filter(|(_, start)| start.is_ok()).map(|(id, _)| id.clone());
+        let mut ends = self.offsets(&answered.collect::<Vec<_>>(), At::Latest(isolation))?;
+        let join = |(id, start): (TopicPartition, Result<i64, String>)| {
+            let bounds = start.and_then(|start| {
+                let end = ends.remove(&id).expect("every partition gets an entry")?;
+                Ok(Bounds { start, end: end.max(start) })
+            });
+            (id, bounds)
+        };
+        Ok(starts.into_iter().map(join).collect())
+    }
+
+    /// Asks each partition's leader, and follows a leader that has just moved.
+    pub fn offsets(&mut self, ids: &[TopicPartition], at: At) -> Result<Lookup<i64>> {
+        const ATTEMPTS: u32 = 5;
+        let mut found = Lookup::new();
+        let mut open = ids.to_vec();
+        for attempt in 1..=ATTEMPTS {
+            open = self.ask_leaders(open, at, &mut found)?;
+            if open.is_empty() || attempt == ATTEMPTS {
+                break;
+            }
+            self.stop.sleep(Duration::from_millis(50) * attempt)?;
+            let topics: BTreeSet<_> = open.iter().map(|id| id.topic.clone()).collect();
+            self.refresh(Some(&Vec::from_iter(topics)))?;
+        }
+        Ok(found)
+    }
+
+    /// Enters every partition in `found`, and returns those that are worth asking for again.
+    fn ask_leaders(
+        &mut self,
+        ids: Vec<TopicPartition>,
+        at: At,
+        found: &mut Lookup<i64>,
+    ) -> Result<Vec<TopicPartition>> {
+        let mut again = Vec::new();
+        let mut by_leader: BTreeMap<BrokerId, Vec<TopicPartition>> = BTreeMap::new();
+        for id in ids {
+            match self.topology.leader(&id) {
+                Some(leader) => by_leader.entry(leader).or_default().push(id),
+                None => drop(found.insert(id, Err("it has no leader".into()))),
+            }
+        }
+        let list =
+            async |connection: &mut Connection, ids: &Vec<_>| list(connection, ids, at).await;
+        for (ids, answer) in self.ask_each(by_leader, list)? {
+            for id in ids {
+                let offset = match answer.as_ref().map(|offsets| offsets.get(&id)) {
+                    Err(why) => Err(why.clone()),
+                    Ok(None) => Err("its leader left it out of the answer".into()),
+                    Ok(Some(&(0, offset))) => Ok(offset),
+                    Ok(Some(&(code, _))) => {
+                        if ResponseError::try_from_code(code).is_some_and(|e| e.is_retriable()) {
+                            again.push(id.clone());
+                        }
+                        Err(format!("its leader answered {}", error_name(code)))
+                    }
+                };
+                found.insert(id, offset);
+            }
+        }
+        Ok(again)
+    }
+}
+
+/// The error code and the offset of each partition.
+async fn list(
+    connection: &mut Connection,
+    ids: &[TopicPartition],
+    at: At,
+) -> Result<BTreeMap<TopicPartition, (i16, i64)>, ProtocolError> {
+    let (timestamp, isolation) = match at {
+        At::EarliestLocal if connection.version::<ListOffsetsRequest>()? >= 8 => {
+            (-4, Isolation::ReadUncommitted)
+        }
+        At::Earliest | At::EarliestLocal => (-2, Isolation::ReadUncommitted),
+        At::Latest(isolation) => (-1, isolation),
+        At::Time(ms) => (ms.max(0), Isolation::ReadUncommitted),
+    };
+    let mut by_topic: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+    for id in ids {
+        let partition = ListOffsetsPartition::default().with_partition_index(id.partition);
+        by_topic.entry(&id.topic).or_default().push(partition.with_timestamp(timestamp));
+    }
+    let topics = by_topic.into_iter().map(|(name, partitions)| {
+        ListOffsetsTopic::default().with_name(topic_name(name)).with_partitions(partitions)
+    });
+    let request = ListOffsetsRequest::default()
+        .with_replica_id((-1).into())
+        .with_isolation_level(isolation as i8)
+        .with_topics(topics.collect());
+    let answer = connection.call(&request).await?;
+    let offsets = answer.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|p| {
+            (TopicPartition::new(topic.name.as_str(), p.partition_index), (p.error_code, p.offset))
+        })
+    });
+    Ok(offsets.collect())
+}

@@ -1,0 +1,123 @@
+//! Finds the topics that the user named, or says why not.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kafka_protocol::ResponseError;
+
+use super::Cluster;
+use crate::kafka::protocol::{Connection, error_name, fetch};
+use crate::model::error::{Result, failed, usage};
+use crate::model::{TopicPartition, text};
+
+impl Cluster {
+    /// Loads these topics into the topology. Each must exist and be ours to describe.
+    pub fn require_topics(&mut self, names: &[String]) -> Result<()> {
+        names.iter().try_for_each(|name| check_name(name))?;
+        self.refresh(Some(names))?;
+        for name in names {
+            let code = self.topology.topics.get(name).map_or(3, |topic| topic.error);
+            match ResponseError::try_from_code(code) {
+                None => {}
+                Some(ResponseError::UnknownTopicOrPartition) => {
+                    return Err(usage!("topic '{name}' does not exist; {}", self.others(name)?));
+                }
+                Some(ResponseError::TopicAuthorizationFailed) => {
+                    let why = denied("Read", "topic", name);
+                    return Err(failed!("{why} (Kafka answers so for a missing topic too)"));
+                }
+                Some(_) => return Err(failed!("topic '{name}': {}", error_name(code))),
+            }
+        }
+        Ok(())
+    }
+
+    /// Loads a topic into the topology if it exists.
+    pub fn has_topic(&mut self, name: &str) -> Result<bool> {
+        check_name(name)?;
+        self.refresh(Some(&[name.to_owned()]))?;
+        match self.topology.topics.get(name).map_or(3, |topic| topic.error) {
+            0 => Ok(true),
+            3 => Ok(false),
+            29 => Err(failed!("{}", denied("Write", "topic", name))),
+            code => Err(failed!("topic '{name}': {}", error_name(code))),
+        }
+    }
+
+    /// Loads every topic that we may describe, and names those that are not Kafka's own.
+    pub fn all_topics(&mut self) -> Result<Vec<String>> {
+        self.refresh(None)?;
+        let topics = self.topology.topics.iter().filter(|(_, t)| t.error == 0 && !t.internal);
+        Ok(topics.map(|(name, _)| name.clone()).collect())
+    }
+
+    /// The topics whose whole name matches, as in Kafka's tools.
+    pub fn matching_topics(&mut self, pattern: &str) -> Result<Vec<String>> {
+        let whole =
+            regex::Regex::new(pattern).and_then(|_| regex::Regex::new(&format!("^(?:{pattern})$")));
+        let whole = whole.map_err(|e| {
+            usage!(
+                "--include is no regular expression: {}",
+                e.to_string().lines().last().unwrap_or_default()
+            )
+        })?;
+        let topics: Vec<_> =
+            self.all_topics()?.into_iter().filter(|name| whole.is_match(name)).collect();
+        if topics.is_empty() {
+            return Err(usage!(
+                "--include matches the whole name of no topic; {}",
+                self.others(pattern)?
+            ));
+        }
+        Ok(topics)
+    }
+
+    /// Those topics of these partitions that we may describe but not read. It fetches at the
+    /// given offsets, so the ends of the logs cost no bytes.
+    pub fn unreadable(&mut self, ends: &[(TopicPartition, i64)]) -> Result<BTreeSet<String>> {
+        let mut by_leader: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (id, offset) in ends.chunk_by(|a, b| a.0.topic == b.0.topic).map(|topic| &topic[0]) {
+            let position = fetch::Position { id, offset: *offset, leader_epoch: -1 };
+            if let Some(leader) = self.topology.leader(id) {
+                by_leader.entry(leader).or_default().push(position);
+            }
+        }
+        let refused = async |connection: &mut Connection, from: &Vec<fetch::Position<'_>>| {
+            let (_, answer) =
+                connection.fetch(from.iter().copied(), fetch::Options::any_replica(1)).await?;
+            let denied = ResponseError::TopicAuthorizationFailed.code();
+            let parts = answer.partitions.iter().filter(|part| part.error == denied);
+            Ok(parts.map(|part| part.topic.to_owned()).collect::<Vec<_>>())
+        };
+        let answers = self.ask_each(by_leader, refused)?;
+        Ok(answers.into_iter().flat_map(|(_, topics)| topics.unwrap_or_default()).collect())
+    }
+
+    fn others(&mut self, missing: &str) -> Result<String> {
+        let names = self.all_topics()?;
+        Ok(match text::nearest(missing, names.iter().map(String::as_str)) {
+            Some(near) => format!("did you mean '{near}'?"),
+            None if names.is_empty() => "the cluster shows no topics".into(),
+            None => format!("the cluster has {}", text::list(names)),
+        })
+    }
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    if (1..=249).contains(&name.len()) && name.chars().all(legal) && name != "." && name != ".." {
+        return Ok(());
+    }
+    Err(usage!(
+        "'{name}' is not a topic name; a name has 1 to 249 letters, digits, '.', '_' or '-'"
+    ))
+}
+
+/// Names a missing ACL and the command that grants it.
+pub fn denied(operation: &str, resource: &str, name: &str) -> String {
+    format!(
+        "not authorized to {operation} {resource} '{name}'; grant it with `kafka-acls \
+         --bootstrap-server BROKER --add --allow-principal User:NAME --operation {operation} \
+         --{resource}{}`",
+        if resource == "cluster" { String::new() } else { format!(" {}", text::shell_word(name)) }
+    )
+}

@@ -1,0 +1,181 @@
+//! What becomes of the keys that no other part has taken: passed on, passed over, or refused.
+
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaConfRes;
+
+use super::Secret;
+use crate::kafka::config::source::{Entry, Source};
+use crate::model::error::Result;
+use crate::model::text;
+
+/// Keys that we use, and whose values may be shown.
+const OPEN: &str = "bootstrap.servers metadata.broker.list client.id security.protocol \
+    isolation.level max.partition.fetch.bytes fetch.message.max.bytes receive.buffer.bytes \
+    socket.receive.buffer.bytes sasl.mechanism sasl.mechanisms sasl.kerberos.service.name \
+    sasl.kerberos.keytab ssl.truststore.location ssl.truststore.type ssl.keystore.location \
+    ssl.keystore.type ssl.ca.location ssl.certificate.location ssl.key.location ssl.protocol \
+    ssl.enabled.protocols ssl.cipher.suites ssl.endpoint.identification.algorithm \
+    enable.ssl.certificate.verification";
+
+/// Keys that we use, and whose values are never shown.
+const SECRET: &str = "sasl.jaas.config sasl.username sasl.password sasl.kerberos.principal \
+    sasl.oauthbearer.token.endpoint.url ssl.truststore.password ssl.truststore.certificates \
+    ssl.keystore.password ssl.keystore.key ssl.keystore.certificate.chain ssl.key.password \
+    ssl.ca.pem ssl.certificate.pem ssl.key.pem";
+
+/// Keys that would touch a group, or put waiting and other brokers into the figures.
+const OURS_TO_SET: &str = "group.id group.instance.id group.protocol group.remote.assignor \
+    enable.auto.commit auto.commit.enable auto.commit.interval.ms enable.auto.offset.store \
+    auto.offset.reset allow.auto.create.topics partition.assignment.strategy client.rack \
+    fetch.min.bytes fetch.max.bytes fetch.max.wait.ms fetch.wait.max.ms enable.partition.eof \
+    session.timeout.ms heartbeat.interval.ms max.poll.interval.ms transactional.id \
+    enable.idempotence message.max.bytes receive.message.max.bytes socket.timeout.ms \
+    plugin.library.paths statistics.interval.ms debug";
+
+/// Keys of Java's clients, and of producers, that change nothing about reading.
+const HARMLESS: &str = "key.deserializer value.deserializer key.serializer value.serializer \
+    max.poll.records client.dns.lookup default.api.timeout.ms request.timeout.ms \
+    exclude.internal.topics interceptor.classes send.buffer.bytes acks retries batch.size \
+    linger.ms buffer.memory compression.type delivery.timeout.ms max.block.ms max.request.size \
+    max.in.flight.requests.per.connection transaction.timeout.ms metadata.max.idle.ms \
+    metadata.max.age.ms metadata.recovery.strategy metadata.recovery.rebootstrap.trigger.ms \
+    connections.max.idle.ms reconnect.backoff.ms reconnect.backoff.max.ms retry.backoff.ms \
+    retry.backoff.max.ms socket.connection.setup.timeout.ms socket.connection.setup.timeout.max.ms \
+    metric.reporters auto.include.jmx.reporter application.id auto.register.schemas \
+    specific.avro.reader use.latest.version ssl.keymanager.algorithm ssl.trustmanager.algorithm \
+    ssl.secure.random.implementation ssl.client.auth ssl.principal.mapping.rules \
+    security.inter.broker.protocol sasl.mechanism.inter.broker.protocol sasl.enabled.mechanisms";
+
+const HARMLESS_PREFIXES: &str = "schema.registry. basic.auth. bearer.auth. config.providers \
+    metrics. partitioner. compression. key.subject. value.subject. key.converter value.converter \
+    internal. share. confluent. spring. sasl.login.refresh. sasl.login.retry. sasl.login.connect. \
+    sasl.login.read. sasl.kerberos.ticket. sasl.kerberos.min. sasl.kerberos.kinit. \
+    sasl.kerberos.principal.to. sasl.server.";
+
+fn words(list: &'static str) -> impl Iterator<Item = &'static str> {
+    list.split_whitespace()
+}
+
+fn has(list: &'static str, key: &str) -> bool {
+    words(list).any(|word| word == key)
+}
+
+type Native = Vec<(String, Secret)>;
+
+/// Returns librdkafka's own keys, and warnings.
+pub fn sort_out(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native, Vec<String>)> {
+    let (mut native, mut warnings) = (Vec::new(), Vec::new());
+    let (mut idle_tls, mut idle_sasl) = (false, false);
+    for entry in source.entries {
+        let key = entry.key.as_str();
+        let known = [OPEN, SECRET, OURS_TO_SET, HARMLESS].into_iter().flat_map(words);
+        let near = text::nearest(key, known).filter(|&near| near != key);
+        let suggestion = near.map_or(String::new(), |near| format!("; did you mean {near}?"));
+        let is_security =
+            |key: &str| ["ssl.", "sasl.", "security."].iter().any(|p| key.starts_with(p));
+        // Keys of a mechanism that is not in use, and Kafka's own default class.
+        let is_idle = logs_in
+            && ["sasl.oauthbearer.", "sasl.kerberos."].iter().any(|prefix| key.starts_with(prefix))
+            || entry.value.ends_with(".DefaultSslEngineFactory");
+        if key.ends_with(".security.protocol")
+            && !encrypts
+            && !logs_in
+            && !entry.value.is_empty()
+            && !entry.value.eq_ignore_ascii_case("plaintext")
+        {
+            return Err(entry.error("is for another program, and would leave us in plaintext; write the client's keys without their prefix"));
+        } else if is_idle
+            || has(HARMLESS, key)
+            || words(HARMLESS_PREFIXES).any(|prefix| key.starts_with(prefix))
+        {
+            continue;
+        } else if has(OURS_TO_SET, key) {
+            if entry.overrides {
+                warnings.push(format!("-X {key} is passed over, since fetchscope sets it itself"));
+            }
+        } else if key.starts_with("ssl.") && !encrypts
+            || key == "enable.ssl.certificate.verification"
+        {
+            idle_tls |= !entry.value.is_empty() && !key.ends_with(".algorithm");
+        } else if key.starts_with("sasl.") && !logs_in {
+            idle_sasl |= !entry.value.is_empty() && !key.starts_with("sasl.kerberos.");
+        } else if is_security(key) || near.is_some_and(is_security) {
+            if !entry.value.is_empty() {
+                let name = name(&entry, near);
+                let why = format!("{name} is a security setting that fetchscope cannot honour");
+                let fix = if near.is_some() {
+                    &suggestion
+                } else {
+                    "; remove it, or override it with an empty -X"
+                };
+                return Err(crate::model::error::usage!("{}: {why}{fix}", entry.place));
+            }
+        } else if is_librdkafkas(key) {
+            let entry = entry.expanded()?;
+            if ClientConfig::new().set(&entry.key, &entry.value).create_native_config().is_err() {
+                return Err(entry.error("has a value that librdkafka refuses"));
+            }
+            native.push((entry.key, Secret(entry.value)));
+        } else if near.is_some() || entry.overrides || !is_key_like(key) || is_stray(&entry) {
+            warnings.push(format!(
+                "{}: {} is unknown and passed over{suggestion}",
+                entry.place,
+                name(&entry, near)
+            ));
+        }
+    }
+    for (idle, prefix, protocols) in
+        [(idle_tls, "ssl", "SSL or SASL_SSL"), (idle_sasl, "sasl", "SASL_SSL or SASL_PLAINTEXT")]
+    {
+        if idle {
+            warnings.push(format!(
+                "the {prefix}.* settings are not used unless security.protocol is {protocols}"
+            ));
+        }
+    }
+    Ok((native, warnings))
+}
+
+fn is_key_like(key: &str) -> bool {
+    key.contains('.') && key.chars().all(|c| c.is_ascii_lowercase() || "._-".contains(c))
+}
+
+/// A line that lost the backslash before it, or a comment that lost its mark.
+fn is_stray(entry: &Entry) -> bool {
+    entry.value.is_empty()
+}
+
+/// A stray line may be a secret that only looks like a key.
+fn name<'a>(entry: &'a Entry, near: Option<&str>) -> &'a str {
+    let shown = near.is_some() || is_key_like(&entry.key) && !is_stray(entry);
+    if shown { &entry.key } else { "its key" }
+}
+
+fn is_librdkafkas(key: &str) -> bool {
+    let tried = ClientConfig::new().set(key, "0").create_native_config();
+    matches!(
+        tried,
+        Ok(_) | Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_INVALID, ..))
+    )
+}
+
+/// A `-X` as a saved command line shows it. A value that may be secret is left to the environment.
+pub fn shown(given: &str, is_native: impl Fn(&str) -> bool) -> Option<String> {
+    let (key, value) = given.split_once('=')?;
+    let (key, value) = (key.trim().to_lowercase(), value.trim());
+    let by_name = value.strip_prefix("${env:").and_then(|rest| rest.strip_suffix('}'));
+    let by_name = by_name.is_some_and(|name| !name.contains('}'));
+    let plain = value.parse::<i32>().is_ok() || value.parse::<bool>().is_ok();
+    if has(OPEN, &key) && !value.contains('@')
+        || value.is_empty() && is_key_like(&key)
+        || is_native(&key) && plain
+    {
+        Some(format!("{key}={value}"))
+    } else if has(SECRET, &key) || is_native(&key) {
+        let variable = format!("${{env:{}}}", key.to_uppercase().replace('.', "_"));
+        Some(format!("{key}={}", if by_name { value } else { &variable }))
+    } else {
+        None
+    }
+}

@@ -1,0 +1,255 @@
+//! Flags and properties files become one typed description of a connection.
+//!
+//! Any value may be a secret, so no message here repeats one; it names the key and where it stood.
+
+mod jaas;
+mod jks;
+#[cfg(feature = "kerberos")]
+mod kerberos;
+mod keys;
+mod properties;
+mod sasl;
+mod source;
+mod stores;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod token;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+
+pub use sasl::{Sasl, Scram};
+pub use source::expand;
+pub use stores::certificates;
+pub use tls::{Tls, reason as tls_reason};
+pub use token::TokenSource;
+
+use crate::model::error::{Error, Result, usage};
+use crate::model::{Address, Isolation, Reading, RunSettings};
+use source::Source;
+
+/// Text that no output shows.
+#[derive(Clone, PartialEq)]
+pub struct Secret(pub String);
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Secret")
+    }
+}
+
+/// What the user gave. Flags beat `overrides`, which beat the file.
+#[derive(Debug, Clone, Default)]
+pub struct Given {
+    pub bootstrap: Option<String>,
+    pub client_id: Option<String>,
+    /// A saved run's address and client id, for what nothing else sets.
+    pub saved: Option<(String, String)>,
+    pub socket_buffer: Option<i32>,
+    pub token_file: Option<PathBuf>,
+    pub token_command: Option<Secret>,
+    /// `key=value`
+    pub overrides: Vec<Secret>,
+    pub file: Option<PathBuf>,
+}
+
+/// Both engines work from this.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub bootstrap: Vec<Address>,
+    pub client_id: String,
+    pub tls: Option<Arc<Tls>>,
+    pub sasl: Option<Sasl>,
+    /// Without it the kernel tunes the buffer.
+    pub socket_buffer: Option<u32>,
+    /// How to read, unless a flag says otherwise.
+    pub reading: Reading,
+    /// librdkafka's own keys, which only it uses.
+    native: Vec<(String, Secret)>,
+    /// The flags that give these settings again, without any secret.
+    pub flags: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Settings {
+    pub fn plaintext(servers: &str) -> Result<Self> {
+        let given = Given { bootstrap: Some(servers.into()), ..Given::default() };
+        Ok(Self { flags: Vec::new(), ..Self::load(&given)? })
+    }
+
+    pub fn load(given: &Given) -> Result<Self> {
+        let mut source = Source::read(given.file.as_deref(), &given.overrides)?;
+        let servers = source.take(&["bootstrap.servers", "metadata.broker.list"])?;
+        let bootstrap = match (&given.bootstrap, servers) {
+            (Some(flag), _) => {
+                addresses(flag).map_err(|why| usage!("--bootstrap-server: {why}"))?
+            }
+            (None, Some(entry)) => {
+                addresses(&entry.value).map_err(|_| entry.must_be("a list of host:port"))?
+            }
+            (None, None) if let Some((saved, _)) = &given.saved => {
+                addresses(saved).map_err(|why| usage!("the saved address: {why}"))?
+            }
+            (None, None) => {
+                return Err(usage!(
+                    "name a broker with --bootstrap-server, such as localhost:9092"
+                ));
+            }
+        };
+        let protocols = [
+            ("PLAINTEXT", (false, false)),
+            ("SSL", (true, false)),
+            ("SASL_PLAINTEXT", (false, true)),
+            ("SASL_SSL", (true, true)),
+        ];
+        let (encrypts, logs_in) =
+            source.choice(&["security.protocol"], &protocols)?.unwrap_or_default();
+        let tls = encrypts.then(|| Tls::load(&mut source)).transpose()?.map(Arc::new);
+        let sasl = logs_in.then(|| Sasl::load(&mut source, given)).transpose()?;
+        if (given.token_file.is_some() || given.token_command.is_some())
+            && !matches!(sasl, Some(Sasl::Bearer(_)))
+        {
+            return Err(usage!(
+                "a token needs security.protocol=SASL_SSL and sasl.mechanism=OAUTHBEARER"
+            ));
+        }
+
+        let client_id = source.take(&["client.id"])?.map(|entry| entry.value);
+        let client_id = given
+            .client_id
+            .clone()
+            .or(client_id)
+            .or(given.saved.clone().map(|saved| saved.1))
+            .unwrap_or(env!("CARGO_PKG_NAME").into());
+        if client_id.len() > 1024 || client_id.contains('\0') {
+            return Err(usage!("a client id has up to 1024 bytes, and no NUL"));
+        }
+        let buffer = source
+            .number(&["receive.buffer.bytes", "socket.receive.buffer.bytes"], -1..=i32::MAX)?;
+        let fetch_size = source
+            .number(&["max.partition.fetch.bytes", "fetch.message.max.bytes"], 1..=i32::MAX)?;
+        let levels = [Isolation::ReadUncommitted, Isolation::ReadCommitted].map(|l| (l.name(), l));
+        let isolation_level = source.choice(&["isolation.level"], &levels)?.unwrap_or_default();
+        let usual = Reading::default();
+        let fetch_size = fetch_size.map_or(usual.fetch_size, |size| (size as u32).min(512 << 20));
+
+        let (native, mut warnings) = keys::sort_out(source, encrypts, logs_in)?;
+        if tls.as_ref().is_some_and(|tls| tls.is_narrowed) {
+            warnings.push("librdkafka cannot be kept from TLS 1.3 or from any of its cipher suites; --engine wire can".into());
+        }
+        let mut settings = Self {
+            bootstrap,
+            client_id,
+            tls,
+            sasl,
+            socket_buffer: given
+                .socket_buffer
+                .or(buffer)
+                .filter(|&size| size > 0)
+                .map(|size| size as u32),
+            reading: Reading { fetch_size, isolation_level, ..usual },
+            native,
+            flags: Vec::new(),
+            warnings,
+        };
+        settings.flags = settings.flags_without_secrets(given);
+        Ok(settings)
+    }
+
+    fn flags_without_secrets(&self, given: &Given) -> Vec<String> {
+        let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+        let mut flags = vec![
+            ("--bootstrap-server", Some(self.bootstrap_list())),
+            ("--command-config", path(&given.file)),
+            ("--client-id", given.client_id.clone()),
+            ("--socket-buffer-size", given.socket_buffer.map(|size| size.to_string())),
+            ("--oauth-token-file", path(&given.token_file)),
+            (
+                "--oauth-token-command",
+                given.token_command.as_ref().map(|_| token::BY_VARIABLE.into()),
+            ),
+        ];
+        let native = |key: &str| self.native.iter().any(|(known, _)| known == key);
+        let (tls, sasl) = (self.tls.is_some(), self.sasl.is_some());
+        let used = |Secret(text): &&Secret| {
+            (tls || !text.starts_with("ssl.")) && (sasl || !text.starts_with("sasl."))
+        };
+        flags.extend(
+            given.overrides.iter().filter(used).map(|text| ("-X", keys::shown(&text.0, native))),
+        );
+        flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
+            .flatten()
+            .collect()
+    }
+
+    /// The same connection in librdkafka's words, over `defaults` that the user may change.
+    pub fn librdkafka(&self, defaults: &[(&str, &str)]) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        let native = self.native.iter().map(|(key, value)| (key.as_str(), value.0.as_str()));
+        for (key, value) in defaults.iter().copied().chain(native) {
+            config.set(key, value);
+        }
+        let protocol = match (&self.sasl, &self.tls) {
+            (None, None) => "plaintext",
+            (None, Some(_)) => "ssl",
+            (Some(_), None) => "sasl_plaintext",
+            (Some(_), Some(_)) => "sasl_ssl",
+        };
+        config
+            .set("bootstrap.servers", self.bootstrap_list())
+            .set("security.protocol", protocol)
+            .set(
+                "socket.receive.buffer.bytes",
+                self.socket_buffer.unwrap_or(0).min(100_000_000).to_string(),
+            )
+            .set("allow.auto.create.topics", "false")
+            .set("client.id", &self.client_id)
+            .set("client.software.name", env!("CARGO_PKG_NAME"))
+            .set("client.software.version", env!("CARGO_PKG_VERSION"));
+        self.tls.iter().for_each(|tls| tls.configure(&mut config));
+        self.sasl.iter().for_each(|sasl| sasl.configure(&mut config));
+        config
+    }
+
+    /// What a result saves of these settings and of `reading`.
+    pub fn to_saved(&self, reading: &Reading) -> RunSettings {
+        RunSettings {
+            bootstrap_server: self.bootstrap_list(),
+            connection_flags: self.flags.clone(),
+            client_id: self.client_id.clone(),
+            reading: Reading { decode: reading.decodes(), ..*reading },
+        }
+    }
+
+    pub fn tokens(&self) -> Option<Arc<TokenSource>> {
+        match &self.sasl {
+            Some(Sasl::Bearer(source)) => Some(source.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn bootstrap_list(&self) -> String {
+        self.bootstrap.iter().map(Address::to_string).collect::<Vec<_>>().join(",")
+    }
+}
+
+/// Describes settings that librdkafka refused.
+pub fn rejected(error: KafkaError) -> Error {
+    match error {
+        KafkaError::ClientConfig(_, _, key, _) => usage!("librdkafka refuses the value of {key}"),
+        KafkaError::ClientCreation(why) => usage!("librdkafka cannot start: {why}"),
+        _ => usage!("librdkafka refuses a setting that holds a NUL"),
+    }
+}
+
+fn addresses(list: &str) -> Result<Vec<Address>, String> {
+    let items = list.split([',', ' ']).map(str::trim).filter(|item| !item.is_empty());
+    let found = items.map(str::parse).collect::<Result<Vec<_>, String>>()?;
+    if found.is_empty() { Err("it names no broker".into()) } else { Ok(found) }
+}

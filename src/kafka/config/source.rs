@@ -1,0 +1,171 @@
+//! The settings of a file and of `-X` in one list, from which each is taken by whoever knows it.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use super::{Secret, properties};
+use crate::kafka::files;
+use crate::model::error::{Error, Result, usage};
+use crate::model::text;
+
+pub struct Entry {
+    /// In lower case.
+    pub key: String,
+    pub value: String,
+    /// A line of the file, or `-X`.
+    pub place: String,
+    pub overrides: bool,
+}
+
+impl Entry {
+    pub fn error(&self, why: impl std::fmt::Display) -> Error {
+        usage!("{}: {} {why}", self.place, self.key)
+    }
+
+    pub fn must_be(&self, what: &str) -> Error {
+        self.error(format!("must be {what}"))
+    }
+
+    pub fn expanded(mut self) -> Result<Self> {
+        self.value = expand(&self.value).map_err(|why| self.error(why))?;
+        Ok(self)
+    }
+}
+
+pub struct Source {
+    /// Each key once. Of two names for one setting, the later wins.
+    pub entries: Vec<Entry>,
+    directory: Option<PathBuf>,
+}
+
+fn read_file(path: &Path) -> Result<Vec<properties::Property>> {
+    properties::parse(&files::text(path, files::SETTINGS)?).map_err(|line| {
+        usage!(
+            "{} line {line}: \\u needs four hex digits; write a backslash as \\\\",
+            path.display()
+        )
+    })
+}
+
+impl Source {
+    pub fn read(file: Option<&Path>, overrides: &[Secret]) -> Result<Self> {
+        let entry = |key: &str, value: &str, place, overrides| Entry {
+            key: key.trim().to_lowercase(),
+            value: value.trim().into(),
+            place,
+            overrides,
+        };
+        let mut entries = Vec::new();
+        if let Some(path) = file {
+            let place = |line| format!("{} line {line}", path.display());
+            entries.extend(
+                read_file(path)?.iter().map(|p| entry(&p.key, &p.value, place(p.line), false)),
+            );
+        }
+        for (Secret(text), number) in overrides.iter().zip(1..) {
+            let place =
+                if overrides.len() > 1 { format!("-X number {number}") } else { "-X".into() };
+            let (key, value) = text
+                .split_once('=')
+                .ok_or_else(|| usage!("{place} has no '='; write key=value"))?;
+            entries.push(entry(key, value, place, true));
+        }
+        if let Some(entry) =
+            entries.iter().find(|entry| entry.key.contains('\0') || entry.value.contains('\0'))
+        {
+            return Err(usage!("{} holds a NUL, which no setting can", entry.place));
+        }
+        let last: HashMap<_, _> = entries.iter().map(|entry| entry.key.clone()).zip(0..).collect();
+        let mut entries: Vec<_> = entries
+            .into_iter()
+            .zip(0..)
+            .filter(|(entry, at)| last[&entry.key] == *at)
+            .map(|pair| pair.0)
+            .collect();
+        name_providers(&mut entries);
+        Ok(Self { entries, directory: file.and_then(Path::parent).map(Path::to_owned) })
+    }
+
+    /// The last entry under any of these names, even if empty, with its `${...}` left in.
+    pub fn take_raw(&mut self, names: &[&str]) -> Option<Entry> {
+        self.entries.extract_if(.., |entry| names.contains(&entry.key.as_str())).last()
+    }
+
+    /// An empty value unsets a key.
+    pub fn take(&mut self, names: &[&str]) -> Result<Option<Entry>> {
+        self.entries
+            .retain(|entry| !entry.value.is_empty() || !names.contains(&entry.key.as_str()));
+        Ok(self.take_raw(names).map(Entry::expanded).transpose()?.filter(|e| !e.value.is_empty()))
+    }
+
+    pub fn choice<T: Copy>(&mut self, names: &[&str], choices: &[(&str, T)]) -> Result<Option<T>> {
+        let Some(entry) = self.take(names)? else { return Ok(None) };
+        match choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&entry.value)) {
+            Some(&(_, choice)) => Ok(Some(choice)),
+            None => {
+                Err(entry.must_be(&format!("one of {}", text::list(choices.iter().map(|c| c.0)))))
+            }
+        }
+    }
+
+    pub fn number(&mut self, names: &[&str], range: RangeInclusive<i32>) -> Result<Option<i32>> {
+        let Some(entry) = self.take(names)? else { return Ok(None) };
+        let number = entry.value.parse().ok().filter(|number| range.contains(number));
+        let valid =
+            || entry.must_be(&format!("a whole number from {} to {}", range.start(), range.end()));
+        number.map(Some).ok_or_else(valid)
+    }
+
+    /// A path is taken from the working directory, as Java does, or else from the file's own.
+    pub fn path(&self, entry: &Entry) -> PathBuf {
+        let beside = self.directory.as_ref().map(|directory| directory.join(&entry.value));
+        let given = PathBuf::from(&entry.value);
+        beside.filter(|beside| !given.exists() && beside.exists()).unwrap_or(given)
+    }
+}
+
+/// A file may give a config provider any alias; its class says what it is.
+fn name_providers(entries: &mut [Entry]) {
+    let provider = |entry: &Entry| {
+        let alias = entry.key.strip_prefix("config.providers.")?.strip_suffix(".class")?;
+        let kinds = [(".FileConfigProvider", "file"), (".EnvVarConfigProvider", "env")];
+        let kind = kinds
+            .into_iter()
+            .find(|(class, _)| entry.value.ends_with(class))
+            .map_or("other", |kind| kind.1);
+        Some((format!("${{{alias}:"), format!("${{{kind}:")))
+    };
+    for (alias, kind) in entries.iter().filter_map(provider).collect::<Vec<_>>() {
+        entries.iter_mut().for_each(|entry| entry.value = entry.value.replace(&alias, &kind));
+    }
+}
+
+/// Replaces `${env:NAME}` and `${file:PATH:KEY}`, as Kafka's config providers do.
+pub fn expand(value: &str) -> Result<String, String> {
+    let (mut out, mut rest) = (String::new(), value);
+    while let Some((before, open)) = rest.split_once("${") {
+        out += before;
+        let Some((reference, after)) = open.split_once('}') else {
+            return Ok(out + "${" + open);
+        };
+        out += &match reference.split_once(':') {
+            Some(("env", name)) => std::env::var(name)
+                .map_err(|_| format!("needs the environment variable {name}, which is not set"))?,
+            Some(("file", place)) if let Some((path, key)) = place.rsplit_once(':') => {
+                let found = read_file(Path::new(path)).map_err(|e| format!("needs a file: {e}"))?;
+                let found = found.into_iter().rfind(|property| property.key == key);
+                found.ok_or_else(|| format!("needs the key {key}, which {path} lacks"))?.value
+            }
+            Some(("other" | "dir" | "directory" | "vault" | "secretsmanager", _)) => {
+                return Err(
+                    "uses a config provider that fetchscope lacks; write ${env:NAME} instead"
+                        .into(),
+                );
+            }
+            _ => format!("${{{reference}}}"),
+        };
+        rest = after;
+    }
+    Ok(out + rest)
+}

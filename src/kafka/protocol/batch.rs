@@ -1,0 +1,118 @@
+//! Record batch headers (message format 2).
+
+use crate::kafka::reader::{Malformed, Reader};
+
+/// The base offset and the length, which the length does not count.
+const LOG_OVERHEAD: usize = 12;
+const MAGIC_AT: usize = 16;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Batch<'a> {
+    pub base_offset: i64,
+    /// The offset after this batch. Compaction may have removed the records just before it.
+    pub next_offset: i64,
+    pub count: u32,
+    pub producer_id: i64,
+    first_timestamp: i64,
+    max_timestamp: i64,
+    attributes: i16,
+    crc: u32,
+    checksummed: &'a [u8],
+    /// The records, still compressed.
+    pub body: &'a [u8],
+}
+
+impl Batch<'_> {
+    pub fn codec(&self) -> u8 {
+        (self.attributes & 0x07) as u8
+    }
+
+    pub fn is_transactional(&self) -> bool {
+        self.attributes & 0x10 != 0
+    }
+
+    /// A transaction marker, which takes an offset and is no record.
+    pub fn is_control(&self) -> bool {
+        self.attributes & 0x20 != 0
+    }
+
+    /// The time of a record with this delta. Where the broker stamps them, all have its time.
+    pub fn timestamp(&self, delta: i64) -> i64 {
+        if self.attributes & 0x08 != 0 {
+            self.max_timestamp
+        } else {
+            self.first_timestamp.saturating_add(delta)
+        }
+    }
+
+    /// Whether every offset in the batch still holds a record.
+    pub fn is_dense(&self) -> bool {
+        self.next_offset - self.base_offset == i64::from(self.count)
+    }
+
+    pub fn verify(&self) -> Result<(), Malformed> {
+        if crc_fast::crc32_iscsi(self.checksummed) == self.crc {
+            return Ok(());
+        }
+        Err(Malformed(format!("the batch at offset {} fails its CRC check", self.base_offset)))
+    }
+}
+
+/// A transaction whose records a `read_committed` reader must drop.
+#[derive(Debug, Clone, Copy)]
+pub struct Aborted {
+    pub producer_id: i64,
+    pub first_offset: i64,
+}
+
+/// The whole batches in one partition's part of an answer. A last batch cut short is left out.
+pub struct Batches<'a>(pub &'a [u8]);
+
+impl<'a> Iterator for Batches<'a> {
+    type Item = Result<Batch<'a>, Malformed>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut input = Reader(self.0);
+        let (base_offset, length) = (input.i64().ok()?, input.i32().ok()?);
+        let frame = input.take(usize::try_from(length).unwrap_or(0)).ok()?;
+        let batch = parse(base_offset, frame);
+        self.0 = if batch.is_ok() { input.0 } else { &[] };
+        Some(batch)
+    }
+}
+
+fn parse(base_offset: i64, frame: &[u8]) -> Result<Batch<'_>, Malformed> {
+    if let Some(magic @ (0 | 1)) = frame.get(MAGIC_AT - LOG_OVERHEAD) {
+        return Err(Malformed(format!(
+            "offset {base_offset} is in message format {magic}, from before Kafka 0.11; read it \
+             with --engine client"
+        )));
+    }
+    let mut input = Reader(frame);
+    let (_leader_epoch, magic, crc) = (input.i32()?, input.u8()?, input.i32()? as u32);
+    let checksummed = input.0;
+    let (attributes, last_offset_delta) = (input.i16()?, input.i32()?);
+    let (first_timestamp, max_timestamp) = (input.i64()?, input.i64()?);
+    let (producer_id, _epoch, _sequence) = (input.i64()?, input.i16()?, input.i32()?);
+    let span = i64::from(last_offset_delta) + 1;
+    match (u32::try_from(input.i32()?), base_offset.checked_add(span)) {
+        (Ok(count), Some(next_offset))
+            if magic == 2 && base_offset >= 0 && span > 0 && i64::from(count) <= span =>
+        {
+            let body = input.0;
+            Ok(Batch {
+                base_offset,
+                next_offset,
+                count,
+                producer_id,
+                first_timestamp,
+                max_timestamp,
+                attributes,
+                crc,
+                checksummed,
+                body,
+            })
+        }
+        _ => Err(Malformed(format!("the batch at offset {base_offset} has an impossible header"))),
+    }
+}

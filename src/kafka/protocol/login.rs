@@ -1,0 +1,184 @@
+//! SASL: the exchanges that prove who we are.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use openssl::error::ErrorStack;
+use openssl::hash::{MessageDigest, hash};
+use openssl::{pkcs5::pbkdf2_hmac, pkey::PKey, sign::Signer};
+
+use super::{Connection, ProtocolError, error_name, string};
+use crate::kafka::config::{Sasl, Scram};
+use crate::kafka::reader::Malformed;
+use crate::model::text;
+
+static FAILURES: AtomicU64 = AtomicU64::new(0);
+
+/// How often this process has been turned away.
+pub fn login_failures() -> u64 {
+    FAILURES.load(Ordering::Relaxed)
+}
+
+pub fn count_login_failure() {
+    FAILURES.fetch_add(1, Ordering::Relaxed);
+}
+
+impl Connection {
+    /// The mechanisms that this listener offers in place of `mechanism`; `None` if it takes it.
+    pub(super) async fn propose(
+        &mut self,
+        mechanism: &str,
+    ) -> Result<Option<String>, ProtocolError> {
+        let answer = self
+            .call_now(&SaslHandshakeRequest::default().with_mechanism(string(mechanism)))
+            .await?;
+        match ResponseError::try_from_code(answer.error_code) {
+            None => Ok(None),
+            Some(ResponseError::UnsupportedSaslMechanism) => {
+                Ok(Some(text::list(answer.mechanisms.iter().map(|name| name.as_str()))))
+            }
+            Some(_) => Err(ProtocolError::Refused(
+                "this listener does not use SASL; set security.protocol to PLAINTEXT or SSL".into(),
+            )),
+        }
+    }
+
+    pub(super) async fn log_in(&mut self, sasl: &Sasl) -> Result<(), ProtocolError> {
+        self.try_login(sasl).await.inspect_err(|why| {
+            if let ProtocolError::Login(_) = why {
+                count_login_failure();
+            }
+        })
+    }
+
+    async fn try_login(&mut self, sasl: &Sasl) -> Result<(), ProtocolError> {
+        if let Some(offered) = self.propose(sasl.mechanism()).await? {
+            let ours = sasl.mechanism();
+            return Err(ProtocolError::Login(format!(
+                "this listener offers {offered}, not {ours}; set sasl.mechanism"
+            )));
+        }
+        match sasl {
+            Sasl::Password { scram: None, user, password } => {
+                self.prove(format!("\0{}\0{}", user.0, password.0)).await?;
+            }
+            Sasl::Password { scram: Some(kind), user, password } => {
+                let mut nonce = [0; 24];
+                openssl::rand::rand_bytes(&mut nonce).map_err(broken)?;
+                let (user, nonce) =
+                    (user.0.replace('=', "=3D").replace(',', "=2C"), BASE64.encode(nonce));
+                let first = format!("n={user},r={nonce}");
+                let challenge =
+                    String::from_utf8_lossy(&self.prove(format!("n,,{first}")).await?).into_owned();
+                let (proof, expected) = scram(*kind, &password.0, &nonce, &first, &challenge)?;
+                if !self.prove(proof).await?.starts_with(expected.as_bytes()) {
+                    return Err(ProtocolError::Login(
+                        "the broker could not prove that it knows the password".into(),
+                    ));
+                }
+            }
+            Sasl::Bearer(source) => {
+                let token = source.token().map_err(ProtocolError::Login)?;
+                let more: String =
+                    source.extensions.iter().map(|(k, v)| format!("{k}={}\x01", v.0)).collect();
+                if !self
+                    .prove(format!("n,,\x01auth=Bearer {}\x01{more}\x01", token.value.0))
+                    .await?
+                    .is_empty()
+                {
+                    return Err(ProtocolError::Login(
+                        "the broker refused the OAuth token; check its issuer, audience and expiry"
+                            .into(),
+                    ));
+                }
+            }
+            #[cfg(feature = "kerberos")]
+            Sasl::Kerberos { service, principal } => {
+                self.kerberos(service, principal.as_ref()).await?
+            }
+        }
+        Ok(())
+    }
+
+    /// One step of a login. The broker's own message is dropped, since it may repeat a secret.
+    pub(super) async fn prove(
+        &mut self,
+        bytes: impl Into<Vec<u8>>,
+    ) -> Result<Vec<u8>, ProtocolError> {
+        let (request, asked) = (
+            SaslAuthenticateRequest::default().with_auth_bytes(bytes.into().into()),
+            Instant::now(),
+        );
+        let answer = self.call_now(&request).await?;
+        if answer.error_code != 0 {
+            return Err(ProtocolError::Login(format!(
+                "{}; the user name or the password in sasl.jaas.config, or in sasl.username and \
+                 sasl.password, is wrong, or the credential is not one for this sasl.mechanism",
+                error_name(answer.error_code)
+            )));
+        }
+        // The first request after a session's end would close the connection.
+        let life = u64::try_from(answer.session_lifetime_ms).ok().filter(|&ms| ms > 0);
+        self.renew_at =
+            life.and_then(|ms| asked.checked_add(Duration::from_millis(ms).mul_f64(0.8)));
+        Ok(answer.auth_bytes.into())
+    }
+}
+
+fn broken(_: ErrorStack) -> ProtocolError {
+    ProtocolError::Refused("OpenSSL cannot compute SCRAM's hashes".into())
+}
+
+/// The final message of RFC 5802, and the answer that it must get.
+fn scram(
+    kind: Scram,
+    password: &str,
+    nonce: &str,
+    first: &str,
+    challenge: &str,
+) -> Result<(String, String), ProtocolError> {
+    let field = |name| challenge.split(',').find_map(|field| field.strip_prefix(name));
+    let nonce = field("r=").filter(|joint| joint.starts_with(nonce));
+    let salt = field("s=").and_then(|salt| BASE64.decode(salt).ok());
+    let rounds =
+        field("i=").and_then(|n| n.parse().ok()).filter(|n| (4096..=1_000_000).contains(n));
+    let ((nonce, salt), rounds) =
+        nonce.zip(salt).zip(rounds).ok_or(Malformed::from("the SCRAM challenge is unsound"))?;
+    let digest = match kind {
+        Scram::Sha256 => MessageDigest::sha256(),
+        Scram::Sha512 => MessageDigest::sha512(),
+    };
+    let hmac = |key: &[u8], text: &str| {
+        Signer::new(digest, &*PKey::hmac(key)?)?.sign_oneshot_to_vec(text.as_bytes())
+    };
+    let compute = || {
+        let mut salted = vec![0; digest.size()];
+        pbkdf2_hmac(password.as_bytes(), &salt, rounds, digest, &mut salted)?;
+        let (last, client_key) = (format!("c=biws,r={nonce}"), hmac(&salted, "Client Key")?);
+        let exchange = format!("{first},{challenge},{last}");
+        let signature = hmac(&hash(digest, &client_key)?, &exchange)?;
+        let proof: Vec<u8> = client_key.iter().zip(signature).map(|(a, b)| a ^ b).collect();
+        let theirs = hmac(&hmac(&salted, "Server Key")?, &exchange)?;
+        Ok((format!("{last},p={}", BASE64.encode(proof)), format!("v={}", BASE64.encode(theirs))))
+    };
+    compute().map_err(broken)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scram_gives_the_example_of_rfc_7677_and_refuses_a_foreign_nonce() {
+        let (nonce, first) = ("rOprNGfwEbeRWgbNEkqO", "n=user,r=rOprNGfwEbeRWgbNEkqO");
+        let challenge = "r=rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0,s=W22ZaJ0SNY7soEsUEjb6gQ==,i=4096";
+        let (proof, expected) = scram(Scram::Sha256, "pencil", nonce, first, challenge).unwrap();
+        assert!(proof.ends_with(",p=dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ="));
+        assert_eq!(expected, "v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=");
+        assert!(scram(Scram::Sha256, "pencil", "another", first, challenge).is_err());
+    }
+}

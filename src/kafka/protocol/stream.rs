@@ -1,0 +1,153 @@
+//! A socket to a broker, in plaintext or in TLS.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::time::Duration;
+
+use futures_util::future::select_ok;
+use openssl::ssl::{ErrorCode, SslRef};
+use openssl::x509::X509VerifyResult;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio_openssl::SslStream;
+
+use super::{ProtocolError, count_login_failure};
+use crate::kafka::config::{Settings, Tls, tls_reason};
+use crate::model::Address;
+
+pub enum Stream {
+    Plain(TcpStream),
+    Tls(SslStream<TcpStream>),
+}
+
+impl Stream {
+    pub async fn open(settings: &Settings, address: &Address) -> Result<Self, ProtocolError> {
+        let socket = dial(address, settings.socket_buffer).await?;
+        match &settings.tls {
+            None => Ok(Self::Plain(socket)),
+            Some(tls) => handshake(tls, &address.host, socket).await.map(Self::Tls),
+        }
+    }
+
+    pub fn socket(&self) -> &TcpStream {
+        match self {
+            Self::Plain(socket) => socket,
+            Self::Tls(stream) => stream.get_ref(),
+        }
+    }
+
+    pub async fn read(&mut self, buffer: &mut [u8]) -> Result<usize, ProtocolError> {
+        match self {
+            Self::Plain(socket) => Ok(socket.read(buffer).await?),
+            Self::Tls(stream) => stream.read(buffer).await.map_err(lost),
+        }
+    }
+
+    pub async fn write_all(&mut self, bytes: &[u8]) -> Result<(), ProtocolError> {
+        match self {
+            Self::Plain(socket) => Ok(socket.write_all(bytes).await?),
+            Self::Tls(stream) => match stream.write_all(bytes).await {
+                Ok(()) => Ok(()),
+                // The broker may have said why before it closed the connection.
+                Err(error) => Err(lost(stream.read(&mut [0]).await.err().unwrap_or(error))),
+            },
+        }
+    }
+}
+
+/// Connects to whichever of the host's addresses answers first.
+async fn dial(address: &Address, buffer: Option<u32>) -> Result<TcpStream, ProtocolError> {
+    const HEAD_START: Duration = Duration::from_millis(100);
+    let found = lookup_host((address.host.as_str(), address.port)).await;
+    let mut found: Vec<SocketAddr> = found.map_err(ProtocolError::Resolve)?.collect();
+    if found.is_empty() {
+        return Err(ProtocolError::Resolve(io::ErrorKind::NotFound.into()));
+    }
+    found.sort_by_key(|address| address.is_ipv6());
+    let attempts = found.into_iter().zip(0..).map(|(address, rank)| {
+        Box::pin(async move {
+            if rank > 0 {
+                tokio::time::sleep(HEAD_START * rank).await;
+            }
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            buffer.map_or(Ok(()), |size| socket.set_recv_buffer_size(size))?;
+            socket.connect(address).await
+        })
+    });
+    let (stream, _) = select_ok(attempts).await.map_err(ProtocolError::Connect)?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+async fn handshake(
+    tls: &Tls,
+    host: &str,
+    socket: TcpStream,
+) -> Result<SslStream<TcpStream>, ProtocolError> {
+    let stream = tls.session().and_then(|session| SslStream::new(session.into_ssl(host)?, socket));
+    let mut stream = stream
+        .map_err(|e| ProtocolError::Refused(format!("TLS cannot start: {}", tls_reason(&e))))?;
+    let Err(error) = Pin::new(&mut stream).connect().await else { return Ok(stream) };
+    if let Some(why) = distrust(stream.ssl(), host) {
+        count_login_failure();
+        return Err(ProtocolError::Refused(why));
+    }
+    Err(match error.ssl_error().map(tls_reason) {
+        Some(reason) if error.code() == ErrorCode::SSL && !reason.contains("eof") => {
+            refusal(reason)
+        }
+        _ => ProtocolError::Hangup(
+            "it closed the connection during the TLS handshake, as a plaintext listener does; if \
+             this port has no TLS, set security.protocol to PLAINTEXT or SASL_PLAINTEXT",
+        ),
+    })
+}
+
+fn distrust(ssl: &SslRef, host: &str) -> Option<String> {
+    const MISMATCHES: [i32; 2] = [62, 64];
+    const OUT_OF_DATE: [i32; 2] = [9, 10];
+    let result = Some(ssl.verify_result()).filter(|&result| result != X509VerifyResult::OK)?;
+    Some(if MISMATCHES.contains(&result.as_raw()) {
+        format!(
+            "its certificate is not valid for the host name {host}; connect by a name that is in \
+             the certificate, or set ssl.endpoint.identification.algorithm to nothing"
+        )
+    } else if OUT_OF_DATE.contains(&result.as_raw()) {
+        format!("its certificate is out of date ({result}); renew it, or check this host's clock")
+    } else {
+        format!(
+            "its certificate is not trusted ({result}); point ssl.truststore.location or \
+             ssl.ca.location at the certificate of the authority that signed it"
+        )
+    })
+}
+
+/// Under TLS 1.3 a broker turns our certificate down only after the handshake.
+fn lost(error: io::Error) -> ProtocolError {
+    let tls = error.get_ref().and_then(|inner| inner.downcast_ref::<openssl::ssl::Error>());
+    match tls.and_then(|tls| tls.ssl_error()).map(tls_reason) {
+        Some(reason) if reason.contains("alert") => refusal(reason),
+        _ => error.into(),
+    }
+}
+
+fn refusal(reason: &str) -> ProtocolError {
+    count_login_failure();
+    ProtocolError::Refused(if reason.contains("certificate") || reason.contains("unknown ca") {
+        format!(
+            "it wants a client certificate that it trusts ({reason}); set ssl.keystore.location \
+             and ssl.keystore.password"
+        )
+    } else if reason.contains("alert") {
+        format!(
+            "it refused the TLS handshake ({reason}); check ssl.enabled.protocols and \
+             ssl.cipher.suites, and whether it wants a client certificate in ssl.keystore.location"
+        )
+    } else {
+        format!(
+            "this port does not speak TLS ({reason}), and may be an HTTP port; check the port in \
+             --bootstrap-server, and security.protocol"
+        )
+    })
+}

@@ -1,0 +1,46 @@
+//! librdkafka's settings for a measurement.
+
+use rdkafka::ClientConfig;
+
+use crate::kafka::config::Settings;
+use crate::kafka::protocol::MAX_RESPONSE;
+use crate::model::Reading;
+
+/// What keeps librdkafka from idling. The user may set these otherwise.
+const TUNING: [(&str, &str); 6] = [
+    // A full queue pauses fetching for a second by default.
+    ("fetch.queue.backoff.ms", "1"),
+    ("fetch.error.backoff.ms", "50"),
+    ("queued.min.messages", "100000"),
+    ("queued.max.messages.kbytes", "32768"),
+    ("reconnect.backoff.max.ms", "500"),
+    ("socket.nagle.disable", "true"),
+];
+
+pub fn consumer(settings: &Settings, reading: &Reading) -> ClientConfig {
+    let mut config = settings.librdkafka(&TUNING);
+    let patience_ms = (reading.timeout().as_millis() + 60_000).min(300_000);
+    for (key, value) in [
+        // Read-only, and never a silent jump to another offset.
+        ("enable.auto.commit", "false"),
+        ("enable.auto.offset.store", "false"),
+        ("auto.offset.reset", "error"),
+        ("isolation.level", reading.isolation_level.name()),
+        // A range may end in markers or gaps, after which no record comes.
+        ("enable.partition.eof", "true"),
+        ("fetch.message.max.bytes", &reading.fetch_size.to_string()),
+        // librdkafka doubles the size for a partition after an empty batch; this holds it down.
+        ("fetch.max.bytes", &reading.response_bytes().max(1000).to_string()),
+        ("message.max.bytes", "1000"),
+        ("receive.message.max.bytes", &MAX_RESPONSE.to_string()),
+        // Only records that exist are asked for. The prefetch past them must not hold up the
+        // next partition, and no long poll may end up in a sample.
+        ("fetch.min.bytes", "1"),
+        ("fetch.wait.max.ms", "1"),
+        // Our own timeout decides when a broker is silent.
+        ("socket.timeout.ms", &patience_ms.to_string()),
+    ] {
+        config.set(key, value);
+    }
+    config
+}

@@ -1,0 +1,11 @@
+//! All use of librdkafka's clients: the consumer, the producer, group membership and the embedded
+//! cluster of `demo`.
+
+pub mod consumer_config;
+pub mod embedded;
+pub mod ffi;
+pub mod interceptor;
+pub mod member;
+mod producer;
+
+pub use producer::{Producer, Refusal};

@@ -1,0 +1,113 @@
+//! The measurement of `diagnose`: from a selection to a [`Run`] that is yet to be judged.
+
+mod plan;
+mod probes;
+
+use std::time::{Duration, Instant};
+
+pub use plan::Experiment;
+
+use super::{Ending, Progress, Recorder, Selection, Stage};
+use crate::kafka::cluster::{self, At, Cluster};
+use crate::model::error::{Result, failed};
+use crate::model::{Engine, Isolation, Ladder, Outcome, Reading, Run};
+use plan::Scope;
+
+/// A broker that is slower than this is left to the experiment, which will say so.
+const BRIEF: Duration = Duration::from_millis(2500);
+
+/// The cap on each broker unless the user sets one, in bytes per second.
+pub const USUAL_RATE: u64 = 20 << 20;
+
+/// What the user may choose about an experiment's cost.
+#[derive(Debug, Clone, Copy)]
+pub struct Budget {
+    pub duration: Option<Duration>,
+    pub max_rate: u64,
+    pub seed: u32,
+}
+
+/// Chooses partitions that have data and that we may read. It reads no record.
+pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Result<Experiment> {
+    let whole_cluster = selection.topics.is_empty();
+    let mut selection = selection.clone();
+    if whole_cluster {
+        selection.topics = cluster.all_topics()?;
+    } else {
+        cluster.require_topics(&selection.topics)?;
+    }
+    let scope = Scope::new(&selection, cluster.topology(), whole_cluster)?;
+    let in_order = selection.has_starts();
+    let earliest = if in_order { At::Earliest } else { At::EarliestLocal };
+    let (ranges, unreadable) = cluster.briefly(BRIEF, |cluster| {
+        let (all, isolation) = (scope.partitions.clone(), Isolation::ReadUncommitted);
+        let mut ranges = selection.look_up(cluster, all, earliest, isolation)?;
+        // Where the consumer has caught up, its brokers are still needed as peers.
+        let caught_up = ranges.extract_if(.., |r| {
+            selection.follows_consumer && r.offsets.as_ref().is_ok_and(|o| o.is_empty())
+        });
+        let caught_up = caught_up.map(|range| range.id).collect();
+        ranges.extend(Selection::default().look_up(
+            cluster,
+            caught_up,
+            At::EarliestLocal,
+            isolation,
+        )?);
+        let ends = ranges.iter().filter_map(|r| Some((r.id.clone(), r.offsets.as_ref().ok()?.end)));
+        cluster.unreadable(&ends.collect::<Vec<_>>()).map(|topics| (ranges, topics))
+    })?;
+    let readable = ranges.into_iter().filter(|range| !unreadable.contains(&range.id.topic));
+    let targets = scope.choose(readable.collect(), cluster.topology());
+    if let Some(topic) = unreadable.first().filter(|_| targets.is_empty()) {
+        return Err(failed!("{}", cluster::denied("Read", "topic", topic)));
+    }
+    let Budget { duration, max_rate, seed } = budget;
+    let duration = duration.unwrap_or_else(|| scope.usual_duration());
+    Ok(Experiment { targets, scope, in_order, duration, max_rate, seed })
+}
+
+/// Runs the experiment until its time is up, or until `is_decided` says that the run so far is enough.
+pub fn run(
+    cluster: &Cluster,
+    experiment: &Experiment,
+    launched: Instant,
+    progress: &impl Progress,
+    is_decided: impl Fn(&Run) -> bool,
+) -> Result<Run> {
+    let recorder = Recorder::start(experiment.targets.len(), false, false);
+    let result = |ladder: &Ladder| {
+        let mut run = recorder.finish(endings(experiment), cluster.topology());
+        let reading = Reading {
+            engine: Engine::Wire,
+            fetch_size: experiment.read_bytes(),
+            duration_s: Some(experiment.duration.as_secs_f64()),
+            ..Reading::default()
+        };
+        run.command = "diagnose".into();
+        run.settings = cluster.settings().to_saved(&reading);
+        run.totals.setup_s += (recorder.origin() - launched).as_secs_f64();
+        run.ladder = Some(ladder.clone());
+        run
+    };
+    let is_clear = |ladder: &Ladder| is_decided(&result(ladder));
+    let work = || probes::run(cluster, experiment, &recorder, is_clear);
+    let ladder = progress
+        .during(Stage::Diagnosing { recorder: &recorder, duration: experiment.duration }, work)?;
+    Ok(result(&ladder))
+}
+
+/// A row for each replica, in the order of [`Experiment::row`].
+fn endings(experiment: &Experiment) -> Vec<Ending> {
+    let rows = experiment.targets.iter().flat_map(|target| {
+        target.replicas.iter().map(|&broker| Ending {
+            id: target.id.clone(),
+            broker: Some(broker),
+            start: Some(target.offsets.start),
+            next: None,
+            end: Some(target.offsets.end),
+            outcome: Outcome::Complete,
+            problem: None,
+        })
+    });
+    rows.collect()
+}

@@ -1,0 +1,217 @@
+//! Which partitions `diagnose` reads, and from which replicas.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::measure::{Range, Selection};
+use crate::model::error::Result;
+use crate::model::{
+    BrokerId, CommandLine, DiagnosePlan, PlannedPartition, TopicPartition, Topology, text,
+};
+
+/// The most partitions whose offsets are looked up.
+const CANDIDATES: usize = 5000;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Target {
+    pub id: TopicPartition,
+    pub leader: Option<BrokerId>,
+    /// Live and to be examined. One that is out of sync is tried too: it may be the slow one.
+    pub replicas: Vec<BrokerId>,
+    pub offsets: std::ops::Range<i64>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Experiment {
+    pub targets: Vec<Target>,
+    pub scope: Scope,
+    /// Read on from the chosen offsets, and not at random places.
+    pub in_order: bool,
+    pub duration: Duration,
+    /// Bytes per second from each broker.
+    pub max_rate: u64,
+    pub seed: u32,
+}
+
+/// The part of the cluster that is examined.
+#[derive(Debug, Clone)]
+pub struct Scope {
+    pub brokers: BTreeSet<BrokerId>,
+    pub absent: BTreeSet<BrokerId>,
+    pub partitions: Vec<TopicPartition>,
+    /// How many partitions to read on each broker.
+    each: usize,
+}
+
+impl Scope {
+    /// One broker in `--brokers` is compared with its fellow replicas; several, with each other.
+    pub fn new(selection: &Selection, topology: &Topology, whole_cluster: bool) -> Result<Self> {
+        let named = selection.known_brokers(topology)?;
+        let replicas = |id: &TopicPartition| &topology.partition(id).expect("checked").replicas;
+        let mut partitions = selection.before_brokers(topology)?;
+        partitions
+            .retain(|id| named.is_none_or(|ids| replicas(id).iter().any(|r| ids.contains(r))));
+        let mut brokers: BTreeSet<_> = named.into_iter().flatten().copied().collect();
+        if brokers.len() < 2 {
+            brokers.extend(partitions.iter().flat_map(replicas));
+        }
+        if whole_cluster && named.is_none() {
+            brokers.extend(topology.brokers.keys());
+        }
+        if partitions.len() > CANDIDATES && selection.partitions.is_none() {
+            // The first partitions of every topic, since any topic may be the one with data.
+            partitions.sort_by_key(|id| id.partition);
+            partitions.truncate(CANDIDATES);
+            partitions.sort();
+        }
+        let (brokers, absent) = brokers.iter().partition(|id| topology.brokers.contains_key(id));
+        let each = match (&selection.partitions, whole_cluster) {
+            (Some(_), _) => usize::MAX,
+            (None, false) => 48,
+            (None, true) => 6,
+        };
+        Ok(Self { brokers, absent, partitions, each })
+    }
+
+    /// Covers every broker, with the largest partitions that have several replicas first.
+    pub fn choose(&self, ranges: Vec<Range>, topology: &Topology) -> Vec<Target> {
+        let target = |range: Range| {
+            let mut replicas = topology.partition(&range.id)?.replicas.clone();
+            replicas.retain(|id| self.brokers.contains(id));
+            let offsets = range.offsets.ok().filter(|offsets| !offsets.is_empty())?;
+            Some(Target { id: range.id, leader: range.leader, replicas, offsets })
+        };
+        let mut targets: Vec<_> = ranges.into_iter().filter_map(target).collect();
+        let size = |target: &Target| target.offsets.end - target.offsets.start;
+        targets.sort_by_key(|t| Reverse((size(t) >= 100, t.replicas.len() > 1, size(t))));
+        let mut covered = BTreeMap::<BrokerId, (usize, i64)>::new();
+        targets.retain(|target| {
+            // Beside a large partition, a tiny one would only dilute the evidence.
+            let needs = |id| {
+                covered.get(id).is_none_or(|&(count, largest)| {
+                    count < self.each && (self.each == usize::MAX || size(target) >= largest / 100)
+                })
+            };
+            let needed = target.replicas.iter().any(needs);
+            for &id in target.replicas.iter().filter(|_| needed) {
+                covered.entry(id).or_insert((0, size(target))).0 += 1;
+            }
+            needed
+        });
+        targets.sort_by(|a, b| a.id.cmp(&b.id));
+        targets
+    }
+
+    /// Rounds are made one after another, so a large cluster needs longer.
+    pub fn usual_duration(&self) -> Duration {
+        Duration::from_secs(10).max(Duration::from_millis(500) * self.brokers.len() as u32)
+    }
+}
+
+impl Experiment {
+    /// The size of a large read: ten rounds a second fit under the cap.
+    pub fn read_bytes(&self) -> u32 {
+        (self.max_rate / 20).clamp(16 << 10, 1 << 20) as u32
+    }
+
+    /// The place of a replica among those of all targets.
+    pub fn row(&self, target: usize, broker: BrokerId) -> usize {
+        let before: usize = self.targets[..target].iter().map(|t| t.replicas.len()).sum();
+        before + self.targets[target].replicas.iter().take_while(|&&id| id != broker).count()
+    }
+
+    /// The command that reads the same ranges with the same seed.
+    pub fn command(&self, connection_flags: &[String], selection: &Selection) -> String {
+        let mut line = CommandLine::new("diagnose", connection_flags);
+        let ranges: Vec<_> =
+            self.targets.iter().map(|t| (t.id.clone(), t.offsets.clone())).collect();
+        if self.in_order || selection.topics.len() > 1 {
+            line.ranges(&ranges);
+        } else if let [topic] = &selection.topics[..] {
+            let listed = selection.partitions.as_ref();
+            line.flag("--topic", topic).optional(
+                "--partitions",
+                listed.map(|ids| text::ranges(ids.iter().map(|id| id.partition))),
+            );
+        }
+        let brokers = selection.brokers.as_ref().map(|ids| text::ranges(ids.iter().map(|id| id.0)));
+        line.optional("--brokers", brokers)
+            .flag("--duration", text::duration(self.duration))
+            .flag("--max-rate", text::size(self.max_rate))
+            .flag("--seed", self.seed)
+            .finish()
+    }
+
+    /// What the user is shown of it.
+    pub fn outline(&self) -> DiagnosePlan {
+        let planned = |target: &Target| PlannedPartition {
+            id: target.id.clone(),
+            replicas: target.replicas.clone(),
+            start_offset: target.offsets.start,
+            end_offset: target.offsets.end,
+        };
+        DiagnosePlan {
+            duration_s: self.duration.as_secs_f64(),
+            max_rate: self.max_rate,
+            partitions: self.targets.iter().map(planned).collect(),
+            uncovered: self.uncovered(),
+        }
+    }
+
+    pub fn uncovered(&self) -> Vec<BrokerId> {
+        let covered: BTreeSet<_> = self.targets.iter().flat_map(|t| &t.replicas).collect();
+        self.scope.brokers.iter().filter(|id| !covered.contains(id)).copied().collect()
+    }
+}
+
+#[cfg(test)]
+impl Experiment {
+    /// On [`Topology::example`], where partition `p` holds `sizes[p]` offsets.
+    pub fn example(topology: &Topology, selection: Selection, sizes: &[i64]) -> Self {
+        let selection = Selection { topics: vec!["t".into()], ..selection };
+        let scope = Scope::new(&selection, topology, true).unwrap();
+        let range = |id: &TopicPartition| Range {
+            id: id.clone(),
+            leader: topology.leader(id),
+            leader_epoch: 0,
+            offsets: Ok(0..sizes[id.partition as usize]),
+        };
+        let targets = scope.choose(scope.partitions.iter().map(range).collect(), topology);
+        let duration = scope.usual_duration();
+        Self { targets, scope, in_order: false, duration, max_rate: 20 << 20, seed: 1 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn partitions(experiment: &Experiment) -> Vec<i32> {
+        experiment.targets.iter().map(|target| target.id.partition).collect()
+    }
+
+    #[test]
+    fn a_few_partitions_with_data_cover_every_broker_that_can_be() {
+        let wide =
+            Experiment::example(&Topology::example(5, 900, 3), Selection::default(), &[9; 900]);
+        assert!(wide.uncovered().is_empty() && wide.targets.len() <= 15);
+
+        let sizes = [50_000, 7, 0, 3, 0, 0];
+        let sparse = Experiment::example(&Topology::example(3, 6, 1), Selection::default(), &sizes);
+        assert_eq!((partitions(&sparse), sparse.uncovered()), (vec![0, 1], vec![BrokerId(3)]));
+    }
+
+    #[test]
+    fn one_named_broker_brings_its_peers_and_several_stand_alone() {
+        let examined = |named: &[i32]| {
+            let brokers = Some(named.iter().copied().map(BrokerId).collect());
+            let selection = Selection { brokers, ..Selection::default() };
+            let experiment = Experiment::example(&Topology::example(5, 5, 2), selection, &[9; 5]);
+            let read = experiment.targets.iter().flat_map(|t| &t.replicas).map(|id| id.0);
+            Vec::from_iter(read.collect::<BTreeSet<_>>())
+        };
+        assert_eq!(examined(&[2]), [1, 2, 3]);
+        assert_eq!(examined(&[2, 3]), [2, 3]);
+    }
+}

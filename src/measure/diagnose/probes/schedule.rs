@@ -1,0 +1,186 @@
+//! The order and the pace of an experiment's rounds. It does no I/O and reads no clock.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use crate::measure::diagnose::plan::Experiment;
+use crate::model::BrokerId;
+
+/// However long the run, its result holds no more rounds than this.
+const MOST_ROUNDS: u32 = 3000;
+/// Small reads would otherwise go by at thousands a second.
+const SHORTEST_CLIMB: Duration = Duration::from_millis(40);
+/// How often a partition that seems slow on every replica is read in any case.
+const CONFIRMATIONS: usize = 5;
+
+/// One round to make.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Next {
+    pub target: usize,
+    pub offset: i64,
+    pub fresh: bool,
+    /// Shuffled, so that no broker is always first.
+    pub order: Vec<BrokerId>,
+    /// The cap allows it from this moment on.
+    pub not_before: Instant,
+}
+
+#[derive(Debug, Default)]
+struct Visits {
+    replicas: Vec<BrokerId>,
+    rounds: usize,
+    read: Vec<Range<i64>>,
+    seems_slow: bool,
+}
+
+#[derive(Debug)]
+struct Allowance {
+    climbs: usize,
+    /// When the bytes read so far are paid for.
+    paid_at: Instant,
+    resting_until: Instant,
+}
+
+pub struct Schedule<'a> {
+    experiment: &'a Experiment,
+    visits: Vec<Visits>,
+    brokers: BTreeMap<BrokerId, Allowance>,
+    next_round: Instant,
+    random: fastrand::Rng,
+}
+
+impl<'a> Schedule<'a> {
+    pub fn new(experiment: &'a Experiment, now: Instant) -> Self {
+        let visits = experiment.targets.iter().map(|t| t.replicas.clone());
+        // The first climb is paid in advance, so the average stays under the cap at all times.
+        let first = 3.0 * f64::from(experiment.read_bytes()) / experiment.max_rate as f64;
+        let paid_at = now + Duration::from_secs_f64(first);
+        let allowance = |&id| (id, Allowance { climbs: 0, paid_at, resting_until: now });
+        Self {
+            experiment,
+            visits: visits.map(|replicas| Visits { replicas, ..Visits::default() }).collect(),
+            brokers: experiment.scope.brokers.iter().map(allowance).collect(),
+            next_round: now,
+            random: fastrand::Rng::with_seed(experiment.seed.into()),
+        }
+    }
+
+    /// A round for the broker with the fewest climbs; `None` while all brokers rest.
+    pub fn next(&mut self, now: Instant) -> Option<Next> {
+        let awake = |id: &&BrokerId| self.brokers[id].resting_until <= now;
+        let urgency = |(target, visits): (usize, &Visits)| {
+            let fewest =
+                visits.replicas.iter().filter(awake).map(|id| self.brokers[id].climbs).min()?;
+            let unconfirmed = visits.seems_slow && visits.rounds < CONFIRMATIONS;
+            Some((!unconfirmed, fewest, visits.rounds, target))
+        };
+        let (.., target) = self.visits.iter().enumerate().filter_map(urgency).min()?;
+        let mut order: Vec<_> =
+            self.visits[target].replicas.iter().filter(awake).copied().collect();
+        self.random.shuffle(&mut order);
+        let not_before =
+            order.iter().map(|id| self.brokers[id].paid_at).max()?.max(self.next_round);
+        self.next_round = not_before.max(now) + self.experiment.duration / MOST_ROUNDS;
+        let (offset, fresh) = self.place(target);
+        self.visits[target].rounds += 1;
+        Some(Next { target, offset, fresh, order, not_before })
+    }
+
+    /// An offset, and whether the bytes there are yet unread. Random places defeat read-ahead.
+    fn place(&mut self, target: usize) -> (i64, bool) {
+        let (Range { start, end }, read) =
+            (self.experiment.targets[target].offsets.clone(), &self.visits[target].read);
+        let Some(last) = read.last() else { return (start, true) };
+        let span = read.iter().map(|range| range.end - range.start).max().unwrap_or(0);
+        let fresh = |at: i64| read.iter().all(|r| r.end <= at || at + span <= r.start);
+        if self.experiment.in_order {
+            let at = if last.end + span / 2 < end { last.end } else { start };
+            return (at, fresh(at));
+        }
+        let mut draw = || self.random.i64(start..=(end - span).clamp(start, end - 1));
+        let at = (0..16).map(|_| draw()).find(|&at| fresh(at)).unwrap_or_else(draw);
+        (at, fresh(at))
+    }
+
+    /// Books a climb that began at `began`, whether it succeeded or not.
+    pub fn spent(&mut self, broker: BrokerId, began: Instant, bytes: u64) {
+        let cost = Duration::from_secs_f64(bytes as f64 / self.experiment.max_rate as f64);
+        let allowance = self.allowance(broker);
+        allowance.climbs += 1;
+        allowance.paid_at = allowance.paid_at.max(began) + cost.max(SHORTEST_CLIMB);
+    }
+
+    /// Books a round that read these offsets.
+    pub fn read(&mut self, target: usize, offsets: Range<i64>, seems_slow: bool) {
+        let visits = &mut self.visits[target];
+        visits.read.push(offsets);
+        visits.seems_slow = seems_slow;
+    }
+
+    /// Leaves a broker out for a while, so that it does not hold the others up.
+    pub fn rest(&mut self, broker: BrokerId, until: Instant) {
+        self.allowance(broker).resting_until = until;
+    }
+
+    /// Never asks this broker for this partition again.
+    pub fn strike(&mut self, target: usize, broker: BrokerId) {
+        self.visits[target].replicas.retain(|&id| id != broker);
+    }
+
+    fn allowance(&mut self, broker: BrokerId) -> &mut Allowance {
+        self.brokers.get_mut(&broker).expect("replicas are in scope")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::measure::Selection;
+    use crate::model::Topology;
+
+    /// Makes rounds of 100 offsets and `bytes` for ten seconds.
+    fn rounds(experiment: &Experiment, bytes: u64) -> Vec<Next> {
+        let start = Instant::now();
+        let (mut schedule, mut rounds, mut now) = (Schedule::new(experiment, start), vec![], start);
+        loop {
+            let next = schedule.next(now).unwrap();
+            now = now.max(next.not_before);
+            if now > start + experiment.duration {
+                return rounds;
+            }
+            next.order.iter().for_each(|&broker| schedule.spent(broker, now, bytes));
+            schedule.read(next.target, next.offset..next.offset + 100, false);
+            rounds.push(next);
+        }
+    }
+
+    fn experiment() -> Experiment {
+        Experiment::example(&Topology::example(5, 5, 3), Selection::default(), &[100_000; 5])
+    }
+
+    #[test]
+    fn every_broker_is_read_up_to_the_cap_and_never_past_it() {
+        let (experiment, bytes) = (experiment(), 2_200_000);
+        let rounds = rounds(&experiment, bytes);
+        for broker in &experiment.scope.brokers {
+            let read = bytes * rounds.iter().filter(|r| r.order.contains(broker)).count() as u64;
+            assert!(read <= 10 * experiment.max_rate && read > 5 * experiment.max_rate, "{read}");
+        }
+        let firsts: BTreeSet<_> =
+            rounds.iter().filter(|r| r.target == 0).map(|r| r.order[0]).collect();
+        assert_eq!(firsts.len(), 3);
+        assert!(rounds.iter().all(|round| round.fresh));
+    }
+
+    #[test]
+    fn chosen_offsets_are_read_in_order_and_a_second_pass_is_not_fresh() {
+        let mut experiment = Experiment { in_order: true, ..experiment() };
+        experiment.targets.truncate(1);
+        experiment.targets[0].offsets = 40..340;
+        let places: Vec<_> = rounds(&experiment, 1).iter().map(|r| (r.offset, r.fresh)).collect();
+        assert_eq!(places[..4], [(40, true), (140, true), (240, true), (40, false)]);
+    }
+}

@@ -1,0 +1,151 @@
+//! Asks the cluster how far groups are behind.
+
+mod figures;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::{Start, spark_offsets};
+use crate::kafka::cluster::{At, Cluster, Group, PEEK_BUDGET};
+use crate::kafka::protocol::records::Head;
+use crate::model::error::Result;
+use crate::model::{Isolation, PartitionLag, Seen, TopicPartition};
+
+/// A gate must answer even while a broker does not.
+const BRIEF: Duration = Duration::from_secs(3);
+
+pub enum Subject {
+    Group {
+        name: String,
+        share: bool,
+    },
+    /// Offsets that are kept outside Kafka, as `--offsets-json` names them. Each look reads them anew.
+    Offsets(String),
+}
+
+/// The first unread records as they were last seen, so that a watch reads each only once.
+pub type Heads = BTreeMap<(TopicPartition, i64), Head>;
+
+pub fn look(
+    cluster: &mut Cluster,
+    subject: &Subject,
+    topic: Option<&String>,
+    needs_ages: bool,
+    heads: &mut Heads,
+) -> Result<Seen> {
+    cluster.briefly(BRIEF, |cluster| {
+        // Commits are read before end offsets, so that a fast consumer is never ahead of the log.
+        let (name, group, outside) = match subject {
+            Subject::Group { name, share } => (name.clone(), cluster.group(name, *share)?, None),
+            Subject::Offsets(given) => (
+                "offsets".into(),
+                Ok(Group { state: "External".into(), ..Group::default() }),
+                Some(spark_offsets::load("--offsets-json", given, topic)?),
+            ),
+        };
+        let budget = if needs_ages { 1 << 30 } else { PEEK_BUDGET };
+        let mut seen =
+            Seen { name, state: "Unknown".into(), members: 0, rows: Vec::new(), problem: None };
+        match group {
+            Ok(group) => {
+                seen.rows =
+                    rows(cluster, &seen.name, &group, outside.as_ref(), topic, budget, heads)?;
+                seen.problem = seen
+                    .rows
+                    .is_empty()
+                    .then(|| format!("group '{}' has committed no offsets", seen.name));
+                (seen.state, seen.members) = (group.state, group.members);
+            }
+            Err(why) => seen.problem = Some(why),
+        }
+        Ok(seen)
+    })
+}
+
+fn rows(
+    cluster: &mut Cluster,
+    name: &str,
+    group: &Group,
+    outside: Option<&BTreeMap<TopicPartition, Start>>,
+    topic: Option<&String>,
+    budget: u32,
+    heads: &mut Heads,
+) -> Result<Vec<PartitionLag>> {
+    let named = group
+        .committed
+        .keys()
+        .chain(group.owners.keys())
+        .chain(outside.into_iter().flat_map(BTreeMap::keys));
+    let mut ids: BTreeSet<_> =
+        named.filter(|id| topic.is_none_or(|topic| id.topic == *topic)).cloned().collect();
+    let topics = Vec::from_iter(
+        ids.iter().map(|id| &id.topic).chain(topic).cloned().collect::<BTreeSet<_>>(),
+    );
+    cluster.refresh(Some(&topics))?;
+    for (topic, known) in topics
+        .iter()
+        .filter(|_| outside.is_none())
+        .filter_map(|t| Some((t, cluster.topology().topics.get(t)?)))
+    {
+        ids.extend(known.partitions.keys().map(|&p| TopicPartition::new(topic, p)));
+    }
+    let logs = cluster.bounds(&Vec::from_iter(ids), At::Earliest, Isolation::ReadUncommitted)?;
+    let committed = |id: &TopicPartition| match outside.map(|starts| starts[id]) {
+        None => group.committed.get(id).copied(),
+        Some(Start::Offset(offset)) => Some(offset),
+        Some(start) => logs[id]
+            .as_ref()
+            .ok()
+            .map(|log| if start == Start::Latest { log.end } else { log.start }),
+    };
+
+    let unread = logs.iter().filter_map(|(id, log)| {
+        Some((id.clone(), figures::unread(committed(id), *log.as_ref().ok()?)?))
+    });
+    let unread: BTreeMap<_, _> = unread.collect();
+    heads.retain(|(id, start), head| {
+        head.timestamp_ms.is_some() && unread.get(id).is_some_and(|range| range.start == *start)
+    });
+    let new =
+        unread.iter().filter(|(id, range)| !heads.contains_key(&((*id).clone(), range.start)));
+    let mut new: Vec<_> = new.map(|(id, range)| (id.clone(), range.clone())).collect();
+    new.sort_by_key(|(_, range)| range.start - range.end);
+    heads.extend(
+        cluster
+            .heads(&new, budget)?
+            .into_iter()
+            .map(|(id, head)| ((id.clone(), unread[&id].start), head)),
+    );
+
+    let now_ms = jiff::Timestamp::now().as_millisecond();
+    let row = |(id, log): (&TopicPartition, &Result<_, String>)| {
+        let owner = group.owners.get(id);
+        let mut row = PartitionLag {
+            group: name.into(),
+            topic: id.topic.clone(),
+            partition: id.partition,
+            leader: cluster.topology().leader(id),
+            committed: committed(id),
+            member_id: owner.map(|member| member.id.clone()),
+            client_id: owner.map(|member| member.client_id.clone()),
+            host: owner.map(|member| member.host.clone()),
+            ..PartitionLag::default()
+        };
+        let log = log.clone().map_err(|why| match cluster.topology().partition(id) {
+            None => "the cluster shows no such partition".into(),
+            Some(_) => why,
+        });
+        figures::fill_in(
+            &mut row,
+            log,
+            unread.get(id).and_then(|range| heads.get(&(id.clone(), range.start))),
+            now_ms,
+        );
+        if let Some(lags) = group.share_lag.as_ref().filter(|_| row.lag.is_some()) {
+            (row.lag, row.backlog) = (lags.get(id).copied(), lags.get(id).copied());
+            row.age_s = row.age_s.filter(|_| row.lag > Some(0));
+        }
+        row
+    };
+    Ok(logs.iter().map(row).collect())
+}

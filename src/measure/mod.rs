@@ -1,0 +1,19 @@
+//! Turns a cluster into observations, with one directory for each command. It judges nothing.
+//!
+//! It imports `kafka` and `model`.
+
+mod broker_stats;
+pub mod diagnose;
+mod host;
+pub mod lag;
+pub mod perf;
+mod progress;
+mod recorder;
+pub mod seed;
+mod selection;
+pub mod spark_offsets;
+
+pub use broker_stats::{Sample, Tally};
+pub use progress::{Progress, Stage};
+pub use recorder::{Ending, Recorder};
+pub use selection::{Range, Selection, Start};

@@ -1,0 +1,100 @@
+//! Where a lane books what happened during one turn.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::measure::perf::engine::pacer::Pacer;
+use crate::measure::perf::scheduler::{Cursor, Turn};
+use crate::measure::{Sample, Tally};
+use crate::model::lock;
+
+pub struct Meter<'a> {
+    tally: &'a Mutex<Tally>,
+    /// The broker's schedule, if the run has a set rate.
+    pub pacer: Option<&'a Mutex<Pacer>>,
+    first_sent: Option<Instant>,
+    last_record: Option<Instant>,
+    /// The time since `first_sent` that was spent waiting for someone else.
+    waiting: Duration,
+    /// `waiting` as it was at `last_record`.
+    waiting_by_last_record: Duration,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(tally: &'a Mutex<Tally>, pacer: Option<&'a Mutex<Pacer>>) -> Self {
+        let zero = Duration::ZERO;
+        Self {
+            tally,
+            pacer,
+            first_sent: None,
+            last_record: None,
+            waiting: zero,
+            waiting_by_last_record: zero,
+        }
+    }
+
+    pub fn connected(&mut self, took: Duration) {
+        let waits = &mut lock(self.tally).waits;
+        waits.connections += 1;
+        waits.connect_s += took.as_secs_f64();
+    }
+
+    pub fn sample(&mut self, sample: Sample) {
+        self.fetched(sample.sent, sample.time);
+        lock(self.tally).sample(sample);
+    }
+
+    /// An answer without records.
+    pub fn empty(&mut self, sent: Instant, time: Duration) {
+        self.fetched(sent, time);
+        let waits = &mut lock(self.tally).waits;
+        waits.empty_fetches += 1;
+        waits.empty_s += time.as_secs_f64();
+    }
+
+    /// A request that is no sample, but whose time was not this tool's either.
+    pub fn fetched(&mut self, sent: Instant, time: Duration) {
+        self.first_sent.get_or_insert(sent);
+        self.waiting += time;
+    }
+
+    /// A pause that the broker or the user asked for.
+    pub fn paused(&mut self, time: Duration) {
+        if self.first_sent.is_some() {
+            self.waiting += time;
+        }
+    }
+
+    pub fn throttled(&mut self, time: Duration) {
+        lock(self.tally).waits.throttled_s += time.as_secs_f64();
+    }
+
+    pub fn unanswered(&mut self) {
+        lock(self.tally).waits.unanswered_fetches += 1;
+    }
+
+    /// Moves a cursor past `records` records, and books them.
+    pub fn advance(&mut self, cursor: &mut Cursor, next_offset: i64, records: u64, payload: u64) {
+        let now = Instant::now();
+        lock(self.tally).records(
+            cursor.index,
+            (cursor.position, next_offset),
+            records,
+            payload,
+            now,
+        );
+        cursor.advance(records, next_offset);
+        (self.last_record, self.waiting_by_last_record) = (Some(now), self.waiting);
+    }
+
+    /// Books the turn's time: from its first fetch to its last record.
+    pub fn close(self, turn: &Turn) {
+        if let (Some(from), Some(to)) = (self.first_sent, self.last_record) {
+            let to = to.max(from);
+            let mut tally = lock(self.tally);
+            tally.active(turn.cursors.iter().map(|cursor| cursor.index), from, to);
+            tally.waits.tool_s +=
+                (to - from).saturating_sub(self.waiting_by_last_record).as_secs_f64();
+        }
+    }
+}

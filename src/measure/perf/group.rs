@@ -1,0 +1,124 @@
+//! Reads as one member of a group: what is assigned, from one rebalance to the next.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use super::Session;
+use crate::kafka::cluster;
+use crate::kafka::rdkafka::member::{Change, Member};
+use crate::kafka::stop::Stop;
+use crate::measure::perf::plan::{Budget, Limits};
+use crate::measure::{Ending, Range, Recorder};
+use crate::model::error::{Error, Result, failed};
+use crate::model::{Outcome, TopicPartition};
+
+/// A rebalance waits for the slowest member, for which Java's consumer allows five minutes.
+const JOIN_PATIENCE: Duration = Duration::from_secs(330);
+
+#[derive(Clone, Copy)]
+pub struct Group<'a> {
+    pub name: &'a str,
+    /// Whether the group decides which partitions are ours.
+    pub joins: bool,
+    pub commits: bool,
+}
+
+/// Returns an ending for each of `ranges`, and any failure of the group after we began. A partition that was
+/// never assigned to us has no broker.
+pub fn read(
+    session: &mut Session,
+    group: Group,
+    ranges: &[Range],
+    limits: Limits,
+    recorder: &Recorder,
+) -> Result<(Vec<Ending>, Result<()>)> {
+    let member =
+        Member::new(session.cluster.settings(), group.name, limits.timeout.max(cluster::PATIENCE))?;
+    let commit = |endings: &[Ending]| {
+        let moved = endings.iter().filter(|ending| group.commits && ending.next > ending.start);
+        member.commit(moved.filter_map(|ending| Some((&ending.id, ending.next?))))
+    };
+    if !group.joins {
+        let endings = session.read(ranges, limits, recorder)?;
+        let committed = commit(&endings);
+        return Ok((endings, committed));
+    }
+    member.join(&ranges.iter().map(|range| range.id.topic.as_str()).collect())?;
+    let unread = |range: &Range| Ending {
+        id: range.id.clone(),
+        broker: None,
+        start: None,
+        next: None,
+        end: None,
+        outcome: Outcome::Complete,
+        problem: None,
+    };
+    let (mut endings, stop): (Vec<_>, _) =
+        (ranges.iter().map(unread).collect(), session.cluster.stop().clone());
+    let mut began = None;
+    loop {
+        let (owned, committed) = match assignment(&member, &stop, recorder) {
+            Ok(assigned) => assigned,
+            Err(Error::Interrupted) => return Ok((endings, Ok(()))),
+            Err(error) if began.is_some() => return Ok((endings, Err(error))),
+            Err(error) => return Err(error),
+        };
+        let share = |(range, ending): (&Range, &Ending)| {
+            let offsets = range.offsets.clone().and_then(|offsets| {
+                let start =
+                    ending.next.max(committed.get(&range.id).copied()).unwrap_or(offsets.start);
+                owned
+                    .contains(&range.id)
+                    .then(|| start..offsets.end.max(start))
+                    .ok_or(String::new())
+            });
+            Range { offsets, ..range.clone() }
+        };
+        let shares: Vec<_> = ranges.iter().zip(&endings).map(share).collect();
+        let read: u64 = recorder.peek(|tally| tally.volume().records).iter().map(|(_, n)| n).sum();
+        let spent = began.get_or_insert_with(Instant::now).elapsed();
+        let left = Limits {
+            budget: if let Budget::Total(all) = limits.budget {
+                Budget::Total(all - read)
+            } else {
+                limits.budget
+            },
+            duration: limits.duration.map(|all| all.saturating_sub(spent)),
+            yields: true,
+            ..limits
+        };
+        let changes = || member.poll(Duration::ZERO).unwrap_or(true);
+        let (ended, yielded) = session.read_until(&shares, left, recorder, &changes)?;
+        let committed = commit(&ended);
+        for (ending, now) in
+            endings.iter_mut().zip(ended).filter(|(_, now)| owned.contains(&now.id))
+        {
+            *ending = Ending { start: ending.start.or(now.start), ..now };
+        }
+        if !yielded || committed.is_err() {
+            return Ok((endings, committed));
+        }
+    }
+}
+
+/// Waits for the partitions that are ours, and looks up the group's offsets in them.
+fn assignment(
+    member: &Member,
+    stop: &Stop,
+    recorder: &Recorder,
+) -> Result<(BTreeSet<TopicPartition>, BTreeMap<TopicPartition, i64>)> {
+    let asked = Instant::now();
+    while asked.elapsed() < JOIN_PATIENCE {
+        stop.sleep(Duration::ZERO)?;
+        member.poll(Duration::from_millis(5))?;
+        match member.take_change() {
+            Some(Change::Assigned(owned)) => {
+                recorder.rebalanced(asked.elapsed());
+                return member.committed(&owned).map(|committed| (owned, committed));
+            }
+            Some(Change::Revoked) => member.release(),
+            None => {}
+        }
+    }
+    Err(failed!("the group's rebalance does not end; see whether one of its members hangs"))
+}

@@ -1,0 +1,114 @@
+//! The measurement of `perf`: from a selection to a [`Run`] that is yet to be judged.
+
+mod engine;
+mod group;
+mod plan;
+mod scheduler;
+mod session;
+mod shard;
+mod shares;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+pub use group::Group;
+pub use plan::Plan;
+pub use session::Session;
+
+use super::{Progress, Recorder, Selection, Stage, Start};
+use crate::kafka::cluster::{At, Cluster};
+use crate::model::error::{Error, Result, failed};
+use crate::model::{Code, Reading, Run, Shard, Warning, text};
+use plan::{AtEnd, Budget, Limits};
+
+/// Pins a selection to offsets, or refuses it.
+pub fn plan(cluster: &mut Cluster, selection: &Selection, reading: &Reading) -> Result<Plan> {
+    cluster.require_topics(&selection.topics)?;
+    let partitions = selection.partitions(cluster.topology())?;
+    let ranges = selection.look_up(cluster, partitions, At::Earliest, reading.isolation_level)?;
+    let problems: BTreeMap<_, _> =
+        ranges.iter().filter_map(|r| Some((&r.id, r.offsets.as_ref().err()?))).collect();
+    if let Some((id, why)) = problems.first_key_value().filter(|_| problems.len() == ranges.len()) {
+        return Err(failed!("no partition can be read; for {id}, {why}"));
+    }
+    Ok(Plan {
+        ranges,
+        fixed_ends: !selection.ends.is_empty(),
+        from_latest: selection.start == Start::Latest,
+    })
+}
+
+/// What goes on beside the reading.
+#[derive(Default)]
+pub struct Company<'a> {
+    pub group: Option<Group<'a>>,
+    pub label: Option<String>,
+    pub shard: Option<Shard>,
+    /// When the measuring is to begin; the warm-up comes before.
+    pub start_at: Option<jiff::Timestamp>,
+}
+
+/// Warms up and reads. `launched` is when the set-up began.
+pub fn read(
+    session: &mut Session,
+    plan: &Plan,
+    reading: &Reading,
+    company: &Company,
+    launched: Instant,
+    progress: &impl Progress,
+) -> Result<Run> {
+    let limits = plan.limits(reading);
+    let start = || Recorder::start(plan.ranges.len(), reading.decodes(), reading.single_consumer);
+    let warmup = Instant::now();
+    if let Some(duration) = reading.warmup_s.map(Duration::from_secs_f64) {
+        let at_end = if plan.from_latest { AtEnd::Follow } else { AtEnd::StartOver };
+        let (limits, recorder) = (
+            Limits { budget: Budget::Unlimited, duration: Some(duration), at_end, ..limits },
+            start(),
+        );
+        progress.during(Stage::WarmingUp { recorder: &recorder, duration }, || {
+            session.read(&plan.ranges, limits, &recorder)
+        })?;
+        if session.cluster.stop().is_raised() {
+            return Err(Error::Interrupted);
+        }
+    }
+    let warmup_s = reading.warmup_s.map_or(0.0, |_| warmup.elapsed().as_secs_f64());
+
+    let (waiting, early) =
+        (Instant::now(), company.start_at.map(|at| at.duration_since(jiff::Timestamp::now())));
+    session
+        .cluster
+        .stop()
+        .sleep(early.and_then(|early| early.try_into().ok()).unwrap_or_default())?;
+    let late = early.map(|early| -early.as_secs_f64()).filter(|&s| s > 0.5).map(|s| {
+        let message = format!("the measuring began {} after --start-at; choose a later time, or check this host's clock", text::roughly(s.ceil()));
+        Warning::new(Code::LateStart, message)
+    });
+
+    let recorder = start();
+    let expected = plan.expected_records(&limits);
+    let mut failure = None;
+    let stage =
+        Stage::Reading { recorder: &recorder, records: expected, duration: limits.duration };
+    let endings = progress.during(stage, || {
+        let Some(group) = company.group.filter(|group| group.joins || group.commits) else {
+            return session.read(&plan.ranges, limits, &recorder);
+        };
+        let (endings, committed) = group::read(session, group, &plan.ranges, limits, &recorder)?;
+        failure = committed.err();
+        Ok(endings)
+    })?;
+    let mut run = recorder.finish(endings, session.cluster.topology());
+    run.partitions.retain(|row| row.broker.is_some() || row.outcome.is_failure());
+    (run.command, run.label, run.shard) = ("perf".into(), company.label.clone(), company.shard);
+    run.settings = session.cluster.settings().to_saved(reading);
+    run.totals.warmup_s = warmup_s;
+    run.totals.setup_s += (waiting - launched).as_secs_f64() - warmup_s;
+    run.totals.out_of_time =
+        limits.duration.is_some_and(|limit| recorder.origin().elapsed() >= limit);
+    run.repeat = run.repeat_command();
+    run.warnings.extend(failure.map(|error| Warning::new(Code::Incomplete, error.to_string())));
+    run.warnings.extend(late);
+    Ok(run)
+}

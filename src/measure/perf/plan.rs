@@ -1,0 +1,85 @@
+//! Pure: which range of which partition is read from which broker, and for how long.
+
+use std::time::Duration;
+
+use crate::measure::Range;
+use crate::model::Reading;
+
+/// A selection pinned to offsets.
+#[derive(Debug, Clone)]
+pub struct Plan {
+    pub ranges: Vec<Range>,
+    /// The user chose the ends, so no record after them is wanted.
+    pub fixed_ends: bool,
+    pub from_latest: bool,
+}
+
+impl Plan {
+    pub fn limits(&self, reading: &Reading) -> Limits {
+        let budget = match (reading.messages, reading.messages_per_partition) {
+            (Some(records), _) => Budget::Total(records),
+            (None, Some(records)) => Budget::PerPartition(records),
+            (None, None) => Budget::Unlimited,
+        };
+        let waits = budget != Budget::Unlimited || (self.from_latest && reading.is_limited());
+        let at_end = match reading.start_over {
+            true => AtEnd::StartOver,
+            false if waits && !self.fixed_ends => AtEnd::Follow,
+            false => AtEnd::Finish,
+        };
+        let duration = reading.duration_s.map(Duration::from_secs_f64);
+        Limits {
+            budget,
+            duration,
+            at_end,
+            timeout: reading.timeout(),
+            rate: reading.rate,
+            yields: false,
+        }
+    }
+
+    /// About how many records the run will read, if records end it.
+    pub fn expected_records(&self, limits: &Limits) -> Option<u64> {
+        let offsets = self.ranges.iter().filter_map(|range| range.offsets.as_ref().ok());
+        match limits.budget {
+            Budget::Total(records) => Some(records),
+            Budget::PerPartition(each) => Some(each.saturating_mul(self.ranges.len() as u64)),
+            Budget::Unlimited if limits.at_end == AtEnd::Finish => {
+                Some(offsets.map(|o| (o.end - o.start) as u64).sum())
+            }
+            Budget::Unlimited => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Budget {
+    #[default]
+    Unlimited,
+    /// This many records in all, shared as evenly as the data allows.
+    Total(u64),
+    PerPartition(u64),
+}
+
+/// When a run ends.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub budget: Budget,
+    pub duration: Option<Duration>,
+    pub at_end: AtEnd,
+    /// How long to wait for a record or for an answer.
+    pub timeout: Duration,
+    /// Bytes per second from each broker.
+    pub rate: Option<u64>,
+    /// Whether lanes must come back often even if no partition waits, since a group may want them.
+    pub yields: bool,
+}
+
+/// What a partition does at the end of its range while the run may go on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AtEnd {
+    Finish,
+    StartOver,
+    /// Wait for records that are yet to be written.
+    Follow,
+}

@@ -1,0 +1,168 @@
+//! Holds every broker's tally during a run, and turns them into a [`Run`] after it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::measure::broker_stats::{Style, Tally};
+use crate::measure::host::HostMeter;
+use crate::model::{
+    BrokerId, FORMAT_VERSION, Outcome, PartitionRow, Precision, Run, RunTopology, TopicPartition,
+    Topology, Totals, Volume, lock,
+};
+
+/// With more partitions than this, their histograms are coarse, so that memory stays small.
+const FINE_PARTITIONS: usize = 256;
+
+/// How one partition's reading ended.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ending {
+    pub id: TopicPartition,
+    pub broker: Option<BrokerId>,
+    pub start: Option<i64>,
+    pub next: Option<i64>,
+    pub end: Option<i64>,
+    pub outcome: Outcome,
+    pub problem: Option<String>,
+}
+
+pub struct Recorder {
+    style: Style,
+    started_at: jiff::Timestamp,
+    host: HostMeter,
+    /// One lock each, so that no broker's lane waits for another's.
+    tallies: Mutex<BTreeMap<BrokerId, Arc<Mutex<Tally>>>>,
+    /// The waits for a group's assignment: the first, and all that came later.
+    rebalances: Mutex<Option<(Duration, Duration)>>,
+}
+
+impl Recorder {
+    pub fn start(partitions: usize, decode: bool, together: bool) -> Self {
+        let precision =
+            if partitions <= FINE_PARTITIONS { Precision::Fine } else { Precision::Coarse };
+        let host = HostMeter::start();
+        let style = Style { origin: Instant::now(), precision, decode, together };
+        Self {
+            style,
+            started_at: jiff::Timestamp::now(),
+            host,
+            tallies: Mutex::default(),
+            rebalances: Mutex::default(),
+        }
+    }
+
+    pub fn origin(&self) -> Instant {
+        self.style.origin
+    }
+
+    pub fn started_at(&self) -> jiff::Timestamp {
+        self.started_at
+    }
+
+    pub fn rebalanced(&self, took: Duration) {
+        let mut waits = lock(&self.rebalances);
+        *waits = Some(waits.map_or((took, Duration::ZERO), |(first, later)| (first, later + took)));
+    }
+
+    pub fn rebalancing(&self) -> Option<Duration> {
+        lock(&self.rebalances).map(|(first, later)| first + later)
+    }
+
+    pub fn tally(&self, broker: BrokerId) -> Arc<Mutex<Tally>> {
+        let new = || Arc::new(Mutex::new(Tally::new(self.style)));
+        lock(&self.tallies).entry(broker).or_insert_with(new).clone()
+    }
+
+    /// One figure from each broker's tally as it stands, for a live view.
+    pub fn peek<T>(&self, figure: impl Fn(&Tally) -> T) -> Vec<(BrokerId, T)> {
+        lock(&self.tallies).iter().map(|(&broker, tally)| (broker, figure(&lock(tally)))).collect()
+    }
+
+    /// The measured part of a result. Settings, verdict and warnings are left to the caller.
+    pub fn finish(&self, endings: Vec<Ending>, topology: &Topology) -> Run {
+        let (host, now) = (self.host.read(), Instant::now());
+        // A broker with nothing to read still gets its row.
+        endings
+            .iter()
+            .filter_map(|ending| ending.broker)
+            .for_each(|broker| drop(self.tally(broker)));
+        let tallies = self.peek(Tally::clone);
+        let spans = tallies.iter().filter_map(|(_, tally)| tally.span());
+        let span = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let window = tallies.iter().map(|(_, tally)| tally.window()).max().unwrap_or_default();
+
+        let mut brokers = Vec::new();
+        let mut served: Vec<Vec<PartitionRow>> = vec![Vec::new(); endings.len()];
+        for (id, mut tally) in tallies {
+            tally.widen(window);
+            let (broker, partitions) = tally.into_rows(topology.brokers[&id].clone());
+            partitions.into_iter().for_each(|(index, row)| served[index].push(row));
+            brokers.push(broker);
+        }
+        let partitions =
+            endings.into_iter().zip(served).flat_map(|(e, rows)| self.rows(e, rows)).collect();
+        let (joining, rejoining) = lock(&self.rebalances).unwrap_or_default();
+        // The last rebalance may have come after the last record.
+        let longest = brokers.iter().map(|row| row.active_s).fold(0.0, f64::max);
+        let elapsed_s = span.map(|(first, last)| {
+            (last - first).saturating_sub(rejoining).as_secs_f64().max(longest)
+        });
+        let mut volume = Volume::sum(brokers.iter().map(|row| &row.volume)).over(elapsed_s);
+        volume.payload_bytes = volume.payload_bytes.filter(|_| self.style.decode);
+        let (first, last) = span.unwrap_or((self.origin(), self.origin()));
+        Run {
+            format_version: FORMAT_VERSION,
+            tool_version: env!("CARGO_PKG_VERSION").into(),
+            id: format!(
+                "{:032x}",
+                u128::from(self.started_at.as_nanosecond() as u64) << 64
+                    | u128::from(fastrand::u64(..))
+            ),
+            started_at: self.started_at,
+            topology: RunTopology {
+                cluster_id: topology.cluster_id.clone(),
+                brokers: topology.brokers.values().cloned().collect(),
+            },
+            totals: Totals {
+                volume,
+                elapsed_s,
+                setup_s: (first - self.origin()).saturating_sub(joining).as_secs_f64(),
+                rebalance_s: self.rebalancing().map(|time| time.as_secs_f64()),
+                waited_s: (now - last).as_secs_f64(),
+                ..Totals::default()
+            },
+            partitions,
+            brokers,
+            host,
+            ..Run::default()
+        }
+    }
+
+    /// A partition's rows: first the brokers that it left, then the one on which it ended.
+    fn rows(&self, ending: Ending, mut rows: Vec<PartitionRow>) -> Vec<PartitionRow> {
+        let last =
+            rows.iter().position(|row| row.broker == ending.broker).map(|at| rows.remove(at));
+        let mut last = last.unwrap_or_else(|| PartitionRow {
+            broker: ending.broker,
+            volume: Volume {
+                payload_bytes: self.style.decode.then_some(0),
+                wire_bytes: (!self.style.together).then_some(0),
+                ..Volume::default()
+            },
+            ..PartitionRow::default()
+        });
+        rows.retain(|row| row.start_offset.is_some());
+        rows.sort_by_key(|row| row.start_offset);
+        rows.iter_mut().for_each(|row| row.outcome = Outcome::Moved);
+        last.start_offset =
+            if rows.is_empty() { ending.start } else { last.start_offset.or(ending.next) };
+        (last.next_offset, last.outcome, last.problem) =
+            (ending.next, ending.outcome, ending.problem);
+        rows.push(last);
+        for row in &mut rows {
+            (row.topic, row.partition) = (ending.id.topic.clone(), ending.id.partition);
+            row.end_offset = ending.end;
+        }
+        rows
+    }
+}

@@ -1,0 +1,190 @@
+//! Writes test data. It creates and appends, and never deletes.
+
+mod data;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+pub use data::Recipe;
+
+use super::{Progress, Stage};
+use crate::kafka::cluster::{self, At, Bounds, Cluster};
+use crate::kafka::rdkafka::{Producer, Refusal};
+use crate::model::error::{Error, Result, failed, usage};
+use crate::model::{
+    Broker, Code, FORMAT_VERSION, Isolation, Seeded, SeededBroker, TopicPartition, Warning, text,
+};
+
+pub struct Order {
+    pub topic: String,
+    pub partitions: Option<u32>,
+    pub replicas: Option<u32>,
+    pub amount: Amount,
+    pub recipe: Recipe,
+    pub append: bool,
+    /// The producer's settings, in librdkafka's words.
+    pub producer: Vec<(&'static str, String)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Amount {
+    Total(u64),
+    PerPartition(u64),
+}
+
+/// The summary is left to the caller.
+pub fn run(cluster: &mut Cluster, order: &Order, progress: &impl Progress) -> Result<Seeded> {
+    let created = prepare(cluster, order)?;
+    let before = logs(cluster, &order.topic)?;
+    let held: i64 = before.values().map(|log| log.end - log.start).sum();
+    if held > 0 && !order.append {
+        let held = text::counted(held as u64, "offset");
+        return Err(usage!(
+            "topic '{}' already holds {held}; choose a new topic, or add to it with --append",
+            order.topic
+        ));
+    }
+    let each = match order.amount {
+        Amount::PerPartition(each) => each,
+        Amount::Total(all) => all.div_ceil(before.len() as u64),
+    };
+    let (all, sent, start) =
+        (each.saturating_mul(before.len() as u64), AtomicU64::new(0), Instant::now());
+    let producer =
+        Producer::new(cluster.settings(), &order.producer, &order.topic, cluster.stop())?;
+    let mut payload_bytes = 0;
+    let written = progress.during(Stage::Writing { written: &sent, records: all }, || {
+        // A stretch of one partition at a time fills whole batches, and keeps every broker busy.
+        let (stretch, mut value) =
+            (((1 << 20) / order.recipe.bytes.end().max(&1)).max(1) as u64, Vec::new());
+        for first in (0..each).step_by(stretch as usize) {
+            for (id, log) in &before {
+                for number in first..each.min(first + stretch) {
+                    order.recipe.record(id.partition, log.end + number as i64, &mut value);
+                    producer.send(id.partition, &value)?;
+                    payload_bytes += value.len() as u64;
+                    sent.fetch_add(1, Relaxed);
+                }
+            }
+        }
+        producer.flush()
+    });
+    let elapsed_s = start.elapsed().as_secs_f64();
+    let mut warnings = Vec::from_iter(written.err().map(|refusal| match refusal {
+        Refusal::Interrupted => {
+            Warning::new(Code::Interrupted, "interrupted; the partitions are not filled equally")
+        }
+        Refusal::Topic => {
+            Warning::new(Code::Incomplete, cluster::denied("Write", "topic", &order.topic))
+        }
+        Refusal::Idempotence => Warning::new(
+            Code::Incomplete,
+            format!(
+                "{}, or leave --idempotent out",
+                cluster::denied("IdempotentWrite", "cluster", "kafka-cluster")
+            ),
+        ),
+        Refusal::Other(why) => {
+            Warning::new(Code::Incomplete, format!("a record could not be written: {why}"))
+        }
+    }));
+
+    let after = logs(cluster, &order.topic).ok();
+    let grown =
+        |id: &TopicPartition| Some((after.as_ref()?.get(id)?.end - before[id].end).max(0) as u64);
+    let records = before.keys().map(grown).sum::<Option<u64>>();
+    if let Some(records) = records.filter(|&records| warnings.is_empty() && records != all) {
+        let message = format!(
+            "the logs grew by {records} offsets for {all} records, through retries or another writer; --idempotent stops the former"
+        );
+        warnings.push(Warning::new(Code::Uneven, message));
+    }
+    let (topology, times) = (cluster.topology(), producer.times());
+    let row = |broker: &Broker| {
+        let led = || before.keys().filter(|id| topology.leader(id) == Some(broker.id));
+        let (partitions, produce_ms) =
+            (led().count() as u64, times.get(&broker.id).cloned().unwrap_or_default());
+        (partitions > 0).then(|| SeededBroker {
+            broker: broker.clone(),
+            partitions,
+            records: led().filter_map(grown).sum(),
+            produce_ms,
+        })
+    };
+    Ok(Seeded {
+        format_version: FORMAT_VERSION,
+        tool_version: env!("CARGO_PKG_VERSION").into(),
+        command: "seed".into(),
+        topic: order.topic.clone(),
+        created,
+        seed: order.recipe.seed,
+        records,
+        payload_bytes,
+        elapsed_s,
+        brokers: topology.brokers.values().filter_map(row).collect(),
+        summary: String::new(),
+        warnings,
+    })
+}
+
+/// Creates the topic unless it exists, and says whether it did.
+fn prepare(cluster: &mut Cluster, order: &Order) -> Result<bool> {
+    let topic = &order.topic;
+    if topic.starts_with("__") {
+        return Err(usage!("names that start with __ are for Kafka's own topics; choose another"));
+    }
+    if cluster.has_topic(topic)? {
+        let known = &cluster.topology().topics[topic].partitions;
+        let replicas = known.values().next().map_or(0, |partition| partition.replicas.len());
+        if order.partitions.is_some_and(|n| n as usize != known.len())
+            || order.replicas.is_some_and(|n| n as usize != replicas)
+        {
+            return Err(usage!(
+                "topic '{topic}' exists with {} partitions of {replicas} replicas; leave --partitions and --replication-factor out",
+                known.len()
+            ));
+        }
+        return Ok(false);
+    }
+    let brokers: Vec<_> = cluster.topology().brokers.values().collect();
+    let replicas = order.replicas.map_or(brokers.len().min(3), |n| n as usize);
+    if replicas > brokers.len() {
+        return Err(usage!(
+            "--replication-factor can be at most {}, the number of live brokers",
+            brokers.len()
+        ));
+    }
+    let layout = data::layout(
+        &brokers,
+        order.partitions.map_or(3 * brokers.len(), |n| n as usize),
+        replicas,
+    );
+    cluster.create_topic(topic, &layout)?;
+    let start = Instant::now();
+    loop {
+        let ready = cluster.has_topic(topic).and_then(|_| logs(cluster, topic));
+        match ready {
+            Ok(logs) if logs.len() == layout.len() => return Ok(true),
+            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            _ if start.elapsed() > Duration::from_secs(120) => {
+                return Err(failed!(
+                    "topic '{topic}' was created, but its leaders do not answer yet; run the command again"
+                ));
+            }
+            _ => cluster.stop().sleep(Duration::from_millis(100))?,
+        }
+    }
+}
+
+fn logs(cluster: &mut Cluster, topic: &str) -> Result<BTreeMap<TopicPartition, Bounds>> {
+    let known =
+        cluster.topology().topics.get(topic).into_iter().flat_map(|known| known.partitions.keys());
+    let ids: Vec<_> = known.map(|&p| TopicPartition::new(topic, p)).collect();
+    let bounds = cluster.bounds(&ids, At::Earliest, Isolation::ReadUncommitted)?.into_iter();
+    bounds
+        .map(|(id, bounds)| {
+            Ok((id.clone(), bounds.map_err(|why| failed!("cannot look up {id}: {why}"))?))
+        })
+        .collect()
+}

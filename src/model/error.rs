@@ -1,0 +1,55 @@
+//! What can end a command early, and the exit codes.
+
+/// A reason to end without a result. Each message names the cause and the fix.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    /// Bad arguments or a bad input file.
+    #[error("{0}")]
+    Usage(String),
+    /// The cluster or this host let us down.
+    #[error("{0}")]
+    Failed(String),
+    /// The cluster would not let us log in.
+    #[error("{0}")]
+    Login(String),
+    #[error("interrupted before anything was measured")]
+    Interrupted,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub fn exit(&self) -> Exit {
+        match self {
+            Error::Usage(_) => Exit::Usage,
+            Error::Failed(_) | Error::Login(_) => Exit::Failed,
+            Error::Interrupted => Exit::Interrupted,
+        }
+    }
+}
+
+/// Builds an [`Error::Usage`] as `format!` builds a string.
+macro_rules! usage {
+    ($($arg:tt)*) => { $crate::model::error::Error::Usage(format!($($arg)*)) };
+}
+
+/// Builds an [`Error::Failed`] as `format!` builds a string.
+macro_rules! failed {
+    ($($arg:tt)*) => { $crate::model::error::Error::Failed(format!($($arg)*)) };
+}
+
+pub(crate) use {failed, usage};
+
+/// The exit codes, which scripts depend on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Ok = 0,
+    /// The run failed or is incomplete.
+    Failed = 1,
+    Usage = 2,
+    /// A gate found a problem.
+    Problem = 3,
+    /// A gate could not tell.
+    Unknown = 4,
+    Interrupted = 130,
+}

@@ -1,0 +1,43 @@
+//! Plain data that every layer shares: ids, units, options, topology and the saved documents.
+//!
+//! It does no I/O, and imports no other layer.
+
+mod command_line;
+mod compare;
+mod diagnose;
+pub mod error;
+mod ids;
+mod lag;
+mod latency;
+pub mod lists;
+mod options;
+mod repeat;
+mod run;
+mod saved;
+mod scenario;
+mod seed;
+mod sync;
+#[cfg(test)]
+pub mod testing;
+pub mod text;
+mod topology;
+mod units;
+mod verdict;
+mod warning;
+
+pub use command_line::CommandLine;
+pub use compare::*;
+pub use diagnose::*;
+pub use ids::*;
+pub use lag::*;
+pub use latency::{Latency, Precision, quantile};
+pub use options::*;
+pub use run::*;
+pub use saved::{Saved, name};
+pub use scenario::*;
+pub use seed::*;
+pub use sync::lock;
+pub use topology::*;
+pub use units::*;
+pub use verdict::*;
+pub use warning::*;

@@ -1,0 +1,94 @@
+//! How to repeat a run of `perf` exactly.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::{CommandLine, Engine, Reading, Run, TopicPartition, text};
+
+impl Run {
+    /// The offsets that a repetition reads, in the plan's order: those that were read, or the
+    /// whole range where the run looped over it or fell short of it.
+    pub fn offsets_to_repeat(&self) -> Vec<(TopicPartition, Range<i64>)> {
+        let mut ranges: Vec<(TopicPartition, Range<i64>)> = Vec::new();
+        let mut places = BTreeMap::new();
+        for row in &self.partitions {
+            let whole = self.settings.reading.start_over
+                || (row.outcome.is_failure() && self.record_limit().is_none());
+            let end = if whole || self.limit_decides() { row.end_offset } else { row.next_offset };
+            let (Some(start), Some(end)) = (row.start_offset, end) else { continue };
+            let place = *places.entry(row.id()).or_insert_with(|| {
+                ranges.push((row.id(), start..end));
+                ranges.len() - 1
+            });
+            let range = &mut ranges[place].1;
+            *range = range.start.min(start)..range.end.max(end);
+        }
+        ranges
+    }
+
+    /// The records asked for in all.
+    pub fn record_limit(&self) -> Option<u64> {
+        let partitions = self.partitions.iter().filter(|row| row.outcome != super::Outcome::Moved);
+        let each = self.settings.reading.messages_per_partition;
+        self.settings
+            .reading
+            .messages
+            .or(each.map(|each| each.saturating_mul(partitions.count() as u64)))
+    }
+
+    /// Whether a repetition needs the record limit, since the offsets read do not express it.
+    fn limit_decides(&self) -> bool {
+        self.record_limit().is_some() && (self.settings.reading.start_over || self.is_incomplete())
+    }
+
+    /// How a repetition reads. The offsets take the place of the limits that they express.
+    pub fn reading_to_repeat(&self) -> Reading {
+        let (reading, counts) = (self.settings.reading, self.limit_decides());
+        Reading {
+            messages: reading.messages.filter(|_| counts),
+            messages_per_partition: reading.messages_per_partition.filter(|_| counts),
+            duration_s: reading.duration_s.filter(|_| reading.start_over),
+            decode: reading.decode && reading.engine == Engine::Wire,
+            ..reading
+        }
+    }
+
+    /// The `perf` command that reads the same offsets in the same way.
+    pub fn repeat_command(&self) -> Option<String> {
+        let (settings, ranges, usual) =
+            (self.reading_to_repeat(), self.offsets_to_repeat(), Reading::default());
+        let mut line = CommandLine::new("perf", &self.settings.connection_flags);
+        ranges.first()?;
+        line.ranges(&ranges);
+        let time =
+            |seconds: Option<f64>| seconds.map(|s| text::duration(Duration::from_secs_f64(s)));
+        let isolation = settings.isolation_level;
+        line.optional("--messages", settings.messages)
+            .optional("--messages-per-partition", settings.messages_per_partition)
+            .optional("--duration", time(settings.duration_s))
+            .optional("--rate", settings.rate.map(text::size))
+            .switch("--loop", settings.start_over)
+            .optional("--warmup", time(settings.warmup_s))
+            .flag("--engine", settings.engine.name())
+            .switch("--single-consumer", settings.single_consumer)
+            .switch("--decode", settings.decode)
+            .optional(
+                "--fetch-size",
+                Some(settings.fetch_size).filter(|&size| size != usual.fetch_size),
+            )
+            .optional(
+                "--concurrency",
+                Some(settings.concurrency).filter(|&lanes| lanes != usual.concurrency),
+            )
+            .optional(
+                "--isolation-level",
+                (isolation != usual.isolation_level).then(|| isolation.name()),
+            )
+            .optional(
+                "--timeout",
+                time(Some(settings.timeout_s).filter(|&s| s != usual.timeout_s)),
+            );
+        Some(line.finish())
+    }
+}

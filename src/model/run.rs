@@ -1,0 +1,325 @@
+//! The saved result. The doc comments here are the descriptions in its JSON schema.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Broker, BrokerId, Code, Ladder, Latency, MIB, RunSettings, TopicPartition, Verdict, Warning,
+};
+
+pub const FORMAT_VERSION: u32 = 1;
+
+/// One measurement, with everything needed to report, compare or merge it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Run {
+    pub format_version: u32,
+    pub tool_version: String,
+    /// The command that measured.
+    pub command: String,
+    /// Tells this result from every other.
+    pub id: String,
+    /// When the measuring began, in RFC 3339.
+    #[schemars(with = "String")]
+    pub started_at: jiff::Timestamp,
+    /// The command line that reads the same offsets again.
+    pub repeat: Option<String>,
+    /// The user's name for this host or this run.
+    pub label: Option<String>,
+    pub shard: Option<Shard>,
+    pub settings: RunSettings,
+    pub topology: RunTopology,
+    pub totals: Totals,
+    /// One row for each partition and broker that served it.
+    pub partitions: Vec<PartitionRow>,
+    pub brokers: Vec<BrokerRow>,
+    /// The experiment of `diagnose`.
+    pub ladder: Option<Ladder>,
+    /// The results that were merged into this one.
+    pub sources: Vec<Source>,
+    pub host: Host,
+    pub verdict: Verdict,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Shard {
+    /// From 0.
+    pub index: u32,
+    pub of: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Source {
+    pub id: String,
+    pub label: Option<String>,
+    pub shard: Option<Shard>,
+    #[schemars(with = "String")]
+    pub started_at: jiff::Timestamp,
+    pub elapsed_s: Option<f64>,
+    pub brokers: Vec<Cell>,
+}
+
+/// What one client saw of one broker.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Cell {
+    pub id: BrokerId,
+    pub partitions: u64,
+    pub response_bytes: Option<u64>,
+    pub fetch_ms: Latency,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct RunTopology {
+    pub cluster_id: Option<String>,
+    /// Every broker of the cluster, read from or not.
+    pub brokers: Vec<Broker>,
+}
+
+/// What was read, and how fast.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Volume {
+    pub records: u64,
+    /// Key plus value after decompression; `null` unless records were decoded.
+    pub payload_bytes: Option<u64>,
+    /// Whole Fetch answers that held records.
+    pub wire_bytes: Option<u64>,
+    pub records_per_s: Option<f64>,
+    /// Of `wire_bytes`.
+    pub mib_per_s: Option<f64>,
+}
+
+impl Volume {
+    /// With its rates over `seconds`.
+    pub fn over(self, seconds: Option<f64>) -> Self {
+        let seconds = seconds.filter(|&s| s > 0.0);
+        Self {
+            records_per_s: seconds.map(|s| self.records as f64 / s),
+            mib_per_s: seconds.zip(self.wire_bytes).map(|(s, bytes)| bytes as f64 / MIB / s),
+            ..self
+        }
+    }
+
+    /// The counts of all parts, without rates. A count that one part lacks is unknown.
+    pub fn sum<'a>(parts: impl IntoIterator<Item = &'a Volume>) -> Self {
+        let add = |a: Option<u64>, b: Option<u64>| Some(a?.saturating_add(b?));
+        let zero = Self { payload_bytes: Some(0), wire_bytes: Some(0), ..Self::default() };
+        parts.into_iter().fold(zero, |sum, part| Self {
+            records: sum.records.saturating_add(part.records),
+            payload_bytes: add(sum.payload_bytes, part.payload_bytes),
+            wire_bytes: add(sum.wire_bytes, part.wire_bytes),
+            ..sum
+        })
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Totals {
+    #[serde(flatten)]
+    pub volume: Volume,
+    /// From the first fetch to the last record, less rebalances; `null` if nothing was fetched.
+    pub elapsed_s: Option<f64>,
+    /// From the start of the command to the first fetch, without the warm-up.
+    pub setup_s: f64,
+    pub warmup_s: f64,
+    /// Waiting for a group to assign partitions; `null` unless one was joined.
+    pub rebalance_s: Option<f64>,
+    /// After the last record: waiting for more, or for a silent broker.
+    pub waited_s: f64,
+    /// Whether the run ended because its duration was up.
+    pub out_of_time: bool,
+}
+
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// Read to its end, or to a limit of the run.
+    #[default]
+    Complete,
+    /// Its leader changed; another row holds the rest.
+    Moved,
+    Interrupted,
+    /// No record came within the timeout, although the log holds more.
+    Stalled,
+    /// The next offset left the log.
+    OutOfRange,
+    /// Its offsets could not be looked up, so nothing was read.
+    Unavailable,
+    Failed,
+}
+
+impl Outcome {
+    pub fn is_failure(self) -> bool {
+        self >= Outcome::Stalled
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct PartitionRow {
+    pub topic: String,
+    pub partition: i32,
+    pub broker: Option<BrokerId>,
+    pub start_offset: Option<i64>,
+    /// The first offset that was not read.
+    pub next_offset: Option<i64>,
+    /// The end of the range that could be read.
+    pub end_offset: Option<i64>,
+    #[serde(flatten)]
+    pub volume: Volume,
+    /// The time for which a lane was reading it.
+    pub active_s: f64,
+    pub outcome: Outcome,
+    /// What went wrong, if the outcome is a failure.
+    pub problem: Option<String>,
+    /// The median size of an answer.
+    pub response_bytes: Option<u64>,
+    pub fetch_ms: Latency,
+}
+
+impl PartitionRow {
+    pub fn id(&self) -> TopicPartition {
+        TopicPartition::new(&self.topic, self.partition)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct BrokerRow {
+    #[serde(flatten)]
+    pub broker: Broker,
+    #[serde(flatten)]
+    pub volume: Volume,
+    /// The time for which at least one lane was reading from it.
+    pub active_s: f64,
+    /// The median size of an answer.
+    pub response_bytes: Option<u64>,
+    /// Fetch requests that brought records, from written, or at a set rate from due, to fully read.
+    pub fetch_ms: Latency,
+    /// Until the first byte of the answer; the wire engine only.
+    pub first_byte_ms: Option<Latency>,
+    /// From the first byte to the last; the wire engine only.
+    pub transfer_ms: Option<Latency>,
+    pub waits: Waits,
+    pub series: Series,
+}
+
+/// Time that is kept out of the latency histograms. Lanes are added up.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Waits {
+    pub connections: u32,
+    pub connect_s: f64,
+    /// Answers without records.
+    pub empty_fetches: u64,
+    pub empty_s: f64,
+    /// The time for which the broker said that a quota held us back.
+    pub throttled_s: f64,
+    /// Between fetches, while this tool decoded or counted.
+    pub tool_s: f64,
+    /// Fetches that were given up after the timeout.
+    pub unanswered_fetches: u32,
+}
+
+/// A broker's figures over time.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Series {
+    /// The length of each window. The first starts at `started_at`.
+    pub window_s: f64,
+    pub windows: Vec<Window>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Window {
+    pub records: u64,
+    pub wire_bytes: u64,
+    /// The fetches that ended in this window.
+    pub fetch_ms: Latency,
+}
+
+impl Window {
+    pub fn add(&mut self, other: &Window) {
+        self.records = self.records.saturating_add(other.records);
+        self.wire_bytes = self.wire_bytes.saturating_add(other.wire_bytes);
+        self.fetch_ms.add(&other.fetch_ms);
+    }
+}
+
+/// The load on the host that measured.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Host {
+    pub cores: u32,
+    /// This process's CPU time while it measured.
+    pub cpu_s: f64,
+    /// The share of the time in which the cores were not idle, whoever had them. Linux only.
+    pub busy_share: Option<f64>,
+    /// The share of the time in which a hypervisor kept the cores from this host. Linux only.
+    pub stolen_share: Option<f64>,
+    /// The network interface that came closest to its speed, where Linux states one.
+    pub link: Option<Link>,
+}
+
+impl Host {
+    /// Whether threads had to wait for a core, which lengthens whatever they timed.
+    pub fn is_contended(&self) -> bool {
+        self.busy_share.is_some_and(|share| share >= 0.85) || self.is_robbed()
+    }
+
+    pub fn is_robbed(&self) -> bool {
+        self.stolen_share.is_some_and(|share| share >= 0.1)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Link {
+    pub name: String,
+    pub speed_mbit: u64,
+    /// All that it received while we measured, ours or not.
+    pub received_bytes: u64,
+}
+
+impl Run {
+    pub fn broker(&self, id: BrokerId) -> Option<&BrokerRow> {
+        self.brokers.iter().find(|row| row.broker.id == id)
+    }
+
+    /// Every broker's fetches in one histogram.
+    pub fn all_fetches(&self) -> Latency {
+        self.brokers.iter().map(|row| &row.fetch_ms).sum()
+    }
+
+    /// Whether every lane spent nearly all of its time on a core, and not waiting for a broker.
+    pub fn is_bound_by_its_cpu(&self) -> bool {
+        let lanes = f64::from(self.settings.reading.concurrency) * self.brokers.len() as f64;
+        self.totals.elapsed_s.is_some_and(|elapsed_s| self.host.cpu_s >= 0.85 * lanes * elapsed_s)
+    }
+
+    pub fn is_incomplete(&self) -> bool {
+        self.partitions.iter().any(|row| row.outcome.is_failure())
+            || self.warnings.iter().any(|warning| warning.code == Code::Incomplete)
+    }
+}
+
+impl Source {
+    pub fn name(&self) -> String {
+        let shard = self.shard.map(|shard| format!("shard {}", shard.index));
+        self.label.clone().or(shard).unwrap_or_else(|| format!("the run of {:.3}", self.started_at))
+    }
+}
+
+impl Run {
+    /// What each client saw of each broker. Results with one label are of one client.
+    pub fn vantages(&self) -> BTreeMap<String, BTreeMap<BrokerId, Cell>> {
+        let mut vantages = BTreeMap::<_, BTreeMap<_, Cell>>::new();
+        for source in &self.sources {
+            let cells = vantages.entry(source.name()).or_default();
+            for cell in &source.brokers {
+                cells
+                    .entry(cell.id)
+                    .and_modify(|known| known.fetch_ms.add(&cell.fetch_ms))
+                    .or_insert(cell.clone());
+            }
+        }
+        vantages
+    }
+}

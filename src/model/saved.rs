@@ -1,0 +1,107 @@
+//! Parses a saved result of any kind, or says what is wrong with it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Comparison, FORMAT_VERSION, Lag, Run, Seeded, Study};
+
+/// A result that fetchscope saved. Its `command` tells which kind.
+#[derive(Debug, JsonSchema)]
+#[schemars(untagged, title = "fetchscope result")]
+pub enum Saved {
+    /// Of `perf`, `diagnose`, `demo` or `merge`.
+    Run(Box<Run>),
+    /// Of `run`.
+    Study(Study),
+    /// Of `compare`.
+    Comparison(Comparison),
+    /// Of `lag`.
+    Lag(Lag),
+    /// Of `seed`.
+    Seeded(Seeded),
+}
+
+impl Saved {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Head {
+            format_version: u64,
+            command: Option<String>,
+        }
+        const FOREIGN: &str = "is not a fetchscope result; save one with --format json";
+        // A watch writes one result to a line, and the last is the newest.
+        let newest = text.trim_end().rsplit_once('\n').filter(|_| text.starts_with("{\""));
+        let text = newest.map_or(text, |(_, last)| last);
+        let head: Head = serde_json::from_str(text).map_err(|e| match () {
+            () if e.is_eof() => {
+                "is empty or cut short; copy it again, or repeat the run".to_owned()
+            }
+            () if text.contains("\"tool_version\"") => format!("is damaged: {e}"),
+            () => FOREIGN.into(),
+        })?;
+        if head.format_version > FORMAT_VERSION.into() {
+            let version = head.format_version;
+            return Err(format!(
+                "has format version {version}, and this fetchscope reads up to {FORMAT_VERSION}; upgrade it"
+            ));
+        }
+        let saved = match head.command.as_deref().filter(|_| head.format_version > 0) {
+            Some("perf" | "diagnose" | "demo" | "merge") => {
+                serde_json::from_str(text).map(Self::Run)
+            }
+            Some("run") => serde_json::from_str(text).map(Self::Study),
+            Some("compare") => serde_json::from_str(text).map(Self::Comparison),
+            Some("lag") => serde_json::from_str(text).map(Self::Lag),
+            Some("seed") => serde_json::from_str(text).map(Self::Seeded),
+            _ => return Err(FOREIGN.into()),
+        };
+        let saved = saved.map_err(|e| format!("is damaged: {e}"))?;
+        let sound = match &saved {
+            Self::Run(run) => run.is_sound(),
+            Self::Study(study) => {
+                study.steps.iter().filter_map(|step| step.run.as_ref()).all(Run::is_sound)
+            }
+            _ => true,
+        };
+        if sound {
+            Ok(saved)
+        } else {
+            Err("is damaged: a time, a size or an offset in it is impossible".into())
+        }
+    }
+}
+
+impl Run {
+    /// Whether later arithmetic on its figures is safe.
+    fn is_sound(&self) -> bool {
+        let (reading, totals) = (&self.settings.reading, &self.totals);
+        let times = [
+            reading.duration_s,
+            reading.warmup_s,
+            Some(reading.timeout_s),
+            totals.elapsed_s,
+            Some(totals.waited_s),
+        ];
+        let times = times.into_iter().flatten().chain(self.brokers.iter().map(|row| row.active_s));
+        let offsets = self
+            .partitions
+            .iter()
+            .flat_map(|row| [row.start_offset, row.next_offset, row.end_offset]);
+        times.into_iter().all(|seconds| (0.0..1e9).contains(&seconds))
+            && offsets.flatten().all(|offset| offset >= 0)
+            && self.partitions.iter().all(|row| row.partition >= 0)
+            && self.brokers.iter().all(|row| (1e-3..1e9).contains(&row.series.window_s))
+            && (1..=512 << 20).contains(&reading.fetch_size)
+            && (1..=256).contains(&reading.concurrency)
+            && reading.rate != Some(0)
+            && (!reading.start_over || reading.is_limited())
+    }
+}
+
+/// The name under which a unit variant is saved, which is also how reports spell it.
+pub fn name(variant: impl Serialize) -> String {
+    match serde_json::to_value(variant) {
+        Ok(serde_json::Value::String(name)) => name,
+        _ => unreachable!("only unit variants are named"),
+    }
+}

@@ -1,0 +1,111 @@
+//! The saved result of a scenario, which the command `run` makes.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{BrokerId, Run, Warning};
+
+/// The result of a scenario.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Study {
+    pub format_version: u32,
+    pub tool_version: String,
+    pub command: String,
+    pub scenario: String,
+    pub description: Option<String>,
+    /// Whether every step ran to its end.
+    pub complete: bool,
+    /// Whether every expectation was met; `null` if that is not known.
+    pub passed: Option<bool>,
+    pub summary: String,
+    /// One for each point of a sweep and each repeat.
+    pub steps: Vec<Step>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    /// With its point in a sweep.
+    pub name: String,
+    /// From 1.
+    pub repeat: u32,
+    /// `null` for a capacity step.
+    pub run: Option<Run>,
+    pub capacity: Vec<Capacity>,
+    pub expectations: Vec<Check>,
+}
+
+impl Step {
+    pub fn title(&self) -> String {
+        if self.repeat > 1 { format!("{} #{}", self.name, self.repeat) } else { self.name.clone() }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Check {
+    pub expected: String,
+    /// On the broker that came off worst.
+    pub measured: String,
+    /// `null` if a broker lacks the figure.
+    pub met: Option<bool>,
+}
+
+/// One broker's highest rate within a latency budget.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Capacity {
+    pub broker: BrokerId,
+    /// For the p99 of a fetch.
+    pub budget_ms: f64,
+    /// `null` if no rate kept the budget.
+    pub mib_per_s: Option<f64>,
+    pub p99_ms: Option<f64>,
+    /// With fetches back to back, whatever their latency.
+    pub unpaced_mib_per_s: Option<f64>,
+    pub limit: Limit,
+    pub why: String,
+    pub probes: Vec<Probe>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    Broker,
+    Path,
+    Client,
+    Quota,
+    /// The scenario's own `max_rate`.
+    MaxRate,
+    Unknown,
+}
+
+/// One try of a capacity search.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Probe {
+    /// `null` for the unpaced try.
+    pub target_mib_per_s: Option<f64>,
+    pub mib_per_s: Option<f64>,
+    pub p50_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+    pub first_byte_p50_ms: Option<f64>,
+    pub transfer_p50_ms: Option<f64>,
+    pub throttled: bool,
+    /// Whether this tool's CPU or this host's link was exhausted.
+    pub client_busy: bool,
+}
+
+/// What a scenario would do.
+#[derive(Serialize)]
+pub struct Forecast {
+    pub scenario: String,
+    pub steps: Vec<StepForecast>,
+}
+
+#[derive(Serialize)]
+pub struct StepForecast {
+    pub name: String,
+    pub repeats: u32,
+    /// Of one repeat; `null` if the data decides.
+    pub seconds: Option<f64>,
+    /// Of one repeat; `null` if the brokers' speed decides.
+    pub bytes: Option<u64>,
+}

@@ -1,0 +1,77 @@
+//! The brokers and the partitions on them, as plain data.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Address, BrokerId, TopicPartition};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Broker {
+    pub id: BrokerId,
+    #[serde(flatten)]
+    pub address: Address,
+    pub rack: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Partition {
+    pub leader: Option<BrokerId>,
+    /// -1 from brokers that do not tell.
+    pub leader_epoch: i32,
+    pub replicas: Vec<BrokerId>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Topic {
+    /// The broker's error code for this topic; 0 when it is described.
+    pub error: i16,
+    pub internal: bool,
+    pub partitions: BTreeMap<i32, Partition>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Topology {
+    pub cluster_id: Option<String>,
+    pub controller: Option<BrokerId>,
+    pub brokers: BTreeMap<BrokerId, Broker>,
+    pub topics: BTreeMap<String, Topic>,
+}
+
+impl Topology {
+    pub fn partition(&self, id: &TopicPartition) -> Option<&Partition> {
+        self.topics.get(&id.topic)?.partitions.get(&id.partition)
+    }
+
+    pub fn leader(&self, id: &TopicPartition) -> Option<BrokerId> {
+        self.partition(id)?.leader
+    }
+
+    pub fn leader_epoch(&self, id: &TopicPartition) -> i32 {
+        self.partition(id).map_or(-1, |partition| partition.leader_epoch)
+    }
+}
+
+#[cfg(test)]
+impl Topology {
+    /// Topic `t` on brokers 1 to `brokers`, with leaders dealt in turn.
+    pub fn example(brokers: i32, partitions: i32, replicas: i32) -> Self {
+        let broker = |id| {
+            let address = Address { host: format!("kafka-{id}"), port: 9092 };
+            (BrokerId(id), Broker { id: BrokerId(id), address, rack: None })
+        };
+        let partition = |p: i32| {
+            let replicas: Vec<_> = (0..replicas).map(|r| BrokerId((p + r) % brokers + 1)).collect();
+            (p, Partition { leader: Some(replicas[0]), leader_epoch: 0, replicas })
+        };
+        let topic =
+            Topic { partitions: (0..partitions).map(partition).collect(), ..Topic::default() };
+        Self {
+            cluster_id: None,
+            controller: None,
+            brokers: (1..=brokers).map(broker).collect(),
+            topics: [("t".to_owned(), topic)].into(),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What a reader must know before trusting a result, as it is saved.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Warning {
+    pub code: Code,
+    /// The cause and the remedy.
+    pub message: String,
+}
+
+impl Warning {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    /// Fewer records exist than were asked for.
+    ShortRead,
+    NoData,
+    /// The data ran out before the duration did.
+    EndedEarly,
+    /// Some partitions could not be read to their end, or a commit failed.
+    Incomplete,
+    Interrupted,
+    LeaderMoved,
+    Reconnected,
+    Throttled,
+    /// This tool's CPU limited the rates.
+    ClientCpu,
+    /// Something that all lanes share limited the rates.
+    SharedLimit,
+    /// One fetch covered several partitions, so only brokers have fetch times.
+    PerBrokerOnly,
+    /// This host had to wait for its cores.
+    BusyHost,
+    /// `diagnose` could not read from some brokers.
+    Uncovered,
+    /// `diagnose` could not read the same bytes from several brokers.
+    WeakerEvidence,
+    /// Batches were too large for `diagnose` to keep under its cap.
+    OverCap,
+    /// A broker did not deliver the rate that was asked for.
+    BehindRate,
+    /// The run began after `--start-at`.
+    LateStart,
+    NotComparable,
+    MissingShards,
+    /// Merged runs were not made at the same time.
+    NoOverlap,
+    /// `seed` did not fill the partitions equally.
+    Uneven,
+    LagUnknown,
+    /// Records were deleted before a group had read them.
+    Expired,
+    CommitBeyondEnd,
+}
+
+pub const PER_BROKER_ONLY: &str =
+    "each fetch covers several partitions under --single-consumer, so latency is per broker only";

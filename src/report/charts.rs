@@ -1,0 +1,61 @@
+//! The charts of a run.
+
+use crate::model::{BrokerRow, Latency, MIB, Run, Window};
+use crate::report::page::{Axis, Chart, Line};
+
+pub const FETCH_MS: Axis = Axis::Logarithmic("fetch time (ms)");
+
+/// Up to the highest percentile that the samples can show.
+pub fn percentile_curve(times: &Latency) -> Vec<(f64, f64)> {
+    let nines = (0..=60).map(|step| f64::from(step) / 20.0);
+    let shown = nines.filter(|&nines| nines <= (times.count() as f64).log10() + 0.05);
+    shown.filter_map(|nines| Some((nines, times.quantile(1.0 - 0.1f64.powf(nines))?))).collect()
+}
+
+pub fn of_run(run: &Run) -> Vec<Chart> {
+    let lines = |points: &dyn Fn(&BrokerRow) -> Vec<(f64, f64)>| {
+        let line = |(colour, row): (usize, &BrokerRow)| Line {
+            name: format!("broker {}", row.broker.id),
+            colour,
+            dashed: false,
+            points: points(row),
+        };
+        run.brokers.iter().enumerate().map(line).collect()
+    };
+    let rates = |row: &BrokerRow| {
+        let windows = &row.series.windows;
+        // A window with only a few fetches would show their steps, and not the rate.
+        let joined = (16 * windows.len() / row.fetch_ms.count().max(1) as usize)
+            .clamp(1, (windows.len() / 5).max(1));
+        let length = row.series.window_s * joined as f64;
+        let mib = |windows: &[Window]| {
+            windows.iter().map(|window| window.wire_bytes as f64 / MIB).sum::<f64>()
+        };
+        // The last window is only partly filled.
+        let whole =
+            windows[..windows.len() - usize::from(windows.len() > 1)].chunks_exact(joined).zip(0..);
+        whole.map(|(windows, i)| ((f64::from(i) + 0.5) * length, mib(windows) / length)).collect()
+    };
+    let cells = |row: &BrokerRow| {
+        let own = run.partitions.iter().filter(|partition| partition.broker == Some(row.broker.id));
+        let cells = own.filter_map(|partition| {
+            Some((partition.id().to_string(), partition.fetch_ms.median()?))
+        });
+        (format!("broker {}", row.broker.id), cells.collect())
+    };
+    let curves = lines(&|row| percentile_curve(&row.fetch_ms));
+    let (x, y) = (Axis::Linear("seconds"), Axis::Linear("MiB/s"));
+    vec![
+        Chart::Lines {
+            title: "Fetch time by percentile".into(),
+            x: Axis::Percentiles,
+            y: FETCH_MS,
+            lines: curves,
+        },
+        Chart::Lines { title: "Throughput over time".into(), x, y, lines: lines(&rates) },
+        Chart::Heat {
+            title: "Median fetch time of each partition".into(),
+            rows: run.brokers.iter().map(cells).collect(),
+        },
+    ]
+}

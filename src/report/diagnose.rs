@@ -1,0 +1,135 @@
+//! The tables of `diagnose`, and its plan.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Report;
+use crate::model::text::{self, figure};
+use crate::model::{Climb, DiagnosePlan, Ladder, MIB, Run, Warning, quantile};
+use crate::report::formats::csv;
+use crate::report::page::{Grid, MISSING, Page, optional};
+use crate::report::perf::{identity, is_accused};
+
+/// What a diagnosis may cost, in one sentence.
+pub fn cost(plan: &DiagnosePlan) -> String {
+    let rate = plan.max_rate as f64 / MIB;
+    let brokers: BTreeSet<_> = plan.partitions.iter().flat_map(|p| &p.replicas).collect();
+    format!(
+        "Reading {} on {} for up to {}: at most {} MiB/s, and so {} MiB, from each broker.",
+        text::counted(plan.partitions.len() as u64, "partition"),
+        text::counted(brokers.len() as u64, "broker"),
+        text::duration(Duration::from_secs_f64(plan.duration_s)),
+        figure(rate),
+        figure(rate * plan.duration_s),
+    )
+}
+
+/// The result of `diagnose --dry-run`.
+#[derive(Serialize)]
+pub struct DryRun {
+    summary: String,
+    #[serde(flatten)]
+    plan: DiagnosePlan,
+}
+
+impl DryRun {
+    const HEADER: &str = "topic partition replicas start_offset end_offset";
+
+    pub fn new(plan: DiagnosePlan) -> Self {
+        let mut summary = format!("Dry run; no record was read. {}", cost(&plan));
+        if !plan.uncovered.is_empty() {
+            summary += &format!(" It cannot cover {}.", text::named("broker", &plan.uncovered));
+        }
+        Self { summary, plan }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = [String; 5]> {
+        self.plan.partitions.iter().map(|p| {
+            let replicas = text::ranges(p.replicas.iter().map(|id| id.0));
+            [
+                p.id.topic.clone(),
+                p.id.partition.to_string(),
+                replicas,
+                p.start_offset.to_string(),
+                p.end_offset.to_string(),
+            ]
+        })
+    }
+}
+
+impl Report for DryRun {
+    fn page(&self) -> Page {
+        let mut page = Page { title: "fetchscope diagnose: dry run".into(), ..Page::default() };
+        let mut grid = Grid::new(&Vec::from_iter(Self::HEADER.split(' ')), 0..1);
+        self.rows().for_each(|row| grid.row(false, row));
+        page.prose(self.summary.clone());
+        page.table("Partitions", grid);
+        page
+    }
+
+    fn csv(&self) -> String {
+        csv::write(Self::HEADER, self.rows().map(|row| row.map(|cell| csv::text(&cell))))
+    }
+
+    fn warnings(&self) -> Vec<&Warning> {
+        Vec::new()
+    }
+
+    fn summary(&self) -> &str {
+        &self.summary
+    }
+}
+
+pub fn heading(run: &Run, ladder: &Ladder) -> String {
+    let what = if ladder.compares_leaders() {
+        "from leaders"
+    } else {
+        "of the same bytes from each replica"
+    };
+    format!(
+        "Made {} {what} in {}: {} MiB in all, under a cap of {} MiB/s for each broker.",
+        text::counted(ladder.rounds.len() as u64, "round"),
+        text::seconds(ladder.elapsed_s),
+        figure(run.totals.volume.wire_bytes.unwrap_or(0) as f64 / MIB),
+        figure(ladder.max_rate as f64 / MIB),
+    )
+}
+
+pub fn tables(page: &mut Page, run: &Run, ladder: &Ladder) {
+    let header =
+        ["broker", "host", "rack", "rounds", "connect", "ping", "small", "first read", "again"];
+    let mut rungs = Grid::new(&[&header[..], &["MiB/s"]].concat(), 1..3);
+    let header =
+        ["broker", "kernel rtt", "first byte", "slowest read", "longest gap", "out of order"];
+    let mut tails = Grid::new(&[&header[..], &["silences", "left out"]].concat(), 0..0);
+    for (row, pulse) in ladder.pulses.iter().filter_map(|p| Some((run.broker(p.broker)?, p))) {
+        let climbs = || ladder.climbs(pulse.broker);
+        let at = |q, of: fn(&Climb) -> f64| optional(quantile(climbs().map(of), q));
+        let cells = [
+            climbs().count().to_string(),
+            optional(pulse.connect_ms.median()),
+            at(0.5, |climb| climb.ping),
+            at(0.5, |climb| climb.small),
+            at(0.5, |climb| climb.first.total),
+            at(0.5, |climb| climb.again.total),
+            at(0.5, |climb| climb.again.bytes as f64 / MIB / (climb.again.total / 1000.0)),
+        ];
+        rungs.row(is_accused(run, row), identity(row).into_iter().chain(cells));
+        let disorder = ladder.disorder(pulse.broker);
+        let cells = [
+            pulse.broker.to_string(),
+            optional(pulse.rtt),
+            at(0.5, |climb| climb.again.first_byte),
+            at(1.0, |climb| climb.first.total.max(climb.again.total)),
+            at(1.0, |climb| climb.first.longest_gap.max(climb.again.longest_gap)),
+            disorder.map_or(MISSING.into(), |(some, all)| format!("{some} of {all} reads")),
+            pulse.silences.len().to_string(),
+            pulse.lacked.to_string(),
+        ];
+        tails.row(is_accused(run, row), cells);
+    }
+    page.table("The ladder (medians in ms)", rungs);
+    page.table("The socket and the tail (ms)", tails);
+}

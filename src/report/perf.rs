@@ -1,0 +1,181 @@
+//! The tables of `perf`.
+
+use std::collections::BTreeSet;
+
+use crate::model::text::{self, figure};
+use crate::model::{
+    BrokerRow, Latency, MIB, Outcome, PER_BROKER_ONLY, PartitionRow, Run, Volume, name,
+};
+use crate::report::page::{Grid, MISSING, Page, optional, or_missing};
+use crate::report::run::percentiles;
+
+/// With more partitions than this, only the ones that matter most are listed.
+const ALL_PARTITIONS: usize = 40;
+const NOTABLE_PARTITIONS: usize = 20;
+
+const FIGURES: [&str; 9] =
+    ["records", "MiB/s", "records/s", "fetches", "p50", "p90", "p99", "p99.9", "max"];
+
+pub fn tables(page: &mut Page, run: &Run) {
+    partitions(page, run);
+    brokers(page, run);
+    apart(page, run);
+}
+
+pub fn heading(run: &Run) -> String {
+    let (totals, volume) = (&run.totals, &run.totals.volume);
+    let mib = |bytes: u64| figure(bytes as f64 / MIB);
+    let payload = volume.payload_bytes.map(|bytes| format!("{} MiB of payload, ", mib(bytes)));
+    let mut text = format!(
+        "Read {} ({}{} MiB on the wire) with the {} engine",
+        text::counted(volume.records, "record"),
+        payload.unwrap_or_default(),
+        mib(volume.wire_bytes.unwrap_or(0)),
+        run.settings.reading.engine.name(),
+    );
+    if let (Some(elapsed), Some(rate)) = (totals.elapsed_s, volume.records_per_s) {
+        let (rate, mib_per_s) = (text::count(rate as u64), optional(volume.mib_per_s));
+        text += &format!(" in {}: {rate} records/s, {mib_per_s} MiB/s", text::seconds(elapsed));
+    }
+    let waited = if totals.waited_s >= 0.5 { totals.waited_s } else { 0.0 };
+    let apart = [
+        (totals.setup_s, "set-up"),
+        (totals.warmup_s, "warm-up"),
+        (totals.rebalance_s.unwrap_or(0.0), "rebalancing"),
+        (waited, "waiting at the end"),
+    ];
+    let apart = apart
+        .iter()
+        .filter(|(s, _)| *s > 0.0)
+        .map(|(s, what)| format!("{} of {what}", text::seconds(*s)));
+    let apart = text::list(apart);
+    if apart.is_empty() { format!("{text}.") } else { format!("{text}. Not counted: {apart}.") }
+}
+
+fn figures(volume: &Volume, fetch: &Latency) -> Vec<String> {
+    let rate = volume.records_per_s.map_or_else(|| MISSING.into(), |rate| text::count(rate as u64));
+    let counts =
+        [text::count(volume.records), optional(volume.mib_per_s), rate, text::count(fetch.count())];
+    counts.into_iter().chain(percentiles(fetch)).collect()
+}
+
+fn partitions(page: &mut Page, run: &Run) {
+    let blamed: BTreeSet<_> =
+        run.verdict.findings.iter().filter_map(|f| f.topic.as_deref().zip(f.partition)).collect();
+    let is_blamed = |row: &PartitionRow| blamed.contains(&(row.topic.as_str(), row.partition));
+    let mut rows: Vec<&PartitionRow> = run.partitions.iter().collect();
+    let mut title = "Partitions (fetch times in ms)".to_owned();
+    if rows.len() > ALL_PARTITIONS {
+        let weight =
+            |row: &PartitionRow| (row.outcome.is_failure(), is_blamed(row), row.fetch_ms.median());
+        rows.sort_by(|a, b| weight(b).partial_cmp(&weight(a)).expect("medians are finite"));
+        rows.truncate(NOTABLE_PARTITIONS);
+        let all = text::count(run.partitions.len() as u64);
+        title = format!(
+            "The {NOTABLE_PARTITIONS} worst of {all} partitions (fetch times in ms; --format csv lists all)"
+        );
+    }
+    let with_outcome = rows.iter().any(|row| row.outcome != Outcome::Complete);
+    let header =
+        [&["partition", "broker"][..], &FIGURES, if with_outcome { &["outcome"] } else { &[] }]
+            .concat();
+    let mut grid = Grid::new(&header, 0..1);
+    for row in rows {
+        let (marked, broker) = (is_blamed(row) || row.outcome.is_failure(), or_missing(row.broker));
+        let cells =
+            [row.id().to_string(), broker].into_iter().chain(figures(&row.volume, &row.fetch_ms));
+        grid.row(marked, cells.chain(with_outcome.then(|| name(row.outcome))));
+    }
+    page.table(title, grid);
+    if run.settings.reading.single_consumer {
+        page.prose(format!("Note: {PER_BROKER_ONLY}."));
+    }
+}
+
+pub fn is_accused(run: &Run, row: &BrokerRow) -> bool {
+    run.verdict.findings.iter().any(|finding| finding.accused() == Some(row.broker.id))
+}
+
+pub fn identity(row: &BrokerRow) -> [String; 3] {
+    let broker = &row.broker;
+    [
+        broker.id.to_string(),
+        broker.address.to_string(),
+        broker.rack.clone().unwrap_or_else(|| MISSING.into()),
+    ]
+}
+
+fn brokers(page: &mut Page, run: &Run) {
+    let mut grid = Grid::new(&[&["broker", "host", "rack"][..], &FIGURES].concat(), 1..3);
+    for row in &run.brokers {
+        grid.row(
+            is_accused(run, row),
+            identity(row).into_iter().chain(figures(&row.volume, &row.fetch_ms)),
+        );
+    }
+    let from = if run.settings.reading.rate.is_some() { ", from when each was due" } else { "" };
+    page.table(format!("Brokers (fetch times in ms{from})"), grid);
+}
+
+/// The parts of a fetch, and the time that is in no fetch.
+fn apart(page: &mut Page, run: &Run) {
+    type Column = (&'static str, fn(&BrokerRow) -> Option<f64>);
+    let columns: [Column; 9] = [
+        ("KiB/fetch", |row| row.response_bytes.map(|bytes| bytes as f64 / 1024.0)),
+        ("first byte p50", |row| row.first_byte_ms.as_ref()?.median()),
+        ("p99", |row| row.first_byte_ms.as_ref()?.quantile(0.99)),
+        ("transfer p50", |row| row.transfer_ms.as_ref()?.median()),
+        ("p99", |row| row.transfer_ms.as_ref()?.quantile(0.99)),
+        ("connect", |row| Some(row.waits.connect_s * 1000.0).filter(|&ms| ms > 0.0)),
+        ("empty", |row| Some(row.waits.empty_s * 1000.0).filter(|&ms| ms > 0.0)),
+        ("throttled", |row| Some(row.waits.throttled_s * 1000.0).filter(|&ms| ms > 0.0)),
+        ("in tool", |row| Some(row.waits.tool_s * 1000.0).filter(|&ms| ms > 0.0)),
+    ];
+    let columns: Vec<_> =
+        columns.iter().filter(|(_, of)| run.brokers.iter().any(|row| of(row).is_some())).collect();
+    if columns.is_empty() {
+        return;
+    }
+    let header: Vec<_> =
+        ["broker"].into_iter().chain(columns.iter().map(|column| column.0)).collect();
+    let mut grid = Grid::new(&header, 0..0);
+    for row in &run.brokers {
+        let cells = columns.iter().map(|(_, of)| optional(of(row)));
+        grid.row(is_accused(run, row), [row.broker.id.to_string()].into_iter().chain(cells));
+    }
+    page.table("Where the time went (ms)", grid);
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::model::testing::Shape;
+    use crate::model::testing::perf_run;
+    use crate::model::{Status, Verdict};
+    use crate::report::Format;
+    use crate::report::render;
+
+    #[test]
+    fn five_hundred_partitions_and_long_names_fit_a_screen() {
+        let many = Shape { partitions: 167, ..Shape::steady(2.0) };
+        let mut run = perf_run(&[many, Shape { ms: 12_000.0, ..many }, many]);
+        for row in &mut run.brokers {
+            row.broker.address.host =
+                format!("b-{}.orders.abc123.c2.kafka.eu-west-1.amazonaws.com", row.broker.id);
+            row.broker.rack = Some("eu-west-1a\x1b[2J".into());
+            (row.volume.records, row.volume.records_per_s) = (12_345_678_901, Some(23_456_789.0));
+        }
+        run.partitions.iter_mut().for_each(|row| row.topic = "t".repeat(60));
+        let summary = format!("Broker 2 ({}) is slow.", run.brokers[1].broker.address);
+        run.verdict = Verdict { status: Status::Suspect, summary, ..Verdict::default() };
+        run.repeat = run.repeat_command();
+        let report = render(&run, Format::Table, 0);
+        assert!(!report.contains("\x1b[2J"));
+        let plain = anstream::adapter::strip_str(&report).to_string();
+        assert!(plain.lines().all(|line| line.chars().count() <= 100), "{plain}");
+        assert!(plain.lines().count() < 60, "{plain}");
+        assert!(
+            plain.contains("The 20 worst of 501 partitions")
+                && plain.contains("Verdict: suspect. Broker 2")
+        );
+    }
+}

@@ -1,0 +1,135 @@
+//! What the results of `perf`, `diagnose` and `merge` have in common.
+
+use super::{Format, Report, charts, diagnose, metrics, perf};
+use crate::model::{Finding, Latency, Run, Status, Warning, name, text};
+use crate::report::formats::csv;
+use crate::report::metrics::Family;
+use crate::report::page::{Block, Detail, Grid, Page, Tone, optional};
+
+pub const PERCENTILES: [&str; 5] = ["p50", "p90", "p99", "p99.9", "max"];
+
+pub fn percentiles(times: &Latency) -> [String; 5] {
+    [0.5, 0.9, 0.99, 0.999, 1.0].map(|q| optional(times.quantile(q)))
+}
+
+impl Report for Run {
+    const MORE_FORMATS: &[Format] = &[Format::Prometheus, Format::Hdr, Format::Kafka];
+
+    fn page(&self) -> Page {
+        const MOST_FINDINGS: usize = 10;
+        let mut page = Page {
+            title: format!("fetchscope {}", self.command),
+            facts: facts(self),
+            ..Page::default()
+        };
+        page.prose(
+            self.ladder
+                .as_ref()
+                .map_or_else(|| perf::heading(self), |l| diagnose::heading(self, l)),
+        );
+        page.blocks.extend(self.repeat.clone().map(|line| Block::Command("To repeat it:", line)));
+        match &self.ladder {
+            Some(ladder) => diagnose::tables(&mut page, self, ladder),
+            None => perf::tables(&mut page, self),
+        }
+        matrix(&mut page, self);
+        page.charts = charts::of_run(self);
+        let verdict = &self.verdict;
+        let detailed = |f: &&Finding| {
+            verdict.findings.len() > 2 || !f.evidence.is_empty() || f.check.is_some()
+        };
+        page.findings =
+            verdict.findings.iter().filter(detailed).take(MOST_FINDINGS).map(detail).collect();
+        let tone = match verdict.status {
+            Status::Healthy => Tone::Good,
+            Status::Suspect => Tone::Bad,
+            Status::Inconclusive => Tone::Doubtful,
+        };
+        page.conclude(tone, name(verdict.status), &verdict.summary);
+        page
+    }
+
+    fn csv(&self) -> String {
+        csv::render(self)
+    }
+
+    fn warnings(&self) -> Vec<&Warning> {
+        self.warnings.iter().collect()
+    }
+
+    fn summary(&self) -> &str {
+        &self.verdict.summary
+    }
+
+    fn metrics(&self) -> Vec<Family> {
+        metrics::of_run(self)
+    }
+
+    fn runs(&self) -> Vec<&Run> {
+        vec![self]
+    }
+}
+
+pub fn detail(finding: &Finding) -> Detail {
+    let Finding { cause, message, evidence, check, .. } = finding.clone();
+    Detail { lead: name(cause), message, evidence, check }
+}
+
+pub fn facts(run: &Run) -> Vec<(&'static str, String)> {
+    let (settings, reading) = (&run.settings, &run.settings.reading);
+    let how = format!(
+        "{} engine, fetches of {}, {} for each broker",
+        reading.engine.name(),
+        text::size(reading.fetch_size.into()),
+        text::counted(reading.concurrency.into(), "lane")
+    );
+    let facts = [
+        ("Measured", Some(format!("{:.0}", run.started_at))),
+        ("Label", run.label.clone()),
+        (
+            "Cluster",
+            run.topology
+                .cluster_id
+                .as_ref()
+                .map(|id| format!("{id} at {}", settings.bootstrap_server)),
+        ),
+        ("Client id", Some(settings.client_id.clone())),
+        ("Settings", Some(how)),
+        ("Tool", Some(format!("fetchscope {}", run.tool_version))),
+    ];
+    facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+/// Each client's median against each broker, a few brokers at a time so that it fits a terminal.
+fn matrix(page: &mut Page, run: &Run) {
+    let vantages = run.vantages();
+    for brokers in run.brokers.chunks(7).filter(|_| vantages.len() > 1) {
+        let names: Vec<_> = brokers.iter().map(|row| format!("broker {}", row.broker.id)).collect();
+        let header: Vec<_> =
+            ["client"].into_iter().chain(names.iter().map(String::as_str)).collect();
+        let mut grid = Grid::new(&header, 0..1);
+        for (client, cells) in &vantages {
+            let paths = || {
+                run.verdict
+                    .findings
+                    .iter()
+                    .filter_map(|f| f.path.as_ref())
+                    .filter(|p| p.client == *client)
+            };
+            let cell = |id| {
+                let mark = if paths().any(|path| path.broker.is_none_or(|broker| broker == id)) {
+                    "*"
+                } else {
+                    ""
+                };
+                format!(
+                    "{mark}{}",
+                    optional(cells.get(&id).and_then(|cell| cell.fetch_ms.median()))
+                )
+            };
+            let cells = brokers.iter().map(|row| cell(row.broker.id));
+            grid.row(paths().next().is_some(), std::iter::once(client.clone()).chain(cells));
+        }
+        page.table("Clients by brokers (median fetch in ms; * marks a slow path)", grid);
+    }
+}

@@ -1,0 +1,238 @@
+//! The result of a scenario, and its plan.
+
+use super::{Format, Report, charts};
+use crate::model::text::{self, figure};
+use crate::model::{Capacity, Forecast, MIB, Run, Step, StepForecast, Study, Warning, name};
+use crate::report::charts::FETCH_MS;
+use crate::report::formats::csv;
+use crate::report::page::{Axis, Chart, Grid, Line, MISSING, Page, Tone, optional};
+use crate::report::run::{detail, facts};
+
+impl Report for Study {
+    const MORE_FORMATS: &[Format] = &[Format::Hdr];
+
+    fn page(&self) -> Page {
+        let mut page =
+            Page { title: format!("fetchscope run: {}", self.scenario), ..Page::default() };
+        self.description.iter().for_each(|text| page.prose(text.clone()));
+        page.facts = self.runs().first().map_or_else(Vec::new, |run| facts(run));
+        page.facts.retain(|(name, _)| *name != "Settings");
+        let mut steps = Grid::new(
+            &["step", "broker", "MiB/s", "fetches", "p50", "p99", "max", "finding"],
+            0..1,
+        );
+        let mut capacities = Grid::new(
+            &["step", "broker", "MiB/s", "p99 there", "p99 budget", "unpaced MiB/s", "limit"],
+            0..1,
+        );
+        let mut checks = Grid::new(&["step", "expectation", "measured", "result"], 0..3);
+        for step in &self.steps {
+            for (run, row) in
+                step.run.iter().flat_map(|run| run.brokers.iter().map(move |row| (run, row)))
+            {
+                let finding = run
+                    .verdict
+                    .findings
+                    .iter()
+                    .find(|f| f.broker == Some(row.broker.id) && f.partition.is_none());
+                let names = [
+                    step.title(),
+                    row.broker.id.to_string(),
+                    optional(row.volume.mib_per_s),
+                    text::count(row.fetch_ms.count()),
+                ];
+                let times = [0.5, 0.99, 1.0].map(|q| optional(row.fetch_ms.quantile(q)));
+                let cause = finding.map_or(String::new(), |finding| name(finding.cause));
+                steps.row(finding.is_some(), names.into_iter().chain(times).chain([cause]));
+            }
+            for capacity in &step.capacity {
+                let figures = [
+                    capacity.mib_per_s,
+                    capacity.p99_ms,
+                    Some(capacity.budget_ms),
+                    capacity.unpaced_mib_per_s,
+                ];
+                let names = [step.title(), capacity.broker.to_string()];
+                let cells =
+                    names.into_iter().chain(figures.map(optional)).chain([name(capacity.limit)]);
+                capacities.row(capacity.mib_per_s.is_none(), cells);
+            }
+            for check in &step.expectations {
+                let result = check.met.map_or("unknown", |met| if met { "met" } else { "missed" });
+                checks.row(
+                    check.met != Some(true),
+                    [step.title(), check.expected.clone(), check.measured.clone(), result.into()],
+                );
+            }
+        }
+        page.table("Steps (fetch times in ms)", steps);
+        page.table("Capacity (the highest rate within the budget; times in ms)", capacities);
+        for capacity in self.steps.iter().flat_map(|step| &step.capacity).take(12) {
+            page.prose(format!("Broker {}: {}.", capacity.broker, capacity.why));
+        }
+        page.table("Expectations", checks);
+        let suspect = self.runs().into_iter().rfind(|run| !run.verdict.findings.is_empty());
+        page.findings = suspect
+            .iter()
+            .flat_map(|run| &run.verdict.findings)
+            .filter(|f| f.check.is_some())
+            .take(10)
+            .map(detail)
+            .collect();
+        page.charts = self.charts(suspect);
+        let (tone, word) = match self.passed {
+            Some(true) if suspect.is_none() => (Tone::Good, "passed"),
+            Some(true) => (Tone::Doubtful, "passed, with findings"),
+            Some(false) => (Tone::Bad, "failed"),
+            None => (Tone::Doubtful, "unknown"),
+        };
+        page.conclude(tone, word, &self.summary);
+        page
+    }
+
+    fn csv(&self) -> String {
+        let mut rows = Vec::new();
+        for step in &self.steps {
+            let mut push = |broker: String, figures: [Option<f64>; 4], limit: String| {
+                let names = [csv::text(&step.name), step.repeat.to_string(), broker];
+                rows.push(
+                    names
+                        .into_iter()
+                        .chain(figures.map(csv::decimal))
+                        .chain([limit])
+                        .collect::<Vec<_>>(),
+                );
+            };
+            for row in step.run.iter().flat_map(|run| &run.brokers) {
+                let [p50, p99, max] = [0.5, 0.99, 1.0].map(|q| row.fetch_ms.quantile(q));
+                push(
+                    row.broker.id.to_string(),
+                    [row.volume.mib_per_s, p50, p99, max],
+                    String::new(),
+                );
+            }
+            for found in &step.capacity {
+                push(
+                    found.broker.to_string(),
+                    [found.mib_per_s, None, found.p99_ms, None],
+                    name(found.limit),
+                );
+            }
+        }
+        csv::write("step repeat broker mib_per_s p50_ms p99_ms max_ms limit", rows)
+    }
+
+    /// Each kind of warning once.
+    fn warnings(&self) -> Vec<&Warning> {
+        let mut warnings: Vec<&Warning> = Vec::new();
+        for warning in
+            self.warnings.iter().chain(self.runs().into_iter().flat_map(|run| &run.warnings))
+        {
+            if warnings.iter().all(|known| known.code != warning.code) {
+                warnings.push(warning);
+            }
+        }
+        warnings
+    }
+
+    fn summary(&self) -> &str {
+        &self.summary
+    }
+
+    fn runs(&self) -> Vec<&Run> {
+        self.steps.iter().filter_map(|step| step.run.as_ref()).collect()
+    }
+}
+
+impl Study {
+    fn charts(&self, suspect: Option<&Run>) -> Vec<Chart> {
+        let curve = |(colour, capacity): (usize, &Capacity)| {
+            let mut points: Vec<_> =
+                capacity.probes.iter().filter_map(|p| p.target_mib_per_s.zip(p.p99_ms)).collect();
+            points.sort_by(|a, b| a.0.total_cmp(&b.0));
+            Line { name: format!("broker {}", capacity.broker), colour, dashed: false, points }
+        };
+        let capacity = |step: &Step| {
+            let mut lines: Vec<_> = step.capacity.iter().enumerate().map(curve).collect();
+            let furthest =
+                lines.iter().flat_map(|line| &line.points).map(|p| p.0).reduce(f64::max)?;
+            let points = [0.0, furthest].map(|x| (x, step.capacity[0].budget_ms)).into();
+            lines.push(Line { name: "budget".into(), colour: 6, dashed: true, points });
+            let (x, y) =
+                (Axis::Linear("rate asked for (MiB/s)"), Axis::Logarithmic("p99 fetch time (ms)"));
+            Some(Chart::Lines { title: format!("Capacity: {}", step.title()), x, y, lines })
+        };
+        let mut all: Vec<_> = self.steps.iter().filter_map(capacity).take(8).collect();
+        let by_step = self.steps.iter().enumerate().filter_map(|(i, step)| {
+            let points = charts::percentile_curve(&step.run.as_ref()?.all_fetches());
+            Some(Line { name: step.title(), colour: i, dashed: i % 14 >= 7, points })
+        });
+        let lines: Vec<_> = by_step.take(14).collect();
+        if lines.len() > 1 {
+            all.push(Chart::Lines {
+                title: "Fetch time of each step, over all brokers".into(),
+                x: Axis::Percentiles,
+                y: FETCH_MS,
+                lines,
+            });
+        }
+        let shown = suspect.or(self.runs().last().copied());
+        let step = self
+            .steps
+            .iter()
+            .find(|step| step.run.as_ref().zip(shown).is_some_and(|(a, b)| a.id == b.id));
+        for mut chart in shown.into_iter().flat_map(charts::of_run) {
+            let (Chart::Lines { title, .. } | Chart::Heat { title, .. }) = &mut chart;
+            *title += &step.map_or(String::new(), |step| format!(": {}", step.title()));
+            all.push(chart);
+        }
+        all
+    }
+}
+
+impl Report for Forecast {
+    fn page(&self) -> Page {
+        let mut page = Page { title: format!("Dry run: {}", self.scenario), ..Page::default() };
+        let mut grid = Grid::new(&["step", "repeats", "seconds each", "MiB each"], 0..1);
+        for step in &self.steps {
+            let mib = step.bytes.map_or("unpaced".into(), |bytes| figure(bytes as f64 / MIB));
+            let seconds = step.seconds.map_or(MISSING.into(), figure);
+            grid.row(false, [step.name.clone(), step.repeats.to_string(), seconds, mib]);
+        }
+        let total = |of: fn(&StepForecast) -> Option<f64>, unit: &str, rest: &str| {
+            let known =
+                self.steps.iter().filter_map(|step| Some(of(step)? * f64::from(step.repeats)));
+            let known = known
+                .reduce(|sum, one| sum + one)
+                .map(|sum| format!("about {} {unit}", figure(sum)));
+            let unknown = self.steps.iter().any(|step| of(step).is_none()).then(|| rest.to_owned());
+            known.into_iter().chain(unknown).collect::<Vec<_>>().join(", plus ")
+        };
+        page.table(page.title.clone(), grid);
+        page.prose(format!(
+            "Time: {}. Bytes: {}.",
+            total(|step| step.seconds, "s", "what the steps take that end with their data"),
+            total(
+                |step| Some(step.bytes? as f64 / MIB),
+                "MiB",
+                "all that the brokers deliver in the unpaced steps"
+            ),
+        ));
+        page
+    }
+
+    fn csv(&self) -> String {
+        let row = |s: &StepForecast| {
+            [csv::text(&s.name), s.repeats.to_string(), csv::decimal(s.seconds), csv::cell(s.bytes)]
+        };
+        csv::write("step repeats seconds bytes", self.steps.iter().map(row))
+    }
+
+    fn warnings(&self) -> Vec<&Warning> {
+        Vec::new()
+    }
+
+    fn summary(&self) -> &str {
+        "Dry run; nothing was measured."
+    }
+}
