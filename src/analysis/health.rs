@@ -1,6 +1,6 @@
 //! Findings that need no comparison: a broker that does not answer, or that enforces a quota.
 
-use crate::model::{BrokerId, BrokerRow, Cause, Finding, Outcome, Run, text};
+use crate::model::{BrokerId, BrokerRow, Cause, Finding, PartitionOutcome, Run, text};
 
 /// A quota is a finding once it takes this share of the time spent on a broker.
 const THROTTLED_SHARE: f64 = 0.1;
@@ -9,9 +9,11 @@ pub fn unreachable(run: &Run) -> Vec<Finding> {
     let finding = |row: &BrokerRow| {
         let id = row.broker.id;
         let own = || run.partitions.iter().filter(move |p| p.broker == Some(id));
-        let failed =
-            own().find(|p| matches!(p.outcome, Outcome::Stalled | Outcome::Unavailable))?;
-        let none_came = own().all(|p| p.outcome != Outcome::Complete || p.volume.records == 0);
+        let failed = own().find(|p| {
+            matches!(p.outcome, PartitionOutcome::Stalled | PartitionOutcome::Unavailable)
+        })?;
+        let none_came =
+            own().all(|p| p.outcome != PartitionOutcome::Complete || p.volume.records == 0);
         // A partition can stall on a broker that serves its other partitions well.
         (row.waits.unanswered_fetches > 0 || (none_came && row.waits.empty_fetches == 0))
             .then_some(())?;
@@ -30,9 +32,9 @@ pub fn silent(id: BrokerId, message: String, problem: Option<&String>) -> Findin
 }
 
 pub fn throttled(run: &Run) -> Vec<Finding> {
-    let lanes = f64::from(run.settings.reading.concurrency.max(1));
+    let lanes = f64::from(run.settings.options.concurrency.max(1));
     let held = |row: &&BrokerRow| {
-        let spent_s = run.ladder.as_ref().map_or(row.active_s * lanes, |ladder| ladder.elapsed_s);
+        let spent_s = run.probes.as_ref().map_or(row.active_s * lanes, |probes| probes.elapsed_s);
         row.waits.throttled_s > 0.0 && row.waits.throttled_s >= THROTTLED_SHARE * spent_s
     };
     let finding = |row: &BrokerRow| {

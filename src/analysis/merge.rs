@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
-    BrokerId, BrokerRow, Cell, Code, Latency, PartitionRow, Run, Series, Source, Totals, Volume,
-    Waits, Warning, Window, text,
+    BrokerId, BrokerRow, Cell, Latency, PartitionRow, Run, Series, Source, Totals, Volume, Waits,
+    Warning, WarningCode, Window, text,
 };
 
-const MOST_WINDOWS: f64 = 64.0;
+const MAX_WINDOWS: f64 = 64.0;
 
 /// The measured part of the joint result; the verdict is left to the caller.
 pub fn merge(mut runs: Vec<Run>) -> Result<Run, String> {
@@ -30,7 +30,7 @@ pub fn merge(mut runs: Vec<Run>) -> Result<Run, String> {
             .map(|row| offset_s(run) + row.series.window_s * row.series.windows.len() as f64)
     });
     let (span, mut window_s) = (ends.fold(0.0, f64::max), 0.025);
-    while window_s * MOST_WINDOWS < span
+    while window_s * MAX_WINDOWS < span
         || runs.iter().flat_map(|run| &run.brokers).any(|row| row.series.window_s > window_s * 1.01)
     {
         window_s *= 2.0;
@@ -144,7 +144,7 @@ fn warnings(runs: &[Run], sources: &[Source]) -> Vec<Warning> {
         let own = run
             .warnings
             .iter()
-            .filter(|w| !matches!(w.code, Code::MissingShards | Code::NoOverlap));
+            .filter(|w| !matches!(w.code, WarningCode::MissingShards | WarningCode::NoOverlap));
         let named = |w: &Warning| match &run.as_sources()[..] {
             [only] => Warning::new(w.code, format!("{}: {}", only.name(), w.message)),
             _ => w.clone(),
@@ -159,12 +159,12 @@ fn warnings(runs: &[Run], sources: &[Source]) -> Vec<Warning> {
         if !missing.is_empty() {
             let message =
                 format!("of {of} shards, the totals lack {}", text::named("shard", missing));
-            warnings.push(Warning::new(Code::MissingShards, message));
+            warnings.push(Warning::new(WarningCode::MissingShards, message));
         }
         if given.len() < sources.len() {
             let message =
                 "the results are not one set of shards, so some records may count more than once";
-            warnings.push(Warning::new(Code::NotComparable, message));
+            warnings.push(Warning::new(WarningCode::NotComparable, message));
         }
     }
     let last_start = sources.iter().map(|source| source.started_at).max();
@@ -180,15 +180,15 @@ fn warnings(runs: &[Run], sources: &[Source]) -> Vec<Warning> {
              line the hosts up with --start-at",
             early.name()
         );
-        warnings.push(Warning::new(Code::NoOverlap, message));
+        warnings.push(Warning::new(WarningCode::NoOverlap, message));
     }
     let differences: BTreeSet<_> = runs
         .iter()
-        .flat_map(|run| run.settings.reading.differences(&runs[0].settings.reading))
+        .flat_map(|run| run.settings.options.differences(&runs[0].settings.options))
         .collect();
     if !differences.is_empty() {
         warnings.push(Warning::new(
-            Code::NotComparable,
+            WarningCode::NotComparable,
             format!("the results differ in {}", text::list(differences)),
         ));
     }
@@ -229,7 +229,7 @@ mod tests {
         Run { shard: Some(Shard { index, of: 3 }), ..perf_run(&[shape]) }
     }
 
-    fn codes(run: &Run) -> Vec<Code> {
+    fn codes(run: &Run) -> Vec<WarningCode> {
         run.warnings.iter().map(|warning| warning.code).collect()
     }
 
@@ -242,7 +242,7 @@ mod tests {
         assert_eq!(row.series.windows.iter().map(|w| w.fetch_ms.count()).sum::<u64>(), 1100);
         assert_eq!(
             (merged.totals.volume.records, codes(&merged)),
-            (1100, vec![Code::MissingShards])
+            (1100, vec![WarningCode::MissingShards])
         );
     }
 
@@ -253,7 +253,7 @@ mod tests {
         assert!(merge(vec![two.clone(), a]).unwrap_err().contains("shard 0 is given twice"));
         c.started_at += jiff::SignedDuration::from_hours(1);
         let all = merge(vec![two, c]).unwrap();
-        assert_eq!(codes(&all), [Code::NoOverlap]);
+        assert_eq!(codes(&all), [WarningCode::NoOverlap]);
         assert!(all.totals.elapsed_s < Some(3.0), "the gap is no part of any rate");
     }
 }

@@ -1,5 +1,6 @@
 //! Pure: a [`Run`] in, findings out. `docs/perf.md` and `docs/diagnose.md` list the thresholds.
 
+mod clients;
 pub mod compare;
 mod diagnose;
 mod health;
@@ -9,7 +10,6 @@ mod perf;
 mod racks;
 mod sentence;
 pub mod stats;
-mod vantages;
 mod warnings;
 
 use crate::model::{Run, Verdict};
@@ -21,9 +21,9 @@ pub use warnings::warnings;
 const SAMPLES: u64 = 5;
 
 pub fn judge(run: &Run) -> Verdict {
-    match &run.ladder {
-        Some(ladder) => diagnose::judge(run, ladder),
-        None if run.vantages().len() > 1 => vantages::judge(run),
+    match &run.probes {
+        Some(probes) => diagnose::judge(run, probes),
+        None if run.clients().len() > 1 => clients::judge(run),
         None => perf::judge(run),
     }
 }

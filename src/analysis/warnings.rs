@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use crate::model::text::{self, figure};
-use crate::model::{BrokerRow, Code, Engine, Outcome, PER_BROKER_ONLY, Run, Warning};
+use crate::model::{
+    BrokerRow, Engine, PER_BROKER_ONLY, PartitionOutcome, Run, Warning, WarningCode,
+};
 
 /// A shorter run says too little about what limits it.
 const SHORTEST_S: f64 = 1.0;
 
 pub fn warnings(run: &Run) -> Vec<Warning> {
     let mut warnings = failures(run);
-    let checks: &[fn(&Run) -> Option<Warning>] = match run.ladder {
+    let checks: &[fn(&Run) -> Option<Warning>] = match run.probes {
         None => &[
             amount,
             moved,
@@ -35,7 +37,7 @@ fn failures(run: &Run) -> Vec<Warning> {
     }
     let warning = |(why, ids)| {
         Warning::new(
-            Code::Incomplete,
+            WarningCode::Incomplete,
             format!("{} could not be read to the end: {why}", text::named("partition", ids)),
         )
     };
@@ -43,10 +45,10 @@ fn failures(run: &Run) -> Vec<Warning> {
 }
 
 fn amount(run: &Run) -> Option<Warning> {
-    let (records, settings) = (run.totals.volume.records, &run.settings.reading);
-    if run.partitions.iter().any(|row| row.outcome == Outcome::Interrupted) {
+    let (records, settings) = (run.totals.volume.records, &run.settings.options);
+    if run.partitions.iter().any(|row| row.outcome == PartitionOutcome::Interrupted) {
         return Some(Warning::new(
-            Code::Interrupted,
+            WarningCode::Interrupted,
             "interrupted; the figures cover what was read until then",
         ));
     }
@@ -54,7 +56,7 @@ fn amount(run: &Run) -> Option<Warning> {
     match (run.record_limit(), settings.duration_s) {
         _ if run.is_incomplete() => None,
         (Some(asked), _) if records < asked && !timed_out => Some(Warning::new(
-            Code::ShortRead,
+            WarningCode::ShortRead,
             format!(
                 "only {} of the {} asked for exist; the {} s of waiting for more are in no rate",
                 text::count(records),
@@ -63,12 +65,12 @@ fn amount(run: &Run) -> Option<Warning> {
             ),
         )),
         _ if records == 0 => Some(Warning::new(
-            Code::NoData,
+            WarningCode::NoData,
             "the chosen range holds no records; choose earlier offsets, or wait for new records \
              with --from-latest and --messages or --duration",
         )),
         (None, Some(_)) if !timed_out => Some(Warning::new(
-            Code::EndedEarly,
+            WarningCode::EndedEarly,
             format!(
                 "the data ran out after {} s, before --duration did; add --loop to start over",
                 figure(spent)
@@ -82,13 +84,13 @@ fn moved(run: &Run) -> Option<Warning> {
     let moved: Vec<_> = run
         .partitions
         .iter()
-        .filter(|row| row.outcome == Outcome::Moved)
+        .filter(|row| row.outcome == PartitionOutcome::Moved)
         .map(|row| row.id())
         .collect();
     (!moved.is_empty()).then(|| {
         let who = text::named("partition", moved);
         Warning::new(
-            Code::LeaderMoved,
+            WarningCode::LeaderMoved,
             format!("the leader of {who} moved; each broker has its own row"),
         )
     })
@@ -101,9 +103,9 @@ fn brokers(run: &Run, pick: impl Fn(&BrokerRow) -> bool) -> Option<String> {
 }
 
 fn reconnected(run: &Run) -> Option<Warning> {
-    let who = brokers(run, |row| row.waits.connections > run.settings.reading.concurrency)?;
+    let who = brokers(run, |row| row.waits.connections > run.settings.options.concurrency)?;
     Some(Warning::new(
-        Code::Reconnected,
+        WarningCode::Reconnected,
         format!("the connection to {who} broke and was opened again"),
     ))
 }
@@ -112,7 +114,7 @@ fn throttled(run: &Run) -> Option<Warning> {
     let who = brokers(run, |row| row.waits.throttled_s > 0.0)?;
     let seconds = figure(run.brokers.iter().map(|row| row.waits.throttled_s).sum());
     Some(Warning::new(
-        Code::Throttled,
+        WarningCode::Throttled,
         format!(
             "a quota on {who} held the reading back for {seconds} s; that time lowers the rates and is in no fetch time"
         ),
@@ -122,7 +124,7 @@ fn throttled(run: &Run) -> Option<Warning> {
 fn client_cpu(run: &Run) -> Option<Warning> {
     let elapsed = run.totals.elapsed_s.filter(|&s| s >= SHORTEST_S)?;
     let cores = f64::from(run.host.cores.max(1));
-    let remedy = match (run.settings.reading.engine, run.settings.reading.decode) {
+    let remedy = match (run.settings.options.engine, run.settings.options.decode) {
         (Engine::Client, _) => "--engine wire shows what the brokers can deliver",
         (Engine::Wire, true) => "without --decode it shows what the brokers can deliver",
         (Engine::Wire, false) => "measure from a larger host, or from several",
@@ -144,11 +146,11 @@ fn client_cpu(run: &Run) -> Option<Warning> {
             100.0 * share
         )
     };
-    Some(Warning::new(Code::ClientCpu, format!("{cause}; {remedy}")))
+    Some(Warning::new(WarningCode::ClientCpu, format!("{cause}; {remedy}")))
 }
 
 fn behind_rate(run: &Run) -> Option<Warning> {
-    let asked = run.settings.reading.rate? as f64 / crate::model::MIB;
+    let asked = run.settings.options.rate? as f64 / crate::model::MIB;
     let who =
         brokers(run, |row| row.fetch_ms.count() >= 5 && row.volume.mib_per_s < Some(0.9 * asked))?;
     let message = format!(
@@ -156,11 +158,14 @@ fn behind_rate(run: &Run) -> Option<Warning> {
          length of the run, and those still queued at its end are in no figure",
         figure(asked)
     );
-    Some(Warning::new(Code::BehindRate, message))
+    Some(Warning::new(WarningCode::BehindRate, message))
 }
 
 fn together(run: &Run) -> Option<Warning> {
-    run.settings.reading.single_consumer.then(|| Warning::new(Code::PerBrokerOnly, PER_BROKER_ONLY))
+    run.settings
+        .options
+        .single_consumer
+        .then(|| Warning::new(WarningCode::PerBrokerOnly, PER_BROKER_ONLY))
 }
 
 fn busy_host(run: &Run) -> Option<Warning> {
@@ -169,36 +174,36 @@ fn busy_host(run: &Run) -> Option<Warning> {
         "the hypervisor kept this host's cores from it for {stolen:.0}% of the time, which \
          lengthens all fetch times; measure from a host with cores of its own"
     );
-    Some(Warning::new(Code::BusyHost, message))
+    Some(Warning::new(WarningCode::BusyHost, message))
 }
 
 fn uncovered(run: &Run) -> Option<Warning> {
-    let uncovered = Some(&run.ladder.as_ref()?.uncovered).filter(|ids| !ids.is_empty())?;
+    let uncovered = Some(&run.probes.as_ref()?.uncovered).filter(|ids| !ids.is_empty())?;
     let message = format!(
         "could not cover {}: no chosen partition with readable records has a replica there",
         text::named("broker", uncovered)
     );
-    Some(Warning::new(Code::Uncovered, message))
+    Some(Warning::new(WarningCode::Uncovered, message))
 }
 
 fn over_cap(run: &Run) -> Option<Warning> {
-    let allowed = run.ladder.as_ref().map(|ladder| ladder.max_rate as f64 * ladder.elapsed_s)?;
+    let allowed = run.probes.as_ref().map(|probes| probes.max_rate as f64 * probes.elapsed_s)?;
     let who =
         brokers(run, |row| row.volume.wire_bytes.is_some_and(|bytes| bytes as f64 > allowed))?;
     Some(Warning::new(
-        Code::OverCap,
+        WarningCode::OverCap,
         format!("{who} sent more than --max-rate allows, since a batch always comes whole"),
     ))
 }
 
 fn weaker_evidence(run: &Run) -> Option<Warning> {
-    let ladder = run.ladder.as_ref().filter(|ladder| ladder.compares_leaders())?;
-    let why = match ladder.followers_refused {
+    let probes = run.probes.as_ref().filter(|probes| probes.compares_leaders())?;
+    let why = match probes.followers_refused {
         true => "the brokers refuse reads from followers",
         false => "each partition could be read from one replica only",
     };
     let message = format!("{why}, so leaders are compared on different data: weaker evidence");
-    Some(Warning::new(Code::WeakerEvidence, message))
+    Some(Warning::new(WarningCode::WeakerEvidence, message))
 }
 
 fn shared_limit(run: &Run) -> Option<Warning> {
@@ -211,7 +216,7 @@ fn shared_limit(run: &Run) -> Option<Warning> {
             let message = format!(
                 "this host's {name} ({speed} Mbit/s) was full, so the rates are its limit; {remedy}"
             );
-            return Some(Warning::new(Code::SharedLimit, message));
+            return Some(Warning::new(WarningCode::SharedLimit, message));
         }
     }
     // Independent brokers add up. If one alone reads as fast as all together, they share a limit.
@@ -238,7 +243,7 @@ fn shared_limit(run: &Run) -> Option<Warning> {
     };
     let who = brokers(run, speeds_up_alone)?;
     Some(Warning::new(
-        Code::SharedLimit,
+        WarningCode::SharedLimit,
         format!(
             "{who} read much faster once the others had finished, so the lanes share a limit such as this host's link or CPU; {remedy}"
         ),
@@ -256,7 +261,7 @@ mod tests {
         perf_run(&[Shape::steady(2.0), Shape::steady(2.0), Shape::steady(2.0)])
     }
 
-    fn codes(run: &Run) -> Vec<Code> {
+    fn codes(run: &Run) -> Vec<WarningCode> {
         warnings(run).iter().map(|warning| warning.code).collect()
     }
 
@@ -269,10 +274,10 @@ mod tests {
     fn a_busy_tool_says_so() {
         let mut run = healthy();
         run.host.cpu_s = run.totals.elapsed_s.unwrap() * f64::from(run.host.cores);
-        assert_eq!(codes(&run), [Code::ClientCpu]);
+        assert_eq!(codes(&run), [WarningCode::ClientCpu]);
         let mut run = healthy();
         run.brokers.iter_mut().for_each(|row| row.waits.tool_s = 2.0 * row.active_s);
-        assert_eq!(codes(&run), [Code::ClientCpu]);
+        assert_eq!(codes(&run), [WarningCode::ClientCpu]);
     }
 
     #[test]
@@ -287,6 +292,6 @@ mod tests {
     fn a_broker_that_speeds_up_alone_shows_a_shared_limit() {
         let short = || Shape { fetches: 500, ..Shape::steady(3.0) };
         let long = Shape { fetches: 2000, time: |i, _| if i < 500 { 3.0 } else { 1.0 }, ..short() };
-        assert_eq!(codes(&perf_run(&[short(), short(), long])), [Code::SharedLimit]);
+        assert_eq!(codes(&perf_run(&[short(), short(), long])), [WarningCode::SharedLimit]);
     }
 }

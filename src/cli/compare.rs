@@ -6,7 +6,7 @@ use super::flags::output::OutputArgs;
 use super::saved;
 use crate::analysis::compare;
 use crate::model::error::{Exit, Result, usage};
-use crate::model::{Comparison, Saved, Trend};
+use crate::model::{ChangeStatus, Comparison, Saved};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fetchscope compare before.json after.json\n\n\
@@ -15,7 +15,7 @@ pub struct CompareArgs {
     before: PathBuf,
     after: PathBuf,
     /// How many times a median must change in order to count
-    #[arg(long, value_name = "TIMES", value_parser = ratio, default_value_t = compare::USUAL_RATIO)]
+    #[arg(long, value_name = "TIMES", value_parser = ratio, default_value_t = compare::DEFAULT_RATIO)]
     min_ratio: f64,
     #[command(flatten)]
     output: OutputArgs,
@@ -32,8 +32,8 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     let destination = args.output.open::<Comparison>()?;
     let comparison = match (saved::load(&args.before)?, saved::load(&args.after)?) {
         (Saved::Run(before), Saved::Run(after)) => compare::runs(&before, &after, args.min_ratio),
-        (Saved::Study(before), Saved::Study(after)) => {
-            compare::studies(&before, &after, args.min_ratio)
+        (Saved::ScenarioResult(before), Saved::ScenarioResult(after)) => {
+            compare::scenarios(&before, &after, args.min_ratio)
         }
         _ => {
             return Err(usage!(
@@ -43,8 +43,8 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     };
     destination.deliver(&comparison)?;
     Ok(match comparison.verdict.status {
-        Trend::Worse => Exit::Problem,
-        Trend::Unknown => Exit::Unknown,
-        Trend::Same | Trend::Better => Exit::Ok,
+        ChangeStatus::Worse => Exit::Problem,
+        ChangeStatus::Unknown => Exit::Unknown,
+        ChangeStatus::Same | ChangeStatus::Better => Exit::Ok,
     })
 }

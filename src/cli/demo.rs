@@ -14,7 +14,7 @@ use crate::kafka::stop::Stop;
 use crate::measure::Selection;
 use crate::measure::perf::{self, Session};
 use crate::model::error::{Exit, Result, failed, usage};
-use crate::model::{Engine, Reading, text};
+use crate::model::{Engine, FetchOptions, text};
 
 /// With more, the demo would not get enough fetches from the slow broker within ten seconds.
 const LONGEST_DELAY: Duration = Duration::from_millis(500);
@@ -62,20 +62,20 @@ pub fn run(args: &DemoArgs, stop: &Stop) -> Result<Exit> {
 
     let launched = Instant::now();
     let duration_s = Some((args.delay.as_secs_f64() * 14.0).max(2.0));
-    let reading = Reading {
+    let options = FetchOptions {
         engine: args.engine,
         decode: args.decode,
         duration_s,
         start_over: true,
-        ..Reading::default()
+        ..FetchOptions::default()
     };
     let selection = Selection { topics: vec![TOPIC.into()], ..Selection::default() };
     let mut cluster = Cluster::connect(&Settings::plaintext(&embedded.address())?, stop)?;
-    let plan = perf::plan(&mut cluster, &selection, &reading)?;
+    let plan = perf::plan(&mut cluster, &selection, &options)?;
     let mut run = perf::read(
-        &mut Session::new(&mut cluster, &reading),
+        &mut Session::new(&mut cluster, &options),
         &plan,
-        &reading,
+        &options,
         &Default::default(),
         launched,
         &LiveView::default(),

@@ -16,7 +16,7 @@ use crate::measure::diagnose::{self, Budget};
 use crate::model::Run;
 use crate::model::error::{Exit, Result};
 use crate::report::diagnose::{DryRun, cost};
-use crate::report::metrics::Running;
+use crate::report::metrics::BrokerCounters;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fetchscope diagnose --bootstrap-server localhost:9092\n\n\
@@ -60,7 +60,7 @@ struct BudgetArgs {
 
 pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
     let BudgetArgs { duration, max_rate, seed, dry_run, watch, interval } = args.budget;
-    let max_rate = max_rate.unwrap_or(diagnose::USUAL_RATE / if watch { 4 } else { 1 });
+    let max_rate = max_rate.unwrap_or(diagnose::DEFAULT_RATE / if watch { 4 } else { 1 });
     let (chosen, settings) = (args.selection.selection()?, args.connection.settings()?);
     let plan = || {
         let (mut cluster, mut selection) = (Cluster::connect(&settings, stop)?, chosen.clone());
@@ -77,10 +77,10 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
             .map(|()| Exit::Ok);
     }
 
-    let (destination, publisher, mut running) = (
+    let (destination, publisher, mut counters) = (
         args.output.open::<Run>()?,
         args.telemetry.start("diagnose", &chosen.topics.join(","))?,
-        Running::default(),
+        BrokerCounters::default(),
     );
     let once = || {
         let launched = Instant::now();
@@ -94,7 +94,7 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
             is_decided,
         )?);
         run.repeat = Some(experiment.command(&settings.flags, &selection));
-        publisher.publish(running.add(&run));
+        publisher.publish(counters.add(&run));
         if watch { destination.deliver_next(&run) } else { destination.deliver(&run) }?;
         Ok((run, !watch))
     };

@@ -6,7 +6,7 @@ use super::flags::output::{OutputArgs, verdict_exit};
 use super::saved;
 use crate::analysis;
 use crate::model::error::{Exit, Result, usage};
-use crate::model::{Code, Run};
+use crate::model::{Run, WarningCode};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fetchscope merge shard-*.json --output all.html")]
@@ -28,7 +28,8 @@ pub fn run(args: &MergeArgs) -> Result<Exit> {
         analysis::merge(runs.collect::<Result<_>>()?).map_err(|why| usage!("{why}"))?;
     merged.verdict = analysis::judge(&merged);
     destination.deliver(&merged)?;
-    let is_partial = merged.warnings.iter().any(|warning| warning.code == Code::MissingShards);
+    let is_partial =
+        merged.warnings.iter().any(|warning| warning.code == WarningCode::MissingShards);
     Ok(match verdict_exit(&merged, args.check) {
         Exit::Ok if args.check && is_partial => Exit::Unknown,
         exit => exit,

@@ -14,11 +14,11 @@ use crate::cli::flags::telemetry::TelemetryArgs;
 use crate::cli::flags::values;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
-use crate::measure::perf::{self, Company, Group, Session};
-use crate::measure::{Recorder, Selection, Start, Tally};
+use crate::measure::perf::{self, Group, RunOptions, Session};
+use crate::measure::{BrokerStats, Recorder, Selection, Start};
 use crate::model::error::{Exit, Result, usage};
-use crate::model::{Engine, Isolation, Reading, Run, Shard};
-use crate::report::metrics::{Counts, Running};
+use crate::model::{Engine, FetchOptions, Isolation, Run, Shard};
+use crate::report::metrics::{BrokerCounters, Counts};
 use crate::report::{Format, Report};
 
 #[derive(Debug, clap::Args)]
@@ -39,7 +39,7 @@ pub struct PerfArgs {
         conflicts_with_all = ["topic", "include", "partitions", "end_offsets", "group", "shard"])]
     like: Option<PathBuf>,
     #[command(flatten)]
-    reading: ReadingArgs,
+    options: FetchArgs,
     #[command(flatten)]
     hosts: HostsArgs,
     #[command(flatten)]
@@ -81,13 +81,13 @@ struct GroupArgs {
 }
 
 impl GroupArgs {
-    fn group(&self, selection: &Selection, reading: &Reading) -> Result<Option<Group<'_>>> {
+    fn group(&self, selection: &Selection, options: &FetchOptions) -> Result<Option<Group<'_>>> {
         let Some(name) = &self.group else { return Ok(None) };
         let joins = selection.partitions.is_none();
         if joins
             && (selection.brokers.is_some()
-                || reading.start_over
-                || reading.messages_per_partition.is_some())
+                || options.start_over
+                || options.messages_per_partition.is_some())
         {
             return Err(usage!(
                 "a group deals out the partitions itself, so --brokers, --loop and \
@@ -100,7 +100,7 @@ impl GroupArgs {
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "How much, and how")]
-struct ReadingArgs {
+struct FetchArgs {
     /// Read exactly this many records, spread evenly [default: to the end as it is now]
     #[arg(long, short = 'n', visible_alias = "num-records", value_name = "N", value_parser = values::records, allow_negative_numbers = true)]
     messages: Option<u64>,
@@ -142,11 +142,11 @@ struct ReadingArgs {
     isolation_level: Option<Isolation>,
 }
 
-impl ReadingArgs {
+impl FetchArgs {
     /// `base`, with whatever a flag says otherwise.
-    fn over(&self, base: Reading) -> Result<Reading> {
+    fn over(&self, base: FetchOptions) -> Result<FetchOptions> {
         let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
-        let reading = Reading {
+        let options = FetchOptions {
             engine: self.engine.or(self.rate.map(|_| Engine::Wire)).unwrap_or(base.engine),
             rate: self.rate.or(base.rate),
             decode: self.decode || base.decode,
@@ -161,15 +161,15 @@ impl ReadingArgs {
             timeout_s: seconds(self.timeout).unwrap_or(base.timeout_s),
             single_consumer: self.single_consumer || base.single_consumer,
         };
-        if reading.start_over && !reading.is_limited() {
+        if options.start_over && !options.is_limited() {
             return Err(usage!("--loop would never end; add --duration or --messages"));
         }
-        if reading.rate.is_some() && reading.engine == Engine::Client {
+        if options.rate.is_some() && options.engine == Engine::Client {
             return Err(usage!(
                 "--rate needs --engine wire, since librdkafka decides by itself when to fetch"
             ));
         }
-        Ok(reading)
+        Ok(options)
     }
 }
 
@@ -188,35 +188,36 @@ pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
         selection.start = Start::Latest;
     }
     let settings = args.connection.settings_like(like.as_ref().map(|saved| &saved.settings))?;
-    let mut reading =
-        args.reading.over(like.as_ref().map_or(settings.reading, Run::reading_to_repeat))?;
-    let group = args.group.group(&selection, &reading)?;
+    let mut options =
+        args.options.over(like.as_ref().map_or(settings.options, Run::options_to_repeat))?;
+    let group = args.group.group(&selection, &options)?;
     let usual = if stands_in || args.compat.is_used() { Format::Kafka } else { Format::Table };
     let (destination, style) = (args.output.open_as::<Run>(usual)?, args.compat.style());
     let as_kafka = destination.format == Format::Kafka;
     // Its megabytes are those of keys and values.
-    reading.decode |= as_kafka;
+    options.decode |= as_kafka;
     let intervals = (as_kafka && args.compat.show_detailed_stats)
         .then(|| Intervals::new(&style, &destination.output));
     let print_interval =
-        |recorder: &Recorder| intervals.iter().for_each(|rows| rows.look(recorder));
+        |recorder: &Recorder| intervals.iter().for_each(|rows| rows.poll(recorder));
     let HostsArgs { shard, start_at, label } = &args.hosts;
     let publisher = args.telemetry.start("perf", &selection.topics.join(","))?;
 
     let mut measure = || {
         let mut cluster = Cluster::connect(&settings, stop)?;
         args.selection.complete(&mut selection, &mut cluster)?;
-        let mut plan = perf::plan(&mut cluster, &selection, &reading)?;
-        shard.iter().try_for_each(|&shard| plan.narrow(shard, &mut reading, cluster.topology()))?;
+        let mut plan = perf::plan(&mut cluster, &selection, &options)?;
+        shard.iter().try_for_each(|&shard| plan.narrow(shard, &mut options, cluster.topology()))?;
         let (publish, cluster_id) = (publisher.handle(), cluster.topology().cluster_id.clone());
         let publish = |recorder: &Recorder| {
-            publish(Running::so_far(
-                recorder.peek(counts),
+            publish(BrokerCounters::so_far(
+                recorder.snapshot(counts),
                 cluster_id.as_ref(),
                 &settings.client_id,
             ))
         };
-        let company = Company { group, label: label.clone(), shard: *shard, start_at: *start_at };
+        let run_options =
+            RunOptions { group, label: label.clone(), shard: *shard, start_at: *start_at };
         let mut view = LiveView::default();
         if intervals.is_some() {
             view.watchers.push((args.compat.interval(), &print_interval));
@@ -225,10 +226,10 @@ pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
             view.watchers.push((Duration::from_secs(1), &publish));
         }
         perf::read(
-            &mut Session::new(&mut cluster, &reading),
+            &mut Session::new(&mut cluster, &options),
             &plan,
-            &reading,
-            &company,
+            &options,
+            &run_options,
             launched,
             &view,
         )
@@ -249,12 +250,12 @@ pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
     Ok(exit(&run, args.check, stop))
 }
 
-fn counts(tally: &Tally) -> Counts {
-    let volume = tally.volume();
+fn counts(stats: &BrokerStats) -> Counts {
+    let volume = stats.volume();
     Counts {
-        fetch_ms: tally.fetch_ms().clone(),
+        fetch_ms: stats.fetch_ms().clone(),
         records: volume.records,
         bytes: volume.wire_bytes.unwrap_or(0),
-        throttled_s: tally.waits.throttled_s,
+        throttled_s: stats.waits.throttled_s,
     }
 }

@@ -44,15 +44,15 @@ impl Progress for LiveView<'_> {
     fn during<T>(&self, stage: Stage, work: impl FnOnce() -> T) -> T {
         match stage {
             Stage::WarmingUp { recorder, duration } => {
-                reading("Warming up", recorder, None, Some(duration), work)
+                fetch_bar("Warming up", recorder, None, Some(duration), work)
             }
             Stage::Reading { recorder, records, duration } => {
                 beside(&self.watchers, recorder, || {
-                    reading("Reading", recorder, records, duration, work)
+                    fetch_bar("Reading", recorder, records, duration, work)
                 })
             }
             Stage::Diagnosing { recorder, duration } => {
-                reading("Diagnosing", recorder, None, Some(duration), work)
+                fetch_bar("Diagnosing", recorder, None, Some(duration), work)
             }
             Stage::Writing { written, records } => {
                 let state = || {
@@ -97,7 +97,7 @@ fn bar<T>(title: &str, state: impl Fn() -> (f64, String) + Sync, work: impl FnOn
 }
 
 /// A bar for a reading that ends after `records` or `duration`, whichever comes first.
-fn reading<T>(
+fn fetch_bar<T>(
     title: &str,
     recorder: &Recorder,
     records: Option<u64>,
@@ -105,7 +105,7 @@ fn reading<T>(
     work: impl FnOnce() -> T,
 ) -> T {
     let state = || {
-        let brokers = recorder.peek(|tally| (tally.volume(), tally.fetch_ms().median()));
+        let brokers = recorder.snapshot(|stats| (stats.volume(), stats.fetch_ms().median()));
         let read: u64 = brokers.iter().map(|(_, (volume, _))| volume.records).sum();
         let bytes: u64 = brokers.iter().filter_map(|(_, (volume, _))| volume.wire_bytes).sum();
         let elapsed = recorder.origin().elapsed();

@@ -26,10 +26,10 @@ pub fn run(args: &ReportArgs) -> Result<Exit> {
     }
     match saved::load(&args.result)? {
         Saved::Run(run) => deliver(&*run, &args.output),
-        Saved::Study(study) => deliver(&study, &args.output),
+        Saved::ScenarioResult(scenario_result) => deliver(&scenario_result, &args.output),
         Saved::Comparison(comparison) => deliver(&comparison, &args.output),
         Saved::Lag(lag) => deliver(&lag, &args.output),
-        Saved::Seeded(seeded) => deliver(&seeded, &args.output),
+        Saved::SeedResult(seeded) => deliver(&seeded, &args.output),
     }?;
     Ok(Exit::Ok)
 }

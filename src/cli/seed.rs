@@ -10,7 +10,7 @@ use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
 use crate::measure::seed::{self, Amount, Order, Recipe};
 use crate::model::error::{Exit, Result};
-use crate::model::{Code, Seeded};
+use crate::model::{SeedResult, WarningCode};
 use crate::report;
 
 const LARGEST: u64 = 16 << 20;
@@ -85,7 +85,7 @@ fn share(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(args: &SeedArgs, stop: &Stop) -> Result<Exit> {
-    let (settings, destination) = (args.connection.settings()?, args.output.open::<Seeded>()?);
+    let (settings, destination) = (args.connection.settings()?, args.output.open::<SeedResult>()?);
     let largest = args.batch_size.max(*args.record_size.end()) + 1024;
     let order = Order {
         topic: args.topic.clone(),
@@ -113,8 +113,8 @@ pub fn run(args: &SeedArgs, stop: &Stop) -> Result<Exit> {
     seeded.summary = report::seed::summary(&seeded);
     destination.deliver(&seeded)?;
     Ok(match seeded.warnings.first().map(|warning| warning.code) {
-        Some(Code::Interrupted) => Exit::Interrupted,
-        Some(Code::Incomplete) => Exit::Failed,
+        Some(WarningCode::Interrupted) => Exit::Interrupted,
+        Some(WarningCode::Incomplete) => Exit::Failed,
         _ => Exit::Ok,
     })
 }

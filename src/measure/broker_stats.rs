@@ -11,7 +11,7 @@ use crate::model::{
 
 const FIRST_WINDOW: Duration = Duration::from_millis(25);
 /// When a run outgrows this many windows, each two become one.
-const MOST_WINDOWS: usize = 64;
+const MAX_WINDOWS: usize = 64;
 
 /// One Fetch request that brought records.
 #[derive(Debug, Clone, Copy)]
@@ -79,26 +79,26 @@ impl Counts {
 }
 
 #[derive(Debug, Clone)]
-struct PartitionTally {
+struct PartitionStats {
     counts: Counts,
     active: Duration,
     offsets: Option<(i64, i64)>,
 }
 
 #[derive(Debug, Clone)]
-pub struct Tally {
+pub struct BrokerStats {
     style: Style,
     counts: Counts,
     first_byte: Latency,
     transfer: Latency,
     pub waits: Waits,
-    partitions: BTreeMap<usize, PartitionTally>,
+    partitions: BTreeMap<usize, PartitionStats>,
     window: Duration,
     windows: Vec<Window>,
     active: Coverage,
 }
 
-impl Tally {
+impl BrokerStats {
     pub fn new(style: Style) -> Self {
         Self {
             style,
@@ -160,9 +160,9 @@ impl Tally {
         self.active.cover(from, to);
     }
 
-    fn partition(&mut self, index: usize) -> &mut PartitionTally {
+    fn partition(&mut self, index: usize) -> &mut PartitionStats {
         let precision = self.style.precision;
-        let new = || PartitionTally {
+        let new = || PartitionStats {
             counts: Counts::new(precision),
             active: Duration::ZERO,
             offsets: None,
@@ -172,7 +172,7 @@ impl Tally {
 
     fn window_at(&mut self, at: Instant) -> &mut Window {
         let since = at.saturating_duration_since(self.style.origin);
-        while since >= self.window * MOST_WINDOWS as u32 {
+        while since >= self.window * MAX_WINDOWS as u32 {
             self.widen(self.window * 2);
         }
         let index = (since.as_micros() / self.window.as_micros()) as usize;
@@ -215,19 +215,19 @@ impl Tally {
     /// The broker's row, and those of the partitions that it served by their place in the plan.
     pub fn into_rows(self, broker: Broker) -> (BrokerRow, Vec<(usize, PartitionRow)>) {
         let (style, volume) = (self.style, self.volume());
-        let partition = |(index, tally): (usize, PartitionTally)| {
-            let mut volume = tally.counts.volume(style, tally.active);
+        let partition = |(index, stats): (usize, PartitionStats)| {
+            let mut volume = stats.counts.volume(style, stats.active);
             if style.together {
                 (volume.wire_bytes, volume.mib_per_s) = (None, None);
             }
             let row = PartitionRow {
                 broker: Some(broker.id),
-                start_offset: tally.offsets.map(|offsets| offsets.0),
-                next_offset: tally.offsets.map(|offsets| offsets.1),
+                start_offset: stats.offsets.map(|offsets| offsets.0),
+                next_offset: stats.offsets.map(|offsets| offsets.1),
                 volume,
-                active_s: tally.active.as_secs_f64(),
-                response_bytes: tally.counts.median_size(),
-                fetch_ms: tally.counts.fetch,
+                active_s: stats.active.as_secs_f64(),
+                response_bytes: stats.counts.median_size(),
+                fetch_ms: stats.counts.fetch,
                 ..PartitionRow::default()
             };
             (index, row)
@@ -287,28 +287,33 @@ mod tests {
         Duration::from_millis(n)
     }
 
-    fn tally(origin: Instant) -> Tally {
-        Tally::new(Style { origin, precision: Precision::Fine, decode: true, together: false })
+    fn stats(origin: Instant) -> BrokerStats {
+        BrokerStats::new(Style {
+            origin,
+            precision: Precision::Fine,
+            decode: true,
+            together: false,
+        })
     }
 
     #[test]
     fn overlapping_lanes_count_once_and_idle_time_not_at_all() {
         let origin = Instant::now();
-        let mut tally = tally(origin);
+        let mut stats = stats(origin);
         for (lane, from, to) in [(0, 8, 9), (1, 0, 10), (0, 50, 60), (1, 55, 70)] {
-            tally.active([lane], origin + ms(from), origin + ms(to));
+            stats.active([lane], origin + ms(from), origin + ms(to));
         }
-        assert_eq!(tally.active.total(), ms(30));
-        assert_eq!(tally.partitions[&0].active, ms(11));
+        assert_eq!(stats.active.total(), ms(30));
+        assert_eq!(stats.partitions[&0].active, ms(11));
     }
 
     #[test]
     fn a_long_run_keeps_every_sample_in_a_bounded_series() {
         let origin = Instant::now();
-        let mut tally = tally(origin);
+        let mut stats = stats(origin);
         for second in 0..5000 {
             let (sent, held) = (origin + ms(second * 1000), second % 5 == 0);
-            tally.sample(Sample {
+            stats.sample(Sample {
                 partition: Some(0),
                 sent,
                 time: ms(2),
@@ -318,9 +323,9 @@ mod tests {
                 held,
             });
         }
-        assert!(tally.windows.len() <= MOST_WINDOWS);
-        assert_eq!(tally.windows.iter().map(|w| w.wire_bytes).sum::<u64>(), 50_000);
-        assert_eq!(tally.windows.iter().map(|w| w.fetch_ms.count()).sum::<u64>(), 4000);
-        assert_eq!(tally.fetch_ms().count(), 4000);
+        assert!(stats.windows.len() <= MAX_WINDOWS);
+        assert_eq!(stats.windows.iter().map(|w| w.wire_bytes).sum::<u64>(), 50_000);
+        assert_eq!(stats.windows.iter().map(|w| w.fetch_ms.count()).sum::<u64>(), 4000);
+        assert_eq!(stats.fetch_ms().count(), 4000);
     }
 }

@@ -13,7 +13,7 @@ pub mod seed;
 mod selection;
 pub mod spark_offsets;
 
-pub use broker_stats::{Sample, Tally};
+pub use broker_stats::{BrokerStats, Sample};
 pub use progress::{Progress, Stage};
 pub use recorder::{Ending, Recorder};
 pub use selection::{Range, Selection, Start};

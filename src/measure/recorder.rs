@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::measure::broker_stats::{Style, Tally};
+use crate::measure::broker_stats::{BrokerStats, Style};
 use crate::measure::host::HostMeter;
 use crate::model::{
-    BrokerId, FORMAT_VERSION, Outcome, PartitionRow, Precision, Run, RunTopology, TopicPartition,
-    Topology, Totals, Volume, lock,
+    BrokerId, FORMAT_VERSION, PartitionOutcome, PartitionRow, Precision, Run, RunTopology,
+    TopicPartition, Topology, Totals, Volume, lock,
 };
 
 /// With more partitions than this, their histograms are coarse, so that memory stays small.
@@ -22,7 +22,7 @@ pub struct Ending {
     pub start: Option<i64>,
     pub next: Option<i64>,
     pub end: Option<i64>,
-    pub outcome: Outcome,
+    pub outcome: PartitionOutcome,
     pub problem: Option<String>,
 }
 
@@ -31,7 +31,7 @@ pub struct Recorder {
     started_at: jiff::Timestamp,
     host: HostMeter,
     /// One lock each, so that no broker's lane waits for another's.
-    tallies: Mutex<BTreeMap<BrokerId, Arc<Mutex<Tally>>>>,
+    broker_stats: Mutex<BTreeMap<BrokerId, Arc<Mutex<BrokerStats>>>>,
     /// The waits for a group's assignment: the first, and all that came later.
     rebalances: Mutex<Option<(Duration, Duration)>>,
 }
@@ -46,7 +46,7 @@ impl Recorder {
             style,
             started_at: jiff::Timestamp::now(),
             host,
-            tallies: Mutex::default(),
+            broker_stats: Mutex::default(),
             rebalances: Mutex::default(),
         }
     }
@@ -68,14 +68,17 @@ impl Recorder {
         lock(&self.rebalances).map(|(first, later)| first + later)
     }
 
-    pub fn tally(&self, broker: BrokerId) -> Arc<Mutex<Tally>> {
-        let new = || Arc::new(Mutex::new(Tally::new(self.style)));
-        lock(&self.tallies).entry(broker).or_insert_with(new).clone()
+    pub fn stats(&self, broker: BrokerId) -> Arc<Mutex<BrokerStats>> {
+        let new = || Arc::new(Mutex::new(BrokerStats::new(self.style)));
+        lock(&self.broker_stats).entry(broker).or_insert_with(new).clone()
     }
 
     /// One figure from each broker's tally as it stands, for a live view.
-    pub fn peek<T>(&self, figure: impl Fn(&Tally) -> T) -> Vec<(BrokerId, T)> {
-        lock(&self.tallies).iter().map(|(&broker, tally)| (broker, figure(&lock(tally)))).collect()
+    pub fn snapshot<T>(&self, figure: impl Fn(&BrokerStats) -> T) -> Vec<(BrokerId, T)> {
+        lock(&self.broker_stats)
+            .iter()
+            .map(|(&broker, stats)| (broker, figure(&lock(stats))))
+            .collect()
     }
 
     /// The measured part of a result. Settings, verdict and warnings are left to the caller.
@@ -85,17 +88,17 @@ impl Recorder {
         endings
             .iter()
             .filter_map(|ending| ending.broker)
-            .for_each(|broker| drop(self.tally(broker)));
-        let tallies = self.peek(Tally::clone);
-        let spans = tallies.iter().filter_map(|(_, tally)| tally.span());
+            .for_each(|broker| drop(self.stats(broker)));
+        let broker_stats = self.snapshot(BrokerStats::clone);
+        let spans = broker_stats.iter().filter_map(|(_, stats)| stats.span());
         let span = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        let window = tallies.iter().map(|(_, tally)| tally.window()).max().unwrap_or_default();
+        let window = broker_stats.iter().map(|(_, stats)| stats.window()).max().unwrap_or_default();
 
         let mut brokers = Vec::new();
         let mut served: Vec<Vec<PartitionRow>> = vec![Vec::new(); endings.len()];
-        for (id, mut tally) in tallies {
-            tally.widen(window);
-            let (broker, partitions) = tally.into_rows(topology.brokers[&id].clone());
+        for (id, mut stats) in broker_stats {
+            stats.widen(window);
+            let (broker, partitions) = stats.into_rows(topology.brokers[&id].clone());
             partitions.into_iter().for_each(|(index, row)| served[index].push(row));
             brokers.push(broker);
         }
@@ -153,7 +156,7 @@ impl Recorder {
         });
         rows.retain(|row| row.start_offset.is_some());
         rows.sort_by_key(|row| row.start_offset);
-        rows.iter_mut().for_each(|row| row.outcome = Outcome::Moved);
+        rows.iter_mut().for_each(|row| row.outcome = PartitionOutcome::Moved);
         last.start_offset =
             if rows.is_empty() { ending.start } else { last.start_offset.or(ending.next) };
         (last.next_offset, last.outcome, last.problem) =

@@ -15,13 +15,13 @@ pub struct Comparison {
     pub after: String,
     pub brokers: Vec<Change>,
     pub partitions: Vec<Change>,
-    pub verdict: Outlook,
+    pub verdict: CompareVerdict,
     pub warnings: Vec<Warning>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Outlook {
-    pub status: Trend,
+pub struct CompareVerdict {
+    pub status: ChangeStatus,
     pub summary: String,
 }
 
@@ -30,7 +30,7 @@ pub struct Outlook {
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
-pub enum Trend {
+pub enum ChangeStatus {
     Unknown,
     Same,
     Better,
@@ -50,7 +50,7 @@ pub struct Change {
     pub ratio: Option<f64>,
     /// Where that ratio lies with 95% confidence.
     pub interval: Option<[f64; 2]>,
-    pub status: Trend,
+    pub status: ChangeStatus,
     /// What decided the status, unless it is `same` for want of a difference.
     pub why: Option<String>,
 }

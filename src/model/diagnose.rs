@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{BrokerId, Latency, TopicPartition};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Ladder {
+pub struct ProbeResults {
     /// The cap on the bytes per second read from each broker.
     pub max_rate: u64,
     /// Decides the offsets and the order of the replicas.
@@ -18,22 +18,25 @@ pub struct Ladder {
     pub absent: Vec<BrokerId>,
     pub followers_refused: bool,
     pub rounds: Vec<Round>,
-    pub pulses: Vec<Pulse>,
+    #[serde(rename = "pulses")]
+    pub ping_stats: Vec<PingStats>,
 }
 
-impl Ladder {
+impl ProbeResults {
     /// Whether most rounds had only one replica to read from.
     pub fn compares_leaders(&self) -> bool {
-        2 * self.rounds.iter().filter(|round| round.climbs.len() == 1).count() > self.rounds.len()
+        2 * self.rounds.iter().filter(|round| round.probe_sets.len() == 1).count()
+            > self.rounds.len()
     }
 
-    pub fn climbs(&self, broker: BrokerId) -> impl Iterator<Item = &Climb> {
-        self.rounds.iter().flat_map(|round| &round.climbs).filter(move |c| c.broker == broker)
+    pub fn probe_sets(&self, broker: BrokerId) -> impl Iterator<Item = &ProbeSet> {
+        self.rounds.iter().flat_map(|round| &round.probe_sets).filter(move |c| c.broker == broker)
     }
 
     /// A broker's large reads that had packets out of order, and all that the kernel told of.
     pub fn disorder(&self, broker: BrokerId) -> Option<(u64, u64)> {
-        let reads = self.climbs(broker).flat_map(|climb| [climb.first, climb.again]);
+        let reads =
+            self.probe_sets(broker).flat_map(|probe_set| [probe_set.first, probe_set.cached]);
         let counts = reads.filter_map(|read| Some((u64::from(read.out_of_order? > 0), 1)));
         counts.reduce(|sum, one| (sum.0 + one.0, sum.1 + one.1))
     }
@@ -48,19 +51,20 @@ pub struct Round {
     /// Whether no earlier round has read these bytes.
     pub fresh: bool,
     /// In the order in which they were made.
-    pub climbs: Vec<Climb>,
+    #[serde(rename = "climbs")]
+    pub probe_sets: Vec<ProbeSet>,
 }
 
 impl Round {
     /// The second read of the quickest replica: what these bytes cost on any broker.
     pub fn quickest(&self) -> Option<f64> {
-        self.climbs.iter().map(|climb| climb.again.total).reduce(f64::min)
+        self.probe_sets.iter().map(|probe_set| probe_set.cached.total).reduce(f64::min)
     }
 }
 
 /// The rungs on one broker.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Climb {
+pub struct ProbeSet {
     pub broker: BrokerId,
     /// Since the start of the run.
     pub at_s: f64,
@@ -68,9 +72,11 @@ pub struct Climb {
     pub ping: f64,
     pub first: Read,
     /// The same read, now from the broker's page cache.
-    pub again: Read,
+    #[serde(rename = "again")]
+    pub cached: Read,
     /// A fetch of one cached batch.
-    pub small: f64,
+    #[serde(rename = "small")]
+    pub small_fetch: f64,
 }
 
 /// A large fetch.
@@ -89,45 +95,51 @@ pub struct Read {
 
 /// What a steady beat of trivial requests saw of one broker, and what its rounds left out.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Pulse {
+pub struct PingStats {
     pub broker: BrokerId,
     pub connect_ms: Latency,
-    pub beat_ms: Latency,
+    #[serde(rename = "beat_ms")]
+    pub ping_ms: Latency,
     /// The kernel's shortest round trip.
     pub rtt: Option<f64>,
-    pub silences: Vec<Silence>,
+    #[serde(rename = "silences")]
+    pub late_pings: Vec<LatePing>,
     /// When it last answered, since the start of the run.
-    pub last_answer_s: Option<f64>,
+    #[serde(rename = "last_answer_s")]
+    pub last_response_s: Option<f64>,
     /// The last failure to talk to it.
     pub problem: Option<String>,
     /// Rounds that it was left out of, since it lacked the range.
-    pub lacked: u32,
+    #[serde(rename = "lacked")]
+    pub rounds_skipped: u32,
 }
 
-impl Pulse {
+impl PingStats {
     pub fn new(broker: BrokerId) -> Self {
         Self {
             broker,
             connect_ms: Latency::default(),
-            beat_ms: Latency::default(),
+            ping_ms: Latency::default(),
             rtt: None,
-            silences: Vec::new(),
-            last_answer_s: None,
+            late_pings: Vec::new(),
+            last_response_s: None,
             problem: None,
-            lacked: 0,
+            rounds_skipped: 0,
         }
     }
 }
 
 /// A beat that was answered late, and what two probes found meanwhile.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
-pub struct Silence {
+pub struct LatePing {
     pub at_s: f64,
     pub ms: f64,
     /// Whether a request on a second connection was answered sooner.
-    pub witness_answered: bool,
+    #[serde(rename = "witness_answered")]
+    pub control_responded: bool,
     /// Whether a TCP connect was.
-    pub network_answered: bool,
+    #[serde(rename = "network_answered")]
+    pub connect_succeeded: bool,
 }
 
 /// What `diagnose` is about to read.

@@ -54,7 +54,8 @@ pub struct GroupLag {
     /// The command to run next.
     pub next: Option<String>,
     /// `null` unless it was watched over time.
-    pub course: Option<Course>,
+    #[serde(rename = "course")]
+    pub trend: Option<Trend>,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
@@ -112,8 +113,9 @@ impl PartitionLag {
 
 /// How a group's lag has moved.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Course {
-    pub trend: LagTrend,
+pub struct Trend {
+    #[serde(rename = "trend")]
+    pub kind: TrendKind,
     pub window_s: f64,
     pub consumed_per_s: Option<f64>,
     pub produced_per_s: Option<f64>,
@@ -125,7 +127,7 @@ pub struct Course {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum LagTrend {
+pub enum TrendKind {
     CaughtUp,
     Steady,
     Draining,
@@ -153,7 +155,7 @@ impl Total {
 }
 
 /// One group at one moment.
-pub struct Seen {
+pub struct GroupSnapshot {
     pub name: String,
     pub state: String,
     pub members: usize,

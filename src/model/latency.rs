@@ -168,10 +168,10 @@ impl TryFrom<Summary> for Latency {
 
 /// The header decides how much the decoder allocates, so it is checked first.
 fn decode(text: &str) -> Option<Histogram<u32>> {
-    const MOST: u64 = 1 << 20;
+    const MAX: u64 = 1 << 20;
     let mut plain = Vec::new();
     let packed = BASE64.decode(text).ok()?;
-    flate2::read::ZlibDecoder::new(packed.get(8..)?).take(MOST).read_to_end(&mut plain).ok()?;
+    flate2::read::ZlibDecoder::new(packed.get(8..)?).take(MAX).read_to_end(&mut plain).ok()?;
     let field = |at: usize, size: usize| {
         Some(
             plain
@@ -184,7 +184,7 @@ fn decode(text: &str) -> Option<Histogram<u32>> {
         (field(4, 4)?, field(12, 4)?, field(16, 8)?, field(24, 8)?);
     let ours =
         plain.starts_with(&[0x1c, 0x84, 0x93, 0x13]) && (2..=3).contains(&digits) && lowest == 1;
-    if !ours || payload > MOST || highest > 4 * LONGEST {
+    if !ours || payload > MAX || highest > 4 * LONGEST {
         return None;
     }
     let mut histogram: Histogram<u32> = Deserializer::new().deserialize(&mut &plain[..]).ok()?;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 /// The most items in one list. Ten times the partitions of a very large cluster's largest topic.
-const MOST: usize = 1_000_000;
+const MAX: usize = 1_000_000;
 
 fn items(text: &str) -> Result<Vec<&str>, String> {
     let items: Vec<&str> = text.split(',').map(str::trim).collect();
@@ -14,8 +14,8 @@ fn items(text: &str) -> Result<Vec<&str>, String> {
 }
 
 fn room(used: usize, more: u64) -> Result<(), String> {
-    if more > (MOST - used) as u64 {
-        return Err(format!("a list holds at most {MOST} items"));
+    if more > (MAX - used) as u64 {
+        return Err(format!("a list holds at most {MAX} items"));
     }
     Ok(())
 }
@@ -114,8 +114,8 @@ mod tests {
 
         #[test]
         fn any_text_gives_a_list_or_a_reason(text in "[0-9,* é-]{0,12}") {
-            prop_assert!(ids(&text).map_or_else(|why| !why.is_empty(), |ids| ids.len() <= MOST));
-            prop_assert!(offsets(&text).map_or_else(|why| !why.is_empty(), |o| o.len() <= MOST));
+            prop_assert!(ids(&text).map_or_else(|why| !why.is_empty(), |ids| ids.len() <= MAX));
+            prop_assert!(offsets(&text).map_or_else(|why| !why.is_empty(), |o| o.len() <= MAX));
         }
     }
 }

@@ -12,12 +12,12 @@ pub struct RunSettings {
     pub connection_flags: Vec<String>,
     pub client_id: String,
     #[serde(flatten)]
-    pub reading: Reading,
+    pub options: FetchOptions,
 }
 
 /// How much is read, and how.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Reading {
+pub struct FetchOptions {
     pub engine: Engine,
     /// Whether every record is decoded.
     pub decode: bool,
@@ -38,7 +38,7 @@ pub struct Reading {
     pub timeout_s: f64,
 }
 
-impl Default for Reading {
+impl Default for FetchOptions {
     fn default() -> Self {
         Self {
             engine: Engine::default(),
@@ -58,7 +58,7 @@ impl Default for Reading {
     }
 }
 
-impl Reading {
+impl FetchOptions {
     /// The client engine always decodes.
     pub fn decodes(&self) -> bool {
         self.decode || self.engine == Engine::Client
@@ -71,7 +71,7 @@ impl Reading {
     }
 
     /// The settings in which two readings differ so that their figures do too.
-    pub fn differences(&self, other: &Reading) -> Vec<&'static str> {
+    pub fn differences(&self, other: &FetchOptions) -> Vec<&'static str> {
         let checks = [
             (self.engine != other.engine, "engine"),
             (self.engine == other.engine && self.decodes() != other.decodes(), "decoding"),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{CommandLine, Engine, Reading, Run, TopicPartition, text};
+use super::{CommandLine, Engine, FetchOptions, Run, TopicPartition, text};
 
 impl Run {
     /// The offsets that a repetition reads, in the plan's order: those that were read, or the
@@ -13,7 +13,7 @@ impl Run {
         let mut ranges: Vec<(TopicPartition, Range<i64>)> = Vec::new();
         let mut places = BTreeMap::new();
         for row in &self.partitions {
-            let whole = self.settings.reading.start_over
+            let whole = self.settings.options.start_over
                 || (row.outcome.is_failure() && self.record_limit().is_none());
             let end = if whole || self.limit_decides() { row.end_offset } else { row.next_offset };
             let (Some(start), Some(end)) = (row.start_offset, end) else { continue };
@@ -29,35 +29,36 @@ impl Run {
 
     /// The records asked for in all.
     pub fn record_limit(&self) -> Option<u64> {
-        let partitions = self.partitions.iter().filter(|row| row.outcome != super::Outcome::Moved);
-        let each = self.settings.reading.messages_per_partition;
+        let partitions =
+            self.partitions.iter().filter(|row| row.outcome != super::PartitionOutcome::Moved);
+        let each = self.settings.options.messages_per_partition;
         self.settings
-            .reading
+            .options
             .messages
             .or(each.map(|each| each.saturating_mul(partitions.count() as u64)))
     }
 
     /// Whether a repetition needs the record limit, since the offsets read do not express it.
     fn limit_decides(&self) -> bool {
-        self.record_limit().is_some() && (self.settings.reading.start_over || self.is_incomplete())
+        self.record_limit().is_some() && (self.settings.options.start_over || self.is_incomplete())
     }
 
     /// How a repetition reads. The offsets take the place of the limits that they express.
-    pub fn reading_to_repeat(&self) -> Reading {
-        let (reading, counts) = (self.settings.reading, self.limit_decides());
-        Reading {
-            messages: reading.messages.filter(|_| counts),
-            messages_per_partition: reading.messages_per_partition.filter(|_| counts),
-            duration_s: reading.duration_s.filter(|_| reading.start_over),
-            decode: reading.decode && reading.engine == Engine::Wire,
-            ..reading
+    pub fn options_to_repeat(&self) -> FetchOptions {
+        let (options, counts) = (self.settings.options, self.limit_decides());
+        FetchOptions {
+            messages: options.messages.filter(|_| counts),
+            messages_per_partition: options.messages_per_partition.filter(|_| counts),
+            duration_s: options.duration_s.filter(|_| options.start_over),
+            decode: options.decode && options.engine == Engine::Wire,
+            ..options
         }
     }
 
     /// The `perf` command that reads the same offsets in the same way.
     pub fn repeat_command(&self) -> Option<String> {
         let (settings, ranges, usual) =
-            (self.reading_to_repeat(), self.offsets_to_repeat(), Reading::default());
+            (self.options_to_repeat(), self.offsets_to_repeat(), FetchOptions::default());
         let mut line = CommandLine::new("perf", &self.settings.connection_flags);
         ranges.first()?;
         line.ranges(&ranges);

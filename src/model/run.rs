@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Broker, BrokerId, Code, Ladder, Latency, MIB, RunSettings, TopicPartition, Verdict, Warning,
+    Broker, BrokerId, Latency, MIB, ProbeResults, RunSettings, TopicPartition, Verdict, Warning,
+    WarningCode,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -35,7 +36,8 @@ pub struct Run {
     pub partitions: Vec<PartitionRow>,
     pub brokers: Vec<BrokerRow>,
     /// The experiment of `diagnose`.
-    pub ladder: Option<Ladder>,
+    #[serde(rename = "ladder")]
+    pub probes: Option<ProbeResults>,
     /// The results that were merged into this one.
     pub sources: Vec<Source>,
     pub host: Host,
@@ -135,7 +137,7 @@ pub struct Totals {
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum PartitionOutcome {
     /// Read to its end, or to a limit of the run.
     #[default]
     Complete,
@@ -151,9 +153,9 @@ pub enum Outcome {
     Failed,
 }
 
-impl Outcome {
+impl PartitionOutcome {
     pub fn is_failure(self) -> bool {
-        self >= Outcome::Stalled
+        self >= PartitionOutcome::Stalled
     }
 }
 
@@ -171,7 +173,7 @@ pub struct PartitionRow {
     pub volume: Volume,
     /// The time for which a lane was reading it.
     pub active_s: f64,
-    pub outcome: Outcome,
+    pub outcome: PartitionOutcome,
     /// What went wrong, if the outcome is a failure.
     pub problem: Option<String>,
     /// The median size of an answer.
@@ -290,13 +292,13 @@ impl Run {
 
     /// Whether every lane spent nearly all of its time on a core, and not waiting for a broker.
     pub fn is_bound_by_its_cpu(&self) -> bool {
-        let lanes = f64::from(self.settings.reading.concurrency) * self.brokers.len() as f64;
+        let lanes = f64::from(self.settings.options.concurrency) * self.brokers.len() as f64;
         self.totals.elapsed_s.is_some_and(|elapsed_s| self.host.cpu_s >= 0.85 * lanes * elapsed_s)
     }
 
     pub fn is_incomplete(&self) -> bool {
         self.partitions.iter().any(|row| row.outcome.is_failure())
-            || self.warnings.iter().any(|warning| warning.code == Code::Incomplete)
+            || self.warnings.iter().any(|warning| warning.code == WarningCode::Incomplete)
     }
 }
 
@@ -309,10 +311,10 @@ impl Source {
 
 impl Run {
     /// What each client saw of each broker. Results with one label are of one client.
-    pub fn vantages(&self) -> BTreeMap<String, BTreeMap<BrokerId, Cell>> {
-        let mut vantages = BTreeMap::<_, BTreeMap<_, Cell>>::new();
+    pub fn clients(&self) -> BTreeMap<String, BTreeMap<BrokerId, Cell>> {
+        let mut clients = BTreeMap::<_, BTreeMap<_, Cell>>::new();
         for source in &self.sources {
-            let cells = vantages.entry(source.name()).or_default();
+            let cells = clients.entry(source.name()).or_default();
             for cell in &source.brokers {
                 cells
                     .entry(cell.id)
@@ -320,6 +322,6 @@ impl Run {
                     .or_insert(cell.clone());
             }
         }
-        vantages
+        clients
     }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, FORMAT_VERSION, Lag, Run, Seeded, Study};
+use super::{Comparison, FORMAT_VERSION, Lag, Run, ScenarioResult, SeedResult};
 
 /// A result that fetchscope saved. Its `command` tells which kind.
 #[derive(Debug, JsonSchema)]
@@ -12,13 +12,13 @@ pub enum Saved {
     /// Of `perf`, `diagnose`, `demo` or `merge`.
     Run(Box<Run>),
     /// Of `run`.
-    Study(Study),
+    ScenarioResult(ScenarioResult),
     /// Of `compare`.
     Comparison(Comparison),
     /// Of `lag`.
     Lag(Lag),
     /// Of `seed`.
-    Seeded(Seeded),
+    SeedResult(SeedResult),
 }
 
 impl Saved {
@@ -49,17 +49,17 @@ impl Saved {
             Some("perf" | "diagnose" | "demo" | "merge") => {
                 serde_json::from_str(text).map(Self::Run)
             }
-            Some("run") => serde_json::from_str(text).map(Self::Study),
+            Some("run") => serde_json::from_str(text).map(Self::ScenarioResult),
             Some("compare") => serde_json::from_str(text).map(Self::Comparison),
             Some("lag") => serde_json::from_str(text).map(Self::Lag),
-            Some("seed") => serde_json::from_str(text).map(Self::Seeded),
+            Some("seed") => serde_json::from_str(text).map(Self::SeedResult),
             _ => return Err(FOREIGN.into()),
         };
         let saved = saved.map_err(|e| format!("is damaged: {e}"))?;
         let sound = match &saved {
             Self::Run(run) => run.is_sound(),
-            Self::Study(study) => {
-                study.steps.iter().filter_map(|step| step.run.as_ref()).all(Run::is_sound)
+            Self::ScenarioResult(scenario_result) => {
+                scenario_result.steps.iter().filter_map(|step| step.run.as_ref()).all(Run::is_sound)
             }
             _ => true,
         };
@@ -74,11 +74,11 @@ impl Saved {
 impl Run {
     /// Whether later arithmetic on its figures is safe.
     fn is_sound(&self) -> bool {
-        let (reading, totals) = (&self.settings.reading, &self.totals);
+        let (options, totals) = (&self.settings.options, &self.totals);
         let times = [
-            reading.duration_s,
-            reading.warmup_s,
-            Some(reading.timeout_s),
+            options.duration_s,
+            options.warmup_s,
+            Some(options.timeout_s),
             totals.elapsed_s,
             Some(totals.waited_s),
         ];
@@ -91,10 +91,10 @@ impl Run {
             && offsets.flatten().all(|offset| offset >= 0)
             && self.partitions.iter().all(|row| row.partition >= 0)
             && self.brokers.iter().all(|row| (1e-3..1e9).contains(&row.series.window_s))
-            && (1..=512 << 20).contains(&reading.fetch_size)
-            && (1..=256).contains(&reading.concurrency)
-            && reading.rate != Some(0)
-            && (!reading.start_over || reading.is_limited())
+            && (1..=512 << 20).contains(&options.fetch_size)
+            && (1..=256).contains(&options.concurrency)
+            && options.rate != Some(0)
+            && (!options.start_over || options.is_limited())
     }
 }
 

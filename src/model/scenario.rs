@@ -7,7 +7,7 @@ use super::{BrokerId, Run, Warning};
 
 /// The result of a scenario.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Study {
+pub struct ScenarioResult {
     pub format_version: u32,
     pub tool_version: String,
     pub command: String,
@@ -32,7 +32,7 @@ pub struct Step {
     /// `null` for a capacity step.
     pub run: Option<Run>,
     pub capacity: Vec<Capacity>,
-    pub expectations: Vec<Check>,
+    pub expectations: Vec<Expectation>,
 }
 
 impl Step {
@@ -42,7 +42,7 @@ impl Step {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Check {
+pub struct Expectation {
     pub expected: String,
     /// On the broker that came off worst.
     pub measured: String,
@@ -63,7 +63,8 @@ pub struct Capacity {
     pub unpaced_mib_per_s: Option<f64>,
     pub limit: Limit,
     pub why: String,
-    pub probes: Vec<Probe>,
+    #[serde(rename = "probes")]
+    pub trials: Vec<CapacityTrial>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -80,7 +81,7 @@ pub enum Limit {
 
 /// One try of a capacity search.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Probe {
+pub struct CapacityTrial {
     /// `null` for the unpaced try.
     pub target_mib_per_s: Option<f64>,
     pub mib_per_s: Option<f64>,

@@ -7,7 +7,7 @@ use super::{Broker, Latency, Warning};
 
 /// The result of `seed`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Seeded {
+pub struct SeedResult {
     pub format_version: u32,
     pub tool_version: String,
     pub command: String,

@@ -107,11 +107,11 @@ pub fn ranges(numbers: impl IntoIterator<Item = i32>) -> String {
 
 /// `a`, `a and b`, `a, b and c`; past eight items, the rest are counted.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    const MOST: usize = 8;
+    const MAX: usize = 8;
     let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    if items.len() > MOST + 1 {
-        let more = items.len() - MOST;
-        items.truncate(MOST);
+    if items.len() > MAX + 1 {
+        let more = items.len() - MAX;
+        items.truncate(MAX);
         items.push(format!("{more} more"));
     }
     match items.split_last() {

@@ -31,7 +31,7 @@ pub struct Finding {
     pub topic: Option<String>,
     pub partition: Option<i32>,
     /// In place of a broker, when several clients show that the fault is on one side or path.
-    pub path: Option<Path>,
+    pub path: Option<NetworkPath>,
     pub cause: Cause,
     pub message: String,
     /// How many times slower than its peers, where that is the evidence.
@@ -42,7 +42,7 @@ pub struct Finding {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Path {
+pub struct NetworkPath {
     pub client: String,
     /// `null` for that client's paths to all brokers.
     pub broker: Option<BrokerId>,

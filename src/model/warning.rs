@@ -5,20 +5,20 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Warning {
-    pub code: Code,
+    pub code: WarningCode,
     /// The cause and the remedy.
     pub message: String,
 }
 
 impl Warning {
-    pub fn new(code: Code, message: impl Into<String>) -> Self {
+    pub fn new(code: WarningCode, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Code {
+pub enum WarningCode {
     /// Fewer records exist than were asked for.
     ShortRead,
     NoData,

@@ -2,12 +2,12 @@
 
 use super::Report;
 use crate::model::text::figure;
-use crate::model::{Change, Comparison, Side, Trend, Warning, name};
+use crate::model::{Change, ChangeStatus, Comparison, Side, Warning, name};
 use crate::report::charts::{FETCH_MS, percentile_curve};
 use crate::report::formats::csv;
 use crate::report::page::{Axis, Chart, Grid, Line, MISSING, Page, Tone, optional, or_missing};
 
-const MOST_PARTITIONS: usize = 20;
+const MAX_PARTITIONS: usize = 20;
 
 fn subject(change: &Change) -> String {
     let step = change.step.as_ref().map_or(String::new(), |step| format!("{step}: "));
@@ -36,7 +36,7 @@ fn grid<'a>(what: &str, changes: impl Iterator<Item = &'a Change>) -> Grid {
             both(|side| side.mib_per_s),
             name(change.status),
         ];
-        grid.row(change.status == Trend::Worse, cells);
+        grid.row(change.status == ChangeStatus::Worse, cells);
     }
     grid
 }
@@ -47,15 +47,15 @@ impl Report for Comparison {
         page.facts = vec![("Before", self.before.clone()), ("After", self.after.clone())];
         let mut partitions: Vec<_> = self.partitions.iter().collect();
         let mut title = "Partitions (before → after; fetch times in ms)".to_owned();
-        if partitions.len() > MOST_PARTITIONS {
+        if partitions.len() > MAX_PARTITIONS {
             let size = |change: &Change| change.ratio.map_or(0.0, |ratio| ratio.ln().abs());
             partitions.sort_by(|a, b| size(b).total_cmp(&size(a)));
             title = format!(
-                "The {MOST_PARTITIONS} most changed of {} partitions (--format csv lists all)",
+                "The {MAX_PARTITIONS} most changed of {} partitions (--format csv lists all)",
                 partitions.len()
             );
         }
-        page.table(title, grid("partition", partitions.into_iter().take(MOST_PARTITIONS)));
+        page.table(title, grid("partition", partitions.into_iter().take(MAX_PARTITIONS)));
         page.table(
             "Brokers (before → after; fetch times in ms)",
             grid("broker", self.brokers.iter()),
@@ -81,9 +81,9 @@ impl Report for Comparison {
             });
         }
         let tone = match self.verdict.status {
-            Trend::Better | Trend::Same => Tone::Good,
-            Trend::Worse => Tone::Bad,
-            Trend::Unknown => Tone::Doubtful,
+            ChangeStatus::Better | ChangeStatus::Same => Tone::Good,
+            ChangeStatus::Worse => Tone::Bad,
+            ChangeStatus::Unknown => Tone::Doubtful,
         };
         page.conclude(tone, name(self.verdict.status), &self.verdict.summary);
         page

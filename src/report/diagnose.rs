@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Report;
 use crate::model::text::{self, figure};
-use crate::model::{Climb, DiagnosePlan, Ladder, MIB, Run, Warning, quantile};
+use crate::model::{DiagnosePlan, MIB, ProbeResults, ProbeSet, Run, Warning, quantile};
 use crate::report::formats::csv;
 use crate::report::page::{Grid, MISSING, Page, optional};
 use crate::report::perf::{identity, is_accused};
@@ -82,51 +82,53 @@ impl Report for DryRun {
     }
 }
 
-pub fn heading(run: &Run, ladder: &Ladder) -> String {
-    let what = if ladder.compares_leaders() {
+pub fn heading(run: &Run, probes: &ProbeResults) -> String {
+    let what = if probes.compares_leaders() {
         "from leaders"
     } else {
         "of the same bytes from each replica"
     };
     format!(
         "Made {} {what} in {}: {} MiB in all, under a cap of {} MiB/s for each broker.",
-        text::counted(ladder.rounds.len() as u64, "round"),
-        text::seconds(ladder.elapsed_s),
+        text::counted(probes.rounds.len() as u64, "round"),
+        text::seconds(probes.elapsed_s),
         figure(run.totals.volume.wire_bytes.unwrap_or(0) as f64 / MIB),
-        figure(ladder.max_rate as f64 / MIB),
+        figure(probes.max_rate as f64 / MIB),
     )
 }
 
-pub fn tables(page: &mut Page, run: &Run, ladder: &Ladder) {
+pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
     let header =
         ["broker", "host", "rack", "rounds", "connect", "ping", "small", "first read", "again"];
     let mut rungs = Grid::new(&[&header[..], &["MiB/s"]].concat(), 1..3);
     let header =
         ["broker", "kernel rtt", "first byte", "slowest read", "longest gap", "out of order"];
     let mut tails = Grid::new(&[&header[..], &["silences", "left out"]].concat(), 0..0);
-    for (row, pulse) in ladder.pulses.iter().filter_map(|p| Some((run.broker(p.broker)?, p))) {
-        let climbs = || ladder.climbs(pulse.broker);
-        let at = |q, of: fn(&Climb) -> f64| optional(quantile(climbs().map(of), q));
+    for (row, pings) in probes.ping_stats.iter().filter_map(|p| Some((run.broker(p.broker)?, p))) {
+        let probe_sets = || probes.probe_sets(pings.broker);
+        let at = |q, of: fn(&ProbeSet) -> f64| optional(quantile(probe_sets().map(of), q));
         let cells = [
-            climbs().count().to_string(),
-            optional(pulse.connect_ms.median()),
-            at(0.5, |climb| climb.ping),
-            at(0.5, |climb| climb.small),
-            at(0.5, |climb| climb.first.total),
-            at(0.5, |climb| climb.again.total),
-            at(0.5, |climb| climb.again.bytes as f64 / MIB / (climb.again.total / 1000.0)),
+            probe_sets().count().to_string(),
+            optional(pings.connect_ms.median()),
+            at(0.5, |probe_set| probe_set.ping),
+            at(0.5, |probe_set| probe_set.small_fetch),
+            at(0.5, |probe_set| probe_set.first.total),
+            at(0.5, |probe_set| probe_set.cached.total),
+            at(0.5, |probe_set| {
+                probe_set.cached.bytes as f64 / MIB / (probe_set.cached.total / 1000.0)
+            }),
         ];
         rungs.row(is_accused(run, row), identity(row).into_iter().chain(cells));
-        let disorder = ladder.disorder(pulse.broker);
+        let disorder = probes.disorder(pings.broker);
         let cells = [
-            pulse.broker.to_string(),
-            optional(pulse.rtt),
-            at(0.5, |climb| climb.again.first_byte),
-            at(1.0, |climb| climb.first.total.max(climb.again.total)),
-            at(1.0, |climb| climb.first.longest_gap.max(climb.again.longest_gap)),
+            pings.broker.to_string(),
+            optional(pings.rtt),
+            at(0.5, |probe_set| probe_set.cached.first_byte),
+            at(1.0, |probe_set| probe_set.first.total.max(probe_set.cached.total)),
+            at(1.0, |probe_set| probe_set.first.longest_gap.max(probe_set.cached.longest_gap)),
             disorder.map_or(MISSING.into(), |(some, all)| format!("{some} of {all} reads")),
-            pulse.silences.len().to_string(),
-            pulse.lacked.to_string(),
+            pings.late_pings.len().to_string(),
+            pings.rounds_skipped.to_string(),
         ];
         tails.row(is_accused(run, row), cells);
     }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Format, Report, metrics};
 use crate::model::{
-    Code, GroupLag, Lag, LagTrend, Level, PartitionLag, Seen, Total, Warning, name, text,
+    GroupLag, GroupSnapshot, Lag, Level, PartitionLag, Total, TrendKind, Warning, WarningCode,
+    name, text,
 };
 use crate::report::formats::csv;
 use crate::report::metrics::Family;
@@ -96,12 +97,12 @@ impl Report for Lag {
                 "By broker",
                 totals("broker", group.brokers.iter().map(|b| (b.id.to_string(), &b.total))),
             );
-            if let Some(course) = &group.course {
+            if let Some(trend) = &group.trend {
                 let [consumed, produced] =
-                    [course.consumed_per_s, course.produced_per_s].map(optional);
+                    [trend.consumed_per_s, trend.produced_per_s].map(optional);
                 page.prose(format!(
                     "Over {}: {consumed} records/s consumed and {produced} produced.",
-                    text::roughly(course.window_s)
+                    text::roughly(trend.window_s)
                 ));
             }
         }
@@ -151,7 +152,7 @@ impl Report for Lag {
 }
 
 /// A sentence on one group.
-pub fn sentence(group: &GroupLag, seen: &Seen) -> String {
+pub fn sentence(group: &GroupLag, seen: &GroupSnapshot) -> String {
     let clause = seen.problem.clone().unwrap_or_else(|| describe(group, &seen.rows));
     format!("{}.", text::capitalised(&clause))
 }
@@ -175,22 +176,22 @@ fn describe(group: &GroupLag, rows: &[PartitionLag]) -> String {
             )),
         }
     }
-    clauses.extend(group.course.as_ref().map(|course| {
-        let those = text::named("partition", &course.partitions);
-        match course.trend {
-            LagTrend::CaughtUp => "it has caught up".into(),
-            LagTrend::Steady => "it is steady".into(),
-            LagTrend::Draining => format!(
+    clauses.extend(group.trend.as_ref().map(|trend| {
+        let those = text::named("partition", &trend.partitions);
+        match trend.kind {
+            TrendKind::CaughtUp => "it has caught up".into(),
+            TrendKind::Steady => "it is steady".into(),
+            TrendKind::Draining => format!(
                 "it is draining, and catches up in about {}",
-                text::roughly(course.catch_up_s.unwrap_or(0.0))
+                text::roughly(trend.catch_up_s.unwrap_or(0.0))
             ),
-            LagTrend::Growing => {
+            TrendKind::Growing => {
                 "it is growing, since records come faster than they are read".into()
             }
-            LagTrend::Stalled => format!("it is stalled on {those}"),
-            LagTrend::Stopped => "the consumer has stopped: no partition's commit moves".into(),
-            LagTrend::Rewind => format!("a rewind took the commit back on {those}"),
-            LagTrend::Churn => "rebalance churn keeps moving partitions between members".into(),
+            TrendKind::Stalled => format!("it is stalled on {those}"),
+            TrendKind::Stopped => "the consumer has stopped: no partition's commit moves".into(),
+            TrendKind::Rewind => format!("a rewind took the commit back on {those}"),
+            TrendKind::Churn => "rebalance churn keeps moving partitions between members".into(),
         }
     }));
     let run = group.next.as_ref().map_or(String::new(), |command| format!("; run `{command}`"));
@@ -207,18 +208,18 @@ fn describe(group: &GroupLag, rows: &[PartitionLag]) -> String {
     clauses.join("; ")
 }
 
-pub fn warnings(seen: &Seen) -> Vec<Warning> {
+pub fn warnings(seen: &GroupSnapshot) -> Vec<Warning> {
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
     for (row, why) in seen.rows.iter().filter_map(|row| Some((row, row.problem.as_ref()?))) {
         by_reason.entry(why).or_default().push(row);
     }
     let warning = |(why, rows): (_, Vec<&PartitionLag>)| {
         let code = match rows[0] {
-            PartitionLag { expired: Some(1..), .. } => Code::Expired,
+            PartitionLag { expired: Some(1..), .. } => WarningCode::Expired,
             PartitionLag { committed: Some(at), end_offset: Some(end), .. } if at > end => {
-                Code::CommitBeyondEnd
+                WarningCode::CommitBeyondEnd
             }
-            _ => Code::LagUnknown,
+            _ => WarningCode::LagUnknown,
         };
         let ids = rows.iter().map(|row| row.id());
         Warning::new(
@@ -226,6 +227,6 @@ pub fn warnings(seen: &Seen) -> Vec<Warning> {
             format!("group '{}', {}: {why}", seen.name, text::named("partition", ids)),
         )
     };
-    let missing = seen.problem.iter().map(|why| Warning::new(Code::LagUnknown, why));
+    let missing = seen.problem.iter().map(|why| Warning::new(WarningCode::LagUnknown, why));
     missing.chain(by_reason.into_iter().map(warning)).collect()
 }

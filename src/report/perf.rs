@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::model::text::{self, figure};
 use crate::model::{
-    BrokerRow, Latency, MIB, Outcome, PER_BROKER_ONLY, PartitionRow, Run, Volume, name,
+    BrokerRow, Latency, MIB, PER_BROKER_ONLY, PartitionOutcome, PartitionRow, Run, Volume, name,
 };
 use crate::report::page::{Grid, MISSING, Page, optional, or_missing};
 use crate::report::run::percentiles;
@@ -31,7 +31,7 @@ pub fn heading(run: &Run) -> String {
         text::counted(volume.records, "record"),
         payload.unwrap_or_default(),
         mib(volume.wire_bytes.unwrap_or(0)),
-        run.settings.reading.engine.name(),
+        run.settings.options.engine.name(),
     );
     if let (Some(elapsed), Some(rate)) = (totals.elapsed_s, volume.records_per_s) {
         let (rate, mib_per_s) = (text::count(rate as u64), optional(volume.mib_per_s));
@@ -75,7 +75,7 @@ fn partitions(page: &mut Page, run: &Run) {
             "The {NOTABLE_PARTITIONS} worst of {all} partitions (fetch times in ms; --format csv lists all)"
         );
     }
-    let with_outcome = rows.iter().any(|row| row.outcome != Outcome::Complete);
+    let with_outcome = rows.iter().any(|row| row.outcome != PartitionOutcome::Complete);
     let header =
         [&["partition", "broker"][..], &FIGURES, if with_outcome { &["outcome"] } else { &[] }]
             .concat();
@@ -87,7 +87,7 @@ fn partitions(page: &mut Page, run: &Run) {
         grid.row(marked, cells.chain(with_outcome.then(|| name(row.outcome))));
     }
     page.table(title, grid);
-    if run.settings.reading.single_consumer {
+    if run.settings.options.single_consumer {
         page.prose(format!("Note: {PER_BROKER_ONLY}."));
     }
 }
@@ -113,7 +113,7 @@ fn brokers(page: &mut Page, run: &Run) {
             identity(row).into_iter().chain(figures(&row.volume, &row.fetch_ms)),
         );
     }
-    let from = if run.settings.reading.rate.is_some() { ", from when each was due" } else { "" };
+    let from = if run.settings.options.rate.is_some() { ", from when each was due" } else { "" };
     page.table(format!("Brokers (fetch times in ms{from})"), grid);
 }
 

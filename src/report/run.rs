@@ -16,20 +16,20 @@ impl Report for Run {
     const MORE_FORMATS: &[Format] = &[Format::Prometheus, Format::Hdr, Format::Kafka];
 
     fn page(&self) -> Page {
-        const MOST_FINDINGS: usize = 10;
+        const MAX_FINDINGS: usize = 10;
         let mut page = Page {
             title: format!("fetchscope {}", self.command),
             facts: facts(self),
             ..Page::default()
         };
         page.prose(
-            self.ladder
+            self.probes
                 .as_ref()
                 .map_or_else(|| perf::heading(self), |l| diagnose::heading(self, l)),
         );
         page.blocks.extend(self.repeat.clone().map(|line| Block::Command("To repeat it:", line)));
-        match &self.ladder {
-            Some(ladder) => diagnose::tables(&mut page, self, ladder),
+        match &self.probes {
+            Some(probes) => diagnose::tables(&mut page, self, probes),
             None => perf::tables(&mut page, self),
         }
         matrix(&mut page, self);
@@ -39,7 +39,7 @@ impl Report for Run {
             verdict.findings.len() > 2 || !f.evidence.is_empty() || f.check.is_some()
         };
         page.findings =
-            verdict.findings.iter().filter(detailed).take(MOST_FINDINGS).map(detail).collect();
+            verdict.findings.iter().filter(detailed).take(MAX_FINDINGS).map(detail).collect();
         let tone = match verdict.status {
             Status::Healthy => Tone::Good,
             Status::Suspect => Tone::Bad,
@@ -76,12 +76,12 @@ pub fn detail(finding: &Finding) -> Detail {
 }
 
 pub fn facts(run: &Run) -> Vec<(&'static str, String)> {
-    let (settings, reading) = (&run.settings, &run.settings.reading);
+    let (settings, options) = (&run.settings, &run.settings.options);
     let how = format!(
         "{} engine, fetches of {}, {} for each broker",
-        reading.engine.name(),
-        text::size(reading.fetch_size.into()),
-        text::counted(reading.concurrency.into(), "lane")
+        options.engine.name(),
+        text::size(options.fetch_size.into()),
+        text::counted(options.concurrency.into(), "lane")
     );
     let facts = [
         ("Measured", Some(format!("{:.0}", run.started_at))),
@@ -102,13 +102,13 @@ pub fn facts(run: &Run) -> Vec<(&'static str, String)> {
 
 /// Each client's median against each broker, a few brokers at a time so that it fits a terminal.
 fn matrix(page: &mut Page, run: &Run) {
-    let vantages = run.vantages();
-    for brokers in run.brokers.chunks(7).filter(|_| vantages.len() > 1) {
+    let clients = run.clients();
+    for brokers in run.brokers.chunks(7).filter(|_| clients.len() > 1) {
         let names: Vec<_> = brokers.iter().map(|row| format!("broker {}", row.broker.id)).collect();
         let header: Vec<_> =
             ["client"].into_iter().chain(names.iter().map(String::as_str)).collect();
         let mut grid = Grid::new(&header, 0..1);
-        for (client, cells) in &vantages {
+        for (client, cells) in &clients {
             let paths = || {
                 run.verdict
                     .findings

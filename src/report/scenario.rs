@@ -2,13 +2,15 @@
 
 use super::{Format, Report, charts};
 use crate::model::text::{self, figure};
-use crate::model::{Capacity, Forecast, MIB, Run, Step, StepForecast, Study, Warning, name};
+use crate::model::{
+    Capacity, Forecast, MIB, Run, ScenarioResult, Step, StepForecast, Warning, name,
+};
 use crate::report::charts::FETCH_MS;
 use crate::report::formats::csv;
 use crate::report::page::{Axis, Chart, Grid, Line, MISSING, Page, Tone, optional};
 use crate::report::run::{detail, facts};
 
-impl Report for Study {
+impl Report for ScenarioResult {
     const MORE_FORMATS: &[Format] = &[Format::Hdr];
 
     fn page(&self) -> Page {
@@ -144,11 +146,11 @@ impl Report for Study {
     }
 }
 
-impl Study {
+impl ScenarioResult {
     fn charts(&self, suspect: Option<&Run>) -> Vec<Chart> {
         let curve = |(colour, capacity): (usize, &Capacity)| {
             let mut points: Vec<_> =
-                capacity.probes.iter().filter_map(|p| p.target_mib_per_s.zip(p.p99_ms)).collect();
+                capacity.trials.iter().filter_map(|p| p.target_mib_per_s.zip(p.p99_ms)).collect();
             points.sort_by(|a, b| a.0.total_cmp(&b.0));
             Line { name: format!("broker {}", capacity.broker), colour, dashed: false, points }
         };

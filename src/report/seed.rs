@@ -1,12 +1,12 @@
 //! What `seed` wrote.
 
 use super::Report;
-use crate::model::{MIB, Seeded, SeededBroker, Warning, text};
+use crate::model::{MIB, SeedResult, SeededBroker, Warning, text};
 use crate::report::formats::csv;
 use crate::report::page::{Grid, Page};
 use crate::report::run::{PERCENTILES, percentiles};
 
-pub fn summary(seeded: &Seeded) -> String {
+pub fn summary(seeded: &SeedResult) -> String {
     let partitions: u64 = seeded.brokers.iter().map(|row| row.partitions).sum();
     let whole = seeded.records.filter(|_| seeded.warnings.is_empty());
     let amounts = whole.map(|records| {
@@ -24,7 +24,7 @@ pub fn summary(seeded: &Seeded) -> String {
     )
 }
 
-impl Report for Seeded {
+impl Report for SeedResult {
     fn page(&self) -> Page {
         let mut page = Page { title: "fetchscope seed".into(), ..Page::default() };
         let mut grid = Grid::new(

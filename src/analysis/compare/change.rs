@@ -4,7 +4,8 @@ use crate::analysis::SAMPLES;
 use crate::analysis::stats::{chance_of_at_least, median_bounds};
 use crate::model::text::figure;
 use crate::model::{
-    BrokerId, Capacity, Cause, Change, Latency, Outcome, PartitionRow, Run, Side, Trend,
+    BrokerId, Capacity, Cause, Change, ChangeStatus, Latency, PartitionOutcome, PartitionRow, Run,
+    Side,
 };
 
 /// What a change must reach in order to count.
@@ -45,7 +46,11 @@ impl Figures {
             .iter()
             .any(|f| f.broker == Some(id) && f.cause == Cause::Unreachable)
             || run.partitions.iter().any(|p| {
-                p.broker == Some(id) && matches!(p.outcome, Outcome::Stalled | Outcome::Unavailable)
+                p.broker == Some(id)
+                    && matches!(
+                        p.outcome,
+                        PartitionOutcome::Stalled | PartitionOutcome::Unavailable
+                    )
             });
         let Some(row) = run.broker(id) else { return Self { failed, ..Self::default() } };
         let peaks: Vec<_> =
@@ -123,17 +128,17 @@ pub fn between(before: Figures, after: Figures, bar: Bar) -> (Change, Option<Par
     let (worse, better) = (slower(&after, &before, bar), slower(&before, &after, bar));
     let part = worse.or(better).filter(|_| before.failed == after.failed);
     let (status, why) = if after.failed && !before.failed {
-        (Trend::Worse, Some("it stopped answering".into()))
+        (ChangeStatus::Worse, Some("it stopped answering".into()))
     } else if before.failed && !after.failed && enough(&after) {
-        (Trend::Better, Some("it answers again".into()))
+        (ChangeStatus::Better, Some("it answers again".into()))
     } else if !enough(&before) || !enough(&after) {
-        (Trend::Unknown, None)
+        (ChangeStatus::Unknown, None)
     } else if let Some(part) = worse {
-        (Trend::Worse, Some(describe(part)))
+        (ChangeStatus::Worse, Some(describe(part)))
     } else if let Some(part) = better {
-        (Trend::Better, Some(describe(part)))
+        (ChangeStatus::Better, Some(describe(part)))
     } else {
-        (Trend::Same, None)
+        (ChangeStatus::Same, None)
     };
     let (before, after) = (before.side, after.side);
     (
@@ -158,16 +163,16 @@ pub fn of_capacity(step: &str, before: &Capacity, after: Option<&Capacity>, rati
         after.unwrap_or(before),
         [Some(before), after]
             .iter()
-            .all(|side| side.is_some_and(|c| c.probes.iter().any(|p| p.mib_per_s.is_some()))),
+            .all(|side| side.is_some_and(|c| c.trials.iter().any(|p| p.mib_per_s.is_some()))),
     );
     let [old, new] = [before, after].map(|capacity| capacity.mib_per_s.unwrap_or(0.0));
     let status = match (new > old * ratio, old > new * ratio) {
-        _ if !measured => Trend::Unknown,
-        (true, _) => Trend::Better,
-        (_, true) => Trend::Worse,
-        _ => Trend::Same,
+        _ if !measured => ChangeStatus::Unknown,
+        (true, _) => ChangeStatus::Better,
+        (_, true) => ChangeStatus::Worse,
+        _ => ChangeStatus::Same,
     };
-    let why = (status > Trend::Same)
+    let why = (status > ChangeStatus::Same)
         .then(|| format!("its capacity went from {} to {} MiB/s", figure(old), figure(new)));
     let [old, new] = [before, after].map(|found| Figures {
         side: Side { mib_per_s: found.mib_per_s, ..Side::default() },

@@ -9,13 +9,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{SAMPLES, merge, sentence};
 use crate::model::text::{self, figure};
 use crate::model::{
-    BrokerId, Change, Code, Comparison, FORMAT_VERSION, Finding, Outlook, Run, Side, Status, Study,
-    TopicPartition, Trend, Warning, name,
+    BrokerId, Change, ChangeStatus, CompareVerdict, Comparison, FORMAT_VERSION, Finding, Run,
+    ScenarioResult, Side, Status, TopicPartition, Warning, WarningCode, name,
 };
 use change::{Bar, Figures, Part};
 
 /// Healthy brokers differ by up to 30% from run to run, so a change must be larger.
-pub const USUAL_RATIO: f64 = 1.5;
+pub const DEFAULT_RATIO: f64 = 1.5;
 
 #[derive(Default)]
 struct Changes {
@@ -34,12 +34,15 @@ pub fn runs(before: &Run, after: &Run, ratio: f64) -> Comparison {
 }
 
 /// Compares the steps that have the same name. The repeats of a step are taken together.
-pub fn studies(before: &Study, after: &Study, ratio: f64) -> Comparison {
-    let pooled = |study: &Study, name: &str| {
-        let runs =
-            study.steps.iter().filter(|step| step.name == name).filter_map(|step| step.run.clone());
+pub fn scenarios(before: &ScenarioResult, after: &ScenarioResult, ratio: f64) -> Comparison {
+    let pooled = |scenario_result: &ScenarioResult, name: &str| {
+        let runs = scenario_result
+            .steps
+            .iter()
+            .filter(|step| step.name == name)
+            .filter_map(|step| step.run.clone());
         match runs.collect::<Vec<_>>() {
-            runs if runs.len() == 1 || runs.iter().any(|run| run.ladder.is_some()) => {
+            runs if runs.len() == 1 || runs.iter().any(|run| run.probes.is_some()) => {
                 runs.last().cloned()
             }
             runs => merge(runs).ok(),
@@ -47,8 +50,12 @@ pub fn studies(before: &Study, after: &Study, ratio: f64) -> Comparison {
     };
     let (mut changes, mut seen) = (Changes::default(), BTreeSet::new());
     for step in before.steps.iter().chain(&after.steps).filter(|step| seen.insert(&step.name)) {
-        let found = |study: &'_ Study| {
-            study.steps.iter().rfind(|other| other.name == step.name).map(|s| s.capacity.clone())
+        let found = |scenario_result: &'_ ScenarioResult| {
+            scenario_result
+                .steps
+                .iter()
+                .rfind(|other| other.name == step.name)
+                .map(|s| s.capacity.clone())
         };
         match (
             pooled(before, &step.name).zip(pooled(after, &step.name)),
@@ -62,7 +69,7 @@ pub fn studies(before: &Study, after: &Study, ratio: f64) -> Comparison {
                         changes.warn(format!("step '{}' had another latency budget", step.name));
                     }
                     let change = change::of_capacity(&step.name, old, new, ratio);
-                    changes.has_gaps |= change.status == Trend::Unknown;
+                    changes.has_gaps |= change.status == ChangeStatus::Unknown;
                     changes.brokers.push(change);
                 }
             }
@@ -72,12 +79,12 @@ pub fn studies(before: &Study, after: &Study, ratio: f64) -> Comparison {
         }
     }
     changes.has_gaps |= !after.complete;
-    let describe = |study: &Study| {
-        study
+    let describe = |scenario_result: &ScenarioResult| {
+        scenario_result
             .steps
             .iter()
             .find_map(|step| step.run.as_ref())
-            .map_or(study.scenario.clone(), describe)
+            .map_or(scenario_result.scenario.clone(), describe)
     };
     changes.conclude(describe(before), describe(after))
 }
@@ -93,7 +100,7 @@ fn describe(run: &Run) -> String {
 impl Changes {
     fn warn(&mut self, why: String) {
         let warning =
-            Warning::new(Code::NotComparable, format!("the runs are not comparable: {why}"));
+            Warning::new(WarningCode::NotComparable, format!("the runs are not comparable: {why}"));
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
@@ -121,7 +128,7 @@ impl Changes {
             .collect();
         discount_shared_load(&mut brokers, &by_median, ratio);
         let vanished = |change: &Change| {
-            change.status == Trend::Unknown && change.before.fetch_ms.count() >= SAMPLES
+            change.status == ChangeStatus::Unknown && change.before.fetch_ms.count() >= SAMPLES
         };
         self.has_gaps |= after.is_incomplete() || brokers.iter().any(vanished);
 
@@ -130,7 +137,7 @@ impl Changes {
             let mut rows = BTreeMap::<(TopicPartition, Option<BrokerId>), _>::new();
             for row in &run.partitions {
                 // Only `diagnose` reads a partition from several brokers on purpose.
-                rows.insert((row.id(), row.broker.filter(|_| run.ladder.is_some())), row);
+                rows.insert((row.id(), row.broker.filter(|_| run.probes.is_some())), row);
             }
             rows
         };
@@ -145,8 +152,8 @@ impl Changes {
             let broker = brokers
                 .iter()
                 .find(|broker| broker.broker == new.broker && old.broker == new.broker);
-            if let Some(broker) =
-                broker.filter(|broker| broker.why.is_some() && change.status != Trend::Unknown)
+            if let Some(broker) = broker
+                .filter(|broker| broker.why.is_some() && change.status != ChangeStatus::Unknown)
             {
                 (change.status, change.why) = (broker.status, None);
             }
@@ -164,9 +171,10 @@ impl Changes {
 
     fn conclude(self, before: String, after: String) -> Comparison {
         let all = || self.brokers.iter().chain(&self.partitions);
-        let seen = all().map(|change| change.status).max().unwrap_or(Trend::Unknown);
+        let seen = all().map(|change| change.status).max().unwrap_or(ChangeStatus::Unknown);
 
-        let status = if self.has_gaps && seen != Trend::Worse { Trend::Unknown } else { seen };
+        let status =
+            if self.has_gaps && seen != ChangeStatus::Worse { ChangeStatus::Unknown } else { seen };
         let clause = |change: &Change| {
             let who = match change.topic.as_ref().zip(change.partition) {
                 Some((topic, partition)) => format!("partition {topic}-{partition}"),
@@ -176,7 +184,7 @@ impl Changes {
             Some(format!("{who} is {}{step}: {}", name(change.status), change.why.as_ref()?))
         };
         let of = |status| all().filter(move |change| change.status == status).filter_map(clause);
-        let mut clauses: Vec<_> = of(Trend::Worse).chain(of(Trend::Better)).collect();
+        let mut clauses: Vec<_> = of(ChangeStatus::Worse).chain(of(ChangeStatus::Better)).collect();
         if clauses.len() > 3 {
             let more = clauses.split_off(3).len();
             clauses.push(format!("the tables hold {more} more"));
@@ -184,19 +192,21 @@ impl Changes {
         let unknown: BTreeSet<_> = self
             .brokers
             .iter()
-            .filter(|c| c.status == Trend::Unknown)
+            .filter(|c| c.status == ChangeStatus::Unknown)
             .filter_map(|c| c.broker)
             .collect();
         match status {
-            Trend::Unknown if seen != status => {
+            ChangeStatus::Unknown if seen != status => {
                 clauses.push("the second result lacks part of what the first measured".into())
             }
-            Trend::Unknown => clauses.push("no broker has enough fetches in both runs".into()),
-            Trend::Same => clauses
+            ChangeStatus::Unknown => {
+                clauses.push("no broker has enough fetches in both runs".into())
+            }
+            ChangeStatus::Same => clauses
                 .push("no broker or partition changed by more than runs differ anyway".into()),
             _ => {}
         }
-        if seen != Trend::Unknown && !unknown.is_empty() {
+        if seen != ChangeStatus::Unknown && !unknown.is_empty() {
             clauses
                 .push(format!("there is too little data for {}", text::named("broker", unknown)));
         }
@@ -209,7 +219,7 @@ impl Changes {
             after,
             brokers,
             partitions,
-            verdict: Outlook { status, summary: sentence::join(&clauses) },
+            verdict: CompareVerdict { status, summary: sentence::join(&clauses) },
             warnings,
         }
     }
@@ -221,13 +231,13 @@ fn by_findings(mut change: Change, id: BrokerId, before: &Run, after: &Run) -> C
         run.verdict.findings.iter().find(|f| Finding::accused(f) == Some(id)).map(|f| name(f.cause))
     };
     let clean = |run: &Run| run.verdict.status == Status::Healthy && run.broker(id).is_some();
-    if change.status <= Trend::Same && before.ladder.is_some() == after.ladder.is_some() {
+    if change.status <= ChangeStatus::Same && before.probes.is_some() == after.probes.is_some() {
         if let Some(cause) = fault(before).filter(|_| clean(after)) {
             (change.status, change.why) =
-                (Trend::Better, Some(format!("its fault ({cause}) is gone")));
+                (ChangeStatus::Better, Some(format!("its fault ({cause}) is gone")));
         } else if let Some(cause) = fault(after).filter(|_| clean(before)) {
             (change.status, change.why) =
-                (Trend::Worse, Some(format!("it has a new fault ({cause})")));
+                (ChangeStatus::Worse, Some(format!("it has a new fault ({cause})")));
         }
     }
     change
@@ -239,14 +249,15 @@ fn discount_shared_load(brokers: &mut [Change], by_median: &[BrokerId], ratio: f
     let size = |change: &Change| change.ratio.map_or(0.0, |ratio| ratio.ln().abs());
     let Some(main) = brokers
         .iter()
-        .filter(|c| c.status > Trend::Same)
+        .filter(|c| c.status > ChangeStatus::Same)
         .max_by(|a, b| size(a).total_cmp(&size(b)))
         .cloned()
     else {
         return;
     };
     let loaded = |change: &Change| {
-        let side: &Side = if main.status == Trend::Better { &change.after } else { &change.before };
+        let side: &Side =
+            if main.status == ChangeStatus::Better { &change.after } else { &change.before };
         side.fetch_ms.median()
     };
     for change in brokers
@@ -258,13 +269,13 @@ fn discount_shared_load(brokers: &mut [Change], by_median: &[BrokerId], ratio: f
                 "its {} times follow from the load that the other brokers took",
                 figure(change.ratio.unwrap_or(1.0))
             );
-            (change.status, change.why) = (Trend::Same, Some(why));
+            (change.status, change.why) = (ChangeStatus::Same, Some(why));
         }
     }
 }
 
 fn differences(before: &Run, after: &Run) -> Vec<String> {
-    let mut what: Vec<&str> = before.settings.reading.differences(&after.settings.reading);
+    let mut what: Vec<&str> = before.settings.options.differences(&after.settings.options);
     let leaders = |run: &Run| {
         run.partitions.iter().map(|row| (row.id(), row.broker)).collect::<BTreeSet<_>>()
     };
@@ -272,8 +283,8 @@ fn differences(before: &Run, after: &Run) -> Vec<String> {
     let same_partitions = offsets(before).keys().eq(offsets(after).keys());
     let checks = [
         (before.topology.cluster_id != after.topology.cluster_id, "cluster"),
-        (before.ladder.is_some() != after.ladder.is_some(), "command"),
-        (before.ladder.is_none() && offsets(before) != offsets(after), "offsets"),
+        (before.probes.is_some() != after.probes.is_some(), "command"),
+        (before.probes.is_none() && offsets(before) != offsets(after), "offsets"),
         (same_partitions && leaders(before) != leaders(after), "leaders"),
     ];
     what.extend(checks.into_iter().filter(|check| check.0).map(|check| check.1));
@@ -284,7 +295,10 @@ fn differences(before: &Run, after: &Run) -> Vec<String> {
             text::list(what)
         ));
     }
-    if [before, after].iter().any(|run| run.warnings.iter().any(|w| w.code == Code::Throttled)) {
+    if [before, after]
+        .iter()
+        .any(|run| run.warnings.iter().any(|w| w.code == WarningCode::Throttled))
+    {
         why.push("a quota held one of them back".into());
     }
     why

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use crate::analysis::racks::reference;
 use crate::analysis::stats::chance_of_at_least;
 use crate::model::text::figure;
-use crate::model::{Broker, BrokerId, Climb, Round, quantile};
+use crate::model::{Broker, BrokerId, ProbeSet, Round, quantile};
 
 /// A time of one climb. `None` leaves the climb out.
-pub type Metric = fn(&Round, &Climb) -> Option<f64>;
+pub type Metric = fn(&Round, &ProbeSet) -> Option<f64>;
 
 /// Every broker's times on one rung, each less the quickest replica's in the same round.
 pub struct Rung {
@@ -63,7 +63,7 @@ impl Rung {
         // For each broker: its time, and the round's best where it had company.
         let mut times = BTreeMap::<BrokerId, Vec<(f64, Option<f64>)>>::new();
         for round in rounds {
-            let timed = round.climbs.iter().filter_map(|c| Some((c.broker, metric(round, c)?)));
+            let timed = round.probe_sets.iter().filter_map(|c| Some((c.broker, metric(round, c)?)));
             let timed: Vec<_> = timed.collect();
             let best = timed
                 .iter()

@@ -8,7 +8,9 @@ mod stalls;
 mod tests;
 
 use super::{health, racks, sentence};
-use crate::model::{Broker, BrokerId, Cause, Finding, Ladder, Pulse, Run, Status, Verdict, text};
+use crate::model::{
+    Broker, BrokerId, Cause, Finding, PingStats, ProbeResults, Run, Status, Verdict, text,
+};
 use rungs::Rungs;
 use stalls::Tails;
 
@@ -35,22 +37,22 @@ struct Fault {
     evidence: Vec<String>,
 }
 
-pub fn judge(run: &Run, ladder: &Ladder) -> Verdict {
-    let pulses = ladder.pulses.iter();
+pub fn judge(run: &Run, probes: &ProbeResults) -> Verdict {
+    let ping_stats = probes.ping_stats.iter();
     let brokers: Vec<&Broker> =
-        pulses.map_while(|pulse| Some(&run.broker(pulse.broker)?.broker)).collect();
-    let rungs = Rungs::new(ladder, &brokers);
-    let (mut findings, mut doubts) = (unreachable(run, ladder), Vec::new());
-    if findings.len() > 1 && ladder.pulses.iter().all(|pulse| is_silent(ladder, pulse)) {
+        ping_stats.map_while(|pings| Some(&run.broker(pings.broker)?.broker)).collect();
+    let rungs = Rungs::new(probes, &brokers);
+    let (mut findings, mut doubts) = (unreachable(run, probes), Vec::new());
+    if findings.len() > 1 && probes.ping_stats.iter().all(|pings| is_silent(probes, pings)) {
         findings.clear();
         doubts.push("no broker answers, which points to this host or its network".into());
     }
-    let tails = Tails::new(run, ladder);
+    let tails = Tails::new(run, probes);
     doubts.extend(rungs.shared().or(tails.shared()).map(|what| {
         format!("{what}, which points to this host or its path; run it again from another host")
     }));
     for (broker, tail) in
-        brokers.iter().zip(&tails.brokers).filter(|(_, t)| !is_silent(ladder, t.pulse))
+        brokers.iter().zip(&tails.brokers).filter(|(_, t)| !is_silent(probes, t.pings))
     {
         // A fault also shows in the tests after its own, and not in those before.
         let signs = [
@@ -73,57 +75,57 @@ pub fn judge(run: &Run, ladder: &Ladder) -> Verdict {
         findings.extend(faults.into_iter().next().map(|fault| finding(broker, fault)));
     }
     let accused: Vec<_> = findings.iter().filter_map(Finding::accused).collect();
-    findings.extend(partitions::slow(ladder, &accused));
+    findings.extend(partitions::slow(probes, &accused));
     findings.extend(health::throttled(run));
-    doubts.extend(ladder.pulses.iter().filter_map(|pulse| faltered(ladder, pulse)));
-    doubts.extend(thin(ladder));
+    doubts.extend(probes.ping_stats.iter().filter_map(|pings| faltered(probes, pings)));
+    doubts.extend(thin(probes));
     doubts.extend(rungs.doubts());
 
     let (status, mut clauses) = match (findings.is_empty(), doubts.first()) {
         (false, _) => (Status::Suspect, sentence::findings(&findings)),
         (true, Some(doubt)) => (Status::Inconclusive, vec![format!("no broker is named: {doubt}")]),
-        (true, None) => (Status::Healthy, vec![healthy(ladder)]),
+        (true, None) => (Status::Healthy, vec![healthy(probes)]),
     };
     clauses.extend(racks::shared_by(&brokers, &accused));
     clauses.extend(rungs.distance().filter(|_| status == Status::Healthy));
-    if ladder.compares_leaders() && status != Status::Inconclusive {
+    if probes.compares_leaders() && status != Status::Inconclusive {
         clauses
             .push("the evidence is weaker, since leaders were compared on different data".into());
     }
-    if !ladder.uncovered.is_empty() && status != Status::Inconclusive {
-        clauses.push(format!("{} could not be covered", text::named("broker", &ladder.uncovered)));
+    if !probes.uncovered.is_empty() && status != Status::Inconclusive {
+        clauses.push(format!("{} could not be covered", text::named("broker", &probes.uncovered)));
     }
     Verdict { status, summary: sentence::join(&clauses), findings, next: None }
 }
 
-fn is_silent(ladder: &Ladder, pulse: &Pulse) -> bool {
-    let climbed = ladder.climbs(pulse.broker).last().map(|climb| climb.at_s);
-    match pulse.last_answer_s.into_iter().chain(climbed).reduce(f64::max) {
-        Some(at_s) => ladder.elapsed_s - at_s >= SILENT_S,
-        None => pulse.problem.is_some(),
+fn is_silent(probes: &ProbeResults, pings: &PingStats) -> bool {
+    let probed = probes.probe_sets(pings.broker).last().map(|probe_set| probe_set.at_s);
+    match pings.last_response_s.into_iter().chain(probed).reduce(f64::max) {
+        Some(at_s) => probes.elapsed_s - at_s >= SILENT_S,
+        None => pings.problem.is_some(),
     }
 }
 
 /// A broker that failed once, or that has only just fallen silent, is not yet called healthy.
-fn faltered(ladder: &Ladder, pulse: &Pulse) -> Option<String> {
-    let usual_s = pulse.beat_ms.median().unwrap_or(0.0) / 1000.0;
+fn faltered(probes: &ProbeResults, pings: &PingStats) -> Option<String> {
+    let usual_s = pings.ping_ms.median().unwrap_or(0.0) / 1000.0;
     let quiet =
-        pulse.last_answer_s.is_some_and(|at_s| ladder.elapsed_s - at_s > 0.5 + 2.0 * usual_s);
-    let why = pulse.problem.as_deref().or(quiet.then_some("it fell silent at the end"))?;
-    Some(format!("broker {} did not answer throughout ({why})", pulse.broker))
+        pings.last_response_s.is_some_and(|at_s| probes.elapsed_s - at_s > 0.5 + 2.0 * usual_s);
+    let why = pings.problem.as_deref().or(quiet.then_some("it fell silent at the end"))?;
+    Some(format!("broker {} did not answer throughout ({why})", pings.broker))
 }
 
-fn unreachable(run: &Run, ladder: &Ladder) -> Vec<Finding> {
-    let absent = ladder.absent.iter().map(|&id| {
+fn unreachable(run: &Run, probes: &ProbeResults) -> Vec<Finding> {
+    let absent = probes.absent.iter().map(|&id| {
         let message =
             format!("broker {id} should hold replicas, but is not among the live brokers");
         health::silent(id, message, None)
     });
     let silent =
-        ladder.pulses.iter().filter(|pulse| is_silent(ladder, pulse)).filter_map(|pulse| {
-            let Broker { id, address, .. } = &run.broker(pulse.broker)?.broker;
+        probes.ping_stats.iter().filter(|pings| is_silent(probes, pings)).filter_map(|pings| {
+            let Broker { id, address, .. } = &run.broker(pings.broker)?.broker;
             let message = format!("broker {id} ({address}) does not answer");
-            Some(health::silent(*id, message, pulse.problem.as_ref()))
+            Some(health::silent(*id, message, pings.problem.as_ref()))
         });
     absent.chain(silent).collect()
 }
@@ -158,15 +160,19 @@ fn finding(broker: &Broker, Fault { cause, does, ratio, evidence }: Fault) -> Fi
     }
 }
 
-fn covered(ladder: &Ladder) -> impl Iterator<Item = BrokerId> {
-    ladder.pulses.iter().map(|pulse| pulse.broker).filter(|id| !ladder.uncovered.contains(id))
+fn covered(probes: &ProbeResults) -> impl Iterator<Item = BrokerId> {
+    probes.ping_stats.iter().map(|pings| pings.broker).filter(|id| !probes.uncovered.contains(id))
 }
 
-fn thin(ladder: &Ladder) -> Option<String> {
-    let few: Vec<_> = covered(ladder).filter(|&id| ladder.climbs(id).count() < ROUNDS).collect();
-    let problem =
-        ladder.pulses.iter().filter(|p| few.contains(&p.broker)).find_map(|p| p.problem.clone());
-    match covered(ladder).count() {
+fn thin(probes: &ProbeResults) -> Option<String> {
+    let few: Vec<_> =
+        covered(probes).filter(|&id| probes.probe_sets(id).count() < ROUNDS).collect();
+    let problem = probes
+        .ping_stats
+        .iter()
+        .filter(|p| few.contains(&p.broker))
+        .find_map(|p| p.problem.clone());
+    match covered(probes).count() {
         0 => Some("no chosen partition has records to read; choose a topic with data".into()),
         1 => Some("only one broker could be read, so it has no peer to compare it with".into()),
         _ if few.is_empty() => None,
@@ -178,12 +184,12 @@ fn thin(ladder: &Ladder) -> Option<String> {
     }
 }
 
-fn healthy(ladder: &Ladder) -> String {
+fn healthy(probes: &ProbeResults) -> String {
     format!(
         "no broker stands out: {} are alike on every rung, over at least {} each",
-        text::counted(covered(ladder).count() as u64, "broker"),
+        text::counted(covered(probes).count() as u64, "broker"),
         text::counted(
-            covered(ladder).map(|id| ladder.climbs(id).count()).min().unwrap_or(0) as u64,
+            covered(probes).map(|id| probes.probe_sets(id).count()).min().unwrap_or(0) as u64,
             "round"
         ),
     )

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::text::{self, figure};
-use crate::model::{BrokerId, Cause, Finding, Ladder, Round, TopicPartition, quantile};
+use crate::model::{BrokerId, Cause, Finding, ProbeResults, Round, TopicPartition, quantile};
 
 const RATIO: f64 = 3.0;
 const FLOOR_MS: f64 = 10.0;
@@ -19,30 +19,33 @@ struct Cost<'a> {
 }
 
 /// Topics differ in too many ways, so a partition is held only against others of its topic.
-pub fn slow(ladder: &Ladder, accused: &[BrokerId]) -> Vec<Finding> {
+pub fn slow(probes: &ProbeResults, accused: &[BrokerId]) -> Vec<Finding> {
     let mut by_partition = BTreeMap::<_, Vec<_>>::new();
-    let sound = |round: &&Round| round.climbs.iter().any(|climb| !accused.contains(&climb.broker));
-    for round in ladder.rounds.iter().filter(sound) {
+    let sound = |round: &&Round| {
+        round.probe_sets.iter().any(|probe_set| !accused.contains(&probe_set.broker))
+    };
+    for round in probes.rounds.iter().filter(sound) {
         by_partition.entry(&round.id).or_default().push(round);
     }
     let costs = by_partition.into_iter().filter_map(|(id, rounds): (_, Vec<&Round>)| {
         let ms = quantile(rounds.iter().filter_map(|round| round.quickest()), 0.25)?;
-        let climbs = rounds.iter().flat_map(|round| &round.climbs);
-        let usual_ms = quantile(climbs.clone().map(|climb| climb.again.total), 0.5)?;
-        let bytes = quantile(climbs.map(|climb| climb.again.bytes as f64), 0.5)?;
+        let probe_sets = rounds.iter().flat_map(|round| &round.probe_sets);
+        let usual_ms = quantile(probe_sets.clone().map(|probe_set| probe_set.cached.total), 0.5)?;
+        let bytes = quantile(probe_sets.map(|probe_set| probe_set.cached.bytes as f64), 0.5)?;
         Some(Cost { id, rounds, ms, usual_ms, bytes })
     });
     let costs: Vec<_> = costs.collect();
     let finding = |cost: &Cost| {
-        let replicas: Vec<_> = cost.rounds[0].climbs.iter().map(|climb| climb.broker).collect();
+        let replicas: Vec<_> =
+            cost.rounds[0].probe_sets.iter().map(|probe_set| probe_set.broker).collect();
         // Only what the same brokers do with other partitions clears those brokers.
         let siblings = costs.iter().filter(|other| {
             other.id.topic == cost.id.topic
                 && other.id != cost.id
                 && other.rounds[0]
-                    .climbs
+                    .probe_sets
                     .iter()
-                    .all(|climb| replicas.len() > 1 || replicas.contains(&climb.broker))
+                    .all(|probe_set| replicas.len() > 1 || replicas.contains(&probe_set.broker))
         });
         let expected = quantile(
             siblings.map(|other| other.usual_ms * (cost.bytes / other.bytes).max(1.0)),

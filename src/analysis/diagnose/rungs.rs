@@ -7,7 +7,7 @@ use crate::analysis::diagnose::contrast::{Contrast, Metric, Rung};
 use crate::analysis::racks::{ZONE_DISTANCE_MS, reference};
 use crate::analysis::stats::upper_median;
 use crate::model::text::{self, figure};
-use crate::model::{Broker, BrokerId, Cause, Ladder, MIB, Read, quantile};
+use crate::model::{Broker, BrokerId, Cause, MIB, ProbeResults, Read, quantile};
 
 /// How slow a rung must be for a finding: this many times its peers, and this far above them.
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ const SLOW_PING_MS: f64 = 10.0;
 const SLOW_MIB_PER_S: f64 = 20.0;
 
 pub struct Rungs<'a> {
-    ladder: &'a Ladder,
+    probes: &'a ProbeResults,
     brokers: &'a [&'a Broker],
     /// How much further each broker is than its peers, and than the nearest.
     further: BTreeMap<BrokerId, (f64, f64)>,
@@ -48,19 +48,19 @@ pub struct Rungs<'a> {
     bytes: BTreeMap<BrokerId, f64>,
     compares_leaders: bool,
     ping: Rung,
-    small: Rung,
+    small_fetch: Rung,
     /// The second read's first byte.
     first_byte: Rung,
-    again: Rung,
+    cached: Rung,
     /// The first read, of bytes that no round had read.
     first: Rung,
 }
 
 impl<'a> Rungs<'a> {
-    pub fn new(ladder: &'a Ladder, brokers: &'a [&'a Broker]) -> Self {
-        let rung = |metric: Metric| Rung::new(&ladder.rounds, brokers, metric, true);
-        let plain = |metric: Metric| Rung::new(&ladder.rounds, brokers, metric, false);
-        let further = further(ladder, brokers);
+    pub fn new(probes: &'a ProbeResults, brokers: &'a [&'a Broker]) -> Self {
+        let rung = |metric: Metric| Rung::new(&probes.rounds, brokers, metric, true);
+        let plain = |metric: Metric| Rung::new(&probes.rounds, brokers, metric, false);
+        let further = further(probes, brokers);
         let mut racks = BTreeMap::new();
         for broker in brokers {
             if let Some((rack, &(_, behind))) = broker.rack.as_deref().zip(further.get(&broker.id))
@@ -71,26 +71,31 @@ impl<'a> Rungs<'a> {
         let bytes = |broker: &&Broker| {
             Some((
                 broker.id,
-                quantile(ladder.climbs(broker.id).map(|climb| climb.again.bytes as f64), 0.5)?,
+                quantile(
+                    probes.probe_sets(broker.id).map(|probe_set| probe_set.cached.bytes as f64),
+                    0.5,
+                )?,
             ))
         };
         // Replicas roll their segments apart, and leaders hold different data, so sizes differ.
         fn like_the_others(round: &crate::model::Round, read: Read) -> Option<f64> {
-            let largest = round.climbs.iter().map(|climb| climb.again.bytes).max()?;
+            let largest = round.probe_sets.iter().map(|probe_set| probe_set.cached.bytes).max()?;
             (read.bytes >= LARGE && read.bytes * 5 >= largest * 4).then_some(read.total)
         }
         Self {
-            ladder,
+            probes,
             brokers,
             further,
             racks,
             bytes: brokers.iter().filter_map(bytes).collect(),
-            compares_leaders: ladder.compares_leaders(),
-            ping: plain(|_, climb| Some(climb.ping)),
-            small: rung(|_, climb| Some(climb.small)),
-            first_byte: plain(|_, climb| Some(climb.again.first_byte)),
-            again: rung(|round, climb| like_the_others(round, climb.again)),
-            first: rung(|round, climb| like_the_others(round, climb.first).filter(|_| round.fresh)),
+            compares_leaders: probes.compares_leaders(),
+            ping: plain(|_, probe_set| Some(probe_set.ping)),
+            small_fetch: rung(|_, probe_set| Some(probe_set.small_fetch)),
+            first_byte: plain(|_, probe_set| Some(probe_set.cached.first_byte)),
+            cached: rung(|round, probe_set| like_the_others(round, probe_set.cached)),
+            first: rung(|round, probe_set| {
+                like_the_others(round, probe_set.first).filter(|_| round.fresh)
+            }),
         }
     }
 
@@ -129,7 +134,8 @@ impl<'a> Rungs<'a> {
     pub fn latency(&self, id: BrokerId) -> Sign {
         // Fetches must be late too. Their own noise can hide that from one rung, but not from both.
         let late = |rung, ping: &Contrast| Self::excess(rung, id) >= ping.excess / 3.0;
-        let everywhere = |ping: &Contrast| late(&self.first_byte, ping) || late(&self.small, ping);
+        let everywhere =
+            |ping: &Contrast| late(&self.first_byte, ping) || late(&self.small_fetch, ping);
         let always =
             |ping: &Contrast| ping.excess >= WARMING_MS || self.further(id).0 >= QUICK_END_MS;
         let ping = self
@@ -142,8 +148,10 @@ impl<'a> Rungs<'a> {
             ratio: Some(ping.ratio()),
             evidence: [
                 Some(ping.against("a trivial request")),
-                self.small.contrast(id).map(|small| small.against("a small fetch")),
-                self.again.contrast(id).map(|again| again.against("a large read")),
+                self.small_fetch
+                    .contrast(id)
+                    .map(|small_fetch| small_fetch.against("a small fetch")),
+                self.cached.contrast(id).map(|cached| cached.against("a large read")),
                 self.connect(id),
             ]
             .into_iter()
@@ -154,17 +162,18 @@ impl<'a> Rungs<'a> {
 
     fn connect(&self, id: BrokerId) -> Option<String> {
         let times = |ours: bool| {
-            let pulses = self.ladder.pulses.iter().filter(|pulse| (pulse.broker == id) == ours);
-            quantile(pulses.filter_map(|pulse| pulse.connect_ms.quantile(0.0)), 0.5).map(figure)
+            let ping_stats =
+                self.probes.ping_stats.iter().filter(|pings| (pings.broker == id) == ours);
+            quantile(ping_stats.filter_map(|pings| pings.connect_ms.quantile(0.0)), 0.5).map(figure)
         };
         Some(format!("a TCP connect takes {} ms against {} ms", times(true)?, times(false)?))
     }
 
     /// The second read, less what the broker's distance and its answers' size explain.
     fn transfer(&self, id: BrokerId) -> Option<Contrast> {
-        let mut again = self.cached_read(id)?;
-        again.excess -= ROUND_TRIPS * self.round_trip_excess(id);
-        Some(again)
+        let mut cached = self.cached_read(id)?;
+        cached.excess -= ROUND_TRIPS * self.round_trip_excess(id);
+        Some(cached)
     }
 
     /// The heartbeat also sees behind a proxy, but holds the brokers' own differences; the kernel's
@@ -172,8 +181,8 @@ impl<'a> Rungs<'a> {
     fn round_trip_excess(&self, id: BrokerId) -> f64 {
         const OWN_DIFFERENCES_MS: f64 = 0.25;
         let rtts = |ours: bool| {
-            self.ladder
-                .pulses
+            self.probes
+                .ping_stats
                 .iter()
                 .filter(move |p| (p.broker == id) == ours)
                 .filter_map(|p| p.rtt)
@@ -187,7 +196,7 @@ impl<'a> Rungs<'a> {
 
     /// The second read as it was measured.
     pub fn cached_read(&self, id: BrokerId) -> Option<Contrast> {
-        self.again.contrast(id).map(|again| self.like_for_like(id, again))
+        self.cached.contrast(id).map(|cached| self.like_for_like(id, cached))
     }
 
     /// Between leaders, larger answers may take longer in proportion.
@@ -209,25 +218,25 @@ impl<'a> Rungs<'a> {
     }
 
     pub fn bandwidth(&self, id: BrokerId) -> Sign {
-        let on_time = |again: &Contrast| Self::excess(&self.first_byte, id) <= again.excess / 2.0;
-        let Some(again) = self.cached_read(id) else { return Sign::None };
+        let on_time = |cached: &Contrast| Self::excess(&self.first_byte, id) <= cached.excess / 2.0;
+        let Some(cached) = self.cached_read(id) else { return Sign::None };
         self.test(self.transfer(id).filter(on_time), BANDWIDTH, "a cached read", |_| Fault {
             cause: Cause::Bandwidth,
             does: format!(
                 "sends {} times slower than its peers ({} against {} MiB/s)",
-                figure(again.ratio()),
-                figure(self.mib_per_s(id, again.own)),
-                figure(self.mib_per_s(id, again.expected())),
+                figure(cached.ratio()),
+                figure(self.mib_per_s(id, cached.own)),
+                figure(self.mib_per_s(id, cached.expected())),
             ),
-            ratio: Some(again.ratio()),
-            evidence: std::iter::once(again.against("a second read of the same bytes"))
+            ratio: Some(cached.ratio()),
+            evidence: std::iter::once(cached.against("a second read of the same bytes"))
                 .chain(self.first_byte.contrast(id).map(|first| first.against("its first byte")))
                 .collect(),
         })
     }
 
     pub fn storage(&self, id: BrokerId) -> Sign {
-        let cached = |first: &Contrast| Self::excess(&self.again, id) <= first.excess / 4.0;
+        let cached = |first: &Contrast| Self::excess(&self.cached, id) <= first.excess / 4.0;
         let first = self.first.contrast(id).map(|first| self.like_for_like(id, first));
         self.test(first.filter(cached), STORAGE, "a first read", |first| Fault {
             cause: Cause::Storage,
@@ -238,17 +247,17 @@ impl<'a> Rungs<'a> {
             ),
             ratio: Some(first.ratio()),
             evidence: std::iter::once(first.against("a first read"))
-                .chain(self.again.contrast(id).map(|again| again.against("the same read again")))
+                .chain(self.cached.contrast(id).map(|cached| cached.against("the same read again")))
                 .collect(),
         })
     }
 
     /// Slow fetches that fit no other pattern.
     pub fn unexplained(&self, id: BrokerId) -> Sign {
-        let large = self.transfer(id).map(|again| (again, "a cached read"));
-        let small = self.small.contrast(id).filter(|_| !self.is_only_far(id));
-        let small = small.map(|small| (small, "a small fetch"));
-        let Some((contrast, what)) = large.or(small) else { return Sign::None };
+        let large = self.transfer(id).map(|cached| (cached, "a cached read"));
+        let small_fetch = self.small_fetch.contrast(id).filter(|_| !self.is_only_far(id));
+        let small_fetch = small_fetch.map(|small_fetch| (small_fetch, "a small fetch"));
+        let Some((contrast, what)) = large.or(small_fetch) else { return Sign::None };
         self.test(Some(contrast), UNEXPLAINED, what, |slow| Fault {
             cause: Cause::Unknown,
             does: format!("serves fetches {} times slower than its peers", figure(slow.ratio())),
@@ -286,10 +295,10 @@ impl<'a> Rungs<'a> {
     /// Slowness that all brokers share.
     pub fn shared(&self) -> Option<String> {
         let reads =
-            self.brokers.iter().filter_map(|b| Some((b.id, self.again.contrast(b.id)?.own)));
+            self.brokers.iter().filter_map(|b| Some((b.id, self.cached.contrast(b.id)?.own)));
         let best_rate = reads.map(|(id, ms)| self.mib_per_s(id, ms)).reduce(f64::max);
         let slow = |quickest: Option<f64>| quickest.filter(|&ms| ms >= SLOW_PING_MS);
-        match (slow(self.ping.quickest), slow(self.again.quickest).and(best_rate)) {
+        match (slow(self.ping.quickest), slow(self.cached.quickest).and(best_rate)) {
             (Some(ms), _) => {
                 Some(format!("every broker takes {} ms or more to answer", figure(ms)))
             }
@@ -303,7 +312,7 @@ impl<'a> Rungs<'a> {
     /// What keeps the cluster from being called healthy, although no broker stands out.
     pub fn doubts(&self) -> Vec<String> {
         let mut doubts = Vec::new();
-        if self.again.quickest.is_none() {
+        if self.cached.quickest.is_none() {
             doubts.push(
                 "the partitions hold too few bytes to test a transfer; choose a larger topic"
                     .into(),
@@ -311,10 +320,10 @@ impl<'a> Rungs<'a> {
         }
         let slower = self.brokers.iter().map(|broker| broker.id).filter(|&id| {
             let distance = self.further(id).1;
-            let sends_slowly = self.again.contrast(id).is_some_and(|again| {
-                let behind = again.behind - ROUND_TRIPS * distance;
+            let sends_slowly = self.cached.contrast(id).is_some_and(|cached| {
+                let behind = cached.behind - ROUND_TRIPS * distance;
                 behind >= 4.0 * BANDWIDTH.floor_ms
-                    && again.own >= BANDWIDTH.ratio * (again.own - behind)
+                    && cached.own >= BANDWIDTH.ratio * (cached.own - behind)
             });
             distance >= LATENCY.floor_ms && !self.is_only_far(id)
                 || sends_slowly && !self.compares_leaders
@@ -332,12 +341,17 @@ impl<'a> Rungs<'a> {
 }
 
 /// By the quick end of each heartbeat, which only distance moves.
-fn further(ladder: &Ladder, brokers: &[&Broker]) -> BTreeMap<BrokerId, (f64, f64)> {
+fn further(probes: &ProbeResults, brokers: &[&Broker]) -> BTreeMap<BrokerId, (f64, f64)> {
     let distance = |&broker: &_| {
         let broker: &Broker = broker;
         Some((
             broker,
-            ladder.pulses.iter().find(|pulse| pulse.broker == broker.id)?.beat_ms.quantile(0.1)?,
+            probes
+                .ping_stats
+                .iter()
+                .find(|pings| pings.broker == broker.id)?
+                .ping_ms
+                .quantile(0.1)?,
         ))
     };
     let all: Vec<_> = brokers.iter().filter_map(distance).collect();

@@ -4,7 +4,7 @@ use super::{CHANCE, Fault, ROUNDS, Sign};
 use crate::analysis::diagnose::rungs::Rungs;
 use crate::analysis::stats::{chance_of_at_least, upper_median};
 use crate::model::text::{self, figure};
-use crate::model::{Cause, Ladder, Pulse, Run, Silence, quantile};
+use crate::model::{Cause, LatePing, PingStats, ProbeResults, Run, quantile};
 
 /// Where the path keeps packets in order, loss shows in this share of a broker's large reads.
 const DISORDER: f64 = 0.3;
@@ -21,7 +21,7 @@ const STALLS: u64 = 5;
 
 /// The rare events of one broker.
 pub struct Tail<'a> {
-    pub pulse: &'a Pulse,
+    pub pings: &'a PingStats,
     reads: u64,
     /// The packets out of order in each large read that the kernel told of.
     disorder: Vec<f64>,
@@ -31,34 +31,38 @@ pub struct Tail<'a> {
     stalled_again: u64,
     unanswered: u32,
     /// The silences in which neither of its connections answered.
-    stops: Vec<&'a Silence>,
+    stops: Vec<&'a LatePing>,
 }
 
 impl<'a> Tail<'a> {
-    fn new(run: &Run, ladder: &Ladder, pulse: &'a Pulse) -> Self {
-        let reads = || ladder.climbs(pulse.broker).flat_map(|climb| [climb.first, climb.again]);
-        let stalled = |time: fn(&crate::model::Climb) -> f64| {
-            let stalls = ladder.rounds.iter().filter(|round| {
-                let Some(ours) = round.climbs.iter().find(|c| c.broker == pulse.broker) else {
+    fn new(run: &Run, probes: &ProbeResults, pings: &'a PingStats) -> Self {
+        let reads = || {
+            probes
+                .probe_sets(pings.broker)
+                .flat_map(|probe_set| [probe_set.first, probe_set.cached])
+        };
+        let stalled = |time: fn(&crate::model::ProbeSet) -> f64| {
+            let stalls = probes.rounds.iter().filter(|round| {
+                let Some(ours) = round.probe_sets.iter().find(|c| c.broker == pings.broker) else {
                     return false;
                 };
-                round.climbs.iter().any(|other| time(ours) - time(other) >= STALL_MS)
+                round.probe_sets.iter().any(|other| time(ours) - time(other) >= STALL_MS)
             });
             stalls.count() as u64
         };
-        let usual = pulse.beat_ms.median().unwrap_or(0.0);
+        let usual = pings.ping_ms.median().unwrap_or(0.0);
         Self {
-            pulse,
+            pings,
             reads: reads().count() as u64,
             disorder: reads().filter_map(|read| read.out_of_order).map(f64::from).collect(),
             gaps: reads().map(|read| read.longest_gap).filter(|&ms| ms >= STALL_MS).collect(),
-            stalled_first: stalled(|climb| climb.first.total),
-            stalled_again: stalled(|climb| climb.again.total),
-            unanswered: run.broker(pulse.broker).map_or(0, |row| row.waits.unanswered_fetches),
-            stops: pulse
-                .silences
+            stalled_first: stalled(|probe_set| probe_set.first.total),
+            stalled_again: stalled(|probe_set| probe_set.cached.total),
+            unanswered: run.broker(pings.broker).map_or(0, |row| row.waits.unanswered_fetches),
+            stops: pings
+                .late_pings
                 .iter()
-                .filter(|s| !s.witness_answered && s.ms - usual >= PAUSE_MS)
+                .filter(|s| !s.control_responded && s.ms - usual >= PAUSE_MS)
                 .collect(),
         }
     }
@@ -85,16 +89,16 @@ pub struct Tails<'a> {
 }
 
 impl<'a> Tails<'a> {
-    pub fn new(run: &Run, ladder: &'a Ladder) -> Self {
-        let brokers = ladder.pulses.iter().map(|pulse| Tail::new(run, ladder, pulse)).collect();
-        Self { brokers, elapsed_s: ladder.elapsed_s }
+    pub fn new(run: &Run, probes: &'a ProbeResults) -> Self {
+        let brokers = probes.ping_stats.iter().map(|pings| Tail::new(run, probes, pings)).collect();
+        Self { brokers, elapsed_s: probes.elapsed_s }
     }
 
     fn peers(&self, of: &Tail) -> impl Iterator<Item = &Tail<'a>> {
-        let id = of.pulse.broker;
+        let id = of.pings.broker;
         self.brokers
             .iter()
-            .filter(move |peer| peer.pulse.broker != id && peer.pulse.last_answer_s.is_some())
+            .filter(move |peer| peer.pings.broker != id && peer.pings.last_response_s.is_some())
     }
 
     fn usual(&self, beside: &Tail, figure: impl Fn(&Tail<'a>) -> Option<f64>) -> Option<f64> {
@@ -105,8 +109,8 @@ impl<'a> Tails<'a> {
         chance_of_at_least(events, tries - events, share) * self.brokers.len() as f64 <= CHANCE
     }
 
-    fn time_share(&self, silences: &[&Silence]) -> f64 {
-        silences.iter().map(|silence| silence.ms).sum::<f64>() / 1000.0 / self.elapsed_s
+    fn time_share(&self, late_pings: &[&LatePing]) -> f64 {
+        late_pings.iter().map(|late_ping| late_ping.ms).sum::<f64>() / 1000.0 / self.elapsed_s
     }
 
     pub fn loss(&self, tail: &Tail, rungs: &Rungs) -> Sign {
@@ -131,7 +135,8 @@ impl<'a> Tails<'a> {
             tail.mean(|packets| packets).unwrap_or(0.0),
             self.usual(tail, |peer| peer.mean(|packets| packets)).unwrap_or(0.0),
         );
-        let lone_beat = tail.pulse.silences.iter().any(|s| s.witness_answered && s.ms >= STALL_MS);
+        let lone_beat =
+            tail.pings.late_pings.iter().any(|s| s.control_responded && s.ms >= STALL_MS);
         let plain = often && share >= 0.5 || excess >= 2.0 * DISORDER_RATIO;
         if tail.gaps.is_empty() && !lone_beat && !plain {
             return Sign::Doubt(format!("may lose packets, but nothing stalled ({described})"));
@@ -145,19 +150,21 @@ impl<'a> Tails<'a> {
             format!("{stalls} in mid-transfer, of up to {} ms", figure(longest))
         }));
         evidence
-            .extend(rungs.cached_read(tail.pulse.broker).map(|read| read.against("a cached read")));
+            .extend(rungs.cached_read(tail.pings.broker).map(|read| read.against("a cached read")));
         let does = format!("loses packets on the way to this host ({described})");
         Sign::Fault(Fault { cause: Cause::Loss, does, ratio: None, evidence })
     }
 
     pub fn pauses(&self, tail: &Tail) -> Sign {
         // When most brokers fall silent at once, it is this host or its path that stopped.
-        let shared = |silence: &Silence| {
-            let silent =
-                self.peers(tail).filter(|p| p.pulse.silences.iter().any(|s| overlap(silence, s)));
+        let shared = |late_ping: &LatePing| {
+            let silent = self
+                .peers(tail)
+                .filter(|p| p.pings.late_pings.iter().any(|s| overlap(late_ping, s)));
             2 * silent.count() > self.peers(tail).count()
         };
-        let own: Vec<_> = tail.stops.iter().copied().filter(|silence| !shared(silence)).collect();
+        let own: Vec<_> =
+            tail.stops.iter().copied().filter(|late_ping| !shared(late_ping)).collect();
         let theirs = self.usual(tail, |peer| Some(peer.stops.len() as f64));
         let (Some(theirs), Some(first), Some(last)) = (theirs, own.first(), own.last()) else {
             return Sign::None;
@@ -169,14 +176,14 @@ impl<'a> Tails<'a> {
         let described = format!(
             "{} of about {} ms, which took {:.0}% of the time, against {theirs} on its peers",
             text::counted(own.len() as u64, "pause"),
-            figure(quantile(own.iter().map(|silence| silence.ms), 0.5).unwrap_or(0.0)),
+            figure(quantile(own.iter().map(|late_ping| late_ping.ms), 0.5).unwrap_or(0.0)),
             100.0 * share,
         );
         if own.len() < PAUSES + 3 * theirs as usize || last.at_s - first.at_s < self.elapsed_s / 3.0
         {
             return Sign::Doubt(format!("stopped, but too seldom to be sure ({described})"));
         }
-        let connected = own.iter().filter(|silence| silence.network_answered).count();
+        let connected = own.iter().filter(|late_ping| late_ping.connect_succeeded).count();
         let (cause, does) = match 2 * connected > own.len() {
             true => (Cause::Pauses, "stops now and then while the network still answers"),
             false => (Cause::Unknown, "falls silent now and then, and so does the network to it"),
@@ -190,7 +197,7 @@ impl<'a> Tails<'a> {
 
     /// Reads that stall or never end, for no reason that the other tests know.
     pub fn unexplained(&self, tail: &Tail) -> Sign {
-        let evidence = tail.pulse.problem.iter().cloned().collect();
+        let evidence = tail.pings.problem.iter().cloned().collect();
         let fault = |cause, does| Sign::Fault(Fault { cause, does, ratio: None, evidence });
         if tail.unanswered >= 2
             && self.usual(tail, |peer| Some(peer.unanswered.into())) == Some(0.0)
@@ -243,7 +250,7 @@ impl<'a> Tails<'a> {
     }
 }
 
-fn overlap(a: &Silence, b: &Silence) -> bool {
-    let end = |s: &Silence| s.at_s + s.ms / 1000.0;
+fn overlap(a: &LatePing, b: &LatePing) -> bool {
+    let end = |s: &LatePing| s.at_s + s.ms / 1000.0;
     end(a).min(end(b)) - a.at_s.max(b.at_s) >= a.ms / 2000.0
 }

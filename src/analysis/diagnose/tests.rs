@@ -1,6 +1,6 @@
 use super::*;
 use crate::model::testing::empty_run;
-use crate::model::{Climb, Read, Round, Silence, TopicPartition, Topology};
+use crate::model::{LatePing, ProbeSet, Read, Round, TopicPartition, Topology};
 
 /// What is added to one broker's times, in milliseconds.
 #[derive(Clone, Copy, Default)]
@@ -18,7 +18,7 @@ struct Extra {
 fn run(brokers: i32, replicas: i32, racks: i32, seed: u64, extra: impl Fn(i32) -> Extra) -> Run {
     let mut topology = Topology::example(brokers, brokers, replicas);
     let mut random = fastrand::Rng::with_seed(seed);
-    let mut ladder = Ladder { elapsed_s: 10.0, ..Ladder::default() };
+    let mut probes = ProbeResults { elapsed_s: 10.0, ..ProbeResults::default() };
     let biases: Vec<f64> = (0..=brokers).map(|_| 1.0 + 0.3 * random.f64()).collect();
     let mut noisy = |id: BrokerId, ms: f64| {
         let hiccup = if random.f64() < 0.01 { 60.0 * random.f64() } else { 0.0 };
@@ -26,21 +26,21 @@ fn run(brokers: i32, replicas: i32, racks: i32, seed: u64, extra: impl Fn(i32) -
     };
     for (&id, broker) in &mut topology.brokers {
         broker.rack = (racks > 0).then(|| format!("r{}", id.0 % racks));
-        let mut pulse = Pulse { last_answer_s: Some(10.0), ..Pulse::new(id) };
-        pulse.beat_ms =
+        let mut pings = PingStats { last_response_s: Some(10.0), ..PingStats::new(id) };
+        pings.ping_ms =
             crate::model::Latency::of((0..100).map(|_| noisy(id, 0.3) + extra(id.0).distance));
-        let pause = |i| Silence {
+        let pause = |i| LatePing {
             at_s: i as f64,
             ms: 200.0,
-            witness_answered: false,
-            network_answered: true,
+            control_responded: false,
+            connect_succeeded: true,
         };
-        pulse.silences = (0..extra(id.0).pauses).map(pause).collect();
-        ladder.pulses.push(pulse);
+        pings.late_pings = (0..extra(id.0).pauses).map(pause).collect();
+        probes.ping_stats.push(pings);
     }
     for partition in (0..30 * brokers / replicas).map(|round| round % brokers) {
         let id = TopicPartition::new("t", partition);
-        let climb = |&broker: &BrokerId| {
+        let probe_set = |&broker: &BrokerId| {
             let Extra { distance, transfer, disk, data, .. } = extra(broker.0);
             let before = distance + if partition == 0 { data } else { 0.0 };
             let mut read = |more: f64| {
@@ -55,14 +55,14 @@ fn run(brokers: i32, replicas: i32, racks: i32, seed: u64, extra: impl Fn(i32) -
                     out_of_order: Some(0),
                 }
             };
-            let (first, again) = (read(disk), read(0.0));
-            let (ping, small) = (noisy(broker, 0.3) + distance, noisy(broker, 0.5) + before);
-            Climb { broker, at_s: 9.0, ping, first, again, small }
+            let (first, cached) = (read(disk), read(0.0));
+            let (ping, small_fetch) = (noisy(broker, 0.3) + distance, noisy(broker, 0.5) + before);
+            ProbeSet { broker, at_s: 9.0, ping, first, cached, small_fetch }
         };
-        let climbs = topology.partition(&id).unwrap().replicas.iter().map(climb).collect();
-        ladder.rounds.push(Round { id, offset: 0, fresh: true, climbs });
+        let probe_sets = topology.partition(&id).unwrap().replicas.iter().map(probe_set).collect();
+        probes.rounds.push(Round { id, offset: 0, fresh: true, probe_sets });
     }
-    Run { ladder: Some(ladder), ..empty_run(&topology) }
+    Run { probes: Some(probes), ..empty_run(&topology) }
 }
 
 fn verdict(run: &Run) -> Verdict {
@@ -160,16 +160,16 @@ fn thin_evidence_is_inconclusive() {
     );
     for extra in [late(0.0), late(20.0)] {
         let mut run = run(3, 3, 0, 1, only(2, extra));
-        run.ladder.as_mut().unwrap().rounds.truncate(2);
+        run.probes.as_mut().unwrap().rounds.truncate(2);
         assert_eq!(verdict(&run).status, Status::Inconclusive);
     }
 }
 
 #[test]
 fn a_broker_that_dies_late_in_the_run_is_not_healthy() {
-    for (last_answer_s, status) in [(8.5, Status::Inconclusive), (9.9, Status::Healthy)] {
+    for (last_response_s, status) in [(8.5, Status::Inconclusive), (9.9, Status::Healthy)] {
         let mut run = run(3, 3, 0, 1, |_| late(0.0));
-        run.ladder.as_mut().unwrap().pulses[1].last_answer_s = Some(last_answer_s);
+        run.probes.as_mut().unwrap().ping_stats[1].last_response_s = Some(last_response_s);
         assert_eq!(verdict(&run).status, status);
     }
 }

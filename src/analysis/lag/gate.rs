@@ -4,12 +4,12 @@ use crate::model::{Level, PartitionLag};
 
 /// A level is reached by more than its threshold.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Bars<T> {
+pub struct Thresholds<T> {
     pub warn: Option<T>,
     pub page: Option<T>,
 }
 
-impl<T: PartialOrd + Copy> Bars<T> {
+impl<T: PartialOrd + Copy> Thresholds<T> {
     pub fn is_set(&self) -> bool {
         self.warn.is_some() || self.page.is_some()
     }
@@ -25,9 +25,9 @@ impl<T: PartialOrd + Copy> Bars<T> {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Gate {
-    pub partition: Bars<u64>,
-    pub total: Bars<u64>,
-    pub age_s: Bars<f64>,
+    pub partition: Thresholds<u64>,
+    pub total: Thresholds<u64>,
+    pub age_s: Thresholds<f64>,
 }
 
 impl Gate {
@@ -63,7 +63,8 @@ mod tests {
 
     #[test]
     fn a_level_is_reached_by_more_than_its_threshold() {
-        let gate = Gate { partition: Bars { warn: Some(0), page: Some(50) }, ..Gate::default() };
+        let gate =
+            Gate { partition: Thresholds { warn: Some(0), page: Some(50) }, ..Gate::default() };
         for (backlog, problem, level) in [
             (Some(0), None, Level::Ok),
             (Some(50), None, Level::Warn),
@@ -79,7 +80,7 @@ mod tests {
 
     #[test]
     fn an_age_gate_cannot_pass_what_it_cannot_see() {
-        let gate = Gate { age_s: Bars { warn: None, page: Some(60.0) }, ..Gate::default() };
+        let gate = Gate { age_s: Thresholds { warn: None, page: Some(60.0) }, ..Gate::default() };
         for (age_s, backlog, level) in
             [(Some(61.0), 1, Level::Page), (None, 1, Level::Unknown), (None, 0, Level::Ok)]
         {

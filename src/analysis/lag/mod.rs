@@ -6,10 +6,10 @@ mod trend;
 
 use std::collections::BTreeMap;
 
-pub use gate::{Bars, Gate};
-pub use trend::{History, LOOKS};
+pub use gate::{Gate, Thresholds};
+pub use trend::{History, MIN_POLLS};
 
-use crate::model::{BrokerTotal, GroupLag, Level, PartitionLag, Seen, TopicTotal, Total};
+use crate::model::{BrokerTotal, GroupLag, GroupSnapshot, Level, PartitionLag, TopicTotal, Total};
 
 /// Adds a group's newest figures to its history, and lets the trend raise or lower its level.
 pub fn apply_trend(
@@ -20,9 +20,9 @@ pub fn apply_trend(
     window_s: f64,
 ) {
     history.add(at_s, rows, group.status, window_s);
-    group.course = history.course();
-    if let Some(course) = &group.course {
-        group.status = history.temper(group.status, course.trend);
+    group.trend = history.trend();
+    if let Some(trend) = &group.trend {
+        group.status = history.adjust_level(group.status, trend.kind);
     }
     // A level that the trend lowered must not hide a partition whose lag is unknown.
     if rows.iter().any(|row| row.status == Level::Unknown) {
@@ -42,7 +42,7 @@ fn totals<K: Ord>(
 }
 
 /// Sets the level of each partition, and returns the group's totals.
-pub fn judge(seen: &mut Seen, gate: &Gate) -> GroupLag {
+pub fn judge(seen: &mut GroupSnapshot, gate: &Gate) -> GroupLag {
     seen.rows.iter_mut().for_each(|row| gate.judge(row));
     let (rows, total) = (&seen.rows, Total::of(&seen.rows));
     let worst = rows.iter().map(|row| row.status).max().unwrap_or(Level::Unknown);
@@ -67,6 +67,6 @@ pub fn judge(seen: &mut Seen, gate: &Gate) -> GroupLag {
         on_broker,
         on_member: member.filter(|found| stands(found.1, broker_share)).map(|found| found.0.1),
         next: None,
-        course: None,
+        trend: None,
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::model::{Course, LagTrend, Level, PartitionLag, TopicPartition};
+use crate::model::{Level, PartitionLag, TopicPartition, Trend, TrendKind};
 
 /// A trend needs this many looks.
-pub const LOOKS: usize = 3;
+pub const MIN_POLLS: usize = 3;
 /// A window keeps about this many, however often it is looked at.
-const MOST_LOOKS: f64 = 60.0;
+const MAX_POLLS: f64 = 60.0;
 /// The share by which the backlog must move over the window in order to drain or to grow.
 const MOVEMENT: f64 = 0.05;
 
@@ -22,7 +22,7 @@ struct Point {
 }
 
 #[derive(Debug)]
-struct Look {
+struct Poll {
     at_s: f64,
     level: Level,
     points: BTreeMap<TopicPartition, Point>,
@@ -30,7 +30,7 @@ struct Look {
 
 /// One group's recent past.
 #[derive(Debug, Default)]
-pub struct History(VecDeque<Look>);
+pub struct History(VecDeque<Poll>);
 
 impl History {
     /// `level` is what the thresholds say of this look alone.
@@ -52,29 +52,29 @@ impl History {
                 },
             ))
         };
-        let looks = &mut self.0;
-        if looks.len() >= LOOKS
-            && looks[looks.len() - 1].at_s - looks[looks.len() - 2].at_s < window_s / MOST_LOOKS
+        let polls = &mut self.0;
+        if polls.len() >= MIN_POLLS
+            && polls[polls.len() - 1].at_s - polls[polls.len() - 2].at_s < window_s / MAX_POLLS
         {
-            looks.pop_back();
+            polls.pop_back();
         }
-        looks.push_back(Look { at_s, level, points: rows.iter().filter_map(point).collect() });
-        while looks.len() > LOOKS && at_s - looks[1].at_s >= window_s {
-            looks.pop_front();
+        polls.push_back(Poll { at_s, level, points: rows.iter().filter_map(point).collect() });
+        while polls.len() > MIN_POLLS && at_s - polls[1].at_s >= window_s {
+            polls.pop_front();
         }
     }
 
     /// The second half of the window, with the look that begins it.
-    fn recent(&self) -> impl Iterator<Item = &Look> + Clone {
+    fn recent(&self) -> impl Iterator<Item = &Poll> + Clone {
         self.0.iter().skip(self.0.len().saturating_sub(1) / 2)
     }
 
-    pub fn course(&self) -> Option<Course> {
-        let (first, last) = (self.0.front()?, self.0.back().filter(|_| self.0.len() >= LOOKS)?);
+    pub fn trend(&self) -> Option<Trend> {
+        let (first, last) = (self.0.front()?, self.0.back().filter(|_| self.0.len() >= MIN_POLLS)?);
         let ids: Vec<_> = last
             .points
             .keys()
-            .filter(|id| self.0.iter().all(|look| look.points.contains_key(id)))
+            .filter(|id| self.0.iter().all(|poll| poll.points.contains_key(id)))
             .collect();
         let window_s = Some(last.at_s - first.at_s).filter(|&s| s > 0.0 && !ids.is_empty())?;
         let steps = || self.0.iter().zip(self.0.iter().skip(1));
@@ -84,7 +84,7 @@ impl History {
             });
             Some(moved.sum::<f64>() / window_s)
         };
-        let total = |look: &Look| ids.iter().map(|id| look.points[id].backlog as f64).sum::<f64>();
+        let total = |poll: &Poll| ids.iter().map(|id| poll.points[id].backlog as f64).sum::<f64>();
         let those = |holds: &dyn Fn(&TopicPartition) -> bool| -> Vec<_> {
             ids.iter().copied().filter(|id| holds(id)).cloned().collect()
         };
@@ -92,21 +92,21 @@ impl History {
         let rewound =
             those(&|id| steps().any(|(a, b)| b.points[id].committed < a.points[id].committed));
         let still = |id: &TopicPartition| {
-            self.recent().all(|look| look.points[id].committed == last.points[id].committed)
+            self.recent().all(|poll| poll.points[id].committed == last.points[id].committed)
         };
         let stalled =
-            those(&|id| still(id) && self.recent().all(|look| look.points[id].backlog > 0));
+            those(&|id| still(id) && self.recent().all(|poll| poll.points[id].backlog > 0));
         // A rebalance shows as a new owner. The gap without one, on the way there, is the same event.
         let handovers = ids.iter().map(|id| {
             let mut owners: Vec<_> =
-                self.0.iter().filter_map(|look| look.points[id].owner).collect();
+                self.0.iter().filter_map(|poll| poll.points[id].owner).collect();
             owners.dedup();
             owners.len().saturating_sub(1)
         });
         let churns = handovers.max() >= Some(2);
         // Commits come in steps, so the backlog is a saw; only its low points tell where it goes.
         let lowest =
-            |looks: &mut dyn Iterator<Item = &Look>| looks.map(total).fold(f64::INFINITY, f64::min);
+            |polls: &mut dyn Iterator<Item = &Poll>| polls.map(total).fold(f64::INFINITY, f64::min);
         let half = self.0.len() / 2;
         let (early, late) =
             (lowest(&mut self.0.iter().take(half)), lowest(&mut self.0.iter().rev().take(half)));
@@ -114,11 +114,11 @@ impl History {
 
         let drains = late < early && is <= (1.0 - MOVEMENT) * was || self.is_past_a_burst(&total);
         let is_moving_down =
-            drains && self.0.iter().nth_back(1).is_some_and(|look| total(look) > is);
-        let (trend, partitions) = match () {
-            () if !rewound.is_empty() => (LagTrend::Rewind, rewound),
-            () if churns => (LagTrend::Churn, Vec::new()),
-            () if is == 0.0 => (LagTrend::CaughtUp, Vec::new()),
+            drains && self.0.iter().nth_back(1).is_some_and(|poll| total(poll) > is);
+        let (kind, partitions) = match () {
+            () if !rewound.is_empty() => (TrendKind::Rewind, rewound),
+            () if churns => (TrendKind::Churn, Vec::new()),
+            () if is == 0.0 => (TrendKind::CaughtUp, Vec::new()),
             // A lone partition that stands still beside idle ones may have its own cause.
             () if !stalled.is_empty()
                 && ids.iter().all(|id| still(id))
@@ -126,22 +126,22 @@ impl History {
                     || ids.len() == 1
                     || last.points.values().all(|p| p.owner.is_none())) =>
             {
-                (LagTrend::Stopped, Vec::new())
+                (TrendKind::Stopped, Vec::new())
             }
             // A consumer works through a burst one partition after another, so the others wait.
-            () if !stalled.is_empty() && !is_moving_down => (LagTrend::Stalled, stalled),
-            () if self.is_surging(&total) => (LagTrend::Growing, Vec::new()),
-            () if drains => (LagTrend::Draining, Vec::new()),
+            () if !stalled.is_empty() && !is_moving_down => (TrendKind::Stalled, stalled),
+            () if self.is_surging(&total) => (TrendKind::Growing, Vec::new()),
+            () if drains => (TrendKind::Draining, Vec::new()),
             () if late > (1.0 + MOVEMENT / 2.0) * early && is >= (1.0 + MOVEMENT) * was => {
-                (LagTrend::Growing, Vec::new())
+                (TrendKind::Growing, Vec::new())
             }
-            () => (LagTrend::Steady, Vec::new()),
+            () => (TrendKind::Steady, Vec::new()),
         };
         let peak = self.0.iter().max_by(|a, b| total(a).total_cmp(&total(b)))?;
-        let catch_up_s = (trend == LagTrend::Draining)
+        let catch_up_s = (kind == TrendKind::Draining)
             .then(|| is * (last.at_s - peak.at_s) / (total(peak) - is));
-        Some(Course {
-            trend,
+        Some(Trend {
+            kind,
             window_s,
             consumed_per_s: rate(|p| p.committed),
             produced_per_s: rate(|p| p.end),
@@ -151,51 +151,51 @@ impl History {
     }
 
     /// Whether the last looks each saw more, and well more than the saw's teeth before them.
-    fn is_surging(&self, total: &dyn Fn(&Look) -> f64) -> bool {
+    fn is_surging(&self, total: &dyn Fn(&Poll) -> f64) -> bool {
         let totals: Vec<_> = self.0.iter().map(total).collect();
-        let (before, last) = totals.split_at(totals.len() - (LOOKS - 1));
+        let (before, last) = totals.split_at(totals.len() - (MIN_POLLS - 1));
         let peak = before.iter().copied().fold(0.0, f64::max);
-        before.len() >= LOOKS
+        before.len() >= MIN_POLLS
             && last.is_sorted_by(|a, b| a < b)
             && last[0] > peak
             && last[last.len() - 1] > 1.25 * peak
     }
 
     /// Whether the backlog peaked inside the window, and has only fallen since, though not all the way.
-    fn is_past_a_burst(&self, total: &dyn Fn(&Look) -> f64) -> bool {
+    fn is_past_a_burst(&self, total: &dyn Fn(&Poll) -> f64) -> bool {
         let totals: Vec<_> = self.0.iter().map(total).collect();
         let peak = totals.iter().copied().fold(0.0, f64::max);
         let since: Vec<_> = totals.iter().copied().skip_while(|&total| total < peak).collect();
-        since.len() >= LOOKS
+        since.len() >= MIN_POLLS
             && since.is_sorted_by(|a, b| a >= b)
             && (totals[0] + 1.0..=(1.0 - MOVEMENT) * peak).contains(&since[since.len() - 1])
     }
 
     /// The level of the newest look, in the light of the trend.
-    pub fn temper(&self, now: Level, trend: LagTrend) -> Level {
-        let lasts = self.recent().all(|look| look.level == Level::Page);
+    pub fn adjust_level(&self, now: Level, kind: TrendKind) -> Level {
+        let lasts = self.recent().all(|poll| poll.level == Level::Page);
         // A total that drains may hide a partition that grows.
         let highest = |id| {
-            self.0.iter().rev().skip(1).filter_map(|look| Some(look.points.get(id)?.backlog)).max()
+            self.0.iter().rev().skip(1).filter_map(|poll| Some(poll.points.get(id)?.backlog)).max()
         };
         let began = |id| {
             self.recent()
-                .find_map(|look| look.points.get(id))
+                .find_map(|poll| poll.points.get(id))
                 .map_or(0.0, |point| point.backlog as f64)
         };
         let mut paging = self
             .0
             .back()
             .into_iter()
-            .flat_map(|look| &look.points)
+            .flat_map(|poll| &poll.points)
             .filter(|(_, point)| point.pages);
         let worsens = paging.any(|(id, point)| {
             Some(point.backlog) > highest(id) && point.backlog as f64 > 1.1 * began(id)
         });
-        match trend {
-            LagTrend::Draining if now == Level::Page && !worsens => Level::Warn,
-            LagTrend::Steady | LagTrend::Churn if now == Level::Page && !lasts => Level::Warn,
-            LagTrend::Stalled | LagTrend::Stopped | LagTrend::Rewind | LagTrend::Churn => {
+        match kind {
+            TrendKind::Draining if now == Level::Page && !worsens => Level::Warn,
+            TrendKind::Steady | TrendKind::Churn if now == Level::Page && !lasts => Level::Warn,
+            TrendKind::Stalled | TrendKind::Stopped | TrendKind::Rewind | TrendKind::Churn => {
                 now.max(Level::Warn)
             }
             _ => now,
@@ -205,7 +205,7 @@ impl History {
 
 #[cfg(test)]
 mod tests {
-    use super::LagTrend::*;
+    use super::TrendKind::*;
     use super::*;
 
     /// Five looks, ten seconds apart, at partitions given as their commits, ends and owners.
@@ -241,7 +241,7 @@ mod tests {
     #[test]
     fn each_story_gets_its_trend() {
         let stuck = ([900; 5], RISING, "aaaaa");
-        for (partitions, trend) in [
+        for (partitions, kind) in [
             (&[(RISING, RISING, "aaaaa")][..], CaughtUp),
             (&[KEEPS_UP], Steady),
             (&[([990, 990, 1190, 1190, 1390], RISING, "aaaaa")], Steady),
@@ -259,8 +259,8 @@ mod tests {
             (&[([990, 990, 1190, 1290, 1390], RISING, "a-bbb")], Steady),
         ] {
             assert_eq!(
-                history(partitions, |_| Level::Ok).course().unwrap().trend,
-                trend,
+                history(partitions, |_| Level::Ok).trend().unwrap().kind,
+                kind,
                 "{partitions:?}"
             );
         }
@@ -268,11 +268,10 @@ mod tests {
 
     #[test]
     fn a_drain_has_its_rates_and_its_time_to_catch_up() {
-        let course = history(&[([0, 300, 600, 900, 1200], RISING, "aaaaa")], |_| Level::Ok)
-            .course()
-            .unwrap();
+        let trend =
+            history(&[([0, 300, 600, 900, 1200], RISING, "aaaaa")], |_| Level::Ok).trend().unwrap();
         assert_eq!(
-            (course.consumed_per_s, course.produced_per_s, course.catch_up_s),
+            (trend.consumed_per_s, trend.produced_per_s, trend.catch_up_s),
             (Some(30.0), Some(10.0), Some(10.0))
         );
     }
@@ -284,14 +283,14 @@ mod tests {
             history(&[KEEPS_UP], |_| Level::Page),
         );
         assert_eq!(
-            [Steady, Growing].map(|trend| spike.temper(Level::Page, trend)),
+            [Steady, Growing].map(|kind| spike.adjust_level(Level::Page, kind)),
             [Level::Warn, Level::Page]
         );
         assert_eq!(
-            [Steady, Draining].map(|trend| lasting.temper(Level::Page, trend)),
+            [Steady, Draining].map(|kind| lasting.adjust_level(Level::Page, kind)),
             [Level::Page, Level::Warn]
         );
-        assert_eq!(spike.temper(Level::Ok, Stopped), Level::Warn);
+        assert_eq!(spike.adjust_level(Level::Ok, Stopped), Level::Warn);
     }
 
     #[test]

@@ -12,7 +12,7 @@ pub const FLOOR_MS: f64 = 3.0;
 /// From here a difference is too large to call healthy.
 const DOUBTFUL_RATIO: f64 = 1.5;
 /// The share of a broker's time windows, and of its partitions, that must be slow.
-const MOST: f64 = 0.75;
+const MAX: f64 = 0.75;
 /// A slowness shorter than this may be one garbage collection.
 const SHORTEST_S: f64 = 0.2;
 
@@ -80,7 +80,7 @@ pub fn judge(broker: &Measured, peers: &[&Measured], host: &Host) -> Standing {
         })
     };
     let slow_partitions = broker.partitions.iter().filter(is_slow).count();
-    let most = |some: usize, all: usize| some as f64 >= MOST * all as f64;
+    let most = |some: usize, all: usize| some as f64 >= MAX * all as f64;
 
     let slower = format!("{} times slower than its peers", figure(ratio));
     let doubt = if !most(slow_partitions, broker.partitions.len()) {

@@ -100,7 +100,7 @@ fn measure<'a>(run: &'a Run, row: &'a BrokerRow) -> Option<Measured<'a>> {
     Some(Measured {
         row,
         typical,
-        is_paced: run.settings.reading.rate.is_some(),
+        is_paced: run.settings.options.rate.is_some(),
         partitions: run.partitions.iter().filter(own).collect(),
     })
 }

@@ -136,7 +136,7 @@ fn a_busy_host_accuses_only_a_broker_whose_quickest_fetches_are_slow_too() {
 fn a_queue_at_a_set_rate_does_not_magnify_a_small_difference() {
     for (served, status) in [(13.0, Status::Inconclusive), (40.0, Status::Suspect)] {
         let mut run = perf_run(&steady([10.0, 900.0, 10.0]));
-        run.settings.reading.rate = Some(100 << 20);
+        run.settings.options.rate = Some(100 << 20);
         for (row, ms) in run.brokers.iter_mut().zip([10.0, served, 10.0]) {
             (row.first_byte_ms, row.transfer_ms) =
                 (Some(Latency::of([ms])), Some(Latency::of([0.0])));

@@ -11,8 +11,8 @@ use tokio::sync::Semaphore;
 use crate::kafka::stop::runtime;
 use crate::model::error::{Result, usage};
 
-const PATIENCE: Duration = Duration::from_secs(10);
-const MOST_CLIENTS: usize = 64;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_CLIENTS: usize = 64;
 const LONGEST_REQUEST: u64 = 16 << 10;
 
 /// Serves until the process ends, and returns the address on which it does.
@@ -25,7 +25,7 @@ pub fn serve(
     let listener = runtime.block_on(TcpListener::bind(address)).map_err(refuse)?;
     let bound = listener.local_addr().map_err(refuse)?;
     let accept = async move {
-        let room = Arc::new(Semaphore::new(MOST_CLIENTS));
+        let room = Arc::new(Semaphore::new(MAX_CLIENTS));
         while let Ok(seat) = room.clone().acquire_owned().await {
             let Ok((client, _)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -33,7 +33,7 @@ pub fn serve(
             };
             let text = text.clone();
             tokio::spawn(async move {
-                let _ = (tokio::time::timeout(PATIENCE, answer(client, &*text)).await, seat);
+                let _ = (tokio::time::timeout(REQUEST_TIMEOUT, answer(client, &*text)).await, seat);
             });
         }
     };

@@ -9,7 +9,7 @@ use crate::cli::output::Output;
 use crate::measure::Recorder;
 use crate::model::error::Result;
 use crate::model::{Run, lock};
-use crate::report::formats::kafka::{DateFormat, Reading, Style};
+use crate::report::formats::kafka::{DateFormat, Snapshot, Style};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "As in kafka-consumer-perf-test; each implies --format kafka")]
@@ -63,7 +63,7 @@ pub struct Intervals<'a> {
     style: &'a Style,
     output: &'a Output,
     /// The last reading, and the text that is yet to be written.
-    state: Mutex<(Option<Reading>, String)>,
+    state: Mutex<(Option<Snapshot>, String)>,
 }
 
 impl<'a> Intervals<'a> {
@@ -72,16 +72,16 @@ impl<'a> Intervals<'a> {
     }
 
     /// As in Kafka's tool, an interval without records joins the next.
-    pub fn look(&self, recorder: &Recorder) {
-        let volumes = recorder.peek(|tally| tally.volume());
-        let now = Reading {
+    pub fn poll(&self, recorder: &Recorder) {
+        let volumes = recorder.snapshot(|stats| stats.volume());
+        let now = Snapshot {
             at: jiff::Timestamp::now(),
             records: volumes.iter().map(|(_, volume)| volume.records).sum(),
             payload_bytes: volumes.iter().filter_map(|(_, volume)| volume.payload_bytes).sum(),
             rebalance_ms: recorder.rebalancing().map_or(0, |time| time.as_millis() as i64),
         };
         let (last, text) = &mut *lock(&self.state);
-        let before = last.unwrap_or(Reading::nothing(recorder.started_at()));
+        let before = last.unwrap_or(Snapshot::nothing(recorder.started_at()));
         if now.records > before.records {
             *text += &self.style.detailed_row(&before, &now);
             *last = Some(now);
@@ -93,7 +93,7 @@ impl<'a> Intervals<'a> {
 
     /// Adds a row for what came after the last, so that even a short run has its totals.
     pub fn finish(&self, run: &Run) -> Result<()> {
-        let ((start, mut end), (last, text)) = (Reading::bounds(run), &mut *lock(&self.state));
+        let ((start, mut end), (last, text)) = (Snapshot::bounds(run), &mut *lock(&self.state));
         if let Some(last) = last {
             let ended = jiff::Timestamp::now() - Duration::from_secs_f64(run.totals.waited_s);
             end.at = ended.max(last.at);

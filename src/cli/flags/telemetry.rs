@@ -53,7 +53,7 @@ impl TelemetryArgs {
     }
 }
 
-/// Calls `look` at each `interval` until it says that it is done, and returns its last result.
+/// Calls `poll` at each `interval` until it says that it is done, and returns its last result.
 ///
 /// A watch that has once succeeded, or that publishes metrics, outlives a failure of the cluster
 /// until `end`: that is when it is needed most.
@@ -63,11 +63,11 @@ pub fn every<T>(
     destination: &Destination,
     publisher: &Publisher,
     stop: &Stop,
-    mut look: impl FnMut() -> Result<(T, bool)>,
+    mut poll: impl FnMut() -> Result<(T, bool)>,
 ) -> Result<Option<T>> {
     let (mut due, mut last) = (Instant::now(), None);
     loop {
-        match look() {
+        match poll() {
             Ok((result, true)) => return Ok(Some(result)),
             Ok((result, false)) => last = Some(result),
             Err(Error::Interrupted) => return Ok(last),

@@ -121,9 +121,9 @@ pub fn shard(text: &str) -> Result<Shard, String> {
 }
 
 pub fn fetch_size(text: &str) -> Result<u32, String> {
-    const MOST: u64 = 512 << 20;
+    const MAX: u64 = 512 << 20;
     match bytes(text)? {
-        size @ ..=MOST => Ok(size as u32),
+        size @ ..=MAX => Ok(size as u32),
         _ => Err("a fetch takes at most 512MiB".into()),
     }
 }

@@ -5,7 +5,7 @@ mod watch;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use crate::analysis::lag::{Bars, Gate, LOOKS};
+use crate::analysis::lag::{Gate, MIN_POLLS, Thresholds};
 use crate::cli::exporter::Publisher;
 use crate::cli::flags::connection::ConnectionArgs;
 use crate::cli::flags::output::{Destination, OutputArgs};
@@ -98,18 +98,22 @@ struct TimeArgs {
 
 impl GateArgs {
     fn gate(&self) -> Result<Gate> {
-        fn bars<T: PartialOrd>(suffix: &str, warn: Option<T>, page: Option<T>) -> Result<Bars<T>> {
+        fn thresholds<T: PartialOrd>(
+            suffix: &str,
+            warn: Option<T>,
+            page: Option<T>,
+        ) -> Result<Thresholds<T>> {
             match page.is_some() && warn > page {
                 true => Err(usage!("--warn{suffix} is above --page{suffix}; swap them")),
-                false => Ok(Bars { warn, page }),
+                false => Ok(Thresholds { warn, page }),
             }
         }
         let [warn_age, page_age] =
             [self.warn_age, self.page_age].map(|age| age.map(|age| age.as_secs_f64()));
         Ok(Gate {
-            partition: bars("", self.warn, self.page)?,
-            total: bars("-total", self.warn_total, self.page_total)?,
-            age_s: bars("-age", warn_age, page_age)?,
+            partition: thresholds("", self.warn, self.page)?,
+            total: thresholds("-total", self.warn_total, self.page_total)?,
+            age_s: thresholds("-age", warn_age, page_age)?,
         })
     }
 }
@@ -134,9 +138,9 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
     let interval = time.interval.unwrap_or(
         time.span.map_or(usual, |span| usual.min(span / 10).max(Duration::from_millis(100))),
     );
-    if time.span.is_some_and(|span| span < interval * (LOOKS as u32 - 1)) {
+    if time.span.is_some_and(|span| span < interval * (MIN_POLLS as u32 - 1)) {
         return Err(usage!(
-            "a trend needs {LOOKS} looks, so --for must be at least twice --interval"
+            "a trend needs {MIN_POLLS} looks, so --for must be at least twice --interval"
         ));
     }
     let window = (time.watch || time.span.is_some())
@@ -147,7 +151,7 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
 
     let mut watch = Watch::new(subjects, args.topic.clone(), gate, window);
     let mut cluster = None;
-    let look = || {
+    let poll = || {
         let cluster = match &mut cluster {
             Some(cluster) => cluster,
             none => {
@@ -156,9 +160,9 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
                 none.insert(connected)
             }
         };
-        watch.look(cluster)
+        watch.poll(cluster)
     };
-    let lag = observe(time, interval, gate, &destination, &publisher, stop, look)?;
+    let lag = observe(time, interval, gate, &destination, &publisher, stop, poll)?;
     Ok(match lag.status {
         _ if stop.is_raised() => Exit::Interrupted,
         Level::Page => Exit::Problem,
@@ -176,13 +180,13 @@ fn observe(
     destination: &Destination,
     publisher: &Publisher,
     stop: &Stop,
-    mut look: impl FnMut() -> Result<Lag>,
+    mut poll: impl FnMut() -> Result<Lag>,
 ) -> Result<Lag> {
     let (start, mut first) = (Instant::now(), None);
     let limit = time.wait.or(time.span).or((!time.watch).then_some(Duration::ZERO));
     let lag =
         every(interval, limit.map(|limit| start + limit), destination, publisher, stop, || {
-            let mut lag = look()?;
+            let mut lag = poll()?;
             publisher.publish(lag.metrics());
             if time.watch {
                 destination.deliver_next(&lag)?;

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use crate::analysis::lag::{Gate, History, apply_trend, judge};
 use crate::kafka::cluster::Cluster;
-use crate::measure::lag::{self, Heads, Subject};
+use crate::measure::lag::{self, FirstRecords, Subject};
 use crate::model::error::Result;
-use crate::model::{BrokerId, CommandLine, FORMAT_VERSION, Lag, Level, Seen, Total};
+use crate::model::{BrokerId, CommandLine, FORMAT_VERSION, GroupSnapshot, Lag, Level, Total};
 use crate::report;
 
 pub struct Watch {
-    subjects: Vec<(Subject, History, Heads)>,
+    subjects: Vec<(Subject, History, FirstRecords)>,
     topic: Option<String>,
     gate: Gate,
     /// How far back trends go. Without it each poll stands alone.
@@ -27,19 +27,24 @@ impl Watch {
     ) -> Self {
         let subjects = subjects
             .into_iter()
-            .map(|subject| (subject, History::default(), Heads::new()))
+            .map(|subject| (subject, History::default(), FirstRecords::new()))
             .collect();
         Self { subjects, topic, gate, window, origin: Instant::now() }
     }
 
-    pub fn look(&mut self, cluster: &mut Cluster) -> Result<Lag> {
+    pub fn poll(&mut self, cluster: &mut Cluster) -> Result<Lag> {
         let mut groups = Vec::new();
         let mut partitions = Vec::new();
         let mut warnings = Vec::new();
         let mut sentences = Vec::new();
-        for (subject, history, heads) in &mut self.subjects {
-            let mut seen =
-                lag::look(cluster, subject, self.topic.as_ref(), self.gate.age_s.is_set(), heads)?;
+        for (subject, history, first_records) in &mut self.subjects {
+            let mut seen = lag::poll(
+                cluster,
+                subject,
+                self.topic.as_ref(),
+                self.gate.age_s.is_set(),
+                first_records,
+            )?;
             let mut group = judge(&mut seen, &self.gate);
             group.next =
                 group.on_broker.map(|broker| diagnose_command(cluster, subject, &seen, broker));
@@ -76,7 +81,12 @@ impl Watch {
 }
 
 /// The command that reads from where the group stands, in its worst topic on `broker`.
-fn diagnose_command(cluster: &Cluster, subject: &Subject, seen: &Seen, broker: BrokerId) -> String {
+fn diagnose_command(
+    cluster: &Cluster,
+    subject: &Subject,
+    seen: &GroupSnapshot,
+    broker: BrokerId,
+) -> String {
     let on_broker = seen.rows.iter().filter(|row| row.leader == Some(broker));
     let topic = on_broker.max_by_key(|row| row.backlog).map(|row| &row.topic);
     let (flag, value) = match subject {

@@ -2,19 +2,20 @@
 
 use crate::model::error::Result;
 use crate::model::text::figure;
-use crate::model::{BrokerId, Capacity, Code, Limit, Probe, Run};
+use crate::model::{BrokerId, Capacity, CapacityTrial, Limit, Run, WarningCode};
 
 /// The most tries for one broker, the unpaced one included.
-pub const PROBES: usize = 9;
+pub const MAX_TRIALS: usize = 9;
 /// The search ends when it knows the rate this closely.
 const PRECISION: f64 = 0.04;
 /// A try must deliver this share of the rate that it asked for.
 const KEPT_UP: f64 = 0.95;
 
-impl Probe {
+impl CapacityTrial {
     pub fn of(run: &Run, broker: BrokerId, target_mib_per_s: Option<f64>) -> Self {
-        let warns =
-            |codes: &[Code]| run.warnings.iter().any(|warning| codes.contains(&warning.code));
+        let warns = |codes: &[WarningCode]| {
+            run.warnings.iter().any(|warning| codes.contains(&warning.code))
+        };
         let Some(row) = run.broker(broker).filter(|_| !run.is_incomplete()) else {
             return Self { target_mib_per_s, ..Self::default() };
         };
@@ -25,80 +26,85 @@ impl Probe {
             p99_ms: row.fetch_ms.quantile(0.99),
             first_byte_p50_ms: row.first_byte_ms.as_ref().and_then(|times| times.median()),
             transfer_p50_ms: row.transfer_ms.as_ref().and_then(|times| times.median()),
-            throttled: warns(&[Code::Throttled]),
-            client_busy: warns(&[Code::ClientCpu, Code::SharedLimit]) || run.is_bound_by_its_cpu(),
+            throttled: warns(&[WarningCode::Throttled]),
+            client_busy: warns(&[WarningCode::ClientCpu, WarningCode::SharedLimit])
+                || run.is_bound_by_its_cpu(),
         }
     }
 }
 
-/// `probe` measures at a rate in MiB/s, or unpaced. With `most`, no try goes above that rate.
+/// `trial` measures at a rate in MiB/s, or unpaced. With `most`, no try goes above that rate.
 pub fn search(
     broker: BrokerId,
     budget_ms: f64,
     most: Option<f64>,
-    mut probe: impl FnMut(Option<f64>) -> Result<Probe>,
+    mut trial: impl FnMut(Option<f64>) -> Result<CapacityTrial>,
 ) -> Result<Capacity> {
-    let passes = |probe: &Probe| {
-        let kept_up = probe
+    let passes = |trial: &CapacityTrial| {
+        let kept_up = trial
             .mib_per_s
-            .zip(probe.target_mib_per_s)
+            .zip(trial.target_mib_per_s)
             .is_some_and(|(got, asked)| got >= KEPT_UP * asked);
-        kept_up && !probe.throttled && probe.p99_ms.is_some_and(|ms| ms <= budget_ms)
+        kept_up && !trial.throttled && trial.p99_ms.is_some_and(|ms| ms <= budget_ms)
     };
-    let mut probes = vec![probe(most)?];
-    let ceiling = probes[0].mib_per_s.filter(|_| !passes(&probes[0])).unwrap_or(0.0);
+    let mut trials = vec![trial(most)?];
+    let ceiling = trials[0].mib_per_s.filter(|_| !passes(&trials[0])).unwrap_or(0.0);
     let (mut low, mut high, mut retried) = (0.0, ceiling, false);
-    while probes.len() < PROBES && high - low > PRECISION * high {
+    while trials.len() < MAX_TRIALS && high - low > PRECISION * high {
         // A light load shows what a fetch costs without a queue; most limits lie near the ceiling.
-        let rate = match probes.len() {
+        let rate = match trials.len() {
             1 => 0.25 * ceiling,
             _ if low > 0.0 && high == ceiling => (0.96 * ceiling).max(low + PRECISION * ceiling),
             _ => low.midpoint(high),
         };
-        probes.push(probe(Some(rate))?);
+        trials.push(trial(Some(rate))?);
         // One hiccup spoils a p99, and every later try would stay below it.
-        let hiccup = probes[probes.len() - 1].p50_ms.is_some_and(|ms| ms <= budget_ms);
-        match passes(&probes[probes.len() - 1]) {
+        let hiccup = trials[trials.len() - 1].p50_ms.is_some_and(|ms| ms <= budget_ms);
+        match passes(&trials[trials.len() - 1]) {
             true => (low, retried) = (rate, false),
-            false if hiccup && !retried && probes.len() > 2 => retried = true,
-            false if probes.len() == 2 && hiccup => low = f64::MIN_POSITIVE,
+            false if hiccup && !retried && trials.len() > 2 => retried = true,
+            false if trials.len() == 2 && hiccup => low = f64::MIN_POSITIVE,
             false => (high, retried) = (rate, false),
         }
     }
-    let best = probes
+    let best = trials
         .iter()
-        .filter(|probe| passes(probe))
+        .filter(|trial| passes(trial))
         .max_by(|a, b| a.mib_per_s.partial_cmp(&b.mib_per_s).expect("finite"));
     let (limit, why) = match best {
-        Some(_) if passes(&probes[0]) => {
+        Some(_) if passes(&trials[0]) => {
             (Limit::MaxRate, "it kept the budget at max_rate, so its capacity is higher".into())
         }
-        _ => limit(&probes, best, budget_ms),
+        _ => limit(&trials, best, budget_ms),
     };
     let (mib_per_s, p99_ms) =
-        (best.and_then(|probe| probe.mib_per_s), best.and_then(|probe| probe.p99_ms));
-    let unpaced_mib_per_s = probes[0].mib_per_s.filter(|_| limit != Limit::MaxRate);
-    Ok(Capacity { broker, budget_ms, mib_per_s, p99_ms, unpaced_mib_per_s, limit, why, probes })
+        (best.and_then(|trial| trial.mib_per_s), best.and_then(|trial| trial.p99_ms));
+    let unpaced_mib_per_s = trials[0].mib_per_s.filter(|_| limit != Limit::MaxRate);
+    Ok(Capacity { broker, budget_ms, mib_per_s, p99_ms, unpaced_mib_per_s, limit, why, trials })
 }
 
 /// What held the rate down, from where the time went under full load.
-fn limit(probes: &[Probe], best: Option<&Probe>, budget_ms: f64) -> (Limit, String) {
-    let full = &probes[0];
+fn limit(
+    trials: &[CapacityTrial],
+    best: Option<&CapacityTrial>,
+    budget_ms: f64,
+) -> (Limit, String) {
+    let full = &trials[0];
     let (Some(first_byte), Some(transfer), Some(ceiling)) =
         (full.first_byte_p50_ms, full.transfer_p50_ms, full.mib_per_s)
     else {
         return (Limit::Unknown, "nothing could be read from it".into());
     };
-    let light = probes.get(1).and_then(|probe| probe.first_byte_p50_ms).unwrap_or(first_byte);
+    let light = trials.get(1).and_then(|trial| trial.first_byte_p50_ms).unwrap_or(first_byte);
     let near_ceiling =
-        best.and_then(|probe| probe.mib_per_s).is_some_and(|rate| rate >= 0.7 * ceiling);
+        best.and_then(|trial| trial.mib_per_s).is_some_and(|rate| rate >= 0.7 * ceiling);
     let times = format!(
         "{} ms to the first byte and {} ms of transfer",
         figure(first_byte),
         figure(transfer)
     );
-    let over_budget = probes.iter().all(|probe| probe.p50_ms.is_some_and(|ms| ms > budget_ms));
-    if probes.iter().any(|probe| probe.throttled) {
+    let over_budget = trials.iter().all(|trial| trial.p50_ms.is_some_and(|ms| ms > budget_ms));
+    if trials.iter().any(|trial| trial.throttled) {
         (Limit::Quota, "a quota throttled this client".into())
     } else if full.client_busy && near_ceiling {
         (

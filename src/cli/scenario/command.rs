@@ -12,7 +12,7 @@ use crate::cli::output::Output;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
 use crate::model::error::{Exit, Result};
-use crate::model::{Forecast, Reading, Study};
+use crate::model::{FetchOptions, Forecast, ScenarioResult};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -43,11 +43,14 @@ pub fn run(args: &RunArgs, stop: &Stop) -> Result<Exit> {
     let settings = args.connection.settings();
     let scenario = Scenario::load(
         &args.scenario,
-        settings.as_ref().map_or(Reading::default(), |s| s.reading),
+        settings.as_ref().map_or(FetchOptions::default(), |s| s.options),
     )?;
     let (settings, mut selection) = (settings?, args.selection.of_named_topics()?);
-    let destination =
-        if args.dry_run { args.output.open::<Forecast>()? } else { args.output.open::<Study>()? };
+    let destination = if args.dry_run {
+        args.output.open::<Forecast>()?
+    } else {
+        args.output.open::<ScenarioResult>()?
+    };
 
     let mut cluster = Cluster::connect(&settings, stop)?;
     args.selection.complete(&mut selection, &mut cluster)?;
@@ -55,17 +58,17 @@ pub fn run(args: &RunArgs, stop: &Stop) -> Result<Exit> {
     if args.dry_run {
         return destination.deliver(&runner.forecast()?).map(|()| Exit::Ok);
     }
-    let study = runner.run(|study| {
+    let scenario_result = runner.run(|scenario_result| {
         if let Output::File(_) = destination.output
-            && let Err(error) = destination.output.write(&destination.render(study))
+            && let Err(error) = destination.output.write(&destination.render(scenario_result))
         {
             console::warning(&error.to_string());
         }
     });
-    destination.deliver(&study)?;
-    Ok(match study.passed {
+    destination.deliver(&scenario_result)?;
+    Ok(match scenario_result.passed {
         _ if stop.is_raised() => Exit::Interrupted,
-        _ if !study.complete => Exit::Failed,
+        _ if !scenario_result.complete => Exit::Failed,
         Some(true) => Exit::Ok,
         Some(false) => Exit::Problem,
         None => Exit::Unknown,

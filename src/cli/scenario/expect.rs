@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::cli::scenario::file::{Rate, Time};
 use crate::model::text::figure;
-use crate::model::{BrokerId, Capacity, Check, Limit, MIB, Run, Status, name};
+use crate::model::{BrokerId, Capacity, Expectation, Limit, MIB, Run, Status, name};
 
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,7 +23,7 @@ fn worst(
     unit: &str,
     figures: &[(BrokerId, Option<f64>)],
     excess: impl Fn(f64) -> f64,
-) -> Check {
+) -> Expectation {
     let known = figures.iter().filter_map(|&(id, figure)| Some((id, figure?)));
     let lacking = figures.iter().find(|(_, figure)| figure.is_none());
     let (measured, met) = match (known.max_by(|a, b| excess(a.1).total_cmp(&excess(b.1))), lacking)
@@ -34,7 +34,7 @@ fn worst(
         (_, Some((id, _))) => (format!("nothing on broker {id}"), None),
         _ => ("nothing".into(), None),
     };
-    Check { expected, measured, met }
+    Expectation { expected, measured, met }
 }
 
 impl Expect {
@@ -64,14 +64,14 @@ impl Expect {
         self.times().next().is_none() && self.verdict.is_none()
     }
 
-    fn rate(&self, rates: &[(BrokerId, Option<f64>)]) -> Option<Check> {
+    fn rate(&self, rates: &[(BrokerId, Option<f64>)]) -> Option<Expectation> {
         let least = self.min_rate?.0 as f64 / MIB;
         Some(worst(format!("at least {} MiB/s", figure(least)), "MiB/s", rates, |rate| {
             least - rate
         }))
     }
 
-    pub fn of_run(&self, run: &Run) -> Vec<Check> {
+    pub fn of_run(&self, run: &Run) -> Vec<Expectation> {
         let time = |(name, q, limit): (&str, f64, f64)| {
             let times: Vec<_> =
                 run.brokers.iter().map(|row| (row.broker.id, row.fetch_ms.quantile(q))).collect();
@@ -83,12 +83,16 @@ impl Expect {
             let status = run.verdict.status;
             let met = (status == expected || status != Status::Inconclusive)
                 .then_some(status == expected);
-            Check { expected: format!("verdict {}", name(expected)), measured: name(status), met }
+            Expectation {
+                expected: format!("verdict {}", name(expected)),
+                measured: name(status),
+                met,
+            }
         });
         self.times().map(time).chain(self.rate(&rates)).chain(verdict).collect()
     }
 
-    pub fn of_capacity(&self, found: &[Capacity]) -> Vec<Check> {
+    pub fn of_capacity(&self, found: &[Capacity]) -> Vec<Expectation> {
         let rate = |capacity: &Capacity| match capacity.limit {
             // Its capacity is somewhere above max_rate.
             Limit::MaxRate => capacity

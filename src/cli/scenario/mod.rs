@@ -1,4 +1,4 @@
-//! Scenario files become steps, and steps become a [`Study`](crate::model::Study).
+//! Scenario files become steps, and steps become a [`ScenarioResult`](crate::model::Study).
 
 mod capacity;
 mod command;
@@ -15,12 +15,12 @@ pub use command::{RunArgs, run};
 
 use crate::kafka::files;
 use crate::model::error::{Result, usage};
-use crate::model::{Engine, Reading, text};
+use crate::model::{Engine, FetchOptions, text};
 use expect::Expect;
 use file::{File, Keys, Kind};
 
 /// The most runs that one scenario may make, sweeps and repeats included.
-const MOST_RUNS: usize = 1000;
+const MAX_RUNS: usize = 1000;
 
 /// Built in, so that an installed binary can run them by name.
 pub const SHIPPED: [(&str, &str); 5] = [
@@ -43,7 +43,7 @@ pub struct Scenario {
 pub struct Step {
     name: String,
     work: Work,
-    reading: Reading,
+    options: FetchOptions,
     repeats: u32,
     partitions: Option<Vec<i32>>,
     brokers: Option<Vec<i32>>,
@@ -59,7 +59,7 @@ enum Work {
 
 impl Scenario {
     /// Opens a file, or else a shipped scenario of that name. `base` holds what no key sets.
-    pub fn load(path: &Path, base: Reading) -> Result<Self> {
+    pub fn load(path: &Path, base: FetchOptions) -> Result<Self> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let is_name = !path.exists()
             && path
@@ -77,7 +77,7 @@ impl Scenario {
         Self::parse(&text, &stem, base).map_err(|why| usage!("{} {why}", path.display()))
     }
 
-    fn parse(text: &str, name: &str, base: Reading) -> Result<Self, String> {
+    fn parse(text: &str, name: &str, base: FetchOptions) -> Result<Self, String> {
         let line = |at: usize| {
             text.as_bytes()[..at.min(text.len())].iter().filter(|&&b| b == b'\n').count() + 1
         };
@@ -107,7 +107,7 @@ impl Scenario {
                 )));
             }
             steps.extend(points);
-            if steps.iter().map(|step| step.repeats as usize).sum::<usize>() > MOST_RUNS {
+            if steps.iter().map(|step| step.repeats as usize).sum::<usize>() > MAX_RUNS {
                 return Err(at(too_many()));
             }
         }
@@ -119,10 +119,10 @@ impl Scenario {
 }
 
 fn too_many() -> String {
-    format!("a scenario makes at most {MOST_RUNS} runs, with all its sweeps and repeats")
+    format!("a scenario makes at most {MAX_RUNS} runs, with all its sweeps and repeats")
 }
 
-fn points(keys: Keys, number: u32, base: Reading) -> Result<Vec<Step>, String> {
+fn points(keys: Keys, number: u32, base: FetchOptions) -> Result<Vec<Step>, String> {
     let max_rate = keys.max_rate.map(|rate| rate.0);
     let work = match (keys.kind.unwrap_or(Kind::Perf), keys.latency_budget) {
         (Kind::Perf, _) => Work::Perf,
@@ -135,7 +135,7 @@ fn points(keys: Keys, number: u32, base: Reading) -> Result<Vec<Step>, String> {
     let is_capacity = matches!(work, Work::Capacity { .. });
     let expect = keys.expect.unwrap_or_default();
     let paced = keys.rate.is_some() || is_capacity;
-    let common = Reading {
+    let common = FetchOptions {
         engine: keys.engine.unwrap_or(if paced { Engine::Wire } else { base.engine }),
         decode: keys.decode.unwrap_or(false),
         single_consumer: keys.single_consumer.unwrap_or(false),
@@ -196,7 +196,7 @@ fn points(keys: Keys, number: u32, base: Reading) -> Result<Vec<Step>, String> {
         .map_or(vec![base.concurrency], |lanes| lanes.0.iter().map(|n| n.0).collect());
     let rates =
         keys.rate.map_or(vec![None], |rates| rates.0.iter().map(|rate| Some(rate.0)).collect());
-    if sizes.len().saturating_mul(lanes.len()).saturating_mul(rates.len()) > MOST_RUNS {
+    if sizes.len().saturating_mul(lanes.len()).saturating_mul(rates.len()) > MAX_RUNS {
         return Err(too_many());
     }
     let mut steps = Vec::new();
@@ -213,7 +213,7 @@ fn points(keys: Keys, number: u32, base: Reading) -> Result<Vec<Step>, String> {
             steps.push(Step {
                 name: parts.into_iter().flatten().collect::<Vec<_>>().join(", "),
                 work,
-                reading: Reading { fetch_size, concurrency, rate, ..common },
+                options: FetchOptions { fetch_size, concurrency, rate, ..common },
                 repeats: keys.repeats.map_or(1, |n| n.get()),
                 partitions: keys.partitions.clone().map(|ids| ids.0),
                 brokers: keys.brokers.clone().map(|ids| ids.0),

@@ -8,13 +8,13 @@ use crate::cli::judge::{is_decided, judged};
 use crate::cli::progress::LiveView;
 use crate::kafka::cluster::Cluster;
 use crate::measure::diagnose::{self, Budget};
-use crate::measure::perf::{self, Company, Plan, Session};
+use crate::measure::perf::{self, Plan, RunOptions, Session};
 use crate::measure::{Selection, Start};
 use crate::model::error::{Error, Result, failed, usage};
 use crate::model::text::{self, figure};
 use crate::model::{
-    self, BrokerId, Capacity, Code, FORMAT_VERSION, Forecast, MIB, Probe, Reading, Run,
-    StepForecast, Study, Warning,
+    self, BrokerId, Capacity, CapacityTrial, FORMAT_VERSION, FetchOptions, Forecast, MIB, Run,
+    ScenarioResult, StepForecast, Warning, WarningCode,
 };
 
 pub struct Runner<'a> {
@@ -37,8 +37,8 @@ impl<'a> Runner<'a> {
         let strictest = scenario
             .steps
             .iter()
-            .map(|step| step.reading)
-            .max_by_key(|reading| reading.isolation_level as u8);
+            .map(|step| step.options)
+            .max_by_key(|options| options.isolation_level as u8);
         let whole = perf::plan(cluster, selection, &strictest.unwrap_or_default())?;
         let part = |step: &Step| {
             let mut chosen = selection.clone();
@@ -91,30 +91,30 @@ impl<'a> Runner<'a> {
             .collect();
         let sample = self.cluster.bytes_per_offset(&ranges)?;
         let step = |(step, (plan, _)): (&Step, &(Plan, _))| {
-            let (reading, brokers) = (&step.reading, leaders(plan).len() as f64);
-            let duration = reading.duration_s.map(|s| s + reading.warmup_s.unwrap_or(0.0));
+            let (options, brokers) = (&step.options, leaders(plan).len() as f64);
+            let duration = options.duration_s.map(|s| s + options.warmup_s.unwrap_or(0.0));
             let paced =
                 |rate: Option<u64>, seconds: Option<f64>| Some(rate? as f64 * seconds? * brokers);
             let (seconds, bytes) = match step.work {
                 Work::Perf => {
                     let records = plan
-                        .expected_records(&plan.limits(reading))
-                        .filter(|_| reading.warmup_s.is_none());
+                        .expected_records(&plan.limits(options))
+                        .filter(|_| options.warmup_s.is_none());
                     let counted =
                         records.zip(sample).map(|(records, bytes)| records as f64 * bytes);
                     (
                         duration,
-                        paced(reading.rate, duration).into_iter().chain(counted).reduce(f64::min),
+                        paced(options.rate, duration).into_iter().chain(counted).reduce(f64::min),
                     )
                 }
                 Work::Diagnose { max_rate } => {
-                    let seconds = reading.duration_s.or(Some(10.0));
-                    (seconds, paced(max_rate.or(Some(diagnose::USUAL_RATE)), seconds))
+                    let seconds = options.duration_s.or(Some(10.0));
+                    (seconds, paced(max_rate.or(Some(diagnose::DEFAULT_RATE)), seconds))
                 }
                 Work::Capacity { max_rate, .. } => {
-                    let each = reading
+                    let each = options
                         .duration_s
-                        .map(|s| s * capacity::PROBES as f64 + reading.warmup_s.unwrap_or(0.0));
+                        .map(|s| s * capacity::MAX_TRIALS as f64 + options.warmup_s.unwrap_or(0.0));
                     (each.map(|s| s * brokers), paced(max_rate, each))
                 }
             };
@@ -132,20 +132,20 @@ impl<'a> Runner<'a> {
     }
 
     /// Calls `save` after each step. A failure or a stop ends the study with what it has.
-    pub fn run(&mut self, mut save: impl FnMut(&Study)) -> Study {
-        let mut study = Study {
+    pub fn run(&mut self, mut save: impl FnMut(&ScenarioResult)) -> ScenarioResult {
+        let mut scenario_result = ScenarioResult {
             format_version: FORMAT_VERSION,
             tool_version: env!("CARGO_PKG_VERSION").into(),
             command: "run".into(),
             scenario: self.scenario.name.clone(),
             description: self.scenario.description.clone(),
-            ..Study::default()
+            ..ScenarioResult::default()
         };
         let steps = self.scenario.steps.iter().enumerate();
-        let turns: Vec<_> = steps
+        let runs: Vec<_> = steps
             .flat_map(|(i, step)| (1..=step.repeats).map(move |repeat| (i, step, repeat)))
             .collect();
-        for (done, &(index, step, repeat)) in turns.iter().enumerate() {
+        for (done, &(index, step, repeat)) in runs.iter().enumerate() {
             let mut result = model::Step {
                 name: step.name.clone(),
                 repeat,
@@ -153,44 +153,48 @@ impl<'a> Runner<'a> {
                 capacity: Vec::new(),
                 expectations: Vec::new(),
             };
-            console::note(&format!("Step {} of {}: {}", done + 1, turns.len(), result.title()));
+            console::note(&format!("Step {} of {}: {}", done + 1, runs.len(), result.title()));
             let measured = self
                 .step(index, step, &mut result)
                 .and_then(|()| self.cluster.stop().sleep(Duration::ZERO));
             if result.run.is_some() || !result.capacity.is_empty() {
-                study.steps.push(result);
+                scenario_result.steps.push(result);
             }
             if let Err(error) = measured {
                 let (code, why) = match error {
-                    Error::Interrupted => (Code::Interrupted, "interrupted".into()),
-                    _ => (Code::Incomplete, error.to_string()),
+                    Error::Interrupted => (WarningCode::Interrupted, "interrupted".into()),
+                    _ => (WarningCode::Incomplete, error.to_string()),
                 };
-                study.warnings.push(Warning::new(
+                scenario_result.warnings.push(Warning::new(
                     code,
                     format!("step '{}' ended the scenario: {why}", step.name),
                 ));
                 break;
             }
-            study.complete = done + 1 == turns.len()
-                && !study.steps.iter().filter_map(|s| s.run.as_ref()).any(Run::is_incomplete);
-            conclude(&mut study);
-            save(&study);
+            scenario_result.complete = done + 1 == runs.len()
+                && !scenario_result
+                    .steps
+                    .iter()
+                    .filter_map(|s| s.run.as_ref())
+                    .any(Run::is_incomplete);
+            conclude(&mut scenario_result);
+            save(&scenario_result);
         }
-        conclude(&mut study);
-        study
+        conclude(&mut scenario_result);
+        scenario_result
     }
 
     fn step(&mut self, index: usize, step: &Step, result: &mut model::Step) -> Result<()> {
         let (plan, selection) = &self.parts[index];
-        let company = Company { label: self.label.clone(), ..Company::default() };
+        let run_options = RunOptions { label: self.label.clone(), ..RunOptions::default() };
         let run = match step.work {
             Work::Perf => {
                 let launched = Instant::now();
                 perf::read(
-                    &mut Session::new(self.cluster, &step.reading),
+                    &mut Session::new(self.cluster, &step.options),
                     plan,
-                    &step.reading,
-                    &company,
+                    &step.options,
+                    &run_options,
                     launched,
                     &LiveView::default(),
                 )
@@ -198,10 +202,10 @@ impl<'a> Runner<'a> {
             }
             Work::Diagnose { max_rate } => {
                 let (launched, duration) =
-                    (Instant::now(), step.reading.duration_s.map(Duration::from_secs_f64));
+                    (Instant::now(), step.options.duration_s.map(Duration::from_secs_f64));
                 let budget = Budget {
                     duration,
-                    max_rate: max_rate.unwrap_or(diagnose::USUAL_RATE),
+                    max_rate: max_rate.unwrap_or(diagnose::DEFAULT_RATE),
                     seed: fastrand::u32(..),
                 };
                 let experiment = diagnose::plan(self.cluster, selection, budget)?;
@@ -223,7 +227,7 @@ impl<'a> Runner<'a> {
                     result.capacity.push(search(
                         self.cluster,
                         &own,
-                        step.reading,
+                        step.options,
                         broker,
                         budget,
                         max_rate,
@@ -231,7 +235,7 @@ impl<'a> Runner<'a> {
                 }
                 result.expectations = step.expect.of_capacity(&result.capacity);
                 let unread =
-                    result.capacity.iter().any(|found| found.probes[0].mib_per_s.is_none());
+                    result.capacity.iter().any(|found| found.trials[0].mib_per_s.is_none());
                 return match unread || plan.ranges.iter().any(|range| range.offsets.is_err()) {
                     true => Err(failed!(
                         "a broker or a partition could not be read; `fetchscope perf` says why"
@@ -252,40 +256,43 @@ fn leaders(plan: &Plan) -> std::collections::BTreeSet<BrokerId> {
 fn search(
     cluster: &mut Cluster,
     plan: &Plan,
-    mut reading: Reading,
+    mut options: FetchOptions,
     broker: BrokerId,
     budget: Duration,
     max_rate: Option<u64>,
 ) -> Result<Capacity> {
-    let (stop, mut session) = (cluster.stop().clone(), Session::new(cluster, &reading));
+    let (stop, mut session) = (cluster.stop().clone(), Session::new(cluster, &options));
     capacity::search(
         broker,
         budget.as_secs_f64() * 1000.0,
         max_rate.map(|rate| rate as f64 / MIB),
         |target| {
-            reading.rate = target.map(|mib| ((mib * MIB) as u64).max(1));
+            options.rate = target.map(|mib| ((mib * MIB) as u64).max(1));
             let run = perf::read(
                 &mut session,
                 plan,
-                &reading,
-                &Company::default(),
+                &options,
+                &RunOptions::default(),
                 Instant::now(),
                 &LiveView::default(),
             )
             .map(judged)?;
-            reading.warmup_s = None;
-            stop.sleep(Duration::ZERO).map(|()| Probe::of(&run, broker, target))
+            options.warmup_s = None;
+            stop.sleep(Duration::ZERO).map(|()| CapacityTrial::of(&run, broker, target))
         },
     )
 }
 
-fn conclude(study: &mut Study) {
+fn conclude(scenario_result: &mut ScenarioResult) {
     let checks = || {
-        study.steps.iter().flat_map(|step| step.expectations.iter().map(move |check| (step, check)))
+        scenario_result
+            .steps
+            .iter()
+            .flat_map(|step| step.expectations.iter().map(move |check| (step, check)))
     };
     let first = |met| checks().find(|(_, check)| check.met == met);
     let mut clauses = Vec::new();
-    study.passed = match first(Some(false)).or(first(None)) {
+    scenario_result.passed = match first(Some(false)).or(first(None)) {
         Some((step, check)) => {
             let more = checks().filter(|(_, check)| check.met != Some(true)).count() - 1;
             let more =
@@ -298,7 +305,7 @@ fn conclude(study: &mut Study) {
             ));
             check.met
         }
-        None if !study.complete => None,
+        None if !scenario_result.complete => None,
         None => {
             let met = checks().count() as u64;
             clauses.push(if met > 0 {
@@ -309,10 +316,10 @@ fn conclude(study: &mut Study) {
             Some(true)
         }
     };
-    if !study.complete {
+    if !scenario_result.complete {
         clauses.push("the scenario did not run whole".into());
     }
-    let found = study
+    let found = scenario_result
         .steps
         .iter()
         .flat_map(|step| &step.capacity)
@@ -323,11 +330,11 @@ fn conclude(study: &mut Study) {
             figure(rate)
         ));
     }
-    let suspect = study
+    let suspect = scenario_result
         .steps
         .iter()
         .filter_map(|step| step.run.as_ref()?.verdict.findings.first())
         .next_back();
     clauses.extend(suspect.map(|finding| finding.message.clone()));
-    study.summary = text::capitalised(&format!("{}.", clauses.join("; ")));
+    scenario_result.summary = text::capitalised(&format!("{}.", clauses.join("; ")));
 }

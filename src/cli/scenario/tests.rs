@@ -1,9 +1,9 @@
 use super::*;
 use crate::model::testing::{Shape, perf_run};
-use crate::model::{BrokerId, Limit, Probe};
+use crate::model::{BrokerId, CapacityTrial, Limit};
 
 fn parse(text: &str) -> Result<Scenario, String> {
-    Scenario::parse(text, "test", Reading::default())
+    Scenario::parse(text, "test", FetchOptions::default())
 }
 
 #[test]
@@ -24,13 +24,13 @@ fn defaults_fill_in_and_sweeps_multiply() {
             "step 2"
         ]
     );
-    let (paced, last) = (scenario.steps[3].reading, &scenario.steps[4]);
+    let (paced, last) = (scenario.steps[3].options, &scenario.steps[4]);
     assert_eq!(
         (paced.engine, paced.rate, paced.duration_s),
         (Engine::Wire, Some(2 << 20), Some(3.0))
     );
     assert_eq!(
-        (last.reading.engine, last.reading.fetch_size, last.repeats),
+        (last.options.engine, last.options.fetch_size, last.repeats),
         (Engine::Client, 4096, 3)
     );
 }
@@ -83,14 +83,14 @@ fn found(knee: f64, first_byte: f64, hiccup_at: usize, most: Option<f64>) -> (f6
         tries += 1;
         let rate = target.unwrap_or(100.0).min(100.0);
         assert!(most.is_none_or(|most| rate <= most));
-        Ok(Probe {
+        Ok(CapacityTrial {
             target_mib_per_s: target,
             mib_per_s: Some(rate),
             p50_ms: Some(if rate > knee { 50.0 } else { 5.0 }),
             p99_ms: Some(if rate > knee || tries == hiccup_at { 90.0 } else { 8.0 }),
             first_byte_p50_ms: Some(if rate > 50.0 { first_byte } else { 1.0 }),
             transfer_p50_ms: Some(3.0),
-            ..Probe::default()
+            ..CapacityTrial::default()
         })
     });
     capacity.map(|capacity| (capacity.mib_per_s.unwrap_or(0.0), capacity.limit)).unwrap()

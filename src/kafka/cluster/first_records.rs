@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::Cluster;
-use crate::kafka::protocol::records::{Counter, Head};
+use crate::kafka::protocol::records::{Counter, FirstRecord};
 use crate::kafka::protocol::{Connection, fetch};
 use crate::model::error::Result;
 use crate::model::{Isolation, TopicPartition};
 
 /// The most that one look usually reads from one broker.
-pub const PEEK_BUDGET: u32 = 32 << 20;
+pub const FIRST_RECORD_BUDGET: u32 = 32 << 20;
 /// Of all partitions in a fetch, only the first gets a batch that is larger than the limit. So
 /// most batches are found with small limits, and the rest with a larger one.
 const LIMITS: [u32; 3] = [4 << 10, 80 << 10, 1100 << 10];
@@ -17,11 +17,11 @@ const LIMITS: [u32; 3] = [4 << 10, 80 << 10, 1100 << 10];
 impl Cluster {
     /// What stands at the start of each range. A range is left out if we may not read it, or if
     /// the budget has gone to those before it.
-    pub fn heads(
+    pub fn first_records(
         &mut self,
         ranges: &[(TopicPartition, std::ops::Range<i64>)],
         budget: u32,
-    ) -> Result<BTreeMap<TopicPartition, Head>> {
+    ) -> Result<BTreeMap<TopicPartition, FirstRecord>> {
         let mut by_leader = BTreeMap::<_, Vec<_>>::new();
         for range in ranges {
             self.topology
@@ -34,14 +34,14 @@ impl Cluster {
                    ranges: &Vec<&(TopicPartition, std::ops::Range<i64>)>| {
                 let mut open: Vec<_> =
                     ranges.iter().map(|(id, offsets)| (id, offsets.clone())).collect();
-                let (mut heads, mut counter, mut left) =
+                let (mut first_records, mut counter, mut left) =
                     (Vec::new(), Counter::new(false), u64::from(budget));
                 for limit in
                     [LIMITS[0], LIMITS[1], LIMITS[1], LIMITS[1]].into_iter().chain([LIMITS[2]; 32])
                 {
                     let mut asked: Vec<_> = open
                         .iter()
-                        .take((left.min(PEEK_BUDGET.into()) / u64::from(limit)) as usize)
+                        .take((left.min(FIRST_RECORD_BUDGET.into()) / u64::from(limit)) as usize)
                         .collect();
                     if asked.is_empty() {
                         continue;
@@ -52,7 +52,8 @@ impl Cluster {
                         offset: offsets.start,
                         leader_epoch: -1,
                     });
-                    let (isolation, response_bytes) = (Isolation::ReadUncommitted, PEEK_BUDGET);
+                    let (isolation, response_bytes) =
+                        (Isolation::ReadUncommitted, FIRST_RECORD_BUDGET);
                     let options = fetch::Options {
                         partition_bytes: limit,
                         response_bytes,
@@ -81,7 +82,9 @@ impl Cluster {
                                 offsets.start = head.next_offset;
                                 return true;
                             }
-                            Ok(head) if part.error == 0 => heads.push(((*id).clone(), head)),
+                            Ok(head) if part.error == 0 => {
+                                first_records.push(((*id).clone(), head))
+                            }
                             _ => {}
                         }
                         false
@@ -93,12 +96,12 @@ impl Cluster {
                         break;
                     }
                 }
-                Ok(heads)
+                Ok(first_records)
             };
         Ok(self
             .ask_each(by_leader, peek)?
             .into_iter()
-            .flat_map(|(_, heads)| heads.unwrap_or_default())
+            .flat_map(|(_, first_records)| first_records.unwrap_or_default())
             .collect())
     }
 
@@ -108,7 +111,7 @@ impl Cluster {
         ranges: &[(TopicPartition, std::ops::Range<i64>)],
     ) -> Result<Option<f64>> {
         let sizes: Vec<_> = self
-            .heads(ranges, PEEK_BUDGET)?
+            .first_records(ranges, FIRST_RECORD_BUDGET)?
             .values()
             .filter_map(|head| head.bytes_per_offset)
             .collect();

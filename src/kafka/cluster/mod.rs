@@ -16,7 +16,7 @@ use futures_util::stream::FuturesUnordered;
 use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 
-pub use first_records::PEEK_BUDGET;
+pub use first_records::FIRST_RECORD_BUDGET;
 pub use groups::Group;
 pub use offsets::{At, Bounds, Lookup};
 pub use topics::denied;
@@ -28,7 +28,7 @@ use crate::model::error::{Error, Result, failed};
 use crate::model::{Address, Broker, BrokerId, Topology};
 
 /// How long a broker may take to connect or to answer a question.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long one broker has to answer before another is asked as well.
 const HEAD_START: Duration = Duration::from_millis(250);
 
@@ -52,7 +52,7 @@ impl Cluster {
             topology: Topology::default(),
             any: None,
             connections: HashMap::new(),
-            patience: PATIENCE,
+            patience: REQUEST_TIMEOUT,
             runtime: runtime()?,
         };
         cluster.refresh(Some(&[]))?;

@@ -29,7 +29,7 @@ pub use tls::{Tls, reason as tls_reason};
 pub use token::TokenSource;
 
 use crate::model::error::{Error, Result, usage};
-use crate::model::{Address, Isolation, Reading, RunSettings};
+use crate::model::{Address, FetchOptions, Isolation, RunSettings};
 use source::Source;
 
 /// Text that no output shows.
@@ -67,7 +67,7 @@ pub struct Settings {
     /// Without it the kernel tunes the buffer.
     pub socket_buffer: Option<u32>,
     /// How to read, unless a flag says otherwise.
-    pub reading: Reading,
+    pub options: FetchOptions,
     /// librdkafka's own keys, which only it uses.
     native: Vec<(String, Secret)>,
     /// The flags that give these settings again, without any secret.
@@ -134,7 +134,7 @@ impl Settings {
             .number(&["max.partition.fetch.bytes", "fetch.message.max.bytes"], 1..=i32::MAX)?;
         let levels = [Isolation::ReadUncommitted, Isolation::ReadCommitted].map(|l| (l.name(), l));
         let isolation_level = source.choice(&["isolation.level"], &levels)?.unwrap_or_default();
-        let usual = Reading::default();
+        let usual = FetchOptions::default();
         let fetch_size = fetch_size.map_or(usual.fetch_size, |size| (size as u32).min(512 << 20));
 
         let (native, mut warnings) = keys::sort_out(source, encrypts, logs_in)?;
@@ -151,7 +151,7 @@ impl Settings {
                 .or(buffer)
                 .filter(|&size| size > 0)
                 .map(|size| size as u32),
-            reading: Reading { fetch_size, isolation_level, ..usual },
+            options: FetchOptions { fetch_size, isolation_level, ..usual },
             native,
             flags: Vec::new(),
             warnings,
@@ -217,13 +217,13 @@ impl Settings {
         config
     }
 
-    /// What a result saves of these settings and of `reading`.
-    pub fn to_saved(&self, reading: &Reading) -> RunSettings {
+    /// What a result saves of these settings and of `options`.
+    pub fn to_saved(&self, options: &FetchOptions) -> RunSettings {
         RunSettings {
             bootstrap_server: self.bootstrap_list(),
             connection_flags: self.flags.clone(),
             client_id: self.client_id.clone(),
-            reading: Reading { decode: reading.decodes(), ..*reading },
+            options: FetchOptions { decode: options.decodes(), ..*options },
         }
     }
 

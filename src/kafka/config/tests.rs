@@ -48,7 +48,7 @@ fn an_applications_file_is_translated_and_its_group_left_alone() {
         [Some("SCRAM-SHA-512"), Some("p"), Some("true"), None, None, None]
     );
     assert_eq!(
-        (settings.reading.fetch_size, settings.reading.isolation_level),
+        (settings.options.fetch_size, settings.options.isolation_level),
         (4096, Isolation::ReadCommitted)
     );
     assert_eq!((settings.socket_buffer, settings.warnings), (None, vec![]));

@@ -19,8 +19,8 @@ use crate::model::lock;
 /// Stands for the command in saved command lines, since it may hold a secret.
 pub const BY_VARIABLE: &str = "${env:OAUTH_TOKEN_COMMAND}";
 /// What a token that states no expiry is trusted for. Amazon MSK's last 15 minutes.
-const USUAL_LIFE_MS: i64 = 300_000;
-const COMMAND_PATIENCE: Duration = Duration::from_secs(30);
+const DEFAULT_LIFE_MS: i64 = 300_000;
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub enum Origin {
@@ -81,7 +81,7 @@ impl TokenSource {
         };
         let value = token_in(&text)
             .ok_or("the OAuth token must be one word, or JSON with an access_token")?;
-        let expires_ms = expiry_ms(&value).unwrap_or(now + USUAL_LIFE_MS);
+        let expires_ms = expiry_ms(&value).unwrap_or(now + DEFAULT_LIFE_MS);
         if expires_ms <= now {
             return Err("the OAuth token has expired; obtain a new one".into());
         }
@@ -117,10 +117,10 @@ fn output_of(command: &str) -> Result<String, String> {
         let _ = (&mut stdout).take(files::SETTINGS).read_to_string(&mut text);
         let _ = send.send(text);
     });
-    let text = receive.recv_timeout(COMMAND_PATIENCE).inspect_err(|_| drop(child.kill()));
+    let text = receive.recv_timeout(COMMAND_TIMEOUT).inspect_err(|_| drop(child.kill()));
     match (text, child.wait()) {
         (Ok(text), Ok(status)) if status.success() => Ok(text),
         (Ok(_), Ok(status)) => Err(format!("failed ({status}); run it in a shell to see why")),
-        _ => Err(format!("did not end within {}", crate::model::text::duration(COMMAND_PATIENCE))),
+        _ => Err(format!("did not end within {}", crate::model::text::duration(COMMAND_TIMEOUT))),
     }
 }

@@ -25,7 +25,7 @@ pub struct Counted {
 
 /// What a short read found at the start of a range.
 #[derive(Debug, Clone, Copy)]
-pub struct Head {
+pub struct FirstRecord {
     pub records: u64,
     pub next_offset: i64,
     /// Of the first record, if there was one.
@@ -79,10 +79,15 @@ impl Counter {
         Ok(Counted { records, payload_bytes: self.decode.then_some(payload), next_offset: next })
     }
 
-    pub fn head(&mut self, data: &[u8], range: std::ops::Range<i64>) -> Result<Head, Malformed> {
+    pub fn head(
+        &mut self,
+        data: &[u8],
+        range: std::ops::Range<i64>,
+    ) -> Result<FirstRecord, Malformed> {
         let Counted { records, next_offset, .. } =
             self.count(data, &[], Wanted { from: range.start, end: range.end, most: u64::MAX })?;
-        let mut head = Head { records, next_offset, timestamp_ms: None, bytes_per_offset: None };
+        let mut head =
+            FirstRecord { records, next_offset, timestamp_ms: None, bytes_per_offset: None };
         for batch in Batches(data)
             .flatten()
             .filter(|batch| records > 0 && !batch.is_control() && batch.count > 0)

@@ -4,7 +4,7 @@ use rdkafka::ClientConfig;
 
 use crate::kafka::config::Settings;
 use crate::kafka::protocol::MAX_RESPONSE;
-use crate::model::Reading;
+use crate::model::FetchOptions;
 
 /// What keeps librdkafka from idling. The user may set these otherwise.
 const TUNING: [(&str, &str); 6] = [
@@ -17,20 +17,20 @@ const TUNING: [(&str, &str); 6] = [
     ("socket.nagle.disable", "true"),
 ];
 
-pub fn consumer(settings: &Settings, reading: &Reading) -> ClientConfig {
+pub fn consumer(settings: &Settings, options: &FetchOptions) -> ClientConfig {
     let mut config = settings.librdkafka(&TUNING);
-    let patience_ms = (reading.timeout().as_millis() + 60_000).min(300_000);
+    let patience_ms = (options.timeout().as_millis() + 60_000).min(300_000);
     for (key, value) in [
         // Read-only, and never a silent jump to another offset.
         ("enable.auto.commit", "false"),
         ("enable.auto.offset.store", "false"),
         ("auto.offset.reset", "error"),
-        ("isolation.level", reading.isolation_level.name()),
+        ("isolation.level", options.isolation_level.name()),
         // A range may end in markers or gaps, after which no record comes.
         ("enable.partition.eof", "true"),
-        ("fetch.message.max.bytes", &reading.fetch_size.to_string()),
+        ("fetch.message.max.bytes", &options.fetch_size.to_string()),
         // librdkafka doubles the size for a partition after an empty batch; this holds it down.
-        ("fetch.max.bytes", &reading.response_bytes().max(1000).to_string()),
+        ("fetch.max.bytes", &options.response_bytes().max(1000).to_string()),
         ("message.max.bytes", "1000"),
         ("receive.message.max.bytes", &MAX_RESPONSE.to_string()),
         // Only records that exist are asked for. The prefetch past them must not hold up the

@@ -13,7 +13,7 @@ use rdkafka::config::NativeClientConfig;
 use rdkafka::types::{RDKafkaRespErr as Code, RDKafkaType};
 
 use crate::kafka::config::TokenSource;
-use crate::kafka::rdkafka::interceptor::Tap;
+use crate::kafka::rdkafka::interceptor::Interceptor;
 use crate::model::{BrokerId, TopicPartition, lock};
 
 const PRODUCE: i16 = 0;
@@ -21,12 +21,12 @@ const FETCH: i16 = 1;
 const NAME: &CStr = c"fetchscope";
 const FINE: Code = Code::RD_KAFKA_RESP_ERR_NO_ERROR;
 
-/// A librdkafka client whose requests are reported to its [`Tap`].
+/// A librdkafka client whose requests are reported to its [`Interceptor`].
 pub struct Handle {
     client: *mut c::rd_kafka_t,
     topics: Mutex<HashMap<String, Topic>>,
     /// Boxed, since librdkafka holds its address until `drop` has destroyed the client.
-    pub tap: Box<Tap>,
+    pub interceptor: Box<Interceptor>,
 }
 
 /// Names a topic of one [`Handle`], for as long as that lives.
@@ -51,10 +51,10 @@ impl Handle {
         config: NativeClientConfig,
         tokens: Option<Arc<TokenSource>>,
     ) -> Result<Self, String> {
-        let tap = Box::new(Tap::new(tokens));
-        let opaque = std::ptr::from_ref::<Tap>(&tap).cast_mut().cast();
+        let interceptor = Box::new(Interceptor::new(tokens));
+        let opaque = std::ptr::from_ref::<Interceptor>(&interceptor).cast_mut().cast();
         let mut why = [0 as c_char; 512];
-        // SAFETY: `config` is valid, and `tap` outlives the client that calls back with `opaque`.
+        // SAFETY: `config` is valid, and `interceptor` outlives the client that calls back with `opaque`.
         let client = unsafe {
             c::rd_kafka_conf_set_opaque(config.ptr(), opaque);
             c::rd_kafka_conf_set_log_cb(config.ptr(), Some(on_log));
@@ -76,7 +76,7 @@ impl Handle {
         }
         // The client has taken the configuration over.
         std::mem::forget(config);
-        let handle = Self { client, topics: Mutex::default(), tap };
+        let handle = Self { client, topics: Mutex::default(), interceptor };
         // It connects only once it has been given its first token.
         handle.serve();
         Ok(handle)
@@ -254,11 +254,11 @@ unsafe fn text(pointer: *const c_char) -> String {
     unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
 }
 
-// In every callback below, `opaque` is the address of the handle's `Tap`, and librdkafka's
+// In every callback below, `opaque` is the address of the handle's `Interceptor`, and librdkafka's
 // strings are terminated and valid for the call.
 
-unsafe fn tap<'a>(opaque: *mut c_void) -> &'a Tap {
-    unsafe { &*opaque.cast::<Tap>() }
+unsafe fn interceptor<'a>(opaque: *mut c_void) -> &'a Interceptor {
+    unsafe { &*opaque.cast::<Interceptor>() }
 }
 
 unsafe extern "C" fn on_new(
@@ -288,7 +288,7 @@ unsafe extern "C" fn on_sent(
     opaque: *mut c_void,
 ) -> Code {
     if api == FETCH {
-        unsafe { tap(opaque) }.fetch_sent(BrokerId(broker), size);
+        unsafe { interceptor(opaque) }.fetch_sent(BrokerId(broker), size);
     }
     FINE
 }
@@ -306,11 +306,13 @@ unsafe extern "C" fn on_answer(
     error: Code,
     opaque: *mut c_void,
 ) -> Code {
-    let (tap, broker) = (unsafe { tap(opaque) }, BrokerId(broker));
+    let (interceptor, broker) = (unsafe { interceptor(opaque) }, BrokerId(broker));
     match (api, error, u64::try_from(rtt_us).map(Duration::from_micros)) {
         // librdkafka's size leaves out the size prefix and the correlation id.
-        (FETCH, FINE, Ok(time)) => tap.fetch_answered(broker, version, size + 8, time),
-        (PRODUCE, FINE, Ok(time)) => lock(&tap.produced).entry(broker).or_default().record(time),
+        (FETCH, FINE, Ok(time)) => interceptor.fetch_answered(broker, version, size + 8, time),
+        (PRODUCE, FINE, Ok(time)) => {
+            lock(&interceptor.produced).entry(broker).or_default().record(time)
+        }
         _ => {}
     }
     FINE
@@ -321,7 +323,7 @@ unsafe extern "C" fn on_undelivered(
     message: *const c::rd_kafka_message_t,
     opaque: *mut c_void,
 ) {
-    lock(&unsafe { tap(opaque) }.undelivered).get_or_insert(unsafe { (*message).err });
+    lock(&unsafe { interceptor(opaque) }.undelivered).get_or_insert(unsafe { (*message).err });
 }
 
 unsafe extern "C" fn on_state(
@@ -333,7 +335,9 @@ unsafe extern "C" fn on_state(
     state: *const c_char,
     opaque: *mut c_void,
 ) -> Code {
-    unsafe { tap(opaque).state_changed(BrokerId(broker), CStr::from_ptr(state).to_bytes()) };
+    unsafe {
+        interceptor(opaque).state_changed(BrokerId(broker), CStr::from_ptr(state).to_bytes())
+    };
     FINE
 }
 
@@ -344,7 +348,8 @@ unsafe extern "C" fn on_throttle(
     ms: c_int,
     opaque: *mut c_void,
 ) {
-    unsafe { tap(opaque) }.throttled(BrokerId(broker), Duration::from_millis(ms.max(0) as u64));
+    unsafe { interceptor(opaque) }
+        .throttled(BrokerId(broker), Duration::from_millis(ms.max(0) as u64));
 }
 
 unsafe extern "C" fn on_error(
@@ -360,17 +365,18 @@ unsafe extern "C" fn on_error(
         _ => return,
     };
     crate::kafka::protocol::count_login_failure();
-    unsafe { tap(opaque) }.refused(format!("librdkafka's {step} failed; --engine wire says why"));
+    unsafe { interceptor(opaque) }
+        .refused(format!("librdkafka's {step} failed; --engine wire says why"));
 }
 
 unsafe extern "C" fn on_token(client: *mut c::rd_kafka_t, _: *const c_char, opaque: *mut c_void) {
-    let tap = unsafe { tap(opaque) };
-    let Some(source) = &tap.tokens else { return };
+    let interceptor = unsafe { interceptor(opaque) };
+    let Some(source) = &interceptor.tokens else { return };
     let c_text = |text: &str| CString::new(text).unwrap_or_default();
     let token = match source.token() {
         Ok(token) => token,
         Err(why) => {
-            tap.refused(why);
+            interceptor.refused(why);
             unsafe { c::rd_kafka_oauthbearer_set_token_failure(client, NAME.as_ptr()) };
             return;
         }

@@ -55,7 +55,7 @@ struct Line {
 }
 
 #[derive(Debug, Default)]
-pub struct Tap {
+pub struct Interceptor {
     lines: Mutex<HashMap<BrokerId, Line>>,
     /// The latest error that says why no broker will have us.
     refusal: Mutex<Option<String>>,
@@ -65,7 +65,7 @@ pub struct Tap {
     pub tokens: Option<Arc<TokenSource>>,
 }
 
-impl Tap {
+impl Interceptor {
     pub fn new(tokens: Option<Arc<TokenSource>>) -> Self {
         Self { tokens, ..Self::default() }
     }
@@ -146,31 +146,34 @@ mod tests {
 
     const BROKER: BrokerId = BrokerId(1);
 
-    fn fetch(tap: &Tap, bytes: usize) {
-        tap.fetch_sent(BROKER, 90);
-        tap.fetch_answered(BROKER, 16, bytes, Duration::from_millis(1));
+    fn fetch(interceptor: &Interceptor, bytes: usize) {
+        interceptor.fetch_sent(BROKER, 90);
+        interceptor.fetch_answered(BROKER, 16, bytes, Duration::from_millis(1));
     }
 
     #[test]
     fn a_fetch_from_the_turn_before_is_not_credited_to_this_one() {
-        let tap = Tap::default();
-        tap.listen(BROKER, true);
-        tap.fetch_sent(BROKER, 90);
-        tap.listen(BROKER, false);
-        tap.listen(BROKER, true);
-        tap.fetch_answered(BROKER, 16, 5000, Duration::from_millis(1));
-        fetch(&tap, 7000);
-        assert_eq!(tap.collect(BROKER).answers.iter().map(|a| a.bytes).collect::<Vec<_>>(), [7000]);
+        let interceptor = Interceptor::default();
+        interceptor.listen(BROKER, true);
+        interceptor.fetch_sent(BROKER, 90);
+        interceptor.listen(BROKER, false);
+        interceptor.listen(BROKER, true);
+        interceptor.fetch_answered(BROKER, 16, 5000, Duration::from_millis(1));
+        fetch(&interceptor, 7000);
+        assert_eq!(
+            interceptor.collect(BROKER).answers.iter().map(|a| a.bytes).collect::<Vec<_>>(),
+            [7000]
+        );
     }
 
     #[test]
     fn the_answer_after_a_throttle_is_marked_even_across_turns() {
-        let tap = Tap::default();
-        fetch(&tap, 21);
-        tap.listen(BROKER, true);
-        fetch(&tap, 5000);
-        fetch(&tap, 5000);
-        let muted: Vec<_> = tap.collect(BROKER).answers.iter().map(|a| a.muted).collect();
+        let interceptor = Interceptor::default();
+        fetch(&interceptor, 21);
+        interceptor.listen(BROKER, true);
+        fetch(&interceptor, 5000);
+        fetch(&interceptor, 5000);
+        let muted: Vec<_> = interceptor.collect(BROKER).answers.iter().map(|a| a.muted).collect();
         assert_eq!(muted, [true, false]);
     }
 }

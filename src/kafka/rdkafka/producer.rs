@@ -74,12 +74,12 @@ impl Producer {
     fn wait(&self) -> Result<(), Refusal> {
         self.stop.sleep(Duration::from_millis(2)).map_err(|_| Refusal::Interrupted)?;
         self.handle.serve();
-        let failure = self.handle.fatal_error().or(*lock(&self.handle.tap.undelivered));
+        let failure = self.handle.fatal_error().or(*lock(&self.handle.interceptor.undelivered));
         failure.map_or(Ok(()), |code| Err(refusal(code)))
     }
 
     pub fn times(&self) -> BTreeMap<BrokerId, Latency> {
-        lock(&self.handle.tap.produced).clone()
+        lock(&self.handle.interceptor.produced).clone()
     }
 }
 

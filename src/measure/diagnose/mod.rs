@@ -10,14 +10,14 @@ pub use plan::Experiment;
 use super::{Ending, Progress, Recorder, Selection, Stage};
 use crate::kafka::cluster::{self, At, Cluster};
 use crate::model::error::{Result, failed};
-use crate::model::{Engine, Isolation, Ladder, Outcome, Reading, Run};
+use crate::model::{Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResults, Run};
 use plan::Scope;
 
 /// A broker that is slower than this is left to the experiment, which will say so.
 const BRIEF: Duration = Duration::from_millis(2500);
 
 /// The cap on each broker unless the user sets one, in bytes per second.
-pub const USUAL_RATE: u64 = 20 << 20;
+pub const DEFAULT_RATE: u64 = 20 << 20;
 
 /// What the user may choose about an experiment's cost.
 #[derive(Debug, Clone, Copy)]
@@ -75,25 +75,25 @@ pub fn run(
     is_decided: impl Fn(&Run) -> bool,
 ) -> Result<Run> {
     let recorder = Recorder::start(experiment.targets.len(), false, false);
-    let result = |ladder: &Ladder| {
+    let result = |probes: &ProbeResults| {
         let mut run = recorder.finish(endings(experiment), cluster.topology());
-        let reading = Reading {
+        let options = FetchOptions {
             engine: Engine::Wire,
             fetch_size: experiment.read_bytes(),
             duration_s: Some(experiment.duration.as_secs_f64()),
-            ..Reading::default()
+            ..FetchOptions::default()
         };
         run.command = "diagnose".into();
-        run.settings = cluster.settings().to_saved(&reading);
+        run.settings = cluster.settings().to_saved(&options);
         run.totals.setup_s += (recorder.origin() - launched).as_secs_f64();
-        run.ladder = Some(ladder.clone());
+        run.probes = Some(probes.clone());
         run
     };
-    let is_clear = |ladder: &Ladder| is_decided(&result(ladder));
+    let is_clear = |probes: &ProbeResults| is_decided(&result(probes));
     let work = || probes::run(cluster, experiment, &recorder, is_clear);
-    let ladder = progress
+    let probes = progress
         .during(Stage::Diagnosing { recorder: &recorder, duration: experiment.duration }, work)?;
-    Ok(result(&ladder))
+    Ok(result(&probes))
 }
 
 /// A row for each replica, in the order of [`Experiment::row`].
@@ -105,7 +105,7 @@ fn endings(experiment: &Experiment) -> Vec<Ending> {
             start: Some(target.offsets.start),
             next: None,
             end: Some(target.offsets.end),
-            outcome: Outcome::Complete,
+            outcome: PartitionOutcome::Complete,
             problem: None,
         })
     });

@@ -1,7 +1,7 @@
 //! Turns one partition's offsets into its lag, backlog and age.
 
 use crate::kafka::cluster::Bounds;
-use crate::kafka::protocol::records::Head;
+use crate::kafka::protocol::records::FirstRecord;
 use crate::model::PartitionLag;
 
 /// The offsets that the group has yet to read.
@@ -13,7 +13,7 @@ pub fn unread(committed: Option<i64>, log: Bounds) -> Option<std::ops::Range<i64
 pub fn fill_in(
     row: &mut PartitionLag,
     log: Result<Bounds, String>,
-    head: Option<&Head>,
+    head: Option<&FirstRecord>,
     now_ms: i64,
 ) {
     let log = match log {
@@ -52,8 +52,12 @@ mod tests {
 
     #[test]
     fn figures_follow_the_offsets() {
-        let marker =
-            Head { records: 0, next_offset: 101, timestamp_ms: None, bytes_per_offset: None };
+        let marker = FirstRecord {
+            records: 0,
+            next_offset: 101,
+            timestamp_ms: None,
+            bytes_per_offset: None,
+        };
         // The commit, the log and its first unread batch; then lag, backlog, expired, and whether it is odd.
         for (committed, (start, end), head, figures, has_problem) in [
             (Some(100), (0, 101), Some(&marker), [Some(1), Some(0), Some(0)], false),

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Start, spark_offsets};
-use crate::kafka::cluster::{At, Cluster, Group, PEEK_BUDGET};
-use crate::kafka::protocol::records::Head;
+use crate::kafka::cluster::{At, Cluster, FIRST_RECORD_BUDGET, Group};
+use crate::kafka::protocol::records::FirstRecord;
 use crate::model::error::Result;
-use crate::model::{Isolation, PartitionLag, Seen, TopicPartition};
+use crate::model::{GroupSnapshot, Isolation, PartitionLag, TopicPartition};
 
 /// A gate must answer even while a broker does not.
 const BRIEF: Duration = Duration::from_secs(3);
@@ -24,15 +24,15 @@ pub enum Subject {
 }
 
 /// The first unread records as they were last seen, so that a watch reads each only once.
-pub type Heads = BTreeMap<(TopicPartition, i64), Head>;
+pub type FirstRecords = BTreeMap<(TopicPartition, i64), FirstRecord>;
 
-pub fn look(
+pub fn poll(
     cluster: &mut Cluster,
     subject: &Subject,
     topic: Option<&String>,
     needs_ages: bool,
-    heads: &mut Heads,
-) -> Result<Seen> {
+    first_records: &mut FirstRecords,
+) -> Result<GroupSnapshot> {
     cluster.briefly(BRIEF, |cluster| {
         // Commits are read before end offsets, so that a fast consumer is never ahead of the log.
         let (name, group, outside) = match subject {
@@ -43,13 +43,25 @@ pub fn look(
                 Some(spark_offsets::load("--offsets-json", given, topic)?),
             ),
         };
-        let budget = if needs_ages { 1 << 30 } else { PEEK_BUDGET };
-        let mut seen =
-            Seen { name, state: "Unknown".into(), members: 0, rows: Vec::new(), problem: None };
+        let budget = if needs_ages { 1 << 30 } else { FIRST_RECORD_BUDGET };
+        let mut seen = GroupSnapshot {
+            name,
+            state: "Unknown".into(),
+            members: 0,
+            rows: Vec::new(),
+            problem: None,
+        };
         match group {
             Ok(group) => {
-                seen.rows =
-                    rows(cluster, &seen.name, &group, outside.as_ref(), topic, budget, heads)?;
+                seen.rows = rows(
+                    cluster,
+                    &seen.name,
+                    &group,
+                    outside.as_ref(),
+                    topic,
+                    budget,
+                    first_records,
+                )?;
                 seen.problem = seen
                     .rows
                     .is_empty()
@@ -69,7 +81,7 @@ fn rows(
     outside: Option<&BTreeMap<TopicPartition, Start>>,
     topic: Option<&String>,
     budget: u32,
-    heads: &mut Heads,
+    first_records: &mut FirstRecords,
 ) -> Result<Vec<PartitionLag>> {
     let named = group
         .committed
@@ -103,16 +115,17 @@ fn rows(
         Some((id.clone(), figures::unread(committed(id), *log.as_ref().ok()?)?))
     });
     let unread: BTreeMap<_, _> = unread.collect();
-    heads.retain(|(id, start), head| {
+    first_records.retain(|(id, start), head| {
         head.timestamp_ms.is_some() && unread.get(id).is_some_and(|range| range.start == *start)
     });
-    let new =
-        unread.iter().filter(|(id, range)| !heads.contains_key(&((*id).clone(), range.start)));
+    let new = unread
+        .iter()
+        .filter(|(id, range)| !first_records.contains_key(&((*id).clone(), range.start)));
     let mut new: Vec<_> = new.map(|(id, range)| (id.clone(), range.clone())).collect();
     new.sort_by_key(|(_, range)| range.start - range.end);
-    heads.extend(
+    first_records.extend(
         cluster
-            .heads(&new, budget)?
+            .first_records(&new, budget)?
             .into_iter()
             .map(|(id, head)| ((id.clone(), unread[&id].start), head)),
     );
@@ -138,7 +151,7 @@ fn rows(
         figures::fill_in(
             &mut row,
             log,
-            unread.get(id).and_then(|range| heads.get(&(id.clone(), range.start))),
+            unread.get(id).and_then(|range| first_records.get(&(id.clone(), range.start))),
             now_ms,
         );
         if let Some(lags) = group.share_lag.as_ref().filter(|_| row.lag.is_some()) {

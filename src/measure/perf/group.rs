@@ -10,10 +10,10 @@ use crate::kafka::stop::Stop;
 use crate::measure::perf::plan::{Budget, Limits};
 use crate::measure::{Ending, Range, Recorder};
 use crate::model::error::{Error, Result, failed};
-use crate::model::{Outcome, TopicPartition};
+use crate::model::{PartitionOutcome, TopicPartition};
 
 /// A rebalance waits for the slowest member, for which Java's consumer allows five minutes.
-const JOIN_PATIENCE: Duration = Duration::from_secs(330);
+const JOIN_TIMEOUT: Duration = Duration::from_secs(330);
 
 #[derive(Clone, Copy)]
 pub struct Group<'a> {
@@ -32,8 +32,11 @@ pub fn read(
     limits: Limits,
     recorder: &Recorder,
 ) -> Result<(Vec<Ending>, Result<()>)> {
-    let member =
-        Member::new(session.cluster.settings(), group.name, limits.timeout.max(cluster::PATIENCE))?;
+    let member = Member::new(
+        session.cluster.settings(),
+        group.name,
+        limits.timeout.max(cluster::REQUEST_TIMEOUT),
+    )?;
     let commit = |endings: &[Ending]| {
         let moved = endings.iter().filter(|ending| group.commits && ending.next > ending.start);
         member.commit(moved.filter_map(|ending| Some((&ending.id, ending.next?))))
@@ -50,7 +53,7 @@ pub fn read(
         start: None,
         next: None,
         end: None,
-        outcome: Outcome::Complete,
+        outcome: PartitionOutcome::Complete,
         problem: None,
     };
     let (mut endings, stop): (Vec<_>, _) =
@@ -75,7 +78,8 @@ pub fn read(
             Range { offsets, ..range.clone() }
         };
         let shares: Vec<_> = ranges.iter().zip(&endings).map(share).collect();
-        let read: u64 = recorder.peek(|tally| tally.volume().records).iter().map(|(_, n)| n).sum();
+        let read: u64 =
+            recorder.snapshot(|stats| stats.volume().records).iter().map(|(_, n)| n).sum();
         let spent = began.get_or_insert_with(Instant::now).elapsed();
         let left = Limits {
             budget: if let Budget::Total(all) = limits.budget {
@@ -108,7 +112,7 @@ fn assignment(
     recorder: &Recorder,
 ) -> Result<(BTreeSet<TopicPartition>, BTreeMap<TopicPartition, i64>)> {
     let asked = Instant::now();
-    while asked.elapsed() < JOIN_PATIENCE {
+    while asked.elapsed() < JOIN_TIMEOUT {
         stop.sleep(Duration::ZERO)?;
         member.poll(Duration::from_millis(5))?;
         match member.take_change() {

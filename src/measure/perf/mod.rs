@@ -18,14 +18,14 @@ pub use session::Session;
 use super::{Progress, Recorder, Selection, Stage, Start};
 use crate::kafka::cluster::{At, Cluster};
 use crate::model::error::{Error, Result, failed};
-use crate::model::{Code, Reading, Run, Shard, Warning, text};
+use crate::model::{FetchOptions, Run, Shard, Warning, WarningCode, text};
 use plan::{AtEnd, Budget, Limits};
 
 /// Pins a selection to offsets, or refuses it.
-pub fn plan(cluster: &mut Cluster, selection: &Selection, reading: &Reading) -> Result<Plan> {
+pub fn plan(cluster: &mut Cluster, selection: &Selection, options: &FetchOptions) -> Result<Plan> {
     cluster.require_topics(&selection.topics)?;
     let partitions = selection.partitions(cluster.topology())?;
-    let ranges = selection.look_up(cluster, partitions, At::Earliest, reading.isolation_level)?;
+    let ranges = selection.look_up(cluster, partitions, At::Earliest, options.isolation_level)?;
     let problems: BTreeMap<_, _> =
         ranges.iter().filter_map(|r| Some((&r.id, r.offsets.as_ref().err()?))).collect();
     if let Some((id, why)) = problems.first_key_value().filter(|_| problems.len() == ranges.len()) {
@@ -40,7 +40,7 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, reading: &Reading) -> 
 
 /// What goes on beside the reading.
 #[derive(Default)]
-pub struct Company<'a> {
+pub struct RunOptions<'a> {
     pub group: Option<Group<'a>>,
     pub label: Option<String>,
     pub shard: Option<Shard>,
@@ -52,15 +52,15 @@ pub struct Company<'a> {
 pub fn read(
     session: &mut Session,
     plan: &Plan,
-    reading: &Reading,
-    company: &Company,
+    options: &FetchOptions,
+    run_options: &RunOptions,
     launched: Instant,
     progress: &impl Progress,
 ) -> Result<Run> {
-    let limits = plan.limits(reading);
-    let start = || Recorder::start(plan.ranges.len(), reading.decodes(), reading.single_consumer);
+    let limits = plan.limits(options);
+    let start = || Recorder::start(plan.ranges.len(), options.decodes(), options.single_consumer);
     let warmup = Instant::now();
-    if let Some(duration) = reading.warmup_s.map(Duration::from_secs_f64) {
+    if let Some(duration) = options.warmup_s.map(Duration::from_secs_f64) {
         let at_end = if plan.from_latest { AtEnd::Follow } else { AtEnd::StartOver };
         let (limits, recorder) = (
             Limits { budget: Budget::Unlimited, duration: Some(duration), at_end, ..limits },
@@ -73,17 +73,17 @@ pub fn read(
             return Err(Error::Interrupted);
         }
     }
-    let warmup_s = reading.warmup_s.map_or(0.0, |_| warmup.elapsed().as_secs_f64());
+    let warmup_s = options.warmup_s.map_or(0.0, |_| warmup.elapsed().as_secs_f64());
 
     let (waiting, early) =
-        (Instant::now(), company.start_at.map(|at| at.duration_since(jiff::Timestamp::now())));
+        (Instant::now(), run_options.start_at.map(|at| at.duration_since(jiff::Timestamp::now())));
     session
         .cluster
         .stop()
         .sleep(early.and_then(|early| early.try_into().ok()).unwrap_or_default())?;
     let late = early.map(|early| -early.as_secs_f64()).filter(|&s| s > 0.5).map(|s| {
         let message = format!("the measuring began {} after --start-at; choose a later time, or check this host's clock", text::roughly(s.ceil()));
-        Warning::new(Code::LateStart, message)
+        Warning::new(WarningCode::LateStart, message)
     });
 
     let recorder = start();
@@ -92,7 +92,7 @@ pub fn read(
     let stage =
         Stage::Reading { recorder: &recorder, records: expected, duration: limits.duration };
     let endings = progress.during(stage, || {
-        let Some(group) = company.group.filter(|group| group.joins || group.commits) else {
+        let Some(group) = run_options.group.filter(|group| group.joins || group.commits) else {
             return session.read(&plan.ranges, limits, &recorder);
         };
         let (endings, committed) = group::read(session, group, &plan.ranges, limits, &recorder)?;
@@ -101,14 +101,16 @@ pub fn read(
     })?;
     let mut run = recorder.finish(endings, session.cluster.topology());
     run.partitions.retain(|row| row.broker.is_some() || row.outcome.is_failure());
-    (run.command, run.label, run.shard) = ("perf".into(), company.label.clone(), company.shard);
-    run.settings = session.cluster.settings().to_saved(reading);
+    (run.command, run.label, run.shard) =
+        ("perf".into(), run_options.label.clone(), run_options.shard);
+    run.settings = session.cluster.settings().to_saved(options);
     run.totals.warmup_s = warmup_s;
     run.totals.setup_s += (waiting - launched).as_secs_f64() - warmup_s;
     run.totals.out_of_time =
         limits.duration.is_some_and(|limit| recorder.origin().elapsed() >= limit);
     run.repeat = run.repeat_command();
-    run.warnings.extend(failure.map(|error| Warning::new(Code::Incomplete, error.to_string())));
+    run.warnings
+        .extend(failure.map(|error| Warning::new(WarningCode::Incomplete, error.to_string())));
     run.warnings.extend(late);
     Ok(run)
 }

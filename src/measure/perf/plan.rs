@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::measure::Range;
-use crate::model::Reading;
+use crate::model::FetchOptions;
 
 /// A selection pinned to offsets.
 #[derive(Debug, Clone)]
@@ -15,25 +15,25 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn limits(&self, reading: &Reading) -> Limits {
-        let budget = match (reading.messages, reading.messages_per_partition) {
+    pub fn limits(&self, options: &FetchOptions) -> Limits {
+        let budget = match (options.messages, options.messages_per_partition) {
             (Some(records), _) => Budget::Total(records),
             (None, Some(records)) => Budget::PerPartition(records),
             (None, None) => Budget::Unlimited,
         };
-        let waits = budget != Budget::Unlimited || (self.from_latest && reading.is_limited());
-        let at_end = match reading.start_over {
+        let waits = budget != Budget::Unlimited || (self.from_latest && options.is_limited());
+        let at_end = match options.start_over {
             true => AtEnd::StartOver,
             false if waits && !self.fixed_ends => AtEnd::Follow,
             false => AtEnd::Finish,
         };
-        let duration = reading.duration_s.map(Duration::from_secs_f64);
+        let duration = options.duration_s.map(Duration::from_secs_f64);
         Limits {
             budget,
             duration,
             at_end,
-            timeout: reading.timeout(),
-            rate: reading.rate,
+            timeout: options.timeout(),
+            rate: options.rate,
             yields: false,
         }
     }

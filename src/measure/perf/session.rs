@@ -10,10 +10,10 @@ use crate::kafka::stop::Stop;
 use crate::measure::perf::engine::pacer::Pacer;
 use crate::measure::perf::engine::{Meter, Reader, client, wire};
 use crate::measure::perf::plan::Limits;
-use crate::measure::perf::scheduler::{Board, Need, Trouble};
-use crate::measure::{Ending, Range, Recorder, Tally};
+use crate::measure::perf::scheduler::{BrokerError, Need, Scheduler};
+use crate::measure::{BrokerStats, Ending, Range, Recorder};
 use crate::model::error::{Error, Result, failed};
-use crate::model::{BrokerId, Engine, Reading, lock};
+use crate::model::{BrokerId, Engine, FetchOptions, lock};
 
 /// How often the board is looked at while nothing happens.
 const TICK: Duration = Duration::from_millis(50);
@@ -26,14 +26,14 @@ type Lane = (BrokerId, u32);
 /// Readers that stay connected from one reading to the next, as after a warm-up.
 pub struct Session<'a> {
     pub cluster: &'a mut Cluster,
-    reading: Reading,
+    options: FetchOptions,
     idle: BTreeMap<Lane, Box<dyn Reader>>,
     clients: client::Pool,
     brokers: wire::Brokers,
 }
 
 struct Shared {
-    board: Mutex<Board>,
+    scheduler: Mutex<Scheduler>,
     /// Wakes the lanes when there may be a turn for them.
     work: Condvar,
     /// Wakes the keeper when a lane has run out of turns.
@@ -41,18 +41,18 @@ struct Shared {
 }
 
 impl Shared {
-    fn board<T>(&self, act: impl FnOnce(&mut Board) -> T) -> T {
-        let result = act(&mut lock(&self.board));
+    fn scheduler<T>(&self, act: impl FnOnce(&mut Scheduler) -> T) -> T {
+        let result = act(&mut lock(&self.scheduler));
         self.work.notify_all();
         result
     }
 }
 
 impl<'a> Session<'a> {
-    pub fn new(cluster: &'a mut Cluster, reading: &Reading) -> Self {
+    pub fn new(cluster: &'a mut Cluster, options: &FetchOptions) -> Self {
         Self {
             cluster,
-            reading: *reading,
+            options: *options,
             idle: BTreeMap::new(),
             clients: client::Pool::default(),
             brokers: Default::default(),
@@ -77,15 +77,15 @@ impl<'a> Session<'a> {
         recorder: &Recorder,
         yields: &dyn Fn() -> bool,
     ) -> Result<(Vec<Ending>, bool)> {
-        let board = Mutex::new(Board::new(ranges, limits, Instant::now()));
-        let shared = Shared { board, work: Condvar::new(), news: Condvar::new() };
+        let scheduler = Mutex::new(Scheduler::new(ranges, limits, Instant::now()));
+        let shared = Shared { scheduler, work: Condvar::new(), news: Condvar::new() };
         let over = Stop::default();
         let (together, rate, mut pacers) =
-            (self.reading.single_consumer, limits.rate, BTreeMap::new());
+            (self.options.single_consumer, limits.rate, BTreeMap::new());
         let kept = thread::scope(|scope| {
             let mut running = Vec::new();
             let mut start = |lane: Lane, mut reader: Box<dyn Reader>| {
-                let (shared, over, tally) = (&shared, &over, recorder.tally(lane.0));
+                let (shared, over, stats) = (&shared, &over, recorder.stats(lane.0));
                 let pacer = rate.map(|rate| {
                     pacers
                         .entry(lane.0)
@@ -99,7 +99,7 @@ impl<'a> Session<'a> {
                         together,
                         shared,
                         over,
-                        &tally,
+                        &stats,
                         pacer.as_deref(),
                     );
                     (lane, reader)
@@ -114,7 +114,7 @@ impl<'a> Session<'a> {
             };
             let kept = self.keep(&shared, &mut start, yields);
             over.raise();
-            shared.board(|_| ());
+            shared.scheduler(|_| ());
             for lane in running {
                 let (lane, reader) =
                     lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -123,9 +123,9 @@ impl<'a> Session<'a> {
             kept
         });
         match kept {
-            Ok(yielded) => Ok((lock(&shared.board).endings(false, Instant::now()), yielded)),
+            Ok(yielded) => Ok((lock(&shared.scheduler).endings(false, Instant::now()), yielded)),
             Err(Error::Interrupted) => {
-                Ok((lock(&shared.board).endings(true, Instant::now()), false))
+                Ok((lock(&shared.scheduler).endings(true, Instant::now()), false))
             }
             Err(error) => Err(error),
         }
@@ -142,16 +142,18 @@ impl<'a> Session<'a> {
         let mut lanes = BTreeMap::<BrokerId, u32>::new();
         let mut next_question = Instant::now();
         loop {
-            for (broker, waiting) in shared.board(|board| board.waiting().collect::<Vec<_>>()) {
+            for (broker, waiting) in
+                shared.scheduler(|scheduler| scheduler.waiting().collect::<Vec<_>>())
+            {
                 let started = lanes.entry(broker).or_default();
-                let more = (self.reading.concurrency - *started).min(waiting as u32);
+                let more = (self.options.concurrency - *started).min(waiting as u32);
                 for number in *started..*started + more {
                     start((broker, number), self.reader((broker, number))?)?;
                 }
                 *started += more;
             }
             let must_yield = yields();
-            let guard = lock(&shared.board);
+            let guard = lock(&shared.scheduler);
             match guard.need(Instant::now()) {
                 None => return Ok(false),
                 _ if stop.is_raised() => return Err(Error::Interrupted),
@@ -168,10 +170,10 @@ impl<'a> Session<'a> {
     /// Returns when the cluster may be asked again. If nobody answers, the partitions run into
     /// their timeout and say why.
     fn answer(&mut self, need: Need, shared: &Shared) -> Instant {
-        let (asked, at) = (Instant::now(), At::Latest(self.reading.isolation_level));
+        let (asked, at) = (Instant::now(), At::Latest(self.options.isolation_level));
         let mut topics = BTreeSet::from_iter(need.leaders);
         if let Ok(ends) = self.cluster.briefly(BRIEF, |cluster| cluster.offsets(&need.ends, at)) {
-            shared.board(|board| board.extend(&ends, Instant::now()));
+            shared.scheduler(|scheduler| scheduler.extend(&ends, Instant::now()));
             topics.extend(
                 ends.iter().filter(|(_, end)| end.is_err()).map(|(id, _)| id.topic.clone()),
             );
@@ -183,7 +185,7 @@ impl<'a> Session<'a> {
             self.cluster.briefly(BRIEF, |cluster| cluster.refresh(Some(&Vec::from_iter(topics))));
         // A broker may have come back at another address.
         lock(&self.brokers).clone_from(&self.cluster.topology().brokers);
-        shared.board(|board| board.relocate(self.cluster.topology(), Instant::now()));
+        shared.scheduler(|scheduler| scheduler.relocate(self.cluster.topology(), Instant::now()));
         Instant::now() + 4 * TICK
     }
 
@@ -193,16 +195,16 @@ impl<'a> Session<'a> {
         }
         lock(&self.brokers).insert(lane.0, self.cluster.topology().brokers[&lane.0].clone());
         let (settings, stop) = (self.cluster.settings(), self.cluster.stop());
-        Ok(match self.reading.engine {
+        Ok(match self.options.engine {
             Engine::Wire => Box::new(wire::WireReader::new(
                 settings,
                 lane.0,
                 &self.brokers,
-                self.reading,
+                self.options,
                 stop,
             )?),
             Engine::Client => {
-                Box::new(self.clients.reader(lane.1, settings, lane.0, self.reading, stop)?)
+                Box::new(self.clients.reader(lane.1, settings, lane.0, self.options, stop)?)
             }
         })
     }
@@ -214,12 +216,12 @@ fn run_lane(
     together: bool,
     shared: &Shared,
     over: &Stop,
-    tally: &Mutex<Tally>,
+    stats: &Mutex<BrokerStats>,
     pacer: Option<&Mutex<Pacer>>,
 ) {
-    let mut guard = lock(&shared.board);
+    let mut guard = lock(&shared.scheduler);
     while !over.is_raised() {
-        let Some(mut turn) = guard.take(broker, together, Instant::now()) else {
+        let Some(mut lease) = guard.take(broker, together, Instant::now()) else {
             shared.news.notify_one();
             // Fetches do not fall due while there is nothing to read.
             pacer
@@ -230,12 +232,12 @@ fn run_lane(
             continue;
         };
         drop(guard);
-        let mut meter = Meter::new(tally, pacer);
-        let trouble = reader.read(&mut turn, &mut meter).err();
-        meter.close(&turn);
-        guard = lock(&shared.board);
-        let interrupted = trouble == Some(Trouble::Interrupted);
-        guard.give_back(turn, trouble, Instant::now());
+        let mut meter = Meter::new(stats, pacer);
+        let broker_error = reader.read(&mut lease, &mut meter).err();
+        meter.close(&lease);
+        guard = lock(&shared.scheduler);
+        let interrupted = broker_error == Some(BrokerError::Interrupted);
+        guard.give_back(lease, broker_error, Instant::now());
         if interrupted {
             return;
         }

@@ -3,7 +3,7 @@
 use crate::measure::perf::plan::Plan;
 use crate::measure::perf::shares::{Share, deal};
 use crate::model::error::{Result, usage};
-use crate::model::{Reading, Shard, Topology};
+use crate::model::{FetchOptions, Shard, Topology};
 
 impl Plan {
     /// Keeps this shard's partitions, and its part of `--messages`.
@@ -13,7 +13,7 @@ impl Plan {
     pub fn narrow(
         &mut self,
         shard: Shard,
-        reading: &mut Reading,
+        options: &mut FetchOptions,
         topology: &Topology,
     ) -> Result<()> {
         let (all, of) = (self.ranges.len(), shard.of as usize);
@@ -29,7 +29,7 @@ impl Plan {
         });
         let mut ours = vec![false; all];
         order.into_iter().skip(shard.index as usize).step_by(of).for_each(|i| ours[i] = true);
-        if let Some(total) = &mut reading.messages {
+        if let Some(total) = &mut options.messages {
             let capacity = |range: &crate::measure::Range| {
                 range.offsets.as_ref().map_or(0, |o| (o.end - o.start) as u64)
             };
@@ -72,14 +72,14 @@ mod tests {
                     fixed_ends: false,
                     from_latest: false,
                 };
-                let mut reading = Reading { messages: Some(total), ..Reading::default() };
-                plan.narrow(Shard { index, of: 3 }, &mut reading, &topology).unwrap();
+                let mut options = FetchOptions { messages: Some(total), ..FetchOptions::default() };
+                plan.narrow(Shard { index, of: 3 }, &mut options, &topology).unwrap();
                 assert_eq!(
                     plan.ranges.iter().map(|r| r.leader.unwrap().0).collect::<Vec<_>>(),
                     [1, 2, 3]
                 );
                 partitions.extend(plan.ranges.iter().map(|range| range.id.partition));
-                records += reading.messages.unwrap();
+                records += options.messages.unwrap();
             }
             assert_eq!((partitions, records), (Vec::from_iter(0..9), total));
         }

@@ -13,7 +13,8 @@ use crate::kafka::cluster::{self, At, Bounds, Cluster};
 use crate::kafka::rdkafka::{Producer, Refusal};
 use crate::model::error::{Error, Result, failed, usage};
 use crate::model::{
-    Broker, Code, FORMAT_VERSION, Isolation, Seeded, SeededBroker, TopicPartition, Warning, text,
+    Broker, FORMAT_VERSION, Isolation, SeedResult, SeededBroker, TopicPartition, Warning,
+    WarningCode, text,
 };
 
 pub struct Order {
@@ -34,7 +35,7 @@ pub enum Amount {
 }
 
 /// The summary is left to the caller.
-pub fn run(cluster: &mut Cluster, order: &Order, progress: &impl Progress) -> Result<Seeded> {
+pub fn run(cluster: &mut Cluster, order: &Order, progress: &impl Progress) -> Result<SeedResult> {
     let created = prepare(cluster, order)?;
     let before = logs(cluster, &order.topic)?;
     let held: i64 = before.values().map(|log| log.end - log.start).sum();
@@ -72,21 +73,22 @@ pub fn run(cluster: &mut Cluster, order: &Order, progress: &impl Progress) -> Re
     });
     let elapsed_s = start.elapsed().as_secs_f64();
     let mut warnings = Vec::from_iter(written.err().map(|refusal| match refusal {
-        Refusal::Interrupted => {
-            Warning::new(Code::Interrupted, "interrupted; the partitions are not filled equally")
-        }
+        Refusal::Interrupted => Warning::new(
+            WarningCode::Interrupted,
+            "interrupted; the partitions are not filled equally",
+        ),
         Refusal::Topic => {
-            Warning::new(Code::Incomplete, cluster::denied("Write", "topic", &order.topic))
+            Warning::new(WarningCode::Incomplete, cluster::denied("Write", "topic", &order.topic))
         }
         Refusal::Idempotence => Warning::new(
-            Code::Incomplete,
+            WarningCode::Incomplete,
             format!(
                 "{}, or leave --idempotent out",
                 cluster::denied("IdempotentWrite", "cluster", "kafka-cluster")
             ),
         ),
         Refusal::Other(why) => {
-            Warning::new(Code::Incomplete, format!("a record could not be written: {why}"))
+            Warning::new(WarningCode::Incomplete, format!("a record could not be written: {why}"))
         }
     }));
 
@@ -98,7 +100,7 @@ pub fn run(cluster: &mut Cluster, order: &Order, progress: &impl Progress) -> Re
         let message = format!(
             "the logs grew by {records} offsets for {all} records, through retries or another writer; --idempotent stops the former"
         );
-        warnings.push(Warning::new(Code::Uneven, message));
+        warnings.push(Warning::new(WarningCode::Uneven, message));
     }
     let (topology, times) = (cluster.topology(), producer.times());
     let row = |broker: &Broker| {
@@ -112,7 +114,7 @@ pub fn run(cluster: &mut Cluster, order: &Order, progress: &impl Progress) -> Re
             produce_ms,
         })
     };
-    Ok(Seeded {
+    Ok(SeedResult {
         format_version: FORMAT_VERSION,
         tool_version: env!("CARGO_PKG_VERSION").into(),
         command: "seed".into(),

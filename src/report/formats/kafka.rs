@@ -16,14 +16,14 @@ pub struct Style {
 
 /// What was read up to a moment.
 #[derive(Debug, Clone, Copy)]
-pub struct Reading {
+pub struct Snapshot {
     pub at: Timestamp,
     pub records: u64,
     pub payload_bytes: u64,
     pub rebalance_ms: i64,
 }
 
-impl Reading {
+impl Snapshot {
     pub fn nothing(at: Timestamp) -> Self {
         Self { at, records: 0, payload_bytes: 0, rebalance_ms: 0 }
     }
@@ -74,12 +74,12 @@ impl Style {
         }
     }
 
-    pub fn detailed_row(&self, before: &Reading, now: &Reading) -> String {
+    pub fn detailed_row(&self, before: &Snapshot, now: &Snapshot) -> String {
         format!("{}, 0, {}\n", self.dates.write(now.at), now.figures(before))
     }
 
     pub fn render(&self, run: &Run) -> String {
-        let (start, end) = Reading::bounds(run);
+        let (start, end) = Snapshot::bounds(run);
         let (from, to) = (self.dates.write(start.at), self.dates.write(end.at));
         format!(
             "{}{from}, {to}, {}\n{}",
@@ -196,14 +196,14 @@ mod tests {
     #[test]
     fn the_figures_are_those_of_a_row_that_kafkas_tool_printed() {
         let at = |ms| Timestamp::from_millisecond(ms).unwrap();
-        let end = Reading {
+        let end = Snapshot {
             at: at(6984),
             records: 20_000_000,
             payload_bytes: 2_000_000_000,
             rebalance_ms: 375,
         };
         assert_eq!(
-            end.figures(&Reading::nothing(at(0))),
+            end.figures(&Snapshot::nothing(at(0))),
             "1907.3486, 273.1026, 20000000, 2863688.4307, 375, 6609, 288.5987, 3026176.4261"
         );
     }

@@ -7,7 +7,7 @@ use super::{Family, Kind, Label, Series, bounds};
 use crate::model::{BrokerId, GroupLag, Lag, Latency, Level, PartitionLag, Run, Status, name};
 
 /// Only so many partitions get series of their own: the worst.
-const MOST_PARTITIONS: usize = 1000;
+const MAX_PARTITIONS: usize = 1000;
 
 const CLUSTER: Label = ("cluster_id", "kafka.cluster.id");
 const BROKER: Label = ("broker", "kafka.broker.id");
@@ -84,12 +84,12 @@ pub struct Counts {
 
 /// Each broker's counters, which only grow while a process measures again and again.
 #[derive(Debug, Clone, Default)]
-pub struct Running {
+pub struct BrokerCounters {
     labels: Labels,
     brokers: BTreeMap<BrokerId, Counts>,
 }
 
-impl Running {
+impl BrokerCounters {
     fn labelled(cluster_id: Option<&String>, client_id: &str, command: &str) -> Labels {
         vec![
             (CLUSTER, cluster_id.cloned().unwrap_or_default()),
@@ -167,7 +167,7 @@ impl Running {
 }
 
 pub fn of_run(run: &Run) -> Vec<Family> {
-    Running::default().add(run)
+    BrokerCounters::default().add(run)
 }
 
 fn gauges(run: &Run, labels: &Labels) -> Vec<Family> {
@@ -177,8 +177,8 @@ fn gauges(run: &Run, labels: &Labels) -> Vec<Family> {
         .filter_map(|row| Some((row, row.broker?, row.fetch_ms.median()?)))
         .collect();
     rows.sort_by(|a, b| b.2.total_cmp(&a.2));
-    let omitted = rows.len().saturating_sub(MOST_PARTITIONS);
-    let medians = rows.iter().take(MOST_PARTITIONS).map(|(row, broker, ms)| {
+    let omitted = rows.len().saturating_sub(MAX_PARTITIONS);
+    let medians = rows.iter().take(MAX_PARTITIONS).map(|(row, broker, ms)| {
         (
             with(
                 labels,
@@ -236,7 +236,7 @@ pub fn of_lag(lag: &Lag) -> Vec<Family> {
     let of_group = |group: &String| with(&cluster, [(GROUP, group.clone())]);
     let mut rows: Vec<_> = lag.partitions.iter().collect();
     rows.sort_by_key(|row| std::cmp::Reverse(row.backlog));
-    let omitted = rows.len().saturating_sub(MOST_PARTITIONS);
+    let omitted = rows.len().saturating_sub(MAX_PARTITIONS);
     let partitions = |name, unit, help, of: fn(&PartitionLag) -> Option<f64>| {
         let value = |row: &&PartitionLag| {
             let place = [(TOPIC, row.topic.clone()), (PARTITION, row.partition.to_string())];
@@ -249,7 +249,7 @@ pub fn of_lag(lag: &Lag) -> Vec<Family> {
                 of(row)?,
             ))
         };
-        family(Kind::Gauge, name, unit, help, rows.iter().take(MOST_PARTITIONS).filter_map(value))
+        family(Kind::Gauge, name, unit, help, rows.iter().take(MAX_PARTITIONS).filter_map(value))
     };
     let groups = |name, unit, help, of: &dyn Fn(&GroupLag) -> Vec<Figure>| {
         let values = lag.groups.iter().flat_map(|group| {
@@ -312,20 +312,20 @@ pub fn of_lag(lag: &Lag) -> Vec<Family> {
         }),
         groups("group.trend", "", "1 for the way that the backlog moves.", &|g| {
             Vec::from_iter(
-                g.course.as_ref().map(|course| (Some((TREND, name(course.trend))), Some(1.0))),
+                g.trend.as_ref().map(|trend| (Some((TREND, name(trend.kind))), Some(1.0))),
             )
         }),
         groups(
             "group.consume.rate",
             "{offset}/s",
             "Offsets committed per second, over the window.",
-            &|g| vec![(None, g.course.as_ref().and_then(|course| course.consumed_per_s))],
+            &|g| vec![(None, g.trend.as_ref().and_then(|trend| trend.consumed_per_s))],
         ),
         groups(
             "group.produce.rate",
             "{offset}/s",
             "Offsets written per second, over the window.",
-            &|g| vec![(None, g.course.as_ref().and_then(|course| course.produced_per_s))],
+            &|g| vec![(None, g.trend.as_ref().and_then(|trend| trend.produced_per_s))],
         ),
         family(
             Kind::Gauge,

@@ -2,7 +2,7 @@
 
 mod families;
 
-pub use families::{Counts, Running, identify, of_lag, of_run, with_health};
+pub use families::{BrokerCounters, Counts, identify, of_lag, of_run, with_health};
 
 /// A label's name for Prometheus, and for OpenTelemetry.
 pub type Label = (&'static str, &'static str);

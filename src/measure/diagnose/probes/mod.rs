@@ -18,11 +18,11 @@ use crate::measure::Recorder;
 use crate::measure::diagnose::plan::Experiment;
 use crate::measure::diagnose::probes::schedule::{Next, Schedule};
 use crate::model::error::Result;
-use crate::model::{BrokerId, Ladder, Pulse, Round, lock};
-use prober::{Climber, Slip};
+use crate::model::{BrokerId, PingStats, ProbeResults, Round, lock};
+use prober::{ProbeError, Prober};
 
 /// How long a broker may take over one request.
-const PATIENCE: Duration = Duration::from_secs(3);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a broker is left out after a failure.
 const REST: Duration = Duration::from_secs(1);
 /// The share of the duration after which clear evidence ends the run.
@@ -36,10 +36,10 @@ fn ms(time: Duration) -> f64 {
 struct Rounds<'a> {
     experiment: &'a Experiment,
     schedule: Schedule<'a>,
-    climbers: BTreeMap<BrokerId, Climber<'a>>,
-    pulses: &'a BTreeMap<BrokerId, Mutex<Pulse>>,
+    probers: BTreeMap<BrokerId, Prober<'a>>,
+    ping_stats: &'a BTreeMap<BrokerId, Mutex<PingStats>>,
     origin: Instant,
-    ladder: Ladder,
+    probes: ProbeResults,
 }
 
 /// Samples until `is_clear` or the end of the duration. After a stop it returns what it has.
@@ -47,32 +47,33 @@ pub fn run(
     cluster: &Cluster,
     experiment: &Experiment,
     recorder: &Recorder,
-    is_clear: impl Fn(&Ladder) -> bool,
-) -> Result<Ladder> {
+    is_clear: impl Fn(&ProbeResults) -> bool,
+) -> Result<ProbeResults> {
     let (settings, origin) = (cluster.settings(), recorder.origin());
     let brokers = || experiment.scope.brokers.iter().map(|id| &cluster.topology().brokers[id]);
-    let pulses = brokers().map(|b| (b.id, Mutex::new(Pulse::new(b.id)))).collect();
-    let climber = |broker| Climber::new(settings, broker, experiment, recorder);
+    let ping_stats = brokers().map(|b| (b.id, Mutex::new(PingStats::new(b.id)))).collect();
+    let prober = |broker| Prober::new(settings, broker, experiment, recorder);
     let mut rounds = Rounds {
         experiment,
         schedule: Schedule::new(experiment, origin),
-        climbers: brokers().map(|broker| (broker.id, climber(broker))).collect(),
-        pulses: &pulses,
+        probers: brokers().map(|broker| (broker.id, prober(broker))).collect(),
+        ping_stats: &ping_stats,
         origin,
-        ladder: Ladder {
+        probes: ProbeResults {
             max_rate: experiment.max_rate,
             seed: experiment.seed,
             uncovered: experiment.uncovered(),
             absent: experiment.scope.absent.iter().copied().collect(),
-            ..Ladder::default()
+            ..ProbeResults::default()
         },
     };
     let (ours, theirs, over) = (runtime()?, runtime()?, Stop::default());
-    let beats = brokers()
-        .map(|broker| pinger::beat(settings, broker, &pulses[&broker.id], origin, pulses.len()));
-    let beats = over.or(join_all(beats));
+    let pingers = brokers().map(|broker| {
+        pinger::ping_forever(settings, broker, &ping_stats[&broker.id], origin, ping_stats.len())
+    });
+    let pingers = over.or(join_all(pingers));
     std::thread::scope(|scope| {
-        scope.spawn(|| theirs.block_on(beats).is_ok());
+        scope.spawn(|| theirs.block_on(pingers).is_ok());
         // A round under way at the end may finish, unless a broker holds it up.
         let end = origin + experiment.duration + Duration::from_secs(1);
         let work = async { tokio::time::timeout_at(end.into(), rounds.make_all(is_clear)).await };
@@ -80,18 +81,17 @@ pub fn run(
         over.raise();
     });
     rounds.take_stock();
-    Ok(rounds.ladder)
+    Ok(rounds.probes)
 }
 
 impl Rounds<'_> {
-    async fn make_all(&mut self, is_clear: impl Fn(&Ladder) -> bool) {
+    async fn make_all(&mut self, is_clear: impl Fn(&ProbeResults) -> bool) {
         let (duration, end) = (self.experiment.duration, self.origin + self.experiment.duration);
         let mut next_look = self.origin + duration.mul_f64(EARLIEST_END);
-        let warm =
-            self.climbers.values_mut().map(async |climber| (climber.id(), climber.warm().await));
+        let warm = self.probers.values_mut().map(async |prober| (prober.id(), prober.warm().await));
         for (broker, warmed) in join_all(warm).await {
-            if let Err(slip) = warmed {
-                self.slipped(broker, None, slip);
+            if let Err(error) = warmed {
+                self.handle_error(broker, None, error);
             }
         }
         while Instant::now() < end {
@@ -104,7 +104,7 @@ impl Rounds<'_> {
             }
             if Instant::now() >= next_look {
                 self.take_stock();
-                if is_clear(&self.ladder) {
+                if is_clear(&self.probes) {
                     return;
                 }
                 // Every look is a chance to be fooled, so there are few.
@@ -115,49 +115,50 @@ impl Rounds<'_> {
 
     async fn make(&mut self, Next { target: index, offset, fresh, order, .. }: Next) {
         let target = &self.experiment.targets[index];
-        let (mut climbs, mut reached) = (Vec::new(), offset);
+        let (mut probe_sets, mut reached) = (Vec::new(), offset);
         for broker in order {
-            let climber = self.climbers.get_mut(&broker).expect("replicas are in scope");
+            let prober = self.probers.get_mut(&broker).expect("replicas are in scope");
             let (began, row) = (Instant::now(), self.experiment.row(index, broker));
-            let climbed = climber.climb(&target.id, offset, row).await;
-            self.schedule.spent(broker, began, climber.take_bytes());
-            match climbed {
-                Ok((climb, next_offset)) => {
+            let probed = prober.probe_set(&target.id, offset, row).await;
+            self.schedule.spent(broker, began, prober.take_bytes());
+            match probed {
+                Ok((probe_set, next_offset)) => {
                     reached = reached.max(next_offset);
-                    climbs.push(climb);
+                    probe_sets.push(probe_set);
                 }
-                Err(slip) => self.slipped(broker, Some(index), slip),
+                Err(error) => self.handle_error(broker, Some(index), error),
             }
         }
-        let round = Round { id: target.id.clone(), offset, fresh, climbs };
-        let recent = self.ladder.rounds.iter().rev().take(8).filter_map(Round::quickest);
+        let round = Round { id: target.id.clone(), offset, fresh, probe_sets };
+        let recent = self.probes.rounds.iter().rev().take(8).filter_map(Round::quickest);
         let usual = recent.fold(f64::INFINITY, f64::min);
         let seems_slow = round.quickest().is_some_and(|ms| ms >= (3.0 * usual).max(10.0));
         self.schedule.read(index, offset..reached, seems_slow);
-        if !round.climbs.is_empty() {
-            self.ladder.rounds.push(round);
+        if !round.probe_sets.is_empty() {
+            self.probes.rounds.push(round);
         }
     }
 
-    fn slipped(&mut self, broker: BrokerId, target: Option<usize>, slip: Slip) {
-        let mut pulse = lock(&self.pulses[&broker]);
-        match (slip, target) {
-            (Slip::NotLeader, Some(target)) => {
-                self.ladder.followers_refused |=
+    fn handle_error(&mut self, broker: BrokerId, target: Option<usize>, error: ProbeError) {
+        let mut pings = lock(&self.ping_stats[&broker]);
+        match (error, target) {
+            (ProbeError::NotLeader, Some(target)) => {
+                self.probes.followers_refused |=
                     self.experiment.targets[target].leader != Some(broker);
                 self.schedule.strike(target, broker);
             }
-            (Slip::Lacks | Slip::NotLeader, _) => pulse.lacked += 1,
-            (Slip::Throttled(pause), _) => self.schedule.rest(broker, Instant::now() + pause),
-            (Slip::Failed(why), _) => {
-                pulse.problem = Some(why);
+            (ProbeError::OffsetMissing | ProbeError::NotLeader, _) => pings.rounds_skipped += 1,
+            (ProbeError::Throttled(pause), _) => self.schedule.rest(broker, Instant::now() + pause),
+            (ProbeError::Failed(why), _) => {
+                pings.problem = Some(why);
                 self.schedule.rest(broker, Instant::now() + REST);
             }
         }
     }
 
     fn take_stock(&mut self) {
-        self.ladder.elapsed_s = self.origin.elapsed().as_secs_f64();
-        self.ladder.pulses = self.pulses.values().map(|pulse| lock(pulse).clone()).collect();
+        self.probes.elapsed_s = self.origin.elapsed().as_secs_f64();
+        self.probes.ping_stats =
+            self.ping_stats.values().map(|pings| lock(pings).clone()).collect();
     }
 }

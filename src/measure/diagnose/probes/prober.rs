@@ -6,38 +6,38 @@ use std::time::{Duration, Instant};
 use kafka_protocol::ResponseError;
 use tokio::time::timeout;
 
-use super::{PATIENCE, ms};
+use super::{REQUEST_TIMEOUT, ms};
 use crate::kafka::cluster;
 use crate::kafka::config::Settings;
 use crate::kafka::protocol::records::{Counted, Counter, Wanted};
 use crate::kafka::protocol::{Connection, ProtocolError, Timing, error_name, fetch};
 use crate::measure::diagnose::plan::Experiment;
-use crate::measure::{Recorder, Sample, Tally};
-use crate::model::{Broker, BrokerId, Climb, Read, TopicPartition, lock};
+use crate::measure::{BrokerStats, Recorder, Sample};
+use crate::model::{Broker, BrokerId, ProbeSet, Read, TopicPartition, lock};
 
 /// Why a climb gave no sample.
-pub enum Slip {
+pub enum ProbeError {
     /// This replica does not hold the offset.
-    Lacks,
+    OffsetMissing,
     NotLeader,
     Throttled(Duration),
     Failed(String),
 }
 
-pub struct Climber<'a> {
+pub struct Prober<'a> {
     settings: &'a Settings,
     broker: &'a Broker,
     read_bytes: u32,
     max_rate: f64,
     origin: Instant,
-    tally: Arc<Mutex<Tally>>,
+    stats: Arc<Mutex<BrokerStats>>,
     connection: Option<Connection>,
     counter: Counter,
     bytes: u64,
     repaid: u64,
 }
 
-impl<'a> Climber<'a> {
+impl<'a> Prober<'a> {
     pub fn new(
         settings: &'a Settings,
         broker: &'a Broker,
@@ -50,7 +50,7 @@ impl<'a> Climber<'a> {
             read_bytes: experiment.read_bytes(),
             max_rate: experiment.max_rate as f64,
             origin: recorder.origin(),
-            tally: recorder.tally(broker.id),
+            stats: recorder.stats(broker.id),
             connection: None,
             counter: Counter::new(false),
             bytes: 0,
@@ -69,12 +69,13 @@ impl<'a> Climber<'a> {
     }
 
     /// Connects, unless it is connected.
-    pub async fn warm(&mut self) -> Result<(), Slip> {
+    pub async fn warm(&mut self) -> Result<(), ProbeError> {
         if self.connection.is_none() {
             let start = Instant::now();
-            let opened = Connection::open(self.settings, &self.broker.address, PATIENCE).await;
+            let opened =
+                Connection::open(self.settings, &self.broker.address, REQUEST_TIMEOUT).await;
             self.connection = Some(opened.map_err(|why| self.failed(&why))?);
-            let waits = &mut lock(&self.tally).waits;
+            let waits = &mut lock(&self.stats).waits;
             waits.connections += 1;
             waits.connect_s += start.elapsed().as_secs_f64();
         }
@@ -82,24 +83,32 @@ impl<'a> Climber<'a> {
     }
 
     /// Returns the rungs and the offset after the large read. `row` is its place in the tally.
-    pub async fn climb(
+    pub async fn probe_set(
         &mut self,
         id: &TopicPartition,
         offset: i64,
         row: usize,
-    ) -> Result<(Climb, i64), Slip> {
+    ) -> Result<(ProbeSet, i64), ProbeError> {
         self.warm().await?;
-        let pinged = timeout(PATIENCE, self.connection.as_mut().expect("warmed").ping()).await;
-        let ping = pinged.unwrap_or(Err(ProtocolError::Timeout(PATIENCE)));
+        let pinged =
+            timeout(REQUEST_TIMEOUT, self.connection.as_mut().expect("warmed").ping()).await;
+        let ping = pinged.unwrap_or(Err(ProtocolError::Timeout(REQUEST_TIMEOUT)));
         let ping = ping.map_err(|why| self.failed(&why))?;
         let from = fetch::Position { id, offset, leader_epoch: -1 };
         // The small fetch comes last, or it would bring the first read's bytes into the cache.
         let (first, next_offset) = self.read(from, self.read_bytes, row).await?;
-        let (again, _) = self.read(from, self.read_bytes, row).await?;
-        let (small, _) = self.read(from, 1, row).await?;
+        let (cached, _) = self.read(from, self.read_bytes, row).await?;
+        let (small_fetch, _) = self.read(from, 1, row).await?;
         let (broker, at_s) = (self.broker.id, ms(ping.sent - self.origin) / 1000.0);
-        let climb = Climb { broker, at_s, ping: ms(ping.total), first, again, small: small.total };
-        Ok((climb, next_offset))
+        let probe_set = ProbeSet {
+            broker,
+            at_s,
+            ping: ms(ping.total),
+            first,
+            cached,
+            small_fetch: small_fetch.total,
+        };
+        Ok((probe_set, next_offset))
     }
 
     async fn read(
@@ -107,7 +116,7 @@ impl<'a> Climber<'a> {
         from: fetch::Position<'_>,
         bytes: u32,
         row: usize,
-    ) -> Result<(Read, i64), Slip> {
+    ) -> Result<(Read, i64), ProbeError> {
         // A batch comes whole even if it is larger than what was paid for in advance.
         let owed = self.bytes.saturating_sub(3 * u64::from(self.read_bytes));
         if owed > self.repaid {
@@ -120,26 +129,26 @@ impl<'a> Climber<'a> {
         let connection = self.connection.as_mut().expect("a climb ends with its connection");
         let before = connection.tcp_info();
         let fetch = connection.fetch([from], fetch::Options::any_replica(bytes));
-        let (timing, counted) = match timeout(PATIENCE, fetch).await {
+        let (timing, counted) = match timeout(REQUEST_TIMEOUT, fetch).await {
             Ok(Ok((timing, answer))) => (timing, count(&answer, from.offset, &mut self.counter)),
             Ok(Err(why)) => return Err(self.failed(&why)),
             Err(_) => {
                 self.bytes += u64::from(bytes);
-                lock(&self.tally).waits.unanswered_fetches += 1;
+                lock(&self.stats).waits.unanswered_fetches += 1;
                 self.connection = None;
-                let waited = ProtocolError::Timeout(PATIENCE);
-                return Err(Slip::Failed(format!("a fetch of {} got {waited}", from.id)));
+                let waited = ProtocolError::Timeout(REQUEST_TIMEOUT);
+                return Err(ProbeError::Failed(format!("a fetch of {} got {waited}", from.id)));
             }
         };
         let (kernel, read_at) = (before.zip(connection.tcp_info()), timing.sent + timing.total);
         self.bytes += timing.bytes;
-        let mut tally = lock(&self.tally);
-        if let Err(Slip::Throttled(pause)) = &counted {
-            tally.waits.throttled_s += pause.as_secs_f64();
+        let mut stats = lock(&self.stats);
+        if let Err(ProbeError::Throttled(pause)) = &counted {
+            stats.waits.throttled_s += pause.as_secs_f64();
         }
         let Counted { records, next_offset, .. } = counted?;
         let Timing { sent, first_byte, total, longest_gap, .. } = timing;
-        tally.sample(Sample {
+        stats.sample(Sample {
             partition: Some(row),
             sent,
             time: total,
@@ -148,8 +157,8 @@ impl<'a> Climber<'a> {
             bytes: timing.bytes,
             held: bytes < self.read_bytes,
         });
-        tally.records(row, (from.offset, next_offset), records, 0, read_at);
-        tally.active([row], sent, read_at);
+        stats.records(row, (from.offset, next_offset), records, 0, read_at);
+        stats.active([row], sent, read_at);
         let read = Read {
             bytes: timing.bytes,
             first_byte: ms(first_byte),
@@ -161,15 +170,19 @@ impl<'a> Climber<'a> {
         Ok((read, next_offset))
     }
 
-    fn failed(&mut self, why: &ProtocolError) -> Slip {
+    fn failed(&mut self, why: &ProtocolError) -> ProbeError {
         self.connection = None;
-        Slip::Failed(cluster::unreachable(self.broker.id, &self.broker.address, why))
+        ProbeError::Failed(cluster::unreachable(self.broker.id, &self.broker.address, why))
     }
 }
 
-fn count(answer: &fetch::Response, from: i64, counter: &mut Counter) -> Result<Counted, Slip> {
+fn count(
+    answer: &fetch::Response,
+    from: i64,
+    counter: &mut Counter,
+) -> Result<Counted, ProbeError> {
     if answer.throttle_ms > 0 {
-        return Err(Slip::Throttled(Duration::from_millis(answer.throttle_ms.into())));
+        return Err(ProbeError::Throttled(Duration::from_millis(answer.throttle_ms.into())));
     }
     let part = answer.partitions.first();
     match (ResponseError::try_from_code(part.map_or(answer.error, |part| part.error)), part) {
@@ -180,11 +193,13 @@ fn count(answer: &fetch::Response, from: i64, counter: &mut Counter) -> Result<C
             Ok(counter.count(part.records, &[], all).unwrap_or(uncounted))
         }
         (None | Some(ResponseError::OffsetOutOfRange | ResponseError::OffsetNotAvailable), _) => {
-            Err(Slip::Lacks)
+            Err(ProbeError::OffsetMissing)
         }
         (Some(ResponseError::NotLeaderOrFollower | ResponseError::ReplicaNotAvailable), _) => {
-            Err(Slip::NotLeader)
+            Err(ProbeError::NotLeader)
         }
-        (Some(error), _) => Err(Slip::Failed(format!("it answered {}", error_name(error.code())))),
+        (Some(error), _) => {
+            Err(ProbeError::Failed(format!("it answered {}", error_name(error.code()))))
+        }
     }
 }

@@ -8,9 +8,9 @@ use crate::measure::diagnose::plan::Experiment;
 use crate::model::BrokerId;
 
 /// However long the run, its result holds no more rounds than this.
-const MOST_ROUNDS: u32 = 3000;
+const MAX_ROUNDS: u32 = 3000;
 /// Small reads would otherwise go by at thousands a second.
-const SHORTEST_CLIMB: Duration = Duration::from_millis(40);
+const MIN_ROUND_INTERVAL: Duration = Duration::from_millis(40);
 /// How often a partition that seems slow on every replica is read in any case.
 const CONFIRMATIONS: usize = 5;
 
@@ -36,7 +36,7 @@ struct Visits {
 
 #[derive(Debug)]
 struct Allowance {
-    climbs: usize,
+    probe_sets: usize,
     /// When the bytes read so far are paid for.
     paid_at: Instant,
     resting_until: Instant,
@@ -56,7 +56,7 @@ impl<'a> Schedule<'a> {
         // The first climb is paid in advance, so the average stays under the cap at all times.
         let first = 3.0 * f64::from(experiment.read_bytes()) / experiment.max_rate as f64;
         let paid_at = now + Duration::from_secs_f64(first);
-        let allowance = |&id| (id, Allowance { climbs: 0, paid_at, resting_until: now });
+        let allowance = |&id| (id, Allowance { probe_sets: 0, paid_at, resting_until: now });
         Self {
             experiment,
             visits: visits.map(|replicas| Visits { replicas, ..Visits::default() }).collect(),
@@ -71,7 +71,7 @@ impl<'a> Schedule<'a> {
         let awake = |id: &&BrokerId| self.brokers[id].resting_until <= now;
         let urgency = |(target, visits): (usize, &Visits)| {
             let fewest =
-                visits.replicas.iter().filter(awake).map(|id| self.brokers[id].climbs).min()?;
+                visits.replicas.iter().filter(awake).map(|id| self.brokers[id].probe_sets).min()?;
             let unconfirmed = visits.seems_slow && visits.rounds < CONFIRMATIONS;
             Some((!unconfirmed, fewest, visits.rounds, target))
         };
@@ -81,7 +81,7 @@ impl<'a> Schedule<'a> {
         self.random.shuffle(&mut order);
         let not_before =
             order.iter().map(|id| self.brokers[id].paid_at).max()?.max(self.next_round);
-        self.next_round = not_before.max(now) + self.experiment.duration / MOST_ROUNDS;
+        self.next_round = not_before.max(now) + self.experiment.duration / MAX_ROUNDS;
         let (offset, fresh) = self.place(target);
         self.visits[target].rounds += 1;
         Some(Next { target, offset, fresh, order, not_before })
@@ -107,8 +107,8 @@ impl<'a> Schedule<'a> {
     pub fn spent(&mut self, broker: BrokerId, began: Instant, bytes: u64) {
         let cost = Duration::from_secs_f64(bytes as f64 / self.experiment.max_rate as f64);
         let allowance = self.allowance(broker);
-        allowance.climbs += 1;
-        allowance.paid_at = allowance.paid_at.max(began) + cost.max(SHORTEST_CLIMB);
+        allowance.probe_sets += 1;
+        allowance.paid_at = allowance.paid_at.max(began) + cost.max(MIN_ROUND_INTERVAL);
     }
 
     /// Books a round that read these offsets.

@@ -4,12 +4,12 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use crate::measure::perf::engine::pacer::Pacer;
-use crate::measure::perf::scheduler::{Cursor, Turn};
-use crate::measure::{Sample, Tally};
+use crate::measure::perf::scheduler::{Cursor, Lease};
+use crate::measure::{BrokerStats, Sample};
 use crate::model::lock;
 
 pub struct Meter<'a> {
-    tally: &'a Mutex<Tally>,
+    stats: &'a Mutex<BrokerStats>,
     /// The broker's schedule, if the run has a set rate.
     pub pacer: Option<&'a Mutex<Pacer>>,
     first_sent: Option<Instant>,
@@ -21,10 +21,10 @@ pub struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(tally: &'a Mutex<Tally>, pacer: Option<&'a Mutex<Pacer>>) -> Self {
+    pub fn new(stats: &'a Mutex<BrokerStats>, pacer: Option<&'a Mutex<Pacer>>) -> Self {
         let zero = Duration::ZERO;
         Self {
-            tally,
+            stats,
             pacer,
             first_sent: None,
             last_record: None,
@@ -34,20 +34,20 @@ impl<'a> Meter<'a> {
     }
 
     pub fn connected(&mut self, took: Duration) {
-        let waits = &mut lock(self.tally).waits;
+        let waits = &mut lock(self.stats).waits;
         waits.connections += 1;
         waits.connect_s += took.as_secs_f64();
     }
 
     pub fn sample(&mut self, sample: Sample) {
         self.fetched(sample.sent, sample.time);
-        lock(self.tally).sample(sample);
+        lock(self.stats).sample(sample);
     }
 
     /// An answer without records.
     pub fn empty(&mut self, sent: Instant, time: Duration) {
         self.fetched(sent, time);
-        let waits = &mut lock(self.tally).waits;
+        let waits = &mut lock(self.stats).waits;
         waits.empty_fetches += 1;
         waits.empty_s += time.as_secs_f64();
     }
@@ -66,17 +66,17 @@ impl<'a> Meter<'a> {
     }
 
     pub fn throttled(&mut self, time: Duration) {
-        lock(self.tally).waits.throttled_s += time.as_secs_f64();
+        lock(self.stats).waits.throttled_s += time.as_secs_f64();
     }
 
     pub fn unanswered(&mut self) {
-        lock(self.tally).waits.unanswered_fetches += 1;
+        lock(self.stats).waits.unanswered_fetches += 1;
     }
 
     /// Moves a cursor past `records` records, and books them.
     pub fn advance(&mut self, cursor: &mut Cursor, next_offset: i64, records: u64, payload: u64) {
         let now = Instant::now();
-        lock(self.tally).records(
+        lock(self.stats).records(
             cursor.index,
             (cursor.position, next_offset),
             records,
@@ -88,12 +88,12 @@ impl<'a> Meter<'a> {
     }
 
     /// Books the turn's time: from its first fetch to its last record.
-    pub fn close(self, turn: &Turn) {
+    pub fn close(self, lease: &Lease) {
         if let (Some(from), Some(to)) = (self.first_sent, self.last_record) {
             let to = to.max(from);
-            let mut tally = lock(self.tally);
-            tally.active(turn.cursors.iter().map(|cursor| cursor.index), from, to);
-            tally.waits.tool_s +=
+            let mut stats = lock(self.stats);
+            stats.active(lease.cursors.iter().map(|cursor| cursor.index), from, to);
+            stats.waits.tool_s +=
                 (to - from).saturating_sub(self.waiting_by_last_record).as_secs_f64();
         }
     }

@@ -5,11 +5,11 @@ mod meter;
 pub mod pacer;
 pub mod wire;
 
-use crate::measure::perf::scheduler::{Trouble, Turn};
+use crate::measure::perf::scheduler::{BrokerError, Lease};
 pub use meter::Meter;
 
 /// One lane's way to one broker.
 pub trait Reader: Send {
     /// Fetches at least once and until the turn is over, advancing its cursors.
-    fn read(&mut self, turn: &mut Turn, meter: &mut Meter) -> Result<(), Trouble>;
+    fn read(&mut self, lease: &mut Lease, meter: &mut Meter) -> Result<(), BrokerError>;
 }

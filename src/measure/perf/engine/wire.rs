@@ -15,9 +15,11 @@ use crate::kafka::protocol::{Connection, ProtocolError, error_name, fetch};
 use crate::kafka::stop::{Local, Stop, runtime};
 use crate::measure::Sample;
 use crate::measure::perf::engine::pacer::Queue;
-use crate::measure::perf::scheduler::{Cursor, Halt, LONGEST_THROTTLE, Trouble, Turn};
+use crate::measure::perf::scheduler::{
+    BrokerError, Cursor, LONGEST_THROTTLE, Lease, PartitionError,
+};
 use crate::model::error::Result;
-use crate::model::{Broker, BrokerId, Reading, lock};
+use crate::model::{Broker, BrokerId, FetchOptions, lock};
 
 /// The pause after an answer that should have held records, as tiered storage gives.
 const EMPTY_BACKOFF: Duration = Duration::from_millis(20);
@@ -35,7 +37,7 @@ struct Lane {
     settings: Settings,
     broker: BrokerId,
     brokers: Brokers,
-    reading: Reading,
+    options: FetchOptions,
     connection: Option<Connection>,
     counter: Counter,
     /// Whether the broker may still have this connection muted for a quota.
@@ -50,29 +52,29 @@ impl WireReader {
         settings: &Settings,
         broker: BrokerId,
         brokers: &Brokers,
-        reading: Reading,
+        options: FetchOptions,
         stop: &Stop,
     ) -> Result<Self> {
-        let (settings, counter) = (settings.clone(), Counter::new(reading.decode));
+        let (settings, counter) = (settings.clone(), Counter::new(options.decode));
         let lane = Lane {
             settings,
             broker,
             brokers: brokers.clone(),
-            reading,
+            options,
             connection: None,
             counter,
             muted: false,
             queue: Queue::default(),
-            usual_bytes: reading.fetch_size.into(),
+            usual_bytes: options.fetch_size.into(),
         };
         Ok(Self { lane, stop: stop.clone(), runtime: runtime()? })
     }
 }
 
 impl Reader for WireReader {
-    fn read(&mut self, turn: &mut Turn, meter: &mut Meter) -> Result<(), Trouble> {
-        let read = self.runtime.block_on(self.stop.or(self.lane.read(turn, meter)));
-        let read = read.unwrap_or(Err(Trouble::Interrupted));
+    fn read(&mut self, lease: &mut Lease, meter: &mut Meter) -> Result<(), BrokerError> {
+        let read = self.runtime.block_on(self.stop.or(self.lane.read(lease, meter)));
+        let read = read.unwrap_or(Err(BrokerError::Interrupted));
         if read.is_err() {
             self.lane.connection = None;
         }
@@ -91,24 +93,25 @@ enum Fetched {
 }
 
 impl Lane {
-    async fn read(&mut self, turn: &mut Turn, meter: &mut Meter<'_>) -> Result<(), Trouble> {
+    async fn read(&mut self, lease: &mut Lease, meter: &mut Meter<'_>) -> Result<(), BrokerError> {
         let (mut last_progress, mut throttled) = (Instant::now(), Duration::ZERO);
         loop {
-            let fetched = self.fetch(turn, meter).await.map_err(|why| self.trouble(why, meter))?;
+            let fetched =
+                self.fetch(lease, meter).await.map_err(|why| self.broker_error(why, meter))?;
             let pause = match fetched {
                 Fetched::NotDue => return Ok(()),
-                Fetched::Progress if turn.is_over() => return Ok(()),
+                Fetched::Progress if lease.is_over() => return Ok(()),
                 Fetched::Progress => {
                     (last_progress, throttled) = (Instant::now(), Duration::ZERO);
                     continue;
                 }
                 Fetched::Throttled(_) if throttled >= LONGEST_THROTTLE => {
-                    turn.halt_open(&Halt::Rationed);
+                    lease.fail_open_cursors(&PartitionError::QuotaTooSmall);
                     return Ok(());
                 }
                 Fetched::Throttled(pause) => {
                     throttled += pause;
-                    let left = turn
+                    let left = lease
                         .deadline
                         .map_or(pause, |at| at.saturating_duration_since(Instant::now()));
                     let pause = pause.min(left);
@@ -116,8 +119,8 @@ impl Lane {
                     last_progress = Instant::now() + pause;
                     pause
                 }
-                Fetched::Nothing if last_progress.elapsed() >= self.reading.timeout() => {
-                    turn.halt_open(&Halt::Starved);
+                Fetched::Nothing if last_progress.elapsed() >= self.options.timeout() => {
+                    lease.fail_open_cursors(&PartitionError::NoRecords);
                     return Ok(());
                 }
                 Fetched::Nothing => EMPTY_BACKOFF,
@@ -125,32 +128,32 @@ impl Lane {
             sleep(pause).await;
             meter.paused(pause);
             meter.pacer.iter().for_each(|pacer| lock(pacer).restart());
-            if turn.is_out_of_time() {
+            if lease.is_out_of_time() {
                 return Ok(());
             }
         }
     }
 
-    fn trouble(&self, why: ProtocolError, meter: &mut Meter) -> Trouble {
+    fn broker_error(&self, why: ProtocolError, meter: &mut Meter) -> BrokerError {
         let described =
             cluster::unreachable(self.broker, &lock(&self.brokers)[&self.broker].address, &why);
         match why {
             ProtocolError::Timeout(_) => {
                 meter.unanswered();
-                Trouble::Silent
+                BrokerError::Silent
             }
-            _ if why.is_passing() => Trouble::Disconnected(described),
-            _ => Trouble::Refused(described),
+            _ if why.is_passing() => BrokerError::Disconnected(described),
+            _ => BrokerError::Refused(described),
         }
     }
 
     async fn fetch(
         &mut self,
-        turn: &mut Turn,
+        lease: &mut Lease,
         meter: &mut Meter<'_>,
     ) -> Result<Fetched, ProtocolError> {
         let (limit, isolation, together) =
-            (self.reading.timeout(), self.reading.isolation_level, self.reading.single_consumer);
+            (self.options.timeout(), self.options.isolation_level, self.options.single_consumer);
         let connection = match &mut self.connection {
             Some(connection) => connection,
             closed => {
@@ -164,25 +167,25 @@ impl Lane {
         let due = meter.pacer.map(|pacer| lock(pacer).claim(self.usual_bytes, Instant::now()));
         if let Some(due) = due {
             let (from, until) =
-                (Instant::now(), turn.deadline.map_or(due, |deadline| deadline.min(due)));
+                (Instant::now(), lease.deadline.map_or(due, |deadline| deadline.min(due)));
             sleep_until(until).await;
             meter.fetched(from, from.elapsed());
             if until < due {
                 return Ok(Fetched::NotDue);
             }
         }
-        let options = fetch::Options {
-            partition_bytes: self.reading.fetch_size,
-            response_bytes: self.reading.response_bytes(),
+        let request = fetch::Options {
+            partition_bytes: self.options.fetch_size,
+            response_bytes: self.options.response_bytes(),
             isolation,
             any_replica: false,
         };
-        let from = turn.cursors.iter().filter(|c| c.is_open()).map(|c| fetch::Position {
+        let from = lease.cursors.iter().filter(|c| c.is_open()).map(|c| fetch::Position {
             id: &c.id,
             offset: c.position,
             leader_epoch: c.leader_epoch,
         });
-        let fetched = timeout(limit, connection.fetch(from, options)).await;
+        let fetched = timeout(limit, connection.fetch(from, request)).await;
         let (timing, response) = fetched.map_err(|_| ProtocolError::Timeout(limit))??;
 
         let queued = due.map_or(Duration::ZERO, |due| self.queue.waited(due, timing.total));
@@ -196,7 +199,7 @@ impl Lane {
         }
         if response.partitions.iter().any(|part| !part.records.is_empty()) {
             meter.sample(Sample {
-                partition: (!together).then(|| turn.cursors[0].index),
+                partition: (!together).then(|| lease.cursors[0].index),
                 sent: timing.sent,
                 time: timing.total,
                 queued,
@@ -219,19 +222,19 @@ impl Lane {
         let mut at = 0;
         for part in &response.partitions {
             let matches = |c: &Cursor| c.id.partition == part.partition && c.id.topic == part.topic;
-            let count = turn.cursors.len();
+            let count = lease.cursors.len();
             let Some(found) =
-                (at..at + count).map(|i| i % count).find(|&i| matches(&turn.cursors[i]))
+                (at..at + count).map(|i| i % count).find(|&i| matches(&lease.cursors[i]))
             else {
                 continue;
             };
             at = found;
-            progress |= take(part, &mut turn.cursors[found], &mut self.counter, meter);
+            progress |= take(part, &mut lease.cursors[found], &mut self.counter, meter);
         }
         // A full answer serves the first partitions, so the last one served moves to the back.
         let served = response.partitions.iter().filter(|part| !part.records.is_empty()).count();
-        let count = turn.cursors.len();
-        turn.cursors.rotate_left(served % count);
+        let count = lease.cursors.len();
+        lease.cursors.rotate_left(served % count);
         Ok(match (self.muted, progress) {
             (_, true) => Fetched::Progress,
             (true, false) => Fetched::Throttled(throttle),
@@ -260,10 +263,10 @@ fn take(
         return false;
     }
     if let Some(error) = ResponseError::try_from_code(part.error) {
-        cursor.halt = Some(halt(error, &cursor.id.topic));
+        cursor.error = Some(partition_error(error, &cursor.id.topic));
         return true;
     }
-    let wanted = Wanted { from: cursor.position, end: cursor.end, most: cursor.quota };
+    let wanted = Wanted { from: cursor.position, end: cursor.end, most: cursor.remaining };
     match counter.count(part.records, &part.aborted, wanted) {
         Ok(counted) if counted.next_offset == cursor.position => return false,
         Ok(counted) => {
@@ -274,20 +277,20 @@ fn take(
                 counted.payload_bytes.unwrap_or(0),
             );
         }
-        Err(why) => cursor.halt = Some(Halt::Failed(why.to_string())),
+        Err(why) => cursor.error = Some(PartitionError::Failed(why.to_string())),
     }
     true
 }
 
-fn halt(error: ResponseError, topic: &str) -> Halt {
+fn partition_error(error: ResponseError, topic: &str) -> PartitionError {
     let answered = format!("the broker answered {}", error_name(error.code()));
     match error {
-        ResponseError::OffsetOutOfRange => Halt::OutOfRange,
+        ResponseError::OffsetOutOfRange => PartitionError::OutOfRange,
         ResponseError::TopicAuthorizationFailed => {
-            Halt::Failed(cluster::denied("Read", "topic", topic))
+            PartitionError::Failed(cluster::denied("Read", "topic", topic))
         }
-        ResponseError::CorruptMessage => Halt::Failed(answered),
-        _ if error.is_retriable() => Halt::Moved(answered),
-        _ => Halt::Failed(answered),
+        ResponseError::CorruptMessage => PartitionError::Failed(answered),
+        _ if error.is_retriable() => PartitionError::Moved(answered),
+        _ => PartitionError::Failed(answered),
     }
 }

@@ -8,7 +8,7 @@ use crate::model::{BrokerId, TopicPartition};
 
 /// One stretch of reading from one broker.
 #[derive(Debug)]
-pub struct Turn {
+pub struct Lease {
     pub broker: BrokerId,
     /// One partition, unless the run reads as a single consumer does.
     pub cursors: Vec<Cursor>,
@@ -20,10 +20,11 @@ pub struct Turn {
     pub deadline: Option<Instant>,
 }
 
-impl Turn {
+impl Lease {
     pub fn is_over(&self) -> bool {
-        let wanted =
-            || self.wanted.load(Ordering::Relaxed) || self.cursors.iter().any(|c| c.halt.is_some());
+        let wanted = || {
+            self.wanted.load(Ordering::Relaxed) || self.cursors.iter().any(|c| c.error.is_some())
+        };
         let due = Instant::now() >= self.until && wanted();
         due || self.is_out_of_time() || !self.cursors.iter().any(Cursor::is_open)
     }
@@ -32,9 +33,9 @@ impl Turn {
         self.deadline.is_some_and(|at| Instant::now() >= at)
     }
 
-    pub fn halt_open(&mut self, halt: &Halt) {
+    pub fn fail_open_cursors(&mut self, error: &PartitionError) {
         for cursor in self.cursors.iter_mut().filter(|cursor| cursor.is_open()) {
-            cursor.halt = Some(halt.clone());
+            cursor.error = Some(error.clone());
         }
     }
 }
@@ -51,17 +52,17 @@ pub struct Cursor {
     pub position: i64,
     pub end: i64,
     /// The records that may still be read.
-    pub quota: u64,
-    pub halt: Option<Halt>,
+    pub remaining: u64,
+    pub error: Option<PartitionError>,
 }
 
 impl Cursor {
     pub fn is_open(&self) -> bool {
-        self.halt.is_none() && self.position < self.end && self.quota > 0
+        self.error.is_none() && self.position < self.end && self.remaining > 0
     }
 
     pub fn advance(&mut self, records: u64, next_offset: i64) {
-        self.quota -= records;
+        self.remaining -= records;
         self.position = next_offset;
     }
 }
@@ -71,20 +72,20 @@ pub const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
 
 /// Why one partition cannot be read on.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Halt {
+pub enum PartitionError {
     /// This broker does not serve it now; its leader may.
     Moved(String),
     /// The broker answers, but brings none of the records that it should have.
-    Starved,
+    NoRecords,
     /// A quota lets no answer through.
-    Rationed,
+    QuotaTooSmall,
     OutOfRange,
     Failed(String),
 }
 
 /// Why nothing can be read from a broker.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Trouble {
+pub enum BrokerError {
     /// No answer within the timeout.
     Silent,
     /// The connection failed; another try or another leader may work.

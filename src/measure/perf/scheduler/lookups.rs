@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::{Board, Slot, State};
+use super::{Scheduler, Slot, State};
 use crate::kafka::cluster::Lookup;
 use crate::measure::Ending;
 use crate::measure::perf::plan::{AtEnd, Budget};
-use crate::model::{Outcome, TopicPartition, Topology};
+use crate::model::{PartitionOutcome, TopicPartition, Topology};
 
 /// A partition whose trouble began this shortly before the run's end was cut off by the clock.
 const GRACE: Duration = Duration::from_secs(1);
@@ -21,11 +21,11 @@ pub struct Need {
     pub ends: Vec<TopicPartition>,
 }
 
-impl Board {
+impl Scheduler {
     /// `None` once the run is over.
     pub fn need(&self, now: Instant) -> Option<Need> {
         if self.deadline.is_some_and(|deadline| now >= deadline) {
-            return (self.reading > 0).then(Need::default);
+            return (self.leases_out > 0).then(Need::default);
         }
         let astray = self.slots.iter().filter(|slot| matches!(slot.state, State::Lost(_)));
         let leaders = Vec::from_iter(
@@ -34,7 +34,7 @@ impl Board {
         let hungry =
             self.slots.iter().filter(|slot| slot.state == State::Parked && self.wants_more(slot));
         let ends: Vec<_> = hungry.map(|slot| slot.id.clone()).collect();
-        let busy = self.reading > 0 || self.waiting().next().is_some() || !leaders.is_empty();
+        let busy = self.leases_out > 0 || self.waiting().next().is_some() || !leaders.is_empty();
         let timed = self.limits.budget == Budget::Unlimited && self.deadline.is_some();
         let gave_up = !timed && now.duration_since(self.last_record) >= self.limits.timeout;
         // A member of a group that has no partitions may be given some.
@@ -52,11 +52,11 @@ impl Board {
             let slot = &mut self.slots[index];
             let deleted = topology.topics.get(&slot.id.topic).is_some_and(|topic| topic.error == 3);
             if deleted && (slot.unseen.is_some() || matches!(slot.state, State::Lost(_))) {
-                slot.state = State::Ended(Outcome::Failed, "the topic was deleted".into());
+                slot.state = State::Ended(PartitionOutcome::Failed, "the topic was deleted".into());
             }
             let State::Lost(why) = &slot.state else { continue };
             if now.duration_since(*slot.failing_since.get_or_insert(now)) >= self.limits.timeout {
-                slot.state = State::Ended(Outcome::Stalled, why.clone());
+                slot.state = State::Ended(PartitionOutcome::Stalled, why.clone());
             } else if let Some(leader) = topology.leader(&slot.id) {
                 (slot.broker, slot.leader_epoch) = (Some(leader), topology.leader_epoch(&slot.id));
                 self.enter(index, State::Parked, now);
@@ -76,7 +76,7 @@ impl Board {
                     slot.unseen = Some(why.clone());
                     let since = *slot.failing_since.get_or_insert(now);
                     if now.duration_since(since) >= self.limits.timeout {
-                        slot.state = State::Ended(Outcome::Stalled, why.clone());
+                        slot.state = State::Ended(PartitionOutcome::Stalled, why.clone());
                     }
                 }
                 None => {}
@@ -92,12 +92,12 @@ impl Board {
                 slot.failing_since.is_some_and(|since| now.duration_since(since) >= GRACE);
             let (outcome, problem) = match (&slot.state, &slot.unseen) {
                 (State::Ended(outcome, why), _) => (*outcome, Some(why.clone())),
-                (State::Parked, _) if !self.wants_more(slot) => (Outcome::Complete, None),
-                _ if interrupted => (Outcome::Interrupted, None),
+                (State::Parked, _) if !self.wants_more(slot) => (PartitionOutcome::Complete, None),
+                _ if interrupted => (PartitionOutcome::Interrupted, None),
                 (State::Lost(why), _) | (_, Some(why)) if lasting || slot.unseen.is_some() => {
-                    (Outcome::Stalled, Some(why.clone()))
+                    (PartitionOutcome::Stalled, Some(why.clone()))
                 }
-                _ => (Outcome::Complete, None),
+                _ => (PartitionOutcome::Complete, None),
             };
             let started_over = slot.read_before_pass > 0;
             Ending {

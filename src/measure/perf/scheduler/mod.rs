@@ -12,13 +12,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-pub use lease::{Cursor, Halt, LONGEST_THROTTLE, Trouble, Turn};
+pub use lease::{BrokerError, Cursor, LONGEST_THROTTLE, Lease, PartitionError};
 pub use lookups::Need;
 
 use crate::measure::Range;
 use crate::measure::perf::plan::{AtEnd, Budget, Limits};
 use crate::measure::perf::shares::{Share, deal};
-use crate::model::{BrokerId, Outcome, TopicPartition, text};
+use crate::model::{BrokerId, PartitionOutcome, TopicPartition, text};
 
 /// How long one partition keeps a lane that others wait for. Taking turns spreads each
 /// partition's samples over the run, so that a bad minute is not blamed on one of them.
@@ -34,7 +34,7 @@ enum State {
     Reading,
     /// Waiting to learn its leader, for this reason.
     Lost(String),
-    Ended(Outcome, String),
+    Ended(PartitionOutcome, String),
 }
 
 #[derive(Debug)]
@@ -71,7 +71,7 @@ impl Slot {
 }
 
 #[derive(Debug)]
-pub struct Board {
+pub struct Scheduler {
     slots: Vec<Slot>,
     queues: BTreeMap<BrokerId, VecDeque<usize>>,
     wanted: BTreeMap<BrokerId, Arc<AtomicBool>>,
@@ -80,12 +80,12 @@ pub struct Board {
     limits: Limits,
     /// The part of a total budget that no partition has room for yet.
     pool: u64,
-    reading: usize,
+    leases_out: usize,
     deadline: Option<Instant>,
     last_record: Instant,
 }
 
-impl Board {
+impl Scheduler {
     pub fn new(ranges: &[Range], limits: Limits, now: Instant) -> Self {
         let (granted, pool) = match limits.budget {
             Budget::Unlimited => (u64::MAX, 0),
@@ -95,7 +95,7 @@ impl Board {
         let slot = |range: &Range| {
             let (offsets, state) = match &range.offsets {
                 Ok(offsets) => (offsets.clone(), State::Parked),
-                Err(why) => (0..0, State::Ended(Outcome::Unavailable, why.clone())),
+                Err(why) => (0..0, State::Ended(PartitionOutcome::Unavailable, why.clone())),
             };
             Slot {
                 id: range.id.clone(),
@@ -113,19 +113,19 @@ impl Board {
                 state,
             }
         };
-        let mut board = Self {
+        let mut scheduler = Self {
             slots: ranges.iter().map(slot).collect(),
             queues: BTreeMap::new(),
             wanted: BTreeMap::new(),
             served_at: BTreeMap::new(),
             limits,
             pool,
-            reading: 0,
+            leases_out: 0,
             deadline: limits.duration.map(|duration| now + duration),
             last_record: now,
         };
-        board.share_out();
-        board
+        scheduler.share_out();
+        scheduler
     }
 
     /// Deals the pool, and queues every partition that then has something to read.
@@ -169,7 +169,7 @@ impl Board {
     }
 
     /// The next turn on `broker`: one partition, or all that wait if `together`.
-    pub fn take(&mut self, broker: BrokerId, together: bool, now: Instant) -> Option<Turn> {
+    pub fn take(&mut self, broker: BrokerId, together: bool, now: Instant) -> Option<Lease> {
         if self.deadline.is_some_and(|deadline| now >= deadline) {
             return None;
         }
@@ -186,8 +186,8 @@ impl Board {
                 leader_epoch: slot.leader_epoch,
                 position,
                 end,
-                quota: slot.lent,
-                halt: None,
+                remaining: slot.lent,
+                error: None,
             }
         };
         let cursors: Vec<_> =
@@ -198,41 +198,41 @@ impl Board {
             if self.slots[cursors[0].index].read == 0 { fair.min(FIRST_SLICE) } else { fair };
         let wanted = self.wanted[&broker].clone();
         wanted.store(self.limits.yields || !queue.is_empty(), Ordering::Relaxed);
-        self.reading += 1;
-        Some(Turn { broker, cursors, until: now + fair, wanted, deadline: self.deadline })
+        self.leases_out += 1;
+        Some(Lease { broker, cursors, until: now + fair, wanted, deadline: self.deadline })
     }
 
-    pub fn give_back(&mut self, turn: Turn, trouble: Option<Trouble>, now: Instant) {
-        self.reading -= 1;
+    pub fn give_back(&mut self, lease: Lease, broker_error: Option<BrokerError>, now: Instant) {
+        self.leases_out -= 1;
         let waited = text::duration(self.limits.timeout);
-        let broker = turn.broker;
-        let broker_state = trouble.and_then(|trouble| match trouble {
-            Trouble::Silent => Some(State::Ended(
-                Outcome::Stalled,
+        let broker = lease.broker;
+        let broker_state = broker_error.and_then(|broker_error| match broker_error {
+            BrokerError::Silent => Some(State::Ended(
+                PartitionOutcome::Stalled,
                 format!("broker {broker} was silent for {waited}"),
             )),
-            Trouble::Disconnected(why) => Some(State::Lost(why)),
-            Trouble::Refused(why) => Some(State::Ended(Outcome::Failed, why)),
-            Trouble::Interrupted => None,
+            BrokerError::Disconnected(why) => Some(State::Lost(why)),
+            BrokerError::Refused(why) => Some(State::Ended(PartitionOutcome::Failed, why)),
+            BrokerError::Interrupted => None,
         });
-        for cursor in turn.cursors {
+        for cursor in lease.cursors {
             self.settle(&cursor, now);
-            let state = match cursor.halt {
-                Some(Halt::Moved(why)) => State::Lost(why),
-                Some(Halt::Failed(why)) => State::Ended(Outcome::Failed, why),
-                Some(Halt::Starved) => {
+            let state = match cursor.error {
+                Some(PartitionError::Moved(why)) => State::Lost(why),
+                Some(PartitionError::Failed(why)) => State::Ended(PartitionOutcome::Failed, why),
+                Some(PartitionError::NoRecords) => {
                     // Its time is up; one look at the topology tells whether the topic is gone.
                     self.slots[cursor.index].failing_since = now.checked_sub(self.limits.timeout);
                     State::Lost(format!(
                         "broker {broker} answered for {waited} without the records that it holds"
                     ))
                 }
-                Some(Halt::Rationed) => State::Ended(
-                    Outcome::Failed,
+                Some(PartitionError::QuotaTooSmall) => State::Ended(
+                    PartitionOutcome::Failed,
                     "a quota is too small to let even one batch through".into(),
                 ),
-                Some(Halt::OutOfRange) => State::Ended(
-                    Outcome::OutOfRange,
+                Some(PartitionError::OutOfRange) => State::Ended(
+                    PartitionOutcome::OutOfRange,
                     "the next offset left the log, through retention or truncation".into(),
                 ),
                 None if cursor.is_open() => broker_state.clone().unwrap_or(State::Parked),
@@ -263,7 +263,7 @@ impl Board {
             self.last_record = now;
             self.served_at.extend(slot.broker.map(|broker| (broker, now)));
         }
-        slot.read += slot.lent - cursor.quota;
+        slot.read += slot.lent - cursor.remaining;
         slot.position = cursor.position;
         // A pass without a record would be followed by as many more.
         let passed = slot.position >= slot.end && slot.read > slot.read_before_pass;

@@ -7,7 +7,7 @@ use crate::model::testing::seeded;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Partition `p` holds offsets 0 to `ends[p]` on broker `p % 3 + 1`.
-fn board(ends: &[i64], budget: Budget, at_end: AtEnd, now: Instant) -> Board {
+fn scheduler(ends: &[i64], budget: Budget, at_end: AtEnd, now: Instant) -> Scheduler {
     let range = |(&end, p): (&i64, i32)| Range {
         id: TopicPartition::new("t", p),
         leader: Some(BrokerId(p % 3 + 1)),
@@ -15,7 +15,7 @@ fn board(ends: &[i64], budget: Budget, at_end: AtEnd, now: Instant) -> Board {
         offsets: Ok(0..end),
     };
     let ranges: Vec<_> = ends.iter().zip(0..).map(range).collect();
-    Board::new(
+    Scheduler::new(
         &ranges,
         Limits { budget, duration: None, at_end, timeout: TIMEOUT, rate: None, yields: false },
         now,
@@ -23,11 +23,11 @@ fn board(ends: &[i64], budget: Budget, at_end: AtEnd, now: Instant) -> Board {
 }
 
 /// Reads until nothing waits, five offsets a turn, and returns each partition's records.
-fn drain(board: &mut Board, holds: impl Fn(usize, i64) -> bool, now: Instant) -> Vec<u64> {
-    let mut records = vec![0; board.slots.len()];
-    while let Some((broker, _)) = { board.waiting().next() } {
-        let mut turn = board.take(broker, false, now).unwrap();
-        let cursor = &mut turn.cursors[0];
+fn drain(scheduler: &mut Scheduler, holds: impl Fn(usize, i64) -> bool, now: Instant) -> Vec<u64> {
+    let mut records = vec![0; scheduler.slots.len()];
+    while let Some((broker, _)) = { scheduler.waiting().next() } {
+        let mut lease = scheduler.take(broker, false, now).unwrap();
+        let cursor = &mut lease.cursors[0];
         for _ in 0..5 {
             if cursor.is_open() {
                 let record = u64::from(holds(cursor.index, cursor.position));
@@ -35,109 +35,110 @@ fn drain(board: &mut Board, holds: impl Fn(usize, i64) -> bool, now: Instant) ->
                 cursor.advance(record, cursor.position + 1);
             }
         }
-        board.give_back(turn, None, now);
+        scheduler.give_back(lease, None, now);
     }
     records
 }
 
-fn outcomes(board: &Board) -> Vec<Outcome> {
-    board.endings(false, Instant::now()).iter().map(|ending| ending.outcome).collect()
+fn outcomes(scheduler: &Scheduler) -> Vec<PartitionOutcome> {
+    scheduler.endings(false, Instant::now()).iter().map(|ending| ending.outcome).collect()
 }
 
 #[test]
 fn a_short_log_is_followed_until_the_timeout() {
     let now = Instant::now();
-    let mut board = board(&[4, 2], Budget::Total(10), AtEnd::Follow, now);
-    assert_eq!(drain(&mut board, |_, _| true, now), [4, 2]);
-    assert_eq!(board.need(now).unwrap().ends.len(), 2);
-    board.extend(&[(TopicPartition::new("t", 1), Ok(5))].into(), now);
-    assert_eq!(drain(&mut board, |_, _| true, now), [0, 3]);
-    assert!(board.need(now + TIMEOUT / 2).is_some());
-    assert_eq!(board.need(now + TIMEOUT), None);
+    let mut scheduler = scheduler(&[4, 2], Budget::Total(10), AtEnd::Follow, now);
+    assert_eq!(drain(&mut scheduler, |_, _| true, now), [4, 2]);
+    assert_eq!(scheduler.need(now).unwrap().ends.len(), 2);
+    scheduler.extend(&[(TopicPartition::new("t", 1), Ok(5))].into(), now);
+    assert_eq!(drain(&mut scheduler, |_, _| true, now), [0, 3]);
+    assert!(scheduler.need(now + TIMEOUT / 2).is_some());
+    assert_eq!(scheduler.need(now + TIMEOUT), None);
 }
 
 #[test]
 fn a_loop_starts_over_but_not_on_a_range_without_records() {
     let now = Instant::now();
-    let mut board = board(&[4, 3], Budget::Total(21), AtEnd::StartOver, now);
-    assert_eq!(drain(&mut board, |partition, _| partition == 0, now), [21, 0]);
-    assert_eq!(board.need(now), None);
+    let mut scheduler = scheduler(&[4, 3], Budget::Total(21), AtEnd::StartOver, now);
+    assert_eq!(drain(&mut scheduler, |partition, _| partition == 0, now), [21, 0]);
+    assert_eq!(scheduler.need(now), None);
 }
 
 #[test]
 fn a_silent_broker_stalls_all_its_partitions_and_no_others() {
     let now = Instant::now();
-    let mut board = board(&[9; 6], Budget::Unlimited, AtEnd::Finish, now);
-    let turn = board.take(BrokerId(2), false, now).unwrap();
-    board.give_back(turn, Some(Trouble::Silent), now);
-    assert_eq!(drain(&mut board, |_, _| true, now), [9, 0, 9, 9, 0, 9]);
-    let (ok, stalled) = (Outcome::Complete, Outcome::Stalled);
-    assert_eq!(outcomes(&board), [ok, stalled, ok, ok, stalled, ok]);
+    let mut scheduler = scheduler(&[9; 6], Budget::Unlimited, AtEnd::Finish, now);
+    let lease = scheduler.take(BrokerId(2), false, now).unwrap();
+    scheduler.give_back(lease, Some(BrokerError::Silent), now);
+    assert_eq!(drain(&mut scheduler, |_, _| true, now), [9, 0, 9, 9, 0, 9]);
+    let (ok, stalled) = (PartitionOutcome::Complete, PartitionOutcome::Stalled);
+    assert_eq!(outcomes(&scheduler), [ok, stalled, ok, ok, stalled, ok]);
 }
 
 #[test]
 fn a_moved_partition_goes_on_at_its_new_leader_from_where_it_was() {
     let now = Instant::now();
-    let mut board = board(&[9], Budget::Unlimited, AtEnd::Finish, now);
-    let mut turn = board.take(BrokerId(1), false, now).unwrap();
-    turn.cursors[0].advance(4, 4);
-    turn.cursors[0].halt = Some(Halt::Moved("not the leader".into()));
-    board.give_back(turn, None, now);
-    assert_eq!(board.need(now).unwrap().leaders, ["t"]);
+    let mut scheduler = scheduler(&[9], Budget::Unlimited, AtEnd::Finish, now);
+    let mut lease = scheduler.take(BrokerId(1), false, now).unwrap();
+    lease.cursors[0].advance(4, 4);
+    lease.cursors[0].error = Some(PartitionError::Moved("not the leader".into()));
+    scheduler.give_back(lease, None, now);
+    assert_eq!(scheduler.need(now).unwrap().leaders, ["t"]);
 
     let mut topology = Topology::example(3, 1, 3);
     topology.topics.get_mut("t").unwrap().partitions.get_mut(&0).unwrap().leader =
         Some(BrokerId(3));
-    board.relocate(&topology, now);
-    assert_eq!(board.take(BrokerId(3), false, now).unwrap().cursors[0].position, 4);
+    scheduler.relocate(&topology, now);
+    assert_eq!(scheduler.take(BrokerId(3), false, now).unwrap().cursors[0].position, 4);
 }
 
 #[test]
 fn retries_end_at_the_timeout() {
     let start = Instant::now();
-    let mut board = board(&[9], Budget::Unlimited, AtEnd::Finish, start);
+    let mut scheduler = scheduler(&[9], Budget::Unlimited, AtEnd::Finish, start);
     for now in [start, start + TIMEOUT] {
-        let turn = board.take(BrokerId(1), false, now).unwrap();
-        board.give_back(turn, Some(Trouble::Disconnected("refused".into())), now);
-        board.relocate(&Topology::example(3, 1, 1), now);
+        let lease = scheduler.take(BrokerId(1), false, now).unwrap();
+        scheduler.give_back(lease, Some(BrokerError::Disconnected("refused".into())), now);
+        scheduler.relocate(&Topology::example(3, 1, 1), now);
     }
-    assert_eq!(board.need(start + TIMEOUT), None);
-    assert_eq!(outcomes(&board), [Outcome::Stalled]);
+    assert_eq!(scheduler.need(start + TIMEOUT), None);
+    assert_eq!(outcomes(&scheduler), [PartitionOutcome::Stalled]);
 }
 
 #[test]
 fn two_resets_do_not_stall_a_partition_that_only_waited_in_line() {
     let start = Instant::now();
-    let mut board = board(&[9; 4], Budget::Unlimited, AtEnd::Finish, start);
+    let mut scheduler = scheduler(&[9; 4], Budget::Unlimited, AtEnd::Finish, start);
     for now in [start, start + 2 * TIMEOUT] {
-        let mut turn = board.take(BrokerId(1), false, now).unwrap();
-        let cursor = &mut turn.cursors[0];
+        let mut lease = scheduler.take(BrokerId(1), false, now).unwrap();
+        let cursor = &mut lease.cursors[0];
         cursor.advance(1, cursor.position + 1);
-        board.give_back(turn, Some(Trouble::Disconnected("reset".into())), now);
-        board.relocate(&Topology::example(3, 4, 1), now);
+        scheduler.give_back(lease, Some(BrokerError::Disconnected("reset".into())), now);
+        scheduler.relocate(&Topology::example(3, 4, 1), now);
     }
-    assert_eq!(outcomes(&board), [Outcome::Complete; 4]);
+    assert_eq!(outcomes(&scheduler), [PartitionOutcome::Complete; 4]);
 }
 
 #[test]
 fn a_lone_turn_ends_once_a_moved_partition_waits_for_its_lane() {
     let now = Instant::now();
-    let mut board = board(&[9, 9], Budget::Unlimited, AtEnd::Finish, now);
-    let [mut staying, mut moving] = [1, 2].map(|id| board.take(BrokerId(id), false, now).unwrap());
+    let mut scheduler = scheduler(&[9, 9], Budget::Unlimited, AtEnd::Finish, now);
+    let [mut staying, mut moving] =
+        [1, 2].map(|id| scheduler.take(BrokerId(id), false, now).unwrap());
     staying.until = now;
     assert!(!staying.is_over());
-    moving.cursors[0].halt = Some(Halt::Moved("not the leader".into()));
-    board.give_back(moving, None, now);
-    board.relocate(&Topology::example(1, 2, 1), now);
+    moving.cursors[0].error = Some(PartitionError::Moved("not the leader".into()));
+    scheduler.give_back(moving, None, now);
+    scheduler.relocate(&Topology::example(1, 2, 1), now);
     assert!(staying.is_over());
 }
 
 #[test]
 fn a_broker_that_fails_while_we_wait_for_records_has_stalled() {
     let now = Instant::now();
-    let mut board = board(&[0, 0], Budget::Total(5), AtEnd::Follow, now);
-    board.extend(&[(TopicPartition::new("t", 1), Err("no answer".into()))].into(), now);
-    assert_eq!(outcomes(&board), [Outcome::Complete, Outcome::Stalled]);
+    let mut scheduler = scheduler(&[0, 0], Budget::Total(5), AtEnd::Follow, now);
+    scheduler.extend(&[(TopicPartition::new("t", 1), Err("no answer".into()))].into(), now);
+    assert_eq!(outcomes(&scheduler), [PartitionOutcome::Complete, PartitionOutcome::Stalled]);
 }
 
 proptest! {
@@ -150,14 +151,14 @@ proptest! {
     ) {
         let now = Instant::now();
         let ends: Vec<i64> = logs.iter().map(|log| log.len() as i64).collect();
-        let mut board = board(&ends, Budget::Total(wanted), AtEnd::Finish, now);
-        let read = drain(&mut board, |p, offset| logs[p][offset as usize], now);
+        let mut scheduler = scheduler(&ends, Budget::Total(wanted), AtEnd::Finish, now);
+        let read = drain(&mut scheduler, |p, offset| logs[p][offset as usize], now);
         let held: Vec<u64> = logs.iter().map(|l| l.iter().filter(|&&r| r).count() as u64).collect();
         prop_assert_eq!(read.iter().sum::<u64>(), wanted.min(held.iter().sum()));
         let most = *read.iter().max().unwrap();
         for (&read, &held) in read.iter().zip(&held) {
             prop_assert!(read == held || read + 1 >= most);
         }
-        prop_assert_eq!(board.need(now), None);
+        prop_assert_eq!(scheduler.need(now), None);
     }
 }

@@ -84,7 +84,7 @@ impl Scale {
 }
 
 fn plot(x: Axis, y: Axis, lines: &[Line]) -> Option<String> {
-    const MOST_IN_LEGEND: usize = 16;
+    const MAX_IN_LEGEND: usize = 16;
     let points = || lines.iter().flat_map(|line| &line.points);
     let (across, up) =
         (Scale::new(x, points().map(|p| p.0))?, Scale::new(y, points().map(|p| p.1))?);
@@ -127,7 +127,7 @@ fn plot(x: Axis, y: Axis, lines: &[Line]) -> Option<String> {
         for (a, b) in line.points.iter().map(place).filter(|_| line.points.len() <= 12) {
             svg += &format!("<circle cx=\"{a:.1}\" cy=\"{b:.1}\" r=\"3\" fill=\"{colour}\"/>");
         }
-        if i < MOST_IN_LEGEND {
+        if i < MAX_IN_LEGEND {
             legend +=
                 &format!("<span><i style=\"border-top:3px {border} {colour}\"></i>{name}</span>");
         }

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use crate::kafka::rdkafka::interceptor::Answer;
 use crate::measure::Sample;
 use crate::measure::perf::engine::Meter;
-use crate::measure::perf::scheduler::Turn;
+use crate::measure::perf::scheduler::Lease;
 
 /// Holds answers until messages show that they brought records. The interceptor sees only an
 /// answer's size and time, and an error can be as large as a small batch.
-pub struct Ledger {
+pub struct FetchClassifier {
     partition: Option<usize>,
     /// The size of the topics' names, which older answers repeat.
     names: usize,
@@ -23,20 +23,20 @@ pub struct Ledger {
     pub last_answer: Option<Instant>,
 }
 
-impl Ledger {
+impl FetchClassifier {
     /// More than one partition's part of an answer without records, and less than with any.
     const EMPTY: usize = 104;
     const EMPTY_PER_PARTITION: usize = 42;
     const TOPIC_IDS: i16 = 13;
     const THROTTLES_AFTERWARDS: i16 = 8;
 
-    pub fn new(turn: &Turn, together: bool) -> Self {
+    pub fn new(lease: &Lease, together: bool) -> Self {
         let topics: std::collections::BTreeSet<_> =
-            turn.cursors.iter().map(|c| &c.id.topic).collect();
+            lease.cursors.iter().map(|c| &c.id.topic).collect();
         Self {
-            partition: (!together).then(|| turn.cursors[0].index),
+            partition: (!together).then(|| lease.cursors[0].index),
             names: topics.iter().map(|name| name.len()).sum(),
-            cursors: turn.cursors.len(),
+            cursors: lease.cursors.len(),
             pending: Vec::new(),
             throttles: Vec::new(),
             smallest_request: usize::MAX,

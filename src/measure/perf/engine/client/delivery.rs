@@ -4,7 +4,7 @@ use rdkafka::types::RDKafkaRespErr as Code;
 
 use crate::kafka::cluster;
 use crate::kafka::rdkafka::ffi::Message;
-use crate::measure::perf::scheduler::{Cursor, Halt};
+use crate::measure::perf::scheduler::{Cursor, PartitionError};
 use crate::model::BrokerId;
 
 /// What one batch of messages brought for one cursor.
@@ -13,22 +13,24 @@ pub struct Delivery {
     pub records: u64,
     pub payload_bytes: u64,
     pub next_offset: Option<i64>,
-    pub halt: Option<Halt>,
+    pub error: Option<PartitionError>,
 }
 
 impl Delivery {
     #[inline]
     pub fn take(&mut self, message: &Message, cursor: &Cursor, broker: BrokerId) {
         let position = self.next_offset.unwrap_or(cursor.position);
-        if self.records == cursor.quota || position >= cursor.end || self.halt.is_some() {
+        if self.records == cursor.remaining || position >= cursor.end || self.error.is_some() {
             return;
         }
         if let Some(code) = message.error() {
             return self.take_error(code, message, cursor, position);
         }
         if message.broker() != broker {
-            self.halt =
-                Some(Halt::Moved(format!("its leader moved to broker {}", message.broker())));
+            self.error = Some(PartitionError::Moved(format!(
+                "its leader moved to broker {}",
+                message.broker()
+            )));
         } else if message.offset() >= cursor.end {
             self.next_offset = Some(cursor.end);
         } else if message.offset() >= position {
@@ -40,22 +42,22 @@ impl Delivery {
 
     #[cold]
     fn take_error(&mut self, code: Code, message: &Message, cursor: &Cursor, position: i64) {
-        self.halt = match code {
+        self.error = match code {
             Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => {
                 self.next_offset = Some(message.offset().clamp(position, cursor.end));
                 None
             }
             Code::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET
-            | Code::RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE => Some(Halt::OutOfRange),
+            | Code::RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE => Some(PartitionError::OutOfRange),
             Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => {
-                Some(Halt::Failed(cluster::denied("Read", "topic", &cursor.id.topic)))
+                Some(PartitionError::Failed(cluster::denied("Read", "topic", &cursor.id.topic)))
             }
             Code::RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION
             | Code::RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC
             | Code::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART => {
-                Some(Halt::Moved(message.error_text()))
+                Some(PartitionError::Moved(message.error_text()))
             }
-            _ => Some(Halt::Failed(message.error_text())),
+            _ => Some(PartitionError::Failed(message.error_text())),
         };
     }
 }

@@ -18,10 +18,12 @@ use crate::kafka::config::{Settings, rejected};
 use crate::kafka::rdkafka::consumer_config;
 use crate::kafka::rdkafka::ffi::{Handle, Queue};
 use crate::kafka::stop::Stop;
-use crate::measure::perf::scheduler::{Cursor, Halt, LONGEST_THROTTLE, Trouble, Turn};
+use crate::measure::perf::scheduler::{
+    BrokerError, Cursor, LONGEST_THROTTLE, Lease, PartitionError,
+};
 use crate::model::error::{Result, usage};
-use crate::model::{BrokerId, Reading};
-use classifier::Ledger;
+use crate::model::{BrokerId, FetchOptions};
+use classifier::FetchClassifier;
 use delivery::Delivery;
 
 /// How long to wait for messages before looking at the clock and the stop.
@@ -37,13 +39,13 @@ impl Pool {
         number: u32,
         settings: &Settings,
         broker: BrokerId,
-        reading: Reading,
+        options: FetchOptions,
         stop: &Stop,
     ) -> Result<ClientReader> {
         let handle = match self.0.get(&number) {
             Some(handle) => handle.clone(),
             None => {
-                let config = consumer_config::consumer(settings, &reading)
+                let config = consumer_config::consumer(settings, &options)
                     .create_native_config()
                     .map_err(rejected)?;
                 let handle = Handle::new(RDKafkaType::RD_KAFKA_CONSUMER, config, settings.tokens())
@@ -54,7 +56,7 @@ impl Pool {
         Ok(ClientReader {
             queue: Queue::new(handle),
             broker,
-            reading,
+            options,
             stop: stop.clone(),
             last_throttle: Duration::ZERO,
         })
@@ -64,30 +66,32 @@ impl Pool {
 pub struct ClientReader {
     queue: Queue,
     broker: BrokerId,
-    reading: Reading,
+    options: FetchOptions,
     stop: Stop,
     last_throttle: Duration,
 }
 
 impl Reader for ClientReader {
-    fn read(&mut self, turn: &mut Turn, meter: &mut Meter) -> Result<(), Trouble> {
-        self.queue.handle.tap.listen(self.broker, true);
-        let read = self.consume(turn, meter);
-        self.queue.handle.tap.listen(self.broker, false);
+    fn read(&mut self, lease: &mut Lease, meter: &mut Meter) -> Result<(), BrokerError> {
+        self.queue.handle.interceptor.listen(self.broker, true);
+        let read = self.consume(lease, meter);
+        self.queue.handle.interceptor.listen(self.broker, false);
         read
     }
 }
 
 impl ClientReader {
-    fn consume(&mut self, turn: &mut Turn, meter: &mut Meter) -> Result<(), Trouble> {
+    fn consume(&mut self, lease: &mut Lease, meter: &mut Meter) -> Result<(), BrokerError> {
         let (queue, broker) = (&self.queue, self.broker);
         let mut started = Vec::new();
-        for cursor in &turn.cursors {
-            started.push(Some(queue.start(&cursor.id, cursor.position).map_err(Trouble::Refused)?));
+        for cursor in &lease.cursors {
+            started.push(Some(
+                queue.start(&cursor.id, cursor.position).map_err(BrokerError::Refused)?,
+            ));
         }
         let places: HashMap<_, _> = started.iter().flatten().map(|s| s.source()).zip(0..).collect();
-        let mut ledger = Ledger::new(turn, self.reading.single_consumer);
-        let mut deliveries = vec![Delivery::default(); turn.cursors.len()];
+        let mut classifier = FetchClassifier::new(lease, self.options.single_consumer);
+        let mut deliveries = vec![Delivery::default(); lease.cursors.len()];
         let mut last = None;
         loop {
             queue.drain(POLL, |message| {
@@ -95,65 +99,68 @@ impl ClientReader {
                 if last.is_none_or(|(known, _)| known != source) {
                     last = places.get(&source).map(|&place: &usize| (source, place));
                 }
-                if let Some((_, place)) = last.filter(|&(_, place)| turn.cursors[place].is_open()) {
-                    deliveries[place].take(&message, &turn.cursors[place], broker);
+                if let Some((_, place)) = last.filter(|&(_, place)| lease.cursors[place].is_open())
+                {
+                    deliveries[place].take(&message, &lease.cursors[place], broker);
                 }
             });
             queue.handle.serve();
-            let news = queue.handle.tap.collect(broker);
+            let news = queue.handle.interceptor.collect(broker);
             news.connections.iter().for_each(|&took| meter.connected(took));
             self.last_throttle = news.throttles.last().copied().unwrap_or(self.last_throttle);
-            ledger.note(news.answers, news.throttles, meter);
+            classifier.note(news.answers, news.throttles, meter);
 
             let progress = deliveries.iter().any(|delivery| delivery.next_offset.is_some());
             if progress {
-                ledger.book(meter);
+                classifier.book(meter);
             }
             for ((cursor, delivery), started) in
-                turn.cursors.iter_mut().zip(&mut deliveries).zip(&mut started)
+                lease.cursors.iter_mut().zip(&mut deliveries).zip(&mut started)
             {
-                let Delivery { records, payload_bytes, next_offset, halt } =
+                let Delivery { records, payload_bytes, next_offset, error } =
                     std::mem::take(delivery);
                 if let Some(next_offset) = next_offset {
                     meter.advance(cursor, next_offset, records, payload_bytes);
                 }
-                cursor.halt = cursor.halt.take().or(halt);
+                cursor.error = cursor.error.take().or(error);
                 if !cursor.is_open() {
                     *started = None;
                 }
             }
 
             let muted_for = news.muted_since.map(|since| since.elapsed().min(self.last_throttle));
-            let gives_up = self.stop.is_raised() || (muted_for.is_some() && turn.is_out_of_time());
-            if !turn.cursors.iter().any(Cursor::is_open) || (progress && turn.is_over()) {
+            let gives_up = self.stop.is_raised() || (muted_for.is_some() && lease.is_out_of_time());
+            if !lease.cursors.iter().any(Cursor::is_open) || (progress && lease.is_over()) {
                 return Ok(());
             } else if gives_up {
                 meter.throttled(muted_for.unwrap_or_default());
-                return if self.stop.is_raised() { Err(Trouble::Interrupted) } else { Ok(()) };
+                return if self.stop.is_raised() { Err(BrokerError::Interrupted) } else { Ok(()) };
             }
-            if ledger.throttled >= LONGEST_THROTTLE {
-                turn.halt_open(&Halt::Rationed);
+            if classifier.throttled >= LONGEST_THROTTLE {
+                lease.fail_open_cursors(&PartitionError::QuotaTooSmall);
                 return Ok(());
             }
             let limit =
-                self.reading.timeout() + muted_for.map_or(Duration::ZERO, |_| self.last_throttle);
-            if ledger.last_progress.elapsed() < limit {
+                self.options.timeout() + muted_for.map_or(Duration::ZERO, |_| self.last_throttle);
+            if classifier.last_progress.elapsed() < limit {
                 continue;
             }
-            if ledger.last_answer.is_some_and(|at| at.elapsed() < limit / 2) {
-                turn.halt_open(&Halt::Starved);
+            if classifier.last_answer.is_some_and(|at| at.elapsed() < limit / 2) {
+                lease.fail_open_cursors(&PartitionError::NoRecords);
                 return Ok(());
             }
-            if let Some(why) = queue.handle.tap.refusal() {
-                return Err(Trouble::Refused(why));
+            if let Some(why) = queue.handle.interceptor.refusal() {
+                return Err(BrokerError::Refused(why));
             }
             // librdkafka has taken the partition elsewhere, so this broker is not to blame.
-            if queue.handle.tap.is_idle(broker) {
-                turn.halt_open(&Halt::Moved("librdkafka reaches no leader for it".into()));
+            if queue.handle.interceptor.is_idle(broker) {
+                lease.fail_open_cursors(&PartitionError::Moved(
+                    "librdkafka reaches no leader for it".into(),
+                ));
                 return Ok(());
             }
             meter.unanswered();
-            return Err(Trouble::Silent);
+            return Err(BrokerError::Silent);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{SAMPLES, perf, sentence};
 use crate::model::text::{self, figure};
-use crate::model::{BrokerId, Cause, Finding, Path, Run, Status, Verdict, quantile};
+use crate::model::{BrokerId, Cause, Finding, NetworkPath, Run, Status, Verdict, quantile};
 
 const RATIO: f64 = 2.0;
 const FLOOR_MS: f64 = 3.0;
@@ -19,8 +19,8 @@ struct Cell<'a> {
 }
 
 pub fn judge(run: &Run) -> Verdict {
-    let (vantages, pooled) = (run.vantages(), perf::judge(run));
-    let cells = vantages.iter().flat_map(|(client, cells)| {
+    let (clients, pooled) = (run.clients(), perf::judge(run));
+    let cells = clients.iter().flat_map(|(client, cells)| {
         cells.values().filter(|cell| cell.fetch_ms.count() >= SAMPLES).filter_map(move |cell| {
             let (ms, quick_ms) = (cell.fetch_ms.median()?, cell.fetch_ms.quantile(0.1)?);
             Some(Cell {
@@ -133,7 +133,7 @@ fn on_path(
 ) -> Finding {
     Finding {
         broker: None,
-        path: Some(Path { client: client.into(), broker }),
+        path: Some(NetworkPath { client: client.into(), broker }),
         ratio: Some(ratio),
         check: Some(check.into()),
         ..Finding::broker(BrokerId(-1), Cause::Unknown, message)
