@@ -1,7 +1,8 @@
 //! Charts as inline SVG and coloured cells.
 
-use super::escape;
-use crate::model::text::figure;
+use askama::filters::{self, Html};
+
+use crate::model::text::{figure, inert};
 use crate::report::page::{Axis, Chart, Line};
 
 /// Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -20,6 +21,12 @@ pub fn render(chart: &Chart) -> String {
         Chart::Heat { title, rows } => heat(rows).map(|cells| captioned("wide", title, &cells)),
     }
     .unwrap_or_default()
+}
+
+/// Text that is safe between tags and inside a quoted attribute.
+fn escape(text: &str) -> String {
+    let Ok(escaped) = filters::escape(inert(text), Html);
+    escaped.to_string()
 }
 
 fn captioned(class: &str, title: &str, content: &str) -> String {
