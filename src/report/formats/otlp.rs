@@ -1,90 +1,135 @@
-//! `ExportMetricsServiceRequest` in protobuf. The numbers are the fields of `metrics.proto`.
+//! Metrics as the protobuf body of an OTLP export request.
 
 use jiff::Timestamp;
+use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
+use opentelemetry_proto::tonic::metrics::v1::metric::Data;
+use opentelemetry_proto::tonic::metrics::v1::{
+    AggregationTemporality, Gauge, Histogram, HistogramDataPoint, Metric, NumberDataPoint,
+    ResourceMetrics, ScopeMetrics, Sum, number_data_point,
+};
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use prost::Message;
 
 use crate::report::metrics::{Family, Kind, Series, bounds};
 
-#[derive(Default)]
-struct Message(Vec<u8>);
-
-impl Message {
-    fn varint(mut self, mut value: usize) -> Self {
-        while value >= 0x80 {
-            self.0.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.0.push(value as u8);
-        self
-    }
-
-    fn number(self, field: usize, value: usize) -> Self {
-        self.varint(field << 3).varint(value)
-    }
-
-    fn fixed(self, field: usize, value: u64) -> Self {
-        let mut message = self.varint(field << 3 | 1);
-        message.0.extend(value.to_le_bytes());
-        message
-    }
-
-    fn bytes(self, field: usize, value: impl AsRef<[u8]>) -> Self {
-        let mut message = self.varint(field << 3 | 2).varint(value.as_ref().len());
-        message.0.extend(value.as_ref());
-        message
-    }
-
-    fn each(self, field: usize, messages: impl IntoIterator<Item = Message>) -> Self {
-        messages.into_iter().fold(self, |all, one| all.bytes(field, one.0))
-    }
-}
-
-fn new() -> Message {
-    Message::default()
-}
-
-fn attribute(key: &str, value: &str) -> Message {
-    new().bytes(1, key).each(2, [new().bytes(1, value)])
-}
-
+/// Counters and histograms are cumulative: they cover the time from `started` to `now`.
 pub fn request(
     families: &[Family],
     resource: &[(String, String)],
     started: Timestamp,
     now: Timestamp,
 ) -> Vec<u8> {
-    const CUMULATIVE: usize = 2;
-    let point = |series: &Series, attributes_field| {
-        let attributes = series.labels.iter().map(|((_, key), value)| attribute(key, value));
-        new()
-            .each(attributes_field, attributes)
-            .fixed(2, started.as_nanosecond() as u64)
-            .fixed(3, now.as_nanosecond() as u64)
+    let scope_metrics = ScopeMetrics {
+        scope: Some(InstrumentationScope {
+            name: env!("CARGO_PKG_NAME").into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            ..Default::default()
+        }),
+        metrics: families.iter().map(|family| metric(family, started, now)).collect(),
+        ..Default::default()
     };
-    let number = |series: &Series| point(series, 7).fixed(4, series.value.to_bits());
-    let histogram = |series: &Series| {
-        point(series, 9)
-            .fixed(4, series.buckets.iter().sum())
-            .fixed(5, series.value.to_bits())
-            .bytes(6, Vec::from_iter(series.buckets.iter().flat_map(|count| count.to_le_bytes())))
-            .bytes(7, Vec::from_iter(bounds().flat_map(f64::to_le_bytes)))
+    let resource_metrics = ResourceMetrics {
+        resource: Some(Resource {
+            attributes: resource.iter().map(|(key, value)| attribute(key, value)).collect(),
+            ..Default::default()
+        }),
+        scope_metrics: vec![scope_metrics],
+        ..Default::default()
     };
-    let metric = |family: &Family| {
-        let series = family.series.iter();
-        let (field, data) = match family.kind {
-            Kind::Gauge => (5, new().each(1, series.map(number))),
-            Kind::Counter => {
-                (7, new().each(1, series.map(number)).number(2, CUMULATIVE).number(3, 1))
-            }
-            Kind::Histogram => (9, new().each(1, series.map(histogram)).number(2, CUMULATIVE)),
+    ExportMetricsServiceRequest { resource_metrics: vec![resource_metrics] }.encode_to_vec()
+}
+
+fn metric(family: &Family, started: Timestamp, now: Timestamp) -> Metric {
+    let start_time_unix_nano = started.as_nanosecond() as u64;
+    let time_unix_nano = now.as_nanosecond() as u64;
+    let number = |series: &Series| NumberDataPoint {
+        attributes: attributes(series),
+        start_time_unix_nano,
+        time_unix_nano,
+        value: Some(number_data_point::Value::AsDouble(series.value)),
+        ..Default::default()
+    };
+    let histogram = |series: &Series| HistogramDataPoint {
+        attributes: attributes(series),
+        start_time_unix_nano,
+        time_unix_nano,
+        count: series.buckets.iter().sum(),
+        sum: Some(series.value),
+        bucket_counts: series.buckets.clone(),
+        explicit_bounds: bounds().collect(),
+        ..Default::default()
+    };
+    let aggregation_temporality = AggregationTemporality::Cumulative.into();
+    let series = family.series.iter();
+    let data = match family.kind {
+        Kind::Gauge => Data::Gauge(Gauge { data_points: series.map(number).collect() }),
+        Kind::Counter => Data::Sum(Sum {
+            data_points: series.map(number).collect(),
+            aggregation_temporality,
+            is_monotonic: true,
+        }),
+        Kind::Histogram => Data::Histogram(Histogram {
+            data_points: series.map(histogram).collect(),
+            aggregation_temporality,
+        }),
+    };
+    Metric {
+        name: format!("fetchscope.{}", family.name),
+        description: family.help.into(),
+        unit: family.unit.into(),
+        data: Some(data),
+        ..Default::default()
+    }
+}
+
+fn attributes(series: &Series) -> Vec<KeyValue> {
+    series.labels.iter().map(|((_, key), value)| attribute(key, value)).collect()
+}
+
+fn attribute(key: &str, value: &str) -> KeyValue {
+    let value = AnyValue { value: Some(any_value::Value::StringValue(value.into())) };
+    KeyValue { key: key.into(), value: Some(value), ..Default::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::testing::{Shape, perf_run};
+    use crate::report::metrics::of_run;
+
+    #[test]
+    fn a_request_decodes_to_the_figures_of_the_run() {
+        let run = perf_run(&[Shape::steady(4.0), Shape::steady(40.0)]);
+        let resource = [("service.name".to_owned(), "canary".to_owned())];
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let bytes = request(&of_run(&run), &resource, at(1), at(2));
+
+        let decoded = ExportMetricsServiceRequest::decode(&bytes[..]).unwrap();
+        let [sent] = &decoded.resource_metrics[..] else { panic!("{decoded:?}") };
+        let resource = sent.resource.as_ref().unwrap();
+        assert_eq!(resource.attributes, [attribute("service.name", "canary")]);
+        let data = |name: &str| {
+            let metric = sent.scope_metrics[0].metrics.iter().find(|metric| metric.name == name);
+            metric.unwrap().data.clone().unwrap()
         };
-        new()
-            .bytes(1, format!("fetchscope.{}", family.name))
-            .bytes(2, family.help)
-            .bytes(3, family.unit)
-            .each(field, [data])
-    };
-    let scope = new().bytes(1, env!("CARGO_PKG_NAME")).bytes(2, env!("CARGO_PKG_VERSION"));
-    let resource = new().each(1, resource.iter().map(|(key, value)| attribute(key, value)));
-    let scoped = new().each(1, [scope]).each(2, families.iter().map(metric));
-    new().each(1, [new().each(1, [resource]).each(2, [scoped])]).0
+        let broker = &run.brokers[1];
+
+        let Data::Histogram(times) = data("fetchscope.fetch.duration") else { panic!() };
+        let point = &times.data_points[1];
+        assert_eq!(times.aggregation_temporality(), AggregationTemporality::Cumulative);
+        assert_eq!(point.count, broker.fetch_ms.count());
+        assert_eq!(point.bucket_counts.len(), point.explicit_bounds.len() + 1);
+        assert_eq!(point.start_time_unix_nano, 1_000_000_000);
+        assert_eq!(point.time_unix_nano, 2_000_000_000);
+        let id = attribute("kafka.broker.id", &broker.broker.id.to_string());
+        assert!(point.attributes.contains(&id));
+
+        let Data::Sum(records) = data("fetchscope.fetch.records") else { panic!() };
+        let read = number_data_point::Value::AsDouble(broker.volume.records as f64);
+        assert!(records.is_monotonic);
+        assert_eq!(records.data_points[1].value, Some(read));
+
+        assert!(matches!(data("fetchscope.verdict"), Data::Gauge(_)));
+    }
 }
