@@ -99,6 +99,11 @@ impl Latency {
         above.fold((0, 0.0), |(count, sum), (time, n)| (count + n, sum + time * n as f64))
     }
 
+    /// The underlying histogram, in microseconds.
+    pub fn histogram(&self) -> &Histogram<u32> {
+        &self.histogram
+    }
+
     /// Base64 of HdrHistogram's compressed V2 encoding.
     pub fn encoded(&self) -> String {
         thread_local! {

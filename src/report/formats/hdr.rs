@@ -1,35 +1,56 @@
-//! HdrHistogram's interval log: fetch times in microseconds, for all brokers and tagged for each.
+//! HdrHistogram's interval log: fetch times in microseconds. Each interval has a line for each
+//! broker, tagged `broker-ID`, and a line without a tag for all brokers together.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use hdrhistogram::serialization::V2DeflateSerializer;
+use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
 use crate::model::{Latency, Run};
 
+/// Java's writer puts the version and the names of the columns into a log; this crate's does not.
+const HEADER: &str = r#"#[Histogram log format version 1.3]
+#[Values are microseconds, and Interval_Max is milliseconds]
+"StartTimestamp","Interval_Length","Interval_Max","Interval_Compressed_Histogram"
+"#;
+
 pub fn render(runs: &[&Run]) -> String {
-    let seconds = |run: &Run| run.started_at.as_millisecond() as f64 / 1000.0;
-    let base = runs.first().map_or(0.0, |run| seconds(run));
-    let mut out = format!(
-        "#[Histogram log format version 1.3]\n#[StartTime: {base:.3} (seconds since epoch)]\n\
-         #[BaseTime: {base:.3} (seconds since epoch)]\n\
-         #[Values are microseconds, and Interval_Max is milliseconds]\n\
-         \"StartTimestamp\",\"Interval_Length\",\"Interval_Max\",\"Interval_Compressed_Histogram\"\n"
-    );
+    let base = runs.iter().map(|run| run.started_at).min().unwrap_or_default();
+    let base_time = UNIX_EPOCH + duration(base.as_millisecond() as f64 / 1000.0);
+    let mut bytes = Vec::from(HEADER);
+    let mut serializer = V2DeflateSerializer::new();
+    let mut log = IntervalLogWriterBuilder::new()
+        .with_start_time(base_time)
+        .with_base_time(base_time)
+        .with_max_value_divisor(1000.0)
+        .begin_log_with(&mut bytes, &mut serializer)
+        .expect("writing to memory cannot fail");
     for run in runs {
+        let run_start_s = run.started_at.duration_since(base).as_secs_f64();
         let windows = run.brokers.iter().map(|row| row.series.windows.len()).max().unwrap_or(0);
-        let length = run.brokers.first().map_or(0.0, |row| row.series.window_s);
-        for at in 0..windows {
-            let start = seconds(run) - base + at as f64 * length;
-            let mut line = |tag: &str, times: &Latency| {
-                if let Some(max) = times.max() {
-                    out += &format!("{tag}{start:.3},{length:.3},{max:.3},{}\n", times.encoded());
+        let window_s = run.brokers.first().map_or(0.0, |row| row.series.window_s);
+        for index in 0..windows {
+            let start = duration(run_start_s + index as f64 * window_s);
+            let mut write = |tag: Option<Tag>, times: &Latency| {
+                if times.count() > 0 {
+                    log.write_histogram(times.histogram(), start, duration(window_s), tag)
+                        .expect("writing to memory cannot fail");
                 }
             };
             let mut all = Latency::default();
             for row in &run.brokers {
-                if let Some(window) = row.series.windows.get(at) {
-                    line(&format!("Tag=broker-{},", row.broker.id), &window.fetch_ms);
+                if let Some(window) = row.series.windows.get(index) {
+                    write(Tag::new(&format!("broker-{}", row.broker.id)), &window.fetch_ms);
                     all.add(&window.fetch_ms);
                 }
             }
-            line("", &all);
+            write(None, &all);
         }
     }
-    out
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// A saved run may hold any number. One that is no duration becomes zero.
+fn duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }
