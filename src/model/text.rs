@@ -144,13 +144,15 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
-/// One word of a POSIX shell command.
+/// One word of a POSIX shell command. `shlex` alone would also quote `,`, `=` and `%`, which are
+/// harmless in an argument and common in lists and settings.
 pub fn shell_word(word: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_.,:/=+@%".contains(c);
     if !word.is_empty() && word.chars().all(plain) {
         word.to_owned()
     } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+        let quoted = shlex::Quoter::new().allow_nul(true).quote(word);
+        quoted.expect("only a NUL is refused, and that is allowed").into_owned()
     }
 }
 
@@ -182,8 +184,9 @@ mod tests {
 
     #[test]
     fn shell_words_survive_a_shell() {
-        for word in ["plain", "", "a b", "it's", "$(x)", "0*3", "[::1]:9092"] {
+        for word in ["plain", "", "a b", "it's", "$(x)", "0*3", "[::1]:9092", "'$é", "a\0b"] {
             assert_eq!(shlex::split(&shell_word(word)).unwrap(), [word]);
         }
+        assert_eq!(shell_word("a=1,b=2%"), "a=1,b=2%");
     }
 }
