@@ -17,6 +17,20 @@ fn every_command_has_an_example_a_manual_section_and_completions() {
 }
 
 #[test]
+fn the_manual_has_real_sections_and_every_exit_code() {
+    let man = fetchscope().run("man");
+    let page = &man.exits(0).stdout;
+    // NAME, SYNOPSIS, OPTIONS and EXIT STATUS, beside the commands.
+    assert_eq!(page.matches("\n.SH ").count(), commands().len() + 4);
+    assert_eq!(page.matches("\n.SS EXAMPLE\n").count(), commands().len());
+    assert!(page.contains(".TP\n\\fB\\-\\-from\\-latest\\fR\n"));
+    let (_, exit_status) = page.split_once("EXIT STATUS").unwrap();
+    for code in [0, 1, 2, 3, 4, 130] {
+        assert!(exit_status.contains(&format!(".TP\n\\fB{code}\\fR\n")), "{code}");
+    }
+}
+
+#[test]
 fn every_command_line_in_the_docs_uses_flags_that_exist() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
     let pages = root
