@@ -1,4 +1,4 @@
-//! What librdkafka's callbacks report about each broker, kept until that broker's lane collects it.
+//! Holds what librdkafka's callbacks report: request times, connections, throttling and errors.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -9,60 +9,61 @@ use rdkafka::types::RDKafkaRespErr;
 use crate::kafka::config::TokenSource;
 use crate::model::{BrokerId, Latency, lock};
 
-/// An answer this small names no topic, which is how a broker throttles.
-const WITHOUT_TOPICS: usize = 32;
+/// A Fetch response this small names no topic, which is how a broker throttles.
+const MAX_THROTTLE_RESPONSE_BYTES: usize = 32;
 
-/// One answered Fetch request.
+/// The size and timing of one completed Fetch request.
 #[derive(Debug, Clone, Copy)]
-pub struct Answer {
+pub struct FetchResponse {
     pub sent: Instant,
     pub time: Duration,
     /// With the size prefix.
     pub bytes: usize,
     pub request_bytes: usize,
     pub version: i16,
-    /// It follows a throttled answer, so the connection was muted.
+    /// It follows a throttled response, so its time includes the broker's muting of the connection.
     pub muted: bool,
 }
 
-impl Answer {
+impl FetchResponse {
     pub fn is_throttle(&self) -> bool {
-        self.bytes <= WITHOUT_TOPICS
+        self.bytes <= MAX_THROTTLE_RESPONSE_BYTES
     }
 }
 
-/// What has happened on one broker since its lane last looked.
+/// What has happened on one broker since its lane last took the events.
 #[derive(Debug, Default)]
-pub struct News {
-    pub answers: Vec<Answer>,
+pub struct BrokerEvents {
+    pub responses: Vec<FetchResponse>,
+    /// How long each new connection took to set up.
     pub connections: Vec<Duration>,
     /// The throttle times that the broker stated.
     pub throttles: Vec<Duration>,
-    /// Since when a quota has the connection muted.
+    /// Since when the broker has muted the connection for a quota.
     pub muted_since: Option<Instant>,
 }
 
 #[derive(Debug, Default)]
-struct Line {
-    listening: bool,
-    /// The size of the fetch in flight, if it was sent for the present turn.
+struct BrokerState {
+    recording: bool,
+    /// The request size of the fetch in flight, if it was sent during the current lease.
     in_flight: Option<usize>,
-    /// Whether any fetch is unanswered.
-    awaits: bool,
+    /// Whether any fetch is in flight, from this lease or an earlier one.
+    awaits_response: bool,
     is_up: bool,
     connecting_since: Option<Instant>,
-    news: News,
+    events: BrokerEvents,
 }
 
 #[derive(Debug, Default)]
 pub struct Interceptor {
-    lines: Mutex<HashMap<BrokerId, Line>>,
-    /// The latest error that says why no broker will have us.
-    refusal: Mutex<Option<String>>,
-    pub produced: Mutex<BTreeMap<BrokerId, Latency>>,
-    /// Why the first record that was lost was lost.
-    pub undelivered: Mutex<Option<RDKafkaRespErr>>,
-    pub tokens: Option<Arc<TokenSource>>,
+    brokers: Mutex<HashMap<BrokerId, BrokerState>>,
+    /// The latest failure of authentication or of a TLS handshake.
+    login_error: Mutex<Option<String>>,
+    produce_times: Mutex<BTreeMap<BrokerId, Latency>>,
+    /// The error of the first record that could not be delivered.
+    delivery_error: Mutex<Option<RDKafkaRespErr>>,
+    tokens: Option<Arc<TokenSource>>,
 }
 
 impl Interceptor {
@@ -70,73 +71,108 @@ impl Interceptor {
         Self { tokens, ..Self::default() }
     }
 
-    fn line<T>(&self, broker: BrokerId, act: impl FnOnce(&mut Line) -> T) -> T {
-        act(lock(&self.lines).entry(broker).or_default())
+    fn with_broker<T>(&self, broker: BrokerId, act: impl FnOnce(&mut BrokerState) -> T) -> T {
+        act(lock(&self.brokers).entry(broker).or_default())
     }
 
-    /// Starts or ends a turn. A fetch still in flight from the turn before is left out.
-    pub fn listen(&self, broker: BrokerId, listening: bool) {
-        self.line(broker, |line| {
-            (line.listening, line.in_flight) = (listening, None);
-            line.news.answers.clear();
+    /// Marks the start or end of a lease. A fetch still in flight from an earlier lease is left
+    /// out.
+    pub fn set_recording(&self, broker: BrokerId, recording: bool) {
+        self.with_broker(broker, |state| {
+            state.recording = recording;
+            state.in_flight = None;
+            state.events.responses.clear();
         });
     }
 
-    pub fn collect(&self, broker: BrokerId) -> News {
-        self.line(broker, |line| {
-            let rest = News { muted_since: line.news.muted_since, ..News::default() };
-            std::mem::replace(&mut line.news, rest)
+    pub fn take_events(&self, broker: BrokerId) -> BrokerEvents {
+        self.with_broker(broker, |state| {
+            let rest =
+                BrokerEvents { muted_since: state.events.muted_since, ..BrokerEvents::default() };
+            std::mem::replace(&mut state.events, rest)
         })
     }
 
     pub fn fetch_sent(&self, broker: BrokerId, bytes: usize) {
-        self.line(broker, |line| {
-            (line.in_flight, line.awaits) = (line.listening.then_some(bytes), true)
+        self.with_broker(broker, |state| {
+            state.in_flight = state.recording.then_some(bytes);
+            state.awaits_response = true;
         });
     }
 
-    pub fn fetch_answered(&self, broker: BrokerId, version: i16, bytes: usize, time: Duration) {
+    pub fn fetch_completed(&self, broker: BrokerId, version: i16, bytes: usize, time: Duration) {
         let now = Instant::now();
-        self.line(broker, |line| {
-            line.awaits = false;
-            let muted = line.news.muted_since.is_some();
-            line.news.muted_since = (bytes <= WITHOUT_TOPICS).then_some(now);
-            if let Some(request_bytes) = line.in_flight.take() {
+        self.with_broker(broker, |state| {
+            state.awaits_response = false;
+            let muted = state.events.muted_since.is_some();
+            state.events.muted_since = (bytes <= MAX_THROTTLE_RESPONSE_BYTES).then_some(now);
+            if let Some(request_bytes) = state.in_flight.take() {
                 let sent = now.checked_sub(time).unwrap_or(now);
-                line.news.answers.push(Answer { sent, time, bytes, request_bytes, version, muted });
+                state.events.responses.push(FetchResponse {
+                    sent,
+                    time,
+                    bytes,
+                    request_bytes,
+                    version,
+                    muted,
+                });
             }
         });
     }
 
-    pub fn state_changed(&self, broker: BrokerId, state: &[u8]) {
-        self.line(broker, |line| line.is_up = state == b"UP");
-        self.line(broker, |line| match state {
-            b"CONNECT" => line.connecting_since = Some(Instant::now()),
-            b"UP" => {
-                line.news.connections.extend(line.connecting_since.take().map(|at| at.elapsed()))
+    pub fn state_changed(&self, broker: BrokerId, state_name: &[u8]) {
+        self.with_broker(broker, |state| state.is_up = state_name == b"UP");
+        self.with_broker(broker, |state| match state_name {
+            b"CONNECT" => state.connecting_since = Some(Instant::now()),
+            b"UP" => state
+                .events
+                .connections
+                .extend(state.connecting_since.take().map(|at| at.elapsed())),
+            b"DOWN" => {
+                state.events.muted_since = None;
+                state.awaits_response = false;
             }
-            b"DOWN" => (line.news.muted_since, line.awaits) = (None, false),
             _ => {}
         });
     }
 
-    /// Whether the broker is connected and has answered all that it was asked.
+    /// Whether the broker is connected and has no fetch in flight.
     pub fn is_idle(&self, broker: BrokerId) -> bool {
-        self.line(broker, |line| line.is_up && !line.awaits)
+        self.with_broker(broker, |state| state.is_up && !state.awaits_response)
     }
 
     pub fn throttled(&self, broker: BrokerId, time: Duration) {
         if !time.is_zero() {
-            self.line(broker, |line| line.news.throttles.push(time));
+            self.with_broker(broker, |state| state.events.throttles.push(time));
         }
     }
 
-    pub fn refused(&self, why: String) {
-        *lock(&self.refusal) = Some(why);
+    pub fn produce_completed(&self, broker: BrokerId, time: Duration) {
+        lock(&self.produce_times).entry(broker).or_default().record(time);
     }
 
-    pub fn refusal(&self) -> Option<String> {
-        lock(&self.refusal).clone()
+    pub fn produce_times(&self) -> BTreeMap<BrokerId, Latency> {
+        lock(&self.produce_times).clone()
+    }
+
+    pub fn delivery_failed(&self, code: RDKafkaRespErr) {
+        lock(&self.delivery_error).get_or_insert(code);
+    }
+
+    pub fn delivery_error(&self) -> Option<RDKafkaRespErr> {
+        *lock(&self.delivery_error)
+    }
+
+    pub fn tokens(&self) -> Option<&TokenSource> {
+        self.tokens.as_deref()
+    }
+
+    pub fn login_failed(&self, why: String) {
+        *lock(&self.login_error) = Some(why);
+    }
+
+    pub fn login_error(&self) -> Option<String> {
+        lock(&self.login_error).clone()
     }
 }
 
@@ -148,32 +184,33 @@ mod tests {
 
     fn fetch(interceptor: &Interceptor, bytes: usize) {
         interceptor.fetch_sent(BROKER, 90);
-        interceptor.fetch_answered(BROKER, 16, bytes, Duration::from_millis(1));
+        interceptor.fetch_completed(BROKER, 16, bytes, Duration::from_millis(1));
     }
 
     #[test]
-    fn a_fetch_from_the_turn_before_is_not_credited_to_this_one() {
+    fn a_fetch_from_the_previous_lease_is_not_credited_to_this_one() {
         let interceptor = Interceptor::default();
-        interceptor.listen(BROKER, true);
+        interceptor.set_recording(BROKER, true);
         interceptor.fetch_sent(BROKER, 90);
-        interceptor.listen(BROKER, false);
-        interceptor.listen(BROKER, true);
-        interceptor.fetch_answered(BROKER, 16, 5000, Duration::from_millis(1));
+        interceptor.set_recording(BROKER, false);
+        interceptor.set_recording(BROKER, true);
+        interceptor.fetch_completed(BROKER, 16, 5000, Duration::from_millis(1));
         fetch(&interceptor, 7000);
         assert_eq!(
-            interceptor.collect(BROKER).answers.iter().map(|a| a.bytes).collect::<Vec<_>>(),
+            interceptor.take_events(BROKER).responses.iter().map(|r| r.bytes).collect::<Vec<_>>(),
             [7000]
         );
     }
 
     #[test]
-    fn the_answer_after_a_throttle_is_marked_even_across_turns() {
+    fn the_response_after_a_throttle_is_marked_even_across_leases() {
         let interceptor = Interceptor::default();
         fetch(&interceptor, 21);
-        interceptor.listen(BROKER, true);
+        interceptor.set_recording(BROKER, true);
         fetch(&interceptor, 5000);
         fetch(&interceptor, 5000);
-        let muted: Vec<_> = interceptor.collect(BROKER).answers.iter().map(|a| a.muted).collect();
+        let muted: Vec<_> =
+            interceptor.take_events(BROKER).responses.iter().map(|r| r.muted).collect();
         assert_eq!(muted, [true, false]);
     }
 }

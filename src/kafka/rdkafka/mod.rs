@@ -8,4 +8,4 @@ pub mod interceptor;
 pub mod member;
 mod producer;
 
-pub use producer::{Producer, Refusal};
+pub use producer::{ProduceError, Producer};

@@ -3,33 +3,32 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rdkafka::types::{RDKafkaRespErr as Code, RDKafkaType};
+use rdkafka::types::RDKafkaRespErr as Code;
 
 use crate::kafka::config::{Settings, rejected};
-use crate::kafka::rdkafka::ffi::{Handle, Topic};
+use crate::kafka::rdkafka::ffi::TopicProducer;
 use crate::kafka::stop::Stop;
 use crate::model::error::{Result, usage};
-use crate::model::{BrokerId, Latency, lock};
+use crate::model::{BrokerId, Latency};
 
-pub enum Refusal {
+pub enum ProduceError {
     Interrupted,
     /// We may not write to the topic.
-    Topic,
+    TopicDenied,
     /// We may not write idempotently.
-    Idempotence,
+    IdempotenceDenied,
     Other(String),
 }
 
 pub struct Producer {
-    handle: Handle,
-    topic: Topic,
+    client: TopicProducer,
     stop: Stop,
 }
 
 impl Producer {
     pub fn new(
         settings: &Settings,
-        own: &[(&str, String)],
+        overrides: &[(&str, String)],
         topic: &str,
         stop: &Stop,
     ) -> Result<Self> {
@@ -43,54 +42,52 @@ impl Producer {
         ]);
         // With one request in flight, records keep their order and no time holds another's.
         config.set("max.in.flight", "1").set("delivery.report.only.error", "true");
-        for (key, value) in own {
+        for (key, value) in overrides {
             config.set(*key, value);
         }
         let native = config.create_native_config().map_err(rejected)?;
-        let started = Handle::new(RDKafkaType::RD_KAFKA_PRODUCER, native, settings.tokens());
-        let (topic, handle) = started
-            .and_then(|handle| Ok((handle.topic(topic)?, handle)))
+        let client = TopicProducer::new(native, settings.tokens(), topic)
             .map_err(|why| usage!("librdkafka cannot start: {why}"))?;
-        Ok(Self { handle, topic, stop: stop.clone() })
+        Ok(Self { client, stop: stop.clone() })
     }
 
-    pub fn send(&self, partition: i32, value: &[u8]) -> Result<(), Refusal> {
+    pub fn send(&self, partition: i32, value: &[u8]) -> Result<(), ProduceError> {
         loop {
-            match self.handle.produce(self.topic, partition, value) {
+            match self.client.produce(partition, value) {
                 Ok(()) => return Ok(()),
                 Err(Code::RD_KAFKA_RESP_ERR__QUEUE_FULL) => self.wait()?,
-                Err(code) => return self.wait().and(Err(refusal(code))),
+                Err(code) => return self.wait().and(Err(produce_error(code))),
             }
         }
     }
 
-    pub fn flush(&self) -> Result<(), Refusal> {
-        while self.handle.unsent() > 0 {
+    pub fn flush(&self) -> Result<(), ProduceError> {
+        while self.client.outstanding() > 0 {
             self.wait()?;
         }
         self.wait()
     }
 
-    fn wait(&self) -> Result<(), Refusal> {
-        self.stop.sleep(Duration::from_millis(2)).map_err(|_| Refusal::Interrupted)?;
-        self.handle.serve();
-        let failure = self.handle.fatal_error().or(*lock(&self.handle.interceptor.undelivered));
-        failure.map_or(Ok(()), |code| Err(refusal(code)))
+    fn wait(&self) -> Result<(), ProduceError> {
+        self.stop.sleep(Duration::from_millis(2)).map_err(|_| ProduceError::Interrupted)?;
+        self.client.poll_events();
+        let failure = self.client.fatal_error().or(self.client.interceptor().delivery_error());
+        failure.map_or(Ok(()), |code| Err(produce_error(code)))
     }
 
     pub fn times(&self) -> BTreeMap<BrokerId, Latency> {
-        lock(&self.handle.interceptor.produced).clone()
+        self.client.interceptor().produce_times()
     }
 }
 
-fn refusal(code: Code) -> Refusal {
+fn produce_error(code: Code) -> ProduceError {
     match code {
-        Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => Refusal::Topic,
-        Code::RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED => Refusal::Idempotence,
-        Code::RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE => Refusal::Other(
+        Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => ProduceError::TopicDenied,
+        Code::RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED => ProduceError::IdempotenceDenied,
+        Code::RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE => ProduceError::Other(
             "the topic's max.message.bytes is too small; lower --record-size or --batch-size"
                 .into(),
         ),
-        _ => Refusal::Other(rdkafka::types::RDKafkaErrorCode::from(code).to_string()),
+        _ => ProduceError::Other(rdkafka::types::RDKafkaErrorCode::from(code).to_string()),
     }
 }

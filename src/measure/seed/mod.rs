@@ -10,7 +10,7 @@ pub use data::Recipe;
 
 use super::{Progress, Stage};
 use crate::kafka::cluster::{self, At, Bounds, Cluster};
-use crate::kafka::rdkafka::{Producer, Refusal};
+use crate::kafka::rdkafka::{ProduceError, Producer};
 use crate::model::error::{Error, Result, failed, usage};
 use crate::model::{
     Broker, FORMAT_VERSION, Isolation, SeedResult, SeededBroker, TopicPartition, Warning,
@@ -72,22 +72,22 @@ pub fn run(cluster: &mut Cluster, order: &Order, progress: &impl Progress) -> Re
         producer.flush()
     });
     let elapsed_s = start.elapsed().as_secs_f64();
-    let mut warnings = Vec::from_iter(written.err().map(|refusal| match refusal {
-        Refusal::Interrupted => Warning::new(
+    let mut warnings = Vec::from_iter(written.err().map(|error| match error {
+        ProduceError::Interrupted => Warning::new(
             WarningCode::Interrupted,
             "interrupted; the partitions are not filled equally",
         ),
-        Refusal::Topic => {
+        ProduceError::TopicDenied => {
             Warning::new(WarningCode::Incomplete, cluster::denied("Write", "topic", &order.topic))
         }
-        Refusal::Idempotence => Warning::new(
+        ProduceError::IdempotenceDenied => Warning::new(
             WarningCode::Incomplete,
             format!(
                 "{}, or leave --idempotent out",
                 cluster::denied("IdempotentWrite", "cluster", "kafka-cluster")
             ),
         ),
-        Refusal::Other(why) => {
+        ProduceError::Other(why) => {
             Warning::new(WarningCode::Incomplete, format!("a record could not be written: {why}"))
         }
     }));

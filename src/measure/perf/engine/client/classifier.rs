@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::kafka::rdkafka::interceptor::Answer;
+use crate::kafka::rdkafka::interceptor::FetchResponse;
 use crate::measure::Sample;
 use crate::measure::perf::engine::Meter;
 use crate::measure::perf::scheduler::Lease;
@@ -14,7 +14,7 @@ pub struct FetchClassifier {
     /// The size of the topics' names, which older answers repeat.
     names: usize,
     cursors: usize,
-    pending: Vec<Answer>,
+    pending: Vec<FetchResponse>,
     throttles: Vec<Duration>,
     smallest_request: usize,
     /// How long a quota has held the reading back since the last record.
@@ -46,7 +46,12 @@ impl FetchClassifier {
         }
     }
 
-    pub fn note(&mut self, answers: Vec<Answer>, throttles: Vec<Duration>, meter: &mut Meter) {
+    pub fn note(
+        &mut self,
+        answers: Vec<FetchResponse>,
+        throttles: Vec<Duration>,
+        meter: &mut Meter,
+    ) {
         self.throttles.extend(throttles);
         for answer in answers {
             let names = if answer.version < Self::TOPIC_IDS { self.names } else { 0 };

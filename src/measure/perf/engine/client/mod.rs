@@ -7,16 +7,14 @@
 mod classifier;
 mod delivery;
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 use std::time::Duration;
-
-use rdkafka::types::RDKafkaType;
 
 use super::{Meter, Reader};
 use crate::kafka::config::{Settings, rejected};
 use crate::kafka::rdkafka::consumer_config;
-use crate::kafka::rdkafka::ffi::{Handle, Queue};
+use crate::kafka::rdkafka::ffi::{Consumer, Queue};
 use crate::kafka::stop::Stop;
 use crate::measure::perf::scheduler::{
     BrokerError, Cursor, LONGEST_THROTTLE, Lease, PartitionError,
@@ -27,11 +25,11 @@ use classifier::FetchClassifier;
 use delivery::Delivery;
 
 /// How long to wait for messages before looking at the clock and the stop.
-const POLL: Duration = Duration::from_millis(50);
+const POLL_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// The clients of a session, by lane number.
 #[derive(Default)]
-pub struct Pool(BTreeMap<u32, Arc<Handle>>);
+pub struct Pool(BTreeMap<u32, Consumer>);
 
 impl Pool {
     pub fn reader(
@@ -42,19 +40,19 @@ impl Pool {
         options: FetchOptions,
         stop: &Stop,
     ) -> Result<ClientReader> {
-        let handle = match self.0.get(&number) {
-            Some(handle) => handle.clone(),
-            None => {
+        let consumer = match self.0.entry(number) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
                 let config = consumer_config::consumer(settings, &options)
                     .create_native_config()
                     .map_err(rejected)?;
-                let handle = Handle::new(RDKafkaType::RD_KAFKA_CONSUMER, config, settings.tokens())
+                let consumer = Consumer::new(config, settings.tokens())
                     .map_err(|why| usage!("librdkafka cannot start: {why}"))?;
-                self.0.entry(number).or_insert(Arc::new(handle)).clone()
+                entry.insert(consumer)
             }
         };
         Ok(ClientReader {
-            queue: Queue::new(handle),
+            queue: consumer.new_queue(),
             broker,
             options,
             stop: stop.clone(),
@@ -73,49 +71,55 @@ pub struct ClientReader {
 
 impl Reader for ClientReader {
     fn read(&mut self, lease: &mut Lease, meter: &mut Meter) -> Result<(), BrokerError> {
-        self.queue.handle.interceptor.listen(self.broker, true);
+        self.queue.interceptor().set_recording(self.broker, true);
         let read = self.consume(lease, meter);
-        self.queue.handle.interceptor.listen(self.broker, false);
+        self.queue.interceptor().set_recording(self.broker, false);
         read
     }
 }
 
 impl ClientReader {
     fn consume(&mut self, lease: &mut Lease, meter: &mut Meter) -> Result<(), BrokerError> {
-        let (queue, broker) = (&self.queue, self.broker);
-        let mut started = Vec::new();
+        let queue = &self.queue;
+        let broker = self.broker;
+        let mut guards = Vec::new();
         for cursor in &lease.cursors {
-            started.push(Some(
+            guards.push(Some(
                 queue.start(&cursor.id, cursor.position).map_err(BrokerError::Refused)?,
             ));
         }
-        let places: HashMap<_, _> = started.iter().flatten().map(|s| s.source()).zip(0..).collect();
+        let cursor_of: HashMap<_, _> =
+            guards.iter().flatten().map(|s| s.source()).zip(0..).collect();
         let mut classifier = FetchClassifier::new(lease, self.options.single_consumer);
         let mut deliveries = vec![Delivery::default(); lease.cursors.len()];
+        // Messages come in runs from one partition, so remembering the last one saves a hash
+        // lookup for each record.
         let mut last = None;
         loop {
-            queue.drain(POLL, |message| {
+            queue.drain(POLL_TIMEOUT, |message| {
                 let source = message.source();
                 if last.is_none_or(|(known, _)| known != source) {
-                    last = places.get(&source).map(|&place: &usize| (source, place));
+                    last = cursor_of.get(&source).map(|&index: &usize| (source, index));
                 }
-                if let Some((_, place)) = last.filter(|&(_, place)| lease.cursors[place].is_open())
+                if let Some((_, index)) = last.filter(|&(_, index)| lease.cursors[index].is_open())
                 {
-                    deliveries[place].take(&message, &lease.cursors[place], broker);
+                    deliveries[index].take(&message, &lease.cursors[index], broker);
                 }
             });
-            queue.handle.serve();
-            let news = queue.handle.interceptor.collect(broker);
-            news.connections.iter().for_each(|&took| meter.connected(took));
-            self.last_throttle = news.throttles.last().copied().unwrap_or(self.last_throttle);
-            classifier.note(news.answers, news.throttles, meter);
+            queue.poll_events();
+            let events = queue.interceptor().take_events(broker);
+            for &took in &events.connections {
+                meter.connected(took);
+            }
+            self.last_throttle = events.throttles.last().copied().unwrap_or(self.last_throttle);
+            classifier.note(events.responses, events.throttles, meter);
 
             let progress = deliveries.iter().any(|delivery| delivery.next_offset.is_some());
             if progress {
                 classifier.book(meter);
             }
-            for ((cursor, delivery), started) in
-                lease.cursors.iter_mut().zip(&mut deliveries).zip(&mut started)
+            for ((cursor, delivery), guard) in
+                lease.cursors.iter_mut().zip(&mut deliveries).zip(&mut guards)
             {
                 let Delivery { records, payload_bytes, next_offset, error } =
                     std::mem::take(delivery);
@@ -124,11 +128,11 @@ impl ClientReader {
                 }
                 cursor.error = cursor.error.take().or(error);
                 if !cursor.is_open() {
-                    *started = None;
+                    *guard = None;
                 }
             }
 
-            let muted_for = news.muted_since.map(|since| since.elapsed().min(self.last_throttle));
+            let muted_for = events.muted_since.map(|since| since.elapsed().min(self.last_throttle));
             let gives_up = self.stop.is_raised() || (muted_for.is_some() && lease.is_out_of_time());
             if !lease.cursors.iter().any(Cursor::is_open) || (progress && lease.is_over()) {
                 return Ok(());
@@ -149,11 +153,11 @@ impl ClientReader {
                 lease.fail_open_cursors(&PartitionError::NoRecords);
                 return Ok(());
             }
-            if let Some(why) = queue.handle.interceptor.refusal() {
+            if let Some(why) = queue.interceptor().login_error() {
                 return Err(BrokerError::Refused(why));
             }
             // librdkafka has taken the partition elsewhere, so this broker is not to blame.
-            if queue.handle.interceptor.is_idle(broker) {
+            if queue.interceptor().is_idle(broker) {
                 lease.fail_open_cursors(&PartitionError::Moved(
                     "librdkafka reaches no leader for it".into(),
                 ));
