@@ -13,7 +13,7 @@ use crate::model::error::{Exit, Result, failed};
 use crate::report::formats::json;
 
 fn print(text: &[u8]) -> Result<Exit> {
-    Output::Stdout.write(&String::from_utf8_lossy(text)).map(|()| Exit::Ok)
+    Output::Stdout.write(&String::from_utf8_lossy(text)).map(|_| Exit::Ok)
 }
 
 pub fn completions(shell: clap_complete::Shell) -> Result<Exit> {

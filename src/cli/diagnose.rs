@@ -16,7 +16,7 @@ use crate::measure::diagnose::{self, Budget};
 use crate::model::Run;
 use crate::model::error::{Exit, Result};
 use crate::report::diagnose::{DryRun, cost};
-use crate::report::metrics::BrokerCounters;
+use crate::report::metrics::{BrokerCounters, Job};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fetchscope diagnose --bootstrap-server localhost:9092\n\n\
@@ -77,11 +77,10 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
             .map(|()| Exit::Ok);
     }
 
-    let (destination, publisher, mut counters) = (
-        args.output.open::<Run>()?,
-        args.telemetry.start("diagnose", &chosen.topics.join(","))?,
-        BrokerCounters::default(),
-    );
+    let job = Job::new("diagnose", &chosen.topics.join(","));
+    let destination = args.output.open::<Run>()?.with_job(&job);
+    let publisher = args.telemetry.start(job)?;
+    let mut counters = BrokerCounters::default();
     let once = || {
         let launched = Instant::now();
         let (cluster, selection, experiment) = plan()?;

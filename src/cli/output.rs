@@ -4,13 +4,18 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use tempfile::NamedTempFile;
 
 use crate::model::error::{Result, failed, usage};
 
-static CLOSED: AtomicBool = AtomicBool::new(false);
+/// How a write ended, if not with an error.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Written {
+    All,
+    /// The reader, such as `head`, has closed the pipe. It has all that it wanted.
+    PipeClosed,
+}
 
 #[derive(Debug, Clone)]
 pub enum Output {
@@ -58,13 +63,8 @@ impl Output {
         matches!(self, Self::Stdout)
     }
 
-    /// Whether a reader has closed our pipe, so that a watch has nobody left to tell.
-    pub fn is_closed(&self) -> bool {
-        CLOSED.load(Ordering::Relaxed)
-    }
-
     /// Writes the whole report. Colour codes are kept only for a terminal that wants them.
-    pub fn write(&self, report: &str) -> Result<()> {
+    pub fn write(&self, report: &str) -> Result<Written> {
         let plain = || anstream::adapter::strip_str(report).to_string();
         let (written, name) = match self {
             Self::Stdout => {
@@ -78,15 +78,9 @@ impl Output {
             }
         };
         match written {
-            Err(e) if e.kind() != io::ErrorKind::BrokenPipe => {
-                Err(failed!("cannot write the result to {}: {e}", name.display()))
-            }
-            // Whoever closed the pipe has read all that they wanted.
-            Err(_) => {
-                CLOSED.store(true, Ordering::Relaxed);
-                Ok(())
-            }
-            Ok(()) => Ok(()),
+            Ok(()) => Ok(Written::All),
+            Err(e) if e.kind() == io::ErrorKind::BrokenPipe => Ok(Written::PipeClosed),
+            Err(e) => Err(failed!("cannot write the result to {}: {e}", name.display())),
         }
     }
 
@@ -96,7 +90,7 @@ impl Output {
             Err(error) if !self.is_stdout() && Self::Stdout.write(report).is_ok() => {
                 Err(failed!("{error}; it went to stdout instead"))
             }
-            written => written,
+            written => written.map(drop),
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::measure::perf::{self, Group, RunOptions, Session};
 use crate::measure::{BrokerStats, Recorder, Selection, Start};
 use crate::model::error::{Exit, Result, usage};
 use crate::model::{Engine, FetchOptions, Isolation, Run, Shard};
-use crate::report::metrics::{BrokerCounters, Counts};
+use crate::report::metrics::{BrokerCounters, Counts, Job};
 use crate::report::{Format, Report};
 
 #[derive(Debug, clap::Args)]
@@ -192,7 +192,9 @@ pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
         args.options.over(like.as_ref().map_or(settings.options, Run::options_to_repeat))?;
     let group = args.group.group(&selection, &options)?;
     let usual = if stands_in || args.compat.is_used() { Format::Kafka } else { Format::Table };
-    let (destination, style) = (args.output.open_as::<Run>(usual)?, args.compat.style());
+    let job = Job::new("perf", &selection.topics.join(","));
+    let destination = args.output.open_as::<Run>(usual)?.with_job(&job);
+    let style = args.compat.style();
     let as_kafka = destination.format == Format::Kafka;
     // Its megabytes are those of keys and values.
     options.decode |= as_kafka;
@@ -201,7 +203,7 @@ pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
     let print_interval =
         |recorder: &Recorder| intervals.iter().for_each(|rows| rows.poll(recorder));
     let HostsArgs { shard, start_at, label } = &args.hosts;
-    let publisher = args.telemetry.start("perf", &selection.topics.join(","))?;
+    let publisher = args.telemetry.start(job)?;
 
     let mut measure = || {
         let mut cluster = Cluster::connect(&settings, stop)?;

@@ -17,7 +17,7 @@ pub mod seed;
 
 use crate::model::{Run, Warning};
 use formats::{hdr, html, json, kafka, markdown, prometheus, terminal};
-use metrics::Family;
+use metrics::{Family, Process};
 use page::Page;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -86,7 +86,7 @@ pub fn offers<R: Report>(format: Format) -> bool {
 }
 
 /// The report's text. Tables carry colour codes, which [`Output`] removes where they do not belong.
-pub fn render(report: &impl Report, format: Format, login_failures: u64) -> String {
+pub fn render(report: &impl Report, format: Format, process: &Process) -> String {
     let page = || Page {
         warnings: report.warnings().iter().map(|w| w.message.clone()).collect(),
         ..report.page()
@@ -97,9 +97,7 @@ pub fn render(report: &impl Report, format: Format, login_failures: u64) -> Stri
         Format::Markdown => markdown::render(&page()),
         Format::Json => json::render(report, true),
         Format::Csv => report.csv(),
-        Format::Prometheus => {
-            prometheus::render(&metrics::with_health(report.metrics(), true, login_failures))
-        }
+        Format::Prometheus => prometheus::render(&process.export(report.metrics(), true)),
         Format::Hdr => hdr::render(&report.runs()),
         Format::Kafka => {
             report.runs().iter().map(|run| kafka::Style::default().render(run)).collect()

@@ -168,7 +168,7 @@ mod tests {
         let summary = format!("Broker 2 ({}) is slow.", run.brokers[1].broker.address);
         run.verdict = Verdict { status: Status::Suspect, summary, ..Verdict::default() };
         run.repeat = run.repeat_command();
-        let report = render(&run, Format::Table, 0);
+        let report = render(&run, Format::Table, &Default::default());
         assert!(!report.contains("\x1b[2J"));
         let plain = anstream::adapter::strip_str(&report).to_string();
         assert!(plain.lines().all(|line| line.chars().count() <= 100), "{plain}");

@@ -1,4 +1,4 @@
-//! Holds the newest metrics for the server and the push, each of which has a thread of its own.
+//! Exports the latest metrics: one thread serves them to Prometheus, another pushes them over OTLP.
 
 mod collector;
 mod server;
@@ -13,75 +13,104 @@ use crate::kafka::protocol::login_failures;
 use crate::model::error::Result;
 use crate::model::lock;
 use crate::report::formats::prometheus;
-use crate::report::metrics::{Family, with_health};
+use crate::report::metrics::{Family, Job, Process};
 pub use collector::Collector;
 
-/// How long the last push may hold up the end of the process.
-const FAREWELL: Duration = Duration::from_secs(3);
+/// How long the last push may delay the end of the process.
+const LAST_PUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// `None` before the first look, and empty after one that failed: stale figures would mislead.
-#[derive(Default)]
-struct Newest(Mutex<Option<Vec<Family>>>);
+/// The state of this process now, as its metrics report it.
+pub fn process_state(job: &Job) -> Process {
+    Process { job: job.clone(), login_failures: login_failures() }
+}
 
-impl Newest {
-    fn families(&self) -> Vec<Family> {
-        let families = lock(&self.0).clone();
+/// The metrics that the server and the push thread read.
+struct Latest {
+    job: Job,
+    /// `None` before the first poll. Empty after a failed one, since stale figures would mislead.
+    families: Mutex<Option<Vec<Family>>>,
+}
+
+impl Latest {
+    fn export(&self) -> Vec<Family> {
+        let families = lock(&self.families).clone();
         let up = families.as_ref().is_none_or(|families| !families.is_empty());
-        with_health(families.unwrap_or_default(), up, login_failures())
+        process_state(&self.job).export(families.unwrap_or_default(), up)
     }
 }
 
+/// The thread that pushes to a collector. No message is sent on either channel: each signals by
+/// being closed.
+struct PushThread {
+    /// Dropping this asks the thread to push once more and end.
+    stop: Sender<()>,
+    /// Closed when the thread has ended.
+    ended: Receiver<()>,
+}
+
+impl PushThread {
+    fn start(collector: Collector, latest: Arc<Latest>) -> Self {
+        let (stop, stopped) = channel();
+        let (running, ended) = channel();
+        std::thread::spawn(move || {
+            let mut warned = false;
+            let mut is_last = false;
+            while !is_last {
+                is_last =
+                    stopped.recv_timeout(collector.interval) != Err(RecvTimeoutError::Timeout);
+                let failure = collector.push(&latest.export()).err();
+                // Only the first of several failures in a row gets a warning.
+                if let Some(why) = failure.as_ref().filter(|_| !warned) {
+                    console::warning(&format!(
+                        "the OTLP collector did not take the metrics: {why}"
+                    ));
+                }
+                warned = failure.is_some();
+            }
+            drop(running);
+        });
+        Self { stop, ended }
+    }
+}
+
+/// Hands a command's metrics to the exporters that its flags ask for, if any.
 pub struct Publisher {
-    newest: Arc<Newest>,
+    latest: Arc<Latest>,
     serves: bool,
-    /// The push goes on while the sender lives, and the receiver learns when it has ended.
-    push: Option<(Sender<()>, Receiver<()>)>,
+    push: Option<PushThread>,
 }
 
 impl Publisher {
-    pub fn start(listen: Option<SocketAddr>, collector: Option<Collector>) -> Result<Self> {
-        let newest = Arc::<Newest>::default();
+    pub fn start(
+        job: Job,
+        listen: Option<SocketAddr>,
+        collector: Option<Collector>,
+    ) -> Result<Self> {
+        let latest = Arc::new(Latest { job, families: Mutex::default() });
         if let Some(address) = listen {
-            let newest = newest.clone();
-            let bound = server::serve(address, move || prometheus::render(&newest.families()))?;
+            let latest = latest.clone();
+            let bound = server::serve(address, move || prometheus::render(&latest.export()))?;
             console::note(&format!("Serving metrics at http://{bound}/metrics"));
         }
-        let push = collector.map(|collector| {
-            let ((running, stopped), (pushing, pushed), newest) =
-                (channel(), channel(), newest.clone());
-            std::thread::spawn(move || {
-                let (_pushing, mut warned, mut last): (Sender<()>, _, _) = (pushing, false, false);
-                while !last {
-                    last =
-                        stopped.recv_timeout(collector.interval) != Err(RecvTimeoutError::Timeout);
-                    let failure = collector.push(&newest.families()).err();
-                    if let Some(why) = failure.as_ref().filter(|_| !warned) {
-                        console::warning(&format!(
-                            "the OTLP collector did not take the metrics: {why}"
-                        ));
-                    }
-                    warned = failure.is_some();
-                }
-            });
-            (running, pushed)
-        });
-        Ok(Self { newest, serves: listen.is_some(), push })
+        let push = collector.map(|collector| PushThread::start(collector, latest.clone()));
+        Ok(Self { latest, serves: listen.is_some(), push })
     }
 
     pub fn is_active(&self) -> bool {
         self.serves || self.push.is_some()
     }
 
-    /// A way to publish from another thread.
+    /// A function that publishes from another thread.
     pub fn handle(&self) -> impl Fn(Vec<Family>) + Sync + use<> {
-        let newest = self.newest.clone();
-        move |families| *lock(&newest.0) = Some(families)
+        let latest = self.latest.clone();
+        move |families| *lock(&latest.families) = Some(families)
     }
 
     pub fn publish(&self, families: Vec<Family>) {
         self.handle()(families);
     }
 
+    /// Withdraws the last figures, and reports `up` as 0.
     pub fn failed(&self) {
         self.publish(Vec::new());
     }
@@ -89,9 +118,9 @@ impl Publisher {
 
 impl Drop for Publisher {
     fn drop(&mut self) {
-        if let Some((running, pushed)) = self.push.take() {
-            drop(running);
-            if pushed.recv_timeout(FAREWELL) == Err(RecvTimeoutError::Timeout) {
+        if let Some(PushThread { stop, ended }) = self.push.take() {
+            drop(stop);
+            if ended.recv_timeout(LAST_PUSH_TIMEOUT) == Err(RecvTimeoutError::Timeout) {
                 console::warning("the OTLP collector did not answer the last push in time");
             }
         }

@@ -1,17 +1,19 @@
 //! The flags that say where a result goes, and the exit code that it earns.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
 
 use crate::cli::console;
-use crate::cli::output::Output;
-use crate::kafka::protocol::login_failures;
+use crate::cli::exporter::process_state;
+use crate::cli::output::{Output, Written};
 use crate::kafka::stop::Stop;
 use crate::model::error::{Error, Exit, Result, usage};
 use crate::model::{Run, Status, text};
 use crate::report::formats::{json, prometheus};
-use crate::report::{self, Format, Report, metrics};
+use crate::report::metrics::Job;
+use crate::report::{self, Format, Report};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -28,6 +30,8 @@ pub struct OutputArgs {
 pub struct Destination {
     pub format: Format,
     pub output: Output,
+    job: Job,
+    pipe_closed: Cell<bool>,
 }
 
 impl OutputArgs {
@@ -45,13 +49,23 @@ impl OutputArgs {
                 .filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
             return Err(usage!("this kind of result has only the formats {}", text::list(names)));
         }
-        Ok(Destination { format, output: Output::open(self.output.as_deref())? })
+        Ok(Destination {
+            format,
+            output: Output::open(self.output.as_deref())?,
+            job: Job::default(),
+            pipe_closed: Cell::new(false),
+        })
     }
 }
 
 impl Destination {
+    /// Sets the labels that the Prometheus format puts on the series about this process.
+    pub fn with_job(self, job: &Job) -> Self {
+        Self { job: job.clone(), ..self }
+    }
+
     pub fn render(&self, result: &impl Report) -> String {
-        report::render(result, self.format, login_failures())
+        report::render(result, self.format, &process_state(&self.job))
     }
 
     pub fn deliver(&self, result: &impl Report) -> Result<()> {
@@ -76,12 +90,25 @@ impl Destination {
     /// One of a series of results. On a stream, JSON takes one line for each.
     pub fn deliver_next(&self, result: &impl Report) -> Result<()> {
         match (&self.output, self.format) {
-            (Output::File(_), _) => self.output.write(&self.render(result)),
-            (_, Format::Json) => self.output.write(&json::render(result, false)),
-            _ => self.output.write(&format!("{}\n", self.render(result))),
+            (Output::File(_), _) => self.write(&self.render(result)),
+            (_, Format::Json) => self.write(&json::render(result, false)),
+            _ => self.write(&format!("{}\n", self.render(result))),
         }
     }
 
+    fn write(&self, text: &str) -> Result<()> {
+        if self.output.write(text)? == Written::PipeClosed {
+            self.pipe_closed.set(true);
+        }
+        Ok(())
+    }
+
+    /// Whether the reader has closed the pipe during a series of results, so that a watch can end.
+    pub fn is_closed(&self) -> bool {
+        self.pipe_closed.get()
+    }
+
+    /// Whether this is a file for the node exporter's textfile collector.
     pub fn is_textfile(&self) -> bool {
         self.format == Format::Prometheus && !self.output.is_stdout()
     }
@@ -90,11 +117,8 @@ impl Destination {
     pub fn note_failure(&self, error: &Error) {
         if self.format == Format::Prometheus && matches!(error, Error::Failed(_) | Error::Login(_))
         {
-            let _ = self.output.write(&prometheus::render(&metrics::with_health(
-                Vec::new(),
-                false,
-                login_failures(),
-            )));
+            let families = process_state(&self.job).export(Vec::new(), false);
+            let _ = self.write(&prometheus::render(&families));
         }
     }
 }

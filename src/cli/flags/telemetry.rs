@@ -11,7 +11,7 @@ use crate::cli::flags::output::Destination;
 use crate::kafka::config::Secret;
 use crate::kafka::stop::Stop;
 use crate::model::error::{Error, Result};
-use crate::report::metrics;
+use crate::report::metrics::Job;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Metrics")]
@@ -39,9 +39,8 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 impl TelemetryArgs {
-    /// `subject` names the groups or topics, so that the series of two jobs do not collide.
-    pub fn start(&self, command: &str, subject: &str) -> Result<Publisher> {
-        metrics::identify(command, subject);
+    /// Starts the exporters that the flags or OpenTelemetry's environment variables ask for.
+    pub fn start(&self, job: Job) -> Result<Publisher> {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
         let collector = Collector::new(
             self.otlp_endpoint.as_ref(),
@@ -49,7 +48,7 @@ impl TelemetryArgs {
             self.otlp_interval,
             &variable,
         )?;
-        Publisher::start(self.metrics_listen, collector)
+        Publisher::start(job, self.metrics_listen, collector)
     }
 }
 
@@ -86,7 +85,7 @@ pub fn every<T>(
             }
         }
         due = (due + interval).max(Instant::now());
-        if stop.sleep(due - Instant::now().min(due)).is_err() || destination.output.is_closed() {
+        if stop.sleep(due - Instant::now().min(due)).is_err() || destination.is_closed() {
             return Ok(last);
         }
     }

@@ -18,6 +18,7 @@ use crate::measure::spark_offsets;
 use crate::model::error::{Error, Exit, Result, usage};
 use crate::model::{Lag, Level};
 use crate::report::Report;
+use crate::report::metrics::Job;
 use watch::Watch;
 
 #[derive(Debug, clap::Args)]
@@ -145,9 +146,10 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
     }
     let window = (time.watch || time.span.is_some())
         .then(|| time.window.or(time.span).unwrap_or(Duration::from_secs(300)));
-    let (settings, destination) = (args.connection.settings()?, args.output.open::<Lag>()?);
-    let publisher =
-        args.telemetry.start("lag", &[&args.group[..], &args.share_group].concat().join(","))?;
+    let settings = args.connection.settings()?;
+    let job = Job::new("lag", &[&args.group[..], &args.share_group].concat().join(","));
+    let destination = args.output.open::<Lag>()?.with_job(&job);
+    let publisher = args.telemetry.start(job)?;
 
     let mut watch = Watch::new(subjects, args.topic.clone(), gate, window);
     let mut cluster = None;

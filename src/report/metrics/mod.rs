@@ -1,21 +1,55 @@
-//! Results as metrics, in one model that Prometheus's text and OTLP are both written from.
+//! Results as metrics, in one model from which both Prometheus's text and OTLP are written.
 
-mod families;
+mod labels;
+mod lag;
+mod process;
+mod run;
 
-pub use families::{BrokerCounters, Counts, identify, of_lag, of_run, with_health};
+pub use labels::Label;
+use labels::Labels;
+pub use lag::of_lag;
+pub use process::{Job, Process};
+pub use run::{BrokerCounters, Counts, of_run};
 
-/// A label's name for Prometheus, and for OpenTelemetry.
-pub type Label = (&'static str, &'static str);
+/// At most this many partitions, the worst ones, get series of their own.
+const MAX_PARTITIONS: usize = 1000;
 
+/// All series of one metric.
 #[derive(Debug, Clone)]
 pub struct Family {
-    /// OpenTelemetry's, without `fetchscope.` before it. Prometheus's follows from it and the unit.
+    /// The name in OpenTelemetry, without the prefix `fetchscope.`. The name in Prometheus is
+    /// derived from this and the unit.
     pub name: &'static str,
-    /// In UCUM.
+    /// In UCUM, the notation that OpenTelemetry uses: `s`, `By`, `{record}`.
     pub unit: &'static str,
     pub help: &'static str,
     pub kind: Kind,
     pub series: Vec<Series>,
+    /// Whether [`Process::export`] adds the job's labels to each series.
+    is_per_job: bool,
+}
+
+impl Family {
+    /// Values that are not finite are left out.
+    fn new(
+        kind: Kind,
+        name: &'static str,
+        unit: &'static str,
+        help: &'static str,
+        values: impl IntoIterator<Item = (Labels, f64)>,
+    ) -> Self {
+        let series = values
+            .into_iter()
+            .filter(|(_, value)| value.is_finite())
+            .map(|(labels, value)| Series { labels, value, buckets: Vec::new() })
+            .collect();
+        Self { name, unit, help, kind, series, is_per_job: false }
+    }
+
+    /// Marks series that would otherwise have the same labels in two jobs.
+    fn per_job(self) -> Self {
+        Self { is_per_job: true, ..self }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -27,15 +61,33 @@ pub enum Kind {
 
 #[derive(Debug, Clone)]
 pub struct Series {
-    pub labels: Vec<(Label, String)>,
-    /// Of a histogram: its sum.
+    pub labels: Labels,
+    /// For a histogram, the sum of its samples.
     pub value: f64,
-    /// Of a histogram: the count up to each of [`bounds`] from the one before, and past the last.
+    /// For a histogram, a count for each of [`bounds`] and one for the samples above the last.
+    /// The counts are not cumulative.
     pub buckets: Vec<u64>,
 }
 
-/// In seconds, from 0.1 ms to 70 s. They are close enough for a percentile within about 25%.
+/// The upper bounds of the histogram buckets in seconds, from 0.1 ms to 70 s. They are close
+/// enough together to give a percentile within about 25%.
 pub fn bounds() -> impl Iterator<Item = f64> {
     let decade = |scale: u32| [10, 15, 20, 30, 50, 70].map(|step| f64::from(step * scale) / 1e5);
     [1, 10, 100, 1000, 10_000, 100_000].into_iter().flat_map(decade)
+}
+
+/// The value of a gauge that says yes or no.
+fn indicator(holds: bool) -> f64 {
+    f64::from(u8::from(holds))
+}
+
+/// How many of `partitions` are beyond [`MAX_PARTITIONS`].
+fn omitted_partitions(labels: &Labels, partitions: usize) -> Family {
+    Family::new(
+        Kind::Gauge,
+        "partitions.omitted",
+        "{partition}",
+        "Partitions without series of their own.",
+        [(labels.clone(), partitions.saturating_sub(MAX_PARTITIONS) as f64)],
+    )
 }
