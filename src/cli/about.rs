@@ -34,6 +34,13 @@ fn manual() -> io::Result<Vec<u8>> {
     let mut page = Vec::new();
     let man = Man::new(program.clone());
     man.render_title(&mut page)?;
+    // No hyphenation, which would split the names of flags, and no justification.
+    Roff::new()
+        .control("nr", ["HY", "0"])
+        .control("nh", [])
+        .control("ds", ["AD", "l"])
+        .control("ad", ["l"])
+        .to_writer(&mut page)?;
     man.render_name_section(&mut page)?;
     man.render_synopsis_section(&mut page)?;
     man.render_options_section(&mut page)?;

@@ -4,7 +4,8 @@ use super::*;
 
 #[test]
 fn every_command_has_an_example_a_manual_section_and_completions() {
-    let (man, bash) = (fetchscope().run("man"), fetchscope().run("completions bash"));
+    let man = fetchscope().run("man");
+    let bash = fetchscope().run("completions bash");
     assert_eq!(commands().len(), 12);
     for command in commands() {
         fetchscope()
