@@ -1,4 +1,4 @@
-//! `fetchscope demo`
+//! `fetchscope demo`: runs `perf` on an embedded cluster with one delayed broker.
 
 use std::time::{Duration, Instant};
 
@@ -14,10 +14,10 @@ use crate::kafka::stop::Stop;
 use crate::measure::Selection;
 use crate::measure::perf::{self, Session};
 use crate::model::error::{Exit, Result, failed, usage};
-use crate::model::{Engine, FetchOptions, text};
+use crate::model::{CommandLine, Engine, FetchOptions, Run, text};
 
 /// With more, the demo would not get enough fetches from the slow broker within ten seconds.
-const LONGEST_DELAY: Duration = Duration::from_millis(500);
+const MAX_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fetchscope demo --slow-broker 3 --delay 50ms")]
@@ -25,13 +25,13 @@ pub struct DemoArgs {
     /// The broker to delay
     #[arg(long, value_name = "ID", default_value_t = 2, value_parser = clap::value_parser!(i32).range(1..=i64::from(BROKERS)))]
     slow_broker: i32,
-    /// What each of its answers is delayed by, up to 500ms; 0 leaves the cluster healthy
+    /// The delay of each of its responses, up to 500ms; 0 leaves the cluster healthy
     #[arg(long, value_name = "TIME", default_value = "20ms", value_parser = values::pause_ms)]
     delay: Duration,
-    /// Who sends the fetches
+    /// What sends the fetch requests
     #[arg(long, value_enum, ignore_case = true, default_value = "client")]
     engine: Engine,
-    /// On the wire engine, check CRCs, decompress and walk every record
+    /// On the wire engine, check CRCs, decompress and parse every record
     #[arg(long)]
     decode: bool,
     #[command(flatten)]
@@ -42,13 +42,13 @@ pub struct DemoArgs {
 }
 
 pub fn run(args: &DemoArgs, stop: &Stop) -> Result<Exit> {
-    if args.delay > LONGEST_DELAY || !args.delay.subsec_nanos().is_multiple_of(1_000_000) {
+    if args.delay > MAX_DELAY || !args.delay.subsec_nanos().is_multiple_of(1_000_000) {
         return Err(usage!(
             "--delay takes whole milliseconds from 0 to {}",
-            text::duration(LONGEST_DELAY)
+            text::duration(MAX_DELAY)
         ));
     }
-    let destination = args.output.open::<crate::model::Run>()?;
+    let destination = args.output.open::<Run>()?;
     let slow = Some((args.slow_broker, args.delay)).filter(|_| !args.delay.is_zero());
     console::note(&match slow {
         Some((id, delay)) => format!(
@@ -83,7 +83,7 @@ pub fn run(args: &DemoArgs, stop: &Stop) -> Result<Exit> {
     .map(judged)?;
     run.command = "demo".into();
     run.repeat = Some(
-        crate::model::CommandLine::new("demo", &[])
+        CommandLine::new("demo", &[])
             .flag("--slow-broker", args.slow_broker)
             .flag("--delay", text::duration(args.delay))
             .flag("--engine", args.engine.name())

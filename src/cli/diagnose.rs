@@ -1,4 +1,4 @@
-//! `fetchscope diagnose`
+//! `fetchscope diagnose`: probes every replica to name a faulty broker, once or at an interval.
 
 use std::time::{Duration, Instant};
 
@@ -38,19 +38,19 @@ pub struct DiagnoseArgs {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What it may cost")]
 struct BudgetArgs {
-    /// The longest that it samples [default: 10s; past 20 brokers, 500ms for each]
+    /// The maximum time to sample for [default: 10s; past 20 brokers, 500ms for each]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     duration: Option<Duration>,
-    /// The most bytes per second from each broker [default: 20MiB/s; 5MiB/s with --watch]
+    /// The maximum bytes per second from each broker [default: 20MiB/s; 5MiB/s with --watch]
     #[arg(long, value_name = "BYTES", value_parser = values::rate)]
     max_rate: Option<u64>,
-    /// Decides the offsets and the order of the replicas [default: new in each run]
+    /// The random seed for the offsets and the order of the replicas [default: new in each run]
     #[arg(long, value_name = "N")]
     seed: Option<u32>,
     /// Show what would be read, and read no record
     #[arg(long)]
     dry_run: bool,
-    /// Diagnose again and again, as a standing canary
+    /// Repeat the diagnosis at each --interval, as a continuous check
     #[arg(long, conflicts_with = "dry_run")]
     watch: bool,
     /// The time from one diagnosis to the next
@@ -61,20 +61,21 @@ struct BudgetArgs {
 pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
     let BudgetArgs { duration, max_rate, seed, dry_run, watch, interval } = args.budget;
     let max_rate = max_rate.unwrap_or(diagnose::DEFAULT_RATE / if watch { 4 } else { 1 });
-    let (chosen, settings) = (args.selection.selection()?, args.connection.settings()?);
+    let chosen = args.selection.selection()?;
+    let settings = args.connection.settings()?;
     let plan = || {
-        let (mut cluster, mut selection) = (Cluster::connect(&settings, stop)?, chosen.clone());
+        let mut cluster = Cluster::connect(&settings, stop)?;
+        let mut selection = chosen.clone();
         args.selection.complete(&mut selection, &mut cluster)?;
         let budget = Budget { duration, max_rate, seed: seed.unwrap_or_else(|| fastrand::u32(..)) };
         diagnose::plan(&mut cluster, &selection, budget)
             .map(|experiment| (cluster, selection, experiment))
     };
     if dry_run {
-        return args
-            .output
-            .open::<DryRun>()?
-            .deliver(&DryRun::new(plan()?.2.outline()))
-            .map(|()| Exit::Ok);
+        let destination = args.output.open::<DryRun>()?;
+        let (_, _, experiment) = plan()?;
+        destination.deliver(&DryRun::new(experiment.outline()))?;
+        return Ok(Exit::Ok);
     }
 
     let job = Job::new("diagnose", &chosen.topics.join(","));

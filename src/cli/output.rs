@@ -26,7 +26,7 @@ pub enum Output {
 }
 
 impl Output {
-    /// Checks that `path` can be written, so that no measurement is made in vain.
+    /// Checks that `path` can be written, so that a bad path is reported before measuring.
     pub fn open(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else {
             return Ok(Self::Stdout);
@@ -55,7 +55,7 @@ impl Output {
             Err(e) if e.kind() == io::ErrorKind::NotFound => path.into(),
             Err(e) => return Err(refuse(&e)),
         };
-        beside(&target).map_err(|e| refuse(&e.kind()))?;
+        temporary_file_for(&target).map_err(|e| refuse(&e.kind()))?;
         Ok(Self::File(target))
     }
 
@@ -84,7 +84,8 @@ impl Output {
         }
     }
 
-    /// As [`Output::write`], but a report that its file cannot take goes to stdout, not away.
+    /// Like [`Output::write`], but falls back to stdout so that the report is not lost. That is
+    /// still an error.
     pub fn deliver(&self, report: &str) -> Result<()> {
         match self.write(report) {
             Err(error) if !self.is_stdout() && Self::Stdout.write(report).is_ok() => {
@@ -95,15 +96,17 @@ impl Output {
     }
 }
 
-fn beside(path: &Path) -> io::Result<NamedTempFile> {
+/// A temporary file in the directory of `path`, from where it can be renamed atomically.
+fn temporary_file_for(path: &Path) -> io::Result<NamedTempFile> {
     let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
     let mut builder = tempfile::Builder::new();
     builder.prefix(".fetchscope-").permissions(Permissions::from_mode(0o666));
     builder.tempfile_in(directory.unwrap_or(Path::new(".")))
 }
 
+/// Replaces the file atomically, and keeps its permissions.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let mut file = beside(path)?;
+    let mut file = temporary_file_for(path)?;
     if let Ok(old) = fs::metadata(path) {
         file.as_file().set_permissions(old.permissions())?;
     }

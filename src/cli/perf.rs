@@ -1,4 +1,4 @@
-//! `fetchscope perf`
+//! `fetchscope perf`: reads chosen partitions, times every fetch, and compares the brokers.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -116,16 +116,16 @@ struct FetchArgs {
     /// First read the range for this long without measuring; it also fills the brokers' caches
     #[arg(long, value_name = "TIME", value_parser = values::pause)]
     warmup: Option<Duration>,
-    /// How long to wait for a record or an answer; a bare number is milliseconds [default: 10s]
+    /// How long to wait for a record or a response; a bare number is milliseconds [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = values::duration_ms)]
     timeout: Option<Duration>,
-    /// Who sends the fetches [default: client]
+    /// What sends the fetch requests [default: client]
     #[arg(long, value_enum, ignore_case = true)]
     engine: Option<Engine>,
-    /// On the wire engine, check CRCs, decompress and walk every record
+    /// On the wire engine, check CRCs, decompress and parse every record
     #[arg(long)]
     decode: bool,
-    /// Lanes for each broker; each reads one partition at a time [default: 1]
+    /// Parallel readers (lanes) for each broker; each reads one partition at a time [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
     concurrency: Option<u32>,
     /// Read as one application does, with all of a broker's partitions in each fetch
@@ -134,17 +134,17 @@ struct FetchArgs {
     /// Fetch at this rate from each broker, and time each fetch from when it was due; wire engine
     #[arg(long, value_name = "BYTES/s", value_parser = values::rate)]
     rate: Option<u64>,
-    /// The most that one fetch brings of a partition [default: 1MiB]
+    /// The maximum bytes of one partition in a fetch response [default: 1MiB]
     #[arg(long, value_name = "BYTES", value_parser = values::fetch_size)]
     fetch_size: Option<u32>,
-    /// Which records of transactions count [default: read_uncommitted]
+    /// Which transactional records are read [default: read_uncommitted]
     #[arg(long, value_enum, ignore_case = true, value_name = "LEVEL")]
     isolation_level: Option<Isolation>,
 }
 
 impl FetchArgs {
-    /// `base`, with whatever a flag says otherwise.
-    fn over(&self, base: FetchOptions) -> Result<FetchOptions> {
+    /// `base`, overridden by the flags that were given.
+    fn apply_to(&self, base: FetchOptions) -> Result<FetchOptions> {
         let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
         let options = FetchOptions {
             engine: self.engine.or(self.rate.map(|_| Engine::Wire)).unwrap_or(base.engine),
@@ -173,8 +173,8 @@ impl FetchArgs {
     }
 }
 
-/// `stands_in` says that we were called by the name of Kafka's own tool.
-pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
+/// `as_kafka_tool` says that the program was started under the name `kafka-consumer-perf-test`.
+pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
     let launched = Instant::now();
     let like = args.like.as_deref().map(|path| saved::load_perf(path, "--like")).transpose()?;
     let mut selection = match &like {
@@ -189,19 +189,23 @@ pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
     }
     let settings = args.connection.settings_like(like.as_ref().map(|saved| &saved.settings))?;
     let mut options =
-        args.options.over(like.as_ref().map_or(settings.options, Run::options_to_repeat))?;
+        args.options.apply_to(like.as_ref().map_or(settings.options, Run::options_to_repeat))?;
     let group = args.group.group(&selection, &options)?;
-    let usual = if stands_in || args.compat.is_used() { Format::Kafka } else { Format::Table };
+    let default_format =
+        if as_kafka_tool || args.compat.is_used() { Format::Kafka } else { Format::Table };
     let job = Job::new("perf", &selection.topics.join(","));
-    let destination = args.output.open_as::<Run>(usual)?.with_job(&job);
+    let destination = args.output.open_as::<Run>(default_format)?.with_job(&job);
     let style = args.compat.style();
-    let as_kafka = destination.format == Format::Kafka;
-    // Its megabytes are those of keys and values.
-    options.decode |= as_kafka;
-    let intervals = (as_kafka && args.compat.show_detailed_stats)
+    let kafka_format = destination.format == Format::Kafka;
+    // Kafka's tool counts the bytes of keys and values, which only decoding reveals.
+    options.decode |= kafka_format;
+    let intervals = (kafka_format && args.compat.show_detailed_stats)
         .then(|| Intervals::new(&style, &destination.output));
-    let print_interval =
-        |recorder: &Recorder| intervals.iter().for_each(|rows| rows.poll(recorder));
+    let print_interval = |recorder: &Recorder| {
+        if let Some(intervals) = &intervals {
+            intervals.poll(recorder);
+        }
+    };
     let HostsArgs { shard, start_at, label } = &args.hosts;
     let publisher = args.telemetry.start(job)?;
 
@@ -209,8 +213,11 @@ pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
         let mut cluster = Cluster::connect(&settings, stop)?;
         args.selection.complete(&mut selection, &mut cluster)?;
         let mut plan = perf::plan(&mut cluster, &selection, &options)?;
-        shard.iter().try_for_each(|&shard| plan.narrow(shard, &mut options, cluster.topology()))?;
-        let (publish, cluster_id) = (publisher.handle(), cluster.topology().cluster_id.clone());
+        if let Some(shard) = *shard {
+            plan.narrow(shard, &mut options, cluster.topology())?;
+        }
+        let publish = publisher.handle();
+        let cluster_id = cluster.topology().cluster_id.clone();
         let publish = |recorder: &Recorder| {
             publish(BrokerCounters::so_far(
                 recorder.snapshot(counts),
@@ -244,7 +251,7 @@ pub fn run(args: &PerfArgs, stands_in: bool, stop: &Stop) -> Result<Exit> {
     publisher.publish(run.metrics());
     match &intervals {
         Some(intervals) => destination.deliver_with(&run, || intervals.finish(&run))?,
-        None if as_kafka => {
+        None if kafka_format => {
             destination.deliver_with(&run, || destination.output.deliver(&style.render(&run)))?
         }
         None => destination.deliver(&run)?,

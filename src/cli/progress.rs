@@ -1,5 +1,5 @@
-//! The live view. It runs on its own thread and only reads snapshots, so a run is the same with
-//! and without it.
+//! The progress bar, and other observers of a run in progress. Each has its own thread and only
+//! reads snapshots, so a run is the same with and without them.
 
 use std::io::IsTerminal;
 use std::sync::atomic::Ordering;
@@ -12,8 +12,12 @@ use crate::measure::{Progress, Recorder, Stage};
 use crate::model::MIB;
 use crate::model::text::{self, figure};
 
-/// Runs `work`, and meanwhile calls `look` at every multiple of `interval`.
-fn watching<T>(interval: Duration, mut look: impl FnMut() + Send, work: impl FnOnce() -> T) -> T {
+/// Runs `work`, and meanwhile calls `poll` at every multiple of `interval`.
+fn poll_during<T>(
+    interval: Duration,
+    mut poll: impl FnMut() + Send,
+    work: impl FnOnce() -> T,
+) -> T {
     std::thread::scope(|scope| {
         let (working, done) = channel::<()>();
         scope.spawn(move || {
@@ -21,7 +25,7 @@ fn watching<T>(interval: Duration, mut look: impl FnMut() + Send, work: impl FnO
             while done.recv_timeout(due.saturating_duration_since(Instant::now()))
                 == Err(RecvTimeoutError::Timeout)
             {
-                look();
+                poll();
                 due = (due + interval).max(Instant::now());
             }
         });
@@ -31,10 +35,10 @@ fn watching<T>(interval: Duration, mut look: impl FnMut() + Send, work: impl FnO
     })
 }
 
-/// Something that looks at a run in progress, and how often.
+/// An interval, and a function that reads the recorder of a run in progress at that interval.
 pub type Watcher<'a> = (Duration, &'a (dyn Fn(&Recorder) + Sync));
 
-/// A progress bar, and whatever else follows a run of `perf` while it measures.
+/// A progress bar, and the watchers that are called while `perf` measures.
 #[derive(Default)]
 pub struct LiveView<'a> {
     pub watchers: Vec<Watcher<'a>>,
@@ -47,7 +51,7 @@ impl Progress for LiveView<'_> {
                 fetch_bar("Warming up", recorder, None, Some(duration), work)
             }
             Stage::Reading { recorder, records, duration } => {
-                beside(&self.watchers, recorder, || {
+                with_watchers(&self.watchers, recorder, || {
                     fetch_bar("Reading", recorder, records, duration, work)
                 })
             }
@@ -66,12 +70,12 @@ impl Progress for LiveView<'_> {
 }
 
 /// Runs `work` with each watcher on a thread of its own.
-fn beside<T>(watchers: &[Watcher], recorder: &Recorder, work: impl FnOnce() -> T) -> T {
+fn with_watchers<T>(watchers: &[Watcher], recorder: &Recorder, work: impl FnOnce() -> T) -> T {
     match watchers.split_first() {
         None => work(),
-        Some(((interval, look), rest)) => {
-            let rest: Box<dyn FnOnce() -> T> = Box::new(|| beside(rest, recorder, work));
-            watching(*interval, || look(recorder), rest)
+        Some(((interval, poll), rest)) => {
+            let rest: Box<dyn FnOnce() -> T> = Box::new(|| with_watchers(rest, recorder, work));
+            poll_during(*interval, || poll(recorder), rest)
         }
     }
 }
@@ -91,12 +95,12 @@ fn bar<T>(title: &str, state: impl Fn() -> (f64, String) + Sync, work: impl FnOn
         bar.set_message(line);
         bar.set_position((done.min(1.0) * STEPS) as u64);
     };
-    let result = watching(Duration::from_millis(200), draw, work);
+    let result = poll_during(Duration::from_millis(200), draw, work);
     bar.finish_and_clear();
     result
 }
 
-/// A bar for a reading that ends after `records` or `duration`, whichever comes first.
+/// A bar for fetching that ends after `records` or `duration`, whichever comes first.
 fn fetch_bar<T>(
     title: &str,
     recorder: &Recorder,

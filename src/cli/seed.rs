@@ -1,4 +1,4 @@
-//! `fetchscope seed`
+//! `fetchscope seed`: writes reproducible test data to a topic.
 
 use std::ops::RangeInclusive;
 
@@ -13,7 +13,8 @@ use crate::model::error::{Exit, Result};
 use crate::model::{SeedResult, WarningCode};
 use crate::report;
 
-const LARGEST: u64 = 16 << 20;
+/// The limit of `--record-size` and `--batch-size`.
+const MAX_SIZE: u64 = 16 << 20;
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -30,22 +31,22 @@ pub struct SeedArgs {
     /// The number of replicas of a new topic [default: 3, or the number of brokers]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     replication_factor: Option<u32>,
-    /// The records in all, rounded up so that each partition gets the same
+    /// The total number of records, rounded up so that each partition gets the same number
     #[arg(long, short = 'n', alias = "num-records", value_name = "N", value_parser = values::records, default_value = "100000")]
     messages: u64,
-    /// The records for each partition
+    /// The number of records for each partition
     #[arg(long, value_name = "N", value_parser = values::records, conflicts_with = "messages")]
     messages_per_partition: Option<u64>,
     /// The size of a record, or a range such as 100-2KiB
     #[arg(long, value_name = "BYTES", value_parser = record_size, default_value = "1000")]
     record_size: RangeInclusive<usize>,
-    /// The share of each record that compresses away, from 0 to 1
-    #[arg(long, value_name = "SHARE", value_parser = share, default_value = "0")]
+    /// The fraction of each record that compression removes, from 0 to 1
+    #[arg(long, value_name = "SHARE", value_parser = fraction, default_value = "0")]
     compressibility: f64,
-    /// The codec
+    /// The compression codec
     #[arg(long, alias = "codec", value_parser = ["none", "gzip", "snappy", "lz4", "zstd"], default_value = "none")]
     compression: String,
-    /// The most that a batch holds before compression
+    /// The maximum size of a batch before compression
     #[arg(long, value_name = "BYTES", value_parser = size, default_value = "64KiB")]
     batch_size: usize,
     /// The same seed gives the same records
@@ -65,28 +66,29 @@ pub struct SeedArgs {
 
 fn size(text: &str) -> Result<usize, String> {
     match values::bytes(text)? {
-        size @ ..=LARGEST => Ok(size as usize),
+        size @ ..=MAX_SIZE => Ok(size as usize),
         _ => Err("the most is 16MiB".into()),
     }
 }
 
 fn record_size(text: &str) -> Result<RangeInclusive<usize>, String> {
-    let (least, most) = text.split_once("..").or(text.split_once('-')).unwrap_or((text, text));
-    Some(size(least)?..=size(most)?)
+    let (min, max) = text.split_once("..").or(text.split_once('-')).unwrap_or((text, text));
+    Some(size(min)?..=size(max)?)
         .filter(|range| !range.is_empty())
         .ok_or("write the smaller size first".into())
 }
 
-fn share(text: &str) -> Result<f64, String> {
+fn fraction(text: &str) -> Result<f64, String> {
     text.parse()
         .ok()
-        .filter(|share| (0.0..=1.0).contains(share))
+        .filter(|fraction| (0.0..=1.0).contains(fraction))
         .ok_or("write a number from 0 to 1".into())
 }
 
 pub fn run(args: &SeedArgs, stop: &Stop) -> Result<Exit> {
-    let (settings, destination) = (args.connection.settings()?, args.output.open::<SeedResult>()?);
-    let largest = args.batch_size.max(*args.record_size.end()) + 1024;
+    let settings = args.connection.settings()?;
+    let destination = args.output.open::<SeedResult>()?;
+    let max_message_bytes = args.batch_size.max(*args.record_size.end()) + 1024;
     let order = Order {
         topic: args.topic.clone(),
         partitions: args.partitions,
@@ -103,7 +105,7 @@ pub fn run(args: &SeedArgs, stop: &Stop) -> Result<Exit> {
         producer: vec![
             ("compression.codec", args.compression.clone()),
             ("batch.size", args.batch_size.to_string()),
-            ("message.max.bytes", largest.to_string()),
+            ("message.max.bytes", max_message_bytes.to_string()),
             ("enable.idempotence", args.idempotent.to_string()),
             ("acks", "all".into()),
         ],

@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::kafka::stop::{Stop, runtime};
 use crate::model::error::{Exit, Result, failed};
 
-/// A stop that Ctrl-C or SIGTERM raises. A second signal ends the process at once.
+/// Returns a [`Stop`] that Ctrl-C or SIGTERM raises. A second signal ends the process at once.
 pub fn stop_on_signals() -> Result<Stop> {
     let stop = Stop::default();
     let runtime = runtime()?;
@@ -19,20 +19,21 @@ pub fn stop_on_signals() -> Result<Stop> {
     let mut terminate = listen(SignalKind::terminate())?;
     let raised = stop.clone();
     std::thread::spawn(move || {
-        let mut next = async || {
+        let mut next_signal = async || {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
         };
         runtime.block_on(async {
-            next().await;
+            next_signal().await;
             raised.raise();
             // `timeout` and some shells deliver one signal twice, to the process and its group.
-            let echoes = async {
+            // So a signal that follows at once does not count as a second one.
+            let duplicates = async {
                 loop {
-                    next().await;
+                    next_signal().await;
                 }
             };
-            let _ = tokio::time::timeout(Duration::from_millis(200), echoes).await;
-            next().await;
+            let _ = tokio::time::timeout(Duration::from_millis(200), duplicates).await;
+            next_signal().await;
         });
         std::process::exit(Exit::Interrupted as i32);
     });

@@ -1,9 +1,9 @@
-//! The comma lists of `--partitions`, `--brokers` and `--offsets`.
+//! Parses and writes the comma-separated lists of `--partitions`, `--brokers` and `--offsets`.
 
 use std::collections::HashSet;
 
-/// The most items in one list. Ten times the partitions of a very large cluster's largest topic.
-const MAX: usize = 1_000_000;
+/// The limit for one list: ten times the partitions of a very large cluster's largest topic.
+const MAX_ITEMS: usize = 1_000_000;
 
 fn items(text: &str) -> Result<Vec<&str>, String> {
     let items: Vec<&str> = text.split(',').map(str::trim).collect();
@@ -13,9 +13,10 @@ fn items(text: &str) -> Result<Vec<&str>, String> {
     Ok(items)
 }
 
-fn room(used: usize, more: u64) -> Result<(), String> {
-    if more > (MAX - used) as u64 {
-        return Err(format!("a list holds at most {MAX} items"));
+/// Fails if adding `more` items to the `used` ones would exceed the limit.
+fn check_length(used: usize, more: u64) -> Result<(), String> {
+    if more > (MAX_ITEMS - used) as u64 {
+        return Err(format!("a list holds at most {MAX_ITEMS} items"));
     }
     Ok(())
 }
@@ -29,11 +30,12 @@ pub fn ids(text: &str) -> Result<Vec<i32>, String> {
             _ => Err(format!("'{item}' is neither a number from 0 up nor a range such as 0-7")),
         };
         let (first, last) = item.split_once('-').unwrap_or((item, item));
-        let (first, last) = (number(first)?, number(last)?);
+        let first = number(first)?;
+        let last = number(last)?;
         if first > last {
             return Err(format!("the range '{item}' runs backwards; write {last}-{first}"));
         }
-        room(ids.len(), (last - first) as u64 + 1)?;
+        check_length(ids.len(), (last - first) as u64 + 1)?;
         ids.extend(first..=last);
     }
     let mut seen = HashSet::new();
@@ -52,13 +54,13 @@ pub fn offsets(text: &str) -> Result<Vec<i64>, String> {
         else {
             return Err(format!("'{item}' is not an offset; write a whole number from 0 up"));
         };
-        room(offsets.len(), times)?;
+        check_length(offsets.len(), times)?;
         offsets.extend(std::iter::repeat_n::<i64>(offset, times as usize));
     }
     Ok(offsets)
 }
 
-/// The text that [`offsets`] reads back. Short lists stay plain.
+/// The text that [`offsets`] reads back. Only 13 or more equal offsets in a row get a `*`.
 pub fn write_offsets(offsets: &[i64]) -> String {
     let run = |run: &[i64]| match run.len() {
         times @ 13.. => format!("{}*{times}", run[0]),
@@ -114,8 +116,8 @@ mod tests {
 
         #[test]
         fn any_text_gives_a_list_or_a_reason(text in "[0-9,* é-]{0,12}") {
-            prop_assert!(ids(&text).map_or_else(|why| !why.is_empty(), |ids| ids.len() <= MAX));
-            prop_assert!(offsets(&text).map_or_else(|why| !why.is_empty(), |o| o.len() <= MAX));
+            prop_assert!(ids(&text).map_or_else(|why| !why.is_empty(), |ids| ids.len() <= MAX_ITEMS));
+            prop_assert!(offsets(&text).map_or_else(|why| !why.is_empty(), |o| o.len() <= MAX_ITEMS));
         }
     }
 }

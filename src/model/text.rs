@@ -1,14 +1,14 @@
-//! Numbers, lists and foreign text, as people read them.
+//! Formats numbers, durations and lists for people, and makes untrusted text safe to show.
 
 use std::fmt::{Display, Write};
 use std::time::Duration;
 
 /// Spells out control and text-direction characters, so that a name from a broker or a file
-/// cannot steer a terminal.
+/// cannot send commands to a terminal.
 pub fn inert(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        if steers(c) {
+        if is_unsafe_to_print(c) {
             out.extend(c.escape_default());
         } else {
             out.push(c);
@@ -17,7 +17,8 @@ pub fn inert(text: &str) -> String {
     out
 }
 
-pub fn steers(c: char) -> bool {
+/// Whether `c` is a control character, a line or paragraph separator, or a change of text direction.
+pub fn is_unsafe_to_print(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -74,12 +75,12 @@ pub fn roughly(seconds: f64) -> String {
     }
 }
 
-/// A duration as a flag takes it.
+/// A duration in the syntax of a flag: `1m30s`.
 pub fn duration(value: Duration) -> String {
     humantime::format_duration(value).to_string().replace(' ', "")
 }
 
-/// A size as a flag takes it.
+/// A size in the syntax of a flag: `64KiB`.
 pub fn size(bytes: u64) -> String {
     let units = [("GiB", 30), ("MiB", 20), ("KiB", 10)];
     let exact = units.into_iter().find(|&(_, shift)| bytes > 0 && bytes.trailing_zeros() >= shift);
@@ -107,11 +108,11 @@ pub fn ranges(numbers: impl IntoIterator<Item = i32>) -> String {
 
 /// `a`, `a and b`, `a, b and c`; past eight items, the rest are counted.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    const MAX: usize = 8;
+    const MAX_LISTED: usize = 8;
     let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    if items.len() > MAX + 1 {
-        let more = items.len() - MAX;
-        items.truncate(MAX);
+    if items.len() > MAX_LISTED + 1 {
+        let more = items.len() - MAX_LISTED;
+        items.truncate(MAX_LISTED);
         items.push(format!("{more} more"));
     }
     match items.split_last() {
@@ -127,12 +128,13 @@ pub fn named<T: Display>(noun: &str, items: impl IntoIterator<Item = T>) -> Stri
     format!("{noun}{} {}", if items.len() == 1 { "" } else { "s" }, list(items))
 }
 
+/// `text` with its first letter in upper case.
 pub fn capitalised(text: &str) -> String {
     let mut chars = text.chars();
     chars.next().map_or_else(String::new, |first| first.to_uppercase().chain(chars).collect())
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// The candidate that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     let allowed = (word.len() / 4).clamp(1, 3);

@@ -1,7 +1,7 @@
 //! Pure: results become words, pages and formats. It imports only `model`.
 //!
-//! There is one file for each command, which says what its result shows, and in `formats` one for
-//! each way of writing that down.
+//! Each command has one file, which decides what its report shows. Each output format has one file
+//! in `formats`.
 
 mod charts;
 mod compare;
@@ -59,7 +59,7 @@ impl Format {
 
 /// A result that can be reported.
 pub trait Report: serde::Serialize {
-    /// The formats that it has beside table, JSON, CSV, HTML and Markdown.
+    /// The formats that it supports in addition to table, JSON, CSV, HTML and Markdown.
     const MORE_FORMATS: &[Format] = &[];
 
     fn page(&self) -> Page;
@@ -71,21 +71,25 @@ pub trait Report: serde::Serialize {
     /// The conclusion in one sentence.
     fn summary(&self) -> &str;
 
+    /// What the Prometheus format and the exporters publish.
     fn metrics(&self) -> Vec<Family> {
         Vec::new()
     }
 
+    /// The runs in it, for the interval log and for Kafka's format.
     fn runs(&self) -> Vec<&Run> {
         Vec::new()
     }
 }
 
+/// Whether results of type `R` can be written in `format`.
 pub fn offers<R: Report>(format: Format) -> bool {
     !matches!(format, Format::Prometheus | Format::Hdr | Format::Kafka)
         || R::MORE_FORMATS.contains(&format)
 }
 
-/// The report's text. Tables carry colour codes, which [`Output`] removes where they do not belong.
+/// The report's text. Tables carry colour codes, which the caller removes unless it writes to a
+/// terminal.
 pub fn render(report: &impl Report, format: Format, process: &Process) -> String {
     let page = || Page {
         warnings: report.warnings().iter().map(|w| w.message.clone()).collect(),

@@ -1,8 +1,8 @@
-//! Holds a partition's lag against the user's thresholds.
+//! Compares a partition's lag with the user's thresholds.
 
 use crate::model::{Level, PartitionLag};
 
-/// A level is reached by more than its threshold.
+/// A value reaches a level when it exceeds that threshold; being equal is not enough.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Thresholds<T> {
     pub warn: Option<T>,
@@ -23,6 +23,7 @@ impl<T: PartialOrd + Copy> Thresholds<T> {
     }
 }
 
+/// The thresholds for a partition's backlog, a group's backlog, and the oldest unread record's age.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Gate {
     pub partition: Thresholds<u64>,
@@ -50,10 +51,10 @@ impl Gate {
         };
         let by_backlog =
             row.backlog.map_or(Level::Unknown, |backlog| self.partition.level(backlog));
-        // Records lost unread, or a commit that will skip some, never pass in silence.
-        let odd =
+        // Records that expired unread, or a commit that will skip some, are at least a warning.
+        let by_problem =
             if row.problem.is_some() && row.backlog.is_some() { Level::Warn } else { Level::Ok };
-        row.status = by_backlog.max(by_age).max(odd);
+        row.status = by_backlog.max(by_age).max(by_problem);
     }
 }
 
@@ -62,7 +63,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_level_is_reached_by_more_than_its_threshold() {
+    fn a_level_is_reached_above_its_threshold() {
         let gate =
             Gate { partition: Thresholds { warn: Some(0), page: Some(50) }, ..Gate::default() };
         for (backlog, problem, level) in [
@@ -79,7 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn an_age_gate_cannot_pass_what_it_cannot_see() {
+    fn an_age_gate_does_not_pass_a_backlog_of_unknown_age() {
         let gate = Gate { age_s: Thresholds { warn: None, page: Some(60.0) }, ..Gate::default() };
         for (age_s, backlog, level) in
             [(Some(61.0), 1, Level::Page), (None, 1, Level::Unknown), (None, 0, Level::Ok)]

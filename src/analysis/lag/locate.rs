@@ -1,18 +1,18 @@
-//! Pure: does the backlog sit on one broker, or on one member?
+//! Finds the broker, or the group member, whose partitions have nearly all of a group's backlog.
 
 use std::collections::BTreeMap;
 
 use crate::model::PartitionLag;
 
 /// The share of the backlog that one owner must hold.
-const SHARE: f64 = 0.8;
-/// How many times the others' backlog its partitions must have.
-const RATIO: f64 = 4.0;
-/// Less than this is the ordinary distance between two commits.
-const LEAST: u64 = 10;
+const MIN_SHARE: f64 = 0.8;
+/// A partition lags if its backlog is this many times the mean of the other owners' partitions.
+const MIN_RATIO: f64 = 4.0;
+/// A smaller backlog is the ordinary distance between two commits.
+const MIN_BACKLOG: u64 = 10;
 
 /// The owner of nearly all of the backlog, with its share. Most of its partitions must lag, or
-/// the cause is a hot or stuck partition and no owner.
+/// the cause is a hot or stuck partition rather than its owner.
 pub fn holder<K: Ord>(
     rows: &[PartitionLag],
     owner: impl Fn(&PartitionLag) -> Option<K>,
@@ -22,13 +22,15 @@ pub fn holder<K: Ord>(
         owners.entry(key).or_default().push(backlog);
     }
     let sum = |backlogs: &Vec<u64>| backlogs.iter().map(|&n| n as f64).sum::<f64>();
-    let (all, count) =
-        (owners.values().map(sum).sum::<f64>(), owners.values().map(Vec::len).sum::<usize>());
+    let total = owners.values().map(sum).sum::<f64>();
+    let count = owners.values().map(Vec::len).sum::<usize>();
     let (key, own) = owners.into_iter().max_by(|a, b| sum(&a.1).total_cmp(&sum(&b.1)))?;
-    let others = (count > own.len()).then(|| (all - sum(&own)) / (count - own.len()) as f64)?;
-    let bar = (RATIO * others).max(sum(&own) / own.len() as f64 / 10.0).max(LEAST as f64);
-    let lagging = own.iter().filter(|&&backlog| backlog as f64 >= bar).count();
-    (sum(&own) >= SHARE * all && 2 * lagging > own.len()).then(|| (key, sum(&own) / all))
+    let others_mean =
+        (count > own.len()).then(|| (total - sum(&own)) / (count - own.len()) as f64)?;
+    let threshold =
+        (MIN_RATIO * others_mean).max(sum(&own) / own.len() as f64 / 10.0).max(MIN_BACKLOG as f64);
+    let lagging = own.iter().filter(|&&backlog| backlog as f64 >= threshold).count();
+    (sum(&own) >= MIN_SHARE * total && 2 * lagging > own.len()).then(|| (key, sum(&own) / total))
 }
 
 #[cfg(test)]
@@ -50,7 +52,7 @@ mod tests {
     }
 
     #[test]
-    fn the_backlog_is_pinned_only_on_who_holds_it_throughout() {
+    fn an_owner_is_named_only_if_most_of_its_partitions_lag() {
         assert_eq!(holders([5, 900, 0, 20, 700, 3]), (Some(1), None));
         assert_eq!(holders([5, 9, 800, 700, 7, 3]), (None, Some(1)));
         for nobody in [[0, 9000, 0, 0, 0, 0], [500; 6], [0, 3, 0, 0, 4, 0], [0; 6]] {

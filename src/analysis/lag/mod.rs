@@ -1,4 +1,4 @@
-//! Judges a group's lag: its level, where it sits, and how it moves.
+//! Judges a group's lag: its level, which broker or member has it, and its trend.
 
 mod gate;
 mod locate;
@@ -30,32 +30,39 @@ pub fn apply_trend(
     }
 }
 
+/// Sums the rows by `key`, and leaves out those without one.
 fn totals<K: Ord>(
     rows: &[PartitionLag],
     key: impl Fn(&PartitionLag) -> Option<K>,
 ) -> impl Iterator<Item = (K, Total)> {
     let mut parts = BTreeMap::<K, Vec<_>>::new();
-    rows.iter().for_each(|row| {
-        key(row).into_iter().for_each(|key| parts.entry(key).or_default().push(row))
-    });
-    parts.into_iter().map(|(key, rows)| (key, Total::of(rows))).collect::<Vec<_>>().into_iter()
+    for row in rows {
+        if let Some(key) = key(row) {
+            parts.entry(key).or_default().push(row);
+        }
+    }
+    parts.into_iter().map(|(key, rows)| (key, Total::of(rows)))
 }
 
 /// Sets the level of each partition, and returns the group's totals.
-pub fn judge(seen: &mut GroupSnapshot, gate: &Gate) -> GroupLag {
-    seen.rows.iter_mut().for_each(|row| gate.judge(row));
-    let (rows, total) = (&seen.rows, Total::of(&seen.rows));
+pub fn judge(snapshot: &mut GroupSnapshot, gate: &Gate) -> GroupLag {
+    for row in &mut snapshot.rows {
+        gate.judge(row);
+    }
+    let rows = &snapshot.rows;
+    let total = Total::of(&snapshot.rows);
     let worst = rows.iter().map(|row| row.status).max().unwrap_or(Level::Unknown);
     let broker = locate::holder(rows, |row| row.leader);
     let member = locate::holder(rows, |row| row.member_id.clone().zip(row.client_id.clone()));
-    // Where both hold it, the one that holds clearly more explains it better.
-    let stands = |share: f64, other: Option<f64>| other.is_none_or(|other| share + 0.05 >= other);
-    let (broker_share, member_share) = (broker.as_ref().map(|b| b.1), member.as_ref().map(|m| m.1));
-    let on_broker = broker.filter(|found| stands(found.1, member_share)).map(|found| found.0);
+    // If both a broker and a member qualify, one with a clearly smaller share is not named.
+    let is_named = |share: f64, other: Option<f64>| other.is_none_or(|other| share + 0.05 >= other);
+    let broker_share = broker.as_ref().map(|(_, share)| *share);
+    let member_share = member.as_ref().map(|(_, share)| *share);
+    let on_broker = broker.filter(|(_, share)| is_named(*share, member_share)).map(|(id, _)| id);
     GroupLag {
-        group: seen.name.clone(),
-        state: seen.state.clone(),
-        members: seen.members as u64,
+        group: snapshot.name.clone(),
+        state: snapshot.state.clone(),
+        members: snapshot.members as u64,
         status: worst.max(gate.total.level(total.backlog.unwrap_or(0))),
         total,
         topics: totals(rows, |row| Some(row.topic.clone()))
@@ -65,7 +72,9 @@ pub fn judge(seen: &mut GroupSnapshot, gate: &Gate) -> GroupLag {
             .map(|(id, total)| BrokerTotal { id, total })
             .collect(),
         on_broker,
-        on_member: member.filter(|found| stands(found.1, broker_share)).map(|found| found.0.1),
+        on_member: member
+            .filter(|(_, share)| is_named(*share, broker_share))
+            .map(|((_, client_id), _)| client_id),
         next: None,
         trend: None,
     }

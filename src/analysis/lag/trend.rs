@@ -1,23 +1,26 @@
-//! Pure: offsets over time become a trend.
+//! Classifies how a group's offsets move over a window of polls.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::model::{Level, PartitionLag, TopicPartition, Trend, TrendKind};
 
-/// A trend needs this many looks.
+/// A trend needs this many polls.
 pub const MIN_POLLS: usize = 3;
-/// A window keeps about this many, however often it is looked at.
+/// A window keeps about this many polls, however short the interval is.
 const MAX_POLLS: f64 = 60.0;
-/// The share by which the backlog must move over the window in order to drain or to grow.
-const MOVEMENT: f64 = 0.05;
+/// The fraction by which the backlog must change over the window to count as draining or growing.
+const MIN_CHANGE: f64 = 0.05;
 
+/// One partition at one poll.
 #[derive(Debug, Clone, Copy)]
 struct Point {
     committed: i64,
     end: i64,
     backlog: u64,
+    /// Whether its level is `Page`.
     pages: bool,
+    /// A hash of the id of the member that it is assigned to.
     owner: Option<u64>,
 }
 
@@ -28,12 +31,12 @@ struct Poll {
     points: BTreeMap<TopicPartition, Point>,
 }
 
-/// One group's recent past.
+/// One group's polls within the window, oldest first.
 #[derive(Debug, Default)]
 pub struct History(VecDeque<Poll>);
 
 impl History {
-    /// `level` is what the thresholds say of this look alone.
+    /// `level` is the level by the thresholds at this poll alone, before any trend.
     pub fn add(&mut self, at_s: f64, rows: &[PartitionLag], level: Level, window_s: f64) {
         let point = |row: &PartitionLag| {
             let owner = row.member_id.as_ref().map(|id| {
@@ -64,13 +67,14 @@ impl History {
         }
     }
 
-    /// The second half of the window, with the look that begins it.
+    /// The second half of the window, with the poll that begins it.
     fn recent(&self) -> impl Iterator<Item = &Poll> + Clone {
         self.0.iter().skip(self.0.len().saturating_sub(1) / 2)
     }
 
     pub fn trend(&self) -> Option<Trend> {
-        let (first, last) = (self.0.front()?, self.0.back().filter(|_| self.0.len() >= MIN_POLLS)?);
+        let first = self.0.front()?;
+        let last = self.0.back().filter(|_| self.0.len() >= MIN_POLLS)?;
         let ids: Vec<_> = last
             .points
             .keys()
@@ -78,68 +82,85 @@ impl History {
             .collect();
         let window_s = Some(last.at_s - first.at_s).filter(|&s| s > 0.0 && !ids.is_empty())?;
         let steps = || self.0.iter().zip(self.0.iter().skip(1));
-        let rate = |of: fn(&Point) -> i64| {
+        let rate = |offset: fn(&Point) -> i64| {
             let moved = steps().flat_map(|(a, b)| {
-                ids.iter().map(move |id| (of(&b.points[id]) - of(&a.points[id])).max(0) as f64)
+                ids.iter()
+                    .map(move |id| (offset(&b.points[id]) - offset(&a.points[id])).max(0) as f64)
             });
             Some(moved.sum::<f64>() / window_s)
         };
         let total = |poll: &Poll| ids.iter().map(|id| poll.points[id].backlog as f64).sum::<f64>();
-        let those = |holds: &dyn Fn(&TopicPartition) -> bool| -> Vec<_> {
+        let partitions_where = |holds: &dyn Fn(&TopicPartition) -> bool| -> Vec<_> {
             ids.iter().copied().filter(|id| holds(id)).cloned().collect()
         };
 
-        let rewound =
-            those(&|id| steps().any(|(a, b)| b.points[id].committed < a.points[id].committed));
-        let still = |id: &TopicPartition| {
+        let rewound = partitions_where(&|id| {
+            steps().any(|(a, b)| b.points[id].committed < a.points[id].committed)
+        });
+        let commit_is_unchanged = |id: &TopicPartition| {
             self.recent().all(|poll| poll.points[id].committed == last.points[id].committed)
         };
-        let stalled =
-            those(&|id| still(id) && self.recent().all(|poll| poll.points[id].backlog > 0));
-        // A rebalance shows as a new owner. The gap without one, on the way there, is the same event.
-        let handovers = ids.iter().map(|id| {
+        let stalled = partitions_where(&|id| {
+            commit_is_unchanged(id) && self.recent().all(|poll| poll.points[id].backlog > 0)
+        });
+        // A rebalance shows as a new owner. Polls without an owner belong to the same rebalance.
+        let owner_changes = ids.iter().map(|id| {
             let mut owners: Vec<_> =
                 self.0.iter().filter_map(|poll| poll.points[id].owner).collect();
             owners.dedup();
             owners.len().saturating_sub(1)
         });
-        let churns = handovers.max() >= Some(2);
-        // Commits come in steps, so the backlog is a saw; only its low points tell where it goes.
+        let churns = owner_changes.max() >= Some(2);
+        // The backlog rises between commits and drops at each, so only its minima show the trend.
         let lowest =
             |polls: &mut dyn Iterator<Item = &Poll>| polls.map(total).fold(f64::INFINITY, f64::min);
         let half = self.0.len() / 2;
-        let (early, late) =
-            (lowest(&mut self.0.iter().take(half)), lowest(&mut self.0.iter().rev().take(half)));
-        let (was, is) = (total(first), total(last));
+        let early_min = lowest(&mut self.0.iter().take(half));
+        let late_min = lowest(&mut self.0.iter().rev().take(half));
+        let first_total = total(first);
+        let last_total = total(last);
 
-        let drains = late < early && is <= (1.0 - MOVEMENT) * was || self.is_past_a_burst(&total);
+        let drains = late_min < early_min && last_total <= (1.0 - MIN_CHANGE) * first_total
+            || self.is_past_a_burst(&total);
         let is_moving_down =
-            drains && self.0.iter().nth_back(1).is_some_and(|poll| total(poll) > is);
-        let (kind, partitions) = match () {
-            () if !rewound.is_empty() => (TrendKind::Rewind, rewound),
-            () if churns => (TrendKind::Churn, Vec::new()),
-            () if is == 0.0 => (TrendKind::CaughtUp, Vec::new()),
-            // A lone partition that stands still beside idle ones may have its own cause.
-            () if !stalled.is_empty()
-                && ids.iter().all(|id| still(id))
-                && (stalled.len() > 1
-                    || ids.len() == 1
-                    || last.points.values().all(|p| p.owner.is_none())) =>
-            {
-                (TrendKind::Stopped, Vec::new())
-            }
-            // A consumer works through a burst one partition after another, so the others wait.
-            () if !stalled.is_empty() && !is_moving_down => (TrendKind::Stalled, stalled),
-            () if self.is_surging(&total) => (TrendKind::Growing, Vec::new()),
-            () if drains => (TrendKind::Draining, Vec::new()),
-            () if late > (1.0 + MOVEMENT / 2.0) * early && is >= (1.0 + MOVEMENT) * was => {
-                (TrendKind::Growing, Vec::new())
-            }
-            () => (TrendKind::Steady, Vec::new()),
+            drains && self.0.iter().nth_back(1).is_some_and(|poll| total(poll) > last_total);
+        // One stalled partition among idle ones does not prove that the whole consumer stopped.
+        let has_stopped = !stalled.is_empty()
+            && ids.iter().all(|id| commit_is_unchanged(id))
+            && (stalled.len() > 1
+                || ids.len() == 1
+                || last.points.values().all(|p| p.owner.is_none()));
+        let grows = late_min > (1.0 + MIN_CHANGE / 2.0) * early_min
+            && last_total >= (1.0 + MIN_CHANGE) * first_total;
+        let kind = if !rewound.is_empty() {
+            TrendKind::Rewind
+        } else if churns {
+            TrendKind::Churn
+        } else if last_total == 0.0 {
+            TrendKind::CaughtUp
+        } else if has_stopped {
+            TrendKind::Stopped
+        } else if !stalled.is_empty() && !is_moving_down {
+            // While the total falls, a consumer may be working through a burst one partition after
+            // another, and the others only wait.
+            TrendKind::Stalled
+        } else if self.is_surging(&total) {
+            TrendKind::Growing
+        } else if drains {
+            TrendKind::Draining
+        } else if grows {
+            TrendKind::Growing
+        } else {
+            TrendKind::Steady
+        };
+        let partitions = match kind {
+            TrendKind::Rewind => rewound,
+            TrendKind::Stalled => stalled,
+            _ => Vec::new(),
         };
         let peak = self.0.iter().max_by(|a, b| total(a).total_cmp(&total(b)))?;
         let catch_up_s = (kind == TrendKind::Draining)
-            .then(|| is * (last.at_s - peak.at_s) / (total(peak) - is));
+            .then(|| last_total * (last.at_s - peak.at_s) / (total(peak) - last_total));
         Some(Trend {
             kind,
             window_s,
@@ -150,7 +171,7 @@ impl History {
         })
     }
 
-    /// Whether the last looks each saw more, and well more than the saw's teeth before them.
+    /// Whether the backlog rose at each of the last polls, to well above its earlier peaks.
     fn is_surging(&self, total: &dyn Fn(&Poll) -> f64) -> bool {
         let totals: Vec<_> = self.0.iter().map(total).collect();
         let (before, last) = totals.split_at(totals.len() - (MIN_POLLS - 1));
@@ -161,24 +182,25 @@ impl History {
             && last[last.len() - 1] > 1.25 * peak
     }
 
-    /// Whether the backlog peaked inside the window, and has only fallen since, though not all the way.
+    /// Whether the backlog peaked inside the window and has only fallen since, though it is still
+    /// above where it started.
     fn is_past_a_burst(&self, total: &dyn Fn(&Poll) -> f64) -> bool {
         let totals: Vec<_> = self.0.iter().map(total).collect();
         let peak = totals.iter().copied().fold(0.0, f64::max);
         let since: Vec<_> = totals.iter().copied().skip_while(|&total| total < peak).collect();
         since.len() >= MIN_POLLS
             && since.is_sorted_by(|a, b| a >= b)
-            && (totals[0] + 1.0..=(1.0 - MOVEMENT) * peak).contains(&since[since.len() - 1])
+            && (totals[0] + 1.0..=(1.0 - MIN_CHANGE) * peak).contains(&since[since.len() - 1])
     }
 
-    /// The level of the newest look, in the light of the trend.
+    /// The level of the newest poll, raised or lowered by the trend.
     pub fn adjust_level(&self, now: Level, kind: TrendKind) -> Level {
-        let lasts = self.recent().all(|poll| poll.level == Level::Page);
+        let persists = self.recent().all(|poll| poll.level == Level::Page);
         // A total that drains may hide a partition that grows.
         let highest = |id| {
             self.0.iter().rev().skip(1).filter_map(|poll| Some(poll.points.get(id)?.backlog)).max()
         };
-        let began = |id| {
+        let recent_start = |id| {
             self.recent()
                 .find_map(|poll| poll.points.get(id))
                 .map_or(0.0, |point| point.backlog as f64)
@@ -190,11 +212,11 @@ impl History {
             .flat_map(|poll| &poll.points)
             .filter(|(_, point)| point.pages);
         let worsens = paging.any(|(id, point)| {
-            Some(point.backlog) > highest(id) && point.backlog as f64 > 1.1 * began(id)
+            Some(point.backlog) > highest(id) && point.backlog as f64 > 1.1 * recent_start(id)
         });
         match kind {
             TrendKind::Draining if now == Level::Page && !worsens => Level::Warn,
-            TrendKind::Steady | TrendKind::Churn if now == Level::Page && !lasts => Level::Warn,
+            TrendKind::Steady | TrendKind::Churn if now == Level::Page && !persists => Level::Warn,
             TrendKind::Stalled | TrendKind::Stopped | TrendKind::Rewind | TrendKind::Churn => {
                 now.max(Level::Warn)
             }
@@ -208,7 +230,7 @@ mod tests {
     use super::TrendKind::*;
     use super::*;
 
-    /// Five looks, ten seconds apart, at partitions given as their commits, ends and owners.
+    /// Five polls, ten seconds apart, at partitions given as their commits, ends and owners.
     fn history(
         partitions: &[([i64; 5], [i64; 5], &str)],
         level: impl Fn(usize) -> Level,
@@ -239,7 +261,7 @@ mod tests {
     const KEEPS_UP: ([i64; 5], [i64; 5], &str) = ([990, 1090, 1190, 1290, 1390], RISING, "aaaaa");
 
     #[test]
-    fn each_story_gets_its_trend() {
+    fn each_pattern_of_offsets_gets_its_trend() {
         let stuck = ([900; 5], RISING, "aaaaa");
         for (partitions, kind) in [
             (&[(RISING, RISING, "aaaaa")][..], CaughtUp),
@@ -278,10 +300,8 @@ mod tests {
 
     #[test]
     fn only_lasting_or_worsening_lag_pages() {
-        let (spike, lasting) = (
-            history(&[KEEPS_UP], |at| if at == 4 { Level::Page } else { Level::Ok }),
-            history(&[KEEPS_UP], |_| Level::Page),
-        );
+        let spike = history(&[KEEPS_UP], |at| if at == 4 { Level::Page } else { Level::Ok });
+        let lasting = history(&[KEEPS_UP], |_| Level::Page);
         assert_eq!(
             [Steady, Growing].map(|kind| spike.adjust_level(Level::Page, kind)),
             [Level::Warn, Level::Page]
@@ -296,7 +316,9 @@ mod tests {
     #[test]
     fn a_long_watch_keeps_a_bounded_window() {
         let mut history = History::default();
-        (0..10_000).for_each(|at| history.add(f64::from(at) / 10.0, &[], Level::Ok, 300.0));
+        for at in 0..10_000 {
+            history.add(f64::from(at) / 10.0, &[], Level::Ok, 300.0);
+        }
         assert!(history.0.len() <= 63 && (300.0..310.0).contains(&(999.9 - history.0[0].at_s)));
     }
 }

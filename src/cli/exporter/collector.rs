@@ -19,7 +19,8 @@ pub struct Collector {
     pub interval: Duration,
 }
 
-/// The comma list of `key=value` that the standard variables hold, with percent escapes.
+/// Parses the `key=value,key=value` lists of OpenTelemetry's environment variables, whose values
+/// are percent-encoded. A malformed item gives `None`.
 fn pairs(list: &str) -> impl Iterator<Item = Option<(String, String)>> {
     list.split(',').filter(|item| !item.trim().is_empty()).map(|item| {
         let (key, value) = item.split_once('=')?;
@@ -31,14 +32,15 @@ fn pairs(list: &str) -> impl Iterator<Item = Option<(String, String)>> {
 }
 
 impl Collector {
-    /// From the flags, and where they are silent from the standard variables.
+    /// Takes each setting from its flag, or else from OpenTelemetry's environment variables, which
+    /// `variable` looks up. Gives `None` if neither names an endpoint.
     pub fn new(
         endpoint: Option<&Secret>,
         headers: &[Secret],
         interval: Option<Duration>,
         variable: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Option<Self>> {
-        let standard = |name| {
+        let otlp_variable = |name| {
             variable(&format!("OTEL_EXPORTER_OTLP_METRICS_{name}"))
                 .or(variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
         };
@@ -52,7 +54,7 @@ impl Collector {
             .or(variable("OTEL_EXPORTER_OTLP_ENDPOINT").map(with_path));
         // A pod's variables may be meant for another program, and must not fail a measurement.
         let inherited = inherited.filter(|_| {
-            !disabled && standard("PROTOCOL").is_none_or(|protocol| protocol != "grpc")
+            !disabled && otlp_variable("PROTOCOL").is_none_or(|protocol| protocol != "grpc")
         });
         let valid = |url: String| {
             url.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
@@ -66,17 +68,20 @@ impl Collector {
             (None, None) => return Err(usage!("--otlp-header needs --otlp-endpoint")),
         };
 
-        let flagged = headers.iter().map(|Secret(text)| {
+        let from_flags = headers.iter().map(|Secret(text)| {
             let (name, value) = text.split_once(['=', ':'])?;
             Some((name.trim().to_owned(), expand(value.trim()).ok()?))
         });
-        let listed = standard("HEADERS").unwrap_or_default();
+        let from_environment = otlp_variable("HEADERS").unwrap_or_default();
         let mut headers = Vec::new();
-        for pair in pairs(&listed).chain(flagged) {
+        for pair in pairs(&from_environment).chain(from_flags) {
             let header = pair.and_then(|(name, value)| {
                 name.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok())
             });
-            let (name, value) = header.ok_or(usage!("an OTLP header must be NAME=VALUE on one line, and any ${{env:NAME}} in it must be set"))?;
+            let (name, value) = header.ok_or(usage!(
+                "an OTLP header must be NAME=VALUE on one line, and any ${{env:NAME}} \
+                 in it must be set"
+            ))?;
             headers.retain(|(known, _)| *known != name);
             headers.push((name, value));
         }
@@ -92,7 +97,7 @@ impl Collector {
             Some(Duration::from_millis(text?.parse::<u32>().ok()?.max(100).into()))
         };
         let roots = if url.scheme_str() == Some("https") {
-            certificates(standard("CERTIFICATE").as_deref())
+            certificates(otlp_variable("CERTIFICATE").as_deref())
         } else {
             Vec::new()
         };
@@ -107,7 +112,9 @@ impl Collector {
                     .root_certs(RootCerts::new_with_certs(&roots))
                     .build(),
             )
-            .timeout_global(milliseconds(standard("TIMEOUT")).or(Some(Duration::from_secs(10))))
+            .timeout_global(
+                milliseconds(otlp_variable("TIMEOUT")).or(Some(Duration::from_secs(10))),
+            )
             // A redirect would take the headers to another host.
             .max_redirects(0)
             .http_status_as_error(false)
@@ -115,10 +122,12 @@ impl Collector {
         let interval = interval
             .or(milliseconds(variable("OTEL_METRIC_EXPORT_INTERVAL")))
             .unwrap_or(Duration::from_secs(10));
-        let (agent, resource) = (agent.build().into(), resource.into_iter().collect());
+        let agent = agent.build().into();
+        let resource = resource.into_iter().collect();
         Ok(Some(Self { agent, url, headers, resource, started: jiff::Timestamp::now(), interval }))
     }
 
+    /// Sends one export request. The error is a reason that is safe to show.
     pub fn push(&self, families: &[Family]) -> Result<(), String> {
         let request = self.agent.post(&self.url).content_type("application/x-protobuf");
         let request =
@@ -129,8 +138,8 @@ impl Collector {
             self.started,
             jiff::Timestamp::now(),
         )) {
-            Ok(answer) if answer.status().is_success() => Ok(()),
-            Ok(answer) => Err(format!("it answered {}", answer.status())),
+            Ok(response) if response.status().is_success() => Ok(()),
+            Ok(response) => Err(format!("it answered {}", response.status())),
             Err(ureq::Error::Io(error)) => Err(error.kind().to_string()),
             Err(ureq::Error::Timeout(_)) => Err("it did not answer in time".into()),
             Err(ureq::Error::NativeTls(_) | ureq::Error::Tls(_)) => {
@@ -167,7 +176,7 @@ mod tests {
     }
 
     #[test]
-    fn flags_beat_the_standard_variables() {
+    fn flags_override_the_environment() {
         let variables = [("ENDPOINT", "http://a:4318/base/"), ("HEADERS", "x=1%202,key=old")];
         let inherited = collector(None, Some("Key: new="), &variables).unwrap();
         assert_eq!(inherited.url, "http://a:4318/base/v1/metrics");

@@ -1,4 +1,4 @@
-//! The flags of `kafka-consumer-perf-test` that shape its output.
+//! The flags of `kafka-consumer-perf-test` that shape its output, and its rows for each interval.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -39,8 +39,8 @@ pub struct CompatArgs {
 
 impl CompatArgs {
     pub fn is_used(&self) -> bool {
-        let valued = self.reporting_interval.is_some() || self.date_format.is_some();
-        self.show_detailed_stats || self.hide_header || self.print_metrics || valued
+        let has_value = self.reporting_interval.is_some() || self.date_format.is_some();
+        self.show_detailed_stats || self.hide_header || self.print_metrics || has_value
     }
 
     pub fn style(&self) -> Style {
@@ -62,7 +62,7 @@ impl CompatArgs {
 pub struct Intervals<'a> {
     style: &'a Style,
     output: &'a Output,
-    /// The last reading, and the text that is yet to be written.
+    /// The totals at the last row, and the text that is yet to be written.
     state: Mutex<(Option<Snapshot>, String)>,
 }
 
@@ -71,7 +71,7 @@ impl<'a> Intervals<'a> {
         Self { style, output, state: Mutex::new((None, style.header(true))) }
     }
 
-    /// As in Kafka's tool, an interval without records joins the next.
+    /// As in Kafka's tool, an interval without records is merged into the next.
     pub fn poll(&self, recorder: &Recorder) {
         let volumes = recorder.snapshot(|stats| stats.volume());
         let now = Snapshot {
@@ -91,9 +91,10 @@ impl<'a> Intervals<'a> {
         }
     }
 
-    /// Adds a row for what came after the last, so that even a short run has its totals.
+    /// Adds a row for the records read since the last row, so that even a short run has its totals.
     pub fn finish(&self, run: &Run) -> Result<()> {
-        let ((start, mut end), (last, text)) = (Snapshot::bounds(run), &mut *lock(&self.state));
+        let (start, mut end) = Snapshot::bounds(run);
+        let (last, text) = &mut *lock(&self.state);
         if let Some(last) = last {
             let ended = jiff::Timestamp::now() - Duration::from_secs_f64(run.totals.waited_s);
             end.at = ended.max(last.at);

@@ -1,4 +1,4 @@
-//! The flags that reach a cluster.
+//! The flags that say how to connect to a cluster.
 
 use std::path::PathBuf;
 
@@ -10,13 +10,13 @@ use crate::model::error::Result;
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectionArgs {
-    /// One or more brokers, as a comma list
+    /// One or more brokers, separated by commas
     #[arg(long, short, alias = "broker-list", value_name = "HOST:PORT")]
     bootstrap_server: Option<String>,
     /// A properties file, as Java's clients or librdkafka take it
     #[arg(long, alias = "consumer.config", value_name = "FILE")]
     command_config: Option<PathBuf>,
-    /// A setting that beats the file's; repeat it for more
+    /// A setting that overrides the file's; repeat it for more
     #[arg(long, short = 'X', value_name = "KEY=VALUE", value_parser = secret)]
     command_property: Vec<Secret>,
     /// The name under which brokers log this client and apply quotas [default: fetchscope]
@@ -33,7 +33,7 @@ pub struct ConnectionArgs {
     oauth_token_command: Option<Secret>,
 }
 
-/// It never fails, since clap would repeat the value.
+/// Parses a secret. It never fails, since an error from clap would print the value.
 pub fn secret(text: &str) -> Result<Secret, std::convert::Infallible> {
     Ok(Secret(text.into()))
 }
@@ -43,7 +43,8 @@ impl ConnectionArgs {
         self.settings_like(None)
     }
 
-    /// A saved run may come from anyone, so no file or command is taken from it.
+    /// The settings, with the address and client id of a saved run as defaults. A saved run is
+    /// untrusted, so no file or command is taken from it.
     pub fn settings_like(&self, saved: Option<&RunSettings>) -> Result<Settings> {
         let settings = Settings::load(&Given {
             saved: saved.map(|saved| (saved.bootstrap_server.clone(), saved.client_id.clone())),
@@ -55,7 +56,9 @@ impl ConnectionArgs {
             overrides: self.command_property.clone(),
             file: self.command_config.clone(),
         })?;
-        settings.warnings.iter().for_each(|warning| console::warning(warning));
+        for warning in &settings.warnings {
+            console::warning(warning);
+        }
         Ok(settings)
     }
 }

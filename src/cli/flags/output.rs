@@ -1,4 +1,4 @@
-//! The flags that say where a result goes, and the exit code that it earns.
+//! The flags that say where a result goes and in which format, the writing of it, and its exit code.
 
 use std::cell::Cell;
 use std::path::PathBuf;
@@ -18,7 +18,7 @@ use crate::report::{self, Format, Report};
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// The form of the result [default: by the extension of --output, else table]
+    /// The format of the result [default: by the extension of --output, else table]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
     /// Write the result to this file, whole or not at all
@@ -26,7 +26,7 @@ pub struct OutputArgs {
     output: Option<PathBuf>,
 }
 
-/// A place that is known to take a result.
+/// A format that suits the result, and an output that has been checked to be writable.
 pub struct Destination {
     pub format: Format,
     pub output: Output,
@@ -39,9 +39,9 @@ impl OutputArgs {
         self.open_as::<R>(Format::Table)
     }
 
-    pub fn open_as<R: Report>(&self, usual: Format) -> Result<Destination> {
+    pub fn open_as<R: Report>(&self, default_format: Format) -> Result<Destination> {
         let suggested = || Format::of_extension(self.output.as_ref()?.extension()?.to_str()?);
-        let format = self.format.or_else(suggested).unwrap_or(usual);
+        let format = self.format.or_else(suggested).unwrap_or(default_format);
         if !report::offers::<R>(format) {
             let offered =
                 Format::value_variants().iter().filter(|&&format| report::offers::<R>(format));
@@ -72,13 +72,16 @@ impl Destination {
         self.deliver_with(result, || self.output.deliver(&self.render(result)))
     }
 
-    /// Puts the warnings before what `write` writes, and a verdict that it would hide after it.
+    /// Prints the warnings, and calls `write`. Then it prints the summary if the user would miss it:
+    /// when the result went to a file, or when Kafka's format hides a suspect verdict.
     pub fn deliver_with(
         &self,
         result: &impl Report,
         write: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        result.warnings().iter().for_each(|warning| console::warning(&warning.message));
+        for warning in result.warnings() {
+            console::warning(&warning.message);
+        }
         write()?;
         let suspect = result.runs().iter().any(|run| run.verdict.status == Status::Suspect);
         if !self.output.is_stdout() || self.format == Format::Kafka && suspect {
@@ -87,7 +90,7 @@ impl Destination {
         Ok(())
     }
 
-    /// One of a series of results. On a stream, JSON takes one line for each.
+    /// Writes one of a series of results. On a stream, JSON takes one line for each.
     pub fn deliver_next(&self, result: &impl Report) -> Result<()> {
         match (&self.output, self.format) {
             (Output::File(_), _) => self.write(&self.render(result)),
@@ -113,7 +116,8 @@ impl Destination {
         self.format == Format::Prometheus && !self.output.is_stdout()
     }
 
-    /// A textfile that stayed as it was would go on showing the last good figures.
+    /// Writes `up 0` in the Prometheus format. A textfile left unchanged would go on showing the
+    /// last good figures.
     pub fn note_failure(&self, error: &Error) {
         if self.format == Format::Prometheus && matches!(error, Error::Failed(_) | Error::Login(_))
         {
@@ -123,16 +127,16 @@ impl Destination {
     }
 }
 
-/// The exit code of a measuring command. A `gate` also answers for the verdict.
-pub fn exit(run: &Run, gate: bool, stop: &Stop) -> Exit {
-    if stop.is_raised() { Exit::Interrupted } else { verdict_exit(run, gate) }
+/// The exit code of a measuring command. With `check`, it also reflects the verdict.
+pub fn exit(run: &Run, check: bool, stop: &Stop) -> Exit {
+    if stop.is_raised() { Exit::Interrupted } else { verdict_exit(run, check) }
 }
 
-pub fn verdict_exit(run: &Run, gate: bool) -> Exit {
+pub fn verdict_exit(run: &Run, check: bool) -> Exit {
     match run.verdict.status {
         _ if run.is_incomplete() => Exit::Failed,
-        Status::Suspect if gate => Exit::Problem,
-        Status::Inconclusive if gate => Exit::Unknown,
+        Status::Suspect if check => Exit::Problem,
+        Status::Inconclusive if check => Exit::Unknown,
         _ => Exit::Ok,
     }
 }

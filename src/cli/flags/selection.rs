@@ -33,11 +33,11 @@ pub struct SelectionArgs {
     /// The offsets before which those partitions end, in the same form
     #[arg(long, value_name = "JSON|FILE", requires = "offsets_json")]
     end_offsets_json: Option<String>,
-    /// Start at this group's committed offsets; the group is not touched
+    /// Start at this group's committed offsets; the group is not joined or changed
     #[arg(long, value_name = "NAME", value_parser = values::group, group = "start")]
     from_group: Option<String>,
     /// Start at the first record from this time on: RFC 3339, or a time ago such as 15m
-    #[arg(long, value_name = "TIME", value_parser = values::moment, group = "start")]
+    #[arg(long, value_name = "TIME", value_parser = values::time_or_ago, group = "start")]
     from_time: Option<jiff::Timestamp>,
     /// Only these brokers, such as 2,3
     #[arg(long, value_name = "LIST", value_parser = values::ids, allow_hyphen_values = true)]
@@ -69,7 +69,7 @@ impl SelectionArgs {
         Ok(selection)
     }
 
-    /// Adds what only the cluster knows.
+    /// Resolves `--include` and `--from-group`, which need requests to the cluster.
     pub fn complete(&self, selection: &mut Selection, cluster: &mut Cluster) -> Result<()> {
         if let Some(pattern) = &self.include {
             selection.topics = cluster.matching_topics(pattern)?;
@@ -97,7 +97,7 @@ impl SelectionArgs {
         Ok(())
     }
 
-    /// For a command that does not choose topics by itself.
+    /// The selection for a command that does not choose topics by itself, so the flags must.
     pub fn of_named_topics(&self) -> Result<Selection> {
         let selection = self.selection()?;
         if selection.topics.is_empty() && self.include.is_none() && self.from_group.is_none() {
@@ -106,6 +106,7 @@ impl SelectionArgs {
         Ok(selection)
     }
 
+    /// The selection that the flags list directly, without the JSON ones.
     fn listed(&self) -> Result<Selection> {
         let partitions = match (&self.topic, &self.partitions) {
             (None, Some(_)) => return Err(usage!("--partitions needs --topic")),
@@ -132,6 +133,7 @@ impl SelectionArgs {
     }
 }
 
+/// Pairs the offsets of `flag` with `--partitions`, by position.
 fn paired(
     flag: &str,
     offsets: Option<&List<i64>>,

@@ -1,4 +1,4 @@
-//! The flags that send metrics on, and the loop of a standing watch.
+//! The flags that export metrics, and the polling loop of `lag` and `diagnose`.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
@@ -22,7 +22,7 @@ pub struct TelemetryArgs {
     /// Push to this OTLP/HTTP collector [default: $OTEL_EXPORTER_OTLP_ENDPOINT]
     #[arg(long, value_name = "URL", value_parser = secret)]
     otlp_endpoint: Option<Secret>,
-    /// A header for the collector, beside $OTEL_EXPORTER_OTLP_HEADERS; repeat it for more
+    /// A header for the collector, in addition to $OTEL_EXPORTER_OTLP_HEADERS; repeat it for more
     #[arg(long, value_name = "NAME=VALUE", value_parser = secret)]
     otlp_header: Vec<Secret>,
     /// The time between pushes [default: $OTEL_METRIC_EXPORT_INTERVAL, or 10s]
@@ -52,10 +52,11 @@ impl TelemetryArgs {
     }
 }
 
-/// Calls `poll` at each `interval` until it says that it is done, and returns its last result.
+/// Calls `poll` at each `interval` until it returns `true` with its result, and returns the last
+/// result.
 ///
-/// A watch that has once succeeded, or that publishes metrics, outlives a failure of the cluster
-/// until `end`: that is when it is needed most.
+/// If a poll has succeeded before, or metrics are exported, a failed poll is only a warning until
+/// `end`: monitoring is needed most while the cluster is failing.
 pub fn every<T>(
     interval: Duration,
     end: Option<Instant>,
@@ -64,7 +65,8 @@ pub fn every<T>(
     stop: &Stop,
     mut poll: impl FnMut() -> Result<(T, bool)>,
 ) -> Result<Option<T>> {
-    let (mut due, mut last) = (Instant::now(), None);
+    let mut due = Instant::now();
+    let mut last = None;
     loop {
         match poll() {
             Ok((result, true)) => return Ok(Some(result)),
@@ -73,9 +75,9 @@ pub fn every<T>(
             Err(error) => {
                 publisher.failed();
                 destination.note_failure(&error);
-                let may_go_on =
+                let may_continue =
                     last.is_some() || publisher.is_active() || destination.is_textfile();
-                if !may_go_on
+                if !may_continue
                     || matches!(error, Error::Usage(_))
                     || end.is_some_and(|end| Instant::now() >= end)
                 {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::model::{Shard, lists};
 
 /// No wait or run is longer than this, which keeps all arithmetic on clocks safe.
-const LONGEST: Duration = Duration::from_secs(366 * 86_400);
+const MAX_DURATION: Duration = Duration::from_secs(366 * 86_400);
 
 /// A whole list as one value, so that clap does not take it for a repeated flag.
 #[derive(Debug, Clone, PartialEq)]
@@ -19,13 +19,14 @@ pub fn offsets(text: &str) -> Result<List<i64>, String> {
     lists::offsets(text).map(List)
 }
 
-fn span(text: &str, bare: Duration) -> Result<Duration, String> {
+/// A duration such as `30s`, or a bare number of `unit`s.
+fn span(text: &str, unit: Duration) -> Result<Duration, String> {
     let text = text.trim();
     let span = match text.parse::<f64>() {
-        Ok(number) => Duration::try_from_secs_f64(number * bare.as_secs_f64()).ok(),
+        Ok(number) => Duration::try_from_secs_f64(number * unit.as_secs_f64()).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
-    span.filter(|&span| span <= LONGEST)
+    span.filter(|&span| span <= MAX_DURATION)
         .ok_or_else(|| "write a time of up to a year, such as 500ms, 30s or 5m".into())
 }
 
@@ -55,8 +56,8 @@ pub fn duration_ms(text: &str) -> Result<Duration, String> {
     pause_ms(text).and_then(positive)
 }
 
-/// A moment in RFC 3339, or a time before now such as `15m` or `15m ago`.
-pub fn moment(text: &str) -> Result<jiff::Timestamp, String> {
+/// A timestamp in RFC 3339, or a time before now such as `15m` or `15m ago`.
+pub fn time_or_ago(text: &str) -> Result<jiff::Timestamp, String> {
     let text = text.trim();
     let ago = || {
         let span =
@@ -90,7 +91,7 @@ pub fn rate(text: &str) -> Result<u64, String> {
     rate.ok_or_else(|| "write bytes per second from 1kB up, such as 20MiB/s".into())
 }
 
-/// The time between two looks at a cluster.
+/// The time between two polls of a cluster.
 pub fn interval(text: &str) -> Result<Duration, String> {
     Some(pause(text)?)
         .filter(|time| time.as_millis() >= 100)
@@ -104,7 +105,7 @@ pub fn group(text: &str) -> Result<String, String> {
         .ok_or("a group's name has 1 to 4096 bytes".into())
 }
 
-/// A moment in RFC 3339, or in seconds of Unix time.
+/// A timestamp in RFC 3339, or in seconds of Unix time.
 pub fn start(text: &str) -> Result<jiff::Timestamp, String> {
     let unix = || jiff::Timestamp::from_second(text.parse().ok()?).ok();
     text.parse()
@@ -121,9 +122,9 @@ pub fn shard(text: &str) -> Result<Shard, String> {
 }
 
 pub fn fetch_size(text: &str) -> Result<u32, String> {
-    const MAX: u64 = 512 << 20;
+    const MAX_FETCH_SIZE: u64 = 512 << 20;
     match bytes(text)? {
-        size @ ..=MAX => Ok(size as u32),
+        size @ ..=MAX_FETCH_SIZE => Ok(size as u32),
         _ => Err("a fetch takes at most 512MiB".into()),
     }
 }
@@ -143,18 +144,18 @@ mod tests {
     }
 
     #[test]
-    fn moments_need_a_zone_or_count_back_from_now() {
-        assert_eq!(moment("1970-01-01T01:00:01+01:00").unwrap().as_millisecond(), 1000);
+    fn times_need_a_zone_or_count_back_from_now() {
+        assert_eq!(time_or_ago("1970-01-01T01:00:01+01:00").unwrap().as_millisecond(), 1000);
         for text in ["15m", "15m ago"] {
-            let ago = jiff::Timestamp::now().duration_since(moment(text).unwrap());
+            let ago = jiff::Timestamp::now().duration_since(time_or_ago(text).unwrap());
             assert!((899..960).contains(&ago.as_secs()));
         }
-        assert!(moment("2026-12-25T06:00:00").is_err());
-        assert!(moment("15").is_err());
+        assert!(time_or_ago("2026-12-25T06:00:00").is_err());
+        assert!(time_or_ago("15").is_err());
     }
 
     #[test]
-    fn sizes_take_units_and_have_a_ceiling() {
+    fn sizes_take_units_and_have_a_limit() {
         assert_eq!(fetch_size("64KiB").unwrap(), 65_536);
         assert_eq!(fetch_size("1048576").unwrap(), 1 << 20);
         assert!(

@@ -1,8 +1,8 @@
-//! `fetchscope lag`
+//! `fetchscope lag`: polls the lag of groups, once or over time, and exits by their level.
 
 mod watch;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use crate::analysis::lag::{Gate, MIN_POLLS, Thresholds};
@@ -16,7 +16,7 @@ use crate::kafka::stop::Stop;
 use crate::measure::lag::Subject;
 use crate::measure::spark_offsets;
 use crate::model::error::{Error, Exit, Result, usage};
-use crate::model::{Lag, Level};
+use crate::model::{Lag, Level, PartitionLag};
 use crate::report::Report;
 use crate::report::metrics::Job;
 use watch::Watch;
@@ -52,24 +52,24 @@ pub struct LagArgs {
 }
 
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "The gate; a level is reached by more than its threshold")]
+#[command(next_help_heading = "Thresholds; a level is reached when its threshold is exceeded")]
 struct GateArgs {
-    /// A partition's backlog
+    /// Warn if a partition's backlog is above this
     #[arg(long, value_name = "N")]
     warn: Option<u64>,
-    /// A partition's backlog
+    /// Page if a partition's backlog is above this
     #[arg(long, value_name = "N")]
     page: Option<u64>,
-    /// A group's whole backlog
+    /// Warn if a group's total backlog is above this
     #[arg(long, value_name = "N")]
     warn_total: Option<u64>,
-    /// A group's whole backlog
+    /// Page if a group's total backlog is above this
     #[arg(long, value_name = "N")]
     page_total: Option<u64>,
-    /// The age of the oldest unread record
+    /// Warn if the oldest unread record is older than this
     #[arg(long, value_name = "TIME", value_parser = values::pause)]
     warn_age: Option<Duration>,
-    /// The age of the oldest unread record
+    /// Page if the oldest unread record is older than this
     #[arg(long, value_name = "TIME", value_parser = values::pause)]
     page_age: Option<Duration>,
     /// The lowest level that exits with 3
@@ -83,16 +83,16 @@ struct TimeArgs {
     /// Block until the group has caught up, or is under the thresholds, for at most this long
     #[arg(long, value_name = "TIME", value_parser = values::duration, conflicts_with_all = ["watch", "span"])]
     wait: Option<Duration>,
-    /// Report every look, until --for is up or Ctrl-C
+    /// Report every poll, until --for is up or Ctrl-C
     #[arg(long)]
     watch: bool,
-    /// Look for this long, and judge by the trend
+    /// Poll for this long, and judge by the trend
     #[arg(long = "for", value_name = "TIME", value_parser = values::duration)]
     span: Option<Duration>,
     /// How far back a trend goes; over twice the group's commit interval [default: --for, or 5m]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     window: Option<Duration>,
-    /// The time between looks [default: 10s, or a tenth of a short --for; 1s with --wait]
+    /// The time between polls [default: 10s, or a tenth of a short --for; 1s with --wait]
     #[arg(long, value_name = "TIME", value_parser = values::interval)]
     interval: Option<Duration>,
 }
@@ -104,10 +104,10 @@ impl GateArgs {
             warn: Option<T>,
             page: Option<T>,
         ) -> Result<Thresholds<T>> {
-            match page.is_some() && warn > page {
-                true => Err(usage!("--warn{suffix} is above --page{suffix}; swap them")),
-                false => Ok(Thresholds { warn, page }),
+            if page.is_some() && warn > page {
+                return Err(usage!("--warn{suffix} is above --page{suffix}; swap them"));
             }
+            Ok(Thresholds { warn, page })
         }
         let [warn_age, page_age] =
             [self.warn_age, self.page_age].map(|age| age.map(|age| age.as_secs_f64()));
@@ -120,7 +120,8 @@ impl GateArgs {
 }
 
 pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
-    let (gate, time) = (args.gate.gate()?, &args.time);
+    let gate = args.gate.gate()?;
+    let time = &args.time;
     let named = args
         .group
         .iter()
@@ -135,13 +136,15 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
         spark_offsets::load("--offsets-json", given, args.topic.as_ref())?;
         subjects.push(Subject::Offsets(given.clone()));
     }
-    let usual = Duration::from_secs(if time.wait.is_some() { 1 } else { 10 });
-    let interval = time.interval.unwrap_or(
-        time.span.map_or(usual, |span| usual.min(span / 10).max(Duration::from_millis(100))),
-    );
+    let default_interval = Duration::from_secs(if time.wait.is_some() { 1 } else { 10 });
+    let interval = match (time.interval, time.span) {
+        (Some(interval), _) => interval,
+        (None, Some(span)) => (span / 10).clamp(Duration::from_millis(100), default_interval),
+        (None, None) => default_interval,
+    };
     if time.span.is_some_and(|span| span < interval * (MIN_POLLS as u32 - 1)) {
         return Err(usage!(
-            "a trend needs {MIN_POLLS} looks, so --for must be at least twice --interval"
+            "a trend needs {MIN_POLLS} polls, so --for must be at least twice --interval"
         ));
     }
     let window = (time.watch || time.span.is_some())
@@ -174,7 +177,7 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
     })
 }
 
-/// Looks until the flags say stop, and returns the last look, delivered.
+/// Polls for as long as the flags ask, writes the report, and returns the last result.
 fn observe(
     time: &TimeArgs,
     interval: Duration,
@@ -184,7 +187,8 @@ fn observe(
     stop: &Stop,
     mut poll: impl FnMut() -> Result<Lag>,
 ) -> Result<Lag> {
-    let (start, mut first) = (Instant::now(), None);
+    let start = Instant::now();
+    let mut first = None;
     let limit = time.wait.or(time.span).or((!time.watch).then_some(Duration::ZERO));
     let lag =
         every(interval, limit.map(|limit| start + limit), destination, publisher, stop, || {
@@ -193,15 +197,15 @@ fn observe(
             if time.watch {
                 destination.deliver_next(&lag)?;
             }
-            let done = time.wait.is_some()
+            let caught_up = time.wait.is_some()
                 && has_caught_up(&lag, first.get_or_insert_with(|| lag.clone()), gate);
-            let over = limit.is_some_and(|limit| start.elapsed() + interval / 2 > limit);
-            if over && !done && time.wait.is_some() {
+            let timed_out = limit.is_some_and(|limit| start.elapsed() + interval / 2 > limit);
+            if timed_out && !caught_up && time.wait.is_some() {
                 lag.status =
                     if lag.status == Level::Unknown { Level::Unknown } else { Level::Page };
                 lag.summary += " It did not catch up within --wait.";
             }
-            Ok((lag, done || over))
+            Ok((lag, caught_up || timed_out))
         })?
         .ok_or(Error::Interrupted)?;
     if !time.watch {
@@ -210,14 +214,15 @@ fn observe(
     Ok(lag)
 }
 
-/// With thresholds: under all of them. Without: past everything that was there when the wait began.
+/// With thresholds, the lag must be under all of them. Without, each partition must be committed up
+/// to the end offset that it had at the `first` poll.
 fn has_caught_up(lag: &Lag, first: &Lag, gate: Gate) -> bool {
     if gate.is_set() {
         return lag.status == Level::Ok;
     }
-    let ends: std::collections::BTreeMap<_, _> =
+    let ends: BTreeMap<_, _> =
         first.partitions.iter().map(|row| ((&row.group, row.id()), row.end_offset)).collect();
-    let past = |row: &crate::model::PartitionLag| {
+    let past = |row: &PartitionLag| {
         row.backlog == Some(0)
             || ends
                 .get(&(&row.group, row.id()))

@@ -1,4 +1,4 @@
-//! Measures, judges and words the lag of some groups, once or again and again.
+//! Polls the lag of some groups and builds the result. It keeps the history that trends need.
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ pub struct Watch {
     subjects: Vec<(Subject, History, FirstRecords)>,
     topic: Option<String>,
     gate: Gate,
-    /// How far back trends go. Without it each poll stands alone.
+    /// How far back trends go. Without it no trend is computed.
     window: Option<Duration>,
     origin: Instant,
 }
@@ -38,29 +38,29 @@ impl Watch {
         let mut warnings = Vec::new();
         let mut sentences = Vec::new();
         for (subject, history, first_records) in &mut self.subjects {
-            let mut seen = lag::poll(
+            let mut snapshot = lag::poll(
                 cluster,
                 subject,
                 self.topic.as_ref(),
                 self.gate.age_s.is_set(),
                 first_records,
             )?;
-            let mut group = judge(&mut seen, &self.gate);
+            let mut group = judge(&mut snapshot, &self.gate);
             group.next =
-                group.on_broker.map(|broker| diagnose_command(cluster, subject, &seen, broker));
+                group.on_broker.map(|broker| diagnose_command(cluster, subject, &snapshot, broker));
             if let Some(window) = self.window {
                 apply_trend(
                     &mut group,
-                    &seen.rows,
+                    &snapshot.rows,
                     history,
                     self.origin.elapsed().as_secs_f64(),
                     window.as_secs_f64(),
                 );
             }
-            sentences.push(report::lag::sentence(&group, &seen));
-            warnings.extend(report::lag::warnings(&seen));
+            sentences.push(report::lag::sentence(&group, &snapshot));
+            warnings.extend(report::lag::warnings(&snapshot));
             groups.push(group);
-            partitions.extend(seen.rows);
+            partitions.extend(snapshot.rows);
         }
         let total = Total::of(&partitions);
         Ok(Lag {
@@ -80,14 +80,15 @@ impl Watch {
     }
 }
 
-/// The command that reads from where the group stands, in its worst topic on `broker`.
+/// A `diagnose` command that starts at the group's offsets, in the topic of the partition with the
+/// largest backlog on `broker`.
 fn diagnose_command(
     cluster: &Cluster,
     subject: &Subject,
-    seen: &GroupSnapshot,
+    snapshot: &GroupSnapshot,
     broker: BrokerId,
 ) -> String {
-    let on_broker = seen.rows.iter().filter(|row| row.leader == Some(broker));
+    let on_broker = snapshot.rows.iter().filter(|row| row.leader == Some(broker));
     let topic = on_broker.max_by_key(|row| row.backlog).map(|row| &row.topic);
     let (flag, value) = match subject {
         Subject::Group { name, .. } => ("--from-group", name),

@@ -1,10 +1,10 @@
-//! A report to paste into a ticket.
+//! The report as Markdown, to paste into a ticket.
 
 use crate::model::text::inert;
 use crate::report::page::{Block, Grid, Page};
 
-/// Text that no Markdown renderer takes for markup, HTML or a link.
-fn plain(text: &str) -> String {
+/// Escapes text so that no Markdown renderer takes it for markup, HTML or a link.
+fn escape(text: &str) -> String {
     let mut out = String::new();
     for c in inert(text).chars() {
         match c {
@@ -22,39 +22,44 @@ fn plain(text: &str) -> String {
 
 fn table(grid: &Grid) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let rule =
+    let alignments =
         (0..grid.header.len()).map(|i| if grid.texts.contains(&i) { "---" } else { "---:" }.into());
     let rows = grid.rows.iter().map(|(marked, cells)| {
         let cell = |cell: &String| {
-            if *marked && !cell.is_empty() { format!("**{}**", plain(cell)) } else { plain(cell) }
+            if *marked && !cell.is_empty() { format!("**{}**", escape(cell)) } else { escape(cell) }
         };
         line(cells.iter().map(cell).collect())
     });
-    line(grid.header.iter().map(|name| plain(name)).collect())
-        + &line(rule.collect())
+    line(grid.header.iter().map(|name| escape(name)).collect())
+        + &line(alignments.collect())
         + &rows.collect::<String>()
 }
 
 pub fn render(page: &Page) -> String {
-    let mut parts = vec![format!("# {}\n", plain(&page.title))];
+    let mut parts = vec![format!("# {}\n", escape(&page.title))];
     parts.extend(
         page.verdict
             .iter()
-            .map(|v| format!("**Verdict: {}.** {}\n", plain(&v.word), plain(&v.summary))),
+            .map(|v| format!("**Verdict: {}.** {}\n", escape(&v.word), escape(&v.summary))),
     );
     for finding in &page.findings {
-        let lines: String = finding.lines().map(|line| format!("  - {}\n", plain(&line))).collect();
-        parts.push(format!("- **{}:** {}\n{lines}", plain(&finding.lead), plain(&finding.message)));
+        let lines: String =
+            finding.lines().map(|line| format!("  - {}\n", escape(&line))).collect();
+        parts.push(format!(
+            "- **{}:** {}\n{lines}",
+            escape(&finding.lead),
+            escape(&finding.message)
+        ));
     }
-    parts.extend(page.warnings.iter().map(|warning| format!("> Warning: {}\n", plain(warning))));
+    parts.extend(page.warnings.iter().map(|warning| format!("> Warning: {}\n", escape(warning))));
     parts.extend(page.blocks.iter().map(|block| match block {
-        Block::Prose(text) => format!("{}\n", plain(text)),
+        Block::Prose(text) => format!("{}\n", escape(text)),
         // An indented block has no fence that its text could close.
         Block::Command(lead, line) => format!("{lead}\n\n    {}\n", inert(line)),
-        Block::Table(title, grid) => format!("## {}\n\n{}", plain(title), table(grid)),
+        Block::Table(title, grid) => format!("## {}\n\n{}", escape(title), table(grid)),
     }));
     parts.push(
-        page.facts.iter().map(|(name, value)| format!("- {name}: {}\n", plain(value))).collect(),
+        page.facts.iter().map(|(name, value)| format!("- {name}: {}\n", escape(value))).collect(),
     );
     parts.join("\n")
 }

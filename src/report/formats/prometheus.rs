@@ -1,7 +1,7 @@
-//! Prometheus's text format.
+//! Metrics in Prometheus's text format.
 
 use crate::model::text::inert;
-use crate::report::metrics::{Family, Kind, bounds};
+use crate::report::metrics::{Family, Kind, Label, bounds};
 
 pub fn render(families: &[Family]) -> String {
     let mut out = String::new();
@@ -19,7 +19,7 @@ pub fn render(families: &[Family]) -> String {
         let name = format!("fetchscope_{}{unit}{total}", family.name.replace('.', "_"));
         out += &format!("# HELP {name} {}\n# TYPE {name} {kind}\n", family.help);
         for series in &family.series {
-            let label = |((key, _), value): &(crate::report::metrics::Label, String)| {
+            let label = |((key, _), value): &(Label, String)| {
                 format!("{key}=\"{}\"", inert(value).replace('\\', "\\\\").replace('"', "\\\""))
             };
             let mut line = |suffix: &str, bound: Option<String>, value: f64| {
@@ -40,11 +40,12 @@ pub fn render(families: &[Family]) -> String {
                 line("", None, series.value);
                 continue;
             }
+            // Prometheus's buckets are cumulative.
             let mut count = 0.0;
-            for (bound, more) in
+            for (bound, in_bucket) in
                 bounds().map(|bound| bound.to_string()).chain(["+Inf".into()]).zip(&series.buckets)
             {
-                count += *more as f64;
+                count += *in_bucket as f64;
                 line("_bucket", Some(bound), count);
             }
             line("_sum", None, series.value);

@@ -1,9 +1,9 @@
-//! A report for a person at a terminal, within 100 columns.
+//! The report as coloured text for a terminal, within 100 columns.
 
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::model::text::inert;
+use crate::model::text::{inert, shell_word};
 use crate::report::page::{Block, Grid, Page, Tone};
 
 const BOLD: Style = Style::new().bold();
@@ -46,6 +46,7 @@ pub fn render(page: &Page) -> String {
 }
 
 impl Grid {
+    /// A table that is too wide first gets narrower gaps, and then shorter text columns.
     fn render(&self) -> String {
         let lines = || {
             std::iter::once((DIM, &self.header)).chain(
@@ -87,9 +88,10 @@ fn shorten(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }
-    let fitting = |chars: &mut dyn Iterator<Item = char>, mut room: usize| -> Vec<char> {
-        let fits =
-            |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
+    let fitting = |chars: &mut dyn Iterator<Item = char>, mut columns: usize| -> Vec<char> {
+        let fits = |c: &char| {
+            columns.checked_sub(c.width().unwrap_or(0)).map(|left| columns = left).is_some()
+        };
         chars.take_while(fits).collect()
     };
     let tail = fitting(&mut text.chars().rev(), width.saturating_sub(1) / 3);
@@ -131,7 +133,8 @@ fn paragraph(lead: &str, text: &str, indent: usize) -> String {
 
 /// Wraps a shell command with line continuations, so that it can still be pasted.
 fn command(line: &str) -> String {
-    const ROOM: usize = WIDTH - 4;
+    /// Leaves space for the ` \` that ends a line.
+    const LINE_WIDTH: usize = WIDTH - 4;
     let words = shlex::split(line).unwrap_or_else(|| vec![line.to_owned()]);
     let mut out = String::from(" ");
     let mut used = 1;
@@ -141,19 +144,20 @@ fn command(line: &str) -> String {
         for item in word.split_inclusive(',') {
             if pieces
                 .last()
-                .is_some_and(|piece| !piece.is_empty() && piece.len() + item.len() > ROOM - 6)
+                .is_some_and(|piece| !piece.is_empty() && piece.len() + item.len() > LINE_WIDTH - 6)
             {
                 pieces.push(String::new());
             }
             pieces.last_mut().expect("starts with one").push_str(item);
         }
-        let pieces: Vec<_> =
-            pieces.iter().map(|piece| inert(&crate::model::text::shell_word(piece))).collect();
+        let pieces: Vec<_> = pieces.iter().map(|piece| inert(&shell_word(piece))).collect();
+        // A flag stays on the same line as its value, if one line can hold both.
         let value =
             words.get(i + 1).filter(|next| word.starts_with("--") && !next.starts_with("--"));
-        let value =
-            value.map(|value| value.width() + 3).filter(|&width| width + word.width() < ROOM - 4);
-        if i > 0 && used + 1 + pieces[0].width() + value.unwrap_or(0) > ROOM {
+        let value = value
+            .map(|value| value.width() + 3)
+            .filter(|&width| width + word.width() < LINE_WIDTH - 4);
+        if i > 0 && used + 1 + pieces[0].width() + value.unwrap_or(0) > LINE_WIDTH {
             out += " \\\n   ";
             used = 3;
         }
@@ -172,7 +176,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn long_names_give_way_and_figures_do_not() {
+    fn long_names_are_shortened_and_figures_are_not() {
         let mut grid = Grid::new(&["host", "records"], 0..1);
         grid.row(false, [format!("b-1.{}:9092", "界".repeat(80)), "1,234,567".into()]);
         let text = anstream::adapter::strip_str(&grid.render()).to_string();

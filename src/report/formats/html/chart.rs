@@ -1,4 +1,4 @@
-//! Charts as inline SVG and coloured cells.
+//! Line charts as inline SVG, and heat maps as coloured cells.
 
 use askama::filters::{self, Html};
 
@@ -8,11 +8,14 @@ use crate::report::page::{Axis, Chart, Line};
 /// Okabe and Ito's palette, which colour-blind readers can tell apart.
 const COLOURS: [&str; 7] =
     ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"];
+
+// The edges of the plotting area, in the units of the SVG's `viewBox`.
 const LEFT: f64 = 58.0;
 const RIGHT: f64 = 505.0;
 const TOP: f64 = 10.0;
 const BOTTOM: f64 = 230.0;
 
+/// The markup of a chart, with all text escaped. A chart without data gives none.
 pub fn render(chart: &Chart) -> String {
     match chart {
         Chart::Lines { title, x, y, lines } => {
@@ -38,20 +41,21 @@ fn captioned(class: &str, title: &str, content: &str) -> String {
 
 struct Scale {
     axis: Axis,
-    /// In the axis's own measure, with their labels. The first and the last are its ends.
+    /// Transformed values, with their labels. The first and the last are the ends of the axis.
     ticks: Vec<(f64, String)>,
 }
 
 impl Scale {
-    fn measure(axis: Axis, value: f64) -> f64 {
+    /// The logarithm of `value` on a logarithmic axis, and otherwise `value` itself.
+    fn transform(axis: Axis, value: f64) -> f64 {
         if let Axis::Logarithmic(_) = axis { value.max(1e-3).log10() } else { value }
     }
 
     fn new(axis: Axis, values: impl Iterator<Item = f64>) -> Option<Self> {
         let values =
-            values.map(|value| Self::measure(axis, value)).filter(|value| value.is_finite());
+            values.map(|value| Self::transform(axis, value)).filter(|value| value.is_finite());
         let (low, high) = values.map(|v| (v, v)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
-        let short = |value: f64| {
+        let tick_label = |value: f64| {
             format!("{value:.3}").trim_end_matches('0').trim_end_matches('.').to_owned()
         };
         let ticks = match axis {
@@ -62,7 +66,7 @@ impl Scale {
                 .collect(),
             Axis::Logarithmic(_) => {
                 let decades = low.floor() as i32..=(high.floor() as i32 + 1).min(12);
-                decades.map(|decade| (f64::from(decade), short(10f64.powi(decade)))).collect()
+                decades.map(|decade| (f64::from(decade), tick_label(10f64.powi(decade)))).collect()
             }
             Axis::Linear(_) => {
                 let unit = 10f64.powf((high.max(1e-2) / 5.0).log10().floor());
@@ -71,15 +75,17 @@ impl Scale {
                     .into_iter()
                     .find(|step| step * 6.0 >= high)?;
                 let steps = (high / step).ceil().max(1.0) as u32;
-                (0..=steps).map(|i| f64::from(i) * step).map(|at| (at, short(at))).collect()
+                (0..=steps).map(|i| f64::from(i) * step).map(|at| (at, tick_label(at))).collect()
             }
         };
         Some(Self { axis, ticks }).filter(|scale| scale.ticks.len() >= 2)
     }
 
-    fn place(&self, measured: f64, from: f64, to: f64) -> f64 {
-        let (low, high) = (self.ticks[0].0, self.ticks[self.ticks.len() - 1].0);
-        from + (to - from) * ((measured - low) / (high - low)).clamp(0.0, 1.0)
+    /// The coordinate of a transformed value, on an axis that is drawn from `from` to `to`.
+    fn place(&self, transformed: f64, from: f64, to: f64) -> f64 {
+        let (low, _) = self.ticks[0];
+        let (high, _) = self.ticks[self.ticks.len() - 1];
+        from + (to - from) * ((transformed - low) / (high - low)).clamp(0.0, 1.0)
     }
 
     fn name(&self) -> &'static str {
@@ -92,19 +98,21 @@ impl Scale {
 
 fn plot(x: Axis, y: Axis, lines: &[Line]) -> Option<String> {
     const MAX_IN_LEGEND: usize = 16;
+    /// A line with at most this many points gets a dot on each.
+    const MAX_DOTS: usize = 12;
     let points = || lines.iter().flat_map(|line| &line.points);
-    let (across, up) =
-        (Scale::new(x, points().map(|p| p.0))?, Scale::new(y, points().map(|p| p.1))?);
+    let x_scale = Scale::new(x, points().map(|p| p.0))?;
+    let y_scale = Scale::new(y, points().map(|p| p.1))?;
     let mut svg = String::from("<svg viewBox=\"0 0 525 272\" role=\"img\">");
-    for (tick, label) in &across.ticks {
-        let at = across.place(*tick, LEFT, RIGHT);
+    for (tick, label) in &x_scale.ticks {
+        let at = x_scale.place(*tick, LEFT, RIGHT);
         svg += &format!(
             "<line x1=\"{at:.1}\" x2=\"{at:.1}\" y1=\"{TOP}\" y2=\"{BOTTOM}\"/>\
              <text x=\"{at:.1}\" y=\"246\" text-anchor=\"middle\">{label}</text>"
         );
     }
-    for (tick, label) in &up.ticks {
-        let at = up.place(*tick, BOTTOM, TOP);
+    for (tick, label) in &y_scale.ticks {
+        let at = y_scale.place(*tick, BOTTOM, TOP);
         svg += &format!(
             "<line x1=\"{LEFT}\" x2=\"{RIGHT}\" y1=\"{at:.1}\" y2=\"{at:.1}\"/>\
              <text x=\"52\" y=\"{at:.1}\" dy=\"4\" text-anchor=\"end\">{label}</text>"
@@ -113,17 +121,18 @@ fn plot(x: Axis, y: Axis, lines: &[Line]) -> Option<String> {
     svg += &format!(
         "<text x=\"281\" y=\"266\" text-anchor=\"middle\">{}</text>\
          <text transform=\"translate(12 120) rotate(-90)\" text-anchor=\"middle\">{}</text>",
-        across.name(),
-        up.name()
+        x_scale.name(),
+        y_scale.name()
     );
     let mut legend = String::new();
     for (i, line) in lines.iter().filter(|line| !line.points.is_empty()).enumerate() {
-        let (colour, name) = (COLOURS[line.colour % COLOURS.len()], escape(&line.name));
+        let colour = COLOURS[line.colour % COLOURS.len()];
+        let name = escape(&line.name);
         let (dashes, border) = if line.dashed { ("6 4", "dashed") } else { ("none", "solid") };
         let place = |&(a, b): &(f64, f64)| {
             (
-                across.place(Scale::measure(x, a), LEFT, RIGHT),
-                up.place(Scale::measure(y, b), BOTTOM, TOP),
+                x_scale.place(Scale::transform(x, a), LEFT, RIGHT),
+                y_scale.place(Scale::transform(y, b), BOTTOM, TOP),
             )
         };
         let path: String =
@@ -131,7 +140,7 @@ fn plot(x: Axis, y: Axis, lines: &[Line]) -> Option<String> {
         svg += &format!(
             "<polyline points=\"{path}\" stroke=\"{colour}\" stroke-dasharray=\"{dashes}\"><title>{name}</title></polyline>"
         );
-        for (a, b) in line.points.iter().map(place).filter(|_| line.points.len() <= 12) {
+        for (a, b) in line.points.iter().map(place).filter(|_| line.points.len() <= MAX_DOTS) {
             svg += &format!("<circle cx=\"{a:.1}\" cy=\"{b:.1}\" r=\"3\" fill=\"{colour}\"/>");
         }
         if i < MAX_IN_LEGEND {
@@ -142,11 +151,13 @@ fn plot(x: Axis, y: Axis, lines: &[Line]) -> Option<String> {
     Some(format!("{svg}</svg><div class=\"legend\">{legend}</div>"))
 }
 
-/// The scale spans at least a factor of ten, so that small differences stay pale.
+/// The scale spans at least a factor of ten, so that small differences stay pale. Up to 60 cells
+/// show their label; with more, it is only a tooltip.
 fn heat(rows: &[(String, Vec<(String, f64)>)]) -> Option<String> {
     let values = || rows.iter().flat_map(|(_, cells)| cells).map(|&(_, ms)| ms.max(1e-3));
     let low = values().reduce(f64::min)?;
-    let (high, named) = (values().fold(10.0 * low, f64::max), values().count() <= 60);
+    let high = values().fold(10.0 * low, f64::max);
+    let shows_labels = values().count() <= 60;
     let colour = |ms: f64| {
         let share = (ms.max(low) / low).ln() / (high / low).ln();
         let text = if share > 0.65 { "#fff" } else { "#1c2430" };
@@ -158,7 +169,7 @@ fn heat(rows: &[(String, Vec<(String, f64)>)]) -> Option<String> {
     };
     let cell = |(name, ms): &(String, f64)| {
         let label = format!("{}: {} ms", escape(name), figure(*ms));
-        let (class, shown) = if named { ("named", label.as_str()) } else { ("", "") };
+        let (class, shown) = if shows_labels { ("named", label.as_str()) } else { ("", "") };
         format!(
             "<span class=\"{class}\" style=\"{}\" title=\"{label}\">{shown}</span>",
             colour(*ms)
