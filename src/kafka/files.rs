@@ -52,7 +52,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_usual_encoding_gives_the_same_text() {
+    fn every_common_encoding_gives_the_same_text() {
         for bytes in [
             &b"a=\xc3\xa9"[..],
             b"\xef\xbb\xbfa=\xc3\xa9",

@@ -1,6 +1,6 @@
 //! Everything that talks to a cluster. It imports only `model`.
 //!
-//! Inside, `rdkafka` builds on `cluster`, that on `protocol`, and that on `config`.
+//! Within it, `rdkafka` depends on `cluster`, `cluster` on `protocol`, and `protocol` on `config`.
 
 pub mod cluster;
 pub mod config;

@@ -15,21 +15,21 @@ impl From<&str> for Malformed {
 pub struct Reader<'a>(pub &'a [u8]);
 
 #[cold]
-fn short() -> Malformed {
+fn truncated() -> Malformed {
     "it ends too early".into()
 }
 
 impl<'a> Reader<'a> {
     #[inline]
     pub fn take(&mut self, n: usize) -> Result<&'a [u8], Malformed> {
-        let (head, rest) = self.0.split_at_checked(n).ok_or_else(short)?;
+        let (head, rest) = self.0.split_at_checked(n).ok_or_else(truncated)?;
         self.0 = rest;
         Ok(head)
     }
 
     #[inline]
     fn array<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
-        let (head, rest) = self.0.split_first_chunk().ok_or_else(short)?;
+        let (head, rest) = self.0.split_first_chunk().ok_or_else(truncated)?;
         self.0 = rest;
         Ok(*head)
     }
@@ -70,7 +70,7 @@ impl<'a> Reader<'a> {
 
     /// The length of an array or a string in the flexible versions; null is empty.
     pub fn compact_count(&mut self) -> Result<usize, Malformed> {
-        Ok(self.unsigned()?.saturating_sub(1))
+        Ok(self.unsigned_varint()?.saturating_sub(1))
     }
 
     pub fn compact_string(&mut self) -> Result<&'a str, Malformed> {
@@ -79,14 +79,15 @@ impl<'a> Reader<'a> {
     }
 
     pub fn skip_tags(&mut self) -> Result<(), Malformed> {
-        for _ in 0..self.unsigned()? {
-            let (_tag, size) = (self.unsigned()?, self.unsigned()?);
+        for _ in 0..self.unsigned_varint()? {
+            let _tag = self.unsigned_varint()?;
+            let size = self.unsigned_varint()?;
             self.take(size)?;
         }
         Ok(())
     }
 
-    fn unsigned(&mut self) -> Result<usize, Malformed> {
+    fn unsigned_varint(&mut self) -> Result<usize, Malformed> {
         let raw;
         (raw, self.0) = long_varint(self.0)?;
         Ok(raw as usize)

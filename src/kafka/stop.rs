@@ -1,4 +1,4 @@
-//! The request to stop early, which every wait in the program listens for.
+//! The signal to stop early, which every wait listens for, and the async runtime of each thread.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -51,15 +51,15 @@ impl Stop {
 
 /// A single-threaded runtime. Each thread that talks to a broker has its own, so that no task
 /// can delay another's clock reading.
-pub struct Local(Option<Runtime>);
+pub struct LocalRuntime(Option<Runtime>);
 
-pub fn runtime() -> Result<Local> {
+pub fn runtime() -> Result<LocalRuntime> {
     let built = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = built.map_err(|e| failed!("cannot start an I/O loop: {e}; check `ulimit -n`"))?;
-    Ok(Local(Some(runtime)))
+    Ok(LocalRuntime(Some(runtime)))
 }
 
-impl std::ops::Deref for Local {
+impl std::ops::Deref for LocalRuntime {
     type Target = Runtime;
 
     fn deref(&self) -> &Runtime {
@@ -67,7 +67,7 @@ impl std::ops::Deref for Local {
     }
 }
 
-impl Drop for Local {
+impl Drop for LocalRuntime {
     /// A plain drop would wait for a DNS look-up that hangs.
     fn drop(&mut self) {
         if let Some(runtime) = self.0.take() {

@@ -16,19 +16,20 @@ const MAX_WINDOWS: usize = 64;
 /// One Fetch request that brought records.
 #[derive(Debug, Clone, Copy)]
 pub struct Sample {
-    /// The partition's place in the plan; `None` if the request covered several.
+    /// The partition's index in the plan; `None` if the request covered several.
     pub partition: Option<usize>,
     pub sent: Instant,
     pub time: Duration,
-    /// At a set rate: how long it was overdue, through the fetches before it.
+    /// At a set rate: how long it waited, after it was due, for the fetches before it.
     pub queued: Duration,
     pub first_byte: Option<Duration>,
     pub bytes: u64,
-    /// Only its bytes count: a quota held it back, or it is not of the size being measured.
+    /// Only its bytes count, not its time: a quota delayed it, or it is not of the size being
+    /// measured.
     pub held: bool,
 }
 
-/// What a run's tallies have in common.
+/// The settings that all of a run's [`BrokerStats`] share.
 #[derive(Debug, Clone, Copy)]
 pub struct Style {
     pub origin: Instant,
@@ -45,7 +46,7 @@ struct Counts {
     payload_bytes: u64,
     wire_bytes: u64,
     fetch: Latency,
-    /// Answer sizes, within 5%.
+    /// Response sizes, within 5%.
     sizes: Histogram<u32>,
     largest: u64,
 }
@@ -129,7 +130,7 @@ impl BrokerStats {
         }
     }
 
-    /// Books the records found between two offsets of a partition.
+    /// Adds the records found between two offsets of a partition.
     pub fn records(
         &mut self,
         index: usize,
@@ -147,7 +148,7 @@ impl BrokerStats {
         self.window_at(at).records += records;
     }
 
-    /// Books the time for which one lane read these partitions.
+    /// Adds the time for which one lane read these partitions.
     pub fn active(
         &mut self,
         partitions: impl IntoIterator<Item = usize>,
@@ -199,7 +200,7 @@ impl BrokerStats {
         }
     }
 
-    /// The first fetch and the last record.
+    /// The times of the first fetch and of the last record.
     pub fn span(&self) -> Option<(Instant, Instant)> {
         self.active.span
     }
@@ -212,7 +213,7 @@ impl BrokerStats {
         &self.counts.fetch
     }
 
-    /// The broker's row, and those of the partitions that it served by their place in the plan.
+    /// The broker's row, and a row for each partition that it served, with its index in the plan.
     pub fn into_rows(self, broker: Broker) -> (BrokerRow, Vec<(usize, PartitionRow)>) {
         let (style, volume) = (self.style, self.volume());
         let partition = |(index, stats): (usize, PartitionStats)| {

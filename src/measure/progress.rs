@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Recorder;
 
-/// A stretch of work, with what shows how far it has come.
+/// A phase of a command, with the figures that show its progress.
 #[derive(Clone, Copy)]
 pub enum Stage<'a> {
     WarmingUp {

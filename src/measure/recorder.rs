@@ -1,4 +1,4 @@
-//! Holds every broker's tally during a run, and turns them into a [`Run`] after it.
+//! Holds every broker's statistics during a run, and turns them into a [`Run`] after it.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -73,7 +73,7 @@ impl Recorder {
         lock(&self.broker_stats).entry(broker).or_insert_with(new).clone()
     }
 
-    /// One figure from each broker's tally as it stands, for a live view.
+    /// One figure from each broker's current statistics, for a live view.
     pub fn snapshot<T>(&self, figure: impl Fn(&BrokerStats) -> T) -> Vec<(BrokerId, T)> {
         lock(&self.broker_stats)
             .iter()

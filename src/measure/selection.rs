@@ -36,7 +36,7 @@ pub struct Selection {
     /// Where a partition starts unless `starts` says otherwise.
     pub start: Start,
     pub starts: BTreeMap<TopicPartition, Start>,
-    /// Whether `starts` are where some consumer stands, which may be at the end.
+    /// Whether `starts` are a consumer's current offsets, which may be at the end of the log.
     pub follows_consumer: bool,
     /// Where a partition ends; otherwise at the end of its log.
     pub ends: BTreeMap<TopicPartition, i64>,
@@ -67,7 +67,8 @@ impl Selection {
     /// Chooses exactly these partitions, and their topics.
     pub fn choose(&mut self, partitions: Vec<TopicPartition>) {
         let topics: BTreeSet<_> = partitions.iter().map(|id| id.topic.clone()).collect();
-        (self.topics, self.partitions) = (Vec::from_iter(topics), Some(partitions));
+        self.topics = Vec::from_iter(topics);
+        self.partitions = Some(partitions);
     }
 
     /// The chosen partitions, all of which exist.
@@ -135,7 +136,7 @@ impl Selection {
         self.ranges(partitions, cluster.topology(), &bounds, &by_time)
     }
 
-    /// The offsets of each partition. `by_time` answers [`Start::Time`].
+    /// The offsets of each partition. `by_time` holds the offsets for [`Start::Time`].
     fn ranges(
         &self,
         partitions: Vec<TopicPartition>,
@@ -149,7 +150,8 @@ impl Selection {
                 (Err(why), _) => Err(why.clone()),
                 (_, Err(why)) => Err(why),
             };
-            let (leader, leader_epoch) = (topology.leader(&id), topology.leader_epoch(&id));
+            let leader = topology.leader(&id);
+            let leader_epoch = topology.leader_epoch(&id);
             Ok(Range { id, leader, leader_epoch, offsets })
         };
         partitions.into_iter().map(range).collect()

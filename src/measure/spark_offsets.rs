@@ -13,7 +13,8 @@ type ByTopic = BTreeMap<String, BTreeMap<i32, i64>>;
 const FORM: &str =
     r#"write {"topic":{"0":23,"1":-2}}, where -2 is the earliest offset and -1 the latest"#;
 
-/// Reads offsets from the flag's own text or from the file or checkpoint that it names, for `topic` or for all.
+/// Reads offsets from the flag's own text, or from the file or checkpoint that it names. With
+/// `topic`, only that topic's offsets are kept.
 pub fn load(
     flag: &str,
     given: &str,

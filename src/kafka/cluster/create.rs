@@ -1,4 +1,4 @@
-//! Creates a topic, for `seed` alone.
+//! Creates a topic. Only `seed` does this.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::CreateTopicsRequest;
@@ -10,7 +10,8 @@ use crate::model::BrokerId;
 use crate::model::error::{Result, failed};
 
 impl Cluster {
-    /// `layout` holds each partition's replicas. A service that places replicas itself may do so.
+    /// `layout` holds each partition's replicas. If the cluster's policy forbids choosing them, as
+    /// in some managed services, the cluster places them.
     pub fn create_topic(&mut self, name: &str, layout: &[Vec<BrokerId>]) -> Result<()> {
         let assignment = |(replicas, partition): (&Vec<BrokerId>, i32)| {
             let brokers = replicas.iter().map(|id| id.0.into()).collect();
@@ -20,37 +21,36 @@ impl Cluster {
         };
         let topic = || CreatableTopic::default().with_name(topic_name(name));
         let placed = topic().with_num_partitions(-1).with_replication_factor(-1);
-        let mut answer =
-            self.create(placed.with_assignments(layout.iter().zip(0..).map(assignment).collect()))?;
-        if answer.0 == ResponseError::PolicyViolation.code() {
-            answer = self.create(
-                topic()
-                    .with_num_partitions(layout.len() as i32)
-                    .with_replication_factor(layout[0].len() as i16),
-            )?;
+        let assignments = layout.iter().zip(0..).map(assignment).collect();
+        let (mut code, mut message) = self.create(placed.with_assignments(assignments))?;
+        if code == ResponseError::PolicyViolation.code() {
+            let unplaced = topic()
+                .with_num_partitions(layout.len() as i32)
+                .with_replication_factor(layout[0].len() as i16);
+            (code, message) = self.create(unplaced)?;
         }
-        match ResponseError::try_from_code(answer.0) {
+        match ResponseError::try_from_code(code) {
             // The broker goes on creating after its own timeout.
             None | Some(ResponseError::RequestTimedOut) => Ok(()),
             Some(
                 ResponseError::TopicAuthorizationFailed | ResponseError::ClusterAuthorizationFailed,
             ) => Err(failed!("{}", denied("Create", "topic", name))),
-            Some(_) => {
-                Err(failed!("cannot create topic '{name}': {} {}", error_name(answer.0), answer.1))
-            }
+            Some(_) => Err(failed!("cannot create topic '{name}': {} {message}", error_name(code))),
         }
     }
 
+    /// Sends CreateTopics to the controller, and returns the error code and message.
     fn create(&mut self, topic: CreatableTopic) -> Result<(i16, String)> {
         let request = CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(3000);
         let controller = self.topology.controller.or(self.topology.brokers.keys().next().copied());
-        let ask = async |connection: &mut Connection, _: &()| connection.call(&request).await;
-        let (_, answer) = self
-            .ask_each(controller.map(|id| (id, ())), ask)?
+        let send = async |connection: &mut Connection, _: &()| connection.call(&request).await;
+        let (_, response) = self
+            .request_each(controller.map(|id| (id, ())), send)?
             .pop()
             .ok_or(failed!("the cluster has no broker"))?;
-        let result = answer.map_err(|why| failed!("cannot create the topic: {why}"))?.topics.pop();
-        let result = result.ok_or(failed!("the controller left the topic out of its answer"))?;
+        let result =
+            response.map_err(|why| failed!("cannot create the topic: {why}"))?.topics.pop();
+        let result = result.ok_or(failed!("the controller left the topic out of its response"))?;
         Ok((
             result.error_code,
             result.error_message.map(|text| text.to_string()).unwrap_or_default(),

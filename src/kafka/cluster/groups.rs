@@ -29,12 +29,14 @@ pub struct Group {
     pub members: usize,
     pub owners: BTreeMap<TopicPartition, Member>,
     pub committed: BTreeMap<TopicPartition, i64>,
-    /// For a share group, the broker's own figures, since records are acknowledged out of order.
+    /// For a share group, the lag as the broker reports it. Offsets cannot give it, since records
+    /// are acknowledged out of order.
     pub share_lag: Option<BTreeMap<TopicPartition, u64>>,
 }
 
 impl Group {
-    fn own<'a>(
+    /// `names` are the member id, the client id and the host.
+    fn add_member<'a>(
         &mut self,
         names: [&str; 3],
         assigned: impl IntoIterator<Item = (&'a str, &'a Vec<i32>)>,
@@ -50,21 +52,21 @@ impl Group {
     }
 }
 
-/// What the coordinator said in place of an answer.
-enum Refusal {
+/// Why the coordinator did not describe a group.
+enum GroupError {
     Code(i16),
     Missing(&'static str),
-    Broken(ProtocolError),
+    Protocol(ProtocolError),
 }
 
-impl<E: Into<ProtocolError>> From<E> for Refusal {
+impl<E: Into<ProtocolError>> From<E> for GroupError {
     fn from(error: E) -> Self {
-        Self::Broken(error.into())
+        Self::Protocol(error.into())
     }
 }
 
-fn check(code: i16) -> Result<(), Refusal> {
-    if code == 0 { Ok(()) } else { Err(Refusal::Code(code)) }
+fn check(code: i16) -> Result<(), GroupError> {
+    if code == 0 { Ok(()) } else { Err(GroupError::Code(code)) }
 }
 
 impl Cluster {
@@ -74,40 +76,44 @@ impl Cluster {
         let deadline = Instant::now() + Duration::from_secs(6);
         let request = FindCoordinatorRequest::default().with_key(string(name));
         loop {
-            let found = self.ask_any(async |connection| connection.call(&request).await)?;
+            let found = self.request_any(async |connection| connection.call(&request).await)?;
             let coordinator = BrokerId(found.node_id.0);
             if found.error_code == 0 && !self.topology.brokers.contains_key(&coordinator) {
                 self.refresh(Some(&[]))?;
             }
+            // A protocol error goes to the outer result, so that the connection is not reused.
             let describe =
                 async |connection: &mut Connection, _: &()| match describe(connection, name, share)
                     .await
                 {
-                    Err(Refusal::Broken(error)) => Err(error),
+                    Err(GroupError::Protocol(error)) => Err(error),
                     described => Ok(described),
                 };
             let described = match check(found.error_code) {
-                Ok(()) => self.ask_each([(coordinator, ())], describe)?.remove(0).1,
-                Err(refusal) => Ok(Err(refusal)),
+                Ok(()) => self.request_each([(coordinator, ())], describe)?.remove(0).1,
+                Err(error) => Ok(Err(error)),
             };
             let why = match described {
                 Ok(Ok(group)) => return Ok(Ok(group)),
                 Err(_) if Instant::now() < deadline => {
-                    self.stop.sleep(RETRY)?;
+                    self.stop.sleep(RETRY_BACKOFF)?;
                     continue;
                 }
-                Err(why) => format!("the coordinator of group '{name}' does not answer: {why}"),
-                Ok(Err(Refusal::Missing(why))) => format!("group '{name}' {why}"),
-                Ok(Err(Refusal::Broken(why))) => why.to_string(),
-                Ok(Err(Refusal::Code(code))) => match ResponseError::try_from_code(code) {
+                Err(why) => format!("the coordinator of group '{name}' does not respond: {why}"),
+                Ok(Err(GroupError::Missing(why))) => format!("group '{name}' {why}"),
+                Ok(Err(GroupError::Protocol(why))) => why.to_string(),
+                Ok(Err(GroupError::Code(code))) => match ResponseError::try_from_code(code) {
                     Some(ResponseError::GroupAuthorizationFailed) => {
                         denied("Describe", "group", name)
                     }
                     Some(error) if error.is_retriable() && Instant::now() < deadline => {
-                        self.stop.sleep(RETRY)?;
+                        self.stop.sleep(RETRY_BACKOFF)?;
                         continue;
                     }
-                    _ => format!("group '{name}': its coordinator answered {}", error_name(code)),
+                    _ => format!(
+                        "group '{name}': its coordinator responded with {}",
+                        error_name(code)
+                    ),
                 },
             };
             return Ok(Err(why));
@@ -115,10 +121,14 @@ impl Cluster {
     }
 }
 
-const RETRY: Duration = Duration::from_millis(200);
+const RETRY_BACKOFF: Duration = Duration::from_millis(200);
 const NO_SUCH_GROUP: &str = "does not exist, or its offsets have expired; check its spelling";
 
-async fn describe(connection: &mut Connection, name: &str, share: bool) -> Result<Group, Refusal> {
+async fn describe(
+    connection: &mut Connection,
+    name: &str,
+    share: bool,
+) -> Result<Group, GroupError> {
     let id = GroupId(string(name));
     let has_share_lag = connection.version::<DescribeShareGroupOffsetsRequest>().is_ok();
     if !share {
@@ -129,16 +139,16 @@ async fn describe(connection: &mut Connection, name: &str, share: bool) -> Resul
     }
     match (has_share_lag, share) {
         (true, _) => share_group(connection, &id).await,
-        (false, true) => Err(Refusal::Missing(
+        (false, true) => Err(GroupError::Missing(
             "cannot be read as a share group: their lag needs Kafka 4.2 or newer",
         )),
-        (false, false) => Err(Refusal::Missing(
+        (false, false) => Err(GroupError::Missing(
             "does not exist, or its offsets have expired; check its spelling (the lag of a share group needs Kafka 4.2 or newer)",
         )),
     }
 }
 
-async fn consumer_group(connection: &mut Connection, id: &GroupId) -> Result<Group, Refusal> {
+async fn consumer_group(connection: &mut Connection, id: &GroupId) -> Result<Group, GroupError> {
     let mut group = Group::default();
     let offsets = connection
         .call(&OffsetFetchRequest::default().with_group_id(id.clone()).with_topics(None))
@@ -154,20 +164,23 @@ async fn consumer_group(connection: &mut Connection, id: &GroupId) -> Result<Gro
             (TopicPartition::new(topic.name.as_str(), p.partition_index), p.committed_offset)
         }));
     }
-    // A group of the protocol of Kafka 4.0 looks dead to the older request.
+    // DescribeGroups reports a group that uses Kafka 4.0's consumer protocol as dead.
     if connection.version::<ConsumerGroupDescribeRequest>().is_ok() {
-        let answer = connection
+        let response = connection
             .call(&ConsumerGroupDescribeRequest::default().with_group_ids(vec![id.clone()]))
             .await?;
-        if let Some(found) = answer.groups.iter().find(|found| found.error_code == 0) {
+        if let Some(found) = response.groups.iter().find(|found| found.error_code == 0) {
             group.state = found.group_state.to_string();
-            for m in &found.members {
-                let assigned = m
+            for member in &found.members {
+                let assigned = member
                     .assignment
                     .topic_partitions
                     .iter()
                     .map(|t| (t.topic_name.as_str(), &t.partitions));
-                group.own([&m.member_id, &m.client_id, &m.client_host], assigned);
+                group.add_member(
+                    [&member.member_id, &member.client_id, &member.client_host],
+                    assigned,
+                );
             }
             return Ok(group);
         }
@@ -179,14 +192,14 @@ async fn consumer_group(connection: &mut Connection, id: &GroupId) -> Result<Gro
     {
         check(found.error_code)?;
         group.state = found.group_state.to_string();
-        for m in &found.members {
+        for member in &found.members {
             // Other kinds of groups, such as Connect's, assign other things.
-            let assigned = assignment(&m.member_assignment)
+            let assigned = assignment(&member.member_assignment)
                 .ok()
                 .filter(|_| &*found.protocol_type == "consumer")
                 .unwrap_or_default();
-            group.own(
-                [&m.member_id, &m.client_id, &m.client_host],
+            group.add_member(
+                [&member.member_id, &member.client_id, &member.client_host],
                 assigned.iter().map(|(topic, partitions)| (*topic, partitions)),
             );
         }
@@ -194,6 +207,7 @@ async fn consumer_group(connection: &mut Connection, id: &GroupId) -> Result<Gro
     Ok(group)
 }
 
+/// Parses a member's assignment in the classic consumer protocol.
 fn assignment(bytes: &[u8]) -> Result<Vec<(&str, Vec<i32>)>, Malformed> {
     let mut input = Reader(bytes);
     let _version = input.i16()?;
@@ -207,23 +221,26 @@ fn assignment(bytes: &[u8]) -> Result<Vec<(&str, Vec<i32>)>, Malformed> {
         .collect()
 }
 
-async fn share_group(connection: &mut Connection, id: &GroupId) -> Result<Group, Refusal> {
-    let answer = connection
+async fn share_group(connection: &mut Connection, id: &GroupId) -> Result<Group, GroupError> {
+    let response = connection
         .call(&ShareGroupDescribeRequest::default().with_group_ids(vec![id.clone()]))
         .await?;
     let absent = [ResponseError::GroupIdNotFound, ResponseError::UnsupportedVersion]
         .map(|error| error.code());
-    let found = answer
+    let found = response
         .groups
         .iter()
         .find(|found| !absent.contains(&found.error_code))
-        .ok_or(Refusal::Missing(NO_SUCH_GROUP))?;
+        .ok_or(GroupError::Missing(NO_SUCH_GROUP))?;
     check(found.error_code)?;
     let mut group = Group { state: found.group_state.to_string(), ..Group::default() };
-    for m in &found.members {
-        let assigned =
-            m.assignment.topic_partitions.iter().map(|t| (t.topic_name.as_str(), &t.partitions));
-        group.own([&m.member_id, &m.client_id, &m.client_host], assigned);
+    for member in &found.members {
+        let assigned = member
+            .assignment
+            .topic_partitions
+            .iter()
+            .map(|t| (t.topic_name.as_str(), &t.partitions));
+        group.add_member([&member.member_id, &member.client_id, &member.client_host], assigned);
     }
     let wanted = DescribeShareGroupOffsetsRequestGroup::default()
         .with_group_id(id.clone())
@@ -235,16 +252,24 @@ async fn share_group(connection: &mut Connection, id: &GroupId) -> Result<Group,
     Ok(group)
 }
 
-/// Version 1 of the answer, which `kafka-protocol` lacks. Returns the group's error code.
+/// Parses version 1 of the DescribeShareGroupOffsets response, which `kafka-protocol` lacks.
+/// Returns the group's error code.
 fn share_offsets(mut input: Reader, group: &mut Group) -> Result<i16, Malformed> {
     let lags = group.share_lag.insert(BTreeMap::new());
-    let (_throttle, _groups, _id) = (input.i32()?, input.compact_count()?, input.compact_string()?);
+    let _throttle_ms = input.i32()?;
+    let _group_count = input.compact_count()?;
+    let _group_id = input.compact_string()?;
     for _ in 0..input.compact_count()? {
-        let (topic, _id) = (input.compact_string()?, input.take(16)?);
+        let topic = input.compact_string()?;
+        let _topic_id = input.take(16)?;
         for _ in 0..input.compact_count()? {
-            let (partition, start, _epoch, lag) =
-                (input.i32()?, input.i64()?, input.i32()?, input.i64()?);
-            let (error, _message, ()) = (input.i16()?, input.compact_string()?, input.skip_tags()?);
+            let partition = input.i32()?;
+            let start = input.i64()?;
+            let _leader_epoch = input.i32()?;
+            let lag = input.i64()?;
+            let error = input.i16()?;
+            let _error_message = input.compact_string()?;
+            input.skip_tags()?;
             if error == 0 && start >= 0 {
                 let id = TopicPartition::new(topic, partition);
                 lags.extend(u64::try_from(lag).ok().map(|lag| (id.clone(), lag)));

@@ -4,19 +4,19 @@ use kafka_protocol::messages::MetadataResponse;
 
 use crate::model::{Address, Broker, BrokerId, Partition, Topic, Topology};
 
-/// Takes in a newer answer. Brokers that have left stay known, since results name them.
-pub fn update(topology: &mut Topology, answer: MetadataResponse) {
-    topology.cluster_id = answer.cluster_id.map(|id| id.to_string());
-    let live: Vec<i32> = answer.brokers.iter().map(|broker| broker.node_id.0).collect();
+/// Applies a newer response. Brokers that have left are kept, since results name them.
+pub fn update(topology: &mut Topology, response: MetadataResponse) {
+    topology.cluster_id = response.cluster_id.map(|id| id.to_string());
+    let live: Vec<i32> = response.brokers.iter().map(|broker| broker.node_id.0).collect();
     topology.controller =
-        live.contains(&answer.controller_id.0).then_some(BrokerId(answer.controller_id.0));
-    for broker in answer.brokers {
+        live.contains(&response.controller_id.0).then_some(BrokerId(response.controller_id.0));
+    for broker in response.brokers {
         let id = BrokerId(broker.node_id.0);
         let address = Address { host: broker.host.to_string(), port: broker.port as u16 };
         let rack = broker.rack.map(|rack| rack.to_string()).filter(|rack| !rack.is_empty());
         topology.brokers.insert(id, Broker { id, address, rack });
     }
-    for topic in answer.topics {
+    for topic in response.topics {
         let ids = |nodes: &[kafka_protocol::messages::BrokerId]| {
             nodes.iter().map(|node| BrokerId(node.0)).collect()
         };

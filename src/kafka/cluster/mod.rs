@@ -1,4 +1,4 @@
-//! Asks a cluster about itself. Nothing here is timed as a measurement.
+//! Requests for a cluster's metadata, offsets and groups. None of them is timed as a measurement.
 
 mod create;
 mod first_records;
@@ -23,36 +23,36 @@ pub use topics::denied;
 
 use crate::kafka::config::Settings;
 use crate::kafka::protocol::{Connection, ProtocolError, topic_name};
-use crate::kafka::stop::{Local, Stop, runtime};
+use crate::kafka::stop::{LocalRuntime, Stop, runtime};
 use crate::model::error::{Error, Result, failed};
 use crate::model::{Address, Broker, BrokerId, Topology};
 
-/// How long a broker may take to connect or to answer a question.
+/// How long a broker may take to connect or to respond to a request.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long one broker has to answer before another is asked as well.
-const HEAD_START: Duration = Duration::from_millis(250);
+/// How long to wait for one broker before sending the same request to the next as well.
+const HEDGE_DELAY: Duration = Duration::from_millis(250);
 
 pub struct Cluster {
     settings: Settings,
     stop: Stop,
     topology: Topology,
-    /// The connection that last answered a question which any broker can answer.
-    any: Option<(Address, Connection)>,
+    /// The connection that last served [`Cluster::request_any`].
+    any_broker: Option<(Address, Connection)>,
     connections: HashMap<BrokerId, Connection>,
-    patience: Duration,
-    runtime: Local,
+    timeout: Duration,
+    runtime: LocalRuntime,
 }
 
 impl Cluster {
-    /// Learns the brokers from the first bootstrap server that answers.
+    /// Learns the brokers from the first bootstrap server that responds.
     pub fn connect(settings: &Settings, stop: &Stop) -> Result<Self> {
         let mut cluster = Self {
             settings: settings.clone(),
             stop: stop.clone(),
             topology: Topology::default(),
-            any: None,
+            any_broker: None,
             connections: HashMap::new(),
-            patience: REQUEST_TIMEOUT,
+            timeout: REQUEST_TIMEOUT,
             runtime: runtime()?,
         };
         cluster.refresh(Some(&[]))?;
@@ -71,12 +71,12 @@ impl Cluster {
         &self.topology
     }
 
-    /// Runs `questions` with a shorter deadline for each, as a run in progress needs.
-    pub fn briefly<T>(&mut self, patience: Duration, questions: impl FnOnce(&mut Self) -> T) -> T {
-        let usual = std::mem::replace(&mut self.patience, patience);
-        let answer = questions(self);
-        self.patience = usual;
-        answer
+    /// Runs `requests` with `timeout` for each request, so that a dead broker cannot hold up a run.
+    pub fn briefly<T>(&mut self, timeout: Duration, requests: impl FnOnce(&mut Self) -> T) -> T {
+        let previous = std::mem::replace(&mut self.timeout, timeout);
+        let result = requests(self);
+        self.timeout = previous;
+        result
     }
 
     /// Updates the topology of these topics, or of all. It never creates one.
@@ -86,38 +86,44 @@ impl Cluster {
         let request = MetadataRequest::default()
             .with_topics(topics.map(|names| names.iter().map(topic).collect()))
             .with_allow_auto_topic_creation(false);
-        let answer = self.ask_any(async |connection| connection.call(&request).await)?;
-        metadata::update(&mut self.topology, answer);
+        let response = self.request_any(async |connection| connection.call(&request).await)?;
+        metadata::update(&mut self.topology, response);
         Ok(())
     }
 
-    /// Asks one broker after another, without waiting long for any, and takes the first answer.
-    fn ask_any<T>(
+    /// Sends a request that any broker can serve, and returns the first response. It tries the next
+    /// broker when one fails, or has not responded within [`HEDGE_DELAY`].
+    fn request_any<T>(
         &mut self,
-        question: impl AsyncFn(&mut Connection) -> Result<T, ProtocolError>,
+        request: impl AsyncFn(&mut Connection) -> Result<T, ProtocolError>,
     ) -> Result<T> {
-        let mut candidates = Vec::from_iter(self.any.take().map(|(at, open)| (at, Some(open))));
+        let mut candidates =
+            Vec::from_iter(self.any_broker.take().map(|(at, open)| (at, Some(open))));
         let known = self.topology.brokers.values().map(|broker| &broker.address);
         candidates.extend(self.settings.bootstrap.iter().chain(known).map(|at| (at.clone(), None)));
-        let (settings, question, patience) = (&self.settings, &question, self.patience);
+        let settings = &self.settings;
+        let request = &request;
+        let timeout = self.timeout;
         let race = async {
-            let deadline = tokio::time::Instant::now() + patience;
-            let (mut waiting, mut running) = (candidates.into_iter(), FuturesUnordered::new());
+            let deadline = tokio::time::Instant::now() + timeout;
+            let mut waiting = candidates.into_iter();
+            let mut running = FuturesUnordered::new();
             let mut failures = Vec::new();
             loop {
                 if let Some((address, open)) = waiting.next() {
                     running.push(async move {
-                        let asked = ask(settings, &address, open, patience, question);
-                        let answer = tokio::time::timeout_at(deadline, asked).await;
-                        (address, answer.unwrap_or(Err(ProtocolError::Timeout(patience))))
+                        let attempt = send(settings, &address, open, timeout, request);
+                        let response = tokio::time::timeout_at(deadline, attempt).await;
+                        (address, response.unwrap_or(Err(ProtocolError::Timeout(timeout))))
                     });
                 }
-                match tokio::time::timeout(HEAD_START, running.next()).await {
-                    Ok(Some((address, Ok(answer)))) => return Ok((address, answer)),
+                match tokio::time::timeout(HEDGE_DELAY, running.next()).await {
+                    Ok(Some((address, Ok(response)))) => return Ok((address, response)),
                     Ok(Some((address, Err(why)))) => {
                         // The same settings would be refused by every other broker too.
                         let is_login = matches!(why, ProtocolError::Login(_));
-                        if is_login || !why.is_passing() && waiting.len() > settings.bootstrap.len()
+                        if is_login
+                            || !why.is_transient() && waiting.len() > settings.bootstrap.len()
                         {
                             return Err(vec![(address, why)]);
                         }
@@ -129,49 +135,53 @@ impl Cluster {
             }
         };
         match self.runtime.block_on(self.stop.or(race))? {
-            Ok((address, (connection, answer))) => {
-                self.any = Some((address, connection));
-                Ok(answer)
+            Ok((address, (connection, response))) => {
+                self.any_broker = Some((address, connection));
+                Ok(response)
             }
-            Err(failures) => Err(nobody_answers(&failures)),
+            Err(failures) => Err(no_broker_error(&failures)),
         }
     }
 
-    /// Asks each broker its own question, all at once. A failure is described for the user.
-    fn ask_each<Q, T>(
+    /// Sends each broker its own request, all at once. A failure is described for the user.
+    fn request_each<Q, T>(
         &mut self,
-        questions: impl IntoIterator<Item = (BrokerId, Q)>,
-        ask_one: impl AsyncFn(&mut Connection, &Q) -> Result<T, ProtocolError>,
+        requests: impl IntoIterator<Item = (BrokerId, Q)>,
+        send_one: impl AsyncFn(&mut Connection, &Q) -> Result<T, ProtocolError>,
     ) -> Result<Vec<(Q, Result<T, String>)>> {
-        let (settings, topology, patience) = (&self.settings, &self.topology, self.patience);
-        let ask_one = &ask_one;
-        let asked = questions.into_iter().map(|(id, question)| {
+        let settings = &self.settings;
+        let topology = &self.topology;
+        let timeout = self.timeout;
+        let send_one = &send_one;
+        let attempts = requests.into_iter().map(|(id, request)| {
             let open = self.connections.remove(&id);
             async move {
                 let Some(Broker { address, .. }) = topology.brokers.get(&id) else {
-                    return (id, question, Err(format!("broker {id} is not in the cluster")));
+                    return (id, request, Err(format!("broker {id} is not in the cluster")));
                 };
-                let put = async |connection: &mut Connection| ask_one(connection, &question).await;
-                let answer = ask(settings, address, open, patience, &put).await;
-                (id, question, answer.map_err(|why| unreachable(id, address, &why)))
+                let bound =
+                    async |connection: &mut Connection| send_one(connection, &request).await;
+                let response = send(settings, address, open, timeout, &bound).await;
+                (id, request, response.map_err(|why| unreachable(id, address, &why)))
             }
         });
-        let answers = self.runtime.block_on(self.stop.or(join_all(asked)))?;
-        let keep = |(id, question, answer): (_, _, Result<(Connection, T), String>)| {
-            let answer = answer.map(|(connection, answer)| {
+        let responses = self.runtime.block_on(self.stop.or(join_all(attempts)))?;
+        let keep_connection = |(id, request, response): (_, _, Result<(Connection, T), String>)| {
+            let response = response.map(|(connection, response)| {
                 self.connections.insert(id, connection);
-                answer
+                response
             });
-            (question, answer)
+            (request, response)
         };
-        Ok(answers.into_iter().map(keep).collect())
+        Ok(responses.into_iter().map(keep_connection).collect())
     }
 }
 
-fn nobody_answers(failures: &[(Address, ProtocolError)]) -> Error {
-    let knows_why =
-        |why: &ProtocolError| !why.is_passing() || matches!(why, ProtocolError::Hangup(_));
-    match failures.iter().find(|(_, why)| knows_why(why)) {
+/// Describes why no broker responded, preferring a failure that names a cause.
+fn no_broker_error(failures: &[(Address, ProtocolError)]) -> Error {
+    let is_specific =
+        |why: &ProtocolError| !why.is_transient() || matches!(why, ProtocolError::Hangup(_));
+    match failures.iter().find(|(_, why)| is_specific(why)) {
         Some((address, why @ ProtocolError::Login(_))) => Error::Login(format!("{address}: {why}")),
         Some((address, why)) => failed!("cannot use {address}: {why}"),
         None => {
@@ -188,33 +198,33 @@ fn nobody_answers(failures: &[(Address, ProtocolError)]) -> Error {
     }
 }
 
-/// Puts one question on the open connection, or on a new one if that has gone stale.
-async fn ask<T>(
+/// Sends one request on the `open` connection, or on a new one if there is none or it was closed.
+async fn send<T>(
     settings: &Settings,
     address: &Address,
     open: Option<Connection>,
-    patience: Duration,
-    question: &impl AsyncFn(&mut Connection) -> Result<T, ProtocolError>,
+    timeout: Duration,
+    request: &impl AsyncFn(&mut Connection) -> Result<T, ProtocolError>,
 ) -> Result<(Connection, T), ProtocolError> {
-    let asked = async {
+    let attempt = async {
         if let Some(mut connection) = open {
-            match question(&mut connection).await {
+            match request(&mut connection).await {
                 Err(ProtocolError::Lost(_)) => {}
-                answer => return Ok((connection, answer?)),
+                response => return Ok((connection, response?)),
             }
         }
-        let mut connection = Connection::open(settings, address, patience).await?;
-        match question(&mut connection).await {
+        let mut connection = Connection::open(settings, address, timeout).await?;
+        match request(&mut connection).await {
             Err(lost @ ProtocolError::Lost(_)) => {
-                Err(Connection::why_closed(settings, address, patience).await.unwrap_or(lost))
+                Err(Connection::why_closed(settings, address, timeout).await.unwrap_or(lost))
             }
-            answer => Ok((connection, answer?)),
+            response => Ok((connection, response?)),
         }
     };
-    tokio::time::timeout(patience, asked).await.map_err(|_| ProtocolError::Timeout(patience))?
+    tokio::time::timeout(timeout, attempt).await.map_err(|_| ProtocolError::Timeout(timeout))?
 }
 
-/// Describes a failure to talk to a broker at the address that the cluster gave us.
+/// Describes a failure to reach a broker at the address that it advertises.
 pub fn unreachable(id: BrokerId, address: &Address, why: &ProtocolError) -> String {
     let hint = match why {
         ProtocolError::Resolve(_) | ProtocolError::Connect(_) | ProtocolError::Timeout(_) => {

@@ -12,9 +12,15 @@ use crate::kafka::protocol::{Connection, ProtocolError, error_name, topic_name};
 use crate::model::error::Result;
 use crate::model::{BrokerId, Isolation, TopicPartition};
 
-/// An answer for each partition, or the reason that it has none.
+// The timestamps with a special meaning in a ListOffsets request.
+const LATEST_TIMESTAMP: i64 = -1;
+const EARLIEST_TIMESTAMP: i64 = -2;
+const EARLIEST_LOCAL_TIMESTAMP: i64 = -4;
+
+/// A value for each partition, or the reason that it has none.
 pub type Lookup<T> = BTreeMap<TopicPartition, Result<T, String>>;
 
+/// Which offset of a log to look up.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum At {
     Earliest,
@@ -26,7 +32,7 @@ pub enum At {
     Time(i64),
 }
 
-/// The offsets that a log holds: from `start` up to but without `end`.
+/// The offsets that a log holds: `start` is included and `end` is not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Bounds {
     pub start: i64,
@@ -41,9 +47,9 @@ impl Cluster {
         isolation: Isolation,
     ) -> Result<Lookup<Bounds>> {
         let starts = self.offsets(ids, from)?;
-        // A broker that did not answer once is not waited for again.
-        let answered = starts.iter().filter(|(_, start)| start.is_ok()).map(|(id, _)| id.clone());
-        let mut ends = self.offsets(&answered.collect::<Vec<_>>(), At::Latest(isolation))?;
+        // Do not wait a second time for a broker that has just failed.
+        let reachable = starts.iter().filter(|(_, start)| start.is_ok()).map(|(id, _)| id.clone());
+        let mut ends = self.offsets(&reachable.collect::<Vec<_>>(), At::Latest(isolation))?;
         let join = |(id, start): (TopicPartition, Result<i64, String>)| {
             let bounds = start.and_then(|start| {
                 let end = ends.remove(&id).expect("every partition gets an entry")?;
@@ -54,31 +60,31 @@ impl Cluster {
         Ok(starts.into_iter().map(join).collect())
     }
 
-    /// Asks each partition's leader, and follows a leader that has just moved.
+    /// Looks the offsets up at each partition's leader, and retries if a leader has just moved.
     pub fn offsets(&mut self, ids: &[TopicPartition], at: At) -> Result<Lookup<i64>> {
-        const ATTEMPTS: u32 = 5;
+        const MAX_ATTEMPTS: u32 = 5;
         let mut found = Lookup::new();
-        let mut open = ids.to_vec();
-        for attempt in 1..=ATTEMPTS {
-            open = self.ask_leaders(open, at, &mut found)?;
-            if open.is_empty() || attempt == ATTEMPTS {
+        let mut pending = ids.to_vec();
+        for attempt in 1..=MAX_ATTEMPTS {
+            pending = self.query_leaders(pending, at, &mut found)?;
+            if pending.is_empty() || attempt == MAX_ATTEMPTS {
                 break;
             }
             self.stop.sleep(Duration::from_millis(50) * attempt)?;
-            let topics: BTreeSet<_> = open.iter().map(|id| id.topic.clone()).collect();
+            let topics: BTreeSet<_> = pending.iter().map(|id| id.topic.clone()).collect();
             self.refresh(Some(&Vec::from_iter(topics)))?;
         }
         Ok(found)
     }
 
-    /// Enters every partition in `found`, and returns those that are worth asking for again.
-    fn ask_leaders(
+    /// Puts a result for every partition in `found`, and returns those with a retriable error.
+    fn query_leaders(
         &mut self,
         ids: Vec<TopicPartition>,
         at: At,
         found: &mut Lookup<i64>,
     ) -> Result<Vec<TopicPartition>> {
-        let mut again = Vec::new();
+        let mut retriable = Vec::new();
         let mut by_leader: BTreeMap<BrokerId, Vec<TopicPartition>> = BTreeMap::new();
         for id in ids {
             match self.topology.leader(&id) {
@@ -86,40 +92,41 @@ impl Cluster {
                 None => drop(found.insert(id, Err("it has no leader".into()))),
             }
         }
-        let list =
-            async |connection: &mut Connection, ids: &Vec<_>| list(connection, ids, at).await;
-        for (ids, answer) in self.ask_each(by_leader, list)? {
+        let list_offsets = async |connection: &mut Connection, ids: &Vec<_>| {
+            list_offsets(connection, ids, at).await
+        };
+        for (ids, response) in self.request_each(by_leader, list_offsets)? {
             for id in ids {
-                let offset = match answer.as_ref().map(|offsets| offsets.get(&id)) {
+                let offset = match response.as_ref().map(|offsets| offsets.get(&id)) {
                     Err(why) => Err(why.clone()),
-                    Ok(None) => Err("its leader left it out of the answer".into()),
+                    Ok(None) => Err("its leader left it out of the response".into()),
                     Ok(Some(&(0, offset))) => Ok(offset),
                     Ok(Some(&(code, _))) => {
                         if ResponseError::try_from_code(code).is_some_and(|e| e.is_retriable()) {
-                            again.push(id.clone());
+                            retriable.push(id.clone());
                         }
-                        Err(format!("its leader answered {}", error_name(code)))
+                        Err(format!("its leader responded with {}", error_name(code)))
                     }
                 };
                 found.insert(id, offset);
             }
         }
-        Ok(again)
+        Ok(retriable)
     }
 }
 
 /// The error code and the offset of each partition.
-async fn list(
+async fn list_offsets(
     connection: &mut Connection,
     ids: &[TopicPartition],
     at: At,
 ) -> Result<BTreeMap<TopicPartition, (i16, i64)>, ProtocolError> {
     let (timestamp, isolation) = match at {
         At::EarliestLocal if connection.version::<ListOffsetsRequest>()? >= 8 => {
-            (-4, Isolation::ReadUncommitted)
+            (EARLIEST_LOCAL_TIMESTAMP, Isolation::ReadUncommitted)
         }
-        At::Earliest | At::EarliestLocal => (-2, Isolation::ReadUncommitted),
-        At::Latest(isolation) => (-1, isolation),
+        At::Earliest | At::EarliestLocal => (EARLIEST_TIMESTAMP, Isolation::ReadUncommitted),
+        At::Latest(isolation) => (LATEST_TIMESTAMP, isolation),
         At::Time(ms) => (ms.max(0), Isolation::ReadUncommitted),
     };
     let mut by_topic: BTreeMap<&str, Vec<_>> = BTreeMap::new();
@@ -134,8 +141,8 @@ async fn list(
         .with_replica_id((-1).into())
         .with_isolation_level(isolation as i8)
         .with_topics(topics.collect());
-    let answer = connection.call(&request).await?;
-    let offsets = answer.topics.iter().flat_map(|topic| {
+    let response = connection.call(&request).await?;
+    let offsets = response.topics.iter().flat_map(|topic| {
         topic.partitions.iter().map(|p| {
             (TopicPartition::new(topic.name.as_str(), p.partition_index), (p.error_code, p.offset))
         })

@@ -10,20 +10,24 @@ use crate::model::error::{Result, failed, usage};
 use crate::model::{TopicPartition, text};
 
 impl Cluster {
-    /// Loads these topics into the topology. Each must exist and be ours to describe.
+    /// Loads these topics into the topology. Each must exist, and we must be allowed to describe
+    /// it.
     pub fn require_topics(&mut self, names: &[String]) -> Result<()> {
         names.iter().try_for_each(|name| check_name(name))?;
         self.refresh(Some(names))?;
         for name in names {
-            let code = self.topology.topics.get(name).map_or(3, |topic| topic.error);
+            let code = self.topic_error(name);
             match ResponseError::try_from_code(code) {
                 None => {}
                 Some(ResponseError::UnknownTopicOrPartition) => {
-                    return Err(usage!("topic '{name}' does not exist; {}", self.others(name)?));
+                    return Err(usage!(
+                        "topic '{name}' does not exist; {}",
+                        self.suggest_topics(name)?
+                    ));
                 }
                 Some(ResponseError::TopicAuthorizationFailed) => {
                     let why = denied("Read", "topic", name);
-                    return Err(failed!("{why} (Kafka answers so for a missing topic too)"));
+                    return Err(failed!("{why} (Kafka responds so for a missing topic too)"));
                 }
                 Some(_) => return Err(failed!("topic '{name}': {}", error_name(code))),
             }
@@ -35,12 +39,21 @@ impl Cluster {
     pub fn has_topic(&mut self, name: &str) -> Result<bool> {
         check_name(name)?;
         self.refresh(Some(&[name.to_owned()]))?;
-        match self.topology.topics.get(name).map_or(3, |topic| topic.error) {
-            0 => Ok(true),
-            3 => Ok(false),
-            29 => Err(failed!("{}", denied("Write", "topic", name))),
-            code => Err(failed!("topic '{name}': {}", error_name(code))),
+        let code = self.topic_error(name);
+        match ResponseError::try_from_code(code) {
+            None => Ok(true),
+            Some(ResponseError::UnknownTopicOrPartition) => Ok(false),
+            Some(ResponseError::TopicAuthorizationFailed) => {
+                Err(failed!("{}", denied("Write", "topic", name)))
+            }
+            Some(_) => Err(failed!("topic '{name}': {}", error_name(code))),
         }
+    }
+
+    /// A topic's error code in the last Metadata response. One that was left out counts as unknown.
+    fn topic_error(&self, name: &str) -> i16 {
+        let unknown = ResponseError::UnknownTopicOrPartition.code();
+        self.topology.topics.get(name).map_or(unknown, |topic| topic.error)
     }
 
     /// Loads every topic that we may describe, and names those that are not Kafka's own.
@@ -65,7 +78,7 @@ impl Cluster {
         if topics.is_empty() {
             return Err(usage!(
                 "--include matches the whole name of no topic; {}",
-                self.others(pattern)?
+                self.suggest_topics(pattern)?
             ));
         }
         Ok(topics)
@@ -81,18 +94,18 @@ impl Cluster {
                 by_leader.entry(leader).or_default().push(position);
             }
         }
-        let refused = async |connection: &mut Connection, from: &Vec<fetch::Position<'_>>| {
-            let (_, answer) =
+        let denied_topics = async |connection: &mut Connection, from: &Vec<fetch::Position<'_>>| {
+            let (_, response) =
                 connection.fetch(from.iter().copied(), fetch::Options::any_replica(1)).await?;
             let denied = ResponseError::TopicAuthorizationFailed.code();
-            let parts = answer.partitions.iter().filter(|part| part.error == denied);
+            let parts = response.partitions.iter().filter(|part| part.error == denied);
             Ok(parts.map(|part| part.topic.to_owned()).collect::<Vec<_>>())
         };
-        let answers = self.ask_each(by_leader, refused)?;
-        Ok(answers.into_iter().flat_map(|(_, topics)| topics.unwrap_or_default()).collect())
+        let responses = self.request_each(by_leader, denied_topics)?;
+        Ok(responses.into_iter().flat_map(|(_, topics)| topics.unwrap_or_default()).collect())
     }
 
-    fn others(&mut self, missing: &str) -> Result<String> {
+    fn suggest_topics(&mut self, missing: &str) -> Result<String> {
         let names = self.all_topics()?;
         Ok(match text::nearest(missing, names.iter().map(String::as_str)) {
             Some(near) => format!("did you mean '{near}'?"),

@@ -13,10 +13,10 @@ pub struct Login {
 #[derive(PartialEq)]
 enum Token {
     Text(String),
-    Mark(char),
+    Symbol(char),
 }
 
-/// No error holds any of the text.
+/// No error quotes the line, since it may hold a password.
 pub fn parse(line: &str) -> Result<Login, &'static str> {
     let tokens = tokens(line)?;
     let [Token::Text(module), Token::Text(flag), rest @ ..] = &tokens[..] else {
@@ -26,15 +26,18 @@ pub fn parse(line: &str) -> Result<Login, &'static str> {
     {
         return Err("needs the word 'required' after the login module's class");
     }
-    let (mut login, mut rest) = (Login { module: module.clone(), ..Login::default() }, rest);
+    let mut login = Login { module: module.clone(), ..Login::default() };
+    let mut rest = rest;
     loop {
         rest = match rest {
-            [Token::Text(key), Token::Mark('='), Token::Text(value), rest @ ..] => {
+            [Token::Text(key), Token::Symbol('='), Token::Text(value), rest @ ..] => {
                 login.options.insert(key.clone(), value.clone());
                 rest
             }
-            [Token::Mark(';')] => return Ok(login),
-            [Token::Mark(';'), ..] => return Err("must hold one login module and end at its ';'"),
+            [Token::Symbol(';')] => return Ok(login),
+            [Token::Symbol(';'), ..] => {
+                return Err("must hold one login module and end at its ';'");
+            }
             [] => {
                 return Err(
                     "must end with ';'; if it goes on in the next line, end this one with '\\'",
@@ -51,7 +54,8 @@ pub fn parse(line: &str) -> Result<Login, &'static str> {
 
 fn tokens(line: &str) -> Result<Vec<Token>, &'static str> {
     let in_word = |c: char| c.is_alphanumeric() || "-_$.".contains(c) || c >= '\u{a0}';
-    let (mut chars, mut tokens) = (line.chars().peekable(), Vec::new());
+    let mut chars = line.chars().peekable();
+    let mut tokens = Vec::new();
     while let Some(c) = chars.next() {
         match c {
             '\0'..=' ' => {}
@@ -64,7 +68,7 @@ fn tokens(line: &str) -> Result<Vec<Token>, &'static str> {
                 let rest = std::iter::from_fn(|| chars.next_if(|&c| in_word(c)));
                 tokens.push(Token::Text(std::iter::once(c).chain(rest).collect()));
             }
-            _ => tokens.push(Token::Mark(c)),
+            _ => tokens.push(Token::Symbol(c)),
         }
     }
     Ok(tokens)

@@ -5,15 +5,17 @@ use openssl::sha::Sha1;
 use crate::kafka::reader::{Malformed, Reader};
 
 pub const MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
-/// JCEKS lays certificates out in the same way, and protects keys in another.
+/// JCEKS stores certificates as JKS does, but encrypts keys differently.
 pub const JCEKS_MAGIC: [u8; 4] = [0xce; 4];
 const DIGEST: usize = 20;
+const PRIVATE_KEY_ENTRY: i32 = 1;
+const CERTIFICATE_ENTRY: i32 = 2;
 
-/// All in DER.
+/// The entries of a store, all in DER.
 #[derive(Default)]
 pub struct Store<'a> {
     pub trusted: Vec<&'a [u8]>,
-    /// Each still protected, with its chain.
+    /// Each key, still encrypted, with its certificate chain.
     pub keys: Vec<(&'a [u8], Vec<&'a [u8]>)>,
 }
 
@@ -29,7 +31,9 @@ pub fn parse<'a>(file: &'a [u8], password: Option<&str>) -> Result<Store<'a>, &'
 }
 
 fn entries(mut input: Reader<'_>) -> Result<Store<'_>, Malformed> {
-    let (_magic, version, mut store) = (input.i32()?, input.i32()?, Store::default());
+    let _magic = input.i32()?;
+    let version = input.i32()?;
+    let mut store = Store::default();
     let skip_name = |input: &mut Reader| {
         let length = input.i16()? as u16;
         input.take(length.into()).map(drop)
@@ -39,8 +43,8 @@ fn entries(mut input: Reader<'_>) -> Result<Store<'_>, Malformed> {
         skip_name(&mut input)?;
         let _created = input.i64()?;
         let (key, certificates) = match kind {
-            1 => (Some(input.bytes()?), input.count()?),
-            2 => (None, 1),
+            PRIVATE_KEY_ENTRY => (Some(input.bytes()?), input.count()?),
+            CERTIFICATE_ENTRY => (None, 1),
             _ => return Err("an entry is neither a key nor a certificate".into()),
         };
         let mut chain = Vec::new();
@@ -65,7 +69,7 @@ fn sha1(password: &str, parts: &[&[u8]]) -> [u8; DIGEST] {
     hash.finish()
 }
 
-/// The key in PKCS#8, if the password fits.
+/// Decrypts a key to PKCS#8. `None` if the password is wrong.
 pub fn recover(protected: &[u8], password: &str) -> Option<Vec<u8>> {
     let (_algorithm, rest) = element(element(protected)?.0)?;
     let (salt, rest) = element(rest)?.0.split_first_chunk::<DIGEST>()?;

@@ -1,4 +1,4 @@
-//! What becomes of the keys that no other part has taken: passed on, passed over, or refused.
+//! Classifies the keys that no other module has used: passed to librdkafka, ignored, or refused.
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
@@ -10,7 +10,7 @@ use crate::model::error::Result;
 use crate::model::text;
 
 /// Keys that we use, and whose values may be shown.
-const OPEN: &str = "bootstrap.servers metadata.broker.list client.id security.protocol \
+const PUBLIC: &str = "bootstrap.servers metadata.broker.list client.id security.protocol \
     isolation.level max.partition.fetch.bytes fetch.message.max.bytes receive.buffer.bytes \
     socket.receive.buffer.bytes sasl.mechanism sasl.mechanisms sasl.kerberos.service.name \
     sasl.kerberos.keytab ssl.truststore.location ssl.truststore.type ssl.keystore.location \
@@ -24,8 +24,9 @@ const SECRET: &str = "sasl.jaas.config sasl.username sasl.password sasl.kerberos
     ssl.keystore.password ssl.keystore.key ssl.keystore.certificate.chain ssl.key.password \
     ssl.ca.pem ssl.certificate.pem ssl.key.pem";
 
-/// Keys that would touch a group, or put waiting and other brokers into the figures.
-const OURS_TO_SET: &str = "group.id group.instance.id group.protocol group.remote.assignor \
+/// Keys that fetchscope sets itself. The user's values could change a consumer group, or put long
+/// polls and other brokers into the measurements.
+const RESERVED: &str = "group.id group.instance.id group.protocol group.remote.assignor \
     enable.auto.commit auto.commit.enable auto.commit.interval.ms enable.auto.offset.store \
     auto.offset.reset allow.auto.create.topics partition.assignment.strategy client.rack \
     fetch.min.bytes fetch.max.bytes fetch.max.wait.ms fetch.wait.max.ms enable.partition.eof \
@@ -34,7 +35,7 @@ const OURS_TO_SET: &str = "group.id group.instance.id group.protocol group.remot
     plugin.library.paths statistics.interval.ms debug";
 
 /// Keys of Java's clients, and of producers, that change nothing about reading.
-const HARMLESS: &str = "key.deserializer value.deserializer key.serializer value.serializer \
+const IGNORED: &str = "key.deserializer value.deserializer key.serializer value.serializer \
     max.poll.records client.dns.lookup default.api.timeout.ms request.timeout.ms \
     exclude.internal.topics interceptor.classes send.buffer.bytes acks retries batch.size \
     linger.ms buffer.memory compression.type delivery.timeout.ms max.block.ms max.request.size \
@@ -47,7 +48,7 @@ const HARMLESS: &str = "key.deserializer value.deserializer key.serializer value
     ssl.secure.random.implementation ssl.client.auth ssl.principal.mapping.rules \
     security.inter.broker.protocol sasl.mechanism.inter.broker.protocol sasl.enabled.mechanisms";
 
-const HARMLESS_PREFIXES: &str = "schema.registry. basic.auth. bearer.auth. config.providers \
+const IGNORED_PREFIXES: &str = "schema.registry. basic.auth. bearer.auth. config.providers \
     metrics. partitioner. compression. key.subject. value.subject. key.converter value.converter \
     internal. share. confluent. spring. sasl.login.refresh. sasl.login.retry. sasl.login.connect. \
     sasl.login.read. sasl.kerberos.ticket. sasl.kerberos.min. sasl.kerberos.kinit. \
@@ -63,19 +64,21 @@ fn has(list: &'static str, key: &str) -> bool {
 
 type Native = Vec<(String, Secret)>;
 
-/// Returns librdkafka's own keys, and warnings.
-pub fn sort_out(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native, Vec<String>)> {
-    let (mut native, mut warnings) = (Vec::new(), Vec::new());
-    let (mut idle_tls, mut idle_sasl) = (false, false);
+/// Returns the keys to pass to librdkafka, and warnings.
+pub fn classify(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native, Vec<String>)> {
+    let mut native = Vec::new();
+    let mut warnings = Vec::new();
+    let mut unused_tls = false;
+    let mut unused_sasl = false;
     for entry in source.entries {
         let key = entry.key.as_str();
-        let known = [OPEN, SECRET, OURS_TO_SET, HARMLESS].into_iter().flat_map(words);
+        let known = [PUBLIC, SECRET, RESERVED, IGNORED].into_iter().flat_map(words);
         let near = text::nearest(key, known).filter(|&near| near != key);
         let suggestion = near.map_or(String::new(), |near| format!("; did you mean {near}?"));
         let is_security =
             |key: &str| ["ssl.", "sasl.", "security."].iter().any(|p| key.starts_with(p));
         // Keys of a mechanism that is not in use, and Kafka's own default class.
-        let is_idle = logs_in
+        let is_unused = logs_in
             && ["sasl.oauthbearer.", "sasl.kerberos."].iter().any(|prefix| key.starts_with(prefix))
             || entry.value.ends_with(".DefaultSslEngineFactory");
         if key.ends_with(".security.protocol")
@@ -85,21 +88,21 @@ pub fn sort_out(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native
             && !entry.value.eq_ignore_ascii_case("plaintext")
         {
             return Err(entry.error("is for another program, and would leave us in plaintext; write the client's keys without their prefix"));
-        } else if is_idle
-            || has(HARMLESS, key)
-            || words(HARMLESS_PREFIXES).any(|prefix| key.starts_with(prefix))
+        } else if is_unused
+            || has(IGNORED, key)
+            || words(IGNORED_PREFIXES).any(|prefix| key.starts_with(prefix))
         {
             continue;
-        } else if has(OURS_TO_SET, key) {
+        } else if has(RESERVED, key) {
             if entry.overrides {
                 warnings.push(format!("-X {key} is passed over, since fetchscope sets it itself"));
             }
         } else if key.starts_with("ssl.") && !encrypts
             || key == "enable.ssl.certificate.verification"
         {
-            idle_tls |= !entry.value.is_empty() && !key.ends_with(".algorithm");
+            unused_tls |= !entry.value.is_empty() && !key.ends_with(".algorithm");
         } else if key.starts_with("sasl.") && !logs_in {
-            idle_sasl |= !entry.value.is_empty() && !key.starts_with("sasl.kerberos.");
+            unused_sasl |= !entry.value.is_empty() && !key.starts_with("sasl.kerberos.");
         } else if is_security(key) || near.is_some_and(is_security) {
             if !entry.value.is_empty() {
                 let name = name(&entry, near);
@@ -111,7 +114,7 @@ pub fn sort_out(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native
                 };
                 return Err(crate::model::error::usage!("{}: {why}{fix}", entry.place));
             }
-        } else if is_librdkafkas(key) {
+        } else if is_librdkafka_key(key) {
             let entry = entry.expanded()?;
             if ClientConfig::new().set(&entry.key, &entry.value).create_native_config().is_err() {
                 return Err(entry.error("has a value that librdkafka refuses"));
@@ -125,10 +128,11 @@ pub fn sort_out(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native
             ));
         }
     }
-    for (idle, prefix, protocols) in
-        [(idle_tls, "ssl", "SSL or SASL_SSL"), (idle_sasl, "sasl", "SASL_SSL or SASL_PLAINTEXT")]
-    {
-        if idle {
+    for (unused, prefix, protocols) in [
+        (unused_tls, "ssl", "SSL or SASL_SSL"),
+        (unused_sasl, "sasl", "SASL_SSL or SASL_PLAINTEXT"),
+    ] {
+        if unused {
             warnings.push(format!(
                 "the {prefix}.* settings are not used unless security.protocol is {protocols}"
             ));
@@ -141,18 +145,18 @@ fn is_key_like(key: &str) -> bool {
     key.contains('.') && key.chars().all(|c| c.is_ascii_lowercase() || "._-".contains(c))
 }
 
-/// A line that lost the backslash before it, or a comment that lost its mark.
+/// Whether this may be a continuation line without its backslash, or a comment without its `#`.
 fn is_stray(entry: &Entry) -> bool {
     entry.value.is_empty()
 }
 
-/// A stray line may be a secret that only looks like a key.
+/// How a message names an entry. A stray line is not quoted, since it may be part of a secret.
 fn name<'a>(entry: &'a Entry, near: Option<&str>) -> &'a str {
-    let shown = near.is_some() || is_key_like(&entry.key) && !is_stray(entry);
-    if shown { &entry.key } else { "its key" }
+    let may_show = near.is_some() || is_key_like(&entry.key) && !is_stray(entry);
+    if may_show { &entry.key } else { "its key" }
 }
 
-fn is_librdkafkas(key: &str) -> bool {
+fn is_librdkafka_key(key: &str) -> bool {
     let tried = ClientConfig::new().set(key, "0").create_native_config();
     matches!(
         tried,
@@ -160,14 +164,14 @@ fn is_librdkafkas(key: &str) -> bool {
     )
 }
 
-/// A `-X` as a saved command line shows it. A value that may be secret is left to the environment.
-pub fn shown(given: &str, is_native: impl Fn(&str) -> bool) -> Option<String> {
+/// A `-X` as a saved command line shows it. A value that may be secret becomes `${env:NAME}`.
+pub fn redacted(given: &str, is_native: impl Fn(&str) -> bool) -> Option<String> {
     let (key, value) = given.split_once('=')?;
     let (key, value) = (key.trim().to_lowercase(), value.trim());
     let by_name = value.strip_prefix("${env:").and_then(|rest| rest.strip_suffix('}'));
     let by_name = by_name.is_some_and(|name| !name.contains('}'));
     let plain = value.parse::<i32>().is_ok() || value.parse::<bool>().is_ok();
-    if has(OPEN, &key) && !value.contains('@')
+    if has(PUBLIC, &key) && !value.contains('@')
         || value.is_empty() && is_key_like(&key)
         || is_native(&key) && plain
     {

@@ -1,6 +1,6 @@
-//! Flags and properties files become one typed description of a connection.
+//! Loads the connection settings from flags and properties files.
 //!
-//! Any value may be a secret, so no message here repeats one; it names the key and where it stood.
+//! Any value may be a secret, so no message quotes one; it names the key and its file and line.
 
 mod jaas;
 mod jks;
@@ -42,35 +42,35 @@ impl std::fmt::Debug for Secret {
     }
 }
 
-/// What the user gave. Flags beat `overrides`, which beat the file.
+/// The user's input, not yet parsed. Flags take priority over `overrides`, and those over the file.
 #[derive(Debug, Clone, Default)]
 pub struct Given {
     pub bootstrap: Option<String>,
     pub client_id: Option<String>,
-    /// A saved run's address and client id, for what nothing else sets.
+    /// A saved run's bootstrap servers and client id, used if nothing else sets them.
     pub saved: Option<(String, String)>,
     pub socket_buffer: Option<i32>,
     pub token_file: Option<PathBuf>,
     pub token_command: Option<Secret>,
-    /// `key=value`
+    /// Each `-X`, as `key=value`.
     pub overrides: Vec<Secret>,
     pub file: Option<PathBuf>,
 }
 
-/// Both engines work from this.
+/// Everything that either engine needs to connect to a cluster.
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub bootstrap: Vec<Address>,
     pub client_id: String,
     pub tls: Option<Arc<Tls>>,
     pub sasl: Option<Sasl>,
-    /// Without it the kernel tunes the buffer.
+    /// The size of the receive buffer. Without it, the kernel tunes the buffer.
     pub socket_buffer: Option<u32>,
-    /// How to read, unless a flag says otherwise.
+    /// The fetch options from the properties, which flags may override.
     pub options: FetchOptions,
     /// librdkafka's own keys, which only it uses.
     native: Vec<(String, Secret)>,
-    /// The flags that give these settings again, without any secret.
+    /// The flags that reproduce these settings, without any secret.
     pub flags: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -134,11 +134,12 @@ impl Settings {
             .number(&["max.partition.fetch.bytes", "fetch.message.max.bytes"], 1..=i32::MAX)?;
         let levels = [Isolation::ReadUncommitted, Isolation::ReadCommitted].map(|l| (l.name(), l));
         let isolation_level = source.choice(&["isolation.level"], &levels)?.unwrap_or_default();
-        let usual = FetchOptions::default();
-        let fetch_size = fetch_size.map_or(usual.fetch_size, |size| (size as u32).min(512 << 20));
+        let defaults = FetchOptions::default();
+        let fetch_size =
+            fetch_size.map_or(defaults.fetch_size, |size| (size as u32).min(512 << 20));
 
-        let (native, mut warnings) = keys::sort_out(source, encrypts, logs_in)?;
-        if tls.as_ref().is_some_and(|tls| tls.is_narrowed) {
+        let (native, mut warnings) = keys::classify(source, encrypts, logs_in)?;
+        if tls.as_ref().is_some_and(|tls| tls.exceeds_librdkafka) {
             warnings.push("librdkafka cannot be kept from TLS 1.3 or from any of its cipher suites; --engine wire can".into());
         }
         let mut settings = Self {
@@ -151,7 +152,7 @@ impl Settings {
                 .or(buffer)
                 .filter(|&size| size > 0)
                 .map(|size| size as u32),
-            options: FetchOptions { fetch_size, isolation_level, ..usual },
+            options: FetchOptions { fetch_size, isolation_level, ..defaults },
             native,
             flags: Vec::new(),
             warnings,
@@ -170,16 +171,17 @@ impl Settings {
             ("--oauth-token-file", path(&given.token_file)),
             (
                 "--oauth-token-command",
-                given.token_command.as_ref().map(|_| token::BY_VARIABLE.into()),
+                given.token_command.as_ref().map(|_| token::COMMAND_PLACEHOLDER.into()),
             ),
         ];
         let native = |key: &str| self.native.iter().any(|(known, _)| known == key);
-        let (tls, sasl) = (self.tls.is_some(), self.sasl.is_some());
+        let tls = self.tls.is_some();
+        let sasl = self.sasl.is_some();
         let used = |Secret(text): &&Secret| {
             (tls || !text.starts_with("ssl.")) && (sasl || !text.starts_with("sasl."))
         };
         flags.extend(
-            given.overrides.iter().filter(used).map(|text| ("-X", keys::shown(&text.0, native))),
+            given.overrides.iter().filter(used).map(|text| ("-X", keys::redacted(&text.0, native))),
         );
         flags
             .into_iter()
@@ -188,7 +190,7 @@ impl Settings {
             .collect()
     }
 
-    /// The same connection in librdkafka's words, over `defaults` that the user may change.
+    /// These settings as a librdkafka configuration. The user's own keys override `defaults`.
     pub fn librdkafka(&self, defaults: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();
         let native = self.native.iter().map(|(key, value)| (key.as_str(), value.0.as_str()));
@@ -212,8 +214,12 @@ impl Settings {
             .set("client.id", &self.client_id)
             .set("client.software.name", env!("CARGO_PKG_NAME"))
             .set("client.software.version", env!("CARGO_PKG_VERSION"));
-        self.tls.iter().for_each(|tls| tls.configure(&mut config));
-        self.sasl.iter().for_each(|sasl| sasl.configure(&mut config));
+        if let Some(tls) = &self.tls {
+            tls.configure(&mut config);
+        }
+        if let Some(sasl) = &self.sasl {
+            sasl.configure(&mut config);
+        }
         config
     }
 

@@ -1,4 +1,4 @@
-//! Java's properties syntax.
+//! Parses Java's properties syntax.
 
 use std::iter::Peekable;
 use std::str::Chars;
@@ -24,7 +24,8 @@ pub fn parse(text: &str) -> Result<Vec<Property>, usize> {
         if first.is_empty() || first.starts_with(['#', '!']) {
             continue;
         }
-        let (mut whole, mut last) = (first.to_owned(), first);
+        let mut whole = first.to_owned();
+        let mut last = first;
         while last.chars().rev().take_while(|&c| c == '\\').count() % 2 == 1 {
             whole.pop();
             last = lines.next().map_or("", |(next, _)| next);

@@ -1,4 +1,4 @@
-//! Who we log in as, and how.
+//! Loads the SASL mechanism and its credentials.
 
 use std::sync::Arc;
 
@@ -47,19 +47,20 @@ const MECHANISMS: [(&str, Mechanism); 6] = [
     ("GSSAPI", Mechanism::Kerberos),
 ];
 
-const GIVE_A_TOKEN: &str = "give a token with --oauth-token-file or --oauth-token-command";
+const TOKEN_HINT: &str = "give a token with --oauth-token-file or --oauth-token-command";
 
 impl Sasl {
     pub(super) fn load(source: &mut Source, given: &Given) -> Result<Self> {
         let mechanism = source.choice(&["sasl.mechanism", "sasl.mechanisms"], &MECHANISMS)?;
         let (mut login, login_overrides) = login(source)?;
         let mut credential = |key, option| -> Result<_> {
-            let (own, in_login) = (source.take(&[key])?, login.options.remove(option));
+            let own = source.take(&[key])?;
+            let in_login = login.options.remove(option);
             let own = own.filter(|own| own.overrides || !login_overrides || in_login.is_none());
             Ok(own.map(|entry| entry.value).or(in_login).map(Secret))
         };
-        let (user, password) =
-            (credential("sasl.username", "username")?, credential("sasl.password", "password")?);
+        let user = credential("sasl.username", "username")?;
+        let password = credential("sasl.password", "password")?;
         let service = source.take(&["sasl.kerberos.service.name"])?.map(|entry| entry.value);
         match mechanism {
             None if user.is_some() => Err(usage!(
@@ -148,12 +149,12 @@ fn bearer(source: &mut Source, given: &Given, login: jaas::Login, kind: Mechanis
         (_, _, Some(subject)) if url.is_none() => Origin::Unsecured(Secret(subject.clone())),
         _ if kind == Mechanism::MskIam => {
             return Err(usage!(
-                "fetchscope cannot sign for AWS_MSK_IAM itself; {GIVE_A_TOKEN} from AWS's signer"
+                "fetchscope cannot sign for AWS_MSK_IAM itself; {TOKEN_HINT} from AWS's signer"
             ));
         }
-        _ => return Err(usage!("fetchscope does not ask an OAuth server itself; {GIVE_A_TOKEN}")),
+        _ => return Err(usage!("fetchscope does not ask an OAuth server itself; {TOKEN_HINT}")),
     };
-    // These say how to obtain a token, and we have one.
+    // These keys say how to obtain a token, which we already have.
     let obtains = |key: &str| {
         key.starts_with("sasl.oauthbearer.") || key.ends_with(".callback.handler.class")
     };

@@ -1,4 +1,4 @@
-//! The settings of a file and of `-X` in one list, from which each is taken by whoever knows it.
+//! The settings of a file and of `-X` in one list, from which each module removes the keys it uses.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -13,8 +13,9 @@ pub struct Entry {
     /// In lower case.
     pub key: String,
     pub value: String,
-    /// A line of the file, or `-X`.
+    /// Where it was set, for messages: a line of the file, or `-X`.
     pub place: String,
+    /// Whether it came from `-X`.
     pub overrides: bool,
 }
 
@@ -83,7 +84,7 @@ impl Source {
             .filter(|(entry, at)| last[&entry.key] == *at)
             .map(|pair| pair.0)
             .collect();
-        name_providers(&mut entries);
+        resolve_provider_aliases(&mut entries);
         Ok(Self { entries, directory: file.and_then(Path::parent).map(Path::to_owned) })
     }
 
@@ -92,7 +93,7 @@ impl Source {
         self.entries.extract_if(.., |entry| names.contains(&entry.key.as_str())).last()
     }
 
-    /// An empty value unsets a key.
+    /// Removes and expands the last entry under any of these names. An empty value unsets a key.
     pub fn take(&mut self, names: &[&str]) -> Result<Option<Entry>> {
         self.entries
             .retain(|entry| !entry.value.is_empty() || !names.contains(&entry.key.as_str()));
@@ -117,7 +118,8 @@ impl Source {
         number.map(Some).ok_or_else(valid)
     }
 
-    /// A path is taken from the working directory, as Java does, or else from the file's own.
+    /// Resolves a path against the working directory, as Java does, or else against the directory
+    /// of the properties file.
     pub fn path(&self, entry: &Entry) -> PathBuf {
         let beside = self.directory.as_ref().map(|directory| directory.join(&entry.value));
         let given = PathBuf::from(&entry.value);
@@ -125,8 +127,9 @@ impl Source {
     }
 }
 
-/// A file may give a config provider any alias; its class says what it is.
-fn name_providers(entries: &mut [Entry]) {
+/// Rewrites `${alias:...}` to `${file:...}` or `${env:...}`. A file may give a config provider any
+/// alias, and only its class says which kind it is.
+fn resolve_provider_aliases(entries: &mut [Entry]) {
     let provider = |entry: &Entry| {
         let alias = entry.key.strip_prefix("config.providers.")?.strip_suffix(".class")?;
         let kinds = [(".FileConfigProvider", "file"), (".EnvVarConfigProvider", "env")];
@@ -137,13 +140,16 @@ fn name_providers(entries: &mut [Entry]) {
         Some((format!("${{{alias}:"), format!("${{{kind}:")))
     };
     for (alias, kind) in entries.iter().filter_map(provider).collect::<Vec<_>>() {
-        entries.iter_mut().for_each(|entry| entry.value = entry.value.replace(&alias, &kind));
+        for entry in entries.iter_mut() {
+            entry.value = entry.value.replace(&alias, &kind);
+        }
     }
 }
 
 /// Replaces `${env:NAME}` and `${file:PATH:KEY}`, as Kafka's config providers do.
 pub fn expand(value: &str) -> Result<String, String> {
-    let (mut out, mut rest) = (String::new(), value);
+    let mut out = String::new();
+    let mut rest = value;
     while let Some((before, open)) = rest.split_once("${") {
         out += before;
         let Some((reference, after)) = open.split_once('}') else {

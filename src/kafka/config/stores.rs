@@ -16,7 +16,7 @@ use crate::model::error::{Result, usage};
 
 #[derive(Default)]
 struct Contents {
-    /// The key's own comes first.
+    /// The key's own certificate comes first.
     certificates: Vec<X509>,
     key: Option<PKey<Private>>,
 }
@@ -40,7 +40,7 @@ pub fn trusted(source: &mut Source) -> Result<Vec<X509>> {
         return Ok(certificates(None));
     };
     let certificates = match source.path(&entry) {
-        path if path.is_dir() => all_in(&path),
+        path if path.is_dir() => read_pem_certificates(&path),
         _ => {
             open(source, &entry, Passwords { store: password.as_deref(), key: None })?.certificates
         }
@@ -51,17 +51,19 @@ pub fn trusted(source: &mut Source) -> Result<Vec<X509>> {
     Ok(certificates)
 }
 
-/// Those at `path`, or else the system's roots. The OpenSSL that we bring does not know where they are.
+/// The certificates at `path`, or else the system's roots, which the bundled OpenSSL cannot find by
+/// itself.
 pub fn certificates(path: Option<&str>) -> Vec<X509> {
     let found = openssl_probe::probe();
-    let mut system = found.cert_file.iter().chain(&found.cert_dir).map(|at| all_in(at));
-    path.map(|path| all_in(path.as_ref()))
+    let mut system =
+        found.cert_file.iter().chain(&found.cert_dir).map(|at| read_pem_certificates(at));
+    path.map(|path| read_pem_certificates(path.as_ref()))
         .or_else(|| system.find(|all| !all.is_empty()))
         .unwrap_or_default()
 }
 
 /// The certificates in a PEM file, or in a directory of them.
-fn all_in(path: &Path) -> Vec<X509> {
+fn read_pem_certificates(path: &Path) -> Vec<X509> {
     let files = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let files =
         files.chain([path.to_owned()]).filter_map(|file| files::bytes(&file, files::SETTINGS).ok());
@@ -108,7 +110,7 @@ pub fn identity(source: &mut Source) -> Result<Option<(PKey<Private>, Vec<X509>)
 
 fn open(source: &Source, entry: &Entry, passwords: Passwords) -> Result<Contents> {
     if !entry.key.ends_with(".location") {
-        return pem(&entry.value, passwords)
+        return parse_pem(&entry.value, passwords)
             .map_err(|why| entry.error(format!("cannot be used: {why}")));
     } else if entry.value.contains("-----") || entry.value.len() > 1024 {
         return Err(entry.must_be("the path of a file, and not its content"));
@@ -124,7 +126,7 @@ fn parse(file: &[u8], passwords: Passwords) -> Result<Contents, &'static str> {
     if [passwords.store, passwords.key].iter().flatten().any(|password| password.contains('\0')) {
         Err("a password cannot hold a NUL")
     } else if file.starts_with(&jks::MAGIC) || file.starts_with(&jks::JCEKS_MAGIC) {
-        java(file, passwords)
+        parse_jks(file, passwords)
     } else if let Ok(store) = Pkcs12::from_der(file) {
         // Java 8's keytool protects certificates with RC2.
         static LEGACY: LazyLock<Option<Provider>> =
@@ -138,13 +140,14 @@ fn parse(file: &[u8], passwords: Passwords) -> Result<Contents, &'static str> {
     } else if let Ok(certificate) = X509::from_der(file) {
         Ok(Contents { certificates: vec![certificate], key: None })
     } else {
-        pem(&String::from_utf8_lossy(file), passwords)
+        parse_pem(&String::from_utf8_lossy(file), passwords)
     }
 }
 
-fn java(file: &[u8], passwords: Passwords) -> Result<Contents, &'static str> {
+fn parse_jks(file: &[u8], passwords: Passwords) -> Result<Contents, &'static str> {
     let store = jks::parse(file, passwords.store)?;
-    let (mut ders, mut key) = (store.trusted, None);
+    let mut ders = store.trusted;
+    let mut key = None;
     match passwords.key.zip(store.keys.first()) {
         None => ders.extend(store.keys.iter().filter_map(|(_, chain)| chain.first())),
         Some(_) if file.starts_with(&jks::JCEKS_MAGIC) => {
@@ -161,8 +164,8 @@ fn java(file: &[u8], passwords: Passwords) -> Result<Contents, &'static str> {
     Ok(Contents { certificates: certificates.map_err(|_| "a certificate in it is damaged")?, key })
 }
 
-/// Properties files fold PEM onto one line, so white space counts for nothing here.
-fn pem(text: &str, passwords: Passwords) -> Result<Contents, &'static str> {
+/// Properties files fold PEM onto one line, so white space is ignored.
+fn parse_pem(text: &str, passwords: Passwords) -> Result<Contents, &'static str> {
     let mut contents = Contents::default();
     let blocks: Vec<_> =
         text.split("-----BEGIN ").skip(1).filter_map(|block| block.split_once("-----")).collect();

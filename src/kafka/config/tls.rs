@@ -1,4 +1,4 @@
-//! Whom we trust and who we are, loaded once and given to both engines in the same form.
+//! Loads the TLS settings once, so that both engines trust and present the same certificates.
 
 use std::io::Write;
 
@@ -19,8 +19,8 @@ use crate::model::error::{Result, usage};
 pub struct Tls {
     connector: SslConnector,
     checks_host: bool,
-    /// Whether it holds limits that librdkafka has no setting for.
-    pub(super) is_narrowed: bool,
+    /// Whether it limits versions or cipher suites in a way that librdkafka has no setting for.
+    pub(super) exceeds_librdkafka: bool,
     librdkafka: Vec<(&'static str, Secret)>,
     /// Holds only public certificates, for as long as librdkafka may read them.
     _anchors: Option<NamedTempFile>,
@@ -28,7 +28,8 @@ pub struct Tls {
 
 impl Tls {
     pub(super) fn load(source: &mut Source) -> Result<Self> {
-        let (trusted, identity) = (stores::trusted(source)?, stores::identity(source)?);
+        let trusted = stores::trusted(source)?;
+        let identity = stores::identity(source)?;
         let verifies = [("true", true), ("false", false)];
         let verifies =
             source.choice(&["enable.ssl.certificate.verification"], &verifies)?.unwrap_or(true);
@@ -44,8 +45,8 @@ impl Tls {
             },
         };
         let (mut oldest, newest) = versions(source)?;
-        let (suites, old_suites) = cipher_suites(source)?;
-        if suites.is_some() && old_suites.is_none() {
+        let (tls13_suites, tls12_suites) = cipher_suites(source)?;
+        if tls13_suites.is_some() && tls12_suites.is_none() {
             oldest = SslVersion::TLS1_3;
         }
 
@@ -69,8 +70,10 @@ impl Tls {
             builder.set_min_proto_version(Some(oldest))?;
             builder.set_max_proto_version(Some(newest))?;
             builder.set_read_ahead(true);
-            suites.iter().try_for_each(|list| builder.set_ciphersuites(list))?;
-            if let Some(list) = &old_suites {
+            if let Some(list) = &tls13_suites {
+                builder.set_ciphersuites(list)?;
+            }
+            if let Some(list) = &tls12_suites {
                 builder.set_cipher_list(list)?;
                 librdkafka.push(("ssl.cipher.suites", list.clone()));
             }
@@ -99,7 +102,7 @@ impl Tls {
         Ok(Self {
             connector: builder.build(),
             checks_host,
-            is_narrowed: suites.is_some() || newest != SslVersion::TLS1_3,
+            exceeds_librdkafka: tls13_suites.is_some() || newest != SslVersion::TLS1_3,
             librdkafka: librdkafka.map(|(key, value)| (key, Secret(value))).collect(),
             _anchors: anchors,
         })
@@ -128,8 +131,8 @@ fn pem(certificates: &[X509]) -> Result<String, ErrorStack> {
         .collect()
 }
 
-/// librdkafka ends a chain below its root only at a certificate that is marked as trusted, and
-/// reads such marks only from a file.
+/// Writes `trusted` to a file, each marked as a trust anchor. librdkafka accepts a certificate that
+/// is not a root as an anchor only with that mark, and reads the mark only from a file.
 fn anchors(trusted: &[X509]) -> std::io::Result<NamedTempFile> {
     const TRUSTED_FOR_SERVERS: &[u8] = b"\x30\x0c\x30\x0a\x06\x08\x2b\x06\x01\x05\x05\x07\x03\x01";
     let mut file = NamedTempFile::with_prefix("fetchscope-")?;

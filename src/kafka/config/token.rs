@@ -17,9 +17,9 @@ use crate::kafka::files;
 use crate::model::lock;
 
 /// Stands for the command in saved command lines, since it may hold a secret.
-pub const BY_VARIABLE: &str = "${env:OAUTH_TOKEN_COMMAND}";
-/// What a token that states no expiry is trusted for. Amazon MSK's last 15 minutes.
-const DEFAULT_LIFE_MS: i64 = 300_000;
+pub const COMMAND_PLACEHOLDER: &str = "${env:OAUTH_TOKEN_COMMAND}";
+/// How long a token without an expiry is assumed to last. Amazon MSK's tokens last 15 minutes.
+const DEFAULT_LIFETIME_MS: i64 = 300_000;
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
@@ -50,7 +50,7 @@ impl TokenSource {
         Self { origin, extensions, cached: Mutex::default() }
     }
 
-    /// Answers the `rdkafka` crate's request for a token. It has no room for extensions.
+    /// A token for the `rdkafka` crate's refresh callback, which cannot carry extensions.
     pub fn for_librdkafka(source: Option<&Self>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
         let Token { value, expires_ms } = source.ok_or("no token was given")?.token()?;
         Ok(OAuthToken {
@@ -61,7 +61,8 @@ impl TokenSource {
     }
 
     pub fn token(&self) -> Result<Token, String> {
-        let (mut cached, now) = (lock(&self.cached), jiff::Timestamp::now().as_millisecond());
+        let mut cached = lock(&self.cached);
+        let now = jiff::Timestamp::now().as_millisecond();
         if let Some((token, _)) = cached.as_ref().filter(|(_, renew_at)| now < *renew_at) {
             return Ok(token.clone());
         }
@@ -81,7 +82,7 @@ impl TokenSource {
         };
         let value = token_in(&text)
             .ok_or("the OAuth token must be one word, or JSON with an access_token")?;
-        let expires_ms = expiry_ms(&value).unwrap_or(now + DEFAULT_LIFE_MS);
+        let expires_ms = expiry_ms(&value).unwrap_or(now + DEFAULT_LIFETIME_MS);
         if expires_ms <= now {
             return Err("the OAuth token has expired; obtain a new one".into());
         }
@@ -106,7 +107,8 @@ fn expiry_ms(jwt: &str) -> Option<i64> {
 
 /// What the command prints to stderr is dropped, since it may hold secrets.
 fn output_of(command: &str) -> Result<String, String> {
-    let command = if command == BY_VARIABLE { expand(command)? } else { command.to_owned() };
+    let command =
+        if command == COMMAND_PLACEHOLDER { expand(command)? } else { command.to_owned() };
     let mut shell = Command::new("sh");
     shell.args(["-c", &command]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = shell.spawn().map_err(|e| format!("cannot start: {e}"))?;

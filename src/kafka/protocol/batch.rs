@@ -2,7 +2,7 @@
 
 use crate::kafka::reader::{Malformed, Reader};
 
-/// The base offset and the length, which the length does not count.
+/// The size of the base offset and length fields, which a batch's length leaves out.
 const LOG_OVERHEAD: usize = 12;
 const MAGIC_AT: usize = 16;
 
@@ -36,7 +36,7 @@ impl Batch<'_> {
         self.attributes & 0x20 != 0
     }
 
-    /// The time of a record with this delta. Where the broker stamps them, all have its time.
+    /// The time of a record with this delta. With LogAppendTime, all records have the batch's time.
     pub fn timestamp(&self, delta: i64) -> i64 {
         if self.attributes & 0x08 != 0 {
             self.max_timestamp
@@ -65,7 +65,7 @@ pub struct Aborted {
     pub first_offset: i64,
 }
 
-/// The whole batches in one partition's part of an answer. A last batch cut short is left out.
+/// The whole batches in one partition of a Fetch response. A truncated last batch is left out.
 pub struct Batches<'a>(pub &'a [u8]);
 
 impl<'a> Iterator for Batches<'a> {
@@ -73,7 +73,8 @@ impl<'a> Iterator for Batches<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut input = Reader(self.0);
-        let (base_offset, length) = (input.i64().ok()?, input.i32().ok()?);
+        let base_offset = input.i64().ok()?;
+        let length = input.i32().ok()?;
         let frame = input.take(usize::try_from(length).unwrap_or(0)).ok()?;
         let batch = parse(base_offset, frame);
         self.0 = if batch.is_ok() { input.0 } else { &[] };
@@ -89,11 +90,17 @@ fn parse(base_offset: i64, frame: &[u8]) -> Result<Batch<'_>, Malformed> {
         )));
     }
     let mut input = Reader(frame);
-    let (_leader_epoch, magic, crc) = (input.i32()?, input.u8()?, input.i32()? as u32);
+    let _leader_epoch = input.i32()?;
+    let magic = input.u8()?;
+    let crc = input.i32()? as u32;
     let checksummed = input.0;
-    let (attributes, last_offset_delta) = (input.i16()?, input.i32()?);
-    let (first_timestamp, max_timestamp) = (input.i64()?, input.i64()?);
-    let (producer_id, _epoch, _sequence) = (input.i64()?, input.i16()?, input.i32()?);
+    let attributes = input.i16()?;
+    let last_offset_delta = input.i32()?;
+    let first_timestamp = input.i64()?;
+    let max_timestamp = input.i64()?;
+    let producer_id = input.i64()?;
+    let _epoch = input.i16()?;
+    let _sequence = input.i32()?;
     let span = i64::from(last_offset_delta) + 1;
     match (u32::try_from(input.i32()?), base_offset.checked_add(span)) {
         (Ok(count), Some(next_offset))

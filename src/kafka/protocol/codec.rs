@@ -7,19 +7,19 @@ use crate::kafka::reader::{Malformed, Reader};
 /// The most that one batch may decompress to.
 const MAX_DECOMPRESSED: usize = 256 << 20;
 
-/// Java's snappy stream starts so; librdkafka writes one bare block.
+/// The start of Java's snappy stream. librdkafka writes one bare block instead.
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const XERIAL_HEADER: usize = 16;
 
 #[derive(Default)]
-pub struct Inflater {
+pub struct Decompressor {
     /// Only grows, so that steady reading neither allocates nor clears memory.
     buffer: Vec<u8>,
     zstd: Option<zstd::zstd_safe::DCtx<'static>>,
 }
 
-impl Inflater {
-    pub fn inflate<'a>(&'a mut self, codec: u8, body: &'a [u8]) -> Result<&'a [u8], Malformed> {
+impl Decompressor {
+    pub fn decompress<'a>(&'a mut self, codec: u8, body: &'a [u8]) -> Result<&'a [u8], Malformed> {
         let (name, size) = match codec {
             0 => return Ok(body),
             1 => ("gzip", drain(flate2::bufread::MultiGzDecoder::new(body), &mut self.buffer)),
@@ -80,8 +80,8 @@ fn snappy(body: &[u8], buffer: &mut Vec<u8>) -> io::Result<usize> {
     Ok(filled)
 }
 
-/// Kafka's clients write LZ4 frames of independent blocks, which go straight into the buffer.
-/// The frame's own checksums are passed over, since the batch's CRC covers the same bytes.
+/// Kafka's clients write LZ4 frames of independent blocks, which go straight into the buffer. The
+/// frame's own checksums are skipped, since the batch's CRC covers the same bytes.
 fn lz4(body: &[u8], buffer: &mut Vec<u8>) -> io::Result<usize> {
     const INDEPENDENT_V1: u8 = 0b0110_0000;
     const STORED: u32 = 1 << 31;
@@ -138,7 +138,7 @@ mod tests {
             stream.extend((block.len() as u32).to_be_bytes());
             stream.extend(block);
         }
-        assert_eq!(Inflater::default().inflate(2, &stream).unwrap(), data);
+        assert_eq!(Decompressor::default().decompress(2, &stream).unwrap(), data);
     }
 
     #[test]
@@ -153,14 +153,17 @@ mod tests {
             let info = info.block_size(lz4_flex::frame::BlockSize::Max64KB);
             let mut encoder = FrameEncoder::with_frame_info(info, Vec::new());
             encoder.write_all(&data).unwrap();
-            assert_eq!(Inflater::default().inflate(3, &encoder.finish().unwrap()).unwrap(), data);
+            assert_eq!(
+                Decompressor::default().decompress(3, &encoder.finish().unwrap()).unwrap(),
+                data
+            );
         }
     }
 
     #[test]
     fn a_claimed_size_past_the_limit_is_refused() {
         let claims_a_gibibyte = [0x80, 0x80, 0x80, 0x80, 0x04, 0];
-        let error = Inflater::default().inflate(2, &claims_a_gibibyte).unwrap_err();
+        let error = Decompressor::default().decompress(2, &claims_a_gibibyte).unwrap_err();
         assert!(error.0.contains("exceeds 256 MiB"), "{error}");
     }
 }

@@ -1,4 +1,4 @@
-//! One connection to one broker: a request goes out, and its answer comes back timed.
+//! One connection to one broker, which sends one request at a time and times its response.
 
 use std::io;
 use std::net::SocketAddr;
@@ -16,22 +16,22 @@ use crate::kafka::protocol::versions::Versions;
 use crate::kafka::reader::Malformed;
 use crate::model::Address;
 
-/// The largest answer that we take from a broker.
+/// The largest response that we accept from a broker.
 pub const MAX_RESPONSE: usize = 1 << 30;
 
-/// The size and the correlation id, with which every answer starts.
+/// The size and the correlation id, with which every response starts.
 const PREFIX: usize = 8;
 
-/// The clock readings of one request. All count from just before it was written.
+/// The timing of one request. `first_byte` and `total` count from just before it was written.
 #[derive(Debug, Clone, Copy)]
 pub struct Timing {
     pub sent: Instant,
     pub first_byte: Duration,
     /// Until the last byte was read; no parsing is included.
     pub total: Duration,
-    /// The longest silence after the first byte.
+    /// The longest wait between two reads, after the first byte.
     pub longest_gap: Duration,
-    /// The whole answer with its size prefix.
+    /// The whole response with its size prefix.
     pub bytes: u64,
 }
 
@@ -41,7 +41,7 @@ pub struct Connection {
     pub(super) host: String,
     sasl: Option<Sasl>,
     /// When to log in again, if the broker limits a session's life.
-    pub(super) renew_at: Option<Instant>,
+    pub(super) reauthenticate_at: Option<Instant>,
     client_id: StrBytes,
     versions: Versions,
     correlation_id: i32,
@@ -51,11 +51,11 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Connects and agrees on versions, all within `limit`.
+    /// Connects and agrees on versions, all within `timeout`.
     pub async fn open(
         settings: &Settings,
         address: &Address,
-        limit: Duration,
+        timeout: Duration,
     ) -> Result<Self, ProtocolError> {
         let open = async {
             let mut connection = Self {
@@ -63,7 +63,7 @@ impl Connection {
                 #[cfg(feature = "kerberos")]
                 host: address.host.clone(),
                 sasl: settings.sasl.clone(),
-                renew_at: None,
+                reauthenticate_at: None,
                 client_id: string(&settings.client_id),
                 versions: Versions::default(),
                 correlation_id: 0,
@@ -82,7 +82,7 @@ impl Connection {
             }
             Ok(connection)
         };
-        tokio::time::timeout(limit, open).await.map_err(|_| ProtocolError::Timeout(limit))?
+        tokio::time::timeout(timeout, open).await.map_err(|_| ProtocolError::Timeout(timeout))?
     }
 
     async fn negotiate(&mut self) -> Result<(), ProtocolError> {
@@ -90,32 +90,36 @@ impl Connection {
             .with_client_software_name(string(env!("CARGO_PKG_NAME")))
             .with_client_software_version(string(env!("CARGO_PKG_VERSION")));
         // A broker that lacks version 3 says so in the encoding of version 0.
-        let (_, body) = self.exchange_now(&request, 3).await?;
-        let offer = if body.starts_with(&ResponseError::UnsupportedVersion.code().to_be_bytes()) {
+        let (_, body) = self.exchange_without_reauth(&request, 3).await?;
+        let supported = if body.starts_with(&ResponseError::UnsupportedVersion.code().to_be_bytes())
+        {
             decode::<ApiVersionsRequest>(
-                self.exchange_now(&ApiVersionsRequest::default(), 0).await?.1,
+                self.exchange_without_reauth(&ApiVersionsRequest::default(), 0).await?.1,
                 0,
             )?
         } else {
             decode::<ApiVersionsRequest>(body, 3)?
         };
-        if offer.error_code != 0 {
-            let why = error_name(offer.error_code);
+        if supported.error_code != 0 {
+            let why = error_name(supported.error_code);
             return Err(ProtocolError::Refused(format!("the broker refused ApiVersions: {why}")));
         }
-        self.versions = Versions::new(&offer);
+        self.versions = Versions::new(&supported);
         Ok(())
     }
 
-    /// A listener that wants SASL hangs up on any other request; this asks it whether it does.
+    /// Checks whether a listener closed the connection because it requires SASL. Such a listener
+    /// closes it on any other request, without giving a reason.
     pub async fn why_closed(
         settings: &Settings,
         address: &Address,
-        limit: Duration,
+        timeout: Duration,
     ) -> Option<ProtocolError> {
-        settings.sasl.is_none().then_some(())?;
+        if settings.sasl.is_some() {
+            return None;
+        }
         let offered =
-            Self::open(settings, address, limit).await.ok()?.propose("?").await.ok()??;
+            Self::open(settings, address, timeout).await.ok()?.sasl_handshake("?").await.ok()??;
         let protocol = if settings.tls.is_some() { "SASL_SSL" } else { "SASL_PLAINTEXT" };
         Some(ProtocolError::Login(format!(
             "this listener needs SASL ({offered}); set security.protocol to {protocol}, with \
@@ -123,7 +127,7 @@ impl Connection {
         )))
     }
 
-    /// The smallest request that a broker's request handlers answer.
+    /// Sends the smallest request that goes through a broker's request handlers.
     pub async fn ping(&mut self) -> Result<Timing, ProtocolError> {
         Ok(self.exchange(&ApiVersionsRequest::default(), 0).await?.0)
     }
@@ -136,35 +140,39 @@ impl Connection {
         TcpInfo::of(self.stream.socket())
     }
 
-    /// The version in which `R` is spoken on this connection.
+    /// The version of `R` that this connection uses.
     pub fn version<R: Request>(&self) -> Result<i16, ProtocolError> {
         self.versions.pick(R::KEY)
     }
 
-    /// Sends `request` and decodes its answer.
+    /// Sends `request` and decodes its response.
     pub async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, ProtocolError> {
-        self.renew().await?;
-        self.call_now(request).await
+        self.reauthenticate().await?;
+        self.call_without_reauth(request).await
     }
 
-    pub(super) async fn call_now<R: Request>(
+    pub(super) async fn call_without_reauth<R: Request>(
         &mut self,
         request: &R,
     ) -> Result<R::Response, ProtocolError> {
         let version = self.version::<R>()?;
-        let (_, body) = self.exchange_now(request, version).await?;
+        let (_, body) = self.exchange_without_reauth(request, version).await?;
         Ok(decode::<R>(body, version)?)
     }
 
     /// Logs in again when that is due, before the next request's clock starts.
-    async fn renew(&mut self) -> Result<(), ProtocolError> {
-        match self.renew_at.filter(|&at| Instant::now() >= at).and_then(|_| self.sasl.clone()) {
+    async fn reauthenticate(&mut self) -> Result<(), ProtocolError> {
+        match self
+            .reauthenticate_at
+            .filter(|&at| Instant::now() >= at)
+            .and_then(|_| self.sasl.clone())
+        {
             Some(sasl) => Box::pin(self.log_in(&sasl)).await,
             None => Ok(()),
         }
     }
 
-    /// Sends `request` and returns the answer's bytes after the response header.
+    /// Sends `request` and returns the response's bytes after its header.
     ///
     /// The connection is of no further use after an error, or when this future is dropped early.
     pub async fn exchange<R: Request>(
@@ -172,11 +180,11 @@ impl Connection {
         request: &R,
         version: i16,
     ) -> Result<(Timing, &[u8]), ProtocolError> {
-        self.renew().await?;
-        self.exchange_now(request, version).await
+        self.reauthenticate().await?;
+        self.exchange_without_reauth(request, version).await
     }
 
-    async fn exchange_now<R: Request>(
+    async fn exchange_without_reauth<R: Request>(
         &mut self,
         request: &R,
         version: i16,
@@ -198,7 +206,8 @@ impl Connection {
             .with_request_api_version(version)
             .with_correlation_id(self.correlation_id)
             .with_client_id(Some(self.client_id.clone()));
-        // A version that `kafka-protocol` lacks is only used where it changed the answer alone.
+        // We use a version that `kafka-protocol` lacks only if it changed nothing but the response,
+        // so the request is encoded in the newest version that the crate has.
         self.request.clear();
         self.request.put_i32(0);
         header
@@ -227,13 +236,14 @@ impl Connection {
             let read = self.stream.read(&mut self.response[filled..room]).await?;
             let now = sent.elapsed();
             if read == 0 {
-                return Err(self.cut_short(filled));
+                return Err(self.eof_error(filled));
             }
             if first_byte.is_some() {
                 longest_gap = longest_gap.max(now - total);
             }
             first_byte.get_or_insert(now);
-            (filled, total) = (filled + read, now);
+            filled += read;
+            total = now;
             if size.is_none() && filled >= PREFIX {
                 size = Some(self.frame_size(filled)?);
             }
@@ -242,11 +252,11 @@ impl Connection {
         Ok(Timing { sent, first_byte, total, longest_gap, bytes: filled as u64 })
     }
 
-    /// The size of the answer, after checking that it is a Kafka answer to our request.
+    /// The size of the response, after checking that it is a Kafka response to our request.
     fn frame_size(&self, filled: usize) -> Result<usize, ProtocolError> {
         let word = |at: usize| i32::from_be_bytes(std::array::from_fn(|i| self.response[at + i]));
         if word(4) != self.correlation_id {
-            return Err(foreign(&self.response[..filled]));
+            return Err(not_kafka(&self.response[..filled]));
         }
         match usize::try_from(word(0)).map(|size| size + 4) {
             Ok(size) if size > MAX_RESPONSE => {
@@ -258,9 +268,9 @@ impl Connection {
         }
     }
 
-    fn cut_short(&self, filled: usize) -> ProtocolError {
+    fn eof_error(&self, filled: usize) -> ProtocolError {
         if self.correlation_id == 1 && (1..PREFIX).contains(&filled) {
-            return foreign(&self.response[..filled]);
+            return not_kafka(&self.response[..filled]);
         }
         io::Error::new(io::ErrorKind::UnexpectedEof, "the broker closed it").into()
     }
@@ -271,10 +281,10 @@ fn decode<R: Request>(body: &[u8], version: i16) -> Result<R::Response, Malforme
         .map_err(|e| Malformed(e.to_string()))
 }
 
-/// Recognises what answered in place of Kafka.
-fn foreign(answer: &[u8]) -> ProtocolError {
+/// Recognises what responded in place of Kafka.
+fn not_kafka(response: &[u8]) -> ProtocolError {
     ProtocolError::Refused(
-        match answer {
+        match response {
             [0x15 | 0x16, 0x03, ..] => {
                 "this port speaks TLS and we sent plaintext; set security.protocol to SSL or \
                  SASL_SSL"

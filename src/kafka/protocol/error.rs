@@ -1,4 +1,4 @@
-//! Why a conversation with a broker ended, in words that name the usual mistake.
+//! Errors on a connection to a broker, and the names of Kafka's error codes.
 
 use std::io;
 use std::time::Duration;
@@ -14,7 +14,7 @@ pub enum ProtocolError {
     Resolve(io::Error),
     #[error("{0}")]
     Connect(io::Error),
-    #[error("no answer within {}", text::duration(*.0))]
+    #[error("no response within {}", text::duration(*.0))]
     Timeout(Duration),
     #[error("the connection was lost ({0})")]
     Lost(#[from] io::Error),
@@ -23,16 +23,17 @@ pub enum ProtocolError {
     Refused(String),
     #[error("authentication failed: {0}")]
     Login(String),
-    /// It took the connection and then said nothing, as a wrong port or a dying broker does.
+    /// The peer accepted the connection and closed it without a response, as a wrong port or a
+    /// dying broker does.
     #[error("{0}")]
     Hangup(&'static str),
-    #[error("the answer is not valid Kafka protocol: {0}")]
+    #[error("the response is not valid Kafka protocol: {0}")]
     Malformed(#[from] Malformed),
 }
 
 impl ProtocolError {
-    /// Whether a new connection may fare better.
-    pub fn is_passing(&self) -> bool {
+    /// Whether a retry on a new connection may succeed.
+    pub fn is_transient(&self) -> bool {
         !matches!(self, Self::Refused(_) | Self::Login(_) | Self::Malformed(_))
     }
 }

@@ -1,6 +1,6 @@
-//! The Fetch request, and its answer read in place.
+//! The Fetch request, and its response parsed without copying.
 //!
-//! The answer is parsed here and not by `kafka-protocol`, so that records stay in the
+//! The response is parsed here and not by `kafka-protocol`, so that records stay in the
 //! connection's buffer and no claimed length allocates memory.
 
 use kafka_protocol::messages::FetchRequest;
@@ -12,9 +12,10 @@ use crate::kafka::reader::{Malformed, Reader};
 use crate::model::{Isolation, TopicPartition};
 
 /// The first version with which any consumer may read from a follower.
-const FOLLOWER_READS: i16 = 11;
-/// The first version in which a throttled answer comes at once and the next one is held back.
-const THROTTLES_AFTERWARDS: i16 = 8;
+const FOLLOWER_FETCH_VERSION: i16 = 11;
+/// The first version in which a broker sends a throttled response at once and then mutes the
+/// connection (KIP-219). Older versions delay the response itself.
+const CLIENT_THROTTLE_VERSION: i16 = 8;
 /// The replica id with which older brokers serve a consumer from a follower.
 const DEBUGGING_CONSUMER: i32 = -2;
 
@@ -24,7 +25,7 @@ pub struct Options {
     pub partition_bytes: u32,
     pub response_bytes: u32,
     pub isolation: Isolation,
-    /// Ask even a broker that does not lead the partition.
+    /// Fetch even from a broker that does not lead the partition.
     pub any_replica: bool,
 }
 
@@ -46,7 +47,7 @@ pub struct Position<'a> {
 #[derive(Debug)]
 pub struct Response<'a> {
     pub throttle_ms: u32,
-    /// Whether the throttle time is yet to come. Otherwise it was part of this answer's time.
+    /// Whether the throttle time is yet to come. Otherwise it was part of this response's time.
     pub throttles_afterwards: bool,
     pub error: i16,
     pub partitions: Vec<Partition<'a>>,
@@ -62,7 +63,7 @@ pub struct Partition<'a> {
 }
 
 impl Connection {
-    /// Fetches from each offset. The broker is asked not to wait, so no sample holds a long poll.
+    /// Fetches from each offset. The broker is told not to wait, so no sample includes a long poll.
     pub async fn fetch<'p>(
         &mut self,
         from: impl IntoIterator<Item = Position<'p>>,
@@ -74,7 +75,7 @@ impl Connection {
             .with_min_bytes(0)
             .with_max_bytes(options.response_bytes as i32)
             .with_isolation_level(options.isolation as i8);
-        if options.any_replica && version < FOLLOWER_READS {
+        if options.any_replica && version < FOLLOWER_FETCH_VERSION {
             request.replica_id = DEBUGGING_CONSUMER.into();
         }
         for Position { id, offset, leader_epoch } in from {
@@ -98,7 +99,7 @@ pub fn parse(body: &[u8], version: i16) -> Result<Response<'_>, Malformed> {
     let mut input = Reader(body);
     let mut response = Response {
         throttle_ms: input.i32()?.max(0) as u32,
-        throttles_afterwards: version >= THROTTLES_AFTERWARDS,
+        throttles_afterwards: version >= CLIENT_THROTTLE_VERSION,
         error: 0,
         partitions: Vec::new(),
     };
@@ -109,8 +110,10 @@ pub fn parse(body: &[u8], version: i16) -> Result<Response<'_>, Malformed> {
     for _ in 0..input.count()? {
         let topic = input.string()?;
         for _ in 0..input.count()? {
-            let (partition, error) = (input.i32()?, input.i16()?);
-            let (_high_watermark, _last_stable_offset) = (input.i64()?, input.i64()?);
+            let partition = input.i32()?;
+            let error = input.i16()?;
+            let _high_watermark = input.i64()?;
+            let _last_stable_offset = input.i64()?;
             if version >= 5 {
                 let _log_start_offset = input.i64()?;
             }

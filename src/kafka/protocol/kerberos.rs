@@ -28,13 +28,14 @@ impl Connection {
             Name::new(target.as_bytes(), Some(GSS_NT_HOSTBASED_SERVICE)).map_err(refused)?;
         let flags = CtxFlags::GSS_C_MUTUAL_FLAG | CtxFlags::GSS_C_INTEG_FLAG;
         let mut context = ClientCtx::new(Some(credential), target, flags, Some(GSS_MECH_KRB5));
-        let mut answer = None;
+        let mut response = None;
         while !context.is_complete() {
-            let token = context.step(answer.as_deref(), None).map_err(refused)?;
-            answer = Some(self.prove(token.map_or(Vec::new(), |token| token.to_vec())).await?);
+            let token = context.step(response.as_deref(), None).map_err(refused)?;
+            response =
+                Some(self.authenticate(token.map_or(Vec::new(), |token| token.to_vec())).await?);
         }
-        context.unwrap(&answer.unwrap_or_default()).map_err(refused)?;
+        context.unwrap(&response.unwrap_or_default()).map_err(refused)?;
         let choice = context.wrap(false, &NO_SECURITY_LAYER).map_err(refused)?.to_vec();
-        self.prove(choice).await.map(drop)
+        self.authenticate(choice).await.map(drop)
     }
 }

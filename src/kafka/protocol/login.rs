@@ -1,4 +1,4 @@
-//! SASL: the exchanges that prove who we are.
+//! SASL authentication: the handshake, PLAIN, SCRAM and OAUTHBEARER.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -28,18 +28,19 @@ pub fn count_login_failure() {
 }
 
 impl Connection {
-    /// The mechanisms that this listener offers in place of `mechanism`; `None` if it takes it.
-    pub(super) async fn propose(
+    /// Proposes `mechanism`. Returns `None` if the listener accepts it, or else those that it
+    /// offers.
+    pub(super) async fn sasl_handshake(
         &mut self,
         mechanism: &str,
     ) -> Result<Option<String>, ProtocolError> {
-        let answer = self
-            .call_now(&SaslHandshakeRequest::default().with_mechanism(string(mechanism)))
+        let response = self
+            .call_without_reauth(&SaslHandshakeRequest::default().with_mechanism(string(mechanism)))
             .await?;
-        match ResponseError::try_from_code(answer.error_code) {
+        match ResponseError::try_from_code(response.error_code) {
             None => Ok(None),
             Some(ResponseError::UnsupportedSaslMechanism) => {
-                Ok(Some(text::list(answer.mechanisms.iter().map(|name| name.as_str()))))
+                Ok(Some(text::list(response.mechanisms.iter().map(|name| name.as_str()))))
             }
             Some(_) => Err(ProtocolError::Refused(
                 "this listener does not use SASL; set security.protocol to PLAINTEXT or SSL".into(),
@@ -56,7 +57,7 @@ impl Connection {
     }
 
     async fn try_login(&mut self, sasl: &Sasl) -> Result<(), ProtocolError> {
-        if let Some(offered) = self.propose(sasl.mechanism()).await? {
+        if let Some(offered) = self.sasl_handshake(sasl.mechanism()).await? {
             let ours = sasl.mechanism();
             return Err(ProtocolError::Login(format!(
                 "this listener offers {offered}, not {ours}; set sasl.mechanism"
@@ -64,18 +65,19 @@ impl Connection {
         }
         match sasl {
             Sasl::Password { scram: None, user, password } => {
-                self.prove(format!("\0{}\0{}", user.0, password.0)).await?;
+                self.authenticate(format!("\0{}\0{}", user.0, password.0)).await?;
             }
             Sasl::Password { scram: Some(kind), user, password } => {
                 let mut nonce = [0; 24];
-                openssl::rand::rand_bytes(&mut nonce).map_err(broken)?;
-                let (user, nonce) =
-                    (user.0.replace('=', "=3D").replace(',', "=2C"), BASE64.encode(nonce));
+                openssl::rand::rand_bytes(&mut nonce).map_err(openssl_error)?;
+                let user = user.0.replace('=', "=3D").replace(',', "=2C");
+                let nonce = BASE64.encode(nonce);
                 let first = format!("n={user},r={nonce}");
                 let challenge =
-                    String::from_utf8_lossy(&self.prove(format!("n,,{first}")).await?).into_owned();
+                    String::from_utf8_lossy(&self.authenticate(format!("n,,{first}")).await?)
+                        .into_owned();
                 let (proof, expected) = scram(*kind, &password.0, &nonce, &first, &challenge)?;
-                if !self.prove(proof).await?.starts_with(expected.as_bytes()) {
+                if !self.authenticate(proof).await?.starts_with(expected.as_bytes()) {
                     return Err(ProtocolError::Login(
                         "the broker could not prove that it knows the password".into(),
                     ));
@@ -86,7 +88,7 @@ impl Connection {
                 let more: String =
                     source.extensions.iter().map(|(k, v)| format!("{k}={}\x01", v.0)).collect();
                 if !self
-                    .prove(format!("n,,\x01auth=Bearer {}\x01{more}\x01", token.value.0))
+                    .authenticate(format!("n,,\x01auth=Bearer {}\x01{more}\x01", token.value.0))
                     .await?
                     .is_empty()
                 {
@@ -104,36 +106,35 @@ impl Connection {
         Ok(())
     }
 
-    /// One step of a login. The broker's own message is dropped, since it may repeat a secret.
-    pub(super) async fn prove(
+    /// One SaslAuthenticate exchange. The broker's error message is dropped, since it may repeat a
+    /// secret.
+    pub(super) async fn authenticate(
         &mut self,
         bytes: impl Into<Vec<u8>>,
     ) -> Result<Vec<u8>, ProtocolError> {
-        let (request, asked) = (
-            SaslAuthenticateRequest::default().with_auth_bytes(bytes.into().into()),
-            Instant::now(),
-        );
-        let answer = self.call_now(&request).await?;
-        if answer.error_code != 0 {
+        let request = SaslAuthenticateRequest::default().with_auth_bytes(bytes.into().into());
+        let sent = Instant::now();
+        let response = self.call_without_reauth(&request).await?;
+        if response.error_code != 0 {
             return Err(ProtocolError::Login(format!(
                 "{}; the user name or the password in sasl.jaas.config, or in sasl.username and \
                  sasl.password, is wrong, or the credential is not one for this sasl.mechanism",
-                error_name(answer.error_code)
+                error_name(response.error_code)
             )));
         }
         // The first request after a session's end would close the connection.
-        let life = u64::try_from(answer.session_lifetime_ms).ok().filter(|&ms| ms > 0);
-        self.renew_at =
-            life.and_then(|ms| asked.checked_add(Duration::from_millis(ms).mul_f64(0.8)));
-        Ok(answer.auth_bytes.into())
+        let lifetime_ms = u64::try_from(response.session_lifetime_ms).ok().filter(|&ms| ms > 0);
+        self.reauthenticate_at =
+            lifetime_ms.and_then(|ms| sent.checked_add(Duration::from_millis(ms).mul_f64(0.8)));
+        Ok(response.auth_bytes.into())
     }
 }
 
-fn broken(_: ErrorStack) -> ProtocolError {
+fn openssl_error(_: ErrorStack) -> ProtocolError {
     ProtocolError::Refused("OpenSSL cannot compute SCRAM's hashes".into())
 }
 
-/// The final message of RFC 5802, and the answer that it must get.
+/// The client's final message of RFC 5802, and the response that the server must give.
 fn scram(
     kind: Scram,
     password: &str,
@@ -158,14 +159,15 @@ fn scram(
     let compute = || {
         let mut salted = vec![0; digest.size()];
         pbkdf2_hmac(password.as_bytes(), &salt, rounds, digest, &mut salted)?;
-        let (last, client_key) = (format!("c=biws,r={nonce}"), hmac(&salted, "Client Key")?);
+        let last = format!("c=biws,r={nonce}");
+        let client_key = hmac(&salted, "Client Key")?;
         let exchange = format!("{first},{challenge},{last}");
         let signature = hmac(&hash(digest, &client_key)?, &exchange)?;
         let proof: Vec<u8> = client_key.iter().zip(signature).map(|(a, b)| a ^ b).collect();
         let theirs = hmac(&hmac(&salted, "Server Key")?, &exchange)?;
         Ok((format!("{last},p={}", BASE64.encode(proof)), format!("v={}", BASE64.encode(theirs))))
     };
-    compute().map_err(broken)
+    compute().map_err(openssl_error)
 }
 
 #[cfg(test)]
@@ -174,7 +176,8 @@ mod tests {
 
     #[test]
     fn scram_gives_the_example_of_rfc_7677_and_refuses_a_foreign_nonce() {
-        let (nonce, first) = ("rOprNGfwEbeRWgbNEkqO", "n=user,r=rOprNGfwEbeRWgbNEkqO");
+        let nonce = "rOprNGfwEbeRWgbNEkqO";
+        let first = "n=user,r=rOprNGfwEbeRWgbNEkqO";
         let challenge = "r=rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0,s=W22ZaJ0SNY7soEsUEjb6gQ==,i=4096";
         let (proof, expected) = scram(Scram::Sha256, "pencil", nonce, first, challenge).unwrap();
         assert!(proof.ends_with(",p=dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ="));

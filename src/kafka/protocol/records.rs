@@ -1,9 +1,9 @@
-//! Counts the records that a consumer would get from one partition's part of a Fetch answer.
+//! Counts the records that a consumer would get from one partition of a Fetch response.
 
 use std::collections::HashSet;
 
 use crate::kafka::protocol::batch::{Aborted, Batch, Batches};
-use crate::kafka::protocol::codec::Inflater;
+use crate::kafka::protocol::codec::Decompressor;
 use crate::kafka::reader::{Malformed, Reader};
 
 /// The records to count: from `from` up to but without `end`, and no more than `most`.
@@ -35,14 +35,14 @@ pub struct FirstRecord {
 
 pub struct Counter {
     decode: bool,
-    inflater: Inflater,
+    decompressor: Decompressor,
 }
 
 impl Counter {
     /// Without `decode`, batch headers do the counting, and a batch is only opened when the
     /// range cuts through it and compaction has left gaps in it.
     pub fn new(decode: bool) -> Self {
-        Self { decode, inflater: Inflater::default() }
+        Self { decode, decompressor: Decompressor::default() }
     }
 
     pub fn count(
@@ -52,7 +52,9 @@ impl Counter {
         wanted: Wanted,
     ) -> Result<Counted, Malformed> {
         let mut transactions = Transactions::new(aborted);
-        let (mut records, mut payload, mut next) = (0, 0, wanted.from);
+        let mut records = 0;
+        let mut payload = 0;
+        let mut next = wanted.from;
         for batch in Batches(data) {
             if records == wanted.most || next >= wanted.end {
                 break;
@@ -68,9 +70,13 @@ impl Counter {
                 next = next.max(end);
                 continue;
             }
-            let part = match self.by_header(&batch, rest) {
+            let part = match self.count_by_header(&batch, rest) {
                 Some(part) => part,
-                None => walk(&batch, self.inflater.inflate(batch.codec(), batch.body)?, rest)?,
+                None => count_decoded(
+                    &batch,
+                    self.decompressor.decompress(batch.codec(), batch.body)?,
+                    rest,
+                )?,
             };
             records += part.records;
             payload += part.payload_bytes.unwrap_or(0);
@@ -79,37 +85,40 @@ impl Counter {
         Ok(Counted { records, payload_bytes: self.decode.then_some(payload), next_offset: next })
     }
 
-    pub fn head(
+    /// Counts the records of `range` that are in `data`, and reads the time of the first.
+    pub fn first_record(
         &mut self,
         data: &[u8],
         range: std::ops::Range<i64>,
     ) -> Result<FirstRecord, Malformed> {
         let Counted { records, next_offset, .. } =
             self.count(data, &[], Wanted { from: range.start, end: range.end, most: u64::MAX })?;
-        let mut head =
+        let mut first =
             FirstRecord { records, next_offset, timestamp_ms: None, bytes_per_offset: None };
         for batch in Batches(data)
             .flatten()
             .filter(|batch| records > 0 && !batch.is_control() && batch.count > 0)
         {
-            let mut input = Reader(self.inflater.inflate(batch.codec(), batch.body)?);
+            let mut input = Reader(self.decompressor.decompress(batch.codec(), batch.body)?);
             for _ in 0..batch.count {
                 let mut record = Reader(input.varint_bytes()?);
-                let (_attributes, timestamp_delta, delta) =
-                    (record.u8()?, record.varint()?, record.varint()?);
+                let _attributes = record.u8()?;
+                let timestamp_delta = record.varint()?;
+                let delta = record.varint()?;
                 if delta >= range.start - batch.base_offset {
-                    head.timestamp_ms = Some(batch.timestamp(timestamp_delta));
-                    head.bytes_per_offset = Some(
+                    first.timestamp_ms = Some(batch.timestamp(timestamp_delta));
+                    first.bytes_per_offset = Some(
                         batch.body.len() as f64 / (batch.next_offset - batch.base_offset) as f64,
                     );
-                    return Ok(head);
+                    return Ok(first);
                 }
             }
         }
-        Ok(head)
+        Ok(first)
     }
 
-    fn by_header(&self, batch: &Batch, wanted: Wanted) -> Option<Counted> {
+    /// `None` if the batch has to be decoded.
+    fn count_by_header(&self, batch: &Batch, wanted: Wanted) -> Option<Counted> {
         let whole = wanted.from == batch.base_offset && wanted.end == batch.next_offset;
         let (records, next_offset) = if self.decode {
             return None;
@@ -126,13 +135,16 @@ impl Counter {
 }
 
 /// Visits every record of one decompressed batch.
-fn walk(batch: &Batch, body: &[u8], wanted: Wanted) -> Result<Counted, Malformed> {
+fn count_decoded(batch: &Batch, body: &[u8], wanted: Wanted) -> Result<Counted, Malformed> {
     let deltas = wanted.from - batch.base_offset..wanted.end - batch.base_offset;
     let mut input = Reader(body);
-    let (mut records, mut payload, mut next_offset) = (0, 0, wanted.end);
+    let mut records = 0;
+    let mut payload = 0;
+    let mut next_offset = wanted.end;
     for _ in 0..batch.count {
         let mut record = Reader(input.varint_bytes()?);
-        let (_attributes, _timestamp_delta) = (record.u8()?, record.varint()?);
+        let _attributes = record.u8()?;
+        let _timestamp_delta = record.varint()?;
         let delta = record.varint()?;
         let size = record.varint_bytes()?.len() + record.varint_bytes()?.len();
         if deltas.contains(&delta) {
@@ -147,7 +159,7 @@ fn walk(batch: &Batch, body: &[u8], wanted: Wanted) -> Result<Counted, Malformed
     Ok(Counted { records, payload_bytes: Some(payload), next_offset })
 }
 
-/// Follows which producers are inside an aborted transaction as the batches go by.
+/// Tracks which producers are inside an aborted transaction, batch by batch.
 struct Transactions {
     /// Those not yet reached, the earliest last.
     ahead: Vec<Aborted>,
@@ -244,7 +256,8 @@ mod tests {
         prop::collection::vec(batch, 1..6).prop_map(|batches| {
             let mut next = 0;
             let batch = |(gap, keep, codec): (i64, Vec<bool>, u8)| {
-                let (base, span) = (next + gap, keep.len() as i64);
+                let base = next + gap;
+                let span = keep.len() as i64;
                 next = base + span;
                 let kept = (0..span).filter(|&delta| keep[delta as usize]).collect();
                 TestBatch { kept, codec, ..TestBatch::dense(base, span) }

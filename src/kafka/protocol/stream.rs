@@ -40,7 +40,7 @@ impl Stream {
     pub async fn read(&mut self, buffer: &mut [u8]) -> Result<usize, ProtocolError> {
         match self {
             Self::Plain(socket) => Ok(socket.read(buffer).await?),
-            Self::Tls(stream) => stream.read(buffer).await.map_err(lost),
+            Self::Tls(stream) => stream.read(buffer).await.map_err(io_error),
         }
     }
 
@@ -50,15 +50,15 @@ impl Stream {
             Self::Tls(stream) => match stream.write_all(bytes).await {
                 Ok(()) => Ok(()),
                 // The broker may have said why before it closed the connection.
-                Err(error) => Err(lost(stream.read(&mut [0]).await.err().unwrap_or(error))),
+                Err(error) => Err(io_error(stream.read(&mut [0]).await.err().unwrap_or(error))),
             },
         }
     }
 }
 
-/// Connects to whichever of the host's addresses answers first.
+/// Connects to whichever of the host's addresses accepts first.
 async fn dial(address: &Address, buffer: Option<u32>) -> Result<TcpStream, ProtocolError> {
-    const HEAD_START: Duration = Duration::from_millis(100);
+    const ATTEMPT_DELAY: Duration = Duration::from_millis(100);
     let found = lookup_host((address.host.as_str(), address.port)).await;
     let mut found: Vec<SocketAddr> = found.map_err(ProtocolError::Resolve)?.collect();
     if found.is_empty() {
@@ -68,10 +68,12 @@ async fn dial(address: &Address, buffer: Option<u32>) -> Result<TcpStream, Proto
     let attempts = found.into_iter().zip(0..).map(|(address, rank)| {
         Box::pin(async move {
             if rank > 0 {
-                tokio::time::sleep(HEAD_START * rank).await;
+                tokio::time::sleep(ATTEMPT_DELAY * rank).await;
             }
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            buffer.map_or(Ok(()), |size| socket.set_recv_buffer_size(size))?;
+            if let Some(size) = buffer {
+                socket.set_recv_buffer_size(size)?;
+            }
             socket.connect(address).await
         })
     });
@@ -89,13 +91,13 @@ async fn handshake(
     let mut stream = stream
         .map_err(|e| ProtocolError::Refused(format!("TLS cannot start: {}", tls_reason(&e))))?;
     let Err(error) = Pin::new(&mut stream).connect().await else { return Ok(stream) };
-    if let Some(why) = distrust(stream.ssl(), host) {
+    if let Some(why) = certificate_error(stream.ssl(), host) {
         count_login_failure();
         return Err(ProtocolError::Refused(why));
     }
     Err(match error.ssl_error().map(tls_reason) {
         Some(reason) if error.code() == ErrorCode::SSL && !reason.contains("eof") => {
-            refusal(reason)
+            handshake_error(reason)
         }
         _ => ProtocolError::Hangup(
             "it closed the connection during the TLS handshake, as a plaintext listener does; if \
@@ -104,8 +106,11 @@ async fn handshake(
     })
 }
 
-fn distrust(ssl: &SslRef, host: &str) -> Option<String> {
+/// Why we rejected the broker's certificate, if we did.
+fn certificate_error(ssl: &SslRef, host: &str) -> Option<String> {
+    // OpenSSL's X509_V_ERR_HOSTNAME_MISMATCH and X509_V_ERR_IP_ADDRESS_MISMATCH.
     const MISMATCHES: [i32; 2] = [62, 64];
+    // X509_V_ERR_CERT_NOT_YET_VALID and X509_V_ERR_CERT_HAS_EXPIRED.
     const OUT_OF_DATE: [i32; 2] = [9, 10];
     let result = Some(ssl.verify_result()).filter(|&result| result != X509VerifyResult::OK)?;
     Some(if MISMATCHES.contains(&result.as_raw()) {
@@ -123,16 +128,17 @@ fn distrust(ssl: &SslRef, host: &str) -> Option<String> {
     })
 }
 
-/// Under TLS 1.3 a broker turns our certificate down only after the handshake.
-fn lost(error: io::Error) -> ProtocolError {
+/// Under TLS 1.3 a broker rejects our certificate only after the handshake, so a failed read or
+/// write may be that rejection.
+fn io_error(error: io::Error) -> ProtocolError {
     let tls = error.get_ref().and_then(|inner| inner.downcast_ref::<openssl::ssl::Error>());
     match tls.and_then(|tls| tls.ssl_error()).map(tls_reason) {
-        Some(reason) if reason.contains("alert") => refusal(reason),
+        Some(reason) if reason.contains("alert") => handshake_error(reason),
         _ => error.into(),
     }
 }
 
-fn refusal(reason: &str) -> ProtocolError {
+fn handshake_error(reason: &str) -> ProtocolError {
     count_login_failure();
     ProtocolError::Refused(if reason.contains("certificate") || reason.contains("unknown ca") {
         format!(

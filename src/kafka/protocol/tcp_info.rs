@@ -20,7 +20,8 @@ impl TcpInfo {
         // SAFETY: the structure holds only integers, and the kernel writes at most `size` bytes.
         let info = unsafe {
             let mut info: libc::tcp_info = std::mem::zeroed();
-            let (fd, out) = (socket.as_raw_fd(), (&raw mut info).cast());
+            let fd = socket.as_raw_fd();
+            let out = (&raw mut info).cast();
             (libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, out, &mut size) == 0)
                 .then_some(info)?
         };

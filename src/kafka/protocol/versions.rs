@@ -7,7 +7,7 @@ use kafka_protocol::messages::{ApiKey, ApiVersionsResponse};
 use super::ProtocolError;
 
 /// The versions that we speak, and the Kafka release that brought the oldest of them.
-fn ours(api: ApiKey) -> (i16, i16, &'static str) {
+fn our_versions(api: ApiKey) -> (i16, i16, &'static str) {
     match api {
         // Fetch 12 changes the encoding and 13 needs topic ids; neither adds anything we use.
         ApiKey::Fetch => (4, 11, "0.11"),
@@ -28,19 +28,25 @@ fn ours(api: ApiKey) -> (i16, i16, &'static str) {
     }
 }
 
-/// What a broker offered in its ApiVersions answer.
+/// The oldest and newest version of each API key, from a broker's ApiVersions response.
 #[derive(Debug, Default)]
 pub struct Versions(HashMap<i16, (i16, i16)>);
 
 impl Versions {
-    pub fn new(offer: &ApiVersionsResponse) -> Self {
-        Self(offer.api_keys.iter().map(|k| (k.api_key, (k.min_version, k.max_version))).collect())
+    pub fn new(supported: &ApiVersionsResponse) -> Self {
+        Self(
+            supported
+                .api_keys
+                .iter()
+                .map(|k| (k.api_key, (k.min_version, k.max_version)))
+                .collect(),
+        )
     }
 
     /// The newest version that both sides speak.
     pub fn pick(&self, key: i16) -> Result<i16, ProtocolError> {
         let api = ApiKey::try_from(key).expect("requests have known keys");
-        let (our_min, our_max, since) = ours(api);
+        let (our_min, our_max, since) = our_versions(api);
         match self.0.get(&key) {
             Some(&(min, _)) if min > our_max => Err(ProtocolError::Refused(format!(
                 "the broker needs {api:?} version {min} or newer, and fetchscope speaks up to \

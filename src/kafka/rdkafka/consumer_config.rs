@@ -6,7 +6,7 @@ use crate::kafka::config::Settings;
 use crate::kafka::protocol::MAX_RESPONSE;
 use crate::model::FetchOptions;
 
-/// What keeps librdkafka from idling. The user may set these otherwise.
+/// Defaults that keep librdkafka from idling. The user may override them.
 const TUNING: [(&str, &str); 6] = [
     // A full queue pauses fetching for a second by default.
     ("fetch.queue.backoff.ms", "1"),
@@ -19,7 +19,7 @@ const TUNING: [(&str, &str); 6] = [
 
 pub fn consumer(settings: &Settings, options: &FetchOptions) -> ClientConfig {
     let mut config = settings.librdkafka(&TUNING);
-    let patience_ms = (options.timeout().as_millis() + 60_000).min(300_000);
+    let timeout_ms = (options.timeout().as_millis() + 60_000).min(300_000);
     for (key, value) in [
         // Read-only, and never a silent jump to another offset.
         ("enable.auto.commit", "false"),
@@ -33,12 +33,12 @@ pub fn consumer(settings: &Settings, options: &FetchOptions) -> ClientConfig {
         ("fetch.max.bytes", &options.response_bytes().max(1000).to_string()),
         ("message.max.bytes", "1000"),
         ("receive.message.max.bytes", &MAX_RESPONSE.to_string()),
-        // Only records that exist are asked for. The prefetch past them must not hold up the
-        // next partition, and no long poll may end up in a sample.
+        // We fetch only records that exist. librdkafka's prefetch past them must not delay the next
+        // partition, and no long poll may end up in a sample.
         ("fetch.min.bytes", "1"),
         ("fetch.wait.max.ms", "1"),
-        // Our own timeout decides when a broker is silent.
-        ("socket.timeout.ms", &patience_ms.to_string()),
+        // Longer than our own timeout, which decides when a broker has stopped responding.
+        ("socket.timeout.ms", &timeout_ms.to_string()),
     ] {
         config.set(key, value);
     }

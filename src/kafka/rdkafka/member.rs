@@ -24,13 +24,13 @@ pub enum Change {
     Revoked,
 }
 
-struct Listener {
+struct GroupContext {
     change: Mutex<Option<Change>>,
     leaving: AtomicBool,
     tokens: Option<Arc<TokenSource>>,
 }
 
-impl ClientContext for Listener {
+impl ClientContext for GroupContext {
     const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
 
     fn generate_oauth_token(
@@ -41,7 +41,7 @@ impl ClientContext for Listener {
     }
 }
 
-impl ConsumerContext for Listener {
+impl ConsumerContext for GroupContext {
     fn rebalance(
         &self,
         consumer: &BaseConsumer<Self>,
@@ -65,14 +65,14 @@ impl ConsumerContext for Listener {
 }
 
 pub struct Member {
-    consumer: BaseConsumer<Listener>,
+    consumer: BaseConsumer<GroupContext>,
     group: String,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Member {
     /// It joins only on [`Member::join`].
-    pub fn new(settings: &Settings, group: &str, patience: Duration) -> Result<Self> {
+    pub fn new(settings: &Settings, group: &str, timeout: Duration) -> Result<Self> {
         if settings.tokens().is_some_and(|tokens| !tokens.extensions.is_empty()) {
             return Err(usage!(
                 "--group cannot send OAuth extensions; use --from-group, or leave --group out"
@@ -86,10 +86,13 @@ impl Member {
             .set("heartbeat.interval.ms", "500")
             .set("session.timeout.ms", "10000")
             .set("max.poll.interval.ms", "60000");
-        let (change, leaving) = Default::default();
-        let consumer =
-            config.create_with_context(Listener { change, leaving, tokens: settings.tokens() });
-        let member = Self { consumer: consumer.map_err(rejected)?, group: group.into(), patience };
+        let context = GroupContext {
+            change: Mutex::default(),
+            leaving: AtomicBool::new(false),
+            tokens: settings.tokens(),
+        };
+        let consumer = config.create_with_context(context);
+        let member = Self { consumer: consumer.map_err(rejected)?, group: group.into(), timeout };
         member.poll(Duration::ZERO)?;
         Ok(member)
     }
@@ -100,9 +103,9 @@ impl Member {
             .map_err(|e| self.failure("join", &e))
     }
 
-    /// Keeps the membership alive, and says whether a change waits.
+    /// Keeps the membership alive, and says whether a [`Change`] is waiting to be taken.
     pub fn poll(&self, wait: Duration) -> Result<bool> {
-        let refusals = [
+        let fatal = [
             Code::GroupAuthorizationFailed,
             Code::InconsistentGroupProtocol,
             Code::InvalidSessionTimeout,
@@ -110,7 +113,7 @@ impl Member {
             Code::Fatal,
         ];
         match self.consumer.poll(wait) {
-            Some(Err(e)) if e.rdkafka_error_code().is_some_and(|code| refusals.contains(&code)) => {
+            Some(Err(e)) if e.rdkafka_error_code().is_some_and(|code| fatal.contains(&code)) => {
                 Err(self.failure("join", &e))
             }
             _ => Ok(lock(&self.consumer.context().change).is_some()),
@@ -132,9 +135,9 @@ impl Member {
         if ids.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let asked =
-            self.consumer.committed_offsets(list(ids.iter().map(|id| (id, 0))), self.patience);
-        let list = asked.map_err(|e| self.failure("read the offsets of", &e))?;
+        let response =
+            self.consumer.committed_offsets(list(ids.iter().map(|id| (id, 0))), self.timeout);
+        let list = response.map_err(|e| self.failure("read the offsets of", &e))?;
         let offset = |e: &rdkafka::topic_partition_list::TopicPartitionListElem| match e.offset() {
             Offset::Offset(offset) => Some((TopicPartition::new(e.topic(), e.partition()), offset)),
             _ => None,

@@ -40,7 +40,8 @@ impl Producer {
             ("message.timeout.ms", "30000"),
             ("socket.nagle.disable", "true"),
         ]);
-        // With one request in flight, records keep their order and no time holds another's.
+        // With one request in flight, records keep their order, and no request's time includes
+        // waiting behind another.
         config.set("max.in.flight", "1").set("delivery.report.only.error", "true");
         for (key, value) in overrides {
             config.set(*key, value);

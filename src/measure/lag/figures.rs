@@ -9,11 +9,11 @@ pub fn unread(committed: Option<i64>, log: Bounds) -> Option<std::ops::Range<i64
     Some(committed?.clamp(log.start, log.end)..log.end).filter(|range| !range.is_empty())
 }
 
-/// Fills in the figures. `head` is what stands at the start of the unread offsets.
+/// Fills in the row's lag, backlog and age. `first` describes the start of the unread offsets.
 pub fn fill_in(
     row: &mut PartitionLag,
     log: Result<Bounds, String>,
-    head: Option<&FirstRecord>,
+    first: Option<&FirstRecord>,
     now_ms: i64,
 ) {
     let log = match log {
@@ -31,10 +31,10 @@ pub fn fill_in(
     let unread = unread(row.committed, log).map_or(0, |range| (range.end - range.start) as u64);
     row.lag = Some((log.end - committed).max(0) as u64);
     row.expired = Some((log.start - committed).max(0) as u64);
-    // Markers and gaps are no work for a consumer, as far as we have seen them.
-    let seen = head.map(|head| head.records + (log.end - head.next_offset).max(0) as u64);
+    // Transaction markers and gaps are no work for a consumer, so leave out those that we fetched.
+    let seen = first.map(|first| first.records + (log.end - first.next_offset).max(0) as u64);
     row.backlog = Some(seen.unwrap_or(unread).min(unread));
-    let written_ms = head.and_then(|head| head.timestamp_ms).filter(|&ms| ms >= 0 && unread > 0);
+    let written_ms = first.and_then(|first| first.timestamp_ms).filter(|&ms| ms >= 0 && unread > 0);
     row.age_s = written_ms.map(|ms| now_ms.saturating_sub(ms).max(0) as f64 / 1000.0);
     if committed > log.end {
         row.problem = Some(
@@ -59,7 +59,7 @@ mod tests {
             bytes_per_offset: None,
         };
         // The commit, the log and its first unread batch; then lag, backlog, expired, and whether it is odd.
-        for (committed, (start, end), head, figures, has_problem) in [
+        for (committed, (start, end), first, figures, has_problem) in [
             (Some(100), (0, 101), Some(&marker), [Some(1), Some(0), Some(0)], false),
             (Some(100), (0, 150), None, [Some(50), Some(50), Some(0)], false),
             (Some(10), (90, 100), None, [Some(90), Some(10), Some(80)], true),
@@ -68,7 +68,7 @@ mod tests {
             (None, (7, 7), None, [None, Some(0), None], false),
         ] {
             let mut row = PartitionLag { committed, ..PartitionLag::default() };
-            fill_in(&mut row, Ok(Bounds { start, end }), head, 0);
+            fill_in(&mut row, Ok(Bounds { start, end }), first, 0);
             assert_eq!([row.lag, row.backlog, row.expired], figures, "{committed:?} {end}");
             assert_eq!(row.problem.is_some(), has_problem, "{committed:?} {end}");
         }

@@ -1,4 +1,4 @@
-//! Asks the cluster how far groups are behind.
+//! Measures how far consumer groups are behind.
 
 mod figures;
 
@@ -11,19 +11,19 @@ use crate::kafka::protocol::records::FirstRecord;
 use crate::model::error::Result;
 use crate::model::{GroupSnapshot, Isolation, PartitionLag, TopicPartition};
 
-/// A gate must answer even while a broker does not.
-const BRIEF: Duration = Duration::from_secs(3);
+/// The timeout of each request. A lag check must finish even while a broker does not respond.
+const POLL_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub enum Subject {
     Group {
         name: String,
         share: bool,
     },
-    /// Offsets that are kept outside Kafka, as `--offsets-json` names them. Each look reads them anew.
+    /// Offsets kept outside Kafka, as `--offsets-json` names them. Each poll reads them again.
     Offsets(String),
 }
 
-/// The first unread records as they were last seen, so that a watch reads each only once.
+/// The first unread records by partition and offset, cached so that a watch fetches each only once.
 pub type FirstRecords = BTreeMap<(TopicPartition, i64), FirstRecord>;
 
 pub fn poll(
@@ -33,9 +33,9 @@ pub fn poll(
     needs_ages: bool,
     first_records: &mut FirstRecords,
 ) -> Result<GroupSnapshot> {
-    cluster.briefly(BRIEF, |cluster| {
+    cluster.briefly(POLL_TIMEOUT, |cluster| {
         // Commits are read before end offsets, so that a fast consumer is never ahead of the log.
-        let (name, group, outside) = match subject {
+        let (name, group, external) = match subject {
             Subject::Group { name, share } => (name.clone(), cluster.group(name, *share)?, None),
             Subject::Offsets(given) => (
                 "offsets".into(),
@@ -44,7 +44,7 @@ pub fn poll(
             ),
         };
         let budget = if needs_ages { 1 << 30 } else { FIRST_RECORD_BUDGET };
-        let mut seen = GroupSnapshot {
+        let mut snapshot = GroupSnapshot {
             name,
             state: "Unknown".into(),
             members: 0,
@@ -53,24 +53,25 @@ pub fn poll(
         };
         match group {
             Ok(group) => {
-                seen.rows = rows(
+                snapshot.rows = rows(
                     cluster,
-                    &seen.name,
+                    &snapshot.name,
                     &group,
-                    outside.as_ref(),
+                    external.as_ref(),
                     topic,
                     budget,
                     first_records,
                 )?;
-                seen.problem = seen
+                snapshot.problem = snapshot
                     .rows
                     .is_empty()
-                    .then(|| format!("group '{}' has committed no offsets", seen.name));
-                (seen.state, seen.members) = (group.state, group.members);
+                    .then(|| format!("group '{}' has committed no offsets", snapshot.name));
+                snapshot.state = group.state;
+                snapshot.members = group.members;
             }
-            Err(why) => seen.problem = Some(why),
+            Err(why) => snapshot.problem = Some(why),
         }
-        Ok(seen)
+        Ok(snapshot)
     })
 }
 
@@ -78,7 +79,7 @@ fn rows(
     cluster: &mut Cluster,
     name: &str,
     group: &Group,
-    outside: Option<&BTreeMap<TopicPartition, Start>>,
+    external: Option<&BTreeMap<TopicPartition, Start>>,
     topic: Option<&String>,
     budget: u32,
     first_records: &mut FirstRecords,
@@ -87,22 +88,22 @@ fn rows(
         .committed
         .keys()
         .chain(group.owners.keys())
-        .chain(outside.into_iter().flat_map(BTreeMap::keys));
+        .chain(external.into_iter().flat_map(BTreeMap::keys));
     let mut ids: BTreeSet<_> =
         named.filter(|id| topic.is_none_or(|topic| id.topic == *topic)).cloned().collect();
     let topics = Vec::from_iter(
         ids.iter().map(|id| &id.topic).chain(topic).cloned().collect::<BTreeSet<_>>(),
     );
     cluster.refresh(Some(&topics))?;
-    for (topic, known) in topics
-        .iter()
-        .filter(|_| outside.is_none())
-        .filter_map(|t| Some((t, cluster.topology().topics.get(t)?)))
-    {
-        ids.extend(known.partitions.keys().map(|&p| TopicPartition::new(topic, p)));
+    if external.is_none() {
+        for topic in &topics {
+            if let Some(known) = cluster.topology().topics.get(topic) {
+                ids.extend(known.partitions.keys().map(|&p| TopicPartition::new(topic, p)));
+            }
+        }
     }
     let logs = cluster.bounds(&Vec::from_iter(ids), At::Earliest, Isolation::ReadUncommitted)?;
-    let committed = |id: &TopicPartition| match outside.map(|starts| starts[id]) {
+    let committed = |id: &TopicPartition| match external.map(|starts| starts[id]) {
         None => group.committed.get(id).copied(),
         Some(Start::Offset(offset)) => Some(offset),
         Some(start) => logs[id]
@@ -115,20 +116,7 @@ fn rows(
         Some((id.clone(), figures::unread(committed(id), *log.as_ref().ok()?)?))
     });
     let unread: BTreeMap<_, _> = unread.collect();
-    first_records.retain(|(id, start), head| {
-        head.timestamp_ms.is_some() && unread.get(id).is_some_and(|range| range.start == *start)
-    });
-    let new = unread
-        .iter()
-        .filter(|(id, range)| !first_records.contains_key(&((*id).clone(), range.start)));
-    let mut new: Vec<_> = new.map(|(id, range)| (id.clone(), range.clone())).collect();
-    new.sort_by_key(|(_, range)| range.start - range.end);
-    first_records.extend(
-        cluster
-            .first_records(&new, budget)?
-            .into_iter()
-            .map(|(id, head)| ((id.clone(), unread[&id].start), head)),
-    );
+    update_first_records(cluster, &unread, budget, first_records)?;
 
     let now_ms = jiff::Timestamp::now().as_millisecond();
     let row = |(id, log): (&TopicPartition, &Result<_, String>)| {
@@ -155,10 +143,36 @@ fn rows(
             now_ms,
         );
         if let Some(lags) = group.share_lag.as_ref().filter(|_| row.lag.is_some()) {
-            (row.lag, row.backlog) = (lags.get(id).copied(), lags.get(id).copied());
+            row.lag = lags.get(id).copied();
+            row.backlog = row.lag;
             row.age_s = row.age_s.filter(|_| row.lag > Some(0));
         }
         row
     };
     Ok(logs.iter().map(row).collect())
+}
+
+/// Forgets the records that the group has moved past, and fetches the missing ones. The partitions
+/// with the most lag come first, in case the budget runs out.
+fn update_first_records(
+    cluster: &mut Cluster,
+    unread: &BTreeMap<TopicPartition, std::ops::Range<i64>>,
+    budget: u32,
+    first_records: &mut FirstRecords,
+) -> Result<()> {
+    first_records.retain(|(id, start), first| {
+        first.timestamp_ms.is_some() && unread.get(id).is_some_and(|range| range.start == *start)
+    });
+    let new = unread
+        .iter()
+        .filter(|(id, range)| !first_records.contains_key(&((*id).clone(), range.start)));
+    let mut new: Vec<_> = new.map(|(id, range)| (id.clone(), range.clone())).collect();
+    new.sort_by_key(|(_, range)| range.start - range.end);
+    first_records.extend(
+        cluster
+            .first_records(&new, budget)?
+            .into_iter()
+            .map(|(id, first)| ((id.clone(), unread[&id].start), first)),
+    );
+    Ok(())
 }

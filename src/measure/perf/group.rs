@@ -23,8 +23,8 @@ pub struct Group<'a> {
     pub commits: bool,
 }
 
-/// Returns an ending for each of `ranges`, and any failure of the group after we began. A partition that was
-/// never assigned to us has no broker.
+/// Returns an ending for each of `ranges`, and any failure of the group after the reading began. A
+/// partition that was never assigned to us has no broker.
 pub fn read(
     session: &mut Session,
     group: Group,
@@ -56,17 +56,17 @@ pub fn read(
         outcome: PartitionOutcome::Complete,
         problem: None,
     };
-    let (mut endings, stop): (Vec<_>, _) =
-        (ranges.iter().map(unread).collect(), session.cluster.stop().clone());
+    let mut endings: Vec<_> = ranges.iter().map(unread).collect();
+    let stop = session.cluster.stop().clone();
     let mut began = None;
     loop {
-        let (owned, committed) = match assignment(&member, &stop, recorder) {
+        let (owned, committed) = match await_assignment(&member, &stop, recorder) {
             Ok(assigned) => assigned,
             Err(Error::Interrupted) => return Ok((endings, Ok(()))),
             Err(error) if began.is_some() => return Ok((endings, Err(error))),
             Err(error) => return Err(error),
         };
-        let share = |(range, ending): (&Range, &Ending)| {
+        let assigned_range = |(range, ending): (&Range, &Ending)| {
             let offsets = range.offsets.clone().and_then(|offsets| {
                 let start =
                     ending.next.max(committed.get(&range.id).copied()).unwrap_or(offsets.start);
@@ -77,7 +77,7 @@ pub fn read(
             });
             Range { offsets, ..range.clone() }
         };
-        let shares: Vec<_> = ranges.iter().zip(&endings).map(share).collect();
+        let assigned: Vec<_> = ranges.iter().zip(&endings).map(assigned_range).collect();
         let read: u64 =
             recorder.snapshot(|stats| stats.volume().records).iter().map(|(_, n)| n).sum();
         let spent = began.get_or_insert_with(Instant::now).elapsed();
@@ -88,16 +88,16 @@ pub fn read(
                 limits.budget
             },
             duration: limits.duration.map(|all| all.saturating_sub(spent)),
-            yields: true,
+            preemptible: true,
             ..limits
         };
-        let changes = || member.poll(Duration::ZERO).unwrap_or(true);
-        let (ended, yielded) = session.read_until(&shares, left, recorder, &changes)?;
+        let rebalance_pending = || member.poll(Duration::ZERO).unwrap_or(true);
+        let (ended, yielded) = session.read_until(&assigned, left, recorder, &rebalance_pending)?;
         let committed = commit(&ended);
-        for (ending, now) in
-            endings.iter_mut().zip(ended).filter(|(_, now)| owned.contains(&now.id))
+        for (ending, latest) in
+            endings.iter_mut().zip(ended).filter(|(_, latest)| owned.contains(&latest.id))
         {
-            *ending = Ending { start: ending.start.or(now.start), ..now };
+            *ending = Ending { start: ending.start.or(latest.start), ..latest };
         }
         if !yielded || committed.is_err() {
             return Ok((endings, committed));
@@ -106,18 +106,18 @@ pub fn read(
 }
 
 /// Waits for the partitions that are ours, and looks up the group's offsets in them.
-fn assignment(
+fn await_assignment(
     member: &Member,
     stop: &Stop,
     recorder: &Recorder,
 ) -> Result<(BTreeSet<TopicPartition>, BTreeMap<TopicPartition, i64>)> {
-    let asked = Instant::now();
-    while asked.elapsed() < JOIN_TIMEOUT {
+    let started = Instant::now();
+    while started.elapsed() < JOIN_TIMEOUT {
         stop.sleep(Duration::ZERO)?;
         member.poll(Duration::from_millis(5))?;
         match member.take_change() {
             Some(Change::Assigned(owned)) => {
-                recorder.rebalanced(asked.elapsed());
+                recorder.rebalanced(started.elapsed());
                 return member.committed(&owned).map(|committed| (owned, committed));
             }
             Some(Change::Revoked) => member.release(),

@@ -21,7 +21,7 @@ use crate::model::error::{Error, Result, failed};
 use crate::model::{FetchOptions, Run, Shard, Warning, WarningCode, text};
 use plan::{AtEnd, Budget, Limits};
 
-/// Pins a selection to offsets, or refuses it.
+/// Resolves a selection to offsets. It fails if no partition can be read.
 pub fn plan(cluster: &mut Cluster, selection: &Selection, options: &FetchOptions) -> Result<Plan> {
     cluster.require_topics(&selection.topics)?;
     let partitions = selection.partitions(cluster.topology())?;
@@ -38,7 +38,7 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, options: &FetchOptions
     })
 }
 
-/// What goes on beside the reading.
+/// The options of a run that do not concern its fetches.
 #[derive(Default)]
 pub struct RunOptions<'a> {
     pub group: Option<Group<'a>>,
@@ -62,10 +62,9 @@ pub fn read(
     let warmup = Instant::now();
     if let Some(duration) = options.warmup_s.map(Duration::from_secs_f64) {
         let at_end = if plan.from_latest { AtEnd::Follow } else { AtEnd::StartOver };
-        let (limits, recorder) = (
-            Limits { budget: Budget::Unlimited, duration: Some(duration), at_end, ..limits },
-            start(),
-        );
+        let limits =
+            Limits { budget: Budget::Unlimited, duration: Some(duration), at_end, ..limits };
+        let recorder = start();
         progress.during(Stage::WarmingUp { recorder: &recorder, duration }, || {
             session.read(&plan.ranges, limits, &recorder)
         })?;
@@ -75,8 +74,8 @@ pub fn read(
     }
     let warmup_s = options.warmup_s.map_or(0.0, |_| warmup.elapsed().as_secs_f64());
 
-    let (waiting, early) =
-        (Instant::now(), run_options.start_at.map(|at| at.duration_since(jiff::Timestamp::now())));
+    let waiting = Instant::now();
+    let early = run_options.start_at.map(|at| at.duration_since(jiff::Timestamp::now()));
     session
         .cluster
         .stop()
@@ -101,8 +100,9 @@ pub fn read(
     })?;
     let mut run = recorder.finish(endings, session.cluster.topology());
     run.partitions.retain(|row| row.broker.is_some() || row.outcome.is_failure());
-    (run.command, run.label, run.shard) =
-        ("perf".into(), run_options.label.clone(), run_options.shard);
+    run.command = "perf".into();
+    run.label = run_options.label.clone();
+    run.shard = run_options.shard;
     run.settings = session.cluster.settings().to_saved(options);
     run.totals.warmup_s = warmup_s;
     run.totals.setup_s += (waiting - launched).as_secs_f64() - warmup_s;

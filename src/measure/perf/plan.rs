@@ -1,11 +1,11 @@
-//! Pure: which range of which partition is read from which broker, and for how long.
+//! Which range of which partition is read from which broker, and for how long. No I/O.
 
 use std::time::Duration;
 
 use crate::measure::Range;
 use crate::model::FetchOptions;
 
-/// A selection pinned to offsets.
+/// A selection resolved to offsets.
 #[derive(Debug, Clone)]
 pub struct Plan {
     pub ranges: Vec<Range>,
@@ -34,11 +34,11 @@ impl Plan {
             at_end,
             timeout: options.timeout(),
             rate: options.rate,
-            yields: false,
+            preemptible: false,
         }
     }
 
-    /// About how many records the run will read, if records end it.
+    /// About how many records the run will read, if their number is what ends it.
     pub fn expected_records(&self, limits: &Limits) -> Option<u64> {
         let offsets = self.ranges.iter().filter_map(|range| range.offsets.as_ref().ok());
         match limits.budget {
@@ -52,6 +52,7 @@ impl Plan {
     }
 }
 
+/// How many records a run may read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Budget {
     #[default]
@@ -67,12 +68,13 @@ pub struct Limits {
     pub budget: Budget,
     pub duration: Option<Duration>,
     pub at_end: AtEnd,
-    /// How long to wait for a record or for an answer.
+    /// How long to wait for a record or for a response.
     pub timeout: Duration,
     /// Bytes per second from each broker.
     pub rate: Option<u64>,
-    /// Whether lanes must come back often even if no partition waits, since a group may want them.
-    pub yields: bool,
+    /// Whether leases end after their time slice even if no other partition is queued, since a
+    /// rebalance may take partitions away.
+    pub preemptible: bool,
 }
 
 /// What a partition does at the end of its range while the run may go on.

@@ -1,4 +1,9 @@
-//! The one work loop: lanes take turns from the board while this thread keeps it informed.
+//! The work loop of a run.
+//!
+//! A *lane* is one thread that reads from one broker, with one fetch in flight at a time. Each
+//! broker gets up to `--concurrency` lanes. A lane acquires a lease from the scheduler, reads its
+//! partitions and releases it. Meanwhile the calling thread coordinates: it starts lanes, and looks
+//! up the leaders and end offsets that the scheduler needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -8,40 +13,41 @@ use std::time::{Duration, Instant};
 use crate::kafka::cluster::{At, Cluster};
 use crate::kafka::stop::Stop;
 use crate::measure::perf::engine::pacer::Pacer;
-use crate::measure::perf::engine::{Meter, Reader, client, wire};
+use crate::measure::perf::engine::{LeaseRecorder, Reader, client, wire};
 use crate::measure::perf::plan::Limits;
-use crate::measure::perf::scheduler::{BrokerError, Need, Scheduler};
+use crate::measure::perf::scheduler::{BrokerError, PendingLookups, Scheduler};
 use crate::measure::{BrokerStats, Ending, Range, Recorder};
 use crate::model::error::{Error, Result, failed};
 use crate::model::{BrokerId, Engine, FetchOptions, lock};
 
-/// How often the board is looked at while nothing happens.
+/// How often the coordinating thread checks the scheduler while nothing wakes it.
 const TICK: Duration = Duration::from_millis(50);
-/// How long a question to the cluster may hold up a run.
-const BRIEF: Duration = Duration::from_secs(2);
+/// How long a request for metadata or offsets may hold up a run.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A broker and the number of one of its lanes.
-type Lane = (BrokerId, u32);
+type LaneId = (BrokerId, u32);
 
 /// Readers that stay connected from one reading to the next, as after a warm-up.
 pub struct Session<'a> {
     pub cluster: &'a mut Cluster,
     options: FetchOptions,
-    idle: BTreeMap<Lane, Box<dyn Reader>>,
+    idle: BTreeMap<LaneId, Box<dyn Reader>>,
     clients: client::Pool,
     brokers: wire::Brokers,
 }
 
 struct Shared {
     scheduler: Mutex<Scheduler>,
-    /// Wakes the lanes when there may be a turn for them.
+    /// Wakes the lanes when there may be a lease for them.
     work: Condvar,
-    /// Wakes the keeper when a lane has run out of turns.
-    news: Condvar,
+    /// Wakes the coordinating thread when a lane finds no lease.
+    lane_idle: Condvar,
 }
 
 impl Shared {
-    fn scheduler<T>(&self, act: impl FnOnce(&mut Scheduler) -> T) -> T {
+    /// Runs `act` on the scheduler, then wakes the lanes.
+    fn update<T>(&self, act: impl FnOnce(&mut Scheduler) -> T) -> T {
         let result = act(&mut lock(&self.scheduler));
         self.work.notify_all();
         result
@@ -69,60 +75,66 @@ impl<'a> Session<'a> {
         Ok(self.read_until(ranges, limits, recorder, &|| false)?.0)
     }
 
-    /// As [`Session::read`], but it also ends when `yields` says so, and tells whether it did.
+    /// As [`Session::read`], but also ends when `should_yield` returns true, and says whether it
+    /// did.
     pub fn read_until(
         &mut self,
         ranges: &[Range],
         limits: Limits,
         recorder: &Recorder,
-        yields: &dyn Fn() -> bool,
+        should_yield: &dyn Fn() -> bool,
     ) -> Result<(Vec<Ending>, bool)> {
         let scheduler = Mutex::new(Scheduler::new(ranges, limits, Instant::now()));
-        let shared = Shared { scheduler, work: Condvar::new(), news: Condvar::new() };
-        let over = Stop::default();
-        let (together, rate, mut pacers) =
-            (self.options.single_consumer, limits.rate, BTreeMap::new());
-        let kept = thread::scope(|scope| {
+        let shared = Shared { scheduler, work: Condvar::new(), lane_idle: Condvar::new() };
+        let finished = Stop::default();
+        let single_consumer = self.options.single_consumer;
+        let mut pacers = BTreeMap::new();
+        let mut pacer_of = |broker| {
+            let rate = limits.rate?;
+            let pacer =
+                pacers.entry(broker).or_insert_with(|| Arc::new(Mutex::new(Pacer::new(rate))));
+            Some(pacer.clone())
+        };
+        let outcome = thread::scope(|scope| {
+            let shared = &shared;
+            let finished = &finished;
             let mut running = Vec::new();
-            let mut start = |lane: Lane, mut reader: Box<dyn Reader>| {
-                let (shared, over, stats) = (&shared, &over, recorder.stats(lane.0));
-                let pacer = rate.map(|rate| {
-                    pacers
-                        .entry(lane.0)
-                        .or_insert_with(|| Arc::new(Mutex::new(Pacer::new(rate))))
-                        .clone()
-                });
+            let mut start = |lane: LaneId, mut reader: Box<dyn Reader>| {
+                let (broker, _) = lane;
+                let stats = recorder.stats(broker);
+                let pacer = pacer_of(broker);
                 let work = move || {
+                    let pacer = pacer.as_deref();
                     run_lane(
-                        lane.0,
+                        broker,
                         &mut *reader,
-                        together,
+                        single_consumer,
                         shared,
-                        over,
+                        finished,
                         &stats,
-                        pacer.as_deref(),
+                        pacer,
                     );
                     (lane, reader)
                 };
-                let thread = thread::Builder::new().name(format!("lane-{}", lane.0));
-                let spawned = thread.spawn_scoped(scope, work);
-                running.push(
-                    spawned
-                        .map_err(|e| failed!("cannot start a lane: {e}; lower --concurrency"))?,
-                );
+                let thread = thread::Builder::new()
+                    .name(format!("lane-{broker}"))
+                    .spawn_scoped(scope, work)
+                    .map_err(|e| failed!("cannot start a lane: {e}; lower --concurrency"))?;
+                running.push(thread);
                 Ok(())
             };
-            let kept = self.keep(&shared, &mut start, yields);
-            over.raise();
-            shared.scheduler(|_| ());
+            let outcome = self.coordinate(shared, &mut start, should_yield);
+            finished.raise();
+            // Taking the lock first ensures that no lane misses the wake-up.
+            shared.update(|_| ());
             for lane in running {
                 let (lane, reader) =
                     lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
                 self.idle.insert(lane, reader);
             }
-            kept
+            outcome
         });
-        match kept {
+        match outcome {
             Ok(yielded) => Ok((lock(&shared.scheduler).endings(false, Instant::now()), yielded)),
             Err(Error::Interrupted) => {
                 Ok((lock(&shared.scheduler).endings(true, Instant::now()), false))
@@ -131,19 +143,20 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Starts lanes where work waits and answers the board's needs, until the run is over.
-    fn keep(
+    /// Starts lanes where work waits and does the scheduler's lookups, until the run is over.
+    /// Returns whether `should_yield` ended it.
+    fn coordinate(
         &mut self,
         shared: &Shared,
-        start: &mut dyn FnMut(Lane, Box<dyn Reader>) -> Result<()>,
-        yields: &dyn Fn() -> bool,
+        start: &mut dyn FnMut(LaneId, Box<dyn Reader>) -> Result<()>,
+        should_yield: &dyn Fn() -> bool,
     ) -> Result<bool> {
         let stop = self.cluster.stop().clone();
         let mut lanes = BTreeMap::<BrokerId, u32>::new();
-        let mut next_question = Instant::now();
+        let mut next_lookup = Instant::now();
         loop {
             for (broker, waiting) in
-                shared.scheduler(|scheduler| scheduler.waiting().collect::<Vec<_>>())
+                shared.update(|scheduler| scheduler.waiting().collect::<Vec<_>>())
             {
                 let started = lanes.entry(broker).or_default();
                 let more = (self.options.concurrency - *started).min(waiting as u32);
@@ -152,49 +165,57 @@ impl<'a> Session<'a> {
                 }
                 *started += more;
             }
-            let must_yield = yields();
+            let must_yield = should_yield();
             let guard = lock(&shared.scheduler);
-            match guard.need(Instant::now()) {
+            match guard.pending_lookups(Instant::now()) {
                 None => return Ok(false),
                 _ if stop.is_raised() => return Err(Error::Interrupted),
                 _ if must_yield => return Ok(true),
-                Some(need) if need != Need::default() && Instant::now() >= next_question => {
+                Some(lookups)
+                    if lookups != PendingLookups::default() && Instant::now() >= next_lookup =>
+                {
                     drop(guard);
-                    next_question = self.answer(need, shared);
+                    next_lookup = self.look_up(lookups, shared);
                 }
-                _ => drop(shared.news.wait_timeout(guard, TICK)),
+                _ => drop(shared.lane_idle.wait_timeout(guard, TICK)),
             }
         }
     }
 
-    /// Returns when the cluster may be asked again. If nobody answers, the partitions run into
-    /// their timeout and say why.
-    fn answer(&mut self, need: Need, shared: &Shared) -> Instant {
-        let (asked, at) = (Instant::now(), At::Latest(self.options.isolation_level));
-        let mut topics = BTreeSet::from_iter(need.leaders);
-        if let Ok(ends) = self.cluster.briefly(BRIEF, |cluster| cluster.offsets(&need.ends, at)) {
-            shared.scheduler(|scheduler| scheduler.extend(&ends, Instant::now()));
+    /// Does the lookups, and returns the earliest time for the next ones. If no broker responds,
+    /// the partitions reach their timeout and report why.
+    fn look_up(&mut self, lookups: PendingLookups, shared: &Shared) -> Instant {
+        let started = Instant::now();
+        let at = At::Latest(self.options.isolation_level);
+        let mut topics = BTreeSet::from_iter(lookups.leaders);
+        if let Ok(ends) =
+            self.cluster.briefly(LOOKUP_TIMEOUT, |cluster| cluster.offsets(&lookups.ends, at))
+        {
+            shared.update(|scheduler| scheduler.update_ends(&ends, Instant::now()));
             topics.extend(
                 ends.iter().filter(|(_, end)| end.is_err()).map(|(id, _)| id.topic.clone()),
             );
         }
         if topics.is_empty() {
-            return Instant::now() + TICK.max(asked.elapsed());
+            return Instant::now() + TICK.max(started.elapsed());
         }
-        let _ =
-            self.cluster.briefly(BRIEF, |cluster| cluster.refresh(Some(&Vec::from_iter(topics))));
+        let _ = self
+            .cluster
+            .briefly(LOOKUP_TIMEOUT, |cluster| cluster.refresh(Some(&Vec::from_iter(topics))));
         // A broker may have come back at another address.
         lock(&self.brokers).clone_from(&self.cluster.topology().brokers);
-        shared.scheduler(|scheduler| scheduler.relocate(self.cluster.topology(), Instant::now()));
+        shared
+            .update(|scheduler| scheduler.update_leaders(self.cluster.topology(), Instant::now()));
         Instant::now() + 4 * TICK
     }
 
-    fn reader(&mut self, lane: Lane) -> Result<Box<dyn Reader>> {
+    fn reader(&mut self, lane: LaneId) -> Result<Box<dyn Reader>> {
         if let Some(reader) = self.idle.remove(&lane) {
             return Ok(reader);
         }
         lock(&self.brokers).insert(lane.0, self.cluster.topology().brokers[&lane.0].clone());
-        let (settings, stop) = (self.cluster.settings(), self.cluster.stop());
+        let settings = self.cluster.settings();
+        let stop = self.cluster.stop();
         Ok(match self.options.engine {
             Engine::Wire => Box::new(wire::WireReader::new(
                 settings,
@@ -213,31 +234,32 @@ impl<'a> Session<'a> {
 fn run_lane(
     broker: BrokerId,
     reader: &mut dyn Reader,
-    together: bool,
+    single_consumer: bool,
     shared: &Shared,
-    over: &Stop,
+    finished: &Stop,
     stats: &Mutex<BrokerStats>,
     pacer: Option<&Mutex<Pacer>>,
 ) {
     let mut guard = lock(&shared.scheduler);
-    while !over.is_raised() {
-        let Some(mut lease) = guard.take(broker, together, Instant::now()) else {
-            shared.news.notify_one();
+    while !finished.is_raised() {
+        let Some(mut lease) = guard.acquire(broker, single_consumer, Instant::now()) else {
+            shared.lane_idle.notify_one();
             // Fetches do not fall due while there is nothing to read.
-            pacer
-                .iter()
-                .filter(|_| !guard.is_reading(broker))
-                .for_each(|pacer| lock(pacer).restart());
+            if let Some(pacer) = pacer
+                && !guard.is_reading(broker)
+            {
+                lock(pacer).restart();
+            }
             guard = shared.work.wait(guard).unwrap_or_else(PoisonError::into_inner);
             continue;
         };
         drop(guard);
-        let mut meter = Meter::new(stats, pacer);
-        let broker_error = reader.read(&mut lease, &mut meter).err();
-        meter.close(&lease);
+        let mut recorder = LeaseRecorder::new(stats, pacer);
+        let broker_error = reader.read(&mut lease, &mut recorder).err();
+        recorder.close(&lease);
         guard = lock(&shared.scheduler);
         let interrupted = broker_error == Some(BrokerError::Interrupted);
-        guard.give_back(lease, broker_error, Instant::now());
+        guard.release(lease, broker_error, Instant::now());
         if interrupted {
             return;
         }

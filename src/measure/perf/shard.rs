@@ -1,22 +1,24 @@
 //! One host's part of a run that several hosts share.
 
 use crate::measure::perf::plan::Plan;
-use crate::measure::perf::shares::{Share, deal};
+use crate::measure::perf::shares::{Share, allocate};
 use crate::model::error::{Result, usage};
 use crate::model::{FetchOptions, Shard, Topology};
 
 impl Plan {
     /// Keeps this shard's partitions, and its part of `--messages`.
     ///
-    /// Partitions are dealt broker by broker, so that every host reads from every broker. The
-    /// preferred leader decides, on which hosts agree even if they look at different moments.
+    /// Partitions are assigned round-robin, sorted by broker, so that every host reads from every
+    /// broker. The sort uses the preferred leader, on which hosts agree even if they fetch metadata
+    /// at different moments.
     pub fn narrow(
         &mut self,
         shard: Shard,
         options: &mut FetchOptions,
         topology: &Topology,
     ) -> Result<()> {
-        let (all, of) = (self.ranges.len(), shard.of as usize);
+        let all = self.ranges.len();
+        let of = shard.of as usize;
         if all < of {
             return Err(usage!(
                 "{of} shards need at least as many partitions, and {all} are chosen"
@@ -28,14 +30,16 @@ impl Plan {
             (topology.partition(id).and_then(|partition| partition.replicas.first()), id)
         });
         let mut ours = vec![false; all];
-        order.into_iter().skip(shard.index as usize).step_by(of).for_each(|i| ours[i] = true);
+        for i in order.into_iter().skip(shard.index as usize).step_by(of) {
+            ours[i] = true;
+        }
         if let Some(total) = &mut options.messages {
             let capacity = |range: &crate::measure::Range| {
                 range.offsets.as_ref().map_or(0, |o| (o.end - o.start) as u64)
             };
             let mut shares: Vec<_> =
                 self.ranges.iter().map(|r| Share { granted: 0, capacity: capacity(r) }).collect();
-            let left = deal(&mut shares, *total);
+            let left = allocate(&mut shares, *total);
             let granted =
                 shares.iter().zip(&ours).filter(|(_, ours)| **ours).map(|(share, _)| share.granted);
             *total = granted.sum::<u64>() + (left + u64::from(shard.index)) / of as u64;
@@ -65,7 +69,8 @@ mod tests {
             }
         };
         for total in [100, 1001] {
-            let (mut partitions, mut records) = (Vec::new(), 0);
+            let mut partitions = Vec::new();
+            let mut records = 0;
             for index in 0..3 {
                 let mut plan = Plan {
                     ranges: (0..9).map(range).collect(),

@@ -1,4 +1,4 @@
-//! Pure: reproducible records, and where a new topic's replicas go.
+//! Reproducible record values, and the placement of a new topic's replicas. No I/O.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -8,7 +8,7 @@ use crate::model::{Broker, BrokerId};
 #[derive(Debug, Clone)]
 pub struct Recipe {
     pub bytes: RangeInclusive<usize>,
-    /// The share of each record that a codec can squeeze away.
+    /// The fraction of each record that compression can remove.
     pub compressibility: f64,
     pub seed: u64,
 }
@@ -26,7 +26,7 @@ impl Recipe {
     }
 }
 
-/// Leaders go round the brokers, and each partition's replicas across racks.
+/// Spreads leaders round-robin over the brokers, and each partition's replicas across racks.
 pub fn layout(brokers: &[&Broker], partitions: usize, replicas: usize) -> Vec<Vec<BrokerId>> {
     let mut in_rack = BTreeMap::<_, usize>::new();
     let mut ring: Vec<_> = brokers

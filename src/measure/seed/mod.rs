@@ -24,7 +24,7 @@ pub struct Order {
     pub amount: Amount,
     pub recipe: Recipe,
     pub append: bool,
-    /// The producer's settings, in librdkafka's words.
+    /// The producer's settings, under librdkafka's names.
     pub producer: Vec<(&'static str, String)>,
 }
 
@@ -34,35 +34,37 @@ pub enum Amount {
     PerPartition(u64),
 }
 
-/// The summary is left to the caller.
-pub fn run(cluster: &mut Cluster, order: &Order, progress: &impl Progress) -> Result<SeedResult> {
-    let created = prepare(cluster, order)?;
-    let before = logs(cluster, &order.topic)?;
+/// Creates the topic if needed, and writes the records. The result's summary is left to the caller.
+pub fn run(cluster: &mut Cluster, options: &Order, progress: &impl Progress) -> Result<SeedResult> {
+    let created = ensure_topic(cluster, options)?;
+    let before = log_bounds(cluster, &options.topic)?;
     let held: i64 = before.values().map(|log| log.end - log.start).sum();
-    if held > 0 && !order.append {
+    if held > 0 && !options.append {
         let held = text::counted(held as u64, "offset");
         return Err(usage!(
             "topic '{}' already holds {held}; choose a new topic, or add to it with --append",
-            order.topic
+            options.topic
         ));
     }
-    let each = match order.amount {
-        Amount::PerPartition(each) => each,
-        Amount::Total(all) => all.div_ceil(before.len() as u64),
+    let per_partition = match options.amount {
+        Amount::PerPartition(per_partition) => per_partition,
+        Amount::Total(total) => total.div_ceil(before.len() as u64),
     };
-    let (all, sent, start) =
-        (each.saturating_mul(before.len() as u64), AtomicU64::new(0), Instant::now());
+    let total = per_partition.saturating_mul(before.len() as u64);
+    let sent = AtomicU64::new(0);
+    let start = Instant::now();
     let producer =
-        Producer::new(cluster.settings(), &order.producer, &order.topic, cluster.stop())?;
+        Producer::new(cluster.settings(), &options.producer, &options.topic, cluster.stop())?;
     let mut payload_bytes = 0;
-    let written = progress.during(Stage::Writing { written: &sent, records: all }, || {
-        // A stretch of one partition at a time fills whole batches, and keeps every broker busy.
-        let (stretch, mut value) =
-            (((1 << 20) / order.recipe.bytes.end().max(&1)).max(1) as u64, Vec::new());
-        for first in (0..each).step_by(stretch as usize) {
+    let written = progress.during(Stage::Writing { written: &sent, records: total }, || {
+        // Writing about 1 MiB to each partition in turn fills whole batches, and keeps every broker
+        // busy.
+        let chunk = ((1 << 20) / options.recipe.bytes.end().max(&1)).max(1) as u64;
+        let mut value = Vec::new();
+        for first in (0..per_partition).step_by(chunk as usize) {
             for (id, log) in &before {
-                for number in first..each.min(first + stretch) {
-                    order.recipe.record(id.partition, log.end + number as i64, &mut value);
+                for number in first..per_partition.min(first + chunk) {
+                    options.recipe.record(id.partition, log.end + number as i64, &mut value);
                     producer.send(id.partition, &value)?;
                     payload_bytes += value.len() as u64;
                     sent.fetch_add(1, Relaxed);
@@ -72,41 +74,24 @@ pub fn run(cluster: &mut Cluster, order: &Order, progress: &impl Progress) -> Re
         producer.flush()
     });
     let elapsed_s = start.elapsed().as_secs_f64();
-    let mut warnings = Vec::from_iter(written.err().map(|error| match error {
-        ProduceError::Interrupted => Warning::new(
-            WarningCode::Interrupted,
-            "interrupted; the partitions are not filled equally",
-        ),
-        ProduceError::TopicDenied => {
-            Warning::new(WarningCode::Incomplete, cluster::denied("Write", "topic", &order.topic))
-        }
-        ProduceError::IdempotenceDenied => Warning::new(
-            WarningCode::Incomplete,
-            format!(
-                "{}, or leave --idempotent out",
-                cluster::denied("IdempotentWrite", "cluster", "kafka-cluster")
-            ),
-        ),
-        ProduceError::Other(why) => {
-            Warning::new(WarningCode::Incomplete, format!("a record could not be written: {why}"))
-        }
-    }));
+    let mut warnings = Vec::from_iter(written.err().map(|error| warning(error, &options.topic)));
 
-    let after = logs(cluster, &order.topic).ok();
+    let after = log_bounds(cluster, &options.topic).ok();
     let grown =
         |id: &TopicPartition| Some((after.as_ref()?.get(id)?.end - before[id].end).max(0) as u64);
     let records = before.keys().map(grown).sum::<Option<u64>>();
-    if let Some(records) = records.filter(|&records| warnings.is_empty() && records != all) {
+    if let Some(records) = records.filter(|&records| warnings.is_empty() && records != total) {
         let message = format!(
-            "the logs grew by {records} offsets for {all} records, through retries or another writer; --idempotent stops the former"
+            "the logs grew by {records} offsets for {total} records, through retries or another writer; --idempotent stops the former"
         );
         warnings.push(Warning::new(WarningCode::Uneven, message));
     }
-    let (topology, times) = (cluster.topology(), producer.times());
+    let topology = cluster.topology();
+    let times = producer.times();
     let row = |broker: &Broker| {
         let led = || before.keys().filter(|id| topology.leader(id) == Some(broker.id));
-        let (partitions, produce_ms) =
-            (led().count() as u64, times.get(&broker.id).cloned().unwrap_or_default());
+        let partitions = led().count() as u64;
+        let produce_ms = times.get(&broker.id).cloned().unwrap_or_default();
         (partitions > 0).then(|| SeededBroker {
             broker: broker.clone(),
             partitions,
@@ -118,9 +103,9 @@ pub fn run(cluster: &mut Cluster, order: &Order, progress: &impl Progress) -> Re
         format_version: FORMAT_VERSION,
         tool_version: env!("CARGO_PKG_VERSION").into(),
         command: "seed".into(),
-        topic: order.topic.clone(),
+        topic: options.topic.clone(),
         created,
-        seed: order.recipe.seed,
+        seed: options.recipe.seed,
         records,
         payload_bytes,
         elapsed_s,
@@ -130,17 +115,39 @@ pub fn run(cluster: &mut Cluster, order: &Order, progress: &impl Progress) -> Re
     })
 }
 
+fn warning(error: ProduceError, topic: &str) -> Warning {
+    match error {
+        ProduceError::Interrupted => Warning::new(
+            WarningCode::Interrupted,
+            "interrupted; the partitions are not filled equally",
+        ),
+        ProduceError::TopicDenied => {
+            Warning::new(WarningCode::Incomplete, cluster::denied("Write", "topic", topic))
+        }
+        ProduceError::IdempotenceDenied => Warning::new(
+            WarningCode::Incomplete,
+            format!(
+                "{}, or leave --idempotent out",
+                cluster::denied("IdempotentWrite", "cluster", "kafka-cluster")
+            ),
+        ),
+        ProduceError::Other(why) => {
+            Warning::new(WarningCode::Incomplete, format!("a record could not be written: {why}"))
+        }
+    }
+}
+
 /// Creates the topic unless it exists, and says whether it did.
-fn prepare(cluster: &mut Cluster, order: &Order) -> Result<bool> {
-    let topic = &order.topic;
+fn ensure_topic(cluster: &mut Cluster, options: &Order) -> Result<bool> {
+    let topic = &options.topic;
     if topic.starts_with("__") {
         return Err(usage!("names that start with __ are for Kafka's own topics; choose another"));
     }
     if cluster.has_topic(topic)? {
         let known = &cluster.topology().topics[topic].partitions;
         let replicas = known.values().next().map_or(0, |partition| partition.replicas.len());
-        if order.partitions.is_some_and(|n| n as usize != known.len())
-            || order.replicas.is_some_and(|n| n as usize != replicas)
+        if options.partitions.is_some_and(|n| n as usize != known.len())
+            || options.replicas.is_some_and(|n| n as usize != replicas)
         {
             return Err(usage!(
                 "topic '{topic}' exists with {} partitions of {replicas} replicas; leave --partitions and --replication-factor out",
@@ -150,7 +157,7 @@ fn prepare(cluster: &mut Cluster, order: &Order) -> Result<bool> {
         return Ok(false);
     }
     let brokers: Vec<_> = cluster.topology().brokers.values().collect();
-    let replicas = order.replicas.map_or(brokers.len().min(3), |n| n as usize);
+    let replicas = options.replicas.map_or(brokers.len().min(3), |n| n as usize);
     if replicas > brokers.len() {
         return Err(usage!(
             "--replication-factor can be at most {}, the number of live brokers",
@@ -159,19 +166,19 @@ fn prepare(cluster: &mut Cluster, order: &Order) -> Result<bool> {
     }
     let layout = data::layout(
         &brokers,
-        order.partitions.map_or(3 * brokers.len(), |n| n as usize),
+        options.partitions.map_or(3 * brokers.len(), |n| n as usize),
         replicas,
     );
     cluster.create_topic(topic, &layout)?;
     let start = Instant::now();
     loop {
-        let ready = cluster.has_topic(topic).and_then(|_| logs(cluster, topic));
+        let ready = cluster.has_topic(topic).and_then(|_| log_bounds(cluster, topic));
         match ready {
-            Ok(logs) if logs.len() == layout.len() => return Ok(true),
+            Ok(bounds) if bounds.len() == layout.len() => return Ok(true),
             Err(Error::Interrupted) => return Err(Error::Interrupted),
             _ if start.elapsed() > Duration::from_secs(120) => {
                 return Err(failed!(
-                    "topic '{topic}' was created, but its leaders do not answer yet; run the command again"
+                    "topic '{topic}' was created, but its leaders do not respond yet; run the command again"
                 ));
             }
             _ => cluster.stop().sleep(Duration::from_millis(100))?,
@@ -179,7 +186,7 @@ fn prepare(cluster: &mut Cluster, order: &Order) -> Result<bool> {
     }
 }
 
-fn logs(cluster: &mut Cluster, topic: &str) -> Result<BTreeMap<TopicPartition, Bounds>> {
+fn log_bounds(cluster: &mut Cluster, topic: &str) -> Result<BTreeMap<TopicPartition, Bounds>> {
     let known =
         cluster.topology().topics.get(topic).into_iter().flat_map(|known| known.partitions.keys());
     let ids: Vec<_> = known.map(|&p| TopicPartition::new(topic, p)).collect();

@@ -1,15 +1,15 @@
-//! Reads a plan from the brokers. Both engines run in the same lanes and yield the same samples.
+//! The two engines that fetch records. Both run in the same lanes and yield the same samples.
 
 pub mod client;
-mod meter;
+mod lease_recorder;
 pub mod pacer;
 pub mod wire;
 
 use crate::measure::perf::scheduler::{BrokerError, Lease};
-pub use meter::Meter;
+pub use lease_recorder::LeaseRecorder;
 
-/// One lane's way to one broker.
+/// An engine's connection to one broker, for one lane.
 pub trait Reader: Send {
-    /// Fetches at least once and until the turn is over, advancing its cursors.
-    fn read(&mut self, lease: &mut Lease, meter: &mut Meter) -> Result<(), BrokerError>;
+    /// Fetches at least once and until the lease is over, advancing its cursors.
+    fn read(&mut self, lease: &mut Lease, recorder: &mut LeaseRecorder) -> Result<(), BrokerError>;
 }

@@ -18,15 +18,15 @@ impl Pacer {
         Duration::from_secs_f64(bytes as f64 / self.bytes_per_s)
     }
 
-    /// When a fetch of about `bytes` is due. Each is paid for in advance.
-    pub fn claim(&mut self, bytes: u64, now: Instant) -> Instant {
+    /// When a fetch of about `bytes` is due: after the time that those bytes take at the set rate.
+    pub fn reserve(&mut self, bytes: u64, now: Instant) -> Instant {
         let due = self.next.unwrap_or(now) + self.cost(bytes);
         *self.next.insert(due)
     }
 
-    /// Corrects a claim by what the fetch brought.
-    pub fn settle(&mut self, claimed: u64, bytes: u64) {
-        self.next = self.next.map(|next| next + self.cost(bytes) - self.cost(claimed));
+    /// Corrects a reservation by the bytes that the fetch really brought.
+    pub fn correct(&mut self, reserved: u64, bytes: u64) {
+        self.next = self.next.map(|next| next + self.cost(bytes) - self.cost(reserved));
     }
 
     /// Forgets the fetches that fell due while a quota or a lack of records held the reading up.
@@ -35,15 +35,15 @@ impl Pacer {
     }
 }
 
-/// One lane as a server with a queue, on a clock that leaves this tool's own pauses out.
+/// Models one lane as a server with a queue, on a clock that leaves out this tool's own pauses.
 #[derive(Debug, Default)]
-pub struct Queue {
+pub struct VirtualQueue {
     free_at: Option<Instant>,
 }
 
-impl Queue {
+impl VirtualQueue {
     /// How long a fetch that was due at `due` and took `time` waited for the ones before it.
-    pub fn waited(&mut self, due: Instant, time: Duration) -> Duration {
+    pub fn wait_time(&mut self, due: Instant, time: Duration) -> Duration {
         let start = self.free_at.map_or(due, |free_at| free_at.max(due));
         self.free_at = Some(start + time);
         start - due
@@ -56,10 +56,14 @@ mod tests {
 
     #[test]
     fn a_stall_delays_every_fetch_that_fell_due_during_it() {
-        let (mut pacer, mut queue, start) = (Pacer::new(100_000), Queue::default(), Instant::now());
+        let mut pacer = Pacer::new(100_000);
+        let mut queue = VirtualQueue::default();
+        let start = Instant::now();
         let ms = Duration::from_millis;
         let waits: Vec<_> = (0..200)
-            .map(|i| queue.waited(pacer.claim(1000, start), if i == 50 { ms(1000) } else { ms(1) }))
+            .map(|i| {
+                queue.wait_time(pacer.reserve(1000, start), if i == 50 { ms(1000) } else { ms(1) })
+            })
             .collect();
         assert_eq!([waits[50], waits[51], waits[52], waits[199]], [ms(0), ms(990), ms(981), ms(0)]);
         assert_eq!(waits.iter().filter(|wait| !wait.is_zero()).count(), 110);
@@ -67,9 +71,10 @@ mod tests {
 
     #[test]
     fn the_rate_is_of_the_bytes_that_came() {
-        let (mut pacer, start) = (Pacer::new(1000), Instant::now());
-        pacer.claim(1000, start);
-        pacer.settle(1000, 250);
-        assert_eq!(pacer.claim(250, start) - start, Duration::from_millis(500));
+        let mut pacer = Pacer::new(1000);
+        let start = Instant::now();
+        pacer.reserve(1000, start);
+        pacer.correct(1000, 250);
+        assert_eq!(pacer.reserve(250, start) - start, Duration::from_millis(500));
     }
 }

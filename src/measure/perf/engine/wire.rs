@@ -7,21 +7,19 @@ use std::time::{Duration, Instant};
 use kafka_protocol::ResponseError;
 use tokio::time::{sleep, timeout};
 
-use super::{Meter, Reader};
+use super::{LeaseRecorder, Reader};
 use crate::kafka::cluster;
 use crate::kafka::config::Settings;
 use crate::kafka::protocol::records::{Counter, Wanted};
 use crate::kafka::protocol::{Connection, ProtocolError, error_name, fetch};
-use crate::kafka::stop::{Local, Stop, runtime};
+use crate::kafka::stop::{LocalRuntime, Stop, runtime};
 use crate::measure::Sample;
-use crate::measure::perf::engine::pacer::Queue;
-use crate::measure::perf::scheduler::{
-    BrokerError, Cursor, LONGEST_THROTTLE, Lease, PartitionError,
-};
+use crate::measure::perf::engine::pacer::VirtualQueue;
+use crate::measure::perf::scheduler::{BrokerError, Cursor, Lease, MAX_THROTTLE, PartitionError};
 use crate::model::error::Result;
 use crate::model::{Broker, BrokerId, FetchOptions, lock};
 
-/// The pause after an answer that should have held records, as tiered storage gives.
+/// The pause after a response that should have held records and did not, as with tiered storage.
 const EMPTY_BACKOFF: Duration = Duration::from_millis(20);
 
 /// The brokers as they were last known, which the session keeps up to date.
@@ -30,7 +28,7 @@ pub type Brokers = Arc<Mutex<BTreeMap<BrokerId, Broker>>>;
 pub struct WireReader {
     lane: Lane,
     stop: Stop,
-    runtime: Local,
+    runtime: LocalRuntime,
 }
 
 struct Lane {
@@ -42,9 +40,9 @@ struct Lane {
     counter: Counter,
     /// Whether the broker may still have this connection muted for a quota.
     muted: bool,
-    queue: Queue,
-    /// The size of the last answer, as a guess at the next.
-    usual_bytes: u64,
+    queue: VirtualQueue,
+    /// The size of the last response, as an estimate of the next.
+    expected_bytes: u64,
 }
 
 impl WireReader {
@@ -55,7 +53,8 @@ impl WireReader {
         options: FetchOptions,
         stop: &Stop,
     ) -> Result<Self> {
-        let (settings, counter) = (settings.clone(), Counter::new(options.decode));
+        let settings = settings.clone();
+        let counter = Counter::new(options.decode);
         let lane = Lane {
             settings,
             broker,
@@ -64,16 +63,16 @@ impl WireReader {
             connection: None,
             counter,
             muted: false,
-            queue: Queue::default(),
-            usual_bytes: options.fetch_size.into(),
+            queue: VirtualQueue::default(),
+            expected_bytes: options.fetch_size.into(),
         };
         Ok(Self { lane, stop: stop.clone(), runtime: runtime()? })
     }
 }
 
 impl Reader for WireReader {
-    fn read(&mut self, lease: &mut Lease, meter: &mut Meter) -> Result<(), BrokerError> {
-        let read = self.runtime.block_on(self.stop.or(self.lane.read(lease, meter)));
+    fn read(&mut self, lease: &mut Lease, recorder: &mut LeaseRecorder) -> Result<(), BrokerError> {
+        let read = self.runtime.block_on(self.stop.or(self.lane.read(lease, recorder)));
         let read = read.unwrap_or(Err(BrokerError::Interrupted));
         if read.is_err() {
             self.lane.connection = None;
@@ -82,8 +81,8 @@ impl Reader for WireReader {
     }
 }
 
-/// What one fetch came to.
-enum Fetched {
+/// The result of one fetch.
+enum FetchOutcome {
     Progress,
     Nothing,
     /// It would be due only after the run's time is up.
@@ -93,56 +92,66 @@ enum Fetched {
 }
 
 impl Lane {
-    async fn read(&mut self, lease: &mut Lease, meter: &mut Meter<'_>) -> Result<(), BrokerError> {
-        let (mut last_progress, mut throttled) = (Instant::now(), Duration::ZERO);
+    async fn read(
+        &mut self,
+        lease: &mut Lease,
+        recorder: &mut LeaseRecorder<'_>,
+    ) -> Result<(), BrokerError> {
+        let mut last_progress = Instant::now();
+        let mut throttled = Duration::ZERO;
         loop {
-            let fetched =
-                self.fetch(lease, meter).await.map_err(|why| self.broker_error(why, meter))?;
+            let fetched = self
+                .fetch(lease, recorder)
+                .await
+                .map_err(|why| self.broker_error(why, recorder))?;
             let pause = match fetched {
-                Fetched::NotDue => return Ok(()),
-                Fetched::Progress if lease.is_over() => return Ok(()),
-                Fetched::Progress => {
-                    (last_progress, throttled) = (Instant::now(), Duration::ZERO);
+                FetchOutcome::NotDue => return Ok(()),
+                FetchOutcome::Progress if lease.is_over() => return Ok(()),
+                FetchOutcome::Progress => {
+                    last_progress = Instant::now();
+                    throttled = Duration::ZERO;
                     continue;
                 }
-                Fetched::Throttled(_) if throttled >= LONGEST_THROTTLE => {
+                FetchOutcome::Throttled(_) if throttled >= MAX_THROTTLE => {
                     lease.fail_open_cursors(&PartitionError::QuotaTooSmall);
                     return Ok(());
                 }
-                Fetched::Throttled(pause) => {
+                FetchOutcome::Throttled(pause) => {
                     throttled += pause;
                     let left = lease
                         .deadline
                         .map_or(pause, |at| at.saturating_duration_since(Instant::now()));
                     let pause = pause.min(left);
-                    meter.throttled(pause);
+                    recorder.throttled(pause);
                     last_progress = Instant::now() + pause;
                     pause
                 }
-                Fetched::Nothing if last_progress.elapsed() >= self.options.timeout() => {
+                FetchOutcome::Nothing if last_progress.elapsed() >= self.options.timeout() => {
                     lease.fail_open_cursors(&PartitionError::NoRecords);
                     return Ok(());
                 }
-                Fetched::Nothing => EMPTY_BACKOFF,
+                FetchOutcome::Nothing => EMPTY_BACKOFF,
             };
             sleep(pause).await;
-            meter.paused(pause);
-            meter.pacer.iter().for_each(|pacer| lock(pacer).restart());
+            recorder.paused(pause);
+            if let Some(pacer) = recorder.pacer {
+                lock(pacer).restart();
+            }
             if lease.is_out_of_time() {
                 return Ok(());
             }
         }
     }
 
-    fn broker_error(&self, why: ProtocolError, meter: &mut Meter) -> BrokerError {
+    fn broker_error(&self, why: ProtocolError, recorder: &mut LeaseRecorder) -> BrokerError {
         let described =
             cluster::unreachable(self.broker, &lock(&self.brokers)[&self.broker].address, &why);
         match why {
             ProtocolError::Timeout(_) => {
-                meter.unanswered();
-                BrokerError::Silent
+                recorder.timed_out();
+                BrokerError::Timeout
             }
-            _ if why.is_passing() => BrokerError::Disconnected(described),
+            _ if why.is_transient() => BrokerError::Disconnected(described),
             _ => BrokerError::Refused(described),
         }
     }
@@ -150,28 +159,30 @@ impl Lane {
     async fn fetch(
         &mut self,
         lease: &mut Lease,
-        meter: &mut Meter<'_>,
-    ) -> Result<Fetched, ProtocolError> {
-        let (limit, isolation, together) =
-            (self.options.timeout(), self.options.isolation_level, self.options.single_consumer);
+        recorder: &mut LeaseRecorder<'_>,
+    ) -> Result<FetchOutcome, ProtocolError> {
+        let limit = self.options.timeout();
+        let isolation = self.options.isolation_level;
+        let single_consumer = self.options.single_consumer;
         let connection = match &mut self.connection {
             Some(connection) => connection,
             closed => {
-                let (start, address) =
-                    (Instant::now(), lock(&self.brokers)[&self.broker].address.clone());
+                let start = Instant::now();
+                let address = lock(&self.brokers)[&self.broker].address.clone();
                 let connection = Connection::open(&self.settings, &address, limit).await?;
-                meter.connected(start.elapsed());
+                recorder.connected(start.elapsed());
                 closed.insert(connection)
             }
         };
-        let due = meter.pacer.map(|pacer| lock(pacer).claim(self.usual_bytes, Instant::now()));
+        let due =
+            recorder.pacer.map(|pacer| lock(pacer).reserve(self.expected_bytes, Instant::now()));
         if let Some(due) = due {
-            let (from, until) =
-                (Instant::now(), lease.deadline.map_or(due, |deadline| deadline.min(due)));
+            let from = Instant::now();
+            let until = lease.deadline.map_or(due, |deadline| deadline.min(due));
             sleep_until(until).await;
-            meter.fetched(from, from.elapsed());
+            recorder.waited(from, from.elapsed());
             if until < due {
-                return Ok(Fetched::NotDue);
+                return Ok(FetchOutcome::NotDue);
             }
         }
         let request = fetch::Options {
@@ -188,18 +199,20 @@ impl Lane {
         let fetched = timeout(limit, connection.fetch(from, request)).await;
         let (timing, response) = fetched.map_err(|_| ProtocolError::Timeout(limit))??;
 
-        let queued = due.map_or(Duration::ZERO, |due| self.queue.waited(due, timing.total));
-        meter.pacer.iter().for_each(|pacer| lock(pacer).settle(self.usual_bytes, timing.bytes));
-        self.usual_bytes = timing.bytes;
+        let queued = due.map_or(Duration::ZERO, |due| self.queue.wait_time(due, timing.total));
+        if let Some(pacer) = recorder.pacer {
+            lock(pacer).correct(self.expected_bytes, timing.bytes);
+        }
+        self.expected_bytes = timing.bytes;
         let throttle = Duration::from_millis(response.throttle_ms.into());
         let delayed = !throttle.is_zero() && !response.throttles_afterwards;
         let held = std::mem::replace(&mut self.muted, !throttle.is_zero() && !delayed) || delayed;
         if delayed {
-            meter.throttled(throttle);
+            recorder.throttled(throttle);
         }
         if response.partitions.iter().any(|part| !part.records.is_empty()) {
-            meter.sample(Sample {
-                partition: (!together).then(|| lease.cursors[0].index),
+            recorder.sample(Sample {
+                partition: (!single_consumer).then(|| lease.cursors[0].index),
                 sent: timing.sent,
                 time: timing.total,
                 queued,
@@ -208,9 +221,9 @@ impl Lane {
                 held,
             });
         } else if throttle.is_zero() {
-            meter.empty(timing.sent, timing.total);
+            recorder.empty(timing.sent, timing.total);
         } else {
-            meter.fetched(timing.sent, timing.total);
+            recorder.waited(timing.sent, timing.total);
         }
         if response.error != 0 {
             let why = format!("the broker refused the fetch: {}", error_name(response.error));
@@ -218,7 +231,8 @@ impl Lane {
         }
 
         let mut progress = false;
-        // Answers come in the order of the request, so the search ends where it starts.
+        // Partitions come back in the order of the request, so each search starts at the last
+        // match.
         let mut at = 0;
         for part in &response.partitions {
             let matches = |c: &Cursor| c.id.partition == part.partition && c.id.topic == part.topic;
@@ -229,16 +243,18 @@ impl Lane {
                 continue;
             };
             at = found;
-            progress |= take(part, &mut lease.cursors[found], &mut self.counter, meter);
+            progress |=
+                count_partition(part, &mut lease.cursors[found], &mut self.counter, recorder);
         }
-        // A full answer serves the first partitions, so the last one served moves to the back.
+        // A full response holds only the first partitions, so those that were served go to the
+        // back.
         let served = response.partitions.iter().filter(|part| !part.records.is_empty()).count();
         let count = lease.cursors.len();
         lease.cursors.rotate_left(served % count);
         Ok(match (self.muted, progress) {
-            (_, true) => Fetched::Progress,
-            (true, false) => Fetched::Throttled(throttle),
-            (false, false) => Fetched::Nothing,
+            (_, true) => FetchOutcome::Progress,
+            (true, false) => FetchOutcome::Throttled(throttle),
+            (false, false) => FetchOutcome::Nothing,
         })
     }
 }
@@ -246,18 +262,18 @@ impl Lane {
 /// tokio's timer is late by up to a millisecond, so the thread itself sleeps the last stretch.
 async fn sleep_until(at: Instant) {
     let left = || at.saturating_duration_since(Instant::now());
-    if let Some(most) = left().checked_sub(Duration::from_millis(2)) {
-        sleep(most).await;
+    if let Some(coarse) = left().checked_sub(Duration::from_millis(2)) {
+        sleep(coarse).await;
     }
     std::thread::sleep(left());
 }
 
-/// Counts one partition's part of an answer. Returns whether its cursor moved or halted.
-fn take(
+/// Counts one partition of a response. Returns whether its cursor moved or got an error.
+fn count_partition(
     part: &fetch::Partition,
     cursor: &mut Cursor,
     counter: &mut Counter,
-    meter: &mut Meter,
+    recorder: &mut LeaseRecorder,
 ) -> bool {
     if !cursor.is_open() {
         return false;
@@ -270,7 +286,7 @@ fn take(
     match counter.count(part.records, &part.aborted, wanted) {
         Ok(counted) if counted.next_offset == cursor.position => return false,
         Ok(counted) => {
-            meter.advance(
+            recorder.advance(
                 cursor,
                 counted.next_offset,
                 counted.records,
@@ -283,14 +299,14 @@ fn take(
 }
 
 fn partition_error(error: ResponseError, topic: &str) -> PartitionError {
-    let answered = format!("the broker answered {}", error_name(error.code()));
+    let message = format!("the broker responded with {}", error_name(error.code()));
     match error {
         ResponseError::OffsetOutOfRange => PartitionError::OutOfRange,
         ResponseError::TopicAuthorizationFailed => {
             PartitionError::Failed(cluster::denied("Read", "topic", topic))
         }
-        ResponseError::CorruptMessage => PartitionError::Failed(answered),
-        _ if error.is_retriable() => PartitionError::Moved(answered),
-        _ => PartitionError::Failed(answered),
+        ResponseError::CorruptMessage => PartitionError::Failed(message),
+        _ if error.is_retriable() => PartitionError::Moved(message),
+        _ => PartitionError::Failed(message),
     }
 }

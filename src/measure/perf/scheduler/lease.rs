@@ -1,4 +1,4 @@
-//! What a lane takes from the board, and what it brings back.
+//! What the scheduler hands to a lane, and the errors that the lane can return it with.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,26 +6,26 @@ use std::time::{Duration, Instant};
 
 use crate::model::{BrokerId, TopicPartition};
 
-/// One stretch of reading from one broker.
+/// One lane's exclusive right to read some partitions from one broker for a while.
 #[derive(Debug)]
 pub struct Lease {
     pub broker: BrokerId,
     /// One partition, unless the run reads as a single consumer does.
     pub cursors: Vec<Cursor>,
-    /// From when on the lane is handed back after the next record, if it is `wanted`.
+    /// The end of its time slice. After it, the lease ends at the next record if it is `contended`.
     pub until: Instant,
-    /// Whether others wait for it. That can change during a turn, as leaders move.
-    pub wanted: Arc<AtomicBool>,
-    /// When the run's time is up. A fetch under way is still waited for; a quota is not.
+    /// Whether other partitions wait for the lane. That can change during a lease, as leaders move.
+    pub contended: Arc<AtomicBool>,
+    /// When the run's time is up. A fetch in flight is still waited for; a throttle is not.
     pub deadline: Option<Instant>,
 }
 
 impl Lease {
     pub fn is_over(&self) -> bool {
-        let wanted = || {
-            self.wanted.load(Ordering::Relaxed) || self.cursors.iter().any(|c| c.error.is_some())
+        let contended = || {
+            self.contended.load(Ordering::Relaxed) || self.cursors.iter().any(|c| c.error.is_some())
         };
-        let due = Instant::now() >= self.until && wanted();
+        let due = Instant::now() >= self.until && contended();
         due || self.is_out_of_time() || !self.cursors.iter().any(Cursor::is_open)
     }
 
@@ -44,10 +44,10 @@ impl Lease {
 /// reader never needs a long poll.
 #[derive(Debug, Clone)]
 pub struct Cursor {
-    /// The partition's place in the plan.
+    /// The partition's index in the plan.
     pub index: usize,
     pub id: TopicPartition,
-    /// With it, a broker that has lost the lead refuses the fetch.
+    /// Sent with each fetch, so that a broker that is no longer the leader refuses it.
     pub leader_epoch: i32,
     pub position: i64,
     pub end: i64,
@@ -67,17 +67,18 @@ impl Cursor {
     }
 }
 
-/// A quota that lets any answer through does so within its window, which is 11 s by default.
-pub const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
+/// How long to be throttled without a record before giving up. A quota that lets any response
+/// through does so within its window, which is 11 s by default.
+pub const MAX_THROTTLE: Duration = Duration::from_secs(300);
 
-/// Why one partition cannot be read on.
+/// Why the reading of one partition cannot continue.
 #[derive(Debug, Clone, PartialEq)]
 pub enum PartitionError {
     /// This broker does not serve it now; its leader may.
     Moved(String),
-    /// The broker answers, but brings none of the records that it should have.
+    /// The broker responds, but with none of the records that it should have.
     NoRecords,
-    /// A quota lets no answer through.
+    /// A quota lets no records through.
     QuotaTooSmall,
     OutOfRange,
     Failed(String),
@@ -86,8 +87,8 @@ pub enum PartitionError {
 /// Why nothing can be read from a broker.
 #[derive(Debug, Clone, PartialEq)]
 pub enum BrokerError {
-    /// No answer within the timeout.
-    Silent,
+    /// No response within the timeout.
+    Timeout,
     /// The connection failed; another try or another leader may work.
     Disconnected(String),
     Refused(String),

@@ -1,20 +1,24 @@
-//! What the board needs from the cluster, what it does with the answers, and how it ends.
+//! The lookups that the scheduler needs from the cluster, how it applies their results, and how
+//! each partition ended.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::{Scheduler, Slot, State};
+use kafka_protocol::ResponseError;
+
+use super::{PartitionState, Scheduler, Status};
 use crate::kafka::cluster::Lookup;
 use crate::measure::Ending;
 use crate::measure::perf::plan::{AtEnd, Budget};
 use crate::model::{PartitionOutcome, TopicPartition, Topology};
 
-/// A partition whose trouble began this shortly before the run's end was cut off by the clock.
+/// A partition that began to fail this shortly before the run's end had no time to recover, and
+/// does not count as stalled.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// What the board needs in order to go on.
+/// What the scheduler needs from the cluster in order to continue.
 #[derive(Debug, Default, PartialEq)]
-pub struct Need {
+pub struct PendingLookups {
     /// The leaders in these topics.
     pub leaders: Vec<String>,
     /// The end offsets of these partitions.
@@ -23,95 +27,126 @@ pub struct Need {
 
 impl Scheduler {
     /// `None` once the run is over.
-    pub fn need(&self, now: Instant) -> Option<Need> {
+    pub fn pending_lookups(&self, now: Instant) -> Option<PendingLookups> {
         if self.deadline.is_some_and(|deadline| now >= deadline) {
-            return (self.leases_out > 0).then(Need::default);
+            return (self.leases_out > 0).then(PendingLookups::default);
         }
-        let astray = self.slots.iter().filter(|slot| matches!(slot.state, State::Lost(_)));
+        let leaderless = self
+            .partitions
+            .iter()
+            .filter(|partition| matches!(partition.status, Status::NeedsLeader(_)));
         let leaders = Vec::from_iter(
-            astray.map(|slot| &slot.id.topic).collect::<BTreeSet<_>>().into_iter().cloned(),
+            leaderless
+                .map(|partition| &partition.id.topic)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .cloned(),
         );
-        let hungry =
-            self.slots.iter().filter(|slot| slot.state == State::Parked && self.wants_more(slot));
-        let ends: Vec<_> = hungry.map(|slot| slot.id.clone()).collect();
+        let at_end = self
+            .partitions
+            .iter()
+            .filter(|partition| partition.status == Status::Idle && self.wants_more(partition));
+        let ends: Vec<_> = at_end.map(|partition| partition.id.clone()).collect();
         let busy = self.leases_out > 0 || self.waiting().next().is_some() || !leaders.is_empty();
         let timed = self.limits.budget == Budget::Unlimited && self.deadline.is_some();
         let gave_up = !timed && now.duration_since(self.last_record) >= self.limits.timeout;
         // A member of a group that has no partitions may be given some.
-        let hopes = !ends.is_empty() || self.limits.yields && self.pool > 0;
-        (busy || hopes && !gave_up).then_some(Need { leaders, ends })
+        let expects_more = !ends.is_empty() || self.limits.preemptible && self.unallocated > 0;
+        (busy || expects_more && !gave_up).then_some(PendingLookups { leaders, ends })
     }
 
-    fn wants_more(&self, slot: &Slot) -> bool {
-        self.limits.at_end == AtEnd::Follow && (self.pool > 0 || slot.read < slot.granted)
+    fn wants_more(&self, partition: &PartitionState) -> bool {
+        self.limits.at_end == AtEnd::Follow
+            && (self.unallocated > 0 || partition.read < partition.granted)
     }
 
-    /// Answers [`Need::leaders`].
-    pub fn relocate(&mut self, topology: &Topology, now: Instant) {
-        for index in 0..self.slots.len() {
-            let slot = &mut self.slots[index];
-            let deleted = topology.topics.get(&slot.id.topic).is_some_and(|topic| topic.error == 3);
-            if deleted && (slot.unseen.is_some() || matches!(slot.state, State::Lost(_))) {
-                slot.state = State::Ended(PartitionOutcome::Failed, "the topic was deleted".into());
+    /// Applies the result of looking up [`PendingLookups::leaders`].
+    pub fn update_leaders(&mut self, topology: &Topology, now: Instant) {
+        for index in 0..self.partitions.len() {
+            let partition = &mut self.partitions[index];
+            let deleted = topology
+                .topics
+                .get(&partition.id.topic)
+                .is_some_and(|topic| topic.error == ResponseError::UnknownTopicOrPartition.code());
+            if deleted
+                && (partition.lookup_error.is_some()
+                    || matches!(partition.status, Status::NeedsLeader(_)))
+            {
+                partition.status =
+                    Status::Ended(PartitionOutcome::Failed, "the topic was deleted".into());
             }
-            let State::Lost(why) = &slot.state else { continue };
-            if now.duration_since(*slot.failing_since.get_or_insert(now)) >= self.limits.timeout {
-                slot.state = State::Ended(PartitionOutcome::Stalled, why.clone());
-            } else if let Some(leader) = topology.leader(&slot.id) {
-                (slot.broker, slot.leader_epoch) = (Some(leader), topology.leader_epoch(&slot.id));
-                self.enter(index, State::Parked, now);
+            let Status::NeedsLeader(why) = &partition.status else { continue };
+            if now.duration_since(*partition.failing_since.get_or_insert(now))
+                >= self.limits.timeout
+            {
+                partition.status = Status::Ended(PartitionOutcome::Stalled, why.clone());
+            } else if let Some(leader) = topology.leader(&partition.id) {
+                (partition.broker, partition.leader_epoch) =
+                    (Some(leader), topology.leader_epoch(&partition.id));
+                self.set_status(index, Status::Idle, now);
             }
         }
     }
 
-    /// Answers [`Need::ends`].
-    pub fn extend(&mut self, ends: &Lookup<i64>, now: Instant) {
-        for slot in self.slots.iter_mut().filter(|slot| slot.state == State::Parked) {
-            match ends.get(&slot.id) {
+    /// Applies the result of looking up [`PendingLookups::ends`].
+    pub fn update_ends(&mut self, ends: &Lookup<i64>, now: Instant) {
+        for partition in
+            self.partitions.iter_mut().filter(|partition| partition.status == Status::Idle)
+        {
+            match ends.get(&partition.id) {
                 Some(Ok(end)) => {
-                    slot.end = slot.end.max(*end);
-                    (slot.failing_since, slot.unseen) = (None, None);
+                    partition.end = partition.end.max(*end);
+                    partition.failing_since = None;
+                    partition.lookup_error = None;
                 }
                 Some(Err(why)) => {
-                    slot.unseen = Some(why.clone());
-                    let since = *slot.failing_since.get_or_insert(now);
+                    partition.lookup_error = Some(why.clone());
+                    let since = *partition.failing_since.get_or_insert(now);
                     if now.duration_since(since) >= self.limits.timeout {
-                        slot.state = State::Ended(PartitionOutcome::Stalled, why.clone());
+                        partition.status = Status::Ended(PartitionOutcome::Stalled, why.clone());
                     }
                 }
                 None => {}
             }
         }
-        self.share_out();
+        self.distribute();
     }
 
     /// How each partition ended, in the plan's order.
     pub fn endings(&self, interrupted: bool, now: Instant) -> Vec<Ending> {
-        let ending = |slot: &Slot| {
+        let ending = |partition: &PartitionState| {
             let lasting =
-                slot.failing_since.is_some_and(|since| now.duration_since(since) >= GRACE);
-            let (outcome, problem) = match (&slot.state, &slot.unseen) {
-                (State::Ended(outcome, why), _) => (*outcome, Some(why.clone())),
-                (State::Parked, _) if !self.wants_more(slot) => (PartitionOutcome::Complete, None),
+                partition.failing_since.is_some_and(|since| now.duration_since(since) >= GRACE);
+            let (outcome, problem) = match (&partition.status, &partition.lookup_error) {
+                (Status::Ended(outcome, why), _) => (*outcome, Some(why.clone())),
+                (Status::Idle, _) if !self.wants_more(partition) => {
+                    (PartitionOutcome::Complete, None)
+                }
                 _ if interrupted => (PartitionOutcome::Interrupted, None),
-                (State::Lost(why), _) | (_, Some(why)) if lasting || slot.unseen.is_some() => {
+                (Status::NeedsLeader(why), _) | (_, Some(why))
+                    if lasting || partition.lookup_error.is_some() =>
+                {
                     (PartitionOutcome::Stalled, Some(why.clone()))
                 }
                 _ => (PartitionOutcome::Complete, None),
             };
-            let started_over = slot.read_before_pass > 0;
+            let started_over = partition.read_before_pass > 0;
             Ending {
-                id: slot.id.clone(),
-                broker: slot.broker,
-                start: slot.start,
-                next: slot.start.map(|start| {
-                    if started_over && slot.position == start { slot.end } else { slot.position }
+                id: partition.id.clone(),
+                broker: partition.broker,
+                start: partition.start,
+                next: partition.start.map(|start| {
+                    if started_over && partition.position == start {
+                        partition.end
+                    } else {
+                        partition.position
+                    }
                 }),
-                end: slot.start.map(|_| slot.end),
+                end: partition.start.map(|_| partition.end),
                 outcome,
                 problem,
             }
         };
-        self.slots.iter().map(ending).collect()
+        self.partitions.iter().map(ending).collect()
     }
 }

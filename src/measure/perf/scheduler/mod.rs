@@ -1,6 +1,6 @@
-//! The state of a run: which partition waits for which broker's lanes, and with what quota.
+//! Decides which partition each lane reads next, for how long, and for how many records.
 //!
-//! The board does no I/O and reads no clock. Lanes take turns from it and bring them back.
+//! The scheduler does no I/O and reads no clock. Lanes acquire leases from it and release them.
 
 mod lease;
 mod lookups;
@@ -12,33 +12,33 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-pub use lease::{BrokerError, Cursor, LONGEST_THROTTLE, Lease, PartitionError};
-pub use lookups::Need;
+pub use lease::{BrokerError, Cursor, Lease, MAX_THROTTLE, PartitionError};
+pub use lookups::PendingLookups;
 
 use crate::measure::Range;
 use crate::measure::perf::plan::{AtEnd, Budget, Limits};
-use crate::measure::perf::shares::{Share, deal};
+use crate::measure::perf::shares::{Share, allocate};
 use crate::model::{BrokerId, PartitionOutcome, TopicPartition, text};
 
-/// How long one partition keeps a lane that others wait for. Taking turns spreads each
-/// partition's samples over the run, so that a bad minute is not blamed on one of them.
-const SLICE: Duration = Duration::from_millis(500);
-/// A partition's first turn is short, so that even a small one that seems slow is seen twice.
-const FIRST_SLICE: Duration = Duration::from_millis(50);
+/// How long one partition keeps a lane that others wait for. Rotating spreads each partition's
+/// samples over the run, so that a bad minute is not blamed on one of them.
+const TIME_SLICE: Duration = Duration::from_millis(500);
+/// A partition's first lease is short, so that even a small one that seems slow is sampled twice.
+const FIRST_TIME_SLICE: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, PartialEq)]
-enum State {
-    /// At its end, or without quota.
-    Parked,
+enum Status {
+    /// At the end of its range, or it has read all the records that it was granted.
+    Idle,
     Queued,
     Reading,
     /// Waiting to learn its leader, for this reason.
-    Lost(String),
+    NeedsLeader(String),
     Ended(PartitionOutcome, String),
 }
 
 #[derive(Debug)]
-struct Slot {
+struct PartitionState {
     id: TopicPartition,
     broker: Option<BrokerId>,
     leader_epoch: i32,
@@ -46,24 +46,26 @@ struct Slot {
     start: Option<i64>,
     position: i64,
     end: i64,
-    /// The records that it may read in all, and those that it has read.
+    /// The records that it may read in all.
     granted: u64,
+    /// The records that it has read.
     read: u64,
-    /// The quota that its cursor left with.
-    lent: u64,
+    /// Its cursor's `remaining` at the start of the current lease.
+    leased: u64,
     /// `read` when it last started over.
     read_before_pass: u64,
     failing_since: Option<Instant>,
     /// Why its end offset could not be looked up the last time.
-    unseen: Option<String>,
-    state: State,
+    lookup_error: Option<String>,
+    status: Status,
 }
 
-impl Slot {
-    /// The most records that it could deliver in all. Markers and gaps make the truth smaller.
+impl PartitionState {
+    /// The most records that it could deliver in all. Markers and gaps make the real number
+    /// smaller.
     fn capacity(&self, at_end: AtEnd) -> u64 {
-        match self.state {
-            State::Ended(..) => self.granted,
+        match self.status {
+            Status::Ended(..) => self.granted,
             _ if at_end == AtEnd::StartOver && self.position < self.end => u64::MAX,
             _ => self.read + (self.end - self.position).max(0) as u64,
         }
@@ -72,14 +74,15 @@ impl Slot {
 
 #[derive(Debug)]
 pub struct Scheduler {
-    slots: Vec<Slot>,
+    partitions: Vec<PartitionState>,
     queues: BTreeMap<BrokerId, VecDeque<usize>>,
-    wanted: BTreeMap<BrokerId, Arc<AtomicBool>>,
+    /// Each broker's [`Lease::contended`].
+    contended: BTreeMap<BrokerId, Arc<AtomicBool>>,
     /// When each broker last delivered.
     served_at: BTreeMap<BrokerId, Instant>,
     limits: Limits,
     /// The part of a total budget that no partition has room for yet.
-    pool: u64,
+    unallocated: u64,
     leases_out: usize,
     deadline: Option<Instant>,
     last_record: Instant,
@@ -87,17 +90,17 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(ranges: &[Range], limits: Limits, now: Instant) -> Self {
-        let (granted, pool) = match limits.budget {
+        let (granted, unallocated) = match limits.budget {
             Budget::Unlimited => (u64::MAX, 0),
             Budget::PerPartition(records) => (records, 0),
             Budget::Total(records) => (0, records),
         };
-        let slot = |range: &Range| {
-            let (offsets, state) = match &range.offsets {
-                Ok(offsets) => (offsets.clone(), State::Parked),
-                Err(why) => (0..0, State::Ended(PartitionOutcome::Unavailable, why.clone())),
+        let partition = |range: &Range| {
+            let (offsets, status) = match &range.offsets {
+                Ok(offsets) => (offsets.clone(), Status::Idle),
+                Err(why) => (0..0, Status::Ended(PartitionOutcome::Unavailable, why.clone())),
             };
-            Slot {
+            PartitionState {
                 id: range.id.clone(),
                 broker: range.leader,
                 leader_epoch: range.leader_epoch,
@@ -106,184 +109,209 @@ impl Scheduler {
                 end: offsets.end,
                 granted,
                 read: 0,
-                lent: 0,
+                leased: 0,
                 read_before_pass: 0,
                 failing_since: None,
-                unseen: None,
-                state,
+                lookup_error: None,
+                status,
             }
         };
         let mut scheduler = Self {
-            slots: ranges.iter().map(slot).collect(),
+            partitions: ranges.iter().map(partition).collect(),
             queues: BTreeMap::new(),
-            wanted: BTreeMap::new(),
+            contended: BTreeMap::new(),
             served_at: BTreeMap::new(),
             limits,
-            pool,
+            unallocated,
             leases_out: 0,
             deadline: limits.duration.map(|duration| now + duration),
             last_record: now,
         };
-        scheduler.share_out();
+        scheduler.distribute();
         scheduler
     }
 
-    /// Deals the pool, and queues every partition that then has something to read.
-    fn share_out(&mut self) {
-        if self.pool > 0 {
-            let share =
-                |s: &Slot| Share { granted: s.granted, capacity: s.capacity(self.limits.at_end) };
-            let mut shares: Vec<_> = self.slots.iter().map(share).collect();
-            self.pool = deal(&mut shares, self.pool);
-            self.slots
-                .iter_mut()
-                .zip(shares)
-                .for_each(|(slot, share)| slot.granted = share.granted);
+    /// Grants the unallocated records, and queues every partition that then has something to read.
+    fn distribute(&mut self) {
+        if self.unallocated > 0 {
+            let share = |s: &PartitionState| Share {
+                granted: s.granted,
+                capacity: s.capacity(self.limits.at_end),
+            };
+            let mut shares: Vec<_> = self.partitions.iter().map(share).collect();
+            self.unallocated = allocate(&mut shares, self.unallocated);
+            for (partition, share) in self.partitions.iter_mut().zip(shares) {
+                partition.granted = share.granted;
+            }
         }
-        (0..self.slots.len()).for_each(|index| self.queue_if_ready(index));
+        for index in 0..self.partitions.len() {
+            self.queue_if_ready(index);
+        }
     }
 
     fn queue_if_ready(&mut self, index: usize) {
-        let slot = &mut self.slots[index];
-        if slot.state == State::Parked && slot.position < slot.end && slot.read < slot.granted {
-            slot.state = match slot.broker {
+        let partition = &mut self.partitions[index];
+        if partition.status == Status::Idle
+            && partition.position < partition.end
+            && partition.read < partition.granted
+        {
+            partition.status = match partition.broker {
                 Some(broker) => {
                     self.queues.entry(broker).or_default().push_back(index);
-                    self.wanted.entry(broker).or_default().store(true, Ordering::Relaxed);
-                    State::Queued
+                    self.contended.entry(broker).or_default().store(true, Ordering::Relaxed);
+                    Status::Queued
                 }
-                None => State::Lost("it has no leader".into()),
+                None => Status::NeedsLeader("it has no leader".into()),
             };
         }
     }
 
-    /// The brokers that have work waiting, with the number of partitions in line.
+    /// The brokers that have work waiting, each with its number of queued partitions.
     pub fn waiting(&self) -> impl Iterator<Item = (BrokerId, usize)> {
         self.queues.iter().filter(|(_, q)| !q.is_empty()).map(|(&broker, q)| (broker, q.len()))
     }
 
     pub fn is_reading(&self, broker: BrokerId) -> bool {
-        self.slots.iter().any(|slot| {
-            slot.broker == Some(broker) && matches!(slot.state, State::Reading | State::Lost(_))
+        self.partitions.iter().any(|partition| {
+            partition.broker == Some(broker)
+                && matches!(partition.status, Status::Reading | Status::NeedsLeader(_))
         })
     }
 
-    /// The next turn on `broker`: one partition, or all that wait if `together`.
-    pub fn take(&mut self, broker: BrokerId, together: bool, now: Instant) -> Option<Lease> {
+    /// The next lease on `broker`: one partition, or all that are queued if `single_consumer`.
+    pub fn acquire(
+        &mut self,
+        broker: BrokerId,
+        single_consumer: bool,
+        now: Instant,
+    ) -> Option<Lease> {
         if self.deadline.is_some_and(|deadline| now >= deadline) {
             return None;
         }
         let queue = self.queues.get_mut(&broker).filter(|queue| !queue.is_empty())?;
-        let in_line = queue.len();
+        let queued = queue.len();
         let cursor = |index: usize| {
-            let slot = &mut self.slots[index];
-            slot.state = State::Reading;
-            slot.lent = slot.granted - slot.read;
-            let (id, position, end) = (slot.id.clone(), slot.position, slot.end);
+            let partition = &mut self.partitions[index];
+            partition.status = Status::Reading;
+            partition.leased = partition.granted - partition.read;
+
             Cursor {
                 index,
-                id,
-                leader_epoch: slot.leader_epoch,
-                position,
-                end,
-                remaining: slot.lent,
+                id: partition.id.clone(),
+                leader_epoch: partition.leader_epoch,
+                position: partition.position,
+                end: partition.end,
+                remaining: partition.leased,
                 error: None,
             }
         };
         let cursors: Vec<_> =
-            queue.drain(..if together { in_line } else { 1 }).map(cursor).collect();
-        // In a timed run, every partition gets at least four turns if the fetches allow.
-        let fair = self.limits.duration.map_or(SLICE, |time| SLICE.min(time / 4 / in_line as u32));
-        let fair =
-            if self.slots[cursors[0].index].read == 0 { fair.min(FIRST_SLICE) } else { fair };
-        let wanted = self.wanted[&broker].clone();
-        wanted.store(self.limits.yields || !queue.is_empty(), Ordering::Relaxed);
+            queue.drain(..if single_consumer { queued } else { 1 }).map(cursor).collect();
+        // In a timed run, every partition gets at least four leases if the fetches are fast enough.
+        let slice = self
+            .limits
+            .duration
+            .map_or(TIME_SLICE, |time| TIME_SLICE.min(time / 4 / queued as u32));
+        let slice = if self.partitions[cursors[0].index].read == 0 {
+            slice.min(FIRST_TIME_SLICE)
+        } else {
+            slice
+        };
+        let contended = self.contended[&broker].clone();
+        contended.store(self.limits.preemptible || !queue.is_empty(), Ordering::Relaxed);
         self.leases_out += 1;
-        Some(Lease { broker, cursors, until: now + fair, wanted, deadline: self.deadline })
+        Some(Lease { broker, cursors, until: now + slice, contended, deadline: self.deadline })
     }
 
-    pub fn give_back(&mut self, lease: Lease, broker_error: Option<BrokerError>, now: Instant) {
+    pub fn release(&mut self, lease: Lease, broker_error: Option<BrokerError>, now: Instant) {
         self.leases_out -= 1;
         let waited = text::duration(self.limits.timeout);
         let broker = lease.broker;
-        let broker_state = broker_error.and_then(|broker_error| match broker_error {
-            BrokerError::Silent => Some(State::Ended(
+        let broker_status = broker_error.and_then(|broker_error| match broker_error {
+            BrokerError::Timeout => Some(Status::Ended(
                 PartitionOutcome::Stalled,
                 format!("broker {broker} was silent for {waited}"),
             )),
-            BrokerError::Disconnected(why) => Some(State::Lost(why)),
-            BrokerError::Refused(why) => Some(State::Ended(PartitionOutcome::Failed, why)),
+            BrokerError::Disconnected(why) => Some(Status::NeedsLeader(why)),
+            BrokerError::Refused(why) => Some(Status::Ended(PartitionOutcome::Failed, why)),
             BrokerError::Interrupted => None,
         });
         for cursor in lease.cursors {
-            self.settle(&cursor, now);
-            let state = match cursor.error {
-                Some(PartitionError::Moved(why)) => State::Lost(why),
-                Some(PartitionError::Failed(why)) => State::Ended(PartitionOutcome::Failed, why),
+            self.record_progress(&cursor, now);
+            let status = match cursor.error {
+                Some(PartitionError::Moved(why)) => Status::NeedsLeader(why),
+                Some(PartitionError::Failed(why)) => Status::Ended(PartitionOutcome::Failed, why),
                 Some(PartitionError::NoRecords) => {
-                    // Its time is up; one look at the topology tells whether the topic is gone.
-                    self.slots[cursor.index].failing_since = now.checked_sub(self.limits.timeout);
-                    State::Lost(format!(
-                        "broker {broker} answered for {waited} without the records that it holds"
+                    // Mark it as timed out already. One metadata refresh then tells whether the
+                    // topic was deleted.
+                    self.partitions[cursor.index].failing_since =
+                        now.checked_sub(self.limits.timeout);
+                    Status::NeedsLeader(format!(
+                        "broker {broker} responded for {waited} without the records that it holds"
                     ))
                 }
-                Some(PartitionError::QuotaTooSmall) => State::Ended(
+                Some(PartitionError::QuotaTooSmall) => Status::Ended(
                     PartitionOutcome::Failed,
                     "a quota is too small to let even one batch through".into(),
                 ),
-                Some(PartitionError::OutOfRange) => State::Ended(
+                Some(PartitionError::OutOfRange) => Status::Ended(
                     PartitionOutcome::OutOfRange,
                     "the next offset left the log, through retention or truncation".into(),
                 ),
-                None if cursor.is_open() => broker_state.clone().unwrap_or(State::Parked),
-                None => State::Parked,
+                None if cursor.is_open() => broker_status.clone().unwrap_or(Status::Idle),
+                None => Status::Idle,
             };
-            self.enter(cursor.index, state, now);
+            self.set_status(cursor.index, status, now);
         }
-        if let Some(state) = broker_state {
-            // The partitions in line would meet the same broker; none waits for it again.
+        if let Some(status) = broker_status {
+            // The queued partitions would fail on the same broker, so they do not wait for it
+            // again.
             for index in self.queues.remove(&broker).unwrap_or_default() {
                 // Its earlier failure says nothing if the broker has served others since.
-                self.slots[index]
+                self.partitions[index]
                     .failing_since
                     .take_if(|since| self.served_at.get(&broker) > Some(since));
-                self.enter(index, state.clone(), now);
+                self.set_status(index, status.clone(), now);
             }
         }
-        if self.pool > 0 && self.queues.get(&broker).is_none_or(VecDeque::is_empty) {
-            self.share_out();
+        if self.unallocated > 0 && self.queues.get(&broker).is_none_or(VecDeque::is_empty) {
+            self.distribute();
         }
     }
 
-    /// Books what a cursor read.
-    fn settle(&mut self, cursor: &Cursor, now: Instant) {
-        let slot = &mut self.slots[cursor.index];
-        if cursor.position > slot.position {
-            slot.failing_since = None;
+    /// Adds what a cursor read to its partition.
+    fn record_progress(&mut self, cursor: &Cursor, now: Instant) {
+        let partition = &mut self.partitions[cursor.index];
+        if cursor.position > partition.position {
+            partition.failing_since = None;
             self.last_record = now;
-            self.served_at.extend(slot.broker.map(|broker| (broker, now)));
+            if let Some(broker) = partition.broker {
+                self.served_at.insert(broker, now);
+            }
         }
-        slot.read += slot.lent - cursor.remaining;
-        slot.position = cursor.position;
-        // A pass without a record would be followed by as many more.
-        let passed = slot.position >= slot.end && slot.read > slot.read_before_pass;
+        partition.read += partition.leased - cursor.remaining;
+        partition.position = cursor.position;
+        // Start over only if this pass read a record. Looping over a range without records would
+        // spin for ever.
+        let passed =
+            partition.position >= partition.end && partition.read > partition.read_before_pass;
         if self.limits.at_end == AtEnd::StartOver && passed {
-            slot.read_before_pass = slot.read;
-            slot.position = slot.start.expect("a slot that was read has a start");
+            partition.read_before_pass = partition.read;
+            partition.position = partition.start.expect("a partition that was read has a start");
         }
         if let Budget::Total(_) = self.limits.budget {
-            let surplus = slot.granted.saturating_sub(slot.capacity(self.limits.at_end));
-            slot.granted -= surplus;
-            self.pool += surplus;
+            let surplus = partition.granted.saturating_sub(partition.capacity(self.limits.at_end));
+            partition.granted -= surplus;
+            self.unallocated += surplus;
         }
     }
 
-    fn enter(&mut self, index: usize, state: State, now: Instant) {
-        let slot = &mut self.slots[index];
-        if let State::Lost(_) = state {
-            slot.failing_since.get_or_insert(now);
+    fn set_status(&mut self, index: usize, status: Status, now: Instant) {
+        let partition = &mut self.partitions[index];
+        if let Status::NeedsLeader(_) = status {
+            partition.failing_since.get_or_insert(now);
         }
-        slot.state = state;
+        partition.status = status;
         self.queue_if_ready(index);
     }
 }

@@ -17,16 +17,16 @@ fn scheduler(ends: &[i64], budget: Budget, at_end: AtEnd, now: Instant) -> Sched
     let ranges: Vec<_> = ends.iter().zip(0..).map(range).collect();
     Scheduler::new(
         &ranges,
-        Limits { budget, duration: None, at_end, timeout: TIMEOUT, rate: None, yields: false },
+        Limits { budget, duration: None, at_end, timeout: TIMEOUT, rate: None, preemptible: false },
         now,
     )
 }
 
-/// Reads until nothing waits, five offsets a turn, and returns each partition's records.
+/// Reads until nothing is queued, five offsets a lease, and returns each partition's records.
 fn drain(scheduler: &mut Scheduler, holds: impl Fn(usize, i64) -> bool, now: Instant) -> Vec<u64> {
-    let mut records = vec![0; scheduler.slots.len()];
+    let mut records = vec![0; scheduler.partitions.len()];
     while let Some((broker, _)) = { scheduler.waiting().next() } {
-        let mut lease = scheduler.take(broker, false, now).unwrap();
+        let mut lease = scheduler.acquire(broker, false, now).unwrap();
         let cursor = &mut lease.cursors[0];
         for _ in 0..5 {
             if cursor.is_open() {
@@ -35,7 +35,7 @@ fn drain(scheduler: &mut Scheduler, holds: impl Fn(usize, i64) -> bool, now: Ins
                 cursor.advance(record, cursor.position + 1);
             }
         }
-        scheduler.give_back(lease, None, now);
+        scheduler.release(lease, None, now);
     }
     records
 }
@@ -49,11 +49,11 @@ fn a_short_log_is_followed_until_the_timeout() {
     let now = Instant::now();
     let mut scheduler = scheduler(&[4, 2], Budget::Total(10), AtEnd::Follow, now);
     assert_eq!(drain(&mut scheduler, |_, _| true, now), [4, 2]);
-    assert_eq!(scheduler.need(now).unwrap().ends.len(), 2);
-    scheduler.extend(&[(TopicPartition::new("t", 1), Ok(5))].into(), now);
+    assert_eq!(scheduler.pending_lookups(now).unwrap().ends.len(), 2);
+    scheduler.update_ends(&[(TopicPartition::new("t", 1), Ok(5))].into(), now);
     assert_eq!(drain(&mut scheduler, |_, _| true, now), [0, 3]);
-    assert!(scheduler.need(now + TIMEOUT / 2).is_some());
-    assert_eq!(scheduler.need(now + TIMEOUT), None);
+    assert!(scheduler.pending_lookups(now + TIMEOUT / 2).is_some());
+    assert_eq!(scheduler.pending_lookups(now + TIMEOUT), None);
 }
 
 #[test]
@@ -61,15 +61,15 @@ fn a_loop_starts_over_but_not_on_a_range_without_records() {
     let now = Instant::now();
     let mut scheduler = scheduler(&[4, 3], Budget::Total(21), AtEnd::StartOver, now);
     assert_eq!(drain(&mut scheduler, |partition, _| partition == 0, now), [21, 0]);
-    assert_eq!(scheduler.need(now), None);
+    assert_eq!(scheduler.pending_lookups(now), None);
 }
 
 #[test]
 fn a_silent_broker_stalls_all_its_partitions_and_no_others() {
     let now = Instant::now();
     let mut scheduler = scheduler(&[9; 6], Budget::Unlimited, AtEnd::Finish, now);
-    let lease = scheduler.take(BrokerId(2), false, now).unwrap();
-    scheduler.give_back(lease, Some(BrokerError::Silent), now);
+    let lease = scheduler.acquire(BrokerId(2), false, now).unwrap();
+    scheduler.release(lease, Some(BrokerError::Timeout), now);
     assert_eq!(drain(&mut scheduler, |_, _| true, now), [9, 0, 9, 9, 0, 9]);
     let (ok, stalled) = (PartitionOutcome::Complete, PartitionOutcome::Stalled);
     assert_eq!(outcomes(&scheduler), [ok, stalled, ok, ok, stalled, ok]);
@@ -79,17 +79,17 @@ fn a_silent_broker_stalls_all_its_partitions_and_no_others() {
 fn a_moved_partition_goes_on_at_its_new_leader_from_where_it_was() {
     let now = Instant::now();
     let mut scheduler = scheduler(&[9], Budget::Unlimited, AtEnd::Finish, now);
-    let mut lease = scheduler.take(BrokerId(1), false, now).unwrap();
+    let mut lease = scheduler.acquire(BrokerId(1), false, now).unwrap();
     lease.cursors[0].advance(4, 4);
     lease.cursors[0].error = Some(PartitionError::Moved("not the leader".into()));
-    scheduler.give_back(lease, None, now);
-    assert_eq!(scheduler.need(now).unwrap().leaders, ["t"]);
+    scheduler.release(lease, None, now);
+    assert_eq!(scheduler.pending_lookups(now).unwrap().leaders, ["t"]);
 
     let mut topology = Topology::example(3, 1, 3);
     topology.topics.get_mut("t").unwrap().partitions.get_mut(&0).unwrap().leader =
         Some(BrokerId(3));
-    scheduler.relocate(&topology, now);
-    assert_eq!(scheduler.take(BrokerId(3), false, now).unwrap().cursors[0].position, 4);
+    scheduler.update_leaders(&topology, now);
+    assert_eq!(scheduler.acquire(BrokerId(3), false, now).unwrap().cursors[0].position, 4);
 }
 
 #[test]
@@ -97,39 +97,39 @@ fn retries_end_at_the_timeout() {
     let start = Instant::now();
     let mut scheduler = scheduler(&[9], Budget::Unlimited, AtEnd::Finish, start);
     for now in [start, start + TIMEOUT] {
-        let lease = scheduler.take(BrokerId(1), false, now).unwrap();
-        scheduler.give_back(lease, Some(BrokerError::Disconnected("refused".into())), now);
-        scheduler.relocate(&Topology::example(3, 1, 1), now);
+        let lease = scheduler.acquire(BrokerId(1), false, now).unwrap();
+        scheduler.release(lease, Some(BrokerError::Disconnected("refused".into())), now);
+        scheduler.update_leaders(&Topology::example(3, 1, 1), now);
     }
-    assert_eq!(scheduler.need(start + TIMEOUT), None);
+    assert_eq!(scheduler.pending_lookups(start + TIMEOUT), None);
     assert_eq!(outcomes(&scheduler), [PartitionOutcome::Stalled]);
 }
 
 #[test]
-fn two_resets_do_not_stall_a_partition_that_only_waited_in_line() {
+fn two_resets_do_not_stall_a_partition_that_was_only_queued() {
     let start = Instant::now();
     let mut scheduler = scheduler(&[9; 4], Budget::Unlimited, AtEnd::Finish, start);
     for now in [start, start + 2 * TIMEOUT] {
-        let mut lease = scheduler.take(BrokerId(1), false, now).unwrap();
+        let mut lease = scheduler.acquire(BrokerId(1), false, now).unwrap();
         let cursor = &mut lease.cursors[0];
         cursor.advance(1, cursor.position + 1);
-        scheduler.give_back(lease, Some(BrokerError::Disconnected("reset".into())), now);
-        scheduler.relocate(&Topology::example(3, 4, 1), now);
+        scheduler.release(lease, Some(BrokerError::Disconnected("reset".into())), now);
+        scheduler.update_leaders(&Topology::example(3, 4, 1), now);
     }
     assert_eq!(outcomes(&scheduler), [PartitionOutcome::Complete; 4]);
 }
 
 #[test]
-fn a_lone_turn_ends_once_a_moved_partition_waits_for_its_lane() {
+fn an_uncontended_lease_ends_once_a_moved_partition_waits_for_its_lane() {
     let now = Instant::now();
     let mut scheduler = scheduler(&[9, 9], Budget::Unlimited, AtEnd::Finish, now);
     let [mut staying, mut moving] =
-        [1, 2].map(|id| scheduler.take(BrokerId(id), false, now).unwrap());
+        [1, 2].map(|id| scheduler.acquire(BrokerId(id), false, now).unwrap());
     staying.until = now;
     assert!(!staying.is_over());
     moving.cursors[0].error = Some(PartitionError::Moved("not the leader".into()));
-    scheduler.give_back(moving, None, now);
-    scheduler.relocate(&Topology::example(1, 2, 1), now);
+    scheduler.release(moving, None, now);
+    scheduler.update_leaders(&Topology::example(1, 2, 1), now);
     assert!(staying.is_over());
 }
 
@@ -137,7 +137,7 @@ fn a_lone_turn_ends_once_a_moved_partition_waits_for_its_lane() {
 fn a_broker_that_fails_while_we_wait_for_records_has_stalled() {
     let now = Instant::now();
     let mut scheduler = scheduler(&[0, 0], Budget::Total(5), AtEnd::Follow, now);
-    scheduler.extend(&[(TopicPartition::new("t", 1), Err("no answer".into()))].into(), now);
+    scheduler.update_ends(&[(TopicPartition::new("t", 1), Err("no response".into()))].into(), now);
     assert_eq!(outcomes(&scheduler), [PartitionOutcome::Complete, PartitionOutcome::Stalled]);
 }
 
@@ -159,6 +159,6 @@ proptest! {
         for (&read, &held) in read.iter().zip(&held) {
             prop_assert!(read == held || read + 1 >= most);
         }
-        prop_assert_eq!(scheduler.need(now), None);
+        prop_assert_eq!(scheduler.pending_lookups(now), None);
     }
 }

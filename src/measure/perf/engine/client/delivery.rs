@@ -1,4 +1,4 @@
-//! Counts librdkafka's messages against a cursor's range and quota.
+//! Counts librdkafka's messages against a cursor's range and its remaining records.
 
 use rdkafka::types::RDKafkaRespErr as Code;
 
@@ -18,13 +18,13 @@ pub struct Delivery {
 
 impl Delivery {
     #[inline]
-    pub fn take(&mut self, message: &Message, cursor: &Cursor, broker: BrokerId) {
+    pub fn add(&mut self, message: &Message, cursor: &Cursor, broker: BrokerId) {
         let position = self.next_offset.unwrap_or(cursor.position);
         if self.records == cursor.remaining || position >= cursor.end || self.error.is_some() {
             return;
         }
         if let Some(code) = message.error() {
-            return self.take_error(code, message, cursor, position);
+            return self.add_error(code, message, cursor, position);
         }
         if message.broker() != broker {
             self.error = Some(PartitionError::Moved(format!(
@@ -41,7 +41,7 @@ impl Delivery {
     }
 
     #[cold]
-    fn take_error(&mut self, code: Code, message: &Message, cursor: &Cursor, position: i64) {
+    fn add_error(&mut self, code: Code, message: &Message, cursor: &Cursor, position: i64) {
         self.error = match code {
             Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => {
                 self.next_offset = Some(message.offset().clamp(position, cursor.end));

@@ -11,20 +11,18 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use super::{Meter, Reader};
+use super::{LeaseRecorder, Reader};
 use crate::kafka::config::{Settings, rejected};
 use crate::kafka::rdkafka::consumer_config;
 use crate::kafka::rdkafka::ffi::{Consumer, Queue};
 use crate::kafka::stop::Stop;
-use crate::measure::perf::scheduler::{
-    BrokerError, Cursor, LONGEST_THROTTLE, Lease, PartitionError,
-};
+use crate::measure::perf::scheduler::{BrokerError, Cursor, Lease, MAX_THROTTLE, PartitionError};
 use crate::model::error::{Result, usage};
 use crate::model::{BrokerId, FetchOptions};
 use classifier::FetchClassifier;
 use delivery::Delivery;
 
-/// How long to wait for messages before looking at the clock and the stop.
+/// How long to wait for messages before checking the timeouts and the stop signal.
 const POLL_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// The clients of a session, by lane number.
@@ -70,16 +68,20 @@ pub struct ClientReader {
 }
 
 impl Reader for ClientReader {
-    fn read(&mut self, lease: &mut Lease, meter: &mut Meter) -> Result<(), BrokerError> {
+    fn read(&mut self, lease: &mut Lease, recorder: &mut LeaseRecorder) -> Result<(), BrokerError> {
         self.queue.interceptor().set_recording(self.broker, true);
-        let read = self.consume(lease, meter);
+        let read = self.consume(lease, recorder);
         self.queue.interceptor().set_recording(self.broker, false);
         read
     }
 }
 
 impl ClientReader {
-    fn consume(&mut self, lease: &mut Lease, meter: &mut Meter) -> Result<(), BrokerError> {
+    fn consume(
+        &mut self,
+        lease: &mut Lease,
+        recorder: &mut LeaseRecorder,
+    ) -> Result<(), BrokerError> {
         let queue = &self.queue;
         let broker = self.broker;
         let mut guards = Vec::new();
@@ -103,20 +105,20 @@ impl ClientReader {
                 }
                 if let Some((_, index)) = last.filter(|&(_, index)| lease.cursors[index].is_open())
                 {
-                    deliveries[index].take(&message, &lease.cursors[index], broker);
+                    deliveries[index].add(&message, &lease.cursors[index], broker);
                 }
             });
             queue.poll_events();
             let events = queue.interceptor().take_events(broker);
             for &took in &events.connections {
-                meter.connected(took);
+                recorder.connected(took);
             }
             self.last_throttle = events.throttles.last().copied().unwrap_or(self.last_throttle);
-            classifier.note(events.responses, events.throttles, meter);
+            classifier.classify(events.responses, events.throttles, recorder);
 
             let progress = deliveries.iter().any(|delivery| delivery.next_offset.is_some());
             if progress {
-                classifier.book(meter);
+                classifier.record_pending(recorder);
             }
             for ((cursor, delivery), guard) in
                 lease.cursors.iter_mut().zip(&mut deliveries).zip(&mut guards)
@@ -124,7 +126,7 @@ impl ClientReader {
                 let Delivery { records, payload_bytes, next_offset, error } =
                     std::mem::take(delivery);
                 if let Some(next_offset) = next_offset {
-                    meter.advance(cursor, next_offset, records, payload_bytes);
+                    recorder.advance(cursor, next_offset, records, payload_bytes);
                 }
                 cursor.error = cursor.error.take().or(error);
                 if !cursor.is_open() {
@@ -137,10 +139,10 @@ impl ClientReader {
             if !lease.cursors.iter().any(Cursor::is_open) || (progress && lease.is_over()) {
                 return Ok(());
             } else if gives_up {
-                meter.throttled(muted_for.unwrap_or_default());
+                recorder.throttled(muted_for.unwrap_or_default());
                 return if self.stop.is_raised() { Err(BrokerError::Interrupted) } else { Ok(()) };
             }
-            if classifier.throttled >= LONGEST_THROTTLE {
+            if classifier.throttled >= MAX_THROTTLE {
                 lease.fail_open_cursors(&PartitionError::QuotaTooSmall);
                 return Ok(());
             }
@@ -149,7 +151,7 @@ impl ClientReader {
             if classifier.last_progress.elapsed() < limit {
                 continue;
             }
-            if classifier.last_answer.is_some_and(|at| at.elapsed() < limit / 2) {
+            if classifier.last_response.is_some_and(|at| at.elapsed() < limit / 2) {
                 lease.fail_open_cursors(&PartitionError::NoRecords);
                 return Ok(());
             }
@@ -163,8 +165,8 @@ impl ClientReader {
                 ));
                 return Ok(());
             }
-            meter.unanswered();
-            return Err(BrokerError::Silent);
+            recorder.timed_out();
+            return Err(BrokerError::Timeout);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Where a lane books what happened during one turn.
+//! Records what happens during one lease in the broker's statistics.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -8,28 +8,27 @@ use crate::measure::perf::scheduler::{Cursor, Lease};
 use crate::measure::{BrokerStats, Sample};
 use crate::model::lock;
 
-pub struct Meter<'a> {
+pub struct LeaseRecorder<'a> {
     stats: &'a Mutex<BrokerStats>,
     /// The broker's schedule, if the run has a set rate.
     pub pacer: Option<&'a Mutex<Pacer>>,
     first_sent: Option<Instant>,
     last_record: Option<Instant>,
-    /// The time since `first_sent` that was spent waiting for someone else.
+    /// The time since `first_sent` that was spent waiting for the broker, a quota or the pacer.
     waiting: Duration,
     /// `waiting` as it was at `last_record`.
     waiting_by_last_record: Duration,
 }
 
-impl<'a> Meter<'a> {
+impl<'a> LeaseRecorder<'a> {
     pub fn new(stats: &'a Mutex<BrokerStats>, pacer: Option<&'a Mutex<Pacer>>) -> Self {
-        let zero = Duration::ZERO;
         Self {
             stats,
             pacer,
             first_sent: None,
             last_record: None,
-            waiting: zero,
-            waiting_by_last_record: zero,
+            waiting: Duration::ZERO,
+            waiting_by_last_record: Duration::ZERO,
         }
     }
 
@@ -40,20 +39,20 @@ impl<'a> Meter<'a> {
     }
 
     pub fn sample(&mut self, sample: Sample) {
-        self.fetched(sample.sent, sample.time);
+        self.waited(sample.sent, sample.time);
         lock(self.stats).sample(sample);
     }
 
-    /// An answer without records.
+    /// A response without records.
     pub fn empty(&mut self, sent: Instant, time: Duration) {
-        self.fetched(sent, time);
+        self.waited(sent, time);
         let waits = &mut lock(self.stats).waits;
         waits.empty_fetches += 1;
         waits.empty_s += time.as_secs_f64();
     }
 
-    /// A request that is no sample, but whose time was not this tool's either.
-    pub fn fetched(&mut self, sent: Instant, time: Duration) {
+    /// Time that is neither a sample nor this tool's own work.
+    pub fn waited(&mut self, sent: Instant, time: Duration) {
         self.first_sent.get_or_insert(sent);
         self.waiting += time;
     }
@@ -69,11 +68,11 @@ impl<'a> Meter<'a> {
         lock(self.stats).waits.throttled_s += time.as_secs_f64();
     }
 
-    pub fn unanswered(&mut self) {
+    pub fn timed_out(&mut self) {
         lock(self.stats).waits.unanswered_fetches += 1;
     }
 
-    /// Moves a cursor past `records` records, and books them.
+    /// Moves a cursor past `records` records, and counts them.
     pub fn advance(&mut self, cursor: &mut Cursor, next_offset: i64, records: u64, payload: u64) {
         let now = Instant::now();
         lock(self.stats).records(
@@ -84,10 +83,11 @@ impl<'a> Meter<'a> {
             now,
         );
         cursor.advance(records, next_offset);
-        (self.last_record, self.waiting_by_last_record) = (Some(now), self.waiting);
+        self.last_record = Some(now);
+        self.waiting_by_last_record = self.waiting;
     }
 
-    /// Books the turn's time: from its first fetch to its last record.
+    /// Records the lease's active time: from its first fetch to its last record.
     pub fn close(self, lease: &Lease) {
         if let (Some(from), Some(to)) = (self.first_sent, self.last_record) {
             let to = to.max(from);
