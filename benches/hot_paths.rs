@@ -1,7 +1,7 @@
 //! The work between two fetches: `cargo bench --features internals --bench hot_paths`.
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use fetchscope::internals::{Batches, Counter, TestBatch, Wanted};
+use fetchscope::internals::{Batches, CountRange, RecordCounter, TestBatch};
 
 fn counting(criterion: &mut Criterion) {
     const BATCHES: i64 = 16;
@@ -12,8 +12,8 @@ fn counting(criterion: &mut Criterion) {
     for (name, codec) in ways {
         let batch = |i| TestBatch { codec, ..TestBatch::dense(i * RECORDS, RECORDS) }.encode();
         let (data, mut counter) =
-            (Vec::from_iter((0..BATCHES).flat_map(batch)), Counter::new(name != "headers"));
-        let all = Wanted { from: 0, end: i64::MAX, most: u64::MAX };
+            (Vec::from_iter((0..BATCHES).flat_map(batch)), RecordCounter::new(name != "headers"));
+        let all = CountRange { from: 0, end: i64::MAX, max_records: u64::MAX };
         group.bench_function(name, |bencher| {
             bencher.iter(|| counter.count(std::hint::black_box(&data), &[], all).unwrap())
         });

@@ -19,6 +19,6 @@ pub use cli::run;
 #[doc(hidden)]
 pub mod internals {
     pub use crate::kafka::protocol::batch::Batches;
-    pub use crate::kafka::protocol::records::{Counter, Wanted};
+    pub use crate::kafka::protocol::records::{CountRange, RecordCounter};
     pub use crate::kafka::protocol::testing::TestBatch;
 }

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::console;
+use super::exporter::Job;
 use super::judge::{is_decided, judged};
 use super::progress::LiveView;
 use crate::cli::flags::connection::ConnectionArgs;
@@ -16,7 +17,7 @@ use crate::measure::diagnose::{self, Budget};
 use crate::model::Run;
 use crate::model::error::{Exit, Result};
 use crate::report::diagnose::{DryRun, cost};
-use crate::report::metrics::{BrokerCounters, Job};
+use crate::report::metrics::BrokerCounters;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fetchscope diagnose --bootstrap-server localhost:9092\n\n\
@@ -78,7 +79,7 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
         return Ok(Exit::Ok);
     }
 
-    let job = Job::new("diagnose", &chosen.topics.join(","));
+    let job = Job::new("diagnose", &chosen.topics.join(","), &settings);
     let destination = args.output.open::<Run>()?.with_job(&job);
     let publisher = args.telemetry.start(job)?;
     let mut counters = BrokerCounters::default();

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use super::exporter::Job;
 use super::judge::judged;
 use super::progress::LiveView;
 use super::saved;
@@ -18,7 +19,7 @@ use crate::measure::perf::{self, Group, RunOptions, Session};
 use crate::measure::{BrokerStats, Recorder, Selection, Start};
 use crate::model::error::{Exit, Result, usage};
 use crate::model::{Engine, FetchOptions, Isolation, Run, Shard};
-use crate::report::metrics::{BrokerCounters, Counts, Job};
+use crate::report::metrics::{BrokerCounters, Counts};
 use crate::report::{Format, Report};
 
 #[derive(Debug, clap::Args)]
@@ -193,7 +194,7 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
     let group = args.group.group(&selection, &options)?;
     let default_format =
         if as_kafka_tool || args.compat.is_used() { Format::Kafka } else { Format::Table };
-    let job = Job::new("perf", &selection.topics.join(","));
+    let job = Job::new("perf", &selection.topics.join(","), &settings);
     let destination = args.output.open_as::<Run>(default_format)?.with_job(&job);
     let style = args.compat.style();
     let kafka_format = destination.format == Format::Kafka;
@@ -214,7 +215,7 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
         args.selection.complete(&mut selection, &mut cluster)?;
         let mut plan = perf::plan(&mut cluster, &selection, &options)?;
         if let Some(shard) = *shard {
-            plan.narrow(shard, &mut options, cluster.topology())?;
+            plan.keep_shard(shard, &mut options, cluster.topology())?;
         }
         let publish = publisher.handle();
         let cluster_id = cluster.topology().cluster_id.clone();

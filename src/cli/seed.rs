@@ -8,7 +8,7 @@ use crate::cli::flags::output::OutputArgs;
 use crate::cli::flags::values;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
-use crate::measure::seed::{self, Amount, Order, Recipe};
+use crate::measure::seed::{self, Amount, RecordSpec, SeedOptions};
 use crate::model::error::{Exit, Result};
 use crate::model::{SeedResult, WarningCode};
 use crate::report;
@@ -89,14 +89,14 @@ pub fn run(args: &SeedArgs, stop: &Stop) -> Result<Exit> {
     let settings = args.connection.settings()?;
     let destination = args.output.open::<SeedResult>()?;
     let max_message_bytes = args.batch_size.max(*args.record_size.end()) + 1024;
-    let order = Order {
+    let order = SeedOptions {
         topic: args.topic.clone(),
         partitions: args.partitions,
         replicas: args.replication_factor,
         amount: args
             .messages_per_partition
             .map_or(Amount::Total(args.messages), Amount::PerPartition),
-        recipe: Recipe {
+        record_spec: RecordSpec {
             bytes: args.record_size.clone(),
             compressibility: args.compressibility,
             seed: args.seed,

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::model::error::{Result, usage};
 
 /// The largest properties file, key store, token, scenario or offsets file.
-pub const SETTINGS: u64 = 16 << 20;
+pub const MAX_SETTINGS_BYTES: u64 = 16 << 20;
 
 pub fn bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();

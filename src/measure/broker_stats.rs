@@ -26,18 +26,18 @@ pub struct Sample {
     pub bytes: u64,
     /// Only its bytes count, not its time: a quota delayed it, or it is not of the size being
     /// measured.
-    pub held: bool,
+    pub bytes_only: bool,
 }
 
 /// The settings that all of a run's [`BrokerStats`] share.
 #[derive(Debug, Clone, Copy)]
-pub struct Style {
+pub struct StatsOptions {
     pub origin: Instant,
     /// For each partition's histogram.
     pub precision: Precision,
     pub decode: bool,
     /// Whether a fetch covers several partitions, which then have no bytes or times of their own.
-    pub together: bool,
+    pub single_consumer: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -60,16 +60,16 @@ impl Counts {
 
     fn sample(&mut self, sample: &Sample) {
         self.wire_bytes += sample.bytes;
-        if !sample.held {
+        if !sample.bytes_only {
             self.fetch.record(sample.queued + sample.time);
             self.sizes.record(sample.bytes).expect("the histogram resizes itself");
             self.largest = self.largest.max(sample.bytes);
         }
     }
 
-    fn volume(&self, style: Style, active: Duration) -> Volume {
+    fn volume(&self, options: StatsOptions, active: Duration) -> Volume {
         let (records, wire_bytes) = (self.records, Some(self.wire_bytes));
-        let payload_bytes = style.decode.then_some(self.payload_bytes);
+        let payload_bytes = options.decode.then_some(self.payload_bytes);
         Volume { records, payload_bytes, wire_bytes, ..Volume::default() }
             .over(Some(active.as_secs_f64()))
     }
@@ -88,7 +88,7 @@ struct PartitionStats {
 
 #[derive(Debug, Clone)]
 pub struct BrokerStats {
-    style: Style,
+    options: StatsOptions,
     counts: Counts,
     first_byte: Latency,
     transfer: Latency,
@@ -100,9 +100,9 @@ pub struct BrokerStats {
 }
 
 impl BrokerStats {
-    pub fn new(style: Style) -> Self {
+    pub fn new(options: StatsOptions) -> Self {
         Self {
-            style,
+            options,
             counts: Counts::new(Precision::Fine),
             first_byte: Latency::new(Precision::Fine),
             transfer: Latency::new(Precision::Fine),
@@ -121,7 +121,7 @@ impl BrokerStats {
         }
         let window = self.window_at(sample.sent + sample.time);
         window.wire_bytes += sample.bytes;
-        if !sample.held {
+        if !sample.bytes_only {
             window.fetch_ms.record(sample.queued + sample.time);
             if let Some(first_byte) = sample.first_byte {
                 self.first_byte.record(first_byte);
@@ -162,7 +162,7 @@ impl BrokerStats {
     }
 
     fn partition(&mut self, index: usize) -> &mut PartitionStats {
-        let precision = self.style.precision;
+        let precision = self.options.precision;
         let new = || PartitionStats {
             counts: Counts::new(precision),
             active: Duration::ZERO,
@@ -172,7 +172,7 @@ impl BrokerStats {
     }
 
     fn window_at(&mut self, at: Instant) -> &mut Window {
-        let since = at.saturating_duration_since(self.style.origin);
+        let since = at.saturating_duration_since(self.options.origin);
         while since >= self.window * MAX_WINDOWS as u32 {
             self.widen(self.window * 2);
         }
@@ -206,7 +206,7 @@ impl BrokerStats {
     }
 
     pub fn volume(&self) -> Volume {
-        self.counts.volume(self.style, self.active.total())
+        self.counts.volume(self.options, self.active.total())
     }
 
     pub fn fetch_ms(&self) -> &Latency {
@@ -215,10 +215,10 @@ impl BrokerStats {
 
     /// The broker's row, and a row for each partition that it served, with its index in the plan.
     pub fn into_rows(self, broker: Broker) -> (BrokerRow, Vec<(usize, PartitionRow)>) {
-        let (style, volume) = (self.style, self.volume());
+        let (options, volume) = (self.options, self.volume());
         let partition = |(index, stats): (usize, PartitionStats)| {
-            let mut volume = stats.counts.volume(style, stats.active);
-            if style.together {
+            let mut volume = stats.counts.volume(options, stats.active);
+            if options.single_consumer {
                 (volume.wire_bytes, volume.mib_per_s) = (None, None);
             }
             let row = PartitionRow {
@@ -289,11 +289,11 @@ mod tests {
     }
 
     fn stats(origin: Instant) -> BrokerStats {
-        BrokerStats::new(Style {
+        BrokerStats::new(StatsOptions {
             origin,
             precision: Precision::Fine,
             decode: true,
-            together: false,
+            single_consumer: false,
         })
     }
 
@@ -313,7 +313,7 @@ mod tests {
         let origin = Instant::now();
         let mut stats = stats(origin);
         for second in 0..5000 {
-            let (sent, held) = (origin + ms(second * 1000), second % 5 == 0);
+            let (sent, bytes_only) = (origin + ms(second * 1000), second % 5 == 0);
             stats.sample(Sample {
                 partition: Some(0),
                 sent,
@@ -321,7 +321,7 @@ mod tests {
                 queued: Duration::ZERO,
                 first_byte: None,
                 bytes: 10,
-                held,
+                bytes_only,
             });
         }
         assert!(stats.windows.len() <= MAX_WINDOWS);

@@ -8,13 +8,13 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::model::{Host, Link};
 
 /// The counters at the start of a measurement.
-pub struct HostMeter {
+pub struct HostCounters {
     cpu_s: f64,
     ticks: Option<Ticks>,
     links: Vec<Link>,
 }
 
-impl HostMeter {
+impl HostCounters {
     pub fn start() -> Self {
         Self { cpu_s: cpu_s(), ticks: ticks(), links: links() }
     }

@@ -15,5 +15,5 @@ pub mod spark_offsets;
 
 pub use broker_stats::{BrokerStats, Sample};
 pub use progress::{Progress, Stage};
-pub use recorder::{Ending, Recorder};
+pub use recorder::{PartitionEnd, Recorder};
 pub use selection::{Range, Selection, Start};

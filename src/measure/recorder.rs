@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::measure::broker_stats::{BrokerStats, Style};
-use crate::measure::host::HostMeter;
+use crate::measure::broker_stats::{BrokerStats, StatsOptions};
+use crate::measure::host::HostCounters;
 use crate::model::{
     BrokerId, FORMAT_VERSION, PartitionOutcome, PartitionRow, Precision, Run, RunTopology,
     TopicPartition, Topology, Totals, Volume, lock,
@@ -16,7 +16,7 @@ const FINE_PARTITIONS: usize = 256;
 
 /// How one partition's reading ended.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Ending {
+pub struct PartitionEnd {
     pub id: TopicPartition,
     pub broker: Option<BrokerId>,
     pub start: Option<i64>,
@@ -27,9 +27,9 @@ pub struct Ending {
 }
 
 pub struct Recorder {
-    style: Style,
+    options: StatsOptions,
     started_at: jiff::Timestamp,
-    host: HostMeter,
+    host: HostCounters,
     /// One lock each, so that no broker's lane waits for another's.
     broker_stats: Mutex<BTreeMap<BrokerId, Arc<Mutex<BrokerStats>>>>,
     /// The waits for a group's assignment: the first, and all that came later.
@@ -37,13 +37,13 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn start(partitions: usize, decode: bool, together: bool) -> Self {
+    pub fn start(partitions: usize, decode: bool, single_consumer: bool) -> Self {
         let precision =
             if partitions <= FINE_PARTITIONS { Precision::Fine } else { Precision::Coarse };
-        let host = HostMeter::start();
-        let style = Style { origin: Instant::now(), precision, decode, together };
+        let host = HostCounters::start();
+        let options = StatsOptions { origin: Instant::now(), precision, decode, single_consumer };
         Self {
-            style,
+            options,
             started_at: jiff::Timestamp::now(),
             host,
             broker_stats: Mutex::default(),
@@ -52,7 +52,7 @@ impl Recorder {
     }
 
     pub fn origin(&self) -> Instant {
-        self.style.origin
+        self.options.origin
     }
 
     pub fn started_at(&self) -> jiff::Timestamp {
@@ -69,7 +69,7 @@ impl Recorder {
     }
 
     pub fn stats(&self, broker: BrokerId) -> Arc<Mutex<BrokerStats>> {
-        let new = || Arc::new(Mutex::new(BrokerStats::new(self.style)));
+        let new = || Arc::new(Mutex::new(BrokerStats::new(self.options)));
         lock(&self.broker_stats).entry(broker).or_insert_with(new).clone()
     }
 
@@ -82,7 +82,7 @@ impl Recorder {
     }
 
     /// The measured part of a result. Settings, verdict and warnings are left to the caller.
-    pub fn finish(&self, endings: Vec<Ending>, topology: &Topology) -> Run {
+    pub fn finish(&self, endings: Vec<PartitionEnd>, topology: &Topology) -> Run {
         let (host, now) = (self.host.read(), Instant::now());
         // A broker with nothing to read still gets its row.
         endings
@@ -111,7 +111,7 @@ impl Recorder {
             (last - first).saturating_sub(rejoining).as_secs_f64().max(longest)
         });
         let mut volume = Volume::sum(brokers.iter().map(|row| &row.volume)).over(elapsed_s);
-        volume.payload_bytes = volume.payload_bytes.filter(|_| self.style.decode);
+        volume.payload_bytes = volume.payload_bytes.filter(|_| self.options.decode);
         let (first, last) = span.unwrap_or((self.origin(), self.origin()));
         Run {
             format_version: FORMAT_VERSION,
@@ -142,14 +142,14 @@ impl Recorder {
     }
 
     /// A partition's rows: first the brokers that it left, then the one on which it ended.
-    fn rows(&self, ending: Ending, mut rows: Vec<PartitionRow>) -> Vec<PartitionRow> {
+    fn rows(&self, ending: PartitionEnd, mut rows: Vec<PartitionRow>) -> Vec<PartitionRow> {
         let last =
             rows.iter().position(|row| row.broker == ending.broker).map(|at| rows.remove(at));
         let mut last = last.unwrap_or_else(|| PartitionRow {
             broker: ending.broker,
             volume: Volume {
-                payload_bytes: self.style.decode.then_some(0),
-                wire_bytes: (!self.style.together).then_some(0),
+                payload_bytes: self.options.decode.then_some(0),
+                wire_bytes: (!self.options.single_consumer).then_some(0),
                 ..Volume::default()
             },
             ..PartitionRow::default()

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::kafka::cluster::{At, Bounds, Cluster, Lookup};
+use crate::kafka::cluster::{Bounds, Cluster, Lookup, OffsetSpec};
 use crate::model::error::{Result, usage};
 use crate::model::{BrokerId, Isolation, TopicPartition, Topology, text};
 
@@ -73,7 +73,7 @@ impl Selection {
 
     /// The chosen partitions, all of which exist.
     pub fn partitions(&self, topology: &Topology) -> Result<Vec<TopicPartition>> {
-        let mut chosen = self.before_brokers(topology)?;
+        let mut chosen = self.partitions_on_any_broker(topology)?;
         if let Some(brokers) = self.known_brokers(topology)? {
             let leaders: BTreeSet<_> = chosen.iter().filter_map(|id| topology.leader(id)).collect();
             chosen.retain(|id| topology.leader(id).is_some_and(|leader| brokers.contains(&leader)));
@@ -89,7 +89,7 @@ impl Selection {
     }
 
     /// The chosen partitions, whoever leads them.
-    pub fn before_brokers(&self, topology: &Topology) -> Result<Vec<TopicPartition>> {
+    pub fn partitions_on_any_broker(&self, topology: &Topology) -> Result<Vec<TopicPartition>> {
         let of = |topic: &str| {
             topology.topics.get(topic).into_iter().flat_map(|t| t.partitions.keys().copied())
         };
@@ -123,7 +123,7 @@ impl Selection {
         &self,
         cluster: &mut Cluster,
         partitions: Vec<TopicPartition>,
-        earliest: At,
+        earliest: OffsetSpec,
         isolation: Isolation,
     ) -> Result<Vec<Range>> {
         let bounds = cluster.bounds(&partitions, earliest, isolation)?;
@@ -131,7 +131,7 @@ impl Selection {
         if let Start::Time(ms) = self.start {
             let known =
                 bounds.iter().filter(|(_, bounds)| bounds.is_ok()).map(|(id, _)| id.clone());
-            by_time = cluster.offsets(&known.collect::<Vec<_>>(), At::Time(ms))?;
+            by_time = cluster.offsets(&known.collect::<Vec<_>>(), OffsetSpec::Time(ms))?;
         }
         self.ranges(partitions, cluster.topology(), &bounds, &by_time)
     }

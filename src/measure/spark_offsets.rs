@@ -24,7 +24,7 @@ pub fn load(
     let text = if is_inline {
         given.into()
     } else {
-        files::text(&newest(given.as_ref()), files::SETTINGS)?
+        files::text(&newest(given.as_ref()), files::MAX_SETTINGS_BYTES)?
     };
     let mut offsets = parse(&text).map_err(|why| usage!("{flag}: {why}"))?;
     offsets.retain(|id, _| topic.is_none_or(|topic| id.topic == *topic));

@@ -9,19 +9,34 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::console;
-use crate::kafka::protocol::login_failures;
+use crate::kafka::config::{LoginFailures, Settings};
 use crate::model::error::Result;
 use crate::model::lock;
 use crate::report::formats::prometheus;
-use crate::report::metrics::{Family, Job, Process};
+use crate::report::metrics::{Family, JobLabels, Process};
 pub use collector::Collector;
 
 /// How long the last push may delay the end of the process.
 const LAST_PUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The state of this process now, as its metrics report it.
-pub fn process_state(job: &Job) -> Process {
-    Process { job: job.clone(), login_failures: login_failures() }
+/// A running command, as its own metrics describe it.
+#[derive(Clone, Default)]
+pub struct Job {
+    labels: JobLabels,
+    login_failures: LoginFailures,
+}
+
+impl Job {
+    pub fn new(command: &str, subject: &str, settings: &Settings) -> Self {
+        Self {
+            labels: JobLabels::new(command, subject),
+            login_failures: settings.login_failures.clone(),
+        }
+    }
+
+    pub fn state(&self) -> Process {
+        Process { job: self.labels.clone(), login_failures: self.login_failures.count() }
+    }
 }
 
 /// The metrics that the server and the push thread read.
@@ -35,7 +50,7 @@ impl Latest {
     fn export(&self) -> Vec<Family> {
         let families = lock(&self.families).clone();
         let up = families.as_ref().is_none_or(|families| !families.is_empty());
-        process_state(&self.job).export(families.unwrap_or_default(), up)
+        self.job.state().export(families.unwrap_or_default(), up)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::cli::console;
-use crate::kafka::config::{Given, Secret, Settings};
+use crate::kafka::config::{Secret, Settings, SettingsInput};
 use crate::model::RunSettings;
 use crate::model::error::Result;
 
@@ -46,7 +46,7 @@ impl ConnectionArgs {
     /// The settings, with the address and client id of a saved run as defaults. A saved run is
     /// untrusted, so no file or command is taken from it.
     pub fn settings_like(&self, saved: Option<&RunSettings>) -> Result<Settings> {
-        let settings = Settings::load(&Given {
+        let settings = Settings::load(&SettingsInput {
             saved: saved.map(|saved| (saved.bootstrap_server.clone(), saved.client_id.clone())),
             bootstrap: self.bootstrap_server.clone(),
             client_id: self.client_id.clone(),

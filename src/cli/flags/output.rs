@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 
 use crate::cli::console;
-use crate::cli::exporter::process_state;
+use crate::cli::exporter::Job;
 use crate::cli::output::{Output, Written};
 use crate::kafka::stop::Stop;
 use crate::model::error::{Error, Exit, Result, usage};
 use crate::model::{Run, Status, text};
 use crate::report::formats::{json, prometheus};
-use crate::report::metrics::Job;
 use crate::report::{self, Format, Report};
 
 #[derive(Debug, Clone, clap::Args)]
@@ -65,7 +64,7 @@ impl Destination {
     }
 
     pub fn render(&self, result: &impl Report) -> String {
-        report::render(result, self.format, &process_state(&self.job))
+        report::render(result, self.format, &self.job.state())
     }
 
     pub fn deliver(&self, result: &impl Report) -> Result<()> {
@@ -121,7 +120,7 @@ impl Destination {
     pub fn note_failure(&self, error: &Error) {
         if self.format == Format::Prometheus && matches!(error, Error::Failed(_) | Error::Login(_))
         {
-            let families = process_state(&self.job).export(Vec::new(), false);
+            let families = self.job.state().export(Vec::new(), false);
             let _ = self.write(&prometheus::render(&families));
         }
     }

@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::values;
 use crate::cli::console;
-use crate::cli::exporter::{Collector, Publisher};
+use crate::cli::exporter::{Collector, Job, Publisher};
 use crate::cli::flags::connection::secret;
 use crate::cli::flags::output::Destination;
 use crate::kafka::config::Secret;
 use crate::kafka::stop::Stop;
 use crate::model::error::{Error, Result};
-use crate::report::metrics::Job;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Metrics")]

@@ -6,19 +6,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use crate::analysis::lag::{Gate, MIN_POLLS, Thresholds};
-use crate::cli::exporter::Publisher;
+use crate::cli::exporter::{Job, Publisher};
 use crate::cli::flags::connection::ConnectionArgs;
 use crate::cli::flags::output::{Destination, OutputArgs};
 use crate::cli::flags::telemetry::{TelemetryArgs, every};
 use crate::cli::flags::values;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
-use crate::measure::lag::Subject;
+use crate::measure::lag::OffsetSource;
 use crate::measure::spark_offsets;
 use crate::model::error::{Error, Exit, Result, usage};
 use crate::model::{Lag, Level, PartitionLag};
 use crate::report::Report;
-use crate::report::metrics::Job;
 use watch::Watch;
 
 #[derive(Debug, clap::Args)]
@@ -130,11 +129,11 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
     let mut seen = BTreeSet::new();
     let mut subjects: Vec<_> = named
         .filter(|(name, _)| seen.insert(*name))
-        .map(|(name, share)| Subject::Group { name: name.clone(), share })
+        .map(|(name, share)| OffsetSource::Group { name: name.clone(), share })
         .collect();
     if let Some(given) = &args.offsets_json {
         spark_offsets::load("--offsets-json", given, args.topic.as_ref())?;
-        subjects.push(Subject::Offsets(given.clone()));
+        subjects.push(OffsetSource::Offsets(given.clone()));
     }
     let default_interval = Duration::from_secs(if time.wait.is_some() { 1 } else { 10 });
     let interval = match (time.interval, time.span) {
@@ -150,7 +149,7 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
     let window = (time.watch || time.span.is_some())
         .then(|| time.window.or(time.span).unwrap_or(Duration::from_secs(300)));
     let settings = args.connection.settings()?;
-    let job = Job::new("lag", &[&args.group[..], &args.share_group].concat().join(","));
+    let job = Job::new("lag", &[&args.group[..], &args.share_group].concat().join(","), &settings);
     let destination = args.output.open::<Lag>()?.with_job(&job);
     let publisher = args.telemetry.start(job)?;
 

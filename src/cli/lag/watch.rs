@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use crate::analysis::lag::{Gate, History, apply_trend, judge};
 use crate::kafka::cluster::Cluster;
-use crate::measure::lag::{self, FirstRecords, Subject};
+use crate::measure::lag::{self, FirstRecords, OffsetSource};
 use crate::model::error::Result;
 use crate::model::{BrokerId, CommandLine, FORMAT_VERSION, GroupSnapshot, Lag, Level, Total};
 use crate::report;
 
 pub struct Watch {
-    subjects: Vec<(Subject, History, FirstRecords)>,
+    subjects: Vec<(OffsetSource, History, FirstRecords)>,
     topic: Option<String>,
     gate: Gate,
     /// How far back trends go. Without it no trend is computed.
@@ -20,7 +20,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(
-        subjects: Vec<Subject>,
+        subjects: Vec<OffsetSource>,
         topic: Option<String>,
         gate: Gate,
         window: Option<Duration>,
@@ -84,15 +84,15 @@ impl Watch {
 /// largest backlog on `broker`.
 fn diagnose_command(
     cluster: &Cluster,
-    subject: &Subject,
+    subject: &OffsetSource,
     snapshot: &GroupSnapshot,
     broker: BrokerId,
 ) -> String {
     let on_broker = snapshot.rows.iter().filter(|row| row.leader == Some(broker));
     let topic = on_broker.max_by_key(|row| row.backlog).map(|row| &row.topic);
     let (flag, value) = match subject {
-        Subject::Group { name, .. } => ("--from-group", name),
-        Subject::Offsets(given) => ("--offsets-json", given),
+        OffsetSource::Group { name, .. } => ("--from-group", name),
+        OffsetSource::Offsets(given) => ("--offsets-json", given),
     };
     CommandLine::new("diagnose", &cluster.settings().flags)
         .optional("--topic", topic)

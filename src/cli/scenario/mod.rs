@@ -67,7 +67,7 @@ impl Scenario {
                 .is_none_or(|parent| ["", "scenarios"].map(Path::new).contains(&parent));
         let text = match SHIPPED.iter().find(|(name, _)| *name == stem) {
             Some((_, text)) if is_name => text.to_string(),
-            _ => files::text(path, files::SETTINGS).map_err(|e| match is_name {
+            _ => files::text(path, files::MAX_SETTINGS_BYTES).map_err(|e| match is_name {
                 true => {
                     usage!("{e}; the shipped scenarios are {}", text::list(SHIPPED.map(|s| s.0)))
                 }

@@ -4,7 +4,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::CreateTopicsRequest;
 use kafka_protocol::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
 
-use super::{Cluster, denied};
+use super::{Cluster, acl_message};
 use crate::kafka::protocol::{Connection, error_name, topic_name};
 use crate::model::BrokerId;
 use crate::model::error::{Result, failed};
@@ -34,7 +34,7 @@ impl Cluster {
             None | Some(ResponseError::RequestTimedOut) => Ok(()),
             Some(
                 ResponseError::TopicAuthorizationFailed | ResponseError::ClusterAuthorizationFailed,
-            ) => Err(failed!("{}", denied("Create", "topic", name))),
+            ) => Err(failed!("{}", acl_message("Create", "topic", name))),
             Some(_) => Err(failed!("cannot create topic '{name}': {} {message}", error_name(code))),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::Cluster;
-use crate::kafka::protocol::records::{Counter, FirstRecord};
+use crate::kafka::protocol::records::{FirstRecord, RecordCounter};
 use crate::kafka::protocol::{Connection, ProtocolError, fetch};
 use crate::model::error::Result;
 use crate::model::{Isolation, TopicPartition};
@@ -61,7 +61,7 @@ async fn read_from_broker(
     let mut search = Search {
         pending: ranges.iter().map(|(id, offsets)| (id, offsets.clone())).collect(),
         found: Vec::new(),
-        counter: Counter::new(false),
+        counter: RecordCounter::new(false),
     };
     let mut bytes_left = u64::from(budget);
     for limit in [SMALL_FETCH].into_iter().chain([MEDIUM_FETCH; 3]).chain([LARGE_FETCH; 32]) {
@@ -95,7 +95,7 @@ struct Search<'a> {
     /// The offsets that are still to be searched, in the caller's order.
     pending: Vec<(&'a TopicPartition, Range<i64>)>,
     found: Vec<(TopicPartition, FirstRecord)>,
-    counter: Counter,
+    counter: RecordCounter,
 }
 
 impl<'a> Search<'a> {

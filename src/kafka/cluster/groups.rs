@@ -10,7 +10,7 @@ use kafka_protocol::messages::{
     FindCoordinatorRequest, GroupId, OffsetFetchRequest, ShareGroupDescribeRequest,
 };
 
-use super::{Cluster, denied};
+use super::{Cluster, acl_message};
 use crate::kafka::protocol::{Connection, ProtocolError, error_name, string};
 use crate::kafka::reader::{Malformed, Reader};
 use crate::model::error::Result;
@@ -104,7 +104,7 @@ impl Cluster {
                 Ok(Err(GroupError::Protocol(why))) => why.to_string(),
                 Ok(Err(GroupError::Code(code))) => match ResponseError::try_from_code(code) {
                     Some(ResponseError::GroupAuthorizationFailed) => {
-                        denied("Describe", "group", name)
+                        acl_message("Describe", "group", name)
                     }
                     Some(error) if error.is_retriable() && Instant::now() < deadline => {
                         self.stop.sleep(RETRY_BACKOFF)?;

@@ -18,8 +18,8 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 
 pub use first_records::FIRST_RECORD_BUDGET;
 pub use groups::Group;
-pub use offsets::{At, Bounds, Lookup};
-pub use topics::denied;
+pub use offsets::{Bounds, Lookup, OffsetSpec};
+pub use topics::acl_message;
 
 use crate::kafka::config::Settings;
 use crate::kafka::protocol::{Connection, ProtocolError, topic_name};
@@ -72,7 +72,11 @@ impl Cluster {
     }
 
     /// Runs `requests` with `timeout` for each request, so that a dead broker cannot hold up a run.
-    pub fn briefly<T>(&mut self, timeout: Duration, requests: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn with_timeout<T>(
+        &mut self,
+        timeout: Duration,
+        requests: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let previous = std::mem::replace(&mut self.timeout, timeout);
         let result = requests(self);
         self.timeout = previous;
@@ -162,7 +166,7 @@ impl Cluster {
                 let bound =
                     async |connection: &mut Connection| send_one(connection, &request).await;
                 let response = send(settings, address, open, timeout, &bound).await;
-                (id, request, response.map_err(|why| unreachable(id, address, &why)))
+                (id, request, response.map_err(|why| unreachable_message(id, address, &why)))
             }
         });
         let responses = self.runtime.block_on(self.stop.or(join_all(attempts)))?;
@@ -225,7 +229,7 @@ async fn send<T>(
 }
 
 /// Describes a failure to reach a broker at the address that it advertises.
-pub fn unreachable(id: BrokerId, address: &Address, why: &ProtocolError) -> String {
+pub fn unreachable_message(id: BrokerId, address: &Address, why: &ProtocolError) -> String {
     let hint = match why {
         ProtocolError::Resolve(_) | ProtocolError::Connect(_) | ProtocolError::Timeout(_) => {
             ". If the broker is up, this host cannot reach the address that it advertises; check \

@@ -22,7 +22,7 @@ pub type Lookup<T> = BTreeMap<TopicPartition, Result<T, String>>;
 
 /// Which offset of a log to look up.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum At {
+pub enum OffsetSpec {
     Earliest,
     /// The first offset on the broker's own disk, past those in tiered storage.
     EarliestLocal,
@@ -43,13 +43,14 @@ impl Cluster {
     pub fn bounds(
         &mut self,
         ids: &[TopicPartition],
-        from: At,
+        from: OffsetSpec,
         isolation: Isolation,
     ) -> Result<Lookup<Bounds>> {
         let starts = self.offsets(ids, from)?;
         // Do not wait a second time for a broker that has just failed.
         let reachable = starts.iter().filter(|(_, start)| start.is_ok()).map(|(id, _)| id.clone());
-        let mut ends = self.offsets(&reachable.collect::<Vec<_>>(), At::Latest(isolation))?;
+        let mut ends =
+            self.offsets(&reachable.collect::<Vec<_>>(), OffsetSpec::Latest(isolation))?;
         let join = |(id, start): (TopicPartition, Result<i64, String>)| {
             let bounds = start.and_then(|start| {
                 let end = ends.remove(&id).expect("every partition gets an entry")?;
@@ -61,7 +62,7 @@ impl Cluster {
     }
 
     /// Looks the offsets up at each partition's leader, and retries if a leader has just moved.
-    pub fn offsets(&mut self, ids: &[TopicPartition], at: At) -> Result<Lookup<i64>> {
+    pub fn offsets(&mut self, ids: &[TopicPartition], at: OffsetSpec) -> Result<Lookup<i64>> {
         const MAX_ATTEMPTS: u32 = 5;
         let mut found = Lookup::new();
         let mut pending = ids.to_vec();
@@ -81,7 +82,7 @@ impl Cluster {
     fn query_leaders(
         &mut self,
         ids: Vec<TopicPartition>,
-        at: At,
+        at: OffsetSpec,
         found: &mut Lookup<i64>,
     ) -> Result<Vec<TopicPartition>> {
         let mut retriable = Vec::new();
@@ -119,15 +120,17 @@ impl Cluster {
 async fn list_offsets(
     connection: &mut Connection,
     ids: &[TopicPartition],
-    at: At,
+    at: OffsetSpec,
 ) -> Result<BTreeMap<TopicPartition, (i16, i64)>, ProtocolError> {
     let (timestamp, isolation) = match at {
-        At::EarliestLocal if connection.version::<ListOffsetsRequest>()? >= 8 => {
+        OffsetSpec::EarliestLocal if connection.version::<ListOffsetsRequest>()? >= 8 => {
             (EARLIEST_LOCAL_TIMESTAMP, Isolation::ReadUncommitted)
         }
-        At::Earliest | At::EarliestLocal => (EARLIEST_TIMESTAMP, Isolation::ReadUncommitted),
-        At::Latest(isolation) => (LATEST_TIMESTAMP, isolation),
-        At::Time(ms) => (ms.max(0), Isolation::ReadUncommitted),
+        OffsetSpec::Earliest | OffsetSpec::EarliestLocal => {
+            (EARLIEST_TIMESTAMP, Isolation::ReadUncommitted)
+        }
+        OffsetSpec::Latest(isolation) => (LATEST_TIMESTAMP, isolation),
+        OffsetSpec::Time(ms) => (ms.max(0), Isolation::ReadUncommitted),
     };
     let mut by_topic: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for id in ids {

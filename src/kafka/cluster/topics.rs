@@ -26,7 +26,7 @@ impl Cluster {
                     ));
                 }
                 Some(ResponseError::TopicAuthorizationFailed) => {
-                    let why = denied("Read", "topic", name);
+                    let why = acl_message("Read", "topic", name);
                     return Err(failed!("{why} (Kafka responds so for a missing topic too)"));
                 }
                 Some(_) => return Err(failed!("topic '{name}': {}", error_name(code))),
@@ -44,7 +44,7 @@ impl Cluster {
             None => Ok(true),
             Some(ResponseError::UnknownTopicOrPartition) => Ok(false),
             Some(ResponseError::TopicAuthorizationFailed) => {
-                Err(failed!("{}", denied("Write", "topic", name)))
+                Err(failed!("{}", acl_message("Write", "topic", name)))
             }
             Some(_) => Err(failed!("topic '{name}': {}", error_name(code))),
         }
@@ -126,7 +126,7 @@ fn check_name(name: &str) -> Result<()> {
 }
 
 /// Names a missing ACL and the command that grants it.
-pub fn denied(operation: &str, resource: &str, name: &str) -> String {
+pub fn acl_message(operation: &str, resource: &str, name: &str) -> String {
     format!(
         "not authorized to {operation} {resource} '{name}'; grant it with `kafka-acls \
          --bootstrap-server BROKER --add --allow-principal User:NAME --operation {operation} \

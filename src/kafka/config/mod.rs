@@ -18,6 +18,7 @@ mod token;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
@@ -44,7 +45,7 @@ impl std::fmt::Debug for Secret {
 
 /// The user's input, not yet parsed. Flags take priority over `overrides`, and those over the file.
 #[derive(Debug, Clone, Default)]
-pub struct Given {
+pub struct SettingsInput {
     pub bootstrap: Option<String>,
     pub client_id: Option<String>,
     /// A saved run's bootstrap servers and client id, used if nothing else sets them.
@@ -73,15 +74,30 @@ pub struct Settings {
     /// The flags that reproduce these settings, without any secret.
     pub flags: Vec<String>,
     pub warnings: Vec<String>,
+    pub login_failures: LoginFailures,
+}
+
+/// Counts the refused logins and TLS handshakes of all connections that share some [`Settings`].
+#[derive(Debug, Clone, Default)]
+pub struct LoginFailures(Arc<AtomicU64>);
+
+impl LoginFailures {
+    pub fn add_one(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
 }
 
 impl Settings {
     pub fn plaintext(servers: &str) -> Result<Self> {
-        let given = Given { bootstrap: Some(servers.into()), ..Given::default() };
+        let given = SettingsInput { bootstrap: Some(servers.into()), ..SettingsInput::default() };
         Ok(Self { flags: Vec::new(), ..Self::load(&given)? })
     }
 
-    pub fn load(given: &Given) -> Result<Self> {
+    pub fn load(given: &SettingsInput) -> Result<Self> {
         let mut source = Source::read(given.file.as_deref(), &given.overrides)?;
         let servers = source.take(&["bootstrap.servers", "metadata.broker.list"])?;
         let bootstrap = match (&given.bootstrap, servers) {
@@ -156,12 +172,13 @@ impl Settings {
             native,
             flags: Vec::new(),
             warnings,
+            login_failures: LoginFailures::default(),
         };
         settings.flags = settings.flags_without_secrets(given);
         Ok(settings)
     }
 
-    fn flags_without_secrets(&self, given: &Given) -> Vec<String> {
+    fn flags_without_secrets(&self, given: &SettingsInput) -> Vec<String> {
         let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
         let mut flags = vec![
             ("--bootstrap-server", Some(self.bootstrap_list())),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rdkafka::ClientConfig;
 
-use super::{Given, Secret, jaas};
+use super::{Secret, SettingsInput, jaas};
 use crate::kafka::config::source::{Source, expand};
 use crate::kafka::config::token::{Origin, TokenSource};
 use crate::model::error::{Result, usage};
@@ -50,7 +50,7 @@ const MECHANISMS: [(&str, Mechanism); 6] = [
 const TOKEN_HINT: &str = "give a token with --oauth-token-file or --oauth-token-command";
 
 impl Sasl {
-    pub(super) fn load(source: &mut Source, given: &Given) -> Result<Self> {
+    pub(super) fn load(source: &mut Source, given: &SettingsInput) -> Result<Self> {
         let mechanism = source.choice(&["sasl.mechanism", "sasl.mechanisms"], &MECHANISMS)?;
         let (mut login, login_overrides) = login(source)?;
         let mut credential = |key, option| -> Result<_> {
@@ -138,7 +138,12 @@ fn login(source: &mut Source) -> Result<(jaas::Login, bool)> {
     Ok((login, entry.overrides))
 }
 
-fn bearer(source: &mut Source, given: &Given, login: jaas::Login, kind: Mechanism) -> Result<Sasl> {
+fn bearer(
+    source: &mut Source,
+    given: &SettingsInput,
+    login: jaas::Login,
+    kind: Mechanism,
+) -> Result<Sasl> {
     let url = source.take(&["sasl.oauthbearer.token.endpoint.url"])?;
     let file = url.as_ref().and_then(|url| url.value.strip_prefix("file:"));
     let file = file.map(|path| path.strip_prefix("//").unwrap_or(path).into());

@@ -41,7 +41,7 @@ pub struct Source {
 }
 
 fn read_file(path: &Path) -> Result<Vec<properties::Property>> {
-    properties::parse(&files::text(path, files::SETTINGS)?).map_err(|line| {
+    properties::parse(&files::text(path, files::MAX_SETTINGS_BYTES)?).map_err(|line| {
         usage!(
             "{} line {line}: \\u needs four hex digits; write a backslash as \\\\",
             path.display()

@@ -65,8 +65,9 @@ pub fn certificates(path: Option<&str>) -> Vec<X509> {
 /// The certificates in a PEM file, or in a directory of them.
 fn read_pem_certificates(path: &Path) -> Vec<X509> {
     let files = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let files =
-        files.chain([path.to_owned()]).filter_map(|file| files::bytes(&file, files::SETTINGS).ok());
+    let files = files
+        .chain([path.to_owned()])
+        .filter_map(|file| files::bytes(&file, files::MAX_SETTINGS_BYTES).ok());
     files.flat_map(|text| X509::stack_from_pem(&text).unwrap_or_default()).collect()
 }
 
@@ -116,7 +117,7 @@ fn open(source: &Source, entry: &Entry, passwords: Passwords) -> Result<Contents
         return Err(entry.must_be("the path of a file, and not its content"));
     }
     let path = source.path(entry);
-    let file = files::bytes(&path, files::SETTINGS)
+    let file = files::bytes(&path, files::MAX_SETTINGS_BYTES)
         .map_err(|e| usage!("{}: {}: {e}", entry.place, entry.key))?;
     parse(&file, passwords)
         .map_err(|why| entry.error(format!("names {}, but {why}", path.display())))

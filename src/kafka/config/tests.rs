@@ -1,28 +1,29 @@
 use super::*;
 
-fn load(file: &str, overrides: &[&str], given: Given) -> Result<Settings, String> {
+fn load(file: &str, overrides: &[&str], given: SettingsInput) -> Result<Settings, String> {
     let path = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&path, format!("bootstrap.servers=file:1\n{file}")).unwrap();
     let overrides = overrides.iter().map(|&text| Secret(text.into())).collect();
-    Settings::load(&Given { file: Some(path.path().into()), overrides, ..given })
+    Settings::load(&SettingsInput { file: Some(path.path().into()), overrides, ..given })
         .map_err(|e| e.to_string())
 }
 
 fn of(file: &str) -> Result<Settings, String> {
-    load(file, &[], Given::default())
+    load(file, &[], SettingsInput::default())
 }
 
 const SASL: &str = "security.protocol=sasl_plaintext\n";
 
 #[test]
 fn flags_beat_overrides_which_beat_the_file() {
-    let flag = Given { client_id: Some("flag".into()), ..Given::default() };
+    let flag = SettingsInput { client_id: Some("flag".into()), ..SettingsInput::default() };
     let id = |overrides, given| load("client.id=file", overrides, given).unwrap().client_id;
-    assert_eq!(id(&[], Given::default()), "file");
-    assert_eq!(id(&["client.id=x"], Given::default()), "x");
+    assert_eq!(id(&[], SettingsInput::default()), "file");
+    assert_eq!(id(&["client.id=x"], SettingsInput::default()), "x");
     assert_eq!(id(&["client.id=x"], flag), "flag");
-    load("security.protocol=SSL\nssl.provider=FIPS", &["ssl.provider="], Given::default()).unwrap();
-    let aliased = load("", &["metadata.broker.list=x:2"], Given::default()).unwrap();
+    load("security.protocol=SSL\nssl.provider=FIPS", &["ssl.provider="], SettingsInput::default())
+        .unwrap();
+    let aliased = load("", &["metadata.broker.list=x:2"], SettingsInput::default()).unwrap();
     assert_eq!(aliased.bootstrap_list(), "x:2");
 }
 
@@ -104,7 +105,7 @@ fn secrets_come_from_the_environment_and_stay_out_of_the_flags() {
     let settings = load(
         &format!("{SASL}{jaas}"),
         &["sasl.mechanism=PLAIN", "sasl.password=hunter2"],
-        Given::default(),
+        SettingsInput::default(),
     )
     .unwrap();
     let config = settings.librdkafka(&[]);
@@ -122,7 +123,10 @@ fn secrets_come_from_the_environment_and_stay_out_of_the_flags() {
 #[test]
 fn a_command_gives_the_token_or_its_exit_code() {
     let token = |command: &str| {
-        let given = Given { token_command: Some(Secret(command.into())), ..Given::default() };
+        let given = SettingsInput {
+            token_command: Some(Secret(command.into())),
+            ..SettingsInput::default()
+        };
         let settings = load(&format!("{SASL}sasl.mechanism=AWS_MSK_IAM"), &[], given)?;
         settings.tokens().unwrap().token().map(|token| token.value.0)
     };

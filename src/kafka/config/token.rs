@@ -67,7 +67,9 @@ impl TokenSource {
             return Ok(token.clone());
         }
         let text = match &self.origin {
-            Origin::File(path) => files::text(path, files::SETTINGS).map_err(|e| e.to_string())?,
+            Origin::File(path) => {
+                files::text(path, files::MAX_SETTINGS_BYTES).map_err(|e| e.to_string())?
+            }
             Origin::Command(Secret(command)) => {
                 output_of(command).map_err(|why| format!("--oauth-token-command {why}"))?
             }
@@ -116,7 +118,7 @@ fn output_of(command: &str) -> Result<String, String> {
         (child.stdout.take().expect("piped"), std::sync::mpsc::channel());
     std::thread::spawn(move || {
         let mut text = String::new();
-        let _ = (&mut stdout).take(files::SETTINGS).read_to_string(&mut text);
+        let _ = (&mut stdout).take(files::MAX_SETTINGS_BYTES).read_to_string(&mut text);
         let _ = send.send(text);
     });
     let text = receive.recv_timeout(COMMAND_TIMEOUT).inspect_err(|_| drop(child.kill()));

@@ -10,7 +10,7 @@ use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader, ResponseHeader
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 
 use super::{ProtocolError, TcpInfo, error_name, string};
-use crate::kafka::config::{Sasl, Settings};
+use crate::kafka::config::{LoginFailures, Sasl, Settings};
 use crate::kafka::protocol::stream::Stream;
 use crate::kafka::protocol::versions::Versions;
 use crate::kafka::reader::Malformed;
@@ -40,6 +40,7 @@ pub struct Connection {
     #[cfg(feature = "kerberos")]
     pub(super) host: String,
     sasl: Option<Sasl>,
+    pub(super) login_failures: LoginFailures,
     /// When to log in again, if the broker limits a session's life.
     pub(super) reauthenticate_at: Option<Instant>,
     client_id: StrBytes,
@@ -63,6 +64,7 @@ impl Connection {
                 #[cfg(feature = "kerberos")]
                 host: address.host.clone(),
                 sasl: settings.sasl.clone(),
+                login_failures: settings.login_failures.clone(),
                 reauthenticate_at: None,
                 client_id: string(&settings.client_id),
                 versions: Versions::default(),

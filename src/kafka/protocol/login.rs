@@ -1,6 +1,5 @@
 //! SASL authentication: the handshake, PLAIN, SCRAM and OAUTHBEARER.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use base64::Engine as _;
@@ -15,17 +14,6 @@ use super::{Connection, ProtocolError, error_name, string};
 use crate::kafka::config::{Sasl, Scram};
 use crate::kafka::reader::Malformed;
 use crate::model::text;
-
-static FAILURES: AtomicU64 = AtomicU64::new(0);
-
-/// How often this process has been turned away.
-pub fn login_failures() -> u64 {
-    FAILURES.load(Ordering::Relaxed)
-}
-
-pub fn count_login_failure() {
-    FAILURES.fetch_add(1, Ordering::Relaxed);
-}
 
 impl Connection {
     /// Proposes `mechanism`. Returns `None` if the listener accepts it, or else those that it
@@ -51,7 +39,7 @@ impl Connection {
     pub(super) async fn log_in(&mut self, sasl: &Sasl) -> Result<(), ProtocolError> {
         self.try_login(sasl).await.inspect_err(|why| {
             if let ProtocolError::Login(_) = why {
-                count_login_failure();
+                self.login_failures.add_one();
             }
         })
     }

@@ -17,7 +17,6 @@ mod versions;
 
 pub use connection::{Connection, MAX_RESPONSE, Timing};
 pub use error::{ProtocolError, error_name};
-pub use login::{count_login_failure, login_failures};
 pub use tcp_info::TcpInfo;
 
 use kafka_protocol::messages::TopicName;

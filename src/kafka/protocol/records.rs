@@ -6,12 +6,12 @@ use crate::kafka::protocol::batch::{Aborted, Batch, Batches};
 use crate::kafka::protocol::codec::Decompressor;
 use crate::kafka::reader::{Malformed, Reader};
 
-/// The records to count: from `from` up to but without `end`, and no more than `most`.
+/// The records to count: from `from` up to but without `end`, and no more than `max_records`.
 #[derive(Debug, Clone, Copy)]
-pub struct Wanted {
+pub struct CountRange {
     pub from: i64,
     pub end: i64,
-    pub most: u64,
+    pub max_records: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,12 +33,12 @@ pub struct FirstRecord {
     pub bytes_per_offset: Option<f64>,
 }
 
-pub struct Counter {
+pub struct RecordCounter {
     decode: bool,
     decompressor: Decompressor,
 }
 
-impl Counter {
+impl RecordCounter {
     /// Without `decode`, batch headers do the counting, and a batch is only opened when the
     /// range cuts through it and compaction has left gaps in it.
     pub fn new(decode: bool) -> Self {
@@ -49,14 +49,14 @@ impl Counter {
         &mut self,
         data: &[u8],
         aborted: &[Aborted],
-        wanted: Wanted,
+        wanted: CountRange,
     ) -> Result<Counted, Malformed> {
         let mut transactions = Transactions::new(aborted);
         let mut records = 0;
         let mut payload = 0;
         let mut next = wanted.from;
         for batch in Batches(data) {
-            if records == wanted.most || next >= wanted.end {
+            if records == wanted.max_records || next >= wanted.end {
                 break;
             }
             let batch = batch?;
@@ -64,8 +64,11 @@ impl Counter {
                 batch.verify()?;
             }
             let end = batch.next_offset.min(wanted.end);
-            let rest =
-                Wanted { from: next.max(batch.base_offset), end, most: wanted.most - records };
+            let rest = CountRange {
+                from: next.max(batch.base_offset),
+                end,
+                max_records: wanted.max_records - records,
+            };
             if transactions.hides(&batch) || batch.count == 0 || rest.from >= end {
                 next = next.max(end);
                 continue;
@@ -91,8 +94,11 @@ impl Counter {
         data: &[u8],
         range: std::ops::Range<i64>,
     ) -> Result<FirstRecord, Malformed> {
-        let Counted { records, next_offset, .. } =
-            self.count(data, &[], Wanted { from: range.start, end: range.end, most: u64::MAX })?;
+        let Counted { records, next_offset, .. } = self.count(
+            data,
+            &[],
+            CountRange { from: range.start, end: range.end, max_records: u64::MAX },
+        )?;
         let mut first =
             FirstRecord { records, next_offset, timestamp_ms: None, bytes_per_offset: None };
         for batch in Batches(data)
@@ -118,14 +124,14 @@ impl Counter {
     }
 
     /// `None` if the batch has to be decoded.
-    fn count_by_header(&self, batch: &Batch, wanted: Wanted) -> Option<Counted> {
+    fn count_by_header(&self, batch: &Batch, wanted: CountRange) -> Option<Counted> {
         let whole = wanted.from == batch.base_offset && wanted.end == batch.next_offset;
         let (records, next_offset) = if self.decode {
             return None;
         } else if batch.is_dense() {
-            let records = ((wanted.end - wanted.from) as u64).min(wanted.most);
+            let records = ((wanted.end - wanted.from) as u64).min(wanted.max_records);
             (records, wanted.from + records as i64)
-        } else if whole && u64::from(batch.count) < wanted.most {
+        } else if whole && u64::from(batch.count) < wanted.max_records {
             (batch.count.into(), batch.next_offset)
         } else {
             return None;
@@ -135,7 +141,7 @@ impl Counter {
 }
 
 /// Visits every record of one decompressed batch.
-fn count_decoded(batch: &Batch, body: &[u8], wanted: Wanted) -> Result<Counted, Malformed> {
+fn count_decoded(batch: &Batch, body: &[u8], wanted: CountRange) -> Result<Counted, Malformed> {
     let deltas = wanted.from - batch.base_offset..wanted.end - batch.base_offset;
     let mut input = Reader(body);
     let mut records = 0;
@@ -150,7 +156,7 @@ fn count_decoded(batch: &Batch, body: &[u8], wanted: Wanted) -> Result<Counted, 
         if deltas.contains(&delta) {
             records += 1;
             payload += size as u64;
-            if records == wanted.most {
+            if records == wanted.max_records {
                 next_offset = batch.base_offset + delta + 1;
                 break;
             }
@@ -195,12 +201,12 @@ mod tests {
     use crate::kafka::protocol::testing::TestBatch;
     use crate::model::testing::seeded;
 
-    const ALL: Wanted = Wanted { from: 0, end: i64::MAX, most: u64::MAX };
+    const ALL: CountRange = CountRange { from: 0, end: i64::MAX, max_records: u64::MAX };
 
     /// Counts with and without decoding, which must agree. Each record holds 10 bytes.
-    fn count(data: &[u8], aborted: &[Aborted], wanted: Wanted) -> (u64, i64) {
-        let headers = Counter::new(false).count(data, aborted, wanted).unwrap();
-        let decoded = Counter::new(true).count(data, aborted, wanted).unwrap();
+    fn count(data: &[u8], aborted: &[Aborted], wanted: CountRange) -> (u64, i64) {
+        let headers = RecordCounter::new(false).count(data, aborted, wanted).unwrap();
+        let decoded = RecordCounter::new(true).count(data, aborted, wanted).unwrap();
         assert_eq!(decoded, Counted { payload_bytes: Some(headers.records * 10), ..headers });
         assert_eq!(headers.payload_bytes, None);
         (headers.records, headers.next_offset)
@@ -210,8 +216,11 @@ mod tests {
     fn every_codec_counts_from_the_middle_of_a_batch() {
         for codec in 0..=4 {
             let data = TestBatch { codec, ..TestBatch::dense(100, 10) }.encode();
-            assert_eq!(count(&data, &[], Wanted { from: 103, ..ALL }), (7, 110));
-            assert_eq!(count(&data, &[], Wanted { from: 103, end: 108, most: 2 }), (2, 105));
+            assert_eq!(count(&data, &[], CountRange { from: 103, ..ALL }), (7, 110));
+            assert_eq!(
+                count(&data, &[], CountRange { from: 103, end: 108, max_records: 2 }),
+                (2, 105)
+            );
         }
     }
 
@@ -221,9 +230,12 @@ mod tests {
         let empty = TestBatch { kept: vec![], ..TestBatch::dense(10, 5) }.encode();
         let more = TestBatch::dense(20, 3).encode();
         assert_eq!(count(&first, &[], ALL), (4, 10));
-        assert_eq!(count(&first, &[], Wanted { from: 4, ..ALL }), (0, 10));
-        assert_eq!(count(&empty, &[], Wanted { from: 10, ..ALL }), (0, 15));
-        assert_eq!(count(&[first, empty, more].concat(), &[], Wanted { from: 2, ..ALL }), (5, 23));
+        assert_eq!(count(&first, &[], CountRange { from: 4, ..ALL }), (0, 10));
+        assert_eq!(count(&empty, &[], CountRange { from: 10, ..ALL }), (0, 15));
+        assert_eq!(
+            count(&[first, empty, more].concat(), &[], CountRange { from: 2, ..ALL }),
+            (5, 23)
+        );
     }
 
     #[test]
@@ -248,7 +260,7 @@ mod tests {
     fn decoding_finds_a_flipped_bit() {
         let mut data = TestBatch::dense(0, 5).encode();
         *data.last_mut().unwrap() ^= 1;
-        assert!(Counter::new(true).count(&data, &[], ALL).unwrap_err().0.contains("CRC"));
+        assert!(RecordCounter::new(true).count(&data, &[], ALL).unwrap_err().0.contains("CRC"));
     }
 
     fn logs() -> impl Strategy<Value = Vec<TestBatch>> {
@@ -271,15 +283,15 @@ mod tests {
 
         #[test]
         fn any_range_counts_the_offsets_that_it_holds(
-            log in logs(), from in 0i64..30, length in 1i64..30, most in 1u64..30,
+            log in logs(), from in 0i64..30, length in 1i64..30, max_records in 1u64..30,
         ) {
             let data: Vec<u8> = log.iter().flat_map(TestBatch::encode).collect();
             let held = |range: std::ops::Range<i64>| {
                 let offsets = log.iter().flat_map(|b| b.kept.iter().map(|delta| b.base + delta));
                 offsets.filter(|offset| range.contains(offset)).count() as u64
             };
-            let (records, next) = count(&data, &[], Wanted { from, end: from + length, most });
-            prop_assert_eq!(records, held(from..from + length).min(most));
+            let (records, next) = count(&data, &[], CountRange { from, end: from + length, max_records });
+            prop_assert_eq!(records, held(from..from + length).min(max_records));
             prop_assert_eq!(records, held(from..next));
         }
 
@@ -293,8 +305,8 @@ mod tests {
                 *at.get_mut(&mut data) = byte;
             }
             for decode in [false, true] {
-                let wanted = Wanted { from: 1, end: 40, most: 20 };
-                if let Ok(counted) = Counter::new(decode).count(&data, &[], wanted) {
+                let wanted = CountRange { from: 1, end: 40, max_records: 20 };
+                if let Ok(counted) = RecordCounter::new(decode).count(&data, &[], wanted) {
                     prop_assert!((1..=40).contains(&counted.next_offset) && counted.records <= 20);
                 }
             }

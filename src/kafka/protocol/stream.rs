@@ -12,13 +12,14 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio_openssl::SslStream;
 
-use super::{ProtocolError, count_login_failure};
-use crate::kafka::config::{Settings, Tls, tls_reason};
+use super::ProtocolError;
+use crate::kafka::config::{LoginFailures, Settings, Tls, tls_reason};
 use crate::model::Address;
 
 pub enum Stream {
     Plain(TcpStream),
-    Tls(SslStream<TcpStream>),
+    /// With where to count a refusal, which under TLS 1.3 comes only after the handshake.
+    Tls(SslStream<TcpStream>, LoginFailures),
 }
 
 impl Stream {
@@ -26,31 +27,38 @@ impl Stream {
         let socket = dial(address, settings.socket_buffer).await?;
         match &settings.tls {
             None => Ok(Self::Plain(socket)),
-            Some(tls) => handshake(tls, &address.host, socket).await.map(Self::Tls),
+            Some(tls) => {
+                let failures = settings.login_failures.clone();
+                Ok(Self::Tls(handshake(tls, &address.host, socket, &failures).await?, failures))
+            }
         }
     }
 
     pub fn socket(&self) -> &TcpStream {
         match self {
             Self::Plain(socket) => socket,
-            Self::Tls(stream) => stream.get_ref(),
+            Self::Tls(stream, _) => stream.get_ref(),
         }
     }
 
     pub async fn read(&mut self, buffer: &mut [u8]) -> Result<usize, ProtocolError> {
         match self {
             Self::Plain(socket) => Ok(socket.read(buffer).await?),
-            Self::Tls(stream) => stream.read(buffer).await.map_err(io_error),
+            Self::Tls(stream, failures) => {
+                stream.read(buffer).await.map_err(|error| io_error(error, failures))
+            }
         }
     }
 
     pub async fn write_all(&mut self, bytes: &[u8]) -> Result<(), ProtocolError> {
         match self {
             Self::Plain(socket) => Ok(socket.write_all(bytes).await?),
-            Self::Tls(stream) => match stream.write_all(bytes).await {
+            Self::Tls(stream, failures) => match stream.write_all(bytes).await {
                 Ok(()) => Ok(()),
                 // The broker may have said why before it closed the connection.
-                Err(error) => Err(io_error(stream.read(&mut [0]).await.err().unwrap_or(error))),
+                Err(error) => {
+                    Err(io_error(stream.read(&mut [0]).await.err().unwrap_or(error), failures))
+                }
             },
         }
     }
@@ -86,18 +94,19 @@ async fn handshake(
     tls: &Tls,
     host: &str,
     socket: TcpStream,
+    failures: &LoginFailures,
 ) -> Result<SslStream<TcpStream>, ProtocolError> {
     let stream = tls.session().and_then(|session| SslStream::new(session.into_ssl(host)?, socket));
     let mut stream = stream
         .map_err(|e| ProtocolError::Refused(format!("TLS cannot start: {}", tls_reason(&e))))?;
     let Err(error) = Pin::new(&mut stream).connect().await else { return Ok(stream) };
     if let Some(why) = certificate_error(stream.ssl(), host) {
-        count_login_failure();
+        failures.add_one();
         return Err(ProtocolError::Refused(why));
     }
     Err(match error.ssl_error().map(tls_reason) {
         Some(reason) if error.code() == ErrorCode::SSL && !reason.contains("eof") => {
-            handshake_error(reason)
+            handshake_error(reason, failures)
         }
         _ => ProtocolError::Hangup(
             "it closed the connection during the TLS handshake, as a plaintext listener does; if \
@@ -130,16 +139,16 @@ fn certificate_error(ssl: &SslRef, host: &str) -> Option<String> {
 
 /// Under TLS 1.3 a broker rejects our certificate only after the handshake, so a failed read or
 /// write may be that rejection.
-fn io_error(error: io::Error) -> ProtocolError {
+fn io_error(error: io::Error, failures: &LoginFailures) -> ProtocolError {
     let tls = error.get_ref().and_then(|inner| inner.downcast_ref::<openssl::ssl::Error>());
     match tls.and_then(|tls| tls.ssl_error()).map(tls_reason) {
-        Some(reason) if reason.contains("alert") => handshake_error(reason),
+        Some(reason) if reason.contains("alert") => handshake_error(reason, failures),
         _ => error.into(),
     }
 }
 
-fn handshake_error(reason: &str) -> ProtocolError {
-    count_login_failure();
+fn handshake_error(reason: &str, failures: &LoginFailures) -> ProtocolError {
+    failures.add_one();
     ProtocolError::Refused(if reason.contains("certificate") || reason.contains("unknown ca") {
         format!(
             "it wants a client certificate that it trusts ({reason}); set ssl.keystore.location \

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::types::RDKafkaRespErr;
 
-use crate::kafka::config::TokenSource;
+use crate::kafka::config::{LoginFailures, Settings, TokenSource};
 use crate::model::{BrokerId, Latency, lock};
 
 /// A Fetch response this small names no topic, which is how a broker throttles.
@@ -64,11 +64,16 @@ pub struct Interceptor {
     /// The error of the first record that could not be delivered.
     delivery_error: Mutex<Option<RDKafkaRespErr>>,
     tokens: Option<Arc<TokenSource>>,
+    login_failures: LoginFailures,
 }
 
 impl Interceptor {
-    pub fn new(tokens: Option<Arc<TokenSource>>) -> Self {
-        Self { tokens, ..Self::default() }
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            tokens: settings.tokens(),
+            login_failures: settings.login_failures.clone(),
+            ..Self::default()
+        }
     }
 
     fn with_broker<T>(&self, broker: BrokerId, act: impl FnOnce(&mut BrokerState) -> T) -> T {
@@ -161,6 +166,10 @@ impl Interceptor {
 
     pub fn delivery_error(&self) -> Option<RDKafkaRespErr> {
         *lock(&self.delivery_error)
+    }
+
+    pub fn login_failures(&self) -> &LoginFailures {
+        &self.login_failures
     }
 
     pub fn tokens(&self) -> Option<&TokenSource> {

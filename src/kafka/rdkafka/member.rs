@@ -161,7 +161,7 @@ impl Member {
     fn failure(&self, verb: &str, error: &KafkaError) -> Error {
         match error.rdkafka_error_code() {
             Some(Code::GroupAuthorizationFailed) => {
-                failed!("{}", cluster::denied("Read", "group", &self.group))
+                failed!("{}", cluster::acl_message("Read", "group", &self.group))
             }
             Some(Code::UnknownMemberId) => {
                 failed!("cannot {verb} group '{}' while it has other members", self.group)

@@ -47,7 +47,7 @@ impl Producer {
             config.set(*key, value);
         }
         let native = config.create_native_config().map_err(rejected)?;
-        let client = TopicProducer::new(native, settings.tokens(), topic)
+        let client = TopicProducer::new(native, settings, topic)
             .map_err(|why| usage!("librdkafka cannot start: {why}"))?;
         Ok(Self { client, stop: stop.clone() })
     }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 pub use plan::Experiment;
 
-use super::{Ending, Progress, Recorder, Selection, Stage};
-use crate::kafka::cluster::{self, At, Cluster};
+use super::{PartitionEnd, Progress, Recorder, Selection, Stage};
+use crate::kafka::cluster::{self, Cluster, OffsetSpec};
 use crate::model::error::{Result, failed};
 use crate::model::{Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResults, Run};
 use plan::Scope;
@@ -38,8 +38,8 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Res
     }
     let scope = Scope::new(&selection, cluster.topology(), whole_cluster)?;
     let in_order = selection.has_starts();
-    let earliest = if in_order { At::Earliest } else { At::EarliestLocal };
-    let (ranges, unreadable) = cluster.briefly(BRIEF, |cluster| {
+    let earliest = if in_order { OffsetSpec::Earliest } else { OffsetSpec::EarliestLocal };
+    let (ranges, unreadable) = cluster.with_timeout(BRIEF, |cluster| {
         let (all, isolation) = (scope.partitions.clone(), Isolation::ReadUncommitted);
         let mut ranges = selection.look_up(cluster, all, earliest, isolation)?;
         // Where the consumer has caught up, its brokers are still needed as peers.
@@ -50,7 +50,7 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Res
         ranges.extend(Selection::default().look_up(
             cluster,
             caught_up,
-            At::EarliestLocal,
+            OffsetSpec::EarliestLocal,
             isolation,
         )?);
         let ends = ranges.iter().filter_map(|r| Some((r.id.clone(), r.offsets.as_ref().ok()?.end)));
@@ -59,7 +59,7 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Res
     let readable = ranges.into_iter().filter(|range| !unreadable.contains(&range.id.topic));
     let targets = scope.choose(readable.collect(), cluster.topology());
     if let Some(topic) = unreadable.first().filter(|_| targets.is_empty()) {
-        return Err(failed!("{}", cluster::denied("Read", "topic", topic)));
+        return Err(failed!("{}", cluster::acl_message("Read", "topic", topic)));
     }
     let Budget { duration, max_rate, seed } = budget;
     let duration = duration.unwrap_or_else(|| scope.usual_duration());
@@ -97,9 +97,9 @@ pub fn run(
 }
 
 /// A row for each replica, in the order of [`Experiment::row`].
-fn endings(experiment: &Experiment) -> Vec<Ending> {
+fn endings(experiment: &Experiment) -> Vec<PartitionEnd> {
     let rows = experiment.targets.iter().flat_map(|target| {
-        target.replicas.iter().map(|&broker| Ending {
+        target.replicas.iter().map(|&broker| PartitionEnd {
             id: target.id.clone(),
             broker: Some(broker),
             start: Some(target.offsets.start),

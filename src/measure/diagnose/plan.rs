@@ -49,7 +49,7 @@ impl Scope {
     pub fn new(selection: &Selection, topology: &Topology, whole_cluster: bool) -> Result<Self> {
         let named = selection.known_brokers(topology)?;
         let replicas = |id: &TopicPartition| &topology.partition(id).expect("checked").replicas;
-        let mut partitions = selection.before_brokers(topology)?;
+        let mut partitions = selection.partitions_on_any_broker(topology)?;
         partitions
             .retain(|id| named.is_none_or(|ids| replicas(id).iter().any(|r| ids.contains(r))));
         let mut brokers: BTreeSet<_> = named.into_iter().flatten().copied().collect();

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Start, spark_offsets};
-use crate::kafka::cluster::{At, Cluster, FIRST_RECORD_BUDGET, Group};
+use crate::kafka::cluster::{Cluster, FIRST_RECORD_BUDGET, Group, OffsetSpec};
 use crate::kafka::protocol::records::FirstRecord;
 use crate::model::error::Result;
 use crate::model::{GroupSnapshot, Isolation, PartitionLag, TopicPartition};
@@ -14,7 +14,7 @@ use crate::model::{GroupSnapshot, Isolation, PartitionLag, TopicPartition};
 /// The timeout of each request. A lag check must finish even while a broker does not respond.
 const POLL_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub enum Subject {
+pub enum OffsetSource {
     Group {
         name: String,
         share: bool,
@@ -28,16 +28,18 @@ pub type FirstRecords = BTreeMap<(TopicPartition, i64), FirstRecord>;
 
 pub fn poll(
     cluster: &mut Cluster,
-    subject: &Subject,
+    subject: &OffsetSource,
     topic: Option<&String>,
     needs_ages: bool,
     first_records: &mut FirstRecords,
 ) -> Result<GroupSnapshot> {
-    cluster.briefly(POLL_TIMEOUT, |cluster| {
+    cluster.with_timeout(POLL_TIMEOUT, |cluster| {
         // Commits are read before end offsets, so that a fast consumer is never ahead of the log.
         let (name, group, external) = match subject {
-            Subject::Group { name, share } => (name.clone(), cluster.group(name, *share)?, None),
-            Subject::Offsets(given) => (
+            OffsetSource::Group { name, share } => {
+                (name.clone(), cluster.group(name, *share)?, None)
+            }
+            OffsetSource::Offsets(given) => (
                 "offsets".into(),
                 Ok(Group { state: "External".into(), ..Group::default() }),
                 Some(spark_offsets::load("--offsets-json", given, topic)?),
@@ -102,7 +104,8 @@ fn rows(
             }
         }
     }
-    let logs = cluster.bounds(&Vec::from_iter(ids), At::Earliest, Isolation::ReadUncommitted)?;
+    let logs =
+        cluster.bounds(&Vec::from_iter(ids), OffsetSpec::Earliest, Isolation::ReadUncommitted)?;
     let committed = |id: &TopicPartition| match external.map(|starts| starts[id]) {
         None => group.committed.get(id).copied(),
         Some(Start::Offset(offset)) => Some(offset),

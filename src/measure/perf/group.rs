@@ -8,7 +8,7 @@ use crate::kafka::cluster;
 use crate::kafka::rdkafka::member::{Change, Member};
 use crate::kafka::stop::Stop;
 use crate::measure::perf::plan::{Budget, Limits};
-use crate::measure::{Ending, Range, Recorder};
+use crate::measure::{PartitionEnd, Range, Recorder};
 use crate::model::error::{Error, Result, failed};
 use crate::model::{PartitionOutcome, TopicPartition};
 
@@ -31,13 +31,13 @@ pub fn read(
     ranges: &[Range],
     limits: Limits,
     recorder: &Recorder,
-) -> Result<(Vec<Ending>, Result<()>)> {
+) -> Result<(Vec<PartitionEnd>, Result<()>)> {
     let member = Member::new(
         session.cluster.settings(),
         group.name,
         limits.timeout.max(cluster::REQUEST_TIMEOUT),
     )?;
-    let commit = |endings: &[Ending]| {
+    let commit = |endings: &[PartitionEnd]| {
         let moved = endings.iter().filter(|ending| group.commits && ending.next > ending.start);
         member.commit(moved.filter_map(|ending| Some((&ending.id, ending.next?))))
     };
@@ -47,7 +47,7 @@ pub fn read(
         return Ok((endings, committed));
     }
     member.join(&ranges.iter().map(|range| range.id.topic.as_str()).collect())?;
-    let unread = |range: &Range| Ending {
+    let unread = |range: &Range| PartitionEnd {
         id: range.id.clone(),
         broker: None,
         start: None,
@@ -66,7 +66,7 @@ pub fn read(
             Err(error) if began.is_some() => return Ok((endings, Err(error))),
             Err(error) => return Err(error),
         };
-        let assigned_range = |(range, ending): (&Range, &Ending)| {
+        let assigned_range = |(range, ending): (&Range, &PartitionEnd)| {
             let offsets = range.offsets.clone().and_then(|offsets| {
                 let start =
                     ending.next.max(committed.get(&range.id).copied()).unwrap_or(offsets.start);
@@ -97,7 +97,7 @@ pub fn read(
         for (ending, latest) in
             endings.iter_mut().zip(ended).filter(|(_, latest)| owned.contains(&latest.id))
         {
-            *ending = Ending { start: ending.start.or(latest.start), ..latest };
+            *ending = PartitionEnd { start: ending.start.or(latest.start), ..latest };
         }
         if !yielded || committed.is_err() {
             return Ok((endings, committed));

@@ -16,7 +16,7 @@ pub use plan::Plan;
 pub use session::Session;
 
 use super::{Progress, Recorder, Selection, Stage, Start};
-use crate::kafka::cluster::{At, Cluster};
+use crate::kafka::cluster::{Cluster, OffsetSpec};
 use crate::model::error::{Error, Result, failed};
 use crate::model::{FetchOptions, Run, Shard, Warning, WarningCode, text};
 use plan::{AtEnd, Budget, Limits};
@@ -25,7 +25,8 @@ use plan::{AtEnd, Budget, Limits};
 pub fn plan(cluster: &mut Cluster, selection: &Selection, options: &FetchOptions) -> Result<Plan> {
     cluster.require_topics(&selection.topics)?;
     let partitions = selection.partitions(cluster.topology())?;
-    let ranges = selection.look_up(cluster, partitions, At::Earliest, options.isolation_level)?;
+    let ranges =
+        selection.look_up(cluster, partitions, OffsetSpec::Earliest, options.isolation_level)?;
     let problems: BTreeMap<_, _> =
         ranges.iter().filter_map(|r| Some((&r.id, r.offsets.as_ref().err()?))).collect();
     if let Some((id, why)) = problems.first_key_value().filter(|_| problems.len() == ranges.len()) {

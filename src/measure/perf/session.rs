@@ -10,13 +10,13 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::kafka::cluster::{At, Cluster};
+use crate::kafka::cluster::{Cluster, OffsetSpec};
 use crate::kafka::stop::Stop;
 use crate::measure::perf::engine::pacer::Pacer;
 use crate::measure::perf::engine::{LeaseRecorder, Reader, client, wire};
 use crate::measure::perf::plan::Limits;
 use crate::measure::perf::scheduler::{BrokerError, PendingLookups, Scheduler};
-use crate::measure::{BrokerStats, Ending, Range, Recorder};
+use crate::measure::{BrokerStats, PartitionEnd, Range, Recorder};
 use crate::model::error::{Error, Result, failed};
 use crate::model::{BrokerId, Engine, FetchOptions, lock};
 
@@ -71,7 +71,7 @@ impl<'a> Session<'a> {
         ranges: &[Range],
         limits: Limits,
         recorder: &Recorder,
-    ) -> Result<Vec<Ending>> {
+    ) -> Result<Vec<PartitionEnd>> {
         Ok(self.read_until(ranges, limits, recorder, &|| false)?.0)
     }
 
@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
         limits: Limits,
         recorder: &Recorder,
         should_yield: &dyn Fn() -> bool,
-    ) -> Result<(Vec<Ending>, bool)> {
+    ) -> Result<(Vec<PartitionEnd>, bool)> {
         let scheduler = Mutex::new(Scheduler::new(ranges, limits, Instant::now()));
         let shared = Shared { scheduler, work: Condvar::new(), lane_idle: Condvar::new() };
         let finished = Stop::default();
@@ -186,10 +186,10 @@ impl<'a> Session<'a> {
     /// the partitions reach their timeout and report why.
     fn look_up(&mut self, lookups: PendingLookups, shared: &Shared) -> Instant {
         let started = Instant::now();
-        let at = At::Latest(self.options.isolation_level);
+        let at = OffsetSpec::Latest(self.options.isolation_level);
         let mut topics = BTreeSet::from_iter(lookups.leaders);
         if let Ok(ends) =
-            self.cluster.briefly(LOOKUP_TIMEOUT, |cluster| cluster.offsets(&lookups.ends, at))
+            self.cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.offsets(&lookups.ends, at))
         {
             shared.update(|scheduler| scheduler.update_ends(&ends, Instant::now()));
             topics.extend(
@@ -201,7 +201,7 @@ impl<'a> Session<'a> {
         }
         let _ = self
             .cluster
-            .briefly(LOOKUP_TIMEOUT, |cluster| cluster.refresh(Some(&Vec::from_iter(topics))));
+            .with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.refresh(Some(&Vec::from_iter(topics))));
         // A broker may have come back at another address.
         lock(&self.brokers).clone_from(&self.cluster.topology().brokers);
         shared

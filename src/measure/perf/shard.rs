@@ -11,7 +11,7 @@ impl Plan {
     /// Partitions are assigned round-robin, sorted by broker, so that every host reads from every
     /// broker. The sort uses the preferred leader, on which hosts agree even if they fetch metadata
     /// at different moments.
-    pub fn narrow(
+    pub fn keep_shard(
         &mut self,
         shard: Shard,
         options: &mut FetchOptions,
@@ -78,7 +78,7 @@ mod tests {
                     from_latest: false,
                 };
                 let mut options = FetchOptions { messages: Some(total), ..FetchOptions::default() };
-                plan.narrow(Shard { index, of: 3 }, &mut options, &topology).unwrap();
+                plan.keep_shard(Shard { index, of: 3 }, &mut options, &topology).unwrap();
                 assert_eq!(
                     plan.ranges.iter().map(|r| r.leader.unwrap().0).collect::<Vec<_>>(),
                     [1, 2, 3]

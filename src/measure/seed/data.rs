@@ -6,14 +6,14 @@ use std::ops::RangeInclusive;
 use crate::model::{Broker, BrokerId};
 
 #[derive(Debug, Clone)]
-pub struct Recipe {
+pub struct RecordSpec {
     pub bytes: RangeInclusive<usize>,
     /// The fraction of each record that compression can remove.
     pub compressibility: f64,
     pub seed: u64,
 }
 
-impl Recipe {
+impl RecordSpec {
     /// The value at one offset, which depends on nothing else.
     pub fn record(&self, partition: i32, offset: i64, value: &mut Vec<u8>) {
         let mix = |a: u64, b: u64| fastrand::Rng::with_seed(a).u64(..) ^ b;
@@ -46,10 +46,10 @@ mod tests {
     use super::*;
     use crate::model::Topology;
 
-    fn records(recipe: &Recipe, partition: i32) -> Vec<Vec<u8>> {
+    fn records(record_spec: &RecordSpec, partition: i32) -> Vec<Vec<u8>> {
         let record = |offset| {
             let mut value = Vec::new();
-            recipe.record(partition, offset, &mut value);
+            record_spec.record(partition, offset, &mut value);
             value
         };
         (0..200).map(record).collect()
@@ -57,10 +57,10 @@ mod tests {
 
     #[test]
     fn data_repeats_with_its_seed_and_compresses_as_asked() {
-        let recipe = Recipe { bytes: 500..=1500, compressibility: 0.75, seed: 1 };
-        let data = records(&recipe, 0);
-        assert!(data == records(&recipe, 0) && data != records(&recipe, 1));
-        assert!(data != records(&Recipe { seed: 2, ..recipe }, 0));
+        let record_spec = RecordSpec { bytes: 500..=1500, compressibility: 0.75, seed: 1 };
+        let data = records(&record_spec, 0);
+        assert!(data == records(&record_spec, 0) && data != records(&record_spec, 1));
+        assert!(data != records(&RecordSpec { seed: 2, ..record_spec }, 0));
         assert!(data.iter().all(|value| (500..=1500).contains(&value.len())));
         let share = zstd::encode_all(&data.concat()[..], 1).unwrap().len() as f64
             / data.concat().len() as f64;

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-pub use data::Recipe;
+pub use data::RecordSpec;
 
 use super::{Progress, Stage};
-use crate::kafka::cluster::{self, At, Bounds, Cluster};
+use crate::kafka::cluster::{self, Bounds, Cluster, OffsetSpec};
 use crate::kafka::rdkafka::{ProduceError, Producer};
 use crate::model::error::{Error, Result, failed, usage};
 use crate::model::{
@@ -17,12 +17,12 @@ use crate::model::{
     WarningCode, text,
 };
 
-pub struct Order {
+pub struct SeedOptions {
     pub topic: String,
     pub partitions: Option<u32>,
     pub replicas: Option<u32>,
     pub amount: Amount,
-    pub recipe: Recipe,
+    pub record_spec: RecordSpec,
     pub append: bool,
     /// The producer's settings, under librdkafka's names.
     pub producer: Vec<(&'static str, String)>,
@@ -35,7 +35,11 @@ pub enum Amount {
 }
 
 /// Creates the topic if needed, and writes the records. The result's summary is left to the caller.
-pub fn run(cluster: &mut Cluster, options: &Order, progress: &impl Progress) -> Result<SeedResult> {
+pub fn run(
+    cluster: &mut Cluster,
+    options: &SeedOptions,
+    progress: &impl Progress,
+) -> Result<SeedResult> {
     let created = ensure_topic(cluster, options)?;
     let before = log_bounds(cluster, &options.topic)?;
     let held: i64 = before.values().map(|log| log.end - log.start).sum();
@@ -59,12 +63,12 @@ pub fn run(cluster: &mut Cluster, options: &Order, progress: &impl Progress) -> 
     let written = progress.during(Stage::Writing { written: &sent, records: total }, || {
         // Writing about 1 MiB to each partition in turn fills whole batches, and keeps every broker
         // busy.
-        let chunk = ((1 << 20) / options.recipe.bytes.end().max(&1)).max(1) as u64;
+        let chunk = ((1 << 20) / options.record_spec.bytes.end().max(&1)).max(1) as u64;
         let mut value = Vec::new();
         for first in (0..per_partition).step_by(chunk as usize) {
             for (id, log) in &before {
                 for number in first..per_partition.min(first + chunk) {
-                    options.recipe.record(id.partition, log.end + number as i64, &mut value);
+                    options.record_spec.record(id.partition, log.end + number as i64, &mut value);
                     producer.send(id.partition, &value)?;
                     payload_bytes += value.len() as u64;
                     sent.fetch_add(1, Relaxed);
@@ -105,7 +109,7 @@ pub fn run(cluster: &mut Cluster, options: &Order, progress: &impl Progress) -> 
         command: "seed".into(),
         topic: options.topic.clone(),
         created,
-        seed: options.recipe.seed,
+        seed: options.record_spec.seed,
         records,
         payload_bytes,
         elapsed_s,
@@ -122,13 +126,13 @@ fn warning(error: ProduceError, topic: &str) -> Warning {
             "interrupted; the partitions are not filled equally",
         ),
         ProduceError::TopicDenied => {
-            Warning::new(WarningCode::Incomplete, cluster::denied("Write", "topic", topic))
+            Warning::new(WarningCode::Incomplete, cluster::acl_message("Write", "topic", topic))
         }
         ProduceError::IdempotenceDenied => Warning::new(
             WarningCode::Incomplete,
             format!(
                 "{}, or leave --idempotent out",
-                cluster::denied("IdempotentWrite", "cluster", "kafka-cluster")
+                cluster::acl_message("IdempotentWrite", "cluster", "kafka-cluster")
             ),
         ),
         ProduceError::Other(why) => {
@@ -138,7 +142,7 @@ fn warning(error: ProduceError, topic: &str) -> Warning {
 }
 
 /// Creates the topic unless it exists, and says whether it did.
-fn ensure_topic(cluster: &mut Cluster, options: &Order) -> Result<bool> {
+fn ensure_topic(cluster: &mut Cluster, options: &SeedOptions) -> Result<bool> {
     let topic = &options.topic;
     if topic.starts_with("__") {
         return Err(usage!("names that start with __ are for Kafka's own topics; choose another"));
@@ -190,7 +194,8 @@ fn log_bounds(cluster: &mut Cluster, topic: &str) -> Result<BTreeMap<TopicPartit
     let known =
         cluster.topology().topics.get(topic).into_iter().flat_map(|known| known.partitions.keys());
     let ids: Vec<_> = known.map(|&p| TopicPartition::new(topic, p)).collect();
-    let bounds = cluster.bounds(&ids, At::Earliest, Isolation::ReadUncommitted)?.into_iter();
+    let bounds =
+        cluster.bounds(&ids, OffsetSpec::Earliest, Isolation::ReadUncommitted)?.into_iter();
     bounds
         .map(|(id, bounds)| {
             Ok((id.clone(), bounds.map_err(|why| failed!("cannot look up {id}: {why}"))?))

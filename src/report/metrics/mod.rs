@@ -8,7 +8,7 @@ mod run;
 pub use labels::Label;
 use labels::Labels;
 pub use lag::of_lag;
-pub use process::{Job, Process};
+pub use process::{JobLabels, Process};
 pub use run::{BrokerCounters, Counts, of_run};
 
 /// At most this many partitions, the worst ones, get series of their own.

@@ -5,9 +5,9 @@ use super::{Family, Kind, indicator};
 
 /// Labels that tell this process's series from those of another. The default has none.
 #[derive(Debug, Clone, Default)]
-pub struct Job(Labels);
+pub struct JobLabels(Labels);
 
-impl Job {
+impl JobLabels {
     /// `subject` names the groups or topics, so that two jobs of one command do not collide.
     pub fn new(command: &str, subject: &str) -> Self {
         Self(vec![(COMMAND, command.into()), (SUBJECT, subject.into())])
@@ -17,7 +17,7 @@ impl Job {
 /// The state of the process at the moment when its metrics are written.
 #[derive(Debug, Clone, Default)]
 pub struct Process {
-    pub job: Job,
+    pub job: JobLabels,
     pub login_failures: u64,
 }
 
@@ -62,7 +62,7 @@ mod tests {
     fn only_per_job_series_carry_the_labels_of_the_job() {
         let gauge =
             |name| Family::new(Kind::Gauge, name, "", "", [(vec![(CLUSTER, "c".into())], 7.0)]);
-        let process = Process { job: Job::new("lag", "billing"), login_failures: 2 };
+        let process = Process { job: JobLabels::new("lag", "billing"), login_failures: 2 };
         let families = process.export(vec![gauge("shared"), gauge("own").per_job()], false);
         let text = prometheus::render(&families);
         assert_eq!(

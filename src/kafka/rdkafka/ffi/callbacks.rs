@@ -12,7 +12,6 @@ use rdkafka::config::NativeClientConfig;
 use rdkafka::types::RDKafkaRespErr as Code;
 
 use super::NO_ERROR;
-use crate::kafka::protocol::count_login_failure;
 use crate::kafka::rdkafka::interceptor::Interceptor;
 use crate::model::BrokerId;
 
@@ -164,10 +163,10 @@ unsafe extern "C" fn on_error(
         _ if code == Code::RD_KAFKA_RESP_ERR__SSL as c_int => "TLS handshake",
         _ => return,
     };
-    count_login_failure();
     // SAFETY: `opaque` is this callback's argument.
-    unsafe { interceptor(opaque) }
-        .login_failed(format!("librdkafka's {step} failed; --engine wire says why"));
+    let interceptor = unsafe { interceptor(opaque) };
+    interceptor.login_failures().add_one();
+    interceptor.login_failed(format!("librdkafka's {step} failed; --engine wire says why"));
 }
 
 unsafe extern "C" fn on_token_refresh(

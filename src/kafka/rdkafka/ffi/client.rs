@@ -9,7 +9,7 @@ use rdkafka::config::NativeClientConfig;
 use rdkafka::types::RDKafkaType;
 
 use super::{callbacks, copy_string, last_error_text};
-use crate::kafka::config::TokenSource;
+use crate::kafka::config::Settings;
 use crate::kafka::rdkafka::interceptor::Interceptor;
 use crate::model::lock;
 
@@ -34,9 +34,9 @@ impl Client {
     pub fn new(
         kind: RDKafkaType,
         config: NativeClientConfig,
-        tokens: Option<Arc<TokenSource>>,
+        settings: &Settings,
     ) -> Result<Arc<Self>, String> {
-        let interceptor = Arc::new(Interceptor::new(tokens));
+        let interceptor = Arc::new(Interceptor::new(settings));
         // SAFETY: `config` makes only the client below, which keeps `interceptor` until it has
         // been destroyed. If creating it fails, no callback follows.
         unsafe { callbacks::register(&config, Arc::as_ptr(&interceptor)) };

@@ -11,7 +11,7 @@ use rdkafka::types::{RDKafkaRespErr as Code, RDKafkaType};
 
 use super::client::{Client, Topic};
 use super::{NO_ERROR, copy_string, last_error_text};
-use crate::kafka::config::TokenSource;
+use crate::kafka::config::Settings;
 use crate::kafka::rdkafka::interceptor::Interceptor;
 use crate::model::{BrokerId, TopicPartition};
 
@@ -19,11 +19,8 @@ use crate::model::{BrokerId, TopicPartition};
 pub struct Consumer(Arc<Client>);
 
 impl Consumer {
-    pub fn new(
-        config: NativeClientConfig,
-        tokens: Option<Arc<TokenSource>>,
-    ) -> Result<Self, String> {
-        Client::new(RDKafkaType::RD_KAFKA_CONSUMER, config, tokens).map(Self)
+    pub fn new(config: NativeClientConfig, settings: &Settings) -> Result<Self, String> {
+        Client::new(RDKafkaType::RD_KAFKA_CONSUMER, config, settings).map(Self)
     }
 
     pub fn new_queue(&self) -> Queue {
@@ -179,7 +176,9 @@ mod tests {
         let cluster = DemoCluster::start(None).unwrap();
         let config =
             ClientConfig::new().set("bootstrap.servers", cluster.address()).create_native_config();
-        let queue = Consumer::new(config.unwrap(), None).unwrap().new_queue();
+        let queue = Consumer::new(config.unwrap(), &Settings::plaintext("127.0.0.1:1").unwrap())
+            .unwrap()
+            .new_queue();
         let guards = [0, 1].map(|p| queue.start(&TopicPartition::new(TOPIC, p), 0).unwrap());
         let mut brokers = [None; 2];
         let deadline = Instant::now() + Duration::from_secs(30);

@@ -1,7 +1,6 @@
 //! Produces to one topic through librdkafka's C API.
 
 use std::ptr::null_mut;
-use std::sync::Arc;
 
 use rdkafka::bindings as c;
 use rdkafka::config::NativeClientConfig;
@@ -9,7 +8,7 @@ use rdkafka::types::{RDKafkaRespErr as Code, RDKafkaType};
 
 use super::client::{Client, Topic};
 use super::{NO_ERROR, last_error};
-use crate::kafka::config::TokenSource;
+use crate::kafka::config::Settings;
 use crate::kafka::rdkafka::interceptor::Interceptor;
 
 /// A producer client and the one topic that it writes to.
@@ -18,10 +17,10 @@ pub struct TopicProducer(Topic);
 impl TopicProducer {
     pub fn new(
         config: NativeClientConfig,
-        tokens: Option<Arc<TokenSource>>,
+        settings: &Settings,
         topic: &str,
     ) -> Result<Self, String> {
-        Client::new(RDKafkaType::RD_KAFKA_PRODUCER, config, tokens)?.topic(topic).map(Self)
+        Client::new(RDKafkaType::RD_KAFKA_PRODUCER, config, settings)?.topic(topic).map(Self)
     }
 
     pub fn interceptor(&self) -> &Interceptor {

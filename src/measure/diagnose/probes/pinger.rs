@@ -35,7 +35,7 @@ pub async fn ping_forever(
     let period = PERIOD.max(Duration::from_millis(brokers as u64));
     loop {
         let Err(why) = ping_on_one_connection(settings, broker, pings, origin, period).await;
-        lock(pings).problem = Some(cluster::unreachable(broker.id, &broker.address, &why));
+        lock(pings).problem = Some(cluster::unreachable_message(broker.id, &broker.address, &why));
         sleep(REST).await;
     }
 }

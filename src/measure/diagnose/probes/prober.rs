@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::{REQUEST_TIMEOUT, ms};
 use crate::kafka::cluster;
 use crate::kafka::config::Settings;
-use crate::kafka::protocol::records::{Counted, Counter, Wanted};
+use crate::kafka::protocol::records::{CountRange, Counted, RecordCounter};
 use crate::kafka::protocol::{Connection, ProtocolError, Timing, error_name, fetch};
 use crate::measure::diagnose::plan::Experiment;
 use crate::measure::{BrokerStats, Recorder, Sample};
@@ -32,7 +32,7 @@ pub struct Prober<'a> {
     origin: Instant,
     stats: Arc<Mutex<BrokerStats>>,
     connection: Option<Connection>,
-    counter: Counter,
+    counter: RecordCounter,
     bytes: u64,
     repaid: u64,
 }
@@ -52,7 +52,7 @@ impl<'a> Prober<'a> {
             origin: recorder.origin(),
             stats: recorder.stats(broker.id),
             connection: None,
-            counter: Counter::new(false),
+            counter: RecordCounter::new(false),
             bytes: 0,
             repaid: 0,
         }
@@ -155,7 +155,7 @@ impl<'a> Prober<'a> {
             queued: Duration::ZERO,
             first_byte: Some(first_byte),
             bytes: timing.bytes,
-            held: bytes < self.read_bytes,
+            bytes_only: bytes < self.read_bytes,
         });
         stats.records(row, (from.offset, next_offset), records, 0, read_at);
         stats.active([row], sent, read_at);
@@ -172,14 +172,14 @@ impl<'a> Prober<'a> {
 
     fn failed(&mut self, why: &ProtocolError) -> ProbeError {
         self.connection = None;
-        ProbeError::Failed(cluster::unreachable(self.broker.id, &self.broker.address, why))
+        ProbeError::Failed(cluster::unreachable_message(self.broker.id, &self.broker.address, why))
     }
 }
 
 fn count(
     answer: &fetch::Response,
     from: i64,
-    counter: &mut Counter,
+    counter: &mut RecordCounter,
 ) -> Result<Counted, ProbeError> {
     if answer.throttle_ms > 0 {
         return Err(ProbeError::Throttled(Duration::from_millis(answer.throttle_ms.into())));
@@ -187,7 +187,7 @@ fn count(
     let part = answer.partitions.first();
     match (ResponseError::try_from_code(part.map_or(answer.error, |part| part.error)), part) {
         (None, Some(part)) if !part.records.is_empty() => {
-            let all = Wanted { from, end: i64::MAX, most: u64::MAX };
+            let all = CountRange { from, end: i64::MAX, max_records: u64::MAX };
             // The times hold even for batches that cannot be counted, such as the oldest formats.
             let uncounted = Counted { records: 0, payload_bytes: None, next_offset: from + 1 };
             Ok(counter.count(part.records, &[], all).unwrap_or(uncounted))

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::{LeaseRecorder, Reader};
 use crate::kafka::cluster;
 use crate::kafka::config::Settings;
-use crate::kafka::protocol::records::{Counter, Wanted};
+use crate::kafka::protocol::records::{CountRange, RecordCounter};
 use crate::kafka::protocol::{Connection, ProtocolError, error_name, fetch};
 use crate::kafka::stop::{LocalRuntime, Stop, runtime};
 use crate::measure::Sample;
@@ -37,7 +37,7 @@ struct Lane {
     brokers: Brokers,
     options: FetchOptions,
     connection: Option<Connection>,
-    counter: Counter,
+    counter: RecordCounter,
     /// Whether the broker may still have this connection muted for a quota.
     muted: bool,
     queue: VirtualQueue,
@@ -54,7 +54,7 @@ impl WireReader {
         stop: &Stop,
     ) -> Result<Self> {
         let settings = settings.clone();
-        let counter = Counter::new(options.decode);
+        let counter = RecordCounter::new(options.decode);
         let lane = Lane {
             settings,
             broker,
@@ -144,8 +144,11 @@ impl Lane {
     }
 
     fn broker_error(&self, why: ProtocolError, recorder: &mut LeaseRecorder) -> BrokerError {
-        let described =
-            cluster::unreachable(self.broker, &lock(&self.brokers)[&self.broker].address, &why);
+        let described = cluster::unreachable_message(
+            self.broker,
+            &lock(&self.brokers)[&self.broker].address,
+            &why,
+        );
         match why {
             ProtocolError::Timeout(_) => {
                 recorder.timed_out();
@@ -206,7 +209,8 @@ impl Lane {
         self.expected_bytes = timing.bytes;
         let throttle = Duration::from_millis(response.throttle_ms.into());
         let delayed = !throttle.is_zero() && !response.throttles_afterwards;
-        let held = std::mem::replace(&mut self.muted, !throttle.is_zero() && !delayed) || delayed;
+        let bytes_only =
+            std::mem::replace(&mut self.muted, !throttle.is_zero() && !delayed) || delayed;
         if delayed {
             recorder.throttled(throttle);
         }
@@ -218,7 +222,7 @@ impl Lane {
                 queued,
                 first_byte: Some(timing.first_byte),
                 bytes: timing.bytes,
-                held,
+                bytes_only,
             });
         } else if throttle.is_zero() {
             recorder.empty(timing.sent, timing.total);
@@ -272,7 +276,7 @@ async fn sleep_until(at: Instant) {
 fn count_partition(
     part: &fetch::Partition,
     cursor: &mut Cursor,
-    counter: &mut Counter,
+    counter: &mut RecordCounter,
     recorder: &mut LeaseRecorder,
 ) -> bool {
     if !cursor.is_open() {
@@ -282,7 +286,8 @@ fn count_partition(
         cursor.error = Some(partition_error(error, &cursor.id.topic));
         return true;
     }
-    let wanted = Wanted { from: cursor.position, end: cursor.end, most: cursor.remaining };
+    let wanted =
+        CountRange { from: cursor.position, end: cursor.end, max_records: cursor.remaining };
     match counter.count(part.records, &part.aborted, wanted) {
         Ok(counted) if counted.next_offset == cursor.position => return false,
         Ok(counted) => {
@@ -303,7 +308,7 @@ fn partition_error(error: ResponseError, topic: &str) -> PartitionError {
     match error {
         ResponseError::OffsetOutOfRange => PartitionError::OutOfRange,
         ResponseError::TopicAuthorizationFailed => {
-            PartitionError::Failed(cluster::denied("Read", "topic", topic))
+            PartitionError::Failed(cluster::acl_message("Read", "topic", topic))
         }
         ResponseError::CorruptMessage => PartitionError::Failed(message),
         _ if error.is_retriable() => PartitionError::Moved(message),

@@ -8,7 +8,7 @@ use kafka_protocol::ResponseError;
 
 use super::{PartitionState, Scheduler, Status};
 use crate::kafka::cluster::Lookup;
-use crate::measure::Ending;
+use crate::measure::PartitionEnd;
 use crate::measure::perf::plan::{AtEnd, Budget};
 use crate::model::{PartitionOutcome, TopicPartition, Topology};
 
@@ -113,7 +113,7 @@ impl Scheduler {
     }
 
     /// How each partition ended, in the plan's order.
-    pub fn endings(&self, interrupted: bool, now: Instant) -> Vec<Ending> {
+    pub fn endings(&self, interrupted: bool, now: Instant) -> Vec<PartitionEnd> {
         let ending = |partition: &PartitionState| {
             let lasting =
                 partition.failing_since.is_some_and(|since| now.duration_since(since) >= GRACE);
@@ -131,7 +131,7 @@ impl Scheduler {
                 _ => (PartitionOutcome::Complete, None),
             };
             let started_over = partition.read_before_pass > 0;
-            Ending {
+            PartitionEnd {
                 id: partition.id.clone(),
                 broker: partition.broker,
                 start: partition.start,

@@ -105,7 +105,7 @@ impl FetchClassifier {
                 queued: Duration::ZERO,
                 first_byte: None,
                 bytes: response.bytes as u64,
-                held: response.muted || delayed.is_some(),
+                bytes_only: response.muted || delayed.is_some(),
             });
         }
         self.throttles.drain(..self.throttles.len().saturating_sub(1));

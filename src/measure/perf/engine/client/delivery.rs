@@ -49,9 +49,9 @@ impl Delivery {
             }
             Code::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET
             | Code::RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE => Some(PartitionError::OutOfRange),
-            Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => {
-                Some(PartitionError::Failed(cluster::denied("Read", "topic", &cursor.id.topic)))
-            }
+            Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => Some(PartitionError::Failed(
+                cluster::acl_message("Read", "topic", &cursor.id.topic),
+            )),
             Code::RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION
             | Code::RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC
             | Code::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART => {

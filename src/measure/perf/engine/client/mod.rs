@@ -44,7 +44,7 @@ impl Pool {
                 let config = consumer_config::consumer(settings, &options)
                     .create_native_config()
                     .map_err(rejected)?;
-                let consumer = Consumer::new(config, settings.tokens())
+                let consumer = Consumer::new(config, settings)
                     .map_err(|why| usage!("librdkafka cannot start: {why}"))?;
                 entry.insert(consumer)
             }
