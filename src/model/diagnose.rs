@@ -20,6 +20,26 @@ pub struct ProbeResults {
     pub rounds: Vec<Round>,
     #[serde(rename = "pulses")]
     pub ping_stats: Vec<PingStats>,
+    /// The times of all other probes.
+    #[serde(default)]
+    pub observations: Vec<Observation>,
+}
+
+/// One time that a probe took on one broker.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Observation {
+    /// The name of the probe.
+    pub probe: String,
+    pub broker: BrokerId,
+    /// Tells connections apart, where the probe has several.
+    pub source_port: Option<u16>,
+    /// Since the start of the run.
+    pub at_s: f64,
+    pub ms: f64,
+}
+
+impl Observation {
+    pub const TCP_CONNECT: &str = "TCP connect";
 }
 
 impl ProbeResults {
@@ -56,19 +76,19 @@ pub struct Round {
 }
 
 impl Round {
-    /// The second read of the quickest replica: what these bytes cost on any broker.
-    pub fn quickest(&self) -> Option<f64> {
+    /// The cached read of the fastest replica: what these bytes cost on any broker.
+    pub fn fastest_cached_read(&self) -> Option<f64> {
         self.probe_sets.iter().map(|probe_set| probe_set.cached.total).reduce(f64::min)
     }
 }
 
-/// The rungs on one broker.
+/// One broker's part in a round.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ProbeSet {
     pub broker: BrokerId,
     /// Since the start of the run.
     pub at_s: f64,
-    /// A trivial request.
+    /// A request that does no work.
     pub ping: f64,
     pub first: Read,
     /// The same read, now from the broker's page cache.
@@ -85,7 +105,7 @@ pub struct Read {
     pub bytes: u64,
     pub first_byte: f64,
     pub total: f64,
-    /// The longest silence after the first byte.
+    /// The longest wait for more after the first byte.
     pub longest_gap: f64,
     /// The packets that brought it, where the kernel tells.
     pub packets: Option<u32>,
@@ -93,7 +113,7 @@ pub struct Read {
     pub out_of_order: Option<u32>,
 }
 
-/// What a steady beat of trivial requests saw of one broker, and what its rounds left out.
+/// What steady pings saw of one broker, and the rounds that it missed.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct PingStats {
     pub broker: BrokerId,
@@ -104,7 +124,7 @@ pub struct PingStats {
     pub rtt: Option<f64>,
     #[serde(rename = "silences")]
     pub late_pings: Vec<LatePing>,
-    /// When it last answered, since the start of the run.
+    /// When it last responded, since the start of the run.
     #[serde(rename = "last_answer_s")]
     pub last_response_s: Option<f64>,
     /// The last failure to talk to it.
@@ -129,15 +149,15 @@ impl PingStats {
     }
 }
 
-/// A beat that was answered late, and what two probes found meanwhile.
+/// A ping whose response came late, and what was tried meanwhile.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct LatePing {
     pub at_s: f64,
     pub ms: f64,
-    /// Whether a request on a second connection was answered sooner.
+    /// Whether a ping on a second connection got its response sooner.
     #[serde(rename = "witness_answered")]
     pub control_responded: bool,
-    /// Whether a TCP connect was.
+    /// Whether a TCP connect succeeded sooner.
     #[serde(rename = "network_answered")]
     pub connect_succeeded: bool,
 }

@@ -28,7 +28,7 @@ pub fn slow(probes: &ProbeResults, accused: &[BrokerId]) -> Vec<Finding> {
         by_partition.entry(&round.id).or_default().push(round);
     }
     let costs = by_partition.into_iter().filter_map(|(id, rounds): (_, Vec<&Round>)| {
-        let ms = quantile(rounds.iter().filter_map(|round| round.quickest()), 0.25)?;
+        let ms = quantile(rounds.iter().filter_map(|round| round.fastest_cached_read()), 0.25)?;
         let probe_sets = rounds.iter().flat_map(|round| &round.probe_sets);
         let usual_ms = quantile(probe_sets.clone().map(|probe_set| probe_set.cached.total), 0.5)?;
         let bytes = quantile(probe_sets.map(|probe_set| probe_set.cached.bytes as f64), 0.5)?;

@@ -14,7 +14,7 @@ use crate::model::{Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResul
 use plan::Scope;
 
 /// A broker that is slower than this is left to the experiment, which will say so.
-const BRIEF: Duration = Duration::from_millis(2500);
+const LOOKUP_TIMEOUT: Duration = Duration::from_millis(2500);
 
 /// The cap on each broker unless the user sets one, in bytes per second.
 pub const DEFAULT_RATE: u64 = 20 << 20;
@@ -39,7 +39,7 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Res
     let scope = Scope::new(&selection, cluster.topology(), whole_cluster)?;
     let in_order = selection.has_starts();
     let earliest = if in_order { OffsetSpec::Earliest } else { OffsetSpec::EarliestLocal };
-    let (ranges, unreadable) = cluster.with_timeout(BRIEF, |cluster| {
+    let (ranges, unreadable) = cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| {
         let (all, isolation) = (scope.partitions.clone(), Isolation::ReadUncommitted);
         let mut ranges = selection.look_up(cluster, all, earliest, isolation)?;
         // Where the consumer has caught up, its brokers are still needed as peers.
@@ -62,7 +62,7 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Res
         return Err(failed!("{}", cluster::acl_message("Read", "topic", topic)));
     }
     let Budget { duration, max_rate, seed } = budget;
-    let duration = duration.unwrap_or_else(|| scope.usual_duration());
+    let duration = duration.unwrap_or_else(|| scope.default_duration());
     Ok(Experiment { targets, scope, in_order, duration, max_rate, seed })
 }
 
@@ -75,7 +75,7 @@ pub fn run(
     is_decided: impl Fn(&Run) -> bool,
 ) -> Result<Run> {
     let recorder = Recorder::start(experiment.targets.len(), false, false);
-    let result = |probes: &ProbeResults| {
+    let result = |probes: ProbeResults| {
         let mut run = recorder.finish(endings(experiment), cluster.topology());
         let options = FetchOptions {
             engine: Engine::Wire,
@@ -86,14 +86,14 @@ pub fn run(
         run.command = "diagnose".into();
         run.settings = cluster.settings().to_saved(&options);
         run.totals.setup_s += (recorder.origin() - launched).as_secs_f64();
-        run.probes = Some(probes.clone());
+        run.probes = Some(probes);
         run
     };
-    let is_clear = |probes: &ProbeResults| is_decided(&result(probes));
-    let work = || probes::run(cluster, experiment, &recorder, is_clear);
+    let has_enough = |probes: ProbeResults| is_decided(&result(probes));
+    let work = || probes::run(cluster, experiment, &recorder, has_enough);
     let probes = progress
         .during(Stage::Diagnosing { recorder: &recorder, duration: experiment.duration }, work)?;
-    Ok(result(&probes))
+    Ok(result(probes))
 }
 
 /// A row for each replica, in the order of [`Experiment::row`].

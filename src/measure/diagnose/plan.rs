@@ -11,7 +11,7 @@ use crate::model::{
 };
 
 /// The most partitions whose offsets are looked up.
-const CANDIDATES: usize = 5000;
+const MAX_CANDIDATES: usize = 5000;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Target {
@@ -41,7 +41,7 @@ pub struct Scope {
     pub absent: BTreeSet<BrokerId>,
     pub partitions: Vec<TopicPartition>,
     /// How many partitions to read on each broker.
-    each: usize,
+    per_broker: usize,
 }
 
 impl Scope {
@@ -59,19 +59,19 @@ impl Scope {
         if whole_cluster && named.is_none() {
             brokers.extend(topology.brokers.keys());
         }
-        if partitions.len() > CANDIDATES && selection.partitions.is_none() {
+        if partitions.len() > MAX_CANDIDATES && selection.partitions.is_none() {
             // The first partitions of every topic, since any topic may be the one with data.
             partitions.sort_by_key(|id| id.partition);
-            partitions.truncate(CANDIDATES);
+            partitions.truncate(MAX_CANDIDATES);
             partitions.sort();
         }
         let (brokers, absent) = brokers.iter().partition(|id| topology.brokers.contains_key(id));
-        let each = match (&selection.partitions, whole_cluster) {
+        let per_broker = match (&selection.partitions, whole_cluster) {
             (Some(_), _) => usize::MAX,
             (None, false) => 48,
             (None, true) => 6,
         };
-        Ok(Self { brokers, absent, partitions, each })
+        Ok(Self { brokers, absent, partitions, per_broker })
     }
 
     /// Covers every broker, with the largest partitions that have several replicas first.
@@ -90,7 +90,8 @@ impl Scope {
             // Beside a large partition, a tiny one would only dilute the evidence.
             let needs = |id| {
                 covered.get(id).is_none_or(|&(count, largest)| {
-                    count < self.each && (self.each == usize::MAX || size(target) >= largest / 100)
+                    count < self.per_broker
+                        && (self.per_broker == usize::MAX || size(target) >= largest / 100)
                 })
             };
             let needed = target.replicas.iter().any(needs);
@@ -104,7 +105,7 @@ impl Scope {
     }
 
     /// Rounds are made one after another, so a large cluster needs longer.
-    pub fn usual_duration(&self) -> Duration {
+    pub fn default_duration(&self) -> Duration {
         Duration::from_secs(10).max(Duration::from_millis(500) * self.brokers.len() as u32)
     }
 }
@@ -178,7 +179,7 @@ impl Experiment {
             offsets: Ok(0..sizes[id.partition as usize]),
         };
         let targets = scope.choose(scope.partitions.iter().map(range).collect(), topology);
-        let duration = scope.usual_duration();
+        let duration = scope.default_duration();
         Self { targets, scope, in_order: false, duration, max_rate: 20 << 20, seed: 1 }
     }
 }

@@ -1,164 +1,122 @@
-//! Runs the experiment of `diagnose`: rounds on this thread, and a heartbeat on another.
+//! The probes of `diagnose`, one file or directory for each.
 //!
-//! One request of a round is in flight at a time, so brokers never compete for this host's link.
+//! The replica reads set the pace and end the run. Every other probe runs beside them on a thread
+//! of its own, so that none delays another's clock readings.
 
-mod pinger;
-mod prober;
-mod schedule;
+mod ping;
+mod replica_reads;
+mod tcp_connect;
 
-use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
+use futures_util::future::LocalBoxFuture;
 
+use super::plan::Experiment;
 use crate::kafka::cluster::Cluster;
+use crate::kafka::config::Settings;
 use crate::kafka::stop::{Stop, runtime};
 use crate::measure::Recorder;
-use crate::measure::diagnose::plan::Experiment;
-use crate::measure::diagnose::probes::schedule::{Next, Schedule};
 use crate::model::error::Result;
-use crate::model::{BrokerId, PingStats, ProbeResults, Round, lock};
-use prober::{ProbeError, Prober};
+use crate::model::{Broker, BrokerId, Observation, PingStats, ProbeResults, lock};
+
+/// A probe is dropped when the run ends, so it records each observation at once.
+type Probe = for<'a> fn(&'a Context<'a>) -> LocalBoxFuture<'a, ()>;
+
+static BACKGROUND_PROBES: &[Probe] = &[ping::run, tcp_connect::run];
 
 /// How long a broker may take over one request.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
-/// How long a broker is left out after a failure.
-const REST: Duration = Duration::from_secs(1);
-/// The share of the duration after which clear evidence ends the run.
-const EARLIEST_END: f64 = 0.6;
+/// How long a broker is left alone after a failure.
+const BACKOFF: Duration = Duration::from_secs(1);
+/// How long a round that is under way at the end may take to finish.
+const LAST_ROUND_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Milliseconds, to the microsecond.
-fn ms(time: Duration) -> f64 {
-    time.as_micros() as f64 / 1000.0
-}
-
-struct Rounds<'a> {
+/// What a probe works with, and where it records what it saw.
+struct Context<'a> {
+    settings: &'a Settings,
+    /// In the order of their ids.
+    brokers: Vec<&'a Broker>,
     experiment: &'a Experiment,
-    schedule: Schedule<'a>,
-    probers: BTreeMap<BrokerId, Prober<'a>>,
-    ping_stats: &'a BTreeMap<BrokerId, Mutex<PingStats>>,
-    origin: Instant,
-    probes: ProbeResults,
+    recorder: &'a Recorder,
+    results: Mutex<ProbeResults>,
 }
 
-/// Samples until `is_clear` or the end of the duration. After a stop it returns what it has.
+/// Probes until `is_decided` or the end of the duration. After a stop it returns what it has.
 pub fn run(
     cluster: &Cluster,
     experiment: &Experiment,
     recorder: &Recorder,
-    is_clear: impl Fn(&ProbeResults) -> bool,
+    is_decided: impl Fn(ProbeResults) -> bool,
 ) -> Result<ProbeResults> {
-    let (settings, origin) = (cluster.settings(), recorder.origin());
-    let brokers = || experiment.scope.brokers.iter().map(|id| &cluster.topology().brokers[id]);
-    let ping_stats = brokers().map(|b| (b.id, Mutex::new(PingStats::new(b.id)))).collect();
-    let prober = |broker| Prober::new(settings, broker, experiment, recorder);
-    let mut rounds = Rounds {
+    let ids = &experiment.scope.brokers;
+    let context = Context {
+        settings: cluster.settings(),
+        brokers: ids.iter().map(|id| &cluster.topology().brokers[id]).collect(),
         experiment,
-        schedule: Schedule::new(experiment, origin),
-        probers: brokers().map(|broker| (broker.id, prober(broker))).collect(),
-        ping_stats: &ping_stats,
-        origin,
-        probes: ProbeResults {
+        recorder,
+        results: Mutex::new(ProbeResults {
             max_rate: experiment.max_rate,
             seed: experiment.seed,
             uncovered: experiment.uncovered(),
             absent: experiment.scope.absent.iter().copied().collect(),
+            ping_stats: ids.iter().copied().map(PingStats::new).collect(),
             ..ProbeResults::default()
-        },
+        }),
     };
-    let (ours, theirs, over) = (runtime()?, runtime()?, Stop::default());
-    let pingers = brokers().map(|broker| {
-        pinger::ping_forever(settings, broker, &ping_stats[&broker.id], origin, ping_stats.len())
-    });
-    let pingers = over.or(join_all(pingers));
+    let own_runtime = runtime()?;
+    let runtimes = BACKGROUND_PROBES.iter().map(|_| runtime()).collect::<Result<Vec<_>>>()?;
+    let finished = Stop::default();
     std::thread::scope(|scope| {
-        scope.spawn(|| theirs.block_on(pingers).is_ok());
-        // A round under way at the end may finish, unless a broker holds it up.
-        let end = origin + experiment.duration + Duration::from_secs(1);
-        let work = async { tokio::time::timeout_at(end.into(), rounds.make_all(is_clear)).await };
-        let _ = ours.block_on(cluster.stop().or(work));
-        over.raise();
+        for (probe, runtime) in BACKGROUND_PROBES.iter().zip(&runtimes) {
+            scope.spawn(|| runtime.block_on(finished.or(probe(&context))).is_ok());
+        }
+        let deadline = recorder.origin() + experiment.duration + LAST_ROUND_TIMEOUT;
+        let reads = async {
+            tokio::time::timeout_at(deadline.into(), replica_reads::run(&context, is_decided)).await
+        };
+        let _ = own_runtime.block_on(cluster.stop().or(reads));
+        finished.raise();
     });
-    rounds.take_stock();
-    Ok(rounds.probes)
+    Ok(context.snapshot())
 }
 
-impl Rounds<'_> {
-    async fn make_all(&mut self, is_clear: impl Fn(&ProbeResults) -> bool) {
-        let (duration, end) = (self.experiment.duration, self.origin + self.experiment.duration);
-        let mut next_look = self.origin + duration.mul_f64(EARLIEST_END);
-        let warm = self.probers.values_mut().map(async |prober| (prober.id(), prober.warm().await));
-        for (broker, warmed) in join_all(warm).await {
-            if let Err(error) = warmed {
-                self.handle_error(broker, None, error);
-            }
-        }
-        while Instant::now() < end {
-            match self.schedule.next(Instant::now()) {
-                Some(next) if next.not_before < end => {
-                    tokio::time::sleep_until(next.not_before.into()).await;
-                    self.make(next).await;
-                }
-                _ => tokio::time::sleep(Duration::from_millis(50)).await,
-            }
-            if Instant::now() >= next_look {
-                self.take_stock();
-                if is_clear(&self.probes) {
-                    return;
-                }
-                // Every look is a chance to be fooled, so there are few.
-                next_look += duration.mul_f64((1.0 - EARLIEST_END) / 2.0);
-            }
-        }
+impl Context<'_> {
+    /// Records that `probe` took `time` on `broker`, from `started` on.
+    fn observe(
+        &self,
+        probe: &str,
+        broker: BrokerId,
+        source_port: Option<u16>,
+        started: Instant,
+        time: Duration,
+    ) {
+        let at_s = self.since_start(started);
+        lock(&self.results).observations.push(Observation {
+            probe: probe.into(),
+            broker,
+            source_port,
+            at_s,
+            ms: ms(time),
+        });
     }
 
-    async fn make(&mut self, Next { target: index, offset, fresh, order, .. }: Next) {
-        let target = &self.experiment.targets[index];
-        let (mut probe_sets, mut reached) = (Vec::new(), offset);
-        for broker in order {
-            let prober = self.probers.get_mut(&broker).expect("replicas are in scope");
-            let (began, row) = (Instant::now(), self.experiment.row(index, broker));
-            let probed = prober.probe_set(&target.id, offset, row).await;
-            self.schedule.spent(broker, began, prober.take_bytes());
-            match probed {
-                Ok((probe_set, next_offset)) => {
-                    reached = reached.max(next_offset);
-                    probe_sets.push(probe_set);
-                }
-                Err(error) => self.handle_error(broker, Some(index), error),
-            }
-        }
-        let round = Round { id: target.id.clone(), offset, fresh, probe_sets };
-        let recent = self.probes.rounds.iter().rev().take(8).filter_map(Round::quickest);
-        let usual = recent.fold(f64::INFINITY, f64::min);
-        let seems_slow = round.quickest().is_some_and(|ms| ms >= (3.0 * usual).max(10.0));
-        self.schedule.read(index, offset..reached, seems_slow);
-        if !round.probe_sets.is_empty() {
-            self.probes.rounds.push(round);
-        }
+    fn with_ping_stats<T>(&self, broker: BrokerId, act: impl FnOnce(&mut PingStats) -> T) -> T {
+        let index =
+            self.brokers.binary_search_by_key(&broker, |broker| broker.id).expect("it is in scope");
+        act(&mut lock(&self.results).ping_stats[index])
     }
 
-    fn handle_error(&mut self, broker: BrokerId, target: Option<usize>, error: ProbeError) {
-        let mut pings = lock(&self.ping_stats[&broker]);
-        match (error, target) {
-            (ProbeError::NotLeader, Some(target)) => {
-                self.probes.followers_refused |=
-                    self.experiment.targets[target].leader != Some(broker);
-                self.schedule.strike(target, broker);
-            }
-            (ProbeError::OffsetMissing | ProbeError::NotLeader, _) => pings.rounds_skipped += 1,
-            (ProbeError::Throttled(pause), _) => self.schedule.rest(broker, Instant::now() + pause),
-            (ProbeError::Failed(why), _) => {
-                pings.problem = Some(why);
-                self.schedule.rest(broker, Instant::now() + REST);
-            }
-        }
+    fn since_start(&self, moment: Instant) -> f64 {
+        ms(moment - self.recorder.origin()) / 1000.0
     }
 
-    fn take_stock(&mut self) {
-        self.probes.elapsed_s = self.origin.elapsed().as_secs_f64();
-        self.probes.ping_stats =
-            self.ping_stats.values().map(|pings| lock(pings).clone()).collect();
+    fn snapshot(&self) -> ProbeResults {
+        ProbeResults { elapsed_s: self.since_start(Instant::now()), ..lock(&self.results).clone() }
     }
+}
+
+/// Milliseconds, to the microsecond.
+fn ms(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1000.0
 }

@@ -1,4 +1,4 @@
-//! Climbs the rungs on one broker, over one connection.
+//! One broker's part in a round: a ping, a large read, the same read again, and a small fetch.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -6,16 +6,15 @@ use std::time::{Duration, Instant};
 use kafka_protocol::ResponseError;
 use tokio::time::timeout;
 
-use super::{REQUEST_TIMEOUT, ms};
 use crate::kafka::cluster;
-use crate::kafka::config::Settings;
 use crate::kafka::protocol::records::{CountRange, Counted, RecordCounter};
 use crate::kafka::protocol::{Connection, ProtocolError, Timing, error_name, fetch};
-use crate::measure::diagnose::plan::Experiment;
-use crate::measure::{BrokerStats, Recorder, Sample};
-use crate::model::{Broker, BrokerId, ProbeSet, Read, TopicPartition, lock};
+use crate::measure::diagnose::probes::ping::ping;
+use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT, ms};
+use crate::measure::{BrokerStats, Sample};
+use crate::model::{Broker, ProbeSet, Read, TopicPartition, lock};
 
-/// Why a climb gave no sample.
+/// Why a broker gave no times in a round.
 pub enum ProbeError {
     /// This replica does not hold the offset.
     OffsetMissing,
@@ -25,55 +24,45 @@ pub enum ProbeError {
 }
 
 pub struct Prober<'a> {
-    settings: &'a Settings,
+    context: &'a Context<'a>,
     broker: &'a Broker,
     read_bytes: u32,
-    max_rate: f64,
-    origin: Instant,
     stats: Arc<Mutex<BrokerStats>>,
     connection: Option<Connection>,
     counter: RecordCounter,
+    /// Read in this round.
     bytes: u64,
-    repaid: u64,
+    /// The part of `bytes` beyond the round's allowance that has been waited for already.
+    waited_for: u64,
 }
 
 impl<'a> Prober<'a> {
-    pub fn new(
-        settings: &'a Settings,
-        broker: &'a Broker,
-        experiment: &Experiment,
-        recorder: &Recorder,
-    ) -> Self {
+    pub fn new(context: &'a Context<'a>, broker: &'a Broker) -> Self {
         Self {
-            settings,
+            context,
             broker,
-            read_bytes: experiment.read_bytes(),
-            max_rate: experiment.max_rate as f64,
-            origin: recorder.origin(),
-            stats: recorder.stats(broker.id),
+            read_bytes: context.experiment.read_bytes(),
+            stats: context.recorder.stats(broker.id),
             connection: None,
             counter: RecordCounter::new(false),
             bytes: 0,
-            repaid: 0,
+            waited_for: 0,
         }
-    }
-
-    pub fn id(&self) -> BrokerId {
-        self.broker.id
     }
 
     /// The bytes read since the last call.
     pub fn take_bytes(&mut self) -> u64 {
-        self.repaid = 0;
+        self.waited_for = 0;
         std::mem::take(&mut self.bytes)
     }
 
     /// Connects, unless it is connected.
-    pub async fn warm(&mut self) -> Result<(), ProbeError> {
+    pub async fn connect(&mut self) -> Result<(), ProbeError> {
         if self.connection.is_none() {
             let start = Instant::now();
             let opened =
-                Connection::open(self.settings, &self.broker.address, REQUEST_TIMEOUT).await;
+                Connection::open(self.context.settings, &self.broker.address, REQUEST_TIMEOUT)
+                    .await;
             self.connection = Some(opened.map_err(|why| self.failed(&why))?);
             let waits = &mut lock(&self.stats).waits;
             waits.connections += 1;
@@ -82,28 +71,27 @@ impl<'a> Prober<'a> {
         Ok(())
     }
 
-    /// Returns the rungs and the offset after the large read. `row` is its place in the tally.
-    pub async fn probe_set(
+    /// Returns the times and the offset after the large read. `row` is the replica's row in the result.
+    pub async fn probe(
         &mut self,
         id: &TopicPartition,
         offset: i64,
         row: usize,
     ) -> Result<(ProbeSet, i64), ProbeError> {
-        self.warm().await?;
-        let pinged =
-            timeout(REQUEST_TIMEOUT, self.connection.as_mut().expect("warmed").ping()).await;
-        let ping = pinged.unwrap_or(Err(ProtocolError::Timeout(REQUEST_TIMEOUT)));
+        self.connect().await?;
+        let at_s = self.context.since_start(Instant::now());
+        let ping = ping(self.connection.as_mut().expect("just connected")).await;
         let ping = ping.map_err(|why| self.failed(&why))?;
         let from = fetch::Position { id, offset, leader_epoch: -1 };
         // The small fetch comes last, or it would bring the first read's bytes into the cache.
         let (first, next_offset) = self.read(from, self.read_bytes, row).await?;
         let (cached, _) = self.read(from, self.read_bytes, row).await?;
         let (small_fetch, _) = self.read(from, 1, row).await?;
-        let (broker, at_s) = (self.broker.id, ms(ping.sent - self.origin) / 1000.0);
+        let broker = self.broker.id;
         let probe_set = ProbeSet {
             broker,
             at_s,
-            ping: ms(ping.total),
+            ping: ms(ping),
             first,
             cached,
             small_fetch: small_fetch.total,
@@ -117,20 +105,22 @@ impl<'a> Prober<'a> {
         bytes: u32,
         row: usize,
     ) -> Result<(Read, i64), ProbeError> {
-        // A batch comes whole even if it is larger than what was paid for in advance.
-        let owed = self.bytes.saturating_sub(3 * u64::from(self.read_bytes));
-        if owed > self.repaid {
+        // A batch comes whole even if it is larger than was asked for, so wait until the cap allows more.
+        let over_allowance = self.bytes.saturating_sub(3 * u64::from(self.read_bytes));
+        if over_allowance > self.waited_for {
             tokio::time::sleep(Duration::from_secs_f64(
-                (owed - self.repaid) as f64 / self.max_rate,
+                (over_allowance - self.waited_for) as f64 / self.context.experiment.max_rate as f64,
             ))
             .await;
-            self.repaid = owed;
+            self.waited_for = over_allowance;
         }
-        let connection = self.connection.as_mut().expect("a climb ends with its connection");
+        let connection = self.connection.as_mut().expect("a failure ends the round");
         let before = connection.tcp_info();
         let fetch = connection.fetch([from], fetch::Options::any_replica(bytes));
         let (timing, counted) = match timeout(REQUEST_TIMEOUT, fetch).await {
-            Ok(Ok((timing, answer))) => (timing, count(&answer, from.offset, &mut self.counter)),
+            Ok(Ok((timing, response))) => {
+                (timing, count(&response, from.offset, &mut self.counter))
+            }
             Ok(Err(why)) => return Err(self.failed(&why)),
             Err(_) => {
                 self.bytes += u64::from(bytes);
@@ -140,7 +130,8 @@ impl<'a> Prober<'a> {
                 return Err(ProbeError::Failed(format!("a fetch of {} got {waited}", from.id)));
             }
         };
-        let (kernel, read_at) = (before.zip(connection.tcp_info()), timing.sent + timing.total);
+        let kernel = before.zip(connection.tcp_info());
+        let read_at = timing.sent + timing.total;
         self.bytes += timing.bytes;
         let mut stats = lock(&self.stats);
         if let Err(ProbeError::Throttled(pause)) = &counted {
@@ -177,15 +168,15 @@ impl<'a> Prober<'a> {
 }
 
 fn count(
-    answer: &fetch::Response,
+    response: &fetch::Response,
     from: i64,
     counter: &mut RecordCounter,
 ) -> Result<Counted, ProbeError> {
-    if answer.throttle_ms > 0 {
-        return Err(ProbeError::Throttled(Duration::from_millis(answer.throttle_ms.into())));
+    if response.throttle_ms > 0 {
+        return Err(ProbeError::Throttled(Duration::from_millis(response.throttle_ms.into())));
     }
-    let part = answer.partitions.first();
-    match (ResponseError::try_from_code(part.map_or(answer.error, |part| part.error)), part) {
+    let part = response.partitions.first();
+    match (ResponseError::try_from_code(part.map_or(response.error, |part| part.error)), part) {
         (None, Some(part)) if !part.records.is_empty() => {
             let all = CountRange { from, end: i64::MAX, max_records: u64::MAX };
             // The times hold even for batches that cannot be counted, such as the oldest formats.
@@ -199,7 +190,7 @@ fn count(
             Err(ProbeError::NotLeader)
         }
         (Some(error), _) => {
-            Err(ProbeError::Failed(format!("it answered {}", error_name(error.code()))))
+            Err(ProbeError::Failed(format!("it responded with {}", error_name(error.code()))))
         }
     }
 }

@@ -16,7 +16,7 @@ const CONFIRMATIONS: usize = 5;
 
 /// One round to make.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Next {
+pub struct NextRound {
     pub target: usize,
     pub offset: i64,
     pub fresh: bool,
@@ -27,7 +27,7 @@ pub struct Next {
 }
 
 #[derive(Debug, Default)]
-struct Visits {
+struct PartitionState {
     replicas: Vec<BrokerId>,
     rounds: usize,
     read: Vec<Range<i64>>,
@@ -35,62 +35,69 @@ struct Visits {
 }
 
 #[derive(Debug)]
-struct Allowance {
-    probe_sets: usize,
-    /// When the bytes read so far are paid for.
-    paid_at: Instant,
-    resting_until: Instant,
+struct BrokerState {
+    rounds: usize,
+    /// When the bytes read so far will be within the cap on the rate.
+    under_cap_at: Instant,
+    backed_off_until: Instant,
 }
 
 pub struct Schedule<'a> {
     experiment: &'a Experiment,
-    visits: Vec<Visits>,
-    brokers: BTreeMap<BrokerId, Allowance>,
+    partitions: Vec<PartitionState>,
+    brokers: BTreeMap<BrokerId, BrokerState>,
     next_round: Instant,
     random: fastrand::Rng,
 }
 
 impl<'a> Schedule<'a> {
     pub fn new(experiment: &'a Experiment, now: Instant) -> Self {
-        let visits = experiment.targets.iter().map(|t| t.replicas.clone());
-        // The first climb is paid in advance, so the average stays under the cap at all times.
+        let state = experiment.targets.iter().map(|t| t.replicas.clone());
+        // The first round waits for its own bytes, so the average stays under the cap at all times.
         let first = 3.0 * f64::from(experiment.read_bytes()) / experiment.max_rate as f64;
-        let paid_at = now + Duration::from_secs_f64(first);
-        let allowance = |&id| (id, Allowance { probe_sets: 0, paid_at, resting_until: now });
+        let under_cap_at = now + Duration::from_secs_f64(first);
+        let broker_state =
+            |&id| (id, BrokerState { rounds: 0, under_cap_at, backed_off_until: now });
         Self {
             experiment,
-            visits: visits.map(|replicas| Visits { replicas, ..Visits::default() }).collect(),
-            brokers: experiment.scope.brokers.iter().map(allowance).collect(),
+            partitions: state
+                .map(|replicas| PartitionState { replicas, ..PartitionState::default() })
+                .collect(),
+            brokers: experiment.scope.brokers.iter().map(broker_state).collect(),
             next_round: now,
             random: fastrand::Rng::with_seed(experiment.seed.into()),
         }
     }
 
-    /// A round for the broker with the fewest climbs; `None` while all brokers rest.
-    pub fn next(&mut self, now: Instant) -> Option<Next> {
-        let awake = |id: &&BrokerId| self.brokers[id].resting_until <= now;
-        let urgency = |(target, visits): (usize, &Visits)| {
-            let fewest =
-                visits.replicas.iter().filter(awake).map(|id| self.brokers[id].probe_sets).min()?;
-            let unconfirmed = visits.seems_slow && visits.rounds < CONFIRMATIONS;
-            Some((!unconfirmed, fewest, visits.rounds, target))
+    /// A round for the broker with the fewest so far; `None` while all brokers are backed off.
+    pub fn next(&mut self, now: Instant) -> Option<NextRound> {
+        let is_available = |id: &&BrokerId| self.brokers[id].backed_off_until <= now;
+        let priority = |(target, state): (usize, &PartitionState)| {
+            let fewest = state
+                .replicas
+                .iter()
+                .filter(is_available)
+                .map(|id| self.brokers[id].rounds)
+                .min()?;
+            let unconfirmed = state.seems_slow && state.rounds < CONFIRMATIONS;
+            Some((!unconfirmed, fewest, state.rounds, target))
         };
-        let (.., target) = self.visits.iter().enumerate().filter_map(urgency).min()?;
+        let (.., target) = self.partitions.iter().enumerate().filter_map(priority).min()?;
         let mut order: Vec<_> =
-            self.visits[target].replicas.iter().filter(awake).copied().collect();
+            self.partitions[target].replicas.iter().filter(is_available).copied().collect();
         self.random.shuffle(&mut order);
         let not_before =
-            order.iter().map(|id| self.brokers[id].paid_at).max()?.max(self.next_round);
+            order.iter().map(|id| self.brokers[id].under_cap_at).max()?.max(self.next_round);
         self.next_round = not_before.max(now) + self.experiment.duration / MAX_ROUNDS;
-        let (offset, fresh) = self.place(target);
-        self.visits[target].rounds += 1;
-        Some(Next { target, offset, fresh, order, not_before })
+        let (offset, fresh) = self.choose_offset(target);
+        self.partitions[target].rounds += 1;
+        Some(NextRound { target, offset, fresh, order, not_before })
     }
 
     /// An offset, and whether the bytes there are yet unread. Random places defeat read-ahead.
-    fn place(&mut self, target: usize) -> (i64, bool) {
-        let (Range { start, end }, read) =
-            (self.experiment.targets[target].offsets.clone(), &self.visits[target].read);
+    fn choose_offset(&mut self, target: usize) -> (i64, bool) {
+        let Range { start, end } = self.experiment.targets[target].offsets;
+        let read = &self.partitions[target].read;
         let Some(last) = read.last() else { return (start, true) };
         let span = read.iter().map(|range| range.end - range.start).max().unwrap_or(0);
         let fresh = |at: i64| read.iter().all(|r| r.end <= at || at + span <= r.start);
@@ -103,32 +110,33 @@ impl<'a> Schedule<'a> {
         (at, fresh(at))
     }
 
-    /// Books a climb that began at `began`, whether it succeeded or not.
-    pub fn spent(&mut self, broker: BrokerId, began: Instant, bytes: u64) {
+    /// Counts a broker's part in a round against its cap, whether it succeeded or not.
+    pub fn charge(&mut self, broker: BrokerId, began: Instant, bytes: u64) {
         let cost = Duration::from_secs_f64(bytes as f64 / self.experiment.max_rate as f64);
-        let allowance = self.allowance(broker);
-        allowance.probe_sets += 1;
-        allowance.paid_at = allowance.paid_at.max(began) + cost.max(MIN_ROUND_INTERVAL);
+        let broker_state = self.broker_state(broker);
+        broker_state.rounds += 1;
+        broker_state.under_cap_at =
+            broker_state.under_cap_at.max(began) + cost.max(MIN_ROUND_INTERVAL);
     }
 
-    /// Books a round that read these offsets.
-    pub fn read(&mut self, target: usize, offsets: Range<i64>, seems_slow: bool) {
-        let visits = &mut self.visits[target];
-        visits.read.push(offsets);
-        visits.seems_slow = seems_slow;
+    /// Notes the offsets that a round read.
+    pub fn mark_read(&mut self, target: usize, offsets: Range<i64>, seems_slow: bool) {
+        let state = &mut self.partitions[target];
+        state.read.push(offsets);
+        state.seems_slow = seems_slow;
     }
 
     /// Leaves a broker out for a while, so that it does not hold the others up.
-    pub fn rest(&mut self, broker: BrokerId, until: Instant) {
-        self.allowance(broker).resting_until = until;
+    pub fn back_off(&mut self, broker: BrokerId, until: Instant) {
+        self.broker_state(broker).backed_off_until = until;
     }
 
     /// Never asks this broker for this partition again.
-    pub fn strike(&mut self, target: usize, broker: BrokerId) {
-        self.visits[target].replicas.retain(|&id| id != broker);
+    pub fn remove_replica(&mut self, target: usize, broker: BrokerId) {
+        self.partitions[target].replicas.retain(|&id| id != broker);
     }
 
-    fn allowance(&mut self, broker: BrokerId) -> &mut Allowance {
+    fn broker_state(&mut self, broker: BrokerId) -> &mut BrokerState {
         self.brokers.get_mut(&broker).expect("replicas are in scope")
     }
 }
@@ -142,7 +150,7 @@ mod tests {
     use crate::model::Topology;
 
     /// Makes rounds of 100 offsets and `bytes` for ten seconds.
-    fn rounds(experiment: &Experiment, bytes: u64) -> Vec<Next> {
+    fn rounds(experiment: &Experiment, bytes: u64) -> Vec<NextRound> {
         let start = Instant::now();
         let (mut schedule, mut rounds, mut now) = (Schedule::new(experiment, start), vec![], start);
         loop {
@@ -151,8 +159,10 @@ mod tests {
             if now > start + experiment.duration {
                 return rounds;
             }
-            next.order.iter().for_each(|&broker| schedule.spent(broker, now, bytes));
-            schedule.read(next.target, next.offset..next.offset + 100, false);
+            for &broker in &next.order {
+                schedule.charge(broker, now, bytes);
+            }
+            schedule.mark_read(next.target, next.offset..next.offset + 100, false);
             rounds.push(next);
         }
     }

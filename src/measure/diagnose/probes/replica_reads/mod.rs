@@ -1,0 +1,130 @@
+//! Reads the same offsets from each replica, round after round.
+//!
+//! One request is in flight at a time, so brokers never compete for this host's link.
+
+mod prober;
+mod schedule;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use tokio::time::{sleep, sleep_until};
+
+use super::{BACKOFF, Context};
+use crate::model::{BrokerId, ProbeResults, Round, lock};
+use prober::{ProbeError, Prober};
+use schedule::{NextRound, Schedule};
+
+/// The shares of the duration at which a decided verdict ends the run. Each is a chance to be fooled
+/// by noise, so there are few.
+const DECISION_POINTS: [f64; 2] = [0.6, 0.8];
+/// How long to wait while all brokers are backed off.
+const IDLE: Duration = Duration::from_millis(50);
+/// A partition is read again soon if its read took this many times the best of the last rounds,
+/// and at least this long. That only decides what is sampled.
+const REVISIT_RATIO: f64 = 3.0;
+const REVISIT_FROM: f64 = 10.0;
+const RECENT_ROUNDS: usize = 8;
+
+struct Rounds<'a> {
+    context: &'a Context<'a>,
+    schedule: Schedule<'a>,
+    probers: BTreeMap<BrokerId, Prober<'a>>,
+}
+
+/// Returns at the end of the duration, or earlier once `is_decided`.
+pub async fn run(context: &Context<'_>, is_decided: impl Fn(ProbeResults) -> bool) {
+    let start = context.recorder.origin();
+    let duration = context.experiment.duration;
+    let mut rounds = Rounds {
+        context,
+        schedule: Schedule::new(context.experiment, start),
+        probers: context
+            .brokers
+            .iter()
+            .map(|&broker| (broker.id, Prober::new(context, broker)))
+            .collect(),
+    };
+    rounds.connect().await;
+    let mut decisions =
+        DECISION_POINTS.map(|share| start + duration.mul_f64(share)).into_iter().peekable();
+    while Instant::now() < start + duration {
+        match rounds.schedule.next(Instant::now()) {
+            Some(next) if next.not_before < start + duration => {
+                sleep_until(next.not_before.into()).await;
+                rounds.read(next).await;
+            }
+            _ => sleep(IDLE).await,
+        }
+        if decisions.next_if(|&due| Instant::now() >= due).is_some()
+            && is_decided(context.snapshot())
+        {
+            return;
+        }
+    }
+}
+
+impl Rounds<'_> {
+    async fn connect(&mut self) {
+        let connects =
+            self.probers.iter_mut().map(async |(&id, prober)| (id, prober.connect().await));
+        for (broker, connected) in join_all(connects).await {
+            if let Err(error) = connected {
+                self.handle_error(broker, None, error);
+            }
+        }
+    }
+
+    async fn read(&mut self, next: NextRound) {
+        let experiment = self.context.experiment;
+        let id = experiment.targets[next.target].id.clone();
+        let mut round =
+            Round { id, offset: next.offset, fresh: next.fresh, probe_sets: Vec::new() };
+        let mut end_offset = next.offset;
+        for broker in next.order {
+            let prober = self.probers.get_mut(&broker).expect("replicas are in scope");
+            let started = Instant::now();
+            let probed =
+                prober.probe(&round.id, next.offset, experiment.row(next.target, broker)).await;
+            self.schedule.charge(broker, started, prober.take_bytes());
+            match probed {
+                Ok((probe_set, next_offset)) => {
+                    end_offset = end_offset.max(next_offset);
+                    round.probe_sets.push(probe_set);
+                }
+                Err(error) => self.handle_error(broker, Some(next.target), error),
+            }
+        }
+        let rounds = &mut lock(&self.context.results).rounds;
+        let recent = rounds.iter().rev().take(RECENT_ROUNDS).filter_map(Round::fastest_cached_read);
+        let slow_from =
+            recent.reduce(|a, b| a.min(b)).map(|best| (best * REVISIT_RATIO).max(REVISIT_FROM));
+        let seems_slow =
+            round.fastest_cached_read().zip(slow_from).is_some_and(|(time, from)| time >= from);
+        self.schedule.mark_read(next.target, next.offset..end_offset, seems_slow);
+        if !round.probe_sets.is_empty() {
+            rounds.push(round);
+        }
+    }
+
+    fn handle_error(&mut self, broker: BrokerId, target: Option<usize>, error: ProbeError) {
+        match (error, target) {
+            (ProbeError::NotLeader, Some(target)) => {
+                let is_follower = self.context.experiment.targets[target].leader != Some(broker);
+                lock(&self.context.results).followers_refused |= is_follower;
+                self.schedule.remove_replica(target, broker);
+            }
+            (ProbeError::OffsetMissing | ProbeError::NotLeader, _) => {
+                self.context.with_ping_stats(broker, |stats| stats.rounds_skipped += 1);
+            }
+            (ProbeError::Throttled(pause), _) => {
+                self.schedule.back_off(broker, Instant::now() + pause)
+            }
+            (ProbeError::Failed(why), _) => {
+                self.context.with_ping_stats(broker, |stats| stats.problem = Some(why));
+                self.schedule.back_off(broker, Instant::now() + BACKOFF);
+            }
+        }
+    }
+}
