@@ -1,29 +1,35 @@
-//! Pure: a [`Run`] in, findings out. `docs/perf.md` and `docs/diagnose.md` list the thresholds.
+//! Pure: observations in, assessments out. It imports only `model`, and writes no sentences.
+//!
+//! `perf`, `diagnose`, `merge` and `compare` each supply a baseline: the peers, the fellow replicas,
+//! the other cells of a matrix, or the earlier run. The `rules` hold measurements against it with
+//! the two tests in `outcome`, by the numbers in `thresholds`.
 
-mod clients;
+pub mod capacity;
+pub mod caveats;
 pub mod compare;
 mod diagnose;
-mod health;
+mod fetches;
+mod host;
+mod interval;
 pub mod lag;
-mod merge;
+pub mod merge;
+mod outcome;
 mod perf;
 mod racks;
-mod sentence;
-pub mod stats;
-mod warnings;
+mod rules;
+mod stats;
+pub mod thresholds;
 
-use crate::model::{Run, Verdict};
+use crate::model::{Assessment, Run};
 
-pub use merge::merge;
-pub use warnings::warnings;
-
-/// With fewer fetches than this, a broker is neither judged nor anyone's peer.
-const SAMPLES: u64 = 5;
-
-pub fn judge(run: &Run) -> Verdict {
-    match &run.probes {
-        Some(probes) => diagnose::judge(run, probes),
-        None if run.clients().len() > 1 => clients::judge(run),
-        None => perf::judge(run),
-    }
+/// Judges a run of `perf`, `diagnose` or `merge`.
+pub fn assess(run: &Run) -> Assessment {
+    let mut assessment = match &run.probes {
+        Some(probes) => diagnose::assess(run, probes),
+        None => perf::assess(run),
+    };
+    merge::matrix::refine(&mut assessment, run);
+    let brokers: Vec<_> = run.brokers.iter().map(|row| &row.broker).collect();
+    assessment.notes.extend(racks::shared_by(&brokers, &assessment.accused()));
+    assessment
 }

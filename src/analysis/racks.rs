@@ -1,27 +1,26 @@
-//! What racks say about a difference between brokers.
+//! Which peer is a broker's baseline, and what racks say about a difference between brokers.
 
 use std::collections::BTreeSet;
 
-use crate::analysis::stats::upper_median;
-use crate::model::{Broker, BrokerId, text};
+use super::stats::upper_median_by;
+use crate::model::{Broker, BrokerId, Millis, Note};
 
-/// Zones of one region are at most about this far apart, in milliseconds of round trip.
-pub const ZONE_DISTANCE_MS: f64 = 5.0;
-
-/// What a broker's figure is held against: the upper median of its peers' figures.
+/// The peer that a broker is held against, with its time: the upper median of `peers`.
 ///
 /// So a broker stands out only against a majority, and a client that is near one zone of three
-/// condemns neither of the others. Where its own rack has enough brokers and is faster, that
-/// counts instead, so that a fault in the near zone is not hidden by the far ones.
-pub fn reference(broker: &Broker, peers: &[(&Broker, f64)]) -> Option<f64> {
-    let all = upper_median(peers.iter().map(|&(_, figure)| figure))?;
-    let same_rack = |peer: &Broker| peer.rack.is_some() && peer.rack == broker.rack;
-    let mates: Vec<f64> = peers.iter().filter(|(peer, _)| same_rack(peer)).map(|p| p.1).collect();
-    Some(
-        upper_median(mates.iter().copied())
-            .filter(|_| mates.len() >= 2)
-            .map_or(all, |m| m.min(all)),
-    )
+/// condemns neither of the others. Where the broker's own rack has two peers or more and is faster,
+/// it counts instead, so that a fault in the near zone is not hidden by the far ones.
+pub fn baseline<'a>(
+    broker: &Broker,
+    peers: &[(&'a Broker, Millis)],
+) -> Option<(&'a Broker, Millis)> {
+    let median = |peers: Vec<(&'a Broker, Millis)>| upper_median_by(peers, |peer| peer.1.0);
+    let of_all = median(peers.to_vec())?;
+    let in_rack = peers.iter().filter(|(peer, _)| peer.rack.is_some() && peer.rack == broker.rack);
+    let of_rack = Some(in_rack.copied().collect::<Vec<_>>())
+        .filter(|mates| mates.len() >= 2)
+        .and_then(median);
+    Some(of_rack.filter(|of_rack| of_rack.1 < of_all.1).unwrap_or(of_all))
 }
 
 /// Whether no rack holds both one of `slower` and one of the other brokers.
@@ -32,8 +31,8 @@ pub fn split_along_racks(brokers: &[&Broker], slower: &[BrokerId]) -> bool {
     brokers.iter().all(|broker| broker.rack.is_some()) && racks(true).is_disjoint(&racks(false))
 }
 
-/// A clause for the verdict when all suspects stand in one rack and others stand elsewhere.
-pub fn shared_by(brokers: &[&Broker], suspects: &[BrokerId]) -> Option<String> {
+/// A note when all suspects stand in one rack and other brokers stand elsewhere.
+pub fn shared_by(brokers: &[&Broker], suspects: &BTreeSet<BrokerId>) -> Option<Note> {
     let rack = brokers.iter().find(|broker| suspects.contains(&broker.id))?.rack.as_ref()?;
     let (inside, outside): (Vec<&Broker>, Vec<_>) =
         brokers.iter().partition(|broker| broker.rack.as_ref() == Some(rack));
@@ -41,19 +40,7 @@ pub fn shared_by(brokers: &[&Broker], suspects: &[BrokerId]) -> Option<String> {
         return None;
     }
     let spared: Vec<_> = inside.iter().map(|b| b.id).filter(|id| !suspects.contains(id)).collect();
-    match (suspects.len(), spared.is_empty()) {
-        (1, false) => None,
-        (1, true) => Some(format!(
-            "it is the only broker measured in rack {rack}, so that rack's switch or its distance \
-             from this host would look the same"
-        )),
-        (_, true) => Some(format!(
-            "they are all of rack {rack}, which is slow either through its switch or because it \
-             is far from this host"
-        )),
-        (_, false) => Some(format!(
-            "they share rack {rack}, where {} showed no fault",
-            text::named("broker", spared)
-        )),
-    }
+    // One suspect among healthy neighbours says nothing about its rack.
+    (suspects.len() > 1 || spared.is_empty())
+        .then(|| Note::SuspectsShareRack { rack: rack.clone(), spared })
 }

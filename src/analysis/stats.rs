@@ -1,18 +1,16 @@
 //! The little statistics that verdicts need. All of it works on ranks or counts, since fetch
 //! times follow no handy distribution.
 
-use crate::model::quantile;
-
 /// The median, or the larger of the middle two.
-pub fn upper_median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    quantile(values.into_iter().map(|value| -value), 0.5).map(|value| -value)
+pub fn upper_median<T: Copy + Into<f64>>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    upper_median_by(values.into_iter().collect(), |&value| value.into())
 }
 
-/// The two quantiles between which the true median of `n` samples lies, `z` standard
-/// deviations out.
-pub fn median_bounds(n: u64, z: f64) -> (f64, f64) {
-    let reach = (z * 0.5 / (n.max(1) as f64).sqrt()).min(0.5);
-    (0.5 - reach, 0.5 + reach)
+pub fn upper_median_by<T>(mut items: Vec<T>, key: impl Fn(&T) -> f64) -> Option<T> {
+    let middle = items.len() / 2;
+    items.get(middle)?;
+    items.select_nth_unstable_by(middle, |a, b| key(a).total_cmp(&key(b)));
+    Some(items.swap_remove(middle))
 }
 
 /// The chance that `ours` or more of `ours + theirs` events fall on us, if each does so with
@@ -36,13 +34,14 @@ pub fn chance_of_at_least(ours: u64, theirs: u64, share: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::quantile;
 
     #[test]
     fn medians_lean_as_stated() {
         assert_eq!(quantile([4.0, 1.0, 3.0, 2.0], 0.5), Some(2.0));
         assert_eq!(upper_median([4.0, 1.0, 3.0, 2.0]), Some(3.0));
         assert_eq!(upper_median([1.0, 9.0, 2.0]), Some(2.0));
-        assert_eq!(quantile([], 0.5), None);
+        assert_eq!(quantile([0.0; 0], 0.5), None);
     }
 
     #[test]

@@ -5,17 +5,25 @@ use std::path::PathBuf;
 use super::flags::output::OutputArgs;
 use super::saved;
 use crate::analysis::compare;
+use crate::analysis::thresholds::DEFAULT_CHANGE_RATIO;
 use crate::model::error::{Exit, Result, usage};
-use crate::model::{ChangeStatus, Comparison, Saved};
+use crate::model::{ChangeAssessment, ChangeStatus, Comparison, Saved};
+use crate::report::compare::{comparison, run_title, scenario_title};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  fetchscope compare before.json after.json\n\n\
-    It exits with 3 if anything got worse, and with 4 if it cannot tell.")]
+#[command(after_help = "Example:\n  fetchscope compare before.json after.json --check\n\n\
+    It tells whether each fault is fixed, remains, has moved or is new. It exits with 3 if anything \
+    got worse, and with 4 if it cannot tell.")]
 pub struct CompareArgs {
+    /// The result from before the repair
     before: PathBuf,
+    /// The result of the same measurement after it
     after: PathBuf,
+    /// Also exit with 3 while any fault remains, and with 4 if the second result has doubts
+    #[arg(long)]
+    check: bool,
     /// How many times a median must change in order to count
-    #[arg(long, value_name = "TIMES", value_parser = ratio, default_value_t = compare::DEFAULT_RATIO)]
+    #[arg(long, value_name = "TIMES", value_parser = ratio, default_value_t = DEFAULT_CHANGE_RATIO)]
     min_ratio: f64,
     #[command(flatten)]
     output: OutputArgs,
@@ -30,21 +38,33 @@ fn ratio(text: &str) -> Result<f64, String> {
 
 pub fn run(args: &CompareArgs) -> Result<Exit> {
     let destination = args.output.open::<Comparison>()?;
-    let comparison = match (saved::load(&args.before)?, saved::load(&args.after)?) {
-        (Saved::Run(before), Saved::Run(after)) => compare::runs(&before, &after, args.min_ratio),
-        (Saved::ScenarioResult(before), Saved::ScenarioResult(after)) => {
-            compare::scenarios(&before, &after, args.min_ratio)
-        }
-        _ => {
-            return Err(usage!(
-                "compare takes two results of `perf`, `diagnose` or `merge`, or two of `run`"
-            ));
-        }
-    };
-    destination.deliver(&comparison)?;
-    Ok(match comparison.verdict.status {
+    let (assessment, [before, after]) =
+        match (saved::load(&args.before)?, saved::load(&args.after)?) {
+            (Saved::Run(before), Saved::Run(after)) => (
+                compare::runs(&before, &after, args.min_ratio),
+                [run_title(&before), run_title(&after)],
+            ),
+            (Saved::ScenarioResult(before), Saved::ScenarioResult(after)) => (
+                compare::scenarios(&before, &after, args.min_ratio),
+                [&before, &after].map(scenario_title),
+            ),
+            _ => {
+                return Err(usage!(
+                    "compare takes two results of `perf`, `diagnose` or `merge`, or two of `run`"
+                ));
+            }
+        };
+    let exit = exit(&assessment, args.check);
+    destination.deliver(&comparison(assessment, before, after))?;
+    Ok(exit)
+}
+
+fn exit(assessment: &ChangeAssessment, check: bool) -> Exit {
+    match assessment.status {
         ChangeStatus::Worse => Exit::Problem,
+        _ if check && assessment.faults.iter().any(|fault| fault.is_present) => Exit::Problem,
         ChangeStatus::Unknown => Exit::Unknown,
+        _ if check && assessment.has_doubts_after => Exit::Unknown,
         ChangeStatus::Same | ChangeStatus::Better => Exit::Ok,
-    })
+    }
 }

@@ -14,7 +14,7 @@ use crate::kafka::stop::Stop;
 use crate::measure::Selection;
 use crate::measure::perf::{self, Session};
 use crate::model::error::{Exit, Result, failed, usage};
-use crate::model::{CommandLine, Engine, FetchOptions, Run, text};
+use crate::model::{CommandLine, Engine, FetchOptions, Run, Seconds, text};
 
 /// With more, the demo would not get enough fetches from the slow broker within ten seconds.
 const MAX_DELAY: Duration = Duration::from_millis(500);
@@ -52,7 +52,7 @@ pub fn run(args: &DemoArgs, stop: &Stop) -> Result<Exit> {
     let slow = Some((args.slow_broker, args.delay)).filter(|_| !args.delay.is_zero());
     console::note(&match slow {
         Some((id, delay)) => format!(
-            "Starting {BROKERS} embedded brokers; broker {id} answers {} late.",
+            "Starting {BROKERS} embedded brokers; broker {id} responds {} late.",
             text::duration(delay)
         ),
         None => format!("Starting {BROKERS} embedded brokers; none is delayed."),
@@ -61,7 +61,7 @@ pub fn run(args: &DemoArgs, stop: &Stop) -> Result<Exit> {
         DemoCluster::start(slow).map_err(|e| failed!("the embedded cluster did not start: {e}"))?;
 
     let launched = Instant::now();
-    let duration_s = Some((args.delay.as_secs_f64() * 14.0).max(2.0));
+    let duration_s = Some((Seconds::from(args.delay) * 14.0).max(Seconds(2.0)));
     let options = FetchOptions {
         engine: args.engine,
         decode: args.decode,

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use super::flags::output::{OutputArgs, verdict_exit};
-use super::saved;
-use crate::analysis;
-use crate::model::error::{Exit, Result, usage};
+use super::{judge, saved};
+use crate::model::error::{Exit, Result};
 use crate::model::{Run, WarningCode};
 
 #[derive(Debug, clap::Args)]
@@ -24,9 +23,7 @@ pub struct MergeArgs {
 pub fn run(args: &MergeArgs) -> Result<Exit> {
     let destination = args.output.open::<Run>()?;
     let runs = args.results.iter().map(|path| saved::load_perf(path, "merge"));
-    let mut merged =
-        analysis::merge(runs.collect::<Result<_>>()?).map_err(|why| usage!("{why}"))?;
-    merged.verdict = analysis::judge(&merged);
+    let merged = judge::merged(runs.collect::<Result<_>>()?)?;
     destination.deliver(&merged)?;
     let is_partial =
         merged.warnings.iter().any(|warning| warning.code == WarningCode::MissingShards);

@@ -18,7 +18,7 @@ use crate::kafka::stop::Stop;
 use crate::measure::perf::{self, Group, RunOptions, Session};
 use crate::measure::{BrokerStats, Recorder, Selection, Start};
 use crate::model::error::{Exit, Result, usage};
-use crate::model::{Engine, FetchOptions, Isolation, Run, Shard};
+use crate::model::{Engine, FetchOptions, Isolation, Run, Seconds, Shard};
 use crate::report::metrics::{BrokerCounters, Counts};
 use crate::report::{Format, Report};
 
@@ -146,7 +146,7 @@ struct FetchArgs {
 impl FetchArgs {
     /// `base`, overridden by the flags that were given.
     fn apply_to(&self, base: FetchOptions) -> Result<FetchOptions> {
-        let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
+        let seconds = |time: Option<Duration>| time.map(Seconds::from);
         let options = FetchOptions {
             engine: self.engine.or(self.rate.map(|_| Engine::Wire)).unwrap_or(base.engine),
             rate: self.rate.or(base.rate),
@@ -158,7 +158,7 @@ impl FetchArgs {
             messages_per_partition: self.messages_per_partition.or(base.messages_per_partition),
             duration_s: seconds(self.duration).or(base.duration_s),
             start_over: self.start_over || base.start_over,
-            warmup_s: seconds(self.warmup).or(base.warmup_s).filter(|&s| s > 0.0),
+            warmup_s: seconds(self.warmup).or(base.warmup_s).filter(|&s| s > Seconds::ZERO),
             timeout_s: seconds(self.timeout).unwrap_or(base.timeout_s),
             single_consumer: self.single_consumer || base.single_consumer,
         };

@@ -120,7 +120,7 @@ fn fetch_bar<T>(
         );
         let medians = brokers.iter().filter_map(|(id, (_, median))| Some((id, (*median)?)));
         if let Some((id, ms)) = medians.max_by(|a, b| a.1.total_cmp(&b.1)) {
-            line += &format!(", highest p50 {} ms (broker {id})", figure(ms));
+            line += &format!(", highest p50 {ms} (broker {id})");
         }
         let by_records = records.map_or(0.0, |all| read as f64 / all.max(1) as f64);
         (by_records.max(duration.map_or(0.0, |all| elapsed.div_duration_f64(all))), line)

@@ -9,10 +9,6 @@ use crate::model::{
     Broker, BrokerRow, Latency, PartitionRow, Precision, Series, Volume, Waits, Window,
 };
 
-const FIRST_WINDOW: Duration = Duration::from_millis(25);
-/// When a run outgrows this many windows, each two become one.
-const MAX_WINDOWS: usize = 64;
-
 /// One Fetch request that brought records.
 #[derive(Debug, Clone, Copy)]
 pub struct Sample {
@@ -20,13 +16,23 @@ pub struct Sample {
     pub partition: Option<usize>,
     pub sent: Instant,
     pub time: Duration,
-    /// At a set rate: how long it waited, after it was due, for the fetches before it.
-    pub queued: Duration,
+    /// How long it waited, after it was due, for the fetches before it; `None` without a set rate.
+    pub queued: Option<Duration>,
     pub first_byte: Option<Duration>,
     pub bytes: u64,
     /// Only its bytes count, not its time: a quota delayed it, or it is not of the size being
     /// measured.
     pub bytes_only: bool,
+}
+
+impl Sample {
+    /// Records its time with the queue in `fetch`, and at a set rate without it in `service`.
+    fn record(&self, fetch: &mut Latency, service: &mut Option<Latency>, precision: Precision) {
+        fetch.record(self.queued.unwrap_or_default() + self.time);
+        if self.queued.is_some() {
+            service.get_or_insert_with(|| Latency::new(precision)).record(self.time);
+        }
+    }
 }
 
 /// The settings that all of a run's [`BrokerStats`] share.
@@ -45,7 +51,9 @@ struct Counts {
     records: u64,
     payload_bytes: u64,
     wire_bytes: u64,
+    precision: Precision,
     fetch: Latency,
+    service: Option<Latency>,
     /// Response sizes, within 5%.
     sizes: Histogram<u32>,
     largest: u64,
@@ -53,25 +61,36 @@ struct Counts {
 
 impl Counts {
     fn new(precision: Precision) -> Self {
-        let sizes = Histogram::new(1).expect("one digit is valid");
-        let fetch = Latency::new(precision);
-        Self { records: 0, payload_bytes: 0, wire_bytes: 0, fetch, sizes, largest: 0 }
+        Self {
+            records: 0,
+            payload_bytes: 0,
+            wire_bytes: 0,
+            precision,
+            fetch: Latency::new(precision),
+            service: None,
+            sizes: Histogram::new(1).expect("one digit is valid"),
+            largest: 0,
+        }
     }
 
     fn sample(&mut self, sample: &Sample) {
         self.wire_bytes += sample.bytes;
         if !sample.bytes_only {
-            self.fetch.record(sample.queued + sample.time);
+            sample.record(&mut self.fetch, &mut self.service, self.precision);
             self.sizes.record(sample.bytes).expect("the histogram resizes itself");
             self.largest = self.largest.max(sample.bytes);
         }
     }
 
     fn volume(&self, options: StatsOptions, active: Duration) -> Volume {
-        let (records, wire_bytes) = (self.records, Some(self.wire_bytes));
         let payload_bytes = options.decode.then_some(self.payload_bytes);
-        Volume { records, payload_bytes, wire_bytes, ..Volume::default() }
-            .over(Some(active.as_secs_f64()))
+        Volume {
+            records: self.records,
+            payload_bytes,
+            wire_bytes: Some(self.wire_bytes),
+            ..Volume::default()
+        }
+        .over(Some(active.into()))
     }
 
     fn median_size(&self) -> Option<u64> {
@@ -108,7 +127,7 @@ impl BrokerStats {
             transfer: Latency::new(Precision::Fine),
             waits: Waits::default(),
             partitions: BTreeMap::new(),
-            window: FIRST_WINDOW,
+            window: Series::FIRST_WINDOW,
             windows: Vec::new(),
             active: Coverage::default(),
         }
@@ -122,7 +141,7 @@ impl BrokerStats {
         let window = self.window_at(sample.sent + sample.time);
         window.wire_bytes += sample.bytes;
         if !sample.bytes_only {
-            window.fetch_ms.record(sample.queued + sample.time);
+            sample.record(&mut window.fetch_ms, &mut window.service_ms, Precision::Coarse);
             if let Some(first_byte) = sample.first_byte {
                 self.first_byte.record(first_byte);
                 self.transfer.record(sample.time.saturating_sub(first_byte));
@@ -173,7 +192,7 @@ impl BrokerStats {
 
     fn window_at(&mut self, at: Instant) -> &mut Window {
         let since = at.saturating_duration_since(self.options.origin);
-        while since >= self.window * MAX_WINDOWS as u32 {
+        while since >= self.window * Series::MAX_WINDOWS as u32 {
             self.widen(self.window * 2);
         }
         let index = (since.as_micros() / self.window.as_micros()) as usize;
@@ -192,7 +211,9 @@ impl BrokerStats {
         while self.window < window {
             let join = |pair: &[Window]| {
                 let mut joined = Window::default();
-                pair.iter().for_each(|window| joined.add(window));
+                for window in pair {
+                    joined.add(window);
+                }
                 joined
             };
             self.windows = self.windows.chunks(2).map(join).collect();
@@ -215,36 +236,40 @@ impl BrokerStats {
 
     /// The broker's row, and a row for each partition that it served, with its index in the plan.
     pub fn into_rows(self, broker: Broker) -> (BrokerRow, Vec<(usize, PartitionRow)>) {
-        let (options, volume) = (self.options, self.volume());
+        let options = self.options;
+        let volume = self.volume();
         let partition = |(index, stats): (usize, PartitionStats)| {
             let mut volume = stats.counts.volume(options, stats.active);
             if options.single_consumer {
-                (volume.wire_bytes, volume.mib_per_s) = (None, None);
+                volume.wire_bytes = None;
+                volume.mib_per_s = None;
             }
             let row = PartitionRow {
                 broker: Some(broker.id),
                 start_offset: stats.offsets.map(|offsets| offsets.0),
                 next_offset: stats.offsets.map(|offsets| offsets.1),
                 volume,
-                active_s: stats.active.as_secs_f64(),
+                active_s: stats.active.into(),
                 response_bytes: stats.counts.median_size(),
                 fetch_ms: stats.counts.fetch,
+                service_ms: stats.counts.service,
                 ..PartitionRow::default()
             };
             (index, row)
         };
         let partitions = self.partitions.into_iter().map(partition).collect();
-        let apart = self.first_byte.count() > 0;
+        let has_first_bytes = self.first_byte.count() > 0;
         let row = BrokerRow {
             broker,
             volume,
-            active_s: self.active.total().as_secs_f64(),
+            active_s: self.active.total().into(),
             response_bytes: self.counts.median_size(),
             fetch_ms: self.counts.fetch,
-            first_byte_ms: apart.then_some(self.first_byte),
-            transfer_ms: apart.then_some(self.transfer),
+            service_ms: self.counts.service,
+            first_byte_ms: has_first_bytes.then_some(self.first_byte),
+            transfer_ms: has_first_bytes.then_some(self.transfer),
             waits: self.waits,
-            series: Series { window_s: self.window.as_secs_f64(), windows: self.windows },
+            series: Series { window_s: self.window.into(), windows: self.windows },
         };
         (row, partitions)
     }
@@ -309,22 +334,45 @@ mod tests {
     }
 
     #[test]
+    fn at_a_set_rate_fetch_times_are_kept_with_and_without_the_queue() {
+        let origin = Instant::now();
+        let mut stats = stats(origin);
+        stats.sample(Sample {
+            partition: Some(0),
+            sent: origin,
+            time: ms(2),
+            queued: Some(ms(900)),
+            first_byte: None,
+            bytes: 10,
+            bytes_only: false,
+        });
+        let partition = &stats.partitions[&0].counts;
+        for (fetch, service) in [
+            (&stats.counts.fetch, &stats.counts.service),
+            (&partition.fetch, &partition.service),
+            (&stats.windows[0].fetch_ms, &stats.windows[0].service_ms),
+        ] {
+            assert_eq!(fetch.max(), Some(ms(902).into()));
+            assert_eq!(service.as_ref().unwrap().max(), Some(ms(2).into()));
+        }
+    }
+
+    #[test]
     fn a_long_run_keeps_every_sample_in_a_bounded_series() {
         let origin = Instant::now();
         let mut stats = stats(origin);
         for second in 0..5000 {
-            let (sent, bytes_only) = (origin + ms(second * 1000), second % 5 == 0);
             stats.sample(Sample {
                 partition: Some(0),
-                sent,
+                sent: origin + ms(second * 1000),
                 time: ms(2),
-                queued: Duration::ZERO,
+                queued: None,
                 first_byte: None,
                 bytes: 10,
-                bytes_only,
+                bytes_only: second % 5 == 0,
             });
         }
-        assert!(stats.windows.len() <= MAX_WINDOWS);
+        assert!(stats.windows.len() <= Series::MAX_WINDOWS);
         assert_eq!(stats.windows.iter().map(|w| w.wire_bytes).sum::<u64>(), 50_000);
         assert_eq!(stats.windows.iter().map(|w| w.fetch_ms.count()).sum::<u64>(), 4000);
         assert_eq!(stats.fetch_ms().count(), 4000);

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::model::{Host, Link};
+use crate::model::{Host, Link, Seconds};
 
 /// The counters at the start of a measurement.
 pub struct HostCounters {
-    cpu_s: f64,
+    cpu_s: Seconds,
     ticks: Option<Ticks>,
     links: Vec<Link>,
 }
@@ -29,7 +29,8 @@ impl HostCounters {
         };
         let links = links().into_iter().filter_map(since_start);
         let share = |part: fn(&Ticks) -> u64| {
-            let (before, now) = (self.ticks.as_ref()?, ticks()?);
+            let before = self.ticks.as_ref()?;
+            let now = ticks()?;
             let all = now.all.checked_sub(before.all).filter(|&all| all >= 20)?;
             Some(part(&now).saturating_sub(part(before)) as f64 / all as f64)
         };
@@ -58,9 +59,9 @@ fn ticks() -> Option<Ticks> {
     Some(Ticks { all: fields.iter().sum(), idle: idle + io_wait, stolen })
 }
 
-fn cpu_s() -> f64 {
+fn cpu_s() -> Seconds {
     let time = clock_gettime(ClockId::ProcessCPUTime);
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+    Seconds(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
 }
 
 /// The interfaces that have hardware behind them and state a speed.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::measure::broker_stats::{BrokerStats, StatsOptions};
 use crate::measure::host::HostCounters;
 use crate::model::{
-    BrokerId, FORMAT_VERSION, PartitionOutcome, PartitionRow, Precision, Run, RunTopology,
+    BrokerId, FORMAT_VERSION, PartitionOutcome, PartitionRow, Precision, Run, RunTopology, Seconds,
     TopicPartition, Topology, Totals, Volume, lock,
 };
 
@@ -83,12 +83,12 @@ impl Recorder {
 
     /// The measured part of a result. Settings, verdict and warnings are left to the caller.
     pub fn finish(&self, endings: Vec<PartitionEnd>, topology: &Topology) -> Run {
-        let (host, now) = (self.host.read(), Instant::now());
+        let host = self.host.read();
+        let now = Instant::now();
         // A broker with nothing to read still gets its row.
-        endings
-            .iter()
-            .filter_map(|ending| ending.broker)
-            .for_each(|broker| drop(self.stats(broker)));
+        for broker in endings.iter().filter_map(|ending| ending.broker) {
+            self.stats(broker);
+        }
         let broker_stats = self.snapshot(BrokerStats::clone);
         let spans = broker_stats.iter().filter_map(|(_, stats)| stats.span());
         let span = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
@@ -99,16 +99,18 @@ impl Recorder {
         for (id, mut stats) in broker_stats {
             stats.widen(window);
             let (broker, partitions) = stats.into_rows(topology.brokers[&id].clone());
-            partitions.into_iter().for_each(|(index, row)| served[index].push(row));
+            for (index, row) in partitions {
+                served[index].push(row);
+            }
             brokers.push(broker);
         }
         let partitions =
             endings.into_iter().zip(served).flat_map(|(e, rows)| self.rows(e, rows)).collect();
         let (joining, rejoining) = lock(&self.rebalances).unwrap_or_default();
         // The last rebalance may have come after the last record.
-        let longest = brokers.iter().map(|row| row.active_s).fold(0.0, f64::max);
+        let longest = brokers.iter().map(|row| row.active_s).fold(Seconds::ZERO, Seconds::max);
         let elapsed_s = span.map(|(first, last)| {
-            (last - first).saturating_sub(rejoining).as_secs_f64().max(longest)
+            Seconds::from((last - first).saturating_sub(rejoining)).max(longest)
         });
         let mut volume = Volume::sum(brokers.iter().map(|row| &row.volume)).over(elapsed_s);
         volume.payload_bytes = volume.payload_bytes.filter(|_| self.options.decode);
@@ -129,9 +131,9 @@ impl Recorder {
             totals: Totals {
                 volume,
                 elapsed_s,
-                setup_s: (first - self.origin()).saturating_sub(joining).as_secs_f64(),
-                rebalance_s: self.rebalancing().map(|time| time.as_secs_f64()),
-                waited_s: (now - last).as_secs_f64(),
+                setup_s: (first - self.origin()).saturating_sub(joining).into(),
+                rebalance_s: self.rebalancing().map(Seconds::from),
+                waited_s: (now - last).into(),
                 ..Totals::default()
             },
             partitions,
@@ -156,14 +158,18 @@ impl Recorder {
         });
         rows.retain(|row| row.start_offset.is_some());
         rows.sort_by_key(|row| row.start_offset);
-        rows.iter_mut().for_each(|row| row.outcome = PartitionOutcome::Moved);
+        for row in &mut rows {
+            row.outcome = PartitionOutcome::Moved;
+        }
         last.start_offset =
             if rows.is_empty() { ending.start } else { last.start_offset.or(ending.next) };
-        (last.next_offset, last.outcome, last.problem) =
-            (ending.next, ending.outcome, ending.problem);
+        last.next_offset = ending.next;
+        last.outcome = ending.outcome;
+        last.problem = ending.problem;
         rows.push(last);
         for row in &mut rows {
-            (row.topic, row.partition) = (ending.id.topic.clone(), ending.id.partition);
+            row.topic = ending.id.topic.clone();
+            row.partition = ending.id.partition;
             row.end_offset = ending.end;
         }
         rows

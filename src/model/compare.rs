@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Latency, Warning};
+use super::{BrokerId, Cause, Latency, MibPerSec, NetworkPath, Warning};
 
 /// The result of `compare`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -13,10 +13,43 @@ pub struct Comparison {
     pub command: String,
     pub before: String,
     pub after: String,
+    /// What became of each fault that either result shows.
+    #[serde(default)]
+    pub faults: Vec<FaultFate>,
     pub brokers: Vec<Change>,
     pub partitions: Vec<Change>,
     pub verdict: CompareVerdict,
     pub warnings: Vec<Warning>,
+}
+
+/// A fault of a broker, or else of a partition or a path.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct FaultFate {
+    /// For a fault that moved, the broker that had it first.
+    pub broker: Option<BrokerId>,
+    pub topic: Option<String>,
+    pub partition: Option<i32>,
+    pub path: Option<NetworkPath>,
+    pub cause: Cause,
+    pub fate: Fate,
+    /// The broker that has it now, if it moved to one.
+    pub moved_to: Option<BrokerId>,
+    pub message: String,
+}
+
+/// In the order in which a report tells them.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Remains,
+    /// It is gone from where it was, and one like it has appeared elsewhere.
+    Moved,
+    New,
+    /// One of the results could neither prove it nor rule it out.
+    Unknown,
+    Fixed,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -27,17 +60,18 @@ pub struct CompareVerdict {
 
 /// In the order in which one outweighs another.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeStatus {
+    #[default]
     Unknown,
     Same,
     Better,
     Worse,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     /// The scenario's step, if scenarios were compared.
     pub step: Option<String>,
@@ -48,15 +82,28 @@ pub struct Change {
     pub after: Side,
     /// The median fetch time after, over that before.
     pub ratio: Option<f64>,
-    /// Where that ratio lies with 95% confidence.
+    /// Where that ratio lies with 95% confidence; `null` for a partition or a very short run.
     pub interval: Option<[f64; 2]>,
     pub status: ChangeStatus,
-    /// What decided the status, unless it is `same` for want of a difference.
+    /// Whether its median moved only with the load on the measuring host. `status` is then `unknown`.
+    #[serde(default)]
+    pub shared_load: bool,
+    /// What decided the status, unless it is `same`.
     pub why: Option<String>,
+}
+
+impl Change {
+    /// How far the median moved, whichever way.
+    pub fn size(&self) -> f64 {
+        self.ratio.map_or(0.0, |ratio| ratio.ln().abs())
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Side {
+    /// From written to fully read, without any wait in the queue of a set rate.
     pub fetch_ms: Latency,
-    pub mib_per_s: Option<f64>,
+    /// At a set rate: from when each fetch was due.
+    pub with_queue_ms: Option<Latency>,
+    pub mib_per_s: Option<MibPerSec>,
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Latency, TopicPartition};
+use super::{BrokerId, Latency, Millis, Seconds, TopicPartition};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ProbeResults {
@@ -11,7 +11,7 @@ pub struct ProbeResults {
     pub max_rate: u64,
     /// Decides the offsets and the order of the replicas.
     pub seed: u32,
-    pub elapsed_s: f64,
+    pub elapsed_s: Seconds,
     /// Brokers that hold no replica of a partition that could be read.
     pub uncovered: Vec<BrokerId>,
     /// Brokers that should hold replicas, and that the cluster does not list as live.
@@ -34,8 +34,8 @@ pub struct Observation {
     /// Tells connections apart, where the probe has several.
     pub source_port: Option<u16>,
     /// Since the start of the run.
-    pub at_s: f64,
-    pub ms: f64,
+    pub at_s: Seconds,
+    pub ms: Millis,
 }
 
 impl Observation {
@@ -52,14 +52,12 @@ impl ProbeResults {
     pub fn probe_sets(&self, broker: BrokerId) -> impl Iterator<Item = &ProbeSet> {
         self.rounds.iter().flat_map(|round| &round.probe_sets).filter(move |c| c.broker == broker)
     }
+}
 
-    /// A broker's large reads that had packets out of order, and all that the kernel told of.
-    pub fn disorder(&self, broker: BrokerId) -> Option<(u64, u64)> {
-        let reads =
-            self.probe_sets(broker).flat_map(|probe_set| [probe_set.first, probe_set.cached]);
-        let counts = reads.filter_map(|read| Some((u64::from(read.out_of_order? > 0), 1)));
-        counts.reduce(|sum, one| (sum.0 + one.0, sum.1 + one.1))
-    }
+/// How many of `reads` had packets out of order, and how many the kernel had counts for.
+pub fn reordered_reads(reads: impl Iterator<Item = Read>) -> Option<(u64, u64)> {
+    let counts = reads.filter_map(|read| Some((u64::from(read.out_of_order? > 0), 1)));
+    counts.reduce(|sum, one| (sum.0 + one.0, sum.1 + one.1))
 }
 
 /// One offset, read from each replica in turn.
@@ -77,8 +75,8 @@ pub struct Round {
 
 impl Round {
     /// The cached read of the fastest replica: what these bytes cost on any broker.
-    pub fn fastest_cached_read(&self) -> Option<f64> {
-        self.probe_sets.iter().map(|probe_set| probe_set.cached.total).reduce(f64::min)
+    pub fn fastest_cached_read(&self) -> Option<Millis> {
+        self.probe_sets.iter().map(|probe_set| probe_set.cached.total).reduce(Millis::min)
     }
 }
 
@@ -87,26 +85,26 @@ impl Round {
 pub struct ProbeSet {
     pub broker: BrokerId,
     /// Since the start of the run.
-    pub at_s: f64,
+    pub at_s: Seconds,
     /// A request that does no work.
-    pub ping: f64,
+    pub ping: Millis,
     pub first: Read,
     /// The same read, now from the broker's page cache.
     #[serde(rename = "again")]
     pub cached: Read,
     /// A fetch of one cached batch.
     #[serde(rename = "small")]
-    pub small_fetch: f64,
+    pub small_fetch: Millis,
 }
 
 /// A large fetch.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct Read {
     pub bytes: u64,
-    pub first_byte: f64,
-    pub total: f64,
+    pub first_byte: Millis,
+    pub total: Millis,
     /// The longest wait for more after the first byte.
-    pub longest_gap: f64,
+    pub longest_gap: Millis,
     /// The packets that brought it, where the kernel tells.
     pub packets: Option<u32>,
     /// Those that arrived after a gap.
@@ -121,12 +119,12 @@ pub struct PingStats {
     #[serde(rename = "beat_ms")]
     pub ping_ms: Latency,
     /// The kernel's shortest round trip.
-    pub rtt: Option<f64>,
+    pub rtt: Option<Millis>,
     #[serde(rename = "silences")]
     pub late_pings: Vec<LatePing>,
     /// When it last responded, since the start of the run.
     #[serde(rename = "last_answer_s")]
-    pub last_response_s: Option<f64>,
+    pub last_response_s: Option<Seconds>,
     /// The last failure to talk to it.
     pub problem: Option<String>,
     /// Rounds that it was left out of, since it lacked the range.
@@ -152,8 +150,8 @@ impl PingStats {
 /// A ping whose response came late, and what was tried meanwhile.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct LatePing {
-    pub at_s: f64,
-    pub ms: f64,
+    pub at_s: Seconds,
+    pub ms: Millis,
     /// Whether a ping on a second connection got its response sooner.
     #[serde(rename = "witness_answered")]
     pub control_responded: bool,
@@ -165,7 +163,7 @@ pub struct LatePing {
 /// What `diagnose` is about to read.
 #[derive(Serialize)]
 pub struct DiagnosePlan {
-    pub duration_s: f64,
+    pub duration_s: Seconds,
     /// Bytes per second from each broker.
     pub max_rate: u64,
     pub partitions: Vec<PlannedPartition>,

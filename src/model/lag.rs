@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, TopicPartition, Warning};
+use super::{BrokerId, Seconds, TopicPartition, Warning};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Lag {
@@ -64,7 +64,7 @@ pub struct Total {
     pub lag: Option<u64>,
     pub backlog: Option<u64>,
     /// Of the oldest unread record.
-    pub age_s: Option<f64>,
+    pub age_s: Option<Seconds>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -96,7 +96,7 @@ pub struct PartitionLag {
     /// Offsets that were deleted unread.
     pub expired: Option<u64>,
     /// Of the oldest unread record.
-    pub age_s: Option<f64>,
+    pub age_s: Option<Seconds>,
     pub member_id: Option<String>,
     pub client_id: Option<String>,
     pub host: Option<String>,
@@ -116,11 +116,11 @@ impl PartitionLag {
 pub struct Trend {
     #[serde(rename = "trend")]
     pub kind: TrendKind,
-    pub window_s: f64,
+    pub window_s: Seconds,
     pub consumed_per_s: Option<f64>,
     pub produced_per_s: Option<f64>,
     /// While it drains: the time until it has caught up.
-    pub catch_up_s: Option<f64>,
+    pub catch_up_s: Option<Seconds>,
     /// Those that are stalled, or were rewound.
     pub partitions: Vec<TopicPartition>,
 }
@@ -149,7 +149,7 @@ impl Total {
             partitions: sum.partitions + 1,
             lag: add(sum.lag, row.lag),
             backlog: add(sum.backlog, row.backlog),
-            age_s: sum.age_s.into_iter().chain(row.age_s).reduce(f64::max),
+            age_s: sum.age_s.into_iter().chain(row.age_s).reduce(Seconds::max),
         })
     }
 }

@@ -10,6 +10,8 @@ use hdrhistogram::serialization::{Deserializer, Serializer, V2DeflateSerializer}
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Millis;
+
 /// Longer times are recorded as this: a day, in microseconds.
 const LONGEST: u64 = 86_400_000_000;
 
@@ -38,8 +40,8 @@ impl Default for Latency {
     }
 }
 
-fn ms(us: u64) -> f64 {
-    us as f64 / 1000.0
+fn ms(us: u64) -> Millis {
+    Millis(us as f64 / 1000.0)
 }
 
 impl Latency {
@@ -72,36 +74,62 @@ impl Latency {
         self.histogram.len()
     }
 
-    /// The time in milliseconds that a share `q` of the samples did not exceed.
-    pub fn quantile(&self, q: f64) -> Option<f64> {
+    /// The time that a share `q` of the samples did not exceed.
+    pub fn quantile(&self, q: f64) -> Option<Millis> {
         (self.count() > 0).then(|| ms(self.histogram.value_at_quantile(q).min(self.max_us)))
     }
 
-    pub fn median(&self) -> Option<f64> {
+    pub fn median(&self) -> Option<Millis> {
         self.quantile(0.5)
     }
 
-    pub fn max(&self) -> Option<f64> {
+    pub fn max(&self) -> Option<Millis> {
         (self.count() > 0).then(|| ms(self.max_us))
     }
 
-    /// Each distinct time in milliseconds, with its count.
-    pub fn buckets(&self) -> impl Iterator<Item = (f64, u64)> {
+    /// Each distinct time, with its count.
+    pub fn buckets(&self) -> impl Iterator<Item = (Millis, u64)> {
         let bucket = |v: hdrhistogram::iterators::IterationValue<u32>| {
             (ms(v.value_iterated_to().min(self.max_us)), u64::from(v.count_at_value()))
         };
         self.histogram.iter_recorded().map(bucket)
     }
 
-    /// The number of samples above `limit_ms`, and their time in milliseconds.
-    pub fn above(&self, limit_ms: f64) -> (u64, f64) {
-        let above = self.buckets().filter(|&(time, _)| time > limit_ms);
-        above.fold((0, 0.0), |(count, sum), (time, n)| (count + n, sum + time * n as f64))
+    /// The number of samples above `limit`, and their time together.
+    pub fn above(&self, limit: Millis) -> (u64, Millis) {
+        let above = self.buckets().filter(|&(time, _)| time > limit);
+        above.fold((0, Millis::ZERO), |(count, sum), (time, n)| (count + n, sum + time * n as f64))
     }
 
     /// The underlying histogram, in microseconds.
     pub fn histogram(&self) -> &Histogram<u32> {
         &self.histogram
+    }
+
+    /// The time of all samples together.
+    pub fn total(&self) -> Millis {
+        self.above(Millis::ZERO).1
+    }
+
+    /// Adds the two parts of the same samples, pairing them by rank. Each quantile of the result is
+    /// the sum of the parts' quantiles, which is exact only if they are slow together.
+    pub fn plus_by_rank(&self, other: &Latency) -> Latency {
+        let mut sum = Self::new(Precision::Fine);
+        let mut theirs = other.buckets();
+        let mut unpaired = theirs.next();
+        for (time, mut count) in self.buckets() {
+            while let Some((their_time, their_count)) = unpaired.filter(|_| count > 0) {
+                let paired = count.min(their_count);
+                sum.record_n((time + their_time).seconds().duration(), paired as u32);
+                count -= paired;
+                unpaired = if paired < their_count {
+                    Some((their_time, their_count - paired))
+                } else {
+                    theirs.next()
+                };
+            }
+        }
+        sum
     }
 
     /// Base64 of HdrHistogram's compressed V2 encoding.
@@ -130,11 +158,11 @@ impl<'a> std::iter::Sum<&'a Latency> for Latency {
 #[schemars(rename = "Latency")]
 struct Summary {
     count: u64,
-    p50: Option<f64>,
-    p90: Option<f64>,
-    p99: Option<f64>,
-    p999: Option<f64>,
-    max: Option<f64>,
+    p50: Option<Millis>,
+    p90: Option<Millis>,
+    p99: Option<Millis>,
+    p999: Option<Millis>,
+    max: Option<Millis>,
     /// The histogram in microseconds: base64 of HdrHistogram's compressed V2 encoding.
     hdr: Option<String>,
 }
@@ -155,7 +183,8 @@ impl TryFrom<Summary> for Latency {
             None => Self::default(),
             Some(text) => Self {
                 histogram: decode(text).ok_or("a histogram is damaged")?,
-                max_us: (summary.max.unwrap_or(0.0) * 1000.0).round().min(LONGEST as f64) as u64,
+                max_us: (summary.max.unwrap_or_default().0 * 1000.0).round().min(LONGEST as f64)
+                    as u64,
             },
         };
         if latency.count() != summary.count {
@@ -198,10 +227,12 @@ fn decode(text: &str) -> Option<Histogram<u32>> {
 }
 
 /// The value that a share `q` of `values` does not exceed.
-pub fn quantile(values: impl IntoIterator<Item = f64>, q: f64) -> Option<f64> {
-    let mut values: Vec<f64> = values.into_iter().collect();
+pub fn quantile<T: Copy + Into<f64>>(values: impl IntoIterator<Item = T>, q: f64) -> Option<T> {
+    let mut values: Vec<T> = values.into_iter().collect();
     let rank = ((q * values.len() as f64).ceil() as usize).clamp(1, values.len().max(1));
-    (!values.is_empty()).then(|| *values.select_nth_unstable_by(rank - 1, f64::total_cmp).1)
+    (!values.is_empty()).then(|| {
+        *values.select_nth_unstable_by(rank - 1, |&a, &b| f64::total_cmp(&a.into(), &b.into())).1
+    })
 }
 
 #[cfg(test)]
@@ -225,7 +256,17 @@ mod tests {
         assert_eq!(saved["max"], 1000.0);
         let loaded: Latency = serde_json::from_value(saved.clone()).unwrap();
         assert_eq!(serde_json::to_value(&loaded).unwrap(), saved);
-        assert_eq!(loaded.above(990.5).0, 10);
+        assert_eq!(loaded.above(Millis(990.5)).0, 10);
+    }
+
+    #[test]
+    fn parts_add_up_rank_by_rank() {
+        let sum =
+            Latency::of([1.0, 1.0, 1.0, 8.0]).plus_by_rank(&Latency::of([0.5, 0.25, 0.25, 0.5]));
+        assert_eq!(
+            (sum.count(), sum.median(), sum.quantile(0.75)),
+            (4, Some(Millis(1.25)), Some(Millis(1.5)))
+        );
     }
 
     #[test]

@@ -2,10 +2,14 @@
 //!
 //! It does no I/O, and imports no other layer.
 
+mod assessment;
+mod caveat;
+mod change;
 mod command_line;
 mod compare;
 mod diagnose;
 pub mod error;
+mod evidence;
 mod ids;
 mod lag;
 mod latency;
@@ -25,9 +29,13 @@ mod units;
 mod verdict;
 mod warning;
 
+pub use assessment::*;
+pub use caveat::Caveat;
+pub use change::*;
 pub use command_line::CommandLine;
 pub use compare::*;
 pub use diagnose::*;
+pub use evidence::*;
 pub use ids::*;
 pub use lag::*;
 pub use latency::{Latency, Precision, quantile};

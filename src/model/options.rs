@@ -5,6 +5,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Seconds;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunSettings {
     pub bootstrap_server: String,
@@ -31,11 +33,11 @@ pub struct FetchOptions {
     pub isolation_level: Isolation,
     pub messages: Option<u64>,
     pub messages_per_partition: Option<u64>,
-    pub duration_s: Option<f64>,
+    pub duration_s: Option<Seconds>,
     #[serde(rename = "loop")]
     pub start_over: bool,
-    pub warmup_s: Option<f64>,
-    pub timeout_s: f64,
+    pub warmup_s: Option<Seconds>,
+    pub timeout_s: Seconds,
 }
 
 impl Default for FetchOptions {
@@ -53,7 +55,7 @@ impl Default for FetchOptions {
             duration_s: None,
             start_over: false,
             warmup_s: None,
-            timeout_s: 10.0,
+            timeout_s: Seconds(10.0),
         }
     }
 }
@@ -92,7 +94,7 @@ impl FetchOptions {
     }
 
     pub fn timeout(&self) -> Duration {
-        Duration::from_secs_f64(self.timeout_s)
+        self.timeout_s.duration()
     }
 
     /// The most that one fetch brings. For many partitions it is that of Kafka's own consumer.

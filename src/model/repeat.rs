@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::Duration;
 
-use super::{CommandLine, Engine, FetchOptions, Run, TopicPartition, text};
+use super::{CommandLine, Engine, FetchOptions, Run, Seconds, TopicPartition, text};
 
 impl Run {
     /// The offsets that a repetition reads, in the plan's order: those that were read, or the
@@ -57,13 +56,12 @@ impl Run {
 
     /// The `perf` command that reads the same offsets in the same way.
     pub fn repeat_command(&self) -> Option<String> {
-        let (settings, ranges, usual) =
+        let (settings, ranges, defaults) =
             (self.options_to_repeat(), self.offsets_to_repeat(), FetchOptions::default());
         let mut line = CommandLine::new("perf", &self.settings.connection_flags);
         ranges.first()?;
         line.ranges(&ranges);
-        let time =
-            |seconds: Option<f64>| seconds.map(|s| text::duration(Duration::from_secs_f64(s)));
+        let time = |seconds: Option<Seconds>| seconds.map(|s| text::duration(s.duration()));
         let isolation = settings.isolation_level;
         line.optional("--messages", settings.messages)
             .optional("--messages-per-partition", settings.messages_per_partition)
@@ -76,19 +74,19 @@ impl Run {
             .switch("--decode", settings.decode)
             .optional(
                 "--fetch-size",
-                Some(settings.fetch_size).filter(|&size| size != usual.fetch_size),
+                Some(settings.fetch_size).filter(|&size| size != defaults.fetch_size),
             )
             .optional(
                 "--concurrency",
-                Some(settings.concurrency).filter(|&lanes| lanes != usual.concurrency),
+                Some(settings.concurrency).filter(|&lanes| lanes != defaults.concurrency),
             )
             .optional(
                 "--isolation-level",
-                (isolation != usual.isolation_level).then(|| isolation.name()),
+                (isolation != defaults.isolation_level).then(|| isolation.name()),
             )
             .optional(
                 "--timeout",
-                time(Some(settings.timeout_s).filter(|&s| s != usual.timeout_s)),
+                time(Some(settings.timeout_s).filter(|&s| s != defaults.timeout_s)),
             );
         Some(line.finish())
     }

@@ -1,13 +1,14 @@
 //! The saved result. The doc comments here are the descriptions in its JSON schema.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Broker, BrokerId, Latency, MIB, ProbeResults, RunSettings, TopicPartition, Verdict, Warning,
-    WarningCode,
+    Broker, BrokerId, Latency, MibPerSec, ProbeResults, RunSettings, Seconds, TopicPartition,
+    Verdict, Warning, WarningCode,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -59,7 +60,7 @@ pub struct Source {
     pub shard: Option<Shard>,
     #[schemars(with = "String")]
     pub started_at: jiff::Timestamp,
-    pub elapsed_s: Option<f64>,
+    pub elapsed_s: Option<Seconds>,
     pub brokers: Vec<Cell>,
 }
 
@@ -70,6 +71,8 @@ pub struct Cell {
     pub partitions: u64,
     pub response_bytes: Option<u64>,
     pub fetch_ms: Latency,
+    /// At a set rate: the same fetches from when each was written, without its wait in the queue.
+    pub service_ms: Option<Latency>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -85,20 +88,20 @@ pub struct Volume {
     pub records: u64,
     /// Key plus value after decompression; `null` unless records were decoded.
     pub payload_bytes: Option<u64>,
-    /// Whole Fetch answers that held records.
+    /// Whole Fetch responses that held records.
     pub wire_bytes: Option<u64>,
     pub records_per_s: Option<f64>,
     /// Of `wire_bytes`.
-    pub mib_per_s: Option<f64>,
+    pub mib_per_s: Option<MibPerSec>,
 }
 
 impl Volume {
     /// With its rates over `seconds`.
-    pub fn over(self, seconds: Option<f64>) -> Self {
-        let seconds = seconds.filter(|&s| s > 0.0);
+    pub fn over(self, seconds: Option<Seconds>) -> Self {
+        let seconds = seconds.filter(|&s| s > Seconds::ZERO);
         Self {
-            records_per_s: seconds.map(|s| self.records as f64 / s),
-            mib_per_s: seconds.zip(self.wire_bytes).map(|(s, bytes)| bytes as f64 / MIB / s),
+            records_per_s: seconds.map(|s| self.records as f64 / s.0),
+            mib_per_s: seconds.zip(self.wire_bytes).map(|(s, bytes)| MibPerSec::of(bytes, s)),
             ..self
         }
     }
@@ -121,14 +124,14 @@ pub struct Totals {
     #[serde(flatten)]
     pub volume: Volume,
     /// From the first fetch to the last record, less rebalances; `null` if nothing was fetched.
-    pub elapsed_s: Option<f64>,
+    pub elapsed_s: Option<Seconds>,
     /// From the start of the command to the first fetch, without the warm-up.
-    pub setup_s: f64,
-    pub warmup_s: f64,
+    pub setup_s: Seconds,
+    pub warmup_s: Seconds,
     /// Waiting for a group to assign partitions; `null` unless one was joined.
-    pub rebalance_s: Option<f64>,
+    pub rebalance_s: Option<Seconds>,
     /// After the last record: waiting for more, or for a silent broker.
-    pub waited_s: f64,
+    pub waited_s: Seconds,
     /// Whether the run ended because its duration was up.
     pub out_of_time: bool,
 }
@@ -154,6 +157,11 @@ pub enum PartitionOutcome {
 }
 
 impl PartitionOutcome {
+    /// Whether its broker sent nothing when it should have.
+    pub fn is_no_response(self) -> bool {
+        matches!(self, Self::Stalled | Self::Unavailable)
+    }
+
     pub fn is_failure(self) -> bool {
         self >= PartitionOutcome::Stalled
     }
@@ -172,13 +180,15 @@ pub struct PartitionRow {
     #[serde(flatten)]
     pub volume: Volume,
     /// The time for which a lane was reading it.
-    pub active_s: f64,
+    pub active_s: Seconds,
     pub outcome: PartitionOutcome,
     /// What went wrong, if the outcome is a failure.
     pub problem: Option<String>,
-    /// The median size of an answer.
+    /// The median size of a response.
     pub response_bytes: Option<u64>,
     pub fetch_ms: Latency,
+    /// At a set rate: the same fetches from when each was written, without its wait in the queue.
+    pub service_ms: Option<Latency>,
 }
 
 impl PartitionRow {
@@ -194,12 +204,14 @@ pub struct BrokerRow {
     #[serde(flatten)]
     pub volume: Volume,
     /// The time for which at least one lane was reading from it.
-    pub active_s: f64,
-    /// The median size of an answer.
+    pub active_s: Seconds,
+    /// The median size of a response.
     pub response_bytes: Option<u64>,
     /// Fetch requests that brought records, from written, or at a set rate from due, to fully read.
     pub fetch_ms: Latency,
-    /// Until the first byte of the answer; the wire engine only.
+    /// At a set rate: the same fetches from when each was written, without its wait in the queue.
+    pub service_ms: Option<Latency>,
+    /// Until the first byte of the response; the wire engine only.
     pub first_byte_ms: Option<Latency>,
     /// From the first byte to the last; the wire engine only.
     pub transfer_ms: Option<Latency>,
@@ -211,14 +223,14 @@ pub struct BrokerRow {
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Waits {
     pub connections: u32,
-    pub connect_s: f64,
-    /// Answers without records.
+    pub connect_s: Seconds,
+    /// Responses without records.
     pub empty_fetches: u64,
-    pub empty_s: f64,
+    pub empty_s: Seconds,
     /// The time for which the broker said that a quota held us back.
-    pub throttled_s: f64,
+    pub throttled_s: Seconds,
     /// Between fetches, while this tool decoded or counted.
-    pub tool_s: f64,
+    pub tool_s: Seconds,
     /// Fetches that were given up after the timeout.
     pub unanswered_fetches: u32,
 }
@@ -227,8 +239,14 @@ pub struct Waits {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Series {
     /// The length of each window. The first starts at `started_at`.
-    pub window_s: f64,
+    pub window_s: Seconds,
     pub windows: Vec<Window>,
+}
+
+impl Series {
+    pub const FIRST_WINDOW: Duration = Duration::from_millis(25);
+    /// When a run outgrows this many windows, each two become one.
+    pub const MAX_WINDOWS: usize = 64;
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -237,6 +255,9 @@ pub struct Window {
     pub wire_bytes: u64,
     /// The fetches that ended in this window.
     pub fetch_ms: Latency,
+    /// At a set rate: the same fetches from when each was written, without its wait in the queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_ms: Option<Latency>,
 }
 
 impl Window {
@@ -244,6 +265,9 @@ impl Window {
         self.records = self.records.saturating_add(other.records);
         self.wire_bytes = self.wire_bytes.saturating_add(other.wire_bytes);
         self.fetch_ms.add(&other.fetch_ms);
+        if let Some(times) = &other.service_ms {
+            self.service_ms.get_or_insert_default().add(times);
+        }
     }
 }
 
@@ -252,24 +276,13 @@ impl Window {
 pub struct Host {
     pub cores: u32,
     /// This process's CPU time while it measured.
-    pub cpu_s: f64,
+    pub cpu_s: Seconds,
     /// The share of the time in which the cores were not idle, whoever had them. Linux only.
     pub busy_share: Option<f64>,
     /// The share of the time in which a hypervisor kept the cores from this host. Linux only.
     pub stolen_share: Option<f64>,
     /// The network interface that came closest to its speed, where Linux states one.
     pub link: Option<Link>,
-}
-
-impl Host {
-    /// Whether threads had to wait for a core, which lengthens whatever they timed.
-    pub fn is_contended(&self) -> bool {
-        self.busy_share.is_some_and(|share| share >= 0.85) || self.is_robbed()
-    }
-
-    pub fn is_robbed(&self) -> bool {
-        self.stolen_share.is_some_and(|share| share >= 0.1)
-    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -288,12 +301,6 @@ impl Run {
     /// Every broker's fetches in one histogram.
     pub fn all_fetches(&self) -> Latency {
         self.brokers.iter().map(|row| &row.fetch_ms).sum()
-    }
-
-    /// Whether every lane spent nearly all of its time on a core, and not waiting for a broker.
-    pub fn is_bound_by_its_cpu(&self) -> bool {
-        let lanes = f64::from(self.settings.options.concurrency) * self.brokers.len() as f64;
-        self.totals.elapsed_s.is_some_and(|elapsed_s| self.host.cpu_s >= 0.85 * lanes * elapsed_s)
     }
 
     pub fn is_incomplete(&self) -> bool {
@@ -318,7 +325,13 @@ impl Run {
             for cell in &source.brokers {
                 cells
                     .entry(cell.id)
-                    .and_modify(|known| known.fetch_ms.add(&cell.fetch_ms))
+                    .and_modify(|known| {
+                        known.fetch_ms.add(&cell.fetch_ms);
+                        known.service_ms = [&known.service_ms, &cell.service_ms]
+                            .into_iter()
+                            .map(Option::as_ref)
+                            .sum();
+                    })
                     .or_insert(cell.clone());
             }
         }

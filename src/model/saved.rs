@@ -87,10 +87,10 @@ impl Run {
             .partitions
             .iter()
             .flat_map(|row| [row.start_offset, row.next_offset, row.end_offset]);
-        times.into_iter().all(|seconds| (0.0..1e9).contains(&seconds))
+        times.into_iter().all(|seconds| (0.0..1e9).contains(&seconds.0))
             && offsets.flatten().all(|offset| offset >= 0)
             && self.partitions.iter().all(|row| row.partition >= 0)
-            && self.brokers.iter().all(|row| (1e-3..1e9).contains(&row.series.window_s))
+            && self.brokers.iter().all(|row| (1e-3..1e9).contains(&row.series.window_s.0))
             && (1..=512 << 20).contains(&options.fetch_size)
             && (1..=256).contains(&options.concurrency)
             && options.rate != Some(0)

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Run, Warning};
+use super::{BrokerId, MibPerSec, Millis, Run, Seconds, Warning};
 
 /// The result of a scenario.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -55,12 +55,12 @@ pub struct Expectation {
 pub struct Capacity {
     pub broker: BrokerId,
     /// For the p99 of a fetch.
-    pub budget_ms: f64,
+    pub budget_ms: Millis,
     /// `null` if no rate kept the budget.
-    pub mib_per_s: Option<f64>,
-    pub p99_ms: Option<f64>,
+    pub mib_per_s: Option<MibPerSec>,
+    pub p99_ms: Option<Millis>,
     /// With fetches back to back, whatever their latency.
-    pub unpaced_mib_per_s: Option<f64>,
+    pub unpaced_mib_per_s: Option<MibPerSec>,
     pub limit: Limit,
     pub why: String,
     #[serde(rename = "probes")]
@@ -79,16 +79,59 @@ pub enum Limit {
     Unknown,
 }
 
-/// One try of a capacity search.
+/// What was seen that points to a [`Limit`]. The times are medians under full load.
+#[derive(Debug, Clone, Copy)]
+pub enum LimitReason {
+    MaxRate,
+    NothingRead,
+    Quota,
+    ClientExhausted,
+    /// The p99 left the budget far below the unpaced rate.
+    SlowTail {
+        unpaced: MibPerSec,
+    },
+    SlowTransfer {
+        first_byte: Millis,
+        transfer: Millis,
+    },
+    /// From a light load to a full one.
+    FirstByteGrew {
+        light: Millis,
+        full: Millis,
+    },
+    SingleFetchOverBudget {
+        first_byte: Millis,
+        transfer: Millis,
+    },
+    RoundTrips {
+        first_byte: Millis,
+        transfer: Millis,
+    },
+}
+
+impl LimitReason {
+    pub fn limit(self) -> Limit {
+        match self {
+            Self::MaxRate => Limit::MaxRate,
+            Self::NothingRead | Self::SlowTail { .. } => Limit::Unknown,
+            Self::Quota => Limit::Quota,
+            Self::ClientExhausted | Self::RoundTrips { .. } => Limit::Client,
+            Self::SlowTransfer { .. } | Self::SingleFetchOverBudget { .. } => Limit::Path,
+            Self::FirstByteGrew { .. } => Limit::Broker,
+        }
+    }
+}
+
+/// One trial of a capacity search.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct CapacityTrial {
-    /// `null` for the unpaced try.
-    pub target_mib_per_s: Option<f64>,
-    pub mib_per_s: Option<f64>,
-    pub p50_ms: Option<f64>,
-    pub p99_ms: Option<f64>,
-    pub first_byte_p50_ms: Option<f64>,
-    pub transfer_p50_ms: Option<f64>,
+    /// `null` for the unpaced trial.
+    pub target_mib_per_s: Option<MibPerSec>,
+    pub mib_per_s: Option<MibPerSec>,
+    pub p50_ms: Option<Millis>,
+    pub p99_ms: Option<Millis>,
+    pub first_byte_p50_ms: Option<Millis>,
+    pub transfer_p50_ms: Option<Millis>,
     pub throttled: bool,
     /// Whether this tool's CPU or this host's link was exhausted.
     pub client_busy: bool,
@@ -106,7 +149,7 @@ pub struct StepForecast {
     pub name: String,
     pub repeats: u32,
     /// Of one repeat; `null` if the data decides.
-    pub seconds: Option<f64>,
+    pub seconds: Option<Seconds>,
     /// Of one repeat; `null` if the brokers' speed decides.
     pub bytes: Option<u64>,
 }

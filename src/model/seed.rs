@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Broker, Latency, Warning};
+use super::{Broker, Latency, Seconds, Warning};
 
 /// The result of `seed`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -19,7 +19,7 @@ pub struct SeedResult {
     pub records: Option<u64>,
     /// Of the records that were handed to the producer.
     pub payload_bytes: u64,
-    pub elapsed_s: f64,
+    pub elapsed_s: Seconds,
     pub brokers: Vec<SeededBroker>,
     pub summary: String,
     pub warnings: Vec<Warning>,
@@ -32,6 +32,6 @@ pub struct SeededBroker {
     /// Those that it leads.
     pub partitions: u64,
     pub records: u64,
-    /// Produce requests, from written to answered.
+    /// Produce requests, from written to acknowledged.
     pub produce_ms: Latency,
 }

@@ -34,13 +34,14 @@ pub fn empty_run(topology: &Topology) -> Run {
     let row = |broker: &Broker| BrokerRow {
         broker: broker.clone(),
         volume: Volume::default(),
-        active_s: 0.0,
+        active_s: Seconds::ZERO,
         response_bytes: None,
         fetch_ms: Latency::default(),
+        service_ms: None,
         first_byte_ms: None,
         transfer_ms: None,
         waits: Waits::default(),
-        series: Series { window_s: 0.025, windows: Vec::new() },
+        series: Series { window_s: Seconds(0.025), windows: Vec::new() },
     };
     Run {
         id: fastrand::u64(..).to_string(),
@@ -78,7 +79,7 @@ pub fn run_of_times(brokers: &[(Shape, Vec<f64>)]) -> Run {
         let volume = |times: &[f64], seconds| {
             let records = times.len() as u64;
             Volume { records, wire_bytes: Some(records * shape.bytes), ..Volume::default() }
-                .over(Some(seconds))
+                .over(Some(Seconds(seconds)))
         };
         let mut windows = Vec::new();
         let mut now_s = 0.0;
@@ -92,10 +93,10 @@ pub fn run_of_times(brokers: &[(Shape, Vec<f64>)]) -> Run {
         }
         row.broker.rack = shape.rack.map(String::from);
         row.volume = volume(times, now_s);
-        row.active_s = now_s;
+        row.active_s = Seconds(now_s);
         row.response_bytes = times.first().map(|_| shape.bytes);
         row.fetch_ms = Latency::of(times.iter().copied());
-        row.series = Series { window_s, windows };
+        row.series = Series { window_s: Seconds(window_s), windows };
         for first in 0..shape.partitions {
             let times: Vec<_> =
                 times.iter().copied().skip(first).step_by(shape.partitions).collect();
@@ -108,7 +109,7 @@ pub fn run_of_times(brokers: &[(Shape, Vec<f64>)]) -> Run {
                 next_offset: Some(1),
                 end_offset: Some(1),
                 volume: volume(&times, seconds),
-                active_s: seconds,
+                active_s: Seconds(seconds),
                 response_bytes: row.response_bytes,
                 fetch_ms: Latency::of(times),
                 ..PartitionRow::default()
@@ -116,9 +117,9 @@ pub fn run_of_times(brokers: &[(Shape, Vec<f64>)]) -> Run {
         }
     }
     run.topology.brokers = run.brokers.iter().map(|row| row.broker.clone()).collect();
-    run.totals.elapsed_s = Some(elapsed_s);
+    run.totals.elapsed_s = Some(Seconds(elapsed_s));
     run.totals.volume =
-        Volume::sum(run.brokers.iter().map(|row| &row.volume)).over(Some(elapsed_s));
+        Volume::sum(run.brokers.iter().map(|row| &row.volume)).over(Some(Seconds(elapsed_s)));
     run.settings.connection_flags = vec!["--bootstrap-server".into(), "kafka-1:9092".into()];
     run
 }

@@ -3,6 +3,8 @@
 use std::fmt::{Display, Write};
 use std::time::Duration;
 
+use super::Seconds;
+
 /// Spells out control and text-direction characters, so that a name from a broker or a file
 /// cannot send commands to a terminal.
 pub fn inert(text: &str) -> String {
@@ -56,17 +58,13 @@ pub fn figure(value: f64) -> String {
 }
 
 /// A measured time, in the unit that suits it.
-pub fn seconds(seconds: f64) -> String {
-    if seconds < 1.0 {
-        format!("{} ms", figure(seconds * 1000.0))
-    } else {
-        format!("{} s", figure(seconds))
-    }
+pub fn seconds(time: Seconds) -> String {
+    if time < Seconds(1.0) { time.millis().to_string() } else { time.to_string() }
 }
 
 /// A long time, to its two largest units: `3h5m`.
-pub fn roughly(seconds: f64) -> String {
-    match seconds as u64 {
+pub fn roughly(time: Seconds) -> String {
+    match time.0 as u64 {
         0 => "<1s".into(),
         s @ ..60 => format!("{s}s"),
         s @ ..3600 => format!("{}m{}s", s / 60, s % 60),

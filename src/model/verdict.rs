@@ -1,16 +1,25 @@
 //! What a result concludes, as it is saved.
 
+use std::borrow::Cow;
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::BrokerId;
+use super::{BrokerId, Subject, TopicPartition};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
     pub status: Status,
-    /// The conclusion in one sentence.
+    /// The conclusion. For `healthy`, also what was ruled out and what was not tested.
     pub summary: String,
     pub findings: Vec<Finding>,
+    /// All that speaks against `healthy` without being a finding.
+    #[serde(default)]
+    pub doubts: Vec<String>,
+    /// Every broker's outcome of every check.
+    #[serde(default)]
+    pub checks: Vec<Check>,
     /// The command to run next, if one would tell more.
     pub next: Option<String>,
 }
@@ -41,7 +50,7 @@ pub struct Finding {
     pub check: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct NetworkPath {
     pub client: String,
     /// `null` for that client's paths to all brokers.
@@ -49,39 +58,66 @@ pub struct NetworkPath {
 }
 
 impl Finding {
-    pub fn broker(broker: BrokerId, cause: Cause, message: String) -> Self {
-        Self {
-            broker: Some(broker),
-            topic: None,
-            partition: None,
-            path: None,
-            cause,
-            message,
-            ratio: None,
-            evidence: Vec::new(),
-            check: None,
-        }
-    }
-
     /// The broker that this finding blames, as against one that serves a slow partition or
     /// enforces a quota.
     pub fn accused(&self) -> Option<BrokerId> {
-        self.broker.filter(|_| self.partition.is_none() && self.cause != Cause::Throttled)
+        self.broker.filter(|_| self.partition.is_none() && self.cause != Cause::THROTTLED)
+    }
+
+    pub fn topic_partition(&self) -> Option<TopicPartition> {
+        Some(TopicPartition::new(self.topic.as_ref()?, self.partition?))
+    }
+
+    pub fn subject(&self) -> Option<Subject> {
+        let partition = self.topic_partition().map(Subject::Partition);
+        partition.or(self.path.clone().map(Subject::Path)).or(self.broker.map(Subject::Broker))
     }
 }
 
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+/// One of `latency`, `bandwidth`, `loss`, `pauses`, `storage`, `throttled`, `unreachable`,
+/// `partition` and `unknown`. Later releases add causes within the same format version.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Cause(Cow<'static, str>);
+
+impl Cause {
+    pub const LATENCY: Self = Self::new("latency");
+    pub const BANDWIDTH: Self = Self::new("bandwidth");
+    pub const LOSS: Self = Self::new("loss");
+    pub const PAUSES: Self = Self::new("pauses");
+    pub const STORAGE: Self = Self::new("storage");
+    pub const THROTTLED: Self = Self::new("throttled");
+    pub const UNREACHABLE: Self = Self::new("unreachable");
+    pub const PARTITION: Self = Self::new("partition");
+    pub const UNKNOWN: Self = Self::new("unknown");
+
+    pub const fn new(name: &'static str) -> Self {
+        Self(Cow::Borrowed(name))
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The outcome of one check on one broker.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Check {
+    pub broker: BrokerId,
+    /// The name of the check, such as `latency`.
+    pub check: String,
+    pub outcome: CheckOutcome,
+    /// The evidence, what was ruled out, or why it was not tested.
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Cause {
-    Latency,
-    Bandwidth,
-    Loss,
-    Pauses,
-    Storage,
-    Throttled,
-    Unreachable,
-    Partition,
-    Unknown,
+pub enum CheckOutcome {
+    Clear,
+    Doubtful,
+    Proven,
+    Untested,
 }

@@ -59,6 +59,3 @@ pub enum WarningCode {
     Expired,
     CommitBeyondEnd,
 }
-
-pub const PER_BROKER_ONLY: &str =
-    "each fetch covers several partitions under --single-consumer, so latency is per broker only";

@@ -9,7 +9,7 @@ pub const FETCH_MS: Axis = Axis::Logarithmic("fetch time (ms)");
 pub fn percentile_curve(times: &Latency) -> Vec<(f64, f64)> {
     let nines = (0..=60).map(|step| f64::from(step) / 20.0);
     let shown = nines.filter(|&nines| nines <= (times.count() as f64).log10() + 0.05);
-    shown.filter_map(|nines| Some((nines, times.quantile(1.0 - 0.1f64.powf(nines))?))).collect()
+    shown.filter_map(|nines| Some((nines, times.quantile(1.0 - 0.1f64.powf(nines))?.0))).collect()
 }
 
 pub fn of_run(run: &Run) -> Vec<Chart> {
@@ -27,7 +27,7 @@ pub fn of_run(run: &Run) -> Vec<Chart> {
         // A window with only a few fetches would show their steps, and not the rate.
         let joined = (16 * windows.len() / row.fetch_ms.count().max(1) as usize)
             .clamp(1, (windows.len() / 5).max(1));
-        let length = row.series.window_s * joined as f64;
+        let length = row.series.window_s.0 * joined as f64;
         let mib = |windows: &[Window]| {
             windows.iter().map(|window| window.wire_bytes as f64 / MIB).sum::<f64>()
         };
@@ -39,7 +39,7 @@ pub fn of_run(run: &Run) -> Vec<Chart> {
     let cells = |row: &BrokerRow| {
         let own = run.partitions.iter().filter(|partition| partition.broker == Some(row.broker.id));
         let cells = own.filter_map(|partition| {
-            Some((partition.id().to_string(), partition.fetch_ms.median()?))
+            Some((partition.id().to_string(), partition.fetch_ms.median()?.0))
         });
         (format!("broker {}", row.broker.id), cells.collect())
     };

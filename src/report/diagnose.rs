@@ -1,13 +1,15 @@
 //! The tables of `diagnose`, and its plan.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use serde::Serialize;
 
 use super::Report;
 use crate::model::text::{self, figure};
-use crate::model::{DiagnosePlan, MIB, ProbeResults, ProbeSet, Run, Warning, quantile};
+use crate::model::{
+    DiagnosePlan, MIB, MibPerSec, Millis, ProbeResults, ProbeSet, Read, Run, Warning, quantile,
+    reordered_reads,
+};
 use crate::report::formats::csv;
 use crate::report::page::{Grid, MISSING, Page, optional};
 use crate::report::perf::{identity, is_accused};
@@ -20,9 +22,9 @@ pub fn cost(plan: &DiagnosePlan) -> String {
         "Reading {} on {} for up to {}: at most {} MiB/s, and so {} MiB, from each broker.",
         text::counted(plan.partitions.len() as u64, "partition"),
         text::counted(brokers.len() as u64, "broker"),
-        text::duration(Duration::from_secs_f64(plan.duration_s)),
+        text::duration(plan.duration_s.duration()),
         figure(rate),
-        figure(rate * plan.duration_s),
+        figure(rate * plan.duration_s.0),
     )
 }
 
@@ -63,7 +65,9 @@ impl Report for DryRun {
     fn page(&self) -> Page {
         let mut page = Page { title: "fetchscope diagnose: dry run".into(), ..Page::default() };
         let mut grid = Grid::new(&Vec::from_iter(Self::HEADER.split(' ')), 0..1);
-        self.rows().for_each(|row| grid.row(false, row));
+        for row in self.rows() {
+            grid.row(false, row);
+        }
         page.prose(self.summary.clone());
         page.table("Partitions", grid);
         page
@@ -98,40 +102,64 @@ pub fn heading(run: &Run, probes: &ProbeResults) -> String {
 }
 
 pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
-    let header =
-        ["broker", "host", "rack", "rounds", "connect", "ping", "small", "first read", "again"];
-    let mut rungs = Grid::new(&[&header[..], &["MiB/s"]].concat(), 1..3);
-    let header =
-        ["broker", "kernel rtt", "first byte", "slowest read", "longest gap", "out of order"];
-    let mut tails = Grid::new(&[&header[..], &["silences", "left out"]].concat(), 0..0);
+    let mut medians = Grid::new(
+        &[
+            "broker",
+            "host",
+            "rack",
+            "rounds",
+            "connect",
+            "ping",
+            "small fetch",
+            "first read",
+            "cached read",
+            "MiB/s",
+        ],
+        1..3,
+    );
+    let mut tails = Grid::new(
+        &[
+            "broker",
+            "kernel rtt",
+            "first byte",
+            "slowest read",
+            "longest gap",
+            "out of order",
+            "late pings",
+            "skipped",
+        ],
+        0..0,
+    );
     for (row, pings) in probes.ping_stats.iter().filter_map(|p| Some((run.broker(p.broker)?, p))) {
-        let probe_sets = || probes.probe_sets(pings.broker);
-        let at = |q, of: fn(&ProbeSet) -> f64| optional(quantile(probe_sets().map(of), q));
+        let sets = || probes.probe_sets(pings.broker);
+        let median = |of: fn(&ProbeSet) -> Millis| optional(quantile(sets().map(of), 0.5));
+        let longest = |of: fn(Read) -> Millis| {
+            optional(sets().flat_map(|set| [set.first, set.cached]).map(of).reduce(Millis::max))
+        };
+        let rates = sets().map(|set| MibPerSec::of(set.cached.bytes, set.cached.total.seconds()));
         let cells = [
-            probe_sets().count().to_string(),
+            sets().count().to_string(),
             optional(pings.connect_ms.median()),
-            at(0.5, |probe_set| probe_set.ping),
-            at(0.5, |probe_set| probe_set.small_fetch),
-            at(0.5, |probe_set| probe_set.first.total),
-            at(0.5, |probe_set| probe_set.cached.total),
-            at(0.5, |probe_set| {
-                probe_set.cached.bytes as f64 / MIB / (probe_set.cached.total / 1000.0)
-            }),
+            median(|set| set.ping),
+            median(|set| set.small_fetch),
+            median(|set| set.first.total),
+            median(|set| set.cached.total),
+            optional(quantile(rates, 0.5)),
         ];
-        rungs.row(is_accused(run, row), identity(row).into_iter().chain(cells));
-        let disorder = probes.disorder(pings.broker);
+        medians.row(is_accused(run, row), identity(row).into_iter().chain(cells));
+        let reordered = reordered_reads(sets().flat_map(|set| [set.first, set.cached]));
         let cells = [
             pings.broker.to_string(),
             optional(pings.rtt),
-            at(0.5, |probe_set| probe_set.cached.first_byte),
-            at(1.0, |probe_set| probe_set.first.total.max(probe_set.cached.total)),
-            at(1.0, |probe_set| probe_set.first.longest_gap.max(probe_set.cached.longest_gap)),
-            disorder.map_or(MISSING.into(), |(some, all)| format!("{some} of {all} reads")),
+            median(|set| set.cached.first_byte),
+            longest(|read| read.total),
+            longest(|read| read.longest_gap),
+            reordered.map_or(MISSING.into(), |(some, all)| format!("{some} of {all} reads")),
             pings.late_pings.len().to_string(),
             pings.rounds_skipped.to_string(),
         ];
         tails.row(is_accused(run, row), cells);
     }
-    page.table("The ladder (medians in ms)", rungs);
-    page.table("The socket and the tail (ms)", tails);
+    page.table("Probes (medians in ms)", medians);
+    page.table("Connections and slowest reads (ms)", tails);
 }

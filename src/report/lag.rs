@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Format, Report, metrics};
 use crate::model::{
-    GroupLag, GroupSnapshot, Lag, Level, PartitionLag, Total, TrendKind, Warning, WarningCode,
-    name, text,
+    GroupLag, GroupSnapshot, Lag, Level, PartitionLag, Seconds, Total, TrendKind, Warning,
+    WarningCode, name, text,
 };
 use crate::report::formats::csv;
 use crate::report::metrics::Family;
@@ -17,7 +17,7 @@ fn count(value: Option<u64>) -> String {
     or_missing(value.map(text::count))
 }
 
-fn age(seconds: Option<f64>) -> String {
+fn age(seconds: Option<Seconds>) -> String {
     or_missing(seconds.map(text::roughly))
 }
 
@@ -183,7 +183,7 @@ fn describe(group: &GroupLag, rows: &[PartitionLag]) -> String {
             TrendKind::Steady => "it is steady".into(),
             TrendKind::Draining => format!(
                 "it is draining, and catches up in about {}",
-                text::roughly(trend.catch_up_s.unwrap_or(0.0))
+                text::roughly(trend.catch_up_s.unwrap_or_default())
             ),
             TrendKind::Growing => {
                 "it is growing, since records come faster than they are read".into()

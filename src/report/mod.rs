@@ -3,8 +3,9 @@
 //! Each command has one file, which decides what its report shows. Each output format has one file
 //! in `formats`.
 
+pub mod capacity;
 mod charts;
-mod compare;
+pub mod compare;
 pub mod diagnose;
 pub mod formats;
 pub mod lag;
@@ -14,6 +15,8 @@ mod perf;
 mod run;
 mod scenario;
 pub mod seed;
+pub mod verdict;
+pub mod warnings;
 
 use crate::model::{Run, Warning};
 use formats::{hdr, html, json, kafka, markdown, prometheus, terminal};
@@ -68,7 +71,7 @@ pub trait Report: serde::Serialize {
 
     fn warnings(&self) -> Vec<&Warning>;
 
-    /// The conclusion in one sentence.
+    /// The conclusion in a sentence or a few.
     fn summary(&self) -> &str;
 
     /// What the Prometheus format and the exporters publish.

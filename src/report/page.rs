@@ -5,8 +5,8 @@ use crate::model::text::{figure, inert};
 /// Stands in for a figure that was not measured.
 pub const MISSING: &str = "-";
 
-pub fn optional(value: Option<f64>) -> String {
-    value.map_or_else(|| MISSING.into(), figure)
+pub fn optional(value: Option<impl Into<f64>>) -> String {
+    value.map_or_else(|| MISSING.into(), |value| figure(value.into()))
 }
 
 pub fn or_missing(value: Option<impl ToString>) -> String {

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use crate::model::text::{self, figure};
 use crate::model::{
-    BrokerRow, Latency, MIB, PER_BROKER_ONLY, PartitionOutcome, PartitionRow, Run, Volume, name,
+    BrokerRow, Latency, MIB, PartitionOutcome, PartitionRow, Run, Seconds, Volume, name,
 };
 use crate::report::page::{Grid, MISSING, Page, optional, or_missing};
 use crate::report::run::percentiles;
+use crate::report::warnings::PER_BROKER_ONLY;
 
 /// With more partitions than this, only the ones that matter most are listed.
 const ALL_PARTITIONS: usize = 40;
@@ -19,11 +20,12 @@ const FIGURES: [&str; 9] =
 pub fn tables(page: &mut Page, run: &Run) {
     partitions(page, run);
     brokers(page, run);
-    apart(page, run);
+    time_breakdown(page, run);
 }
 
 pub fn heading(run: &Run) -> String {
-    let (totals, volume) = (&run.totals, &run.totals.volume);
+    let totals = &run.totals;
+    let volume = &totals.volume;
     let mib = |bytes: u64| figure(bytes as f64 / MIB);
     let payload = volume.payload_bytes.map(|bytes| format!("{} MiB of payload, ", mib(bytes)));
     let mut text = format!(
@@ -34,22 +36,27 @@ pub fn heading(run: &Run) -> String {
         run.settings.options.engine.name(),
     );
     if let (Some(elapsed), Some(rate)) = (totals.elapsed_s, volume.records_per_s) {
-        let (rate, mib_per_s) = (text::count(rate as u64), optional(volume.mib_per_s));
+        let rate = text::count(rate as u64);
+        let mib_per_s = optional(volume.mib_per_s);
         text += &format!(" in {}: {rate} records/s, {mib_per_s} MiB/s", text::seconds(elapsed));
     }
-    let waited = if totals.waited_s >= 0.5 { totals.waited_s } else { 0.0 };
-    let apart = [
+    let waited = if totals.waited_s >= Seconds(0.5) { totals.waited_s } else { Seconds::ZERO };
+    let excluded = [
         (totals.setup_s, "set-up"),
         (totals.warmup_s, "warm-up"),
-        (totals.rebalance_s.unwrap_or(0.0), "rebalancing"),
+        (totals.rebalance_s.unwrap_or_default(), "rebalancing"),
         (waited, "waiting at the end"),
     ];
-    let apart = apart
+    let excluded = excluded
         .iter()
-        .filter(|(s, _)| *s > 0.0)
+        .filter(|(s, _)| *s > Seconds::ZERO)
         .map(|(s, what)| format!("{} of {what}", text::seconds(*s)));
-    let apart = text::list(apart);
-    if apart.is_empty() { format!("{text}.") } else { format!("{text}. Not counted: {apart}.") }
+    let excluded = text::list(excluded);
+    if excluded.is_empty() {
+        format!("{text}.")
+    } else {
+        format!("{text}. Not counted: {excluded}.")
+    }
 }
 
 fn figures(volume: &Volume, fetch: &Latency) -> Vec<String> {
@@ -81,9 +88,10 @@ fn partitions(page: &mut Page, run: &Run) {
             .concat();
     let mut grid = Grid::new(&header, 0..1);
     for row in rows {
-        let (marked, broker) = (is_blamed(row) || row.outcome.is_failure(), or_missing(row.broker));
-        let cells =
-            [row.id().to_string(), broker].into_iter().chain(figures(&row.volume, &row.fetch_ms));
+        let marked = is_blamed(row) || row.outcome.is_failure();
+        let cells = [row.id().to_string(), or_missing(row.broker)]
+            .into_iter()
+            .chain(figures(&row.volume, &row.fetch_ms));
         grid.row(marked, cells.chain(with_outcome.then(|| name(row.outcome))));
     }
     page.table(title, grid);
@@ -118,18 +126,21 @@ fn brokers(page: &mut Page, run: &Run) {
 }
 
 /// The parts of a fetch, and the time that is in no fetch.
-fn apart(page: &mut Page, run: &Run) {
+fn time_breakdown(page: &mut Page, run: &Run) {
+    fn unless_zero(time: Seconds) -> Option<f64> {
+        (time > Seconds::ZERO).then(|| time.millis().0)
+    }
     type Column = (&'static str, fn(&BrokerRow) -> Option<f64>);
     let columns: [Column; 9] = [
         ("KiB/fetch", |row| row.response_bytes.map(|bytes| bytes as f64 / 1024.0)),
-        ("first byte p50", |row| row.first_byte_ms.as_ref()?.median()),
-        ("p99", |row| row.first_byte_ms.as_ref()?.quantile(0.99)),
-        ("transfer p50", |row| row.transfer_ms.as_ref()?.median()),
-        ("p99", |row| row.transfer_ms.as_ref()?.quantile(0.99)),
-        ("connect", |row| Some(row.waits.connect_s * 1000.0).filter(|&ms| ms > 0.0)),
-        ("empty", |row| Some(row.waits.empty_s * 1000.0).filter(|&ms| ms > 0.0)),
-        ("throttled", |row| Some(row.waits.throttled_s * 1000.0).filter(|&ms| ms > 0.0)),
-        ("in tool", |row| Some(row.waits.tool_s * 1000.0).filter(|&ms| ms > 0.0)),
+        ("first byte p50", |row| Some(row.first_byte_ms.as_ref()?.median()?.0)),
+        ("p99", |row| Some(row.first_byte_ms.as_ref()?.quantile(0.99)?.0)),
+        ("transfer p50", |row| Some(row.transfer_ms.as_ref()?.median()?.0)),
+        ("p99", |row| Some(row.transfer_ms.as_ref()?.quantile(0.99)?.0)),
+        ("connect", |row| unless_zero(row.waits.connect_s)),
+        ("empty", |row| unless_zero(row.waits.empty_s)),
+        ("throttled", |row| unless_zero(row.waits.throttled_s)),
+        ("in fetchscope", |row| unless_zero(row.waits.tool_s)),
     ];
     let columns: Vec<_> =
         columns.iter().filter(|(_, of)| run.brokers.iter().any(|row| of(row).is_some())).collect();

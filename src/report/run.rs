@@ -1,10 +1,11 @@
 //! What the results of `perf`, `diagnose` and `merge` have in common.
 
 use super::{Format, Report, charts, diagnose, metrics, perf};
-use crate::model::{Finding, Latency, Run, Status, Warning, name, text};
+use crate::model::{Check, CheckOutcome, Finding, Latency, Run, Status, Warning, name, text};
 use crate::report::formats::csv;
 use crate::report::metrics::Family;
-use crate::report::page::{Block, Detail, Grid, Page, Tone, optional};
+use crate::report::page::{Block, Detail, Grid, Page, Tone, optional, or_missing};
+use crate::report::verdict::MAX_DOUBTS_IN_SUMMARY;
 
 pub const PERCENTILES: [&str; 5] = ["p50", "p90", "p99", "p99.9", "max"];
 
@@ -33,6 +34,7 @@ impl Report for Run {
             None => perf::tables(&mut page, self),
         }
         matrix(&mut page, self);
+        page.table("Checks (the brokers with each outcome)", checks(&self.verdict.checks));
         page.charts = charts::of_run(self);
         let verdict = &self.verdict;
         let detailed = |f: &&Finding| {
@@ -40,6 +42,10 @@ impl Report for Run {
         };
         page.findings =
             verdict.findings.iter().filter(detailed).take(MAX_FINDINGS).map(detail).collect();
+        // The summary of an inconclusive run names the first few itself.
+        if verdict.status == Status::Suspect || verdict.doubts.len() > MAX_DOUBTS_IN_SUMMARY {
+            page.findings.extend(doubts(&verdict.doubts));
+        }
         let tone = match verdict.status {
             Status::Healthy => Tone::Good,
             Status::Suspect => Tone::Bad,
@@ -72,7 +78,45 @@ impl Report for Run {
 
 pub fn detail(finding: &Finding) -> Detail {
     let Finding { cause, message, evidence, check, .. } = finding.clone();
-    Detail { lead: name(cause), message, evidence, check }
+    Detail { lead: cause.to_string(), message, evidence, check }
+}
+
+fn doubts(doubts: &[String]) -> Option<Detail> {
+    const MAX_SHOWN: usize = 20;
+    let more = if doubts.len() > MAX_SHOWN { "; --format json lists all" } else { "" };
+    (!doubts.is_empty()).then(|| Detail {
+        lead: "doubts".into(),
+        message: format!(
+            "{} neither proven nor ruled out{more}",
+            text::counted(doubts.len() as u64, "thing")
+        ),
+        evidence: doubts.iter().take(MAX_SHOWN).cloned().collect(),
+        check: None,
+    })
+}
+
+/// A row for each check that was made on any broker.
+fn checks(checks: &[Check]) -> Grid {
+    use CheckOutcome::{Clear, Doubtful, Proven, Untested};
+    let mut grid = Grid::new(&["check", "proven", "doubtful", "clear", "untested"], 0..5);
+    let mut names = Vec::new();
+    for check in checks.iter().filter(|check| check.outcome != Untested) {
+        if !names.contains(&&check.check) {
+            names.push(&check.check);
+        }
+    }
+    for name in names {
+        let brokers = [Proven, Doubtful, Clear, Untested].map(|outcome| {
+            let those =
+                checks.iter().filter(|check| check.check == *name && check.outcome == outcome);
+            Some(text::ranges(those.map(|check| check.broker.0))).filter(|ids| !ids.is_empty())
+        });
+        grid.row(
+            brokers[0].is_some(),
+            std::iter::once(name.clone()).chain(brokers.map(or_missing)),
+        );
+    }
+    grid
 }
 
 pub fn facts(run: &Run) -> Vec<(&'static str, String)> {

@@ -3,11 +3,12 @@
 use super::{Format, Report, charts};
 use crate::model::text::{self, figure};
 use crate::model::{
-    Capacity, Forecast, MIB, Run, ScenarioResult, Step, StepForecast, Warning, name,
+    Capacity, Forecast, MIB, MibPerSec, Millis, Run, ScenarioResult, Step, StepForecast, Warning,
+    name,
 };
 use crate::report::charts::FETCH_MS;
 use crate::report::formats::csv;
-use crate::report::page::{Axis, Chart, Grid, Line, MISSING, Page, Tone, optional};
+use crate::report::page::{Axis, Chart, Grid, Line, Page, Tone, optional};
 use crate::report::run::{detail, facts};
 
 impl Report for ScenarioResult {
@@ -16,7 +17,9 @@ impl Report for ScenarioResult {
     fn page(&self) -> Page {
         let mut page =
             Page { title: format!("fetchscope run: {}", self.scenario), ..Page::default() };
-        self.description.iter().for_each(|text| page.prose(text.clone()));
+        if let Some(description) = &self.description {
+            page.prose(description.clone());
+        }
         page.facts = self.runs().first().map_or_else(Vec::new, |run| facts(run));
         page.facts.retain(|(name, _)| *name != "Settings");
         let mut steps = Grid::new(
@@ -44,19 +47,18 @@ impl Report for ScenarioResult {
                     text::count(row.fetch_ms.count()),
                 ];
                 let times = [0.5, 0.99, 1.0].map(|q| optional(row.fetch_ms.quantile(q)));
-                let cause = finding.map_or(String::new(), |finding| name(finding.cause));
+                let cause = finding.map_or(String::new(), |finding| finding.cause.to_string());
                 steps.row(finding.is_some(), names.into_iter().chain(times).chain([cause]));
             }
             for capacity in &step.capacity {
                 let figures = [
-                    capacity.mib_per_s,
-                    capacity.p99_ms,
-                    Some(capacity.budget_ms),
-                    capacity.unpaced_mib_per_s,
+                    optional(capacity.mib_per_s),
+                    optional(capacity.p99_ms),
+                    figure(capacity.budget_ms.0),
+                    optional(capacity.unpaced_mib_per_s),
                 ];
                 let names = [step.title(), capacity.broker.to_string()];
-                let cells =
-                    names.into_iter().chain(figures.map(optional)).chain([name(capacity.limit)]);
+                let cells = names.into_iter().chain(figures).chain([name(capacity.limit)]);
                 capacities.row(capacity.mib_per_s.is_none(), cells);
             }
             for check in &step.expectations {
@@ -95,28 +97,29 @@ impl Report for ScenarioResult {
     fn csv(&self) -> String {
         let mut rows = Vec::new();
         for step in &self.steps {
-            let mut push = |broker: String, figures: [Option<f64>; 4], limit: String| {
+            let mut push = |broker: String,
+                            rate: Option<MibPerSec>,
+                            times: [Option<Millis>; 3],
+                            limit: String| {
                 let names = [csv::text(&step.name), step.repeat.to_string(), broker];
                 rows.push(
                     names
                         .into_iter()
-                        .chain(figures.map(csv::decimal))
+                        .chain([csv::decimal(rate)])
+                        .chain(times.map(csv::decimal))
                         .chain([limit])
                         .collect::<Vec<_>>(),
                 );
             };
             for row in step.run.iter().flat_map(|run| &run.brokers) {
-                let [p50, p99, max] = [0.5, 0.99, 1.0].map(|q| row.fetch_ms.quantile(q));
-                push(
-                    row.broker.id.to_string(),
-                    [row.volume.mib_per_s, p50, p99, max],
-                    String::new(),
-                );
+                let times = [0.5, 0.99, 1.0].map(|q| row.fetch_ms.quantile(q));
+                push(row.broker.id.to_string(), row.volume.mib_per_s, times, String::new());
             }
             for found in &step.capacity {
                 push(
                     found.broker.to_string(),
-                    [found.mib_per_s, None, found.p99_ms, None],
+                    found.mib_per_s,
+                    [None, found.p99_ms, None],
                     name(found.limit),
                 );
             }
@@ -149,8 +152,11 @@ impl Report for ScenarioResult {
 impl ScenarioResult {
     fn charts(&self, suspect: Option<&Run>) -> Vec<Chart> {
         let curve = |(colour, capacity): (usize, &Capacity)| {
-            let mut points: Vec<_> =
-                capacity.trials.iter().filter_map(|p| p.target_mib_per_s.zip(p.p99_ms)).collect();
+            let mut points: Vec<_> = capacity
+                .trials
+                .iter()
+                .filter_map(|p| Some((p.target_mib_per_s?.0, p.p99_ms?.0)))
+                .collect();
             points.sort_by(|a, b| a.0.total_cmp(&b.0));
             Line { name: format!("broker {}", capacity.broker), colour, dashed: false, points }
         };
@@ -158,7 +164,7 @@ impl ScenarioResult {
             let mut lines: Vec<_> = step.capacity.iter().enumerate().map(curve).collect();
             let furthest =
                 lines.iter().flat_map(|line| &line.points).map(|p| p.0).reduce(f64::max)?;
-            let points = [0.0, furthest].map(|x| (x, step.capacity[0].budget_ms)).into();
+            let points = [0.0, furthest].map(|x| (x, step.capacity[0].budget_ms.0)).into();
             lines.push(Line { name: "budget".into(), colour: 6, dashed: true, points });
             let (x, y) =
                 (Axis::Linear("rate asked for (MiB/s)"), Axis::Logarithmic("p99 fetch time (ms)"));
@@ -198,7 +204,7 @@ impl Report for Forecast {
         let mut grid = Grid::new(&["step", "repeats", "seconds each", "MiB each"], 0..1);
         for step in &self.steps {
             let mib = step.bytes.map_or("unpaced".into(), |bytes| figure(bytes as f64 / MIB));
-            let seconds = step.seconds.map_or(MISSING.into(), figure);
+            let seconds = optional(step.seconds);
             grid.row(false, [step.name.clone(), step.repeats.to_string(), seconds, mib]);
         }
         let total = |of: fn(&StepForecast) -> Option<f64>, unit: &str, rest: &str| {
@@ -213,7 +219,11 @@ impl Report for Forecast {
         page.table(page.title.clone(), grid);
         page.prose(format!(
             "Time: {}. Bytes: {}.",
-            total(|step| step.seconds, "s", "what the steps take that end with their data"),
+            total(
+                |step| Some(step.seconds?.0),
+                "s",
+                "what the steps take that end with their data"
+            ),
             total(
                 |step| Some(step.bytes? as f64 / MIB),
                 "MiB",

@@ -1,6 +1,7 @@
 //! The binary, driven as a user drives it, on librdkafka's embedded cluster and the lab's fake one.
 
 mod about;
+mod compare;
 mod diagnose;
 mod lag;
 mod perf;

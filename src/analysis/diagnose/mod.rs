@@ -1,196 +1,263 @@
-//! The verdict of `diagnose`: the cause follows from the rung on which a broker is slow.
+//! The baseline of `diagnose`: each broker against its fellow replicas, on the same bytes.
 
-mod contrast;
-mod partitions;
-mod rungs;
-mod stalls;
-#[cfg(test)]
-mod tests;
+mod distance;
+mod shared_faults;
+mod timings;
 
-use super::{health, racks, sentence};
-use crate::model::{
-    Broker, BrokerId, Cause, Finding, PingStats, ProbeResults, Run, Status, Verdict, text,
+use std::collections::BTreeMap;
+
+use super::rules::{self, RULES};
+use super::stats::upper_median;
+use super::thresholds::{
+    FULL_READ, LARGE_READ_BYTES, MIN_ROUNDS_TO_CLEAR, ROUND_TRIPS_PER_READ, UNREACHABLE_AFTER,
 };
-use rungs::Rungs;
-use stalls::Tails;
+use crate::model::{
+    Assessment, Bound, Broker, BrokerId, BrokerRow, CheckResult, Millis, Note, Outcome, PingStats,
+    ProbeResults, ProbeSet, Read, Round, Run, Shift, Subject, Untested, quantile,
+};
+use distance::Distances;
+use timings::{Sample, Timings};
 
-/// A broker is called healthy only after this many rounds.
-const ROUNDS: usize = 10;
-/// A broker that has not answered for this long at the end is unreachable.
-const SILENT_S: f64 = 3.0;
-/// The accepted chance that one test accuses any broker of a healthy cluster.
-const CHANCE: f64 = 0.001;
-
-/// What one test says of one broker.
-enum Sign {
-    None,
-    /// Too much to call healthy, and too little to call a fault.
-    Doubt(String),
-    Fault(Fault),
+/// What the rules see of a run of `diagnose`.
+pub struct Measurements<'a> {
+    pub probes: &'a ProbeResults,
+    pub replicas: Vec<Replica<'a>>,
+    pub distances: Distances<'a>,
+    pub ping: Timings,
+    pub small_fetch: Timings,
+    /// Until the first byte of the cached read.
+    pub first_byte: Timings,
+    pub cached_read: Timings,
+    /// Only of bytes that no earlier round had read.
+    pub first_read: Timings,
+    /// By the name of the probe that made them.
+    observed: BTreeMap<&'a str, Timings>,
+    compares_leaders: bool,
 }
 
-struct Fault {
-    cause: Cause,
-    /// What the broker does, to follow its name.
-    does: String,
-    ratio: Option<f64>,
-    evidence: Vec<String>,
+/// One broker in a run of `diagnose`.
+pub struct Replica<'a> {
+    pub broker: &'a Broker,
+    pub row: &'a BrokerRow,
+    pub pings: &'a PingStats,
+    /// Its part in each round that it took part in.
+    pub rounds: Vec<(&'a Round, &'a ProbeSet)>,
+    /// The size of its median cached read.
+    pub bytes: Option<u64>,
+    pub is_unreachable: bool,
 }
 
-pub fn judge(run: &Run, probes: &ProbeResults) -> Verdict {
-    let ping_stats = probes.ping_stats.iter();
-    let brokers: Vec<&Broker> =
-        ping_stats.map_while(|pings| Some(&run.broker(pings.broker)?.broker)).collect();
-    let rungs = Rungs::new(probes, &brokers);
-    let (mut findings, mut doubts) = (unreachable(run, probes), Vec::new());
-    if findings.len() > 1 && probes.ping_stats.iter().all(|pings| is_silent(probes, pings)) {
-        findings.clear();
-        doubts.push("no broker answers, which points to this host or its network".into());
+pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
+    let measured = Measurements::new(run, probes);
+    let mut assessment = Assessment::default();
+    for &id in &probes.absent {
+        assessment.results.extend(rules::unreachable::not_live(id));
     }
-    let tails = Tails::new(run, probes);
-    doubts.extend(rungs.shared().or(tails.shared()).map(|what| {
-        format!("{what}, which points to this host or its path; run it again from another host")
-    }));
-    for (broker, tail) in
-        brokers.iter().zip(&tails.brokers).filter(|(_, t)| !is_silent(probes, t.pings))
-    {
-        // A fault also shows in the tests after its own, and not in those before.
-        let signs = [
-            tails.loss(tail, &rungs),
-            rungs.latency(broker.id),
-            rungs.bandwidth(broker.id),
-            rungs.storage(broker.id),
-            tails.pauses(tail),
-            rungs.unexplained(broker.id),
-            tails.unexplained(tail),
-        ];
-        let mut faults = Vec::new();
-        for sign in signs {
-            match sign {
-                Sign::None => {}
-                Sign::Doubt(why) => doubts.push(format!("broker {} {why}", broker.id)),
-                Sign::Fault(fault) => faults.push(fault),
+    for replica in &measured.replicas {
+        for rule in RULES {
+            let outcome = match (rule.diagnose)(&measured, replica) {
+                // Too short a run clears nobody.
+                Outcome::Clear(bound)
+                    if bound != Bound::Absent && measured.has_too_few_rounds(replica) =>
+                {
+                    Outcome::Untested(Untested::TooFewRounds { needed: MIN_ROUNDS_TO_CLEAR })
+                }
+                outcome => outcome,
+            };
+            // Whatever else was measured of a broker that went down is a symptom of that.
+            let is_moot = replica.is_unreachable && rule.check != rules::unreachable::RULE.check;
+            let outcome =
+                if is_moot { Outcome::Untested(Untested::NotResponding) } else { outcome };
+            assessment.results.push(CheckResult::new(
+                Subject::Broker(replica.id()),
+                rule.check,
+                rule.cause.clone(),
+                outcome,
+            ));
+        }
+    }
+    let slow_partitions = rules::slow_partitions::diagnose(probes, &assessment.accused());
+    assessment.results.extend(slow_partitions);
+    assessment.doubts = shared_faults::doubts(&measured, &assessment);
+    if assessment.findings().is_empty() {
+        assessment.notes.extend(measured.distances.near_rack());
+    }
+    assessment.notes.extend(measured.compares_leaders.then_some(Note::LeadersOnly));
+    assessment
+}
+
+impl<'a> Replica<'a> {
+    fn new(
+        row: &'a BrokerRow,
+        pings: &'a PingStats,
+        rounds: Vec<(&'a Round, &'a ProbeSet)>,
+        probes: &ProbeResults,
+    ) -> Self {
+        let last_round = rounds.last().map(|(_, set)| set.at_s);
+        let is_unreachable =
+            match pings.last_response_s.into_iter().chain(last_round).reduce(|a, b| a.max(b)) {
+                Some(last_heard) => probes.elapsed_s - last_heard >= UNREACHABLE_AFTER,
+                None => pings.problem.is_some(),
+            };
+        let bytes = quantile(rounds.iter().map(|(_, set)| set.cached.bytes as f64), 0.5)
+            .map(|bytes| bytes as u64);
+        Self { broker: &row.broker, row, pings, rounds, bytes, is_unreachable }
+    }
+
+    pub fn id(&self) -> BrokerId {
+        self.broker.id
+    }
+
+    /// Its first and its cached reads.
+    pub fn reads(&self) -> impl Iterator<Item = Read> {
+        self.rounds.iter().flat_map(|(_, set)| [set.first, set.cached])
+    }
+}
+
+impl<'a> Measurements<'a> {
+    fn new(run: &'a Run, probes: &'a ProbeResults) -> Self {
+        let mut rounds = BTreeMap::<_, Vec<_>>::new();
+        for round in &probes.rounds {
+            for set in &round.probe_sets {
+                rounds.entry(set.broker).or_default().push((round, set));
             }
         }
-        findings.extend(faults.into_iter().next().map(|fault| finding(broker, fault)));
-    }
-    let accused: Vec<_> = findings.iter().filter_map(Finding::accused).collect();
-    findings.extend(partitions::slow(probes, &accused));
-    findings.extend(health::throttled(run));
-    doubts.extend(probes.ping_stats.iter().filter_map(|pings| faltered(probes, pings)));
-    doubts.extend(thin(probes));
-    doubts.extend(rungs.doubts());
-
-    let (status, mut clauses) = match (findings.is_empty(), doubts.first()) {
-        (false, _) => (Status::Suspect, sentence::findings(&findings)),
-        (true, Some(doubt)) => (Status::Inconclusive, vec![format!("no broker is named: {doubt}")]),
-        (true, None) => (Status::Healthy, vec![healthy(probes)]),
-    };
-    clauses.extend(racks::shared_by(&brokers, &accused));
-    clauses.extend(rungs.distance().filter(|_| status == Status::Healthy));
-    if probes.compares_leaders() && status != Status::Inconclusive {
-        clauses
-            .push("the evidence is weaker, since leaders were compared on different data".into());
-    }
-    if !probes.uncovered.is_empty() && status != Status::Inconclusive {
-        clauses.push(format!("{} could not be covered", text::named("broker", &probes.uncovered)));
-    }
-    Verdict { status, summary: sentence::join(&clauses), findings, next: None }
-}
-
-fn is_silent(probes: &ProbeResults, pings: &PingStats) -> bool {
-    let probed = probes.probe_sets(pings.broker).last().map(|probe_set| probe_set.at_s);
-    match pings.last_response_s.into_iter().chain(probed).reduce(f64::max) {
-        Some(at_s) => probes.elapsed_s - at_s >= SILENT_S,
-        None => pings.problem.is_some(),
-    }
-}
-
-/// A broker that failed once, or that has only just fallen silent, is not yet called healthy.
-fn faltered(probes: &ProbeResults, pings: &PingStats) -> Option<String> {
-    let usual_s = pings.ping_ms.median().unwrap_or(0.0) / 1000.0;
-    let quiet =
-        pings.last_response_s.is_some_and(|at_s| probes.elapsed_s - at_s > 0.5 + 2.0 * usual_s);
-    let why = pings.problem.as_deref().or(quiet.then_some("it fell silent at the end"))?;
-    Some(format!("broker {} did not answer throughout ({why})", pings.broker))
-}
-
-fn unreachable(run: &Run, probes: &ProbeResults) -> Vec<Finding> {
-    let absent = probes.absent.iter().map(|&id| {
-        let message =
-            format!("broker {id} should hold replicas, but is not among the live brokers");
-        health::silent(id, message, None)
-    });
-    let silent =
-        probes.ping_stats.iter().filter(|pings| is_silent(probes, pings)).filter_map(|pings| {
-            let Broker { id, address, .. } = &run.broker(pings.broker)?.broker;
-            let message = format!("broker {id} ({address}) does not answer");
-            Some(health::silent(*id, message, pings.problem.as_ref()))
-        });
-    absent.chain(silent).collect()
-}
-
-fn finding(broker: &Broker, Fault { cause, does, ratio, evidence }: Fault) -> Finding {
-    let check = match cause {
-        Cause::Latency => {
-            "the path to it with `ping` and `mtr`, and its switch port's queues. If its TCP connect \
-             is on time, look at a proxy in between and at the broker's request queue instead"
+        let replica = |pings: &'a PingStats| {
+            let rounds = rounds.remove(&pings.broker).unwrap_or_default();
+            Some(Replica::new(run.broker(pings.broker)?, pings, rounds, probes))
+        };
+        let replicas: Vec<_> = probes.ping_stats.iter().filter_map(replica).collect();
+        let brokers: Vec<_> = replicas.iter().map(|replica| replica.broker).collect();
+        let timings =
+            |metric, cost, time| Timings::new(metric, &brokers, samples(probes, cost, time));
+        let mut observations = BTreeMap::<_, Vec<_>>::new();
+        for seen in &probes.observations {
+            let sample = Sample { broker: seen.broker, time: seen.ms, data_cost: None };
+            observations.entry(seen.probe.as_str()).or_default().push(sample);
         }
-        Cause::Bandwidth => {
-            "its link's negotiated speed (`ethtool`), traffic shaping (`tc -s qdisc`) and other \
-             traffic on its switch port; confirm with `iperf3`"
+        Self {
+            probes,
+            distances: Distances::new(&Vec::from_iter(
+                replicas.iter().map(|r| (r.broker, r.pings)),
+            )),
+            ping: timings("ping", Cost::Fixed, |_, set| Some(set.ping)),
+            small_fetch: timings("small fetch", Cost::OfData, |_, set| Some(set.small_fetch)),
+            first_byte: timings("first byte", Cost::Fixed, |_, set| Some(set.cached.first_byte)),
+            cached_read: timings("cached read", Cost::OfData, |round, set| {
+                full_read(round, set.cached)
+            }),
+            first_read: timings("first read", Cost::OfData, |round, set| {
+                full_read(round, set.first).filter(|_| round.fresh)
+            }),
+            observed: observations
+                .into_iter()
+                .map(|(probe, samples)| (probe, Timings::new("", &brokers, samples)))
+                .collect(),
+            compares_leaders: probes.compares_leaders(),
+            replicas,
         }
-        Cause::Loss => {
-            "the error and drop counters of its interface (`ethtool -S`) and of its switch port, \
-             then the cable and the optics"
+    }
+
+    /// The broker's observations of `probe` against those of its peers.
+    pub fn observed(&self, probe: &'static str, replica: &Replica) -> Option<Shift> {
+        Some(Shift { metric: probe, ..self.observed.get(probe)?.shift(replica.id())? })
+    }
+
+    /// The other brokers that have responded to a ping.
+    pub fn peers(&self, of: &Replica) -> impl Iterator<Item = &Replica<'a>> {
+        let id = of.id();
+        self.replicas
+            .iter()
+            .filter(move |peer| peer.id() != id && peer.pings.last_response_s.is_some())
+    }
+
+    /// The upper median of a figure among the peers that have it.
+    pub fn among_peers(
+        &self,
+        of: &Replica,
+        figure: impl Fn(&Replica<'a>) -> Option<f64>,
+    ) -> Option<f64> {
+        upper_median(self.peers(of).filter_map(figure))
+    }
+
+    /// Then this host or its network is the likelier cause.
+    pub fn are_all_unreachable(&self) -> bool {
+        self.replicas.len() + self.probes.absent.len() > 1
+            && self.replicas.iter().all(|replica| replica.is_unreachable)
+    }
+
+    fn is_covered(&self, replica: &Replica) -> bool {
+        !self.probes.uncovered.contains(&replica.id())
+    }
+
+    fn has_too_few_rounds(&self, replica: &Replica) -> bool {
+        self.is_covered(replica) && replica.rounds.len() < MIN_ROUNDS_TO_CLEAR
+    }
+
+    /// The outcome of a check that lacks its figure: `otherwise`, unless there is a plainer reason.
+    pub fn untested(&self, replica: &Replica, otherwise: Untested) -> Outcome {
+        Outcome::Untested(if !self.is_covered(replica) {
+            Untested::NoReadablePartition
+        } else if self.has_too_few_rounds(replica) {
+            Untested::TooFewRounds { needed: MIN_ROUNDS_TO_CLEAR }
+        } else if self.ping.shift(replica.id()).is_none() {
+            Untested::NoPeer
+        } else {
+            otherwise
+        })
+    }
+
+    /// A large read against the peers'. Between leaders, larger responses may take longer in
+    /// proportion.
+    pub fn read_shift(&self, timings: &Timings, replica: &Replica) -> Option<Shift> {
+        let mut shift = Shift { bytes: replica.bytes, ..timings.shift(replica.id())? };
+        if self.compares_leaders
+            && let Some(theirs) =
+                quantile(self.peers(replica).filter_map(|peer| Some(peer.bytes? as f64)), 0.5)
+        {
+            shift.baseline = shift.baseline * (replica.bytes? as f64 / theirs).max(1.0);
         }
-        Cause::Pauses => "its garbage collection log, swapping, CPU limits and stolen CPU time",
-        Cause::Storage => {
-            "its disks with `iostat -x` and `smartctl`. A cold page cache looks the same, as after \
-             a restart or with less memory than its peers"
-        }
-        _ => "its CPU, its request queue and its log, and run again with a longer --duration",
-    };
-    let message = format!("broker {} ({}) {does}", broker.id, broker.address);
-    Finding {
-        ratio,
-        evidence,
-        check: Some(check.into()),
-        ..Finding::broker(broker.id, cause, message)
+        Some(shift)
+    }
+
+    /// The cached read, against what the peers would need from the broker's distance.
+    pub fn transfer(&self, replica: &Replica) -> Option<Shift> {
+        let mut shift = self.read_shift(&self.cached_read, replica)?;
+        shift.baseline += self.distances.of(replica.id()).path_beyond_peers * ROUND_TRIPS_PER_READ;
+        Some(shift)
     }
 }
 
-fn covered(probes: &ProbeResults) -> impl Iterator<Item = BrokerId> {
-    probes.ping_stats.iter().map(|pings| pings.broker).filter(|id| !probes.uncovered.contains(id))
+/// Whether a request's time depends on the data that it reads.
+#[derive(Clone, Copy, PartialEq)]
+enum Cost {
+    Fixed,
+    OfData,
 }
 
-fn thin(probes: &ProbeResults) -> Option<String> {
-    let few: Vec<_> =
-        covered(probes).filter(|&id| probes.probe_sets(id).count() < ROUNDS).collect();
-    let problem = probes
-        .ping_stats
-        .iter()
-        .filter(|p| few.contains(&p.broker))
-        .find_map(|p| p.problem.clone());
-    match covered(probes).count() {
-        0 => Some("no chosen partition has records to read; choose a topic with data".into()),
-        1 => Some("only one broker could be read, so it has no peer to compare it with".into()),
-        _ if few.is_empty() => None,
-        _ => Some(format!(
-            "there are fewer than {ROUNDS} rounds for {}; {}",
-            text::named("broker", few),
-            problem.unwrap_or("raise --duration or --max-rate".into())
-        )),
+/// One `time` from each broker in each round; `None` leaves that one out.
+fn samples(
+    probes: &ProbeResults,
+    cost: Cost,
+    time: fn(&Round, &ProbeSet) -> Option<Millis>,
+) -> Vec<Sample> {
+    let mut samples = Vec::new();
+    for round in &probes.rounds {
+        let timed: Vec<_> = round
+            .probe_sets
+            .iter()
+            .filter_map(|set| Some((set.broker, time(round, set)?)))
+            .collect();
+        let fastest = timed.iter().map(|&(_, time)| time).reduce(Millis::min);
+        let data_cost = fastest.filter(|_| cost == Cost::OfData && timed.len() > 1);
+        samples.extend(timed.into_iter().map(|(broker, time)| Sample { broker, time, data_cost }));
     }
+    samples
 }
 
-fn healthy(probes: &ProbeResults) -> String {
-    format!(
-        "no broker stands out: {} are alike on every rung, over at least {} each",
-        text::counted(covered(probes).count() as u64, "broker"),
-        text::counted(
-            covered(probes).map(|id| probes.probe_sets(id).count()).min().unwrap_or(0) as u64,
-            "round"
-        ),
-    )
+/// The time of a read that is large, and about as large as the others of its round.
+fn full_read(round: &Round, read: Read) -> Option<Millis> {
+    let largest = round.probe_sets.iter().map(|set| set.cached.bytes).max()?;
+    (read.bytes >= LARGE_READ_BYTES && read.bytes as f64 >= FULL_READ * largest as f64)
+        .then_some(read.total)
 }

@@ -39,10 +39,10 @@ impl Gate {
     /// Sets the row's status.
     pub fn judge(&self, row: &mut PartitionLag) {
         let by_age = match (row.age_s, row.backlog) {
-            (Some(age_s), _) => self.age_s.level(age_s),
+            (Some(age_s), _) => self.age_s.level(age_s.0),
             (None, Some(1..)) if self.age_s.is_set() => {
                 row.problem.get_or_insert(
-                    "its oldest unread record could not be read, for want of Read on the topic or through a quota"
+                    "its oldest unread record could not be read, because the user has no Read ACL on the topic or a quota throttled it"
                         .into(),
                 );
                 Level::Unknown
@@ -61,6 +61,7 @@ impl Gate {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Seconds;
 
     #[test]
     fn a_level_is_reached_above_its_threshold() {
@@ -83,7 +84,7 @@ mod tests {
     fn an_age_gate_does_not_pass_a_backlog_of_unknown_age() {
         let gate = Gate { age_s: Thresholds { warn: None, page: Some(60.0) }, ..Gate::default() };
         for (age_s, backlog, level) in
-            [(Some(61.0), 1, Level::Page), (None, 1, Level::Unknown), (None, 0, Level::Ok)]
+            [(Some(Seconds(61.0)), 1, Level::Page), (None, 1, Level::Unknown), (None, 0, Level::Ok)]
         {
             let mut row = PartitionLag { age_s, backlog: Some(backlog), ..PartitionLag::default() };
             gate.judge(&mut row);

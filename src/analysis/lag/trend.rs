@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::model::{Level, PartitionLag, TopicPartition, Trend, TrendKind};
+use crate::model::{Level, PartitionLag, Seconds, TopicPartition, Trend, TrendKind};
 
 /// A trend needs this many polls.
 pub const MIN_POLLS: usize = 3;
@@ -160,10 +160,10 @@ impl History {
         };
         let peak = self.0.iter().max_by(|a, b| total(a).total_cmp(&total(b)))?;
         let catch_up_s = (kind == TrendKind::Draining)
-            .then(|| last_total * (last.at_s - peak.at_s) / (total(peak) - last_total));
+            .then(|| Seconds(last_total * (last.at_s - peak.at_s) / (total(peak) - last_total)));
         Some(Trend {
             kind,
-            window_s,
+            window_s: Seconds(window_s),
             consumed_per_s: rate(|p| p.committed),
             produced_per_s: rate(|p| p.end),
             catch_up_s,
@@ -294,7 +294,7 @@ mod tests {
             history(&[([0, 300, 600, 900, 1200], RISING, "aaaaa")], |_| Level::Ok).trend().unwrap();
         assert_eq!(
             (trend.consumed_per_s, trend.produced_per_s, trend.catch_up_s),
-            (Some(30.0), Some(10.0), Some(10.0))
+            (Some(30.0), Some(10.0), Some(Seconds(10.0)))
         );
     }
 

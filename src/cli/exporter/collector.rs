@@ -139,9 +139,9 @@ impl Collector {
             jiff::Timestamp::now(),
         )) {
             Ok(response) if response.status().is_success() => Ok(()),
-            Ok(response) => Err(format!("it answered {}", response.status())),
+            Ok(response) => Err(format!("it responded with {}", response.status())),
             Err(ureq::Error::Io(error)) => Err(error.kind().to_string()),
-            Err(ureq::Error::Timeout(_)) => Err("it did not answer in time".into()),
+            Err(ureq::Error::Timeout(_)) => Err("it did not respond in time".into()),
             Err(ureq::Error::NativeTls(_) | ureq::Error::Tls(_)) => {
                 Err("TLS failed; see OTEL_EXPORTER_OTLP_CERTIFICATE".into())
             }

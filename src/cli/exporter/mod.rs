@@ -136,7 +136,7 @@ impl Drop for Publisher {
         if let Some(PushThread { stop, ended }) = self.push.take() {
             drop(stop);
             if ended.recv_timeout(LAST_PUSH_TIMEOUT) == Err(RecvTimeoutError::Timeout) {
-                console::warning("the OTLP collector did not answer the last push in time");
+                console::warning("the OTLP collector did not respond to the last push in time");
             }
         }
     }

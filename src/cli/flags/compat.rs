@@ -96,7 +96,7 @@ impl<'a> Intervals<'a> {
         let (start, mut end) = Snapshot::bounds(run);
         let (last, text) = &mut *lock(&self.state);
         if let Some(last) = last {
-            let ended = jiff::Timestamp::now() - Duration::from_secs_f64(run.totals.waited_s);
+            let ended = jiff::Timestamp::now() - run.totals.waited_s.duration();
             end.at = ended.max(last.at);
         }
         if last.is_none_or(|last| end.records > last.records) {

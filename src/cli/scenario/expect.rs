@@ -1,10 +1,10 @@
-//! Pure: what a step expects of every broker, held against what it measured.
+//! Checks what a step measured against what the scenario file expects of every broker.
 
 use serde::Deserialize;
 
 use crate::cli::scenario::file::{Rate, Time};
 use crate::model::text::figure;
-use crate::model::{BrokerId, Capacity, Expectation, Limit, MIB, Run, Status, name};
+use crate::model::{BrokerId, Capacity, Expectation, Limit, MIB, MibPerSec, Run, Status, name};
 
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -73,12 +73,18 @@ impl Expect {
 
     pub fn of_run(&self, run: &Run) -> Vec<Expectation> {
         let time = |(name, q, limit): (&str, f64, f64)| {
-            let times: Vec<_> =
-                run.brokers.iter().map(|row| (row.broker.id, row.fetch_ms.quantile(q))).collect();
+            let times: Vec<_> = run
+                .brokers
+                .iter()
+                .map(|row| (row.broker.id, row.fetch_ms.quantile(q).map(f64::from)))
+                .collect();
             worst(format!("{name} under {} ms", figure(limit)), "ms", &times, |ms| ms - limit)
         };
-        let rates: Vec<_> =
-            run.brokers.iter().map(|row| (row.broker.id, row.volume.mib_per_s)).collect();
+        let rates: Vec<_> = run
+            .brokers
+            .iter()
+            .map(|row| (row.broker.id, row.volume.mib_per_s.map(f64::from)))
+            .collect();
         let verdict = self.verdict.map(|expected| {
             let status = run.verdict.status;
             let met = (status == expected || status != Status::Inconclusive)
@@ -97,9 +103,13 @@ impl Expect {
             // Its capacity is somewhere above max_rate.
             Limit::MaxRate => capacity
                 .mib_per_s
-                .filter(|&mib| self.min_rate.is_some_and(|least| mib * MIB >= least.0 as f64)),
-            _ => capacity.mib_per_s.or(capacity.unpaced_mib_per_s.map(|_| 0.0)),
+                .filter(|&mib| self.min_rate.is_some_and(|least| mib.0 * MIB >= least.0 as f64)),
+            _ => capacity.mib_per_s.or(capacity.unpaced_mib_per_s.map(|_| MibPerSec::ZERO)),
         };
-        Vec::from_iter(self.rate(&found.iter().map(|c| (c.broker, rate(c))).collect::<Vec<_>>()))
+        Vec::from_iter(
+            self.rate(
+                &found.iter().map(|c| (c.broker, rate(c).map(f64::from))).collect::<Vec<_>>(),
+            ),
+        )
     }
 }

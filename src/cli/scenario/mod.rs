@@ -1,6 +1,5 @@
-//! Scenario files become steps, and steps become a [`ScenarioResult`](crate::model::Study).
+//! Scenario files become steps, and steps become a [`ScenarioResult`](crate::model::ScenarioResult).
 
-mod capacity;
 mod command;
 mod expect;
 mod file;
@@ -15,7 +14,7 @@ pub use command::{RunArgs, run};
 
 use crate::kafka::files;
 use crate::model::error::{Result, usage};
-use crate::model::{Engine, FetchOptions, text};
+use crate::model::{Engine, FetchOptions, Seconds, text};
 use expect::Expect;
 use file::{File, Keys, Kind};
 
@@ -145,10 +144,10 @@ fn points(keys: Keys, number: u32, base: FetchOptions) -> Result<Vec<Step>, Stri
             .messages_per_partition
             .map(|n| n.get())
             .filter(|_| !is_capacity),
-        duration_s: keys.duration.map(|time| time.0.as_secs_f64()).or(is_capacity.then_some(2.0)),
+        duration_s: keys.duration.map(|time| time.0.into()).or(is_capacity.then_some(Seconds(2.0))),
         start_over: is_capacity || keys.start_over.unwrap_or(false),
-        warmup_s: keys.warmup.map(|time| time.0.as_secs_f64()).filter(|&s| s > 0.0),
-        timeout_s: keys.timeout.map_or(base.timeout_s, |time| time.0.as_secs_f64()),
+        warmup_s: keys.warmup.map(|time| time.0.into()).filter(|&s| s > Seconds::ZERO),
+        timeout_s: keys.timeout.map_or(base.timeout_s, |time| time.0.into()),
         ..base
     };
     let mistakes = [
@@ -173,7 +172,7 @@ fn points(keys: Keys, number: u32, base: FetchOptions) -> Result<Vec<Step>, Stri
             "give messages or messages_per_partition, not both",
         ),
         (
-            common.duration_s == Some(0.0) || common.timeout_s == 0.0,
+            common.duration_s == Some(Seconds::ZERO) || common.timeout_s == Seconds::ZERO,
             "duration and timeout must be more than 0",
         ),
         (

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Scenario, Step, Work, capacity};
+use super::{Scenario, Step, Work};
+use crate::analysis::capacity;
 use crate::cli::console;
 use crate::cli::judge::{is_decided, judged};
 use crate::cli::progress::LiveView;
@@ -11,18 +12,19 @@ use crate::measure::diagnose::{self, Budget};
 use crate::measure::perf::{self, Plan, RunOptions, Session};
 use crate::measure::{Selection, Start};
 use crate::model::error::{Error, Result, failed, usage};
-use crate::model::text::{self, figure};
+use crate::model::text::{self};
 use crate::model::{
-    self, BrokerId, Capacity, CapacityTrial, FORMAT_VERSION, FetchOptions, Forecast, MIB, Run,
-    ScenarioResult, StepForecast, Warning, WarningCode,
+    self, BrokerId, Capacity, FORMAT_VERSION, FetchOptions, Forecast, MibPerSec, Run,
+    ScenarioResult, Seconds, StepForecast, Warning, WarningCode,
 };
+use crate::report;
 
 pub struct Runner<'a> {
     cluster: &'a mut Cluster,
     scenario: &'a Scenario,
     label: Option<String>,
     /// For each step: what it reads, and the same as a selection.
-    parts: Vec<(Plan, Selection)>,
+    step_plans: Vec<(Plan, Selection)>,
 }
 
 impl<'a> Runner<'a> {
@@ -40,7 +42,7 @@ impl<'a> Runner<'a> {
             .map(|step| step.options)
             .max_by_key(|options| options.isolation_level as u8);
         let whole = perf::plan(cluster, selection, &strictest.unwrap_or_default())?;
-        let part = |step: &Step| {
+        let step_plan = |step: &Step| {
             let mut chosen = selection.clone();
             if let Some(numbers) = &step.partitions {
                 let of = |topic| {
@@ -73,13 +75,13 @@ impl<'a> Runner<'a> {
             }
             Ok((Plan { ranges, fixed_ends: true, from_latest: false }, chosen))
         };
-        let parts = scenario.steps.iter().map(part).collect::<Result<_>>()?;
-        Ok(Self { cluster, scenario, label, parts })
+        let step_plans = scenario.steps.iter().map(step_plan).collect::<Result<_>>()?;
+        Ok(Self { cluster, scenario, label, step_plans })
     }
 
     /// Reads one small fetch from each broker, to learn the size of a record.
     pub fn forecast(&mut self) -> Result<Forecast> {
-        let mut plan = self.parts[0].0.clone();
+        let mut plan = self.step_plans[0].0.clone();
         let mut seen = std::collections::BTreeSet::new();
         plan.ranges.retain(|range| {
             range.offsets.as_ref().is_ok_and(|o| !o.is_empty()) && seen.insert(range.leader)
@@ -91,10 +93,12 @@ impl<'a> Runner<'a> {
             .collect();
         let sample = self.cluster.bytes_per_offset(&ranges)?;
         let step = |(step, (plan, _)): (&Step, &(Plan, _))| {
-            let (options, brokers) = (&step.options, leaders(plan).len() as f64);
-            let duration = options.duration_s.map(|s| s + options.warmup_s.unwrap_or(0.0));
-            let paced =
-                |rate: Option<u64>, seconds: Option<f64>| Some(rate? as f64 * seconds? * brokers);
+            let options = &step.options;
+            let brokers = leaders(plan).len() as f64;
+            let duration = options.duration_s.map(|s| s + options.warmup_s.unwrap_or_default());
+            let paced = |rate: Option<u64>, seconds: Option<Seconds>| {
+                Some(rate? as f64 * seconds?.0 * brokers)
+            };
             let (seconds, bytes) = match step.work {
                 Work::Perf => {
                     let records = plan
@@ -108,13 +112,13 @@ impl<'a> Runner<'a> {
                     )
                 }
                 Work::Diagnose { max_rate } => {
-                    let seconds = options.duration_s.or(Some(10.0));
+                    let seconds = options.duration_s.or(Some(Seconds(10.0)));
                     (seconds, paced(max_rate.or(Some(diagnose::DEFAULT_RATE)), seconds))
                 }
                 Work::Capacity { max_rate, .. } => {
-                    let each = options
-                        .duration_s
-                        .map(|s| s * capacity::MAX_TRIALS as f64 + options.warmup_s.unwrap_or(0.0));
+                    let each = options.duration_s.map(|s| {
+                        s * capacity::MAX_TRIALS as f64 + options.warmup_s.unwrap_or_default()
+                    });
                     (each.map(|s| s * brokers), paced(max_rate, each))
                 }
             };
@@ -127,13 +131,13 @@ impl<'a> Runner<'a> {
         };
         Ok(Forecast {
             scenario: self.scenario.name.clone(),
-            steps: self.scenario.steps.iter().zip(&self.parts).map(step).collect(),
+            steps: self.scenario.steps.iter().zip(&self.step_plans).map(step).collect(),
         })
     }
 
-    /// Calls `save` after each step. A failure or a stop ends the study with what it has.
+    /// Calls `save` after each step. A failure or a stop ends the scenario with what it has.
     pub fn run(&mut self, mut save: impl FnMut(&ScenarioResult)) -> ScenarioResult {
-        let mut scenario_result = ScenarioResult {
+        let mut outcome = ScenarioResult {
             format_version: FORMAT_VERSION,
             tool_version: env!("CARGO_PKG_VERSION").into(),
             command: "run".into(),
@@ -158,34 +162,30 @@ impl<'a> Runner<'a> {
                 .step(index, step, &mut result)
                 .and_then(|()| self.cluster.stop().sleep(Duration::ZERO));
             if result.run.is_some() || !result.capacity.is_empty() {
-                scenario_result.steps.push(result);
+                outcome.steps.push(result);
             }
             if let Err(error) = measured {
                 let (code, why) = match error {
                     Error::Interrupted => (WarningCode::Interrupted, "interrupted".into()),
                     _ => (WarningCode::Incomplete, error.to_string()),
                 };
-                scenario_result.warnings.push(Warning::new(
+                outcome.warnings.push(Warning::new(
                     code,
                     format!("step '{}' ended the scenario: {why}", step.name),
                 ));
                 break;
             }
-            scenario_result.complete = done + 1 == runs.len()
-                && !scenario_result
-                    .steps
-                    .iter()
-                    .filter_map(|s| s.run.as_ref())
-                    .any(Run::is_incomplete);
-            conclude(&mut scenario_result);
-            save(&scenario_result);
+            outcome.complete = done + 1 == runs.len()
+                && !outcome.steps.iter().filter_map(|s| s.run.as_ref()).any(Run::is_incomplete);
+            conclude(&mut outcome);
+            save(&outcome);
         }
-        conclude(&mut scenario_result);
-        scenario_result
+        conclude(&mut outcome);
+        outcome
     }
 
     fn step(&mut self, index: usize, step: &Step, result: &mut model::Step) -> Result<()> {
-        let (plan, selection) = &self.parts[index];
+        let (plan, selection) = &self.step_plans[index];
         let run_options = RunOptions { label: self.label.clone(), ..RunOptions::default() };
         let run = match step.work {
             Work::Perf => {
@@ -201,10 +201,9 @@ impl<'a> Runner<'a> {
                 .map(judged)?
             }
             Work::Diagnose { max_rate } => {
-                let (launched, duration) =
-                    (Instant::now(), step.options.duration_s.map(Duration::from_secs_f64));
+                let launched = Instant::now();
                 let budget = Budget {
-                    duration,
+                    duration: step.options.duration_s.map(Seconds::duration),
                     max_rate: max_rate.unwrap_or(diagnose::DEFAULT_RATE),
                     seed: fastrand::u32(..),
                 };
@@ -244,7 +243,8 @@ impl<'a> Runner<'a> {
                 };
             }
         };
-        (result.expectations, result.run) = (step.expect.of_run(&run), Some(run));
+        result.expectations = step.expect.of_run(&run);
+        result.run = Some(run);
         Ok(())
     }
 }
@@ -261,38 +261,41 @@ fn search(
     budget: Duration,
     max_rate: Option<u64>,
 ) -> Result<Capacity> {
-    let (stop, mut session) = (cluster.stop().clone(), Session::new(cluster, &options));
-    capacity::search(
+    let stop = cluster.stop().clone();
+    let mut session = Session::new(cluster, &options);
+    let measure = |target: Option<MibPerSec>| {
+        options.rate = target.map(|rate| rate.bytes_per_s().max(1));
+        let run = perf::read(
+            &mut session,
+            plan,
+            &options,
+            &RunOptions::default(),
+            Instant::now(),
+            &LiveView::default(),
+        )
+        .map(judged)?;
+        options.warmup_s = None;
+        stop.sleep(Duration::ZERO).map(|()| capacity::trial(&run, broker, target))
+    };
+    let (found, reason) = capacity::search(
         broker,
-        budget.as_secs_f64() * 1000.0,
-        max_rate.map(|rate| rate as f64 / MIB),
-        |target| {
-            options.rate = target.map(|mib| ((mib * MIB) as u64).max(1));
-            let run = perf::read(
-                &mut session,
-                plan,
-                &options,
-                &RunOptions::default(),
-                Instant::now(),
-                &LiveView::default(),
-            )
-            .map(judged)?;
-            options.warmup_s = None;
-            stop.sleep(Duration::ZERO).map(|()| CapacityTrial::of(&run, broker, target))
-        },
-    )
+        budget.into(),
+        max_rate.map(MibPerSec::from_bytes_per_s),
+        measure,
+    )?;
+    Ok(Capacity { why: report::capacity::why(reason), ..found })
 }
 
-fn conclude(scenario_result: &mut ScenarioResult) {
+fn conclude(outcome: &mut ScenarioResult) {
     let checks = || {
-        scenario_result
+        outcome
             .steps
             .iter()
             .flat_map(|step| step.expectations.iter().map(move |check| (step, check)))
     };
     let first = |met| checks().find(|(_, check)| check.met == met);
     let mut clauses = Vec::new();
-    scenario_result.passed = match first(Some(false)).or(first(None)) {
+    outcome.passed = match first(Some(false)).or(first(None)) {
         Some((step, check)) => {
             let more = checks().filter(|(_, check)| check.met != Some(true)).count() - 1;
             let more =
@@ -305,7 +308,7 @@ fn conclude(scenario_result: &mut ScenarioResult) {
             ));
             check.met
         }
-        None if !scenario_result.complete => None,
+        None if !outcome.complete => None,
         None => {
             let met = checks().count() as u64;
             clauses.push(if met > 0 {
@@ -316,25 +319,22 @@ fn conclude(scenario_result: &mut ScenarioResult) {
             Some(true)
         }
     };
-    if !scenario_result.complete {
+    if !outcome.complete {
         clauses.push("the scenario did not run whole".into());
     }
-    let found = scenario_result
+    let found = outcome
         .steps
         .iter()
         .flat_map(|step| &step.capacity)
         .filter_map(|c| Some((c.mib_per_s?, c.broker)));
     if let Some((rate, broker)) = found.min_by(|a, b| a.0.total_cmp(&b.0)) {
-        clauses.push(format!(
-            "the lowest capacity found is {} MiB/s, on broker {broker}",
-            figure(rate)
-        ));
+        clauses.push(format!("the lowest capacity found is {rate}, on broker {broker}"));
     }
-    let suspect = scenario_result
+    let suspect = outcome
         .steps
         .iter()
         .filter_map(|step| step.run.as_ref()?.verdict.findings.first())
         .next_back();
     clauses.extend(suspect.map(|finding| finding.message.clone()));
-    scenario_result.summary = text::capitalised(&format!("{}.", clauses.join("; ")));
+    outcome.summary = text::capitalised(&format!("{}.", clauses.join("; ")));
 }

@@ -1,6 +1,5 @@
 use super::*;
 use crate::model::testing::{Shape, perf_run};
-use crate::model::{BrokerId, CapacityTrial, Limit};
 
 fn parse(text: &str) -> Result<Scenario, String> {
     Scenario::parse(text, "test", FetchOptions::default())
@@ -27,7 +26,7 @@ fn defaults_fill_in_and_sweeps_multiply() {
     let (paced, last) = (scenario.steps[3].options, &scenario.steps[4]);
     assert_eq!(
         (paced.engine, paced.rate, paced.duration_s),
-        (Engine::Wire, Some(2 << 20), Some(3.0))
+        (Engine::Wire, Some(2 << 20), Some(Seconds(3.0)))
     );
     assert_eq!(
         (last.options.engine, last.options.fetch_size, last.repeats),
@@ -74,41 +73,4 @@ fn expectations_hold_the_worst_broker_and_never_pass_on_no_data() {
     assert_eq!(met(&[Shape::steady(2.0), Shape::steady(5.0)]), [Some(true); 2]);
     assert_eq!(met(&[Shape::steady(2.0), Shape::steady(12.0)]), [Some(true), Some(false)]);
     assert_eq!(met(&[Shape::steady(2.0), Shape { fetches: 0, ..Shape::steady(2.0) }]), [None; 2]);
-}
-
-/// A broker that delivers 100 MiB/s unpaced, and whose p99 leaves the budget above `knee`.
-fn found(knee: f64, first_byte: f64, hiccup_at: usize, most: Option<f64>) -> (f64, Limit) {
-    let mut tries = 0;
-    let capacity = capacity::search(BrokerId(1), 20.0, most, |target| {
-        tries += 1;
-        let rate = target.unwrap_or(100.0).min(100.0);
-        assert!(most.is_none_or(|most| rate <= most));
-        Ok(CapacityTrial {
-            target_mib_per_s: target,
-            mib_per_s: Some(rate),
-            p50_ms: Some(if rate > knee { 50.0 } else { 5.0 }),
-            p99_ms: Some(if rate > knee || tries == hiccup_at { 90.0 } else { 8.0 }),
-            first_byte_p50_ms: Some(if rate > 50.0 { first_byte } else { 1.0 }),
-            transfer_p50_ms: Some(3.0),
-            ..CapacityTrial::default()
-        })
-    });
-    capacity.map(|capacity| (capacity.mib_per_s.unwrap_or(0.0), capacity.limit)).unwrap()
-}
-
-#[test]
-fn the_search_finds_the_knee_despite_a_hiccup_and_names_the_limit() {
-    for knee in [35.0, 80.0, 100.0] {
-        for hiccup_at in 0..=4 {
-            let (rate, _) = found(knee, 1.0, hiccup_at, None);
-            assert!(
-                rate <= knee && rate >= 0.85 * knee,
-                "{rate} for {knee}, hiccup at {hiccup_at}"
-            );
-        }
-    }
-    assert_eq!(found(100.0, 1.0, 0, None).1, Limit::Path);
-    assert_eq!(found(100.0, 9.0, 0, None).1, Limit::Broker);
-    assert_eq!(found(100.0, 1.0, 0, Some(40.0)), (40.0, Limit::MaxRate));
-    assert_eq!(found(0.0, 1.0, 0, None).0, 0.0);
 }

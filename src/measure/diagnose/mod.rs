@@ -80,12 +80,12 @@ pub fn run(
         let options = FetchOptions {
             engine: Engine::Wire,
             fetch_size: experiment.read_bytes(),
-            duration_s: Some(experiment.duration.as_secs_f64()),
+            duration_s: Some(experiment.duration.into()),
             ..FetchOptions::default()
         };
         run.command = "diagnose".into();
         run.settings = cluster.settings().to_saved(&options);
-        run.totals.setup_s += (recorder.origin() - launched).as_secs_f64();
+        run.totals.setup_s += (recorder.origin() - launched).into();
         run.probes = Some(probes);
         run
     };

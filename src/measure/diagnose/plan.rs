@@ -153,7 +153,7 @@ impl Experiment {
             end_offset: target.offsets.end,
         };
         DiagnosePlan {
-            duration_s: self.duration.as_secs_f64(),
+            duration_s: self.duration.into(),
             max_rate: self.max_rate,
             partitions: self.targets.iter().map(planned).collect(),
             uncovered: self.uncovered(),

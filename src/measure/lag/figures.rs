@@ -2,7 +2,7 @@
 
 use crate::kafka::cluster::Bounds;
 use crate::kafka::protocol::records::FirstRecord;
-use crate::model::PartitionLag;
+use crate::model::{Millis, PartitionLag};
 
 /// The offsets that the group has yet to read.
 pub fn unread(committed: Option<i64>, log: Bounds) -> Option<std::ops::Range<i64>> {
@@ -35,7 +35,7 @@ pub fn fill_in(
     let seen = first.map(|first| first.records + (log.end - first.next_offset).max(0) as u64);
     row.backlog = Some(seen.unwrap_or(unread).min(unread));
     let written_ms = first.and_then(|first| first.timestamp_ms).filter(|&ms| ms >= 0 && unread > 0);
-    row.age_s = written_ms.map(|ms| now_ms.saturating_sub(ms).max(0) as f64 / 1000.0);
+    row.age_s = written_ms.map(|ms| Millis(now_ms.saturating_sub(ms).max(0) as f64).seconds());
     if committed > log.end {
         row.problem = Some(
             "the commit lies beyond the end of the log, as after a truncation or a recreated topic"

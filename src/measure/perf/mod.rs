@@ -9,7 +9,7 @@ mod shard;
 mod shares;
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub use group::Group;
 pub use plan::Plan;
@@ -18,7 +18,7 @@ pub use session::Session;
 use super::{Progress, Recorder, Selection, Stage, Start};
 use crate::kafka::cluster::{Cluster, OffsetSpec};
 use crate::model::error::{Error, Result, failed};
-use crate::model::{FetchOptions, Run, Shard, Warning, WarningCode, text};
+use crate::model::{FetchOptions, Run, Seconds, Shard, Warning, WarningCode, text};
 use plan::{AtEnd, Budget, Limits};
 
 /// Resolves a selection to offsets. It fails if no partition can be read.
@@ -61,7 +61,7 @@ pub fn read(
     let limits = plan.limits(options);
     let start = || Recorder::start(plan.ranges.len(), options.decodes(), options.single_consumer);
     let warmup = Instant::now();
-    if let Some(duration) = options.warmup_s.map(Duration::from_secs_f64) {
+    if let Some(duration) = options.warmup_s.map(Seconds::duration) {
         let at_end = if plan.from_latest { AtEnd::Follow } else { AtEnd::StartOver };
         let limits =
             Limits { budget: Budget::Unlimited, duration: Some(duration), at_end, ..limits };
@@ -73,7 +73,7 @@ pub fn read(
             return Err(Error::Interrupted);
         }
     }
-    let warmup_s = options.warmup_s.map_or(0.0, |_| warmup.elapsed().as_secs_f64());
+    let warmup_s = options.warmup_s.map_or(Seconds::ZERO, |_| warmup.elapsed().into());
 
     let waiting = Instant::now();
     let early = run_options.start_at.map(|at| at.duration_since(jiff::Timestamp::now()));
@@ -82,7 +82,7 @@ pub fn read(
         .stop()
         .sleep(early.and_then(|early| early.try_into().ok()).unwrap_or_default())?;
     let late = early.map(|early| -early.as_secs_f64()).filter(|&s| s > 0.5).map(|s| {
-        let message = format!("the measuring began {} after --start-at; choose a later time, or check this host's clock", text::roughly(s.ceil()));
+        let message = format!("the measuring began {} after --start-at; choose a later time, or check this host's clock", text::roughly(Seconds(s.ceil())));
         Warning::new(WarningCode::LateStart, message)
     });
 
@@ -106,7 +106,7 @@ pub fn read(
     run.shard = run_options.shard;
     run.settings = session.cluster.settings().to_saved(options);
     run.totals.warmup_s = warmup_s;
-    run.totals.setup_s += (waiting - launched).as_secs_f64() - warmup_s;
+    run.totals.setup_s += Seconds::from(waiting - launched) - warmup_s;
     run.totals.out_of_time =
         limits.duration.is_some_and(|limit| recorder.origin().elapsed() >= limit);
     run.repeat = run.repeat_command();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::measure::Range;
-use crate::model::FetchOptions;
+use crate::model::{FetchOptions, Seconds};
 
 /// A selection resolved to offsets.
 #[derive(Debug, Clone)]
@@ -27,7 +27,7 @@ impl Plan {
             false if waits && !self.fixed_ends => AtEnd::Follow,
             false => AtEnd::Finish,
         };
-        let duration = options.duration_s.map(Duration::from_secs_f64);
+        let duration = options.duration_s.map(Seconds::duration);
         Limits {
             budget,
             duration,

@@ -77,7 +77,7 @@ pub fn run(
         }
         producer.flush()
     });
-    let elapsed_s = start.elapsed().as_secs_f64();
+    let elapsed_s = start.elapsed().into();
     let mut warnings = Vec::from_iter(written.err().map(|error| warning(error, &options.topic)));
 
     let after = log_bounds(cluster, &options.topic).ok();

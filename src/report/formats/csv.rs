@@ -1,14 +1,14 @@
 //! One table for spreadsheets: a row for each partition, each broker and the total.
 
 use crate::model::text::inert;
-use crate::model::{Finding, Latency, Run, Volume, name};
+use crate::model::{Finding, Latency, Run, Seconds, Volume, name};
 
 const HEADER: &str = "scope topic partition broker host rack start_offset next_offset records \
     payload_bytes wire_bytes seconds records_per_s mib_per_s fetches p50_ms p90_ms p99_ms p999_ms \
     max_ms outcome verdict repeat";
 
-pub fn decimal(value: Option<f64>) -> String {
-    cell(value.map(|value| format!("{value:.3}")))
+pub fn decimal(value: Option<impl Into<f64>>) -> String {
+    cell(value.map(|value| format!("{:.3}", value.into())))
 }
 
 pub fn cell<T: ToString>(value: Option<T>) -> String {
@@ -33,10 +33,10 @@ pub fn write<Row: IntoIterator<Item = String>>(
         .expect("cells are text")
 }
 
-fn figures(volume: &Volume, seconds: Option<f64>, fetch: &Latency) -> Vec<String> {
+fn figures(volume: &Volume, seconds: Option<Seconds>, fetch: &Latency) -> Vec<String> {
     let mut cells =
         vec![volume.records.to_string(), cell(volume.payload_bytes), cell(volume.wire_bytes)];
-    cells.push(cell(seconds.map(|seconds| format!("{seconds:.6}"))));
+    cells.push(cell(seconds.map(|seconds| format!("{:.6}", seconds.0))));
     cells.extend([
         decimal(volume.records_per_s),
         decimal(volume.mib_per_s),
@@ -48,7 +48,7 @@ fn figures(volume: &Volume, seconds: Option<f64>, fetch: &Latency) -> Vec<String
 
 pub fn render(run: &Run) -> String {
     let cause = |about: &dyn Fn(&&Finding) -> bool| {
-        cell(run.verdict.findings.iter().find(about).map(|f| name(f.cause)))
+        cell(run.verdict.findings.iter().find(about).map(|f| text(&f.cause.to_string())))
     };
     let place = |id| match run.topology.brokers.iter().find(|broker| Some(broker.id) == id) {
         Some(b) => {

@@ -28,7 +28,7 @@ pub fn render(runs: &[&Run]) -> String {
     for run in runs {
         let run_start_s = run.started_at.duration_since(base).as_secs_f64();
         let windows = run.brokers.iter().map(|row| row.series.windows.len()).max().unwrap_or(0);
-        let window_s = run.brokers.first().map_or(0.0, |row| row.series.window_s);
+        let window_s = run.brokers.first().map_or(0.0, |row| row.series.window_s.0);
         for index in 0..windows {
             let start = duration(run_start_s + index as f64 * window_s);
             let mut write = |tag: Option<Tag>, times: &Latency| {

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
-use crate::model::{MIB, Run};
+use crate::model::{MIB, Run, Seconds};
 
 const FIGURES: &str = "data.consumed.in.MB, MB.sec, data.consumed.in.nMsg, nMsg.sec, \
     rebalance.time.ms, fetch.time.ms, fetch.MB.sec, fetch.nMsg.sec";
@@ -30,8 +30,8 @@ impl Snapshot {
 
     /// The start and the end of a run: without its set-up and its wait at the end.
     pub fn bounds(run: &Run) -> (Self, Self) {
-        let ms = |seconds: Option<f64>| {
-            (seconds.unwrap_or(0.0) * 1000.0).round().clamp(0.0, 1e12) as i64
+        let ms = |seconds: Option<Seconds>| {
+            seconds.unwrap_or_default().millis().0.round().clamp(0.0, 1e12) as i64
         };
         let after = |ms| {
             run.started_at.saturating_add(SignedDuration::from_millis(ms)).unwrap_or(run.started_at)
@@ -94,13 +94,14 @@ impl Style {
         if !self.print_metrics {
             return String::new();
         }
-        let (volume, fetches) = (&run.totals.volume, run.all_fetches());
-        let (count, total_ms) = fetches.above(0.0);
+        let volume = &run.totals.volume;
+        let fetches = run.all_fetches();
+        let count = fetches.count();
         let metrics = [
-            ("bytes-consumed-rate", volume.mib_per_s.map(|rate| rate * MIB)),
+            ("bytes-consumed-rate", volume.mib_per_s.map(|rate| rate.0 * MIB)),
             ("bytes-consumed-total", volume.wire_bytes.map(|bytes| bytes as f64)),
-            ("fetch-latency-avg", Some(total_ms / count as f64)),
-            ("fetch-latency-max", fetches.max()),
+            ("fetch-latency-avg", Some(fetches.total().0 / count as f64)),
+            ("fetch-latency-max", fetches.max().map(f64::from)),
             ("fetch-total", Some(count as f64)),
             ("records-consumed-rate", volume.records_per_s),
             ("records-consumed-total", Some(volume.records as f64)),

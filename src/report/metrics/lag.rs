@@ -53,7 +53,9 @@ fn partition_gauges(lag: &Lag, cluster: &Labels) -> Vec<Family> {
         gauge("partition.expired", "{offset}", "Offsets that were deleted unread.", |row| {
             row.expired.map(|n| n as f64)
         }),
-        gauge("partition.unread.age", "s", "The age of the oldest unread record.", |row| row.age_s),
+        gauge("partition.unread.age", "s", "The age of the oldest unread record.", |row| {
+            row.age_s.map(f64::from)
+        }),
     ]
 }
 

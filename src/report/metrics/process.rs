@@ -30,7 +30,7 @@ impl Process {
                 Kind::Gauge,
                 "up",
                 "",
-                "Whether the last look at the cluster succeeded.",
+                "Whether the last poll of the cluster succeeded.",
                 [(Labels::new(), indicator(up))],
             ),
             Family::new(

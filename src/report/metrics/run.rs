@@ -6,7 +6,7 @@ use super::labels::{
     BROKER, CAUSE, CLIENT, CLUSTER, COMMAND, Labels, PARTITION, STATUS, TOPIC, with,
 };
 use super::{Family, Kind, MAX_PARTITIONS, Series, bounds, indicator, omitted_partitions};
-use crate::model::{BrokerId, Latency, Run, Status, name};
+use crate::model::{BrokerId, Latency, Run, Seconds, Status, name};
 
 /// What has been read from one broker.
 #[derive(Debug, Clone, Default)]
@@ -14,7 +14,7 @@ pub struct Counts {
     pub fetch_ms: Latency,
     pub records: u64,
     pub bytes: u64,
-    pub throttled_s: f64,
+    pub throttled_s: Seconds,
 }
 
 /// Each broker's counters, which add up over all the runs of one process.
@@ -77,10 +77,9 @@ impl BrokerCounters {
         let histogram = |(id, counts): (&BrokerId, &Counts)| {
             let mut buckets = vec![0; bounds().count() + 1];
             for (ms, count) in counts.fetch_ms.buckets() {
-                buckets[bounds().take_while(|&s| s * 1000.0 < ms).count()] += count;
+                buckets[bounds().take_while(|&s| Seconds(s).millis() < ms).count()] += count;
             }
-            let (_, sum_ms) = counts.fetch_ms.above(0.0);
-            Series { labels: labels(id), value: sum_ms / 1000.0, buckets }
+            Series { labels: labels(id), value: counts.fetch_ms.total().seconds().0, buckets }
         };
         let help = "Fetch requests with records, from written to fully read, without connecting or throttling.";
         vec![
@@ -92,14 +91,14 @@ impl BrokerCounters {
             counter(
                 "fetch.received",
                 "By",
-                "Bytes of the Fetch answers that held records.",
+                "Bytes of the Fetch responses that held records.",
                 |counts| counts.bytes as f64,
             ),
             counter(
                 "fetch.throttled",
                 "s",
                 "Time for which a quota held the reading back.",
-                |counts| counts.throttled_s,
+                |counts| counts.throttled_s.0,
             ),
         ]
     }
@@ -122,14 +121,17 @@ fn gauges(run: &Run, labels: &Labels) -> Vec<Family> {
             (TOPIC, row.topic.clone()),
             (PARTITION, row.partition.to_string()),
         ];
-        (with(labels, own), ms / 1000.0)
+        (with(labels, own), ms.seconds().0)
     });
     let statuses = [Status::Healthy, Status::Suspect, Status::Inconclusive];
     let statuses = statuses.map(|status| {
         (with(labels, [(STATUS, name(status))]), indicator(status == run.verdict.status))
     });
     let faults = run.verdict.findings.iter().filter_map(|f| {
-        Some((with(labels, [(BROKER, f.accused()?.to_string()), (CAUSE, name(f.cause))]), 1.0))
+        Some((
+            with(labels, [(BROKER, f.accused()?.to_string()), (CAUSE, f.cause.to_string())]),
+            1.0,
+        ))
     });
     vec![
         Family::new(Kind::Gauge, "verdict", "", "1 for the status of the last verdict.", statuses),

@@ -18,7 +18,7 @@ use crate::kafka::config::Settings;
 use crate::kafka::stop::{Stop, runtime};
 use crate::measure::Recorder;
 use crate::model::error::Result;
-use crate::model::{Broker, BrokerId, Observation, PingStats, ProbeResults, lock};
+use crate::model::{Broker, BrokerId, Millis, Observation, PingStats, ProbeResults, Seconds, lock};
 
 /// A probe is dropped when the run ends, so it records each observation at once.
 type Probe = for<'a> fn(&'a Context<'a>) -> LocalBoxFuture<'a, ()>;
@@ -97,7 +97,7 @@ impl Context<'_> {
             broker,
             source_port,
             at_s,
-            ms: ms(time),
+            ms: time.into(),
         });
     }
 
@@ -107,16 +107,11 @@ impl Context<'_> {
         act(&mut lock(&self.results).ping_stats[index])
     }
 
-    fn since_start(&self, moment: Instant) -> f64 {
-        ms(moment - self.recorder.origin()) / 1000.0
+    fn since_start(&self, moment: Instant) -> Seconds {
+        Millis::from(moment - self.recorder.origin()).seconds()
     }
 
     fn snapshot(&self) -> ProbeResults {
         ProbeResults { elapsed_s: self.since_start(Instant::now()), ..lock(&self.results).clone() }
     }
-}
-
-/// Milliseconds, to the microsecond.
-fn ms(time: Duration) -> f64 {
-    time.as_micros() as f64 / 1000.0
 }

@@ -13,7 +13,7 @@ use futures_util::future::{LocalBoxFuture, join_all};
 use tokio::time::{sleep, timeout};
 
 use super::tcp_connect::connect;
-use super::{BACKOFF, Context, REQUEST_TIMEOUT, ms};
+use super::{BACKOFF, Context, REQUEST_TIMEOUT};
 use crate::kafka::cluster;
 use crate::kafka::protocol::{Connection, ProtocolError};
 use crate::model::{Broker, LatePing};
@@ -76,12 +76,12 @@ async fn ping_until_failure(
             let came_sooner = |control: Duration| control.saturating_sub(fastest) < remaining / 2;
             (remaining >= LATE / 2).then(|| LatePing {
                 at_s: context.since_start(sent),
-                ms: ms(time),
+                ms: time.into(),
                 control_responded: came_sooner(controls.ping),
                 connect_succeeded: controls.connect.is_some_and(came_sooner),
             })
         });
-        let rtt = main.tcp_info().map(|info| ms(Duration::from_micros(info.min_rtt_us.into())));
+        let rtt = main.tcp_info().map(|info| Duration::from_micros(info.min_rtt_us.into()).into());
         context.with_ping_stats(broker.id, |stats| {
             stats.ping_ms.record(time);
             stats.rtt = rtt;

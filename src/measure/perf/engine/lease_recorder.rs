@@ -35,7 +35,7 @@ impl<'a> LeaseRecorder<'a> {
     pub fn connected(&mut self, took: Duration) {
         let waits = &mut lock(self.stats).waits;
         waits.connections += 1;
-        waits.connect_s += took.as_secs_f64();
+        waits.connect_s += took.into();
     }
 
     pub fn sample(&mut self, sample: Sample) {
@@ -48,7 +48,7 @@ impl<'a> LeaseRecorder<'a> {
         self.waited(sent, time);
         let waits = &mut lock(self.stats).waits;
         waits.empty_fetches += 1;
-        waits.empty_s += time.as_secs_f64();
+        waits.empty_s += time.into();
     }
 
     /// Time that is neither a sample nor this tool's own work.
@@ -65,7 +65,7 @@ impl<'a> LeaseRecorder<'a> {
     }
 
     pub fn throttled(&mut self, time: Duration) {
-        lock(self.stats).waits.throttled_s += time.as_secs_f64();
+        lock(self.stats).waits.throttled_s += time.into();
     }
 
     pub fn timed_out(&mut self) {
@@ -93,8 +93,7 @@ impl<'a> LeaseRecorder<'a> {
             let to = to.max(from);
             let mut stats = lock(self.stats);
             stats.active(lease.cursors.iter().map(|cursor| cursor.index), from, to);
-            stats.waits.tool_s +=
-                (to - from).saturating_sub(self.waiting_by_last_record).as_secs_f64();
+            stats.waits.tool_s += (to - from).saturating_sub(self.waiting_by_last_record).into();
         }
     }
 }

@@ -202,7 +202,7 @@ impl Lane {
         let fetched = timeout(limit, connection.fetch(from, request)).await;
         let (timing, response) = fetched.map_err(|_| ProtocolError::Timeout(limit))??;
 
-        let queued = due.map_or(Duration::ZERO, |due| self.queue.wait_time(due, timing.total));
+        let queued = due.map(|due| self.queue.wait_time(due, timing.total));
         if let Some(pacer) = recorder.pacer {
             lock(pacer).correct(self.expected_bytes, timing.bytes);
         }

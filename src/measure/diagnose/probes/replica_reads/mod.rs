@@ -12,7 +12,7 @@ use futures_util::future::join_all;
 use tokio::time::{sleep, sleep_until};
 
 use super::{BACKOFF, Context};
-use crate::model::{BrokerId, ProbeResults, Round, lock};
+use crate::model::{BrokerId, Millis, ProbeResults, Round, lock};
 use prober::{ProbeError, Prober};
 use schedule::{NextRound, Schedule};
 
@@ -24,7 +24,7 @@ const IDLE: Duration = Duration::from_millis(50);
 /// A partition is read again soon if its read took this many times the best of the last rounds,
 /// and at least this long. That only decides what is sampled.
 const REVISIT_RATIO: f64 = 3.0;
-const REVISIT_FROM: f64 = 10.0;
+const REVISIT_FROM: Millis = Millis(10.0);
 const RECENT_ROUNDS: usize = 8;
 
 struct Rounds<'a> {
@@ -99,7 +99,7 @@ impl Rounds<'_> {
         let rounds = &mut lock(&self.context.results).rounds;
         let recent = rounds.iter().rev().take(RECENT_ROUNDS).filter_map(Round::fastest_cached_read);
         let slow_from =
-            recent.reduce(|a, b| a.min(b)).map(|best| (best * REVISIT_RATIO).max(REVISIT_FROM));
+            recent.reduce(Millis::min).map(|best| (best * REVISIT_RATIO).max(REVISIT_FROM));
         let seems_slow =
             round.fastest_cached_read().zip(slow_from).is_some_and(|(time, from)| time >= from);
         self.schedule.mark_read(next.target, next.offset..end_offset, seems_slow);

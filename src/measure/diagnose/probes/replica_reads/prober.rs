@@ -10,7 +10,7 @@ use crate::kafka::cluster;
 use crate::kafka::protocol::records::{CountRange, Counted, RecordCounter};
 use crate::kafka::protocol::{Connection, ProtocolError, Timing, error_name, fetch};
 use crate::measure::diagnose::probes::ping::ping;
-use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT, ms};
+use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT};
 use crate::measure::{BrokerStats, Sample};
 use crate::model::{Broker, ProbeSet, Read, TopicPartition, lock};
 
@@ -66,7 +66,7 @@ impl<'a> Prober<'a> {
             self.connection = Some(opened.map_err(|why| self.failed(&why))?);
             let waits = &mut lock(&self.stats).waits;
             waits.connections += 1;
-            waits.connect_s += start.elapsed().as_secs_f64();
+            waits.connect_s += start.elapsed().into();
         }
         Ok(())
     }
@@ -91,7 +91,7 @@ impl<'a> Prober<'a> {
         let probe_set = ProbeSet {
             broker,
             at_s,
-            ping: ms(ping),
+            ping: ping.into(),
             first,
             cached,
             small_fetch: small_fetch.total,
@@ -135,7 +135,7 @@ impl<'a> Prober<'a> {
         self.bytes += timing.bytes;
         let mut stats = lock(&self.stats);
         if let Err(ProbeError::Throttled(pause)) = &counted {
-            stats.waits.throttled_s += pause.as_secs_f64();
+            stats.waits.throttled_s += (*pause).into();
         }
         let Counted { records, next_offset, .. } = counted?;
         let Timing { sent, first_byte, total, longest_gap, .. } = timing;
@@ -143,7 +143,7 @@ impl<'a> Prober<'a> {
             partition: Some(row),
             sent,
             time: total,
-            queued: Duration::ZERO,
+            queued: None,
             first_byte: Some(first_byte),
             bytes: timing.bytes,
             bytes_only: bytes < self.read_bytes,
@@ -152,9 +152,9 @@ impl<'a> Prober<'a> {
         stats.active([row], sent, read_at);
         let read = Read {
             bytes: timing.bytes,
-            first_byte: ms(first_byte),
-            total: ms(total),
-            longest_gap: ms(longest_gap),
+            first_byte: first_byte.into(),
+            total: total.into(),
+            longest_gap: longest_gap.into(),
             packets: kernel.map(|(a, b)| b.packets.wrapping_sub(a.packets)),
             out_of_order: kernel.map(|(a, b)| b.out_of_order.wrapping_sub(a.out_of_order)),
         };

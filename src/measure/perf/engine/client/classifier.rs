@@ -102,7 +102,7 @@ impl FetchClassifier {
                 partition: self.partition,
                 sent: response.sent,
                 time: response.time,
-                queued: Duration::ZERO,
+                queued: None,
                 first_byte: None,
                 bytes: response.bytes as u64,
                 bytes_only: response.muted || delayed.is_some(),

@@ -1,0 +1,295 @@
+//! What became of each fault: fixed, remains, moved, new or unknown.
+//!
+//! Both results are judged afresh, so those of any release are held to the same rules. A finding
+//! that a result was saved with counts as well.
+
+use std::collections::BTreeMap;
+use std::mem::discriminant;
+
+use crate::analysis::assess;
+use crate::analysis::thresholds::REMAINING_SHARE;
+use crate::model::{
+    Assessment, Bound, Cause, ChangeStatus, CheckResult, ClusterDoubt, Fate, FaultChange, Figure,
+    Outcome, RowChange, Run, Subject, Uncertainty,
+};
+
+/// A fault in one of the two results.
+#[derive(Clone)]
+struct Fault {
+    cause: Cause,
+    /// The check that named it and that check's figure; `None` if only a saved finding tells of it.
+    found_by: Option<(&'static str, Figure)>,
+    in_diagnose: bool,
+}
+
+/// All runs of one of the two results.
+struct Side {
+    /// With whether each is from a run of `diagnose`.
+    results: BTreeMap<Subject, Vec<(CheckResult, bool)>>,
+    doubts: Vec<ClusterDoubt>,
+    faults: BTreeMap<Subject, Fault>,
+}
+
+/// Each fault's fate, and whether the second result has doubts beside them. `brokers` are the
+/// rows of the comparison.
+pub fn trace(before: &[&Run], after: &[&Run], brokers: &[RowChange]) -> (Vec<FaultChange>, bool) {
+    let mut old = Side::of(before);
+    let mut new = Side::of(after);
+    let [old_settled, new_settled] = [
+        old.settled_by(&new, brokers, ChangeStatus::Better, ChangeStatus::Worse),
+        new.settled_by(&old, brokers, ChangeStatus::Worse, ChangeStatus::Better),
+    ];
+    old.faults.extend(old_settled);
+    new.faults.extend(new_settled);
+
+    let mut changes = Vec::new();
+    let mut arrivals = new.faults.clone();
+    for (subject, fault) in &old.faults {
+        let mut change = follow(subject, fault, &old, &new);
+        if change.fate == Fate::Remains {
+            arrivals.remove(subject);
+        } else if change.fate == Fate::Fixed {
+            let is_destination = |(to, arrived): &(&Subject, &Fault)| {
+                discriminant(*to) == discriminant(subject)
+                    && !old.faults.contains_key(to)
+                    && fault.may_be(arrived)
+                    && arrival(to, arrived, &old, brokers).fate == Fate::New
+            };
+            if let Some(to) = arrivals.iter().find(is_destination).map(|(to, _)| to.clone()) {
+                change.after = arrivals.remove(&to).and_then(|arrived| arrived.figure());
+                change.fate = Fate::Moved;
+                change.moved_to = Some(to);
+                change.is_present = true;
+            } else if let Some(to) = new.newly_doubtful(fault, &old) {
+                change.fate = Fate::Unknown;
+                change.uncertainty = Some(Uncertainty::MayHaveMoved(to.clone()));
+            }
+        }
+        changes.push(change);
+    }
+    changes.extend(arrivals.iter().map(|(subject, fault)| arrival(subject, fault, &old, brokers)));
+
+    let is_traced = |subject: &Subject| {
+        changes.iter().any(|change| change.subject == *subject) || new.faults.contains_key(subject)
+    };
+    let has_doubts = !new.doubts.is_empty()
+        || new.results.keys().any(|subject| {
+            !is_traced(subject) && new.of_subject(subject).any(CheckResult::is_open)
+        });
+    (changes, has_doubts)
+}
+
+/// The fate of a fault of the first result, as far as its own subject tells.
+fn follow(subject: &Subject, fault: &Fault, old: &Side, new: &Side) -> FaultChange {
+    let now = new.faults.get(subject);
+    let is_clear = new.clears(subject, fault);
+    let (fate, uncertainty) = match now {
+        // Another cause is another fault only once the first is ruled out.
+        Some(now) if fault.may_be(now) || !is_clear && now.cause != Cause::UNREACHABLE => {
+            (Fate::Remains, None)
+        }
+        _ if new.is_as_slow(subject, fault) => (Fate::Remains, None),
+        None if new
+            .of_subject(subject)
+            .any(|result| matches!(result.outcome, Outcome::Doubtful(..))) =>
+        {
+            (Fate::Unknown, Some(Uncertainty::DoubtfulAfter))
+        }
+        _ if !is_clear => (Fate::Unknown, Some(Uncertainty::NotTestedAfter)),
+        _ if new.has_new_shared_fault(subject, old) => {
+            (Fate::Unknown, Some(Uncertainty::PeersSlowToo))
+        }
+        _ => (Fate::Fixed, None),
+    };
+    let now = now.filter(|_| fate == Fate::Remains);
+    let named_now = now.filter(|_| fault.cause == Cause::UNKNOWN);
+    FaultChange {
+        subject: subject.clone(),
+        cause: named_now.unwrap_or(fault).cause.clone(),
+        fate,
+        moved_to: None,
+        uncertainty,
+        before: fault.figure(),
+        after: now.and_then(Fault::figure),
+        is_present: fate == Fate::Remains,
+    }
+}
+
+/// The fate of a fault that only the second result shows. It is new if the first ruled it out, or
+/// if its broker has become slower. It remains if the first hid it among peers that were as slow.
+fn arrival(subject: &Subject, fault: &Fault, old: &Side, brokers: &[RowChange]) -> FaultChange {
+    let fate = if has_row(brokers, subject, ChangeStatus::Worse) {
+        Fate::New
+    } else if old.is_as_slow(subject, fault) {
+        Fate::Remains
+    } else if old.clears(subject, fault) {
+        Fate::New
+    } else {
+        Fate::Unknown
+    };
+    FaultChange {
+        subject: subject.clone(),
+        cause: fault.cause.clone(),
+        fate,
+        moved_to: None,
+        uncertainty: (fate == Fate::Unknown).then_some(Uncertainty::NotTestedBefore),
+        before: None,
+        after: fault.figure(),
+        is_present: true,
+    }
+}
+
+fn has_row(brokers: &[RowChange], subject: &Subject, status: ChangeStatus) -> bool {
+    subject.broker().is_some_and(|id| {
+        brokers.iter().any(|row| row.change.broker == Some(id) && row.change.status == status)
+    })
+}
+
+impl Fault {
+    fn of(result: &CheckResult, in_diagnose: bool) -> Self {
+        let found_by =
+            result.outcome.evidence().map(|evidence| (result.check, evidence.main.clone()));
+        Self { cause: result.cause.clone(), found_by, in_diagnose }
+    }
+
+    fn figure(&self) -> Option<Figure> {
+        self.found_by.as_ref().map(|(_, figure)| figure.clone())
+    }
+
+    /// Whether the two causes agree, as far as they are known.
+    fn may_be(&self, other: &Fault) -> bool {
+        let is_vague =
+            |a: &Fault, b: &Fault| a.cause == Cause::UNKNOWN && b.cause != Cause::UNREACHABLE;
+        self.cause == other.cause || is_vague(self, other) || is_vague(other, self)
+    }
+
+    /// Of several accounts of one fault, the one that ranks highest is kept.
+    fn rank(&self) -> impl Ord + use<> {
+        (self.found_by.is_some(), self.cause != Cause::UNKNOWN, self.in_diagnose)
+    }
+}
+
+impl Side {
+    fn of(runs: &[&Run]) -> Self {
+        let mut side =
+            Self { results: BTreeMap::new(), doubts: Vec::new(), faults: BTreeMap::new() };
+        for run in runs {
+            let in_diagnose = run.probes.is_some();
+            let assessment = assess(run);
+            for found in assessment.findings() {
+                side.add_fault(found.subject.clone(), Fault::of(found, in_diagnose));
+            }
+            for saved in &run.verdict.findings {
+                if let Some(subject) = saved.subject() {
+                    side.add_fault(
+                        subject,
+                        Fault { cause: saved.cause.clone(), found_by: None, in_diagnose },
+                    );
+                }
+            }
+            let Assessment { results, doubts, .. } = assessment;
+            side.doubts.extend(doubts);
+            for result in results {
+                side.results.entry(result.subject.clone()).or_default().push((result, in_diagnose));
+            }
+        }
+        side
+    }
+
+    fn add_fault(&mut self, subject: Subject, fault: Fault) {
+        let is_better_account =
+            self.faults.get(&subject).is_none_or(|known| fault.rank() > known.rank());
+        if fault.cause != Cause::THROTTLED && is_better_account {
+            self.faults.insert(subject, fault);
+        }
+    }
+
+    fn of_subject(&self, subject: &Subject) -> impl Iterator<Item = &CheckResult> {
+        self.results.get(subject).into_iter().flatten().map(|(result, _)| result)
+    }
+
+    /// The doubts of this result that the other one settles. A doubt of a fault's size that lacks
+    /// only evidence is a fault if the broker's own time agrees (its row is `slower_here`), or if
+    /// the other result proves a fault there and the broker is not `faster_here`.
+    fn settled_by(
+        &self,
+        other: &Side,
+        brokers: &[RowChange],
+        slower_here: ChangeStatus,
+        faster_here: ChangeStatus,
+    ) -> Vec<(Subject, Fault)> {
+        let settled = self.results.iter().filter_map(|(subject, results)| {
+            let (doubt, in_diagnose) = results.iter().find(|(result, _)| {
+                matches!(result.outcome, Outcome::Doubtful(doubt, _) if doubt.needs_only_more_evidence())
+            })?;
+            let is_confirmed = has_row(brokers, subject, slower_here)
+                || other.faults.contains_key(subject) && !has_row(brokers, subject, faster_here);
+            (is_confirmed && !self.faults.contains_key(subject)).then(|| (subject.clone(), Fault::of(doubt, *in_diagnose)))
+        });
+        settled.collect()
+    }
+
+    /// The outcomes here of the check that found `fault`. For a saved finding, of all checks that
+    /// the same command can make.
+    fn outcomes(&self, subject: &Subject, fault: &Fault) -> impl Iterator<Item = &Outcome> {
+        let applies = move |(result, in_diagnose): &&(CheckResult, bool)| match &fault.found_by {
+            Some((check, _)) => result.check == *check,
+            None => *in_diagnose == fault.in_diagnose,
+        };
+        self.results
+            .get(subject)
+            .into_iter()
+            .flatten()
+            .filter(applies)
+            .map(|(result, _)| &result.outcome)
+    }
+
+    /// Whether this result rules `fault` out on `subject`: in some run, and against none.
+    fn clears(&self, subject: &Subject, fault: &Fault) -> bool {
+        let speaks_against = |outcome: &Outcome| match outcome {
+            Outcome::Untested(why) => why.is_lack_of_evidence(),
+            other => other.evidence().is_some(),
+        };
+        // That a broker responds and has no quota says nothing about a saved finding of slowness.
+        let speaks_for = |outcome: &Outcome| matches!(outcome, Outcome::Clear(bound) if fault.found_by.is_some() || *bound != Bound::Absent);
+        self.outcomes(subject, fault).any(speaks_for)
+            && !self.outcomes(subject, fault).any(speaks_against)
+    }
+
+    /// Whether the time that shows `fault` in the other result is as long here, among slow peers.
+    fn is_as_slow(&self, subject: &Subject, fault: &Fault) -> bool {
+        let Some((_, Figure::Shift(was))) = &fault.found_by else { return false };
+        self.outcomes(subject, fault).any(|outcome| {
+            matches!(outcome, Outcome::Clear(Bound::Time { metric, measured, .. })
+                if *metric == was.metric && *measured - was.baseline >= was.excess() * REMAINING_SHARE)
+        })
+    }
+
+    /// Whether most brokers have become faulty since `old`, which hides a fault on `subject`.
+    fn has_new_shared_fault(&self, subject: &Subject, old: &Side) -> bool {
+        let hides = |doubt: &&ClusterDoubt| match doubt {
+            ClusterDoubt::BehindFastest { brokers, .. } => {
+                subject.broker().is_some_and(|id| brokers.contains(&id))
+            }
+            ClusterDoubt::AllRespondSlowly(_)
+            | ClusterDoubt::AllSendSlowly(_)
+            | ClusterDoubt::MostLosePackets
+            | ClusterDoubt::MostPause => {
+                old.doubts.iter().all(|known| discriminant(known) != discriminant(*doubt))
+            }
+            _ => false,
+        };
+        self.doubts.iter().any(|doubt| hides(&doubt))
+    }
+
+    /// A subject that was clear of `fault` in `old`, and is doubtful now.
+    fn newly_doubtful(&self, fault: &Fault, old: &Side) -> Option<&Subject> {
+        self.results.keys().find(|subject| {
+            !self.faults.contains_key(subject)
+                && old.clears(subject, fault)
+                && self
+                    .outcomes(subject, fault)
+                    .any(|outcome| matches!(outcome, Outcome::Doubtful(..)))
+        })
+    }
+}

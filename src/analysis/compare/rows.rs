@@ -1,0 +1,299 @@
+//! The change in each broker and each partition. A row is labelled by its own figures.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::analysis::fetches::Fetches;
+use crate::analysis::host;
+use crate::analysis::outcome::{Margin, ShiftThreshold, shift};
+use crate::analysis::rules::{slow_fetches, stalls};
+use crate::analysis::thresholds::{
+    BUSY_CHANGE_FLOOR, CHANGE_FLOOR, MIN_FETCHES, MIN_PARTITION_DURATION, PARTITION_CHANGE_FACTOR,
+    PARTITION_CHANGE_FLOOR,
+};
+use crate::model::{
+    BrokerId, Capacity, Cause, Change, ChangeReason, ChangeStatus, Doubt, Fate, FaultChange,
+    Latency, MibPerSec, Outcome, PartitionRow, RowChange, Run, Shift, Side,
+};
+
+/// Two runs of one step.
+pub struct Pair<'a> {
+    pub step: Option<&'a str>,
+    pub before: &'a Run,
+    pub after: &'a Run,
+    pub min_ratio: f64,
+}
+
+/// What a row's median must reach in order to have changed.
+#[derive(Clone, Copy)]
+struct Threshold {
+    margin: Margin,
+    /// Whether the slower run's fast end must reach the margin too.
+    needs_fast_end: bool,
+}
+
+/// One broker or partition in one run.
+#[derive(Default)]
+struct Measured<'a> {
+    fetches: Option<Fetches<'a>>,
+    with_queue: Option<&'a Latency>,
+    rate: Option<MibPerSec>,
+}
+
+impl Pair<'_> {
+    fn broker_threshold(&self) -> Threshold {
+        let is_busy = host::is_contended(&self.before.host) || host::is_contended(&self.after.host);
+        let floor = if is_busy { BUSY_CHANGE_FLOOR } else { CHANGE_FLOOR };
+        Threshold { margin: Margin { ratio: self.min_ratio, floor }, needs_fast_end: is_busy }
+    }
+
+    pub fn brokers(&self) -> Vec<RowChange> {
+        let ids: BTreeSet<_> = self
+            .before
+            .brokers
+            .iter()
+            .chain(&self.after.brokers)
+            .map(|row| row.broker.id)
+            .collect();
+        let threshold = self.broker_threshold();
+        let row = |&id: &BrokerId| {
+            let [old, new] = [self.before, self.after].map(|run| Measured::of_broker(run, id));
+            let mut row = self.row(&old, &new, [threshold; 2], Some(ids.len()));
+            row.change.broker = Some(id);
+            match [self.before, self.after].map(|run| has_stopped_responding(run, id)) {
+                [false, true] => row.relabel(ChangeStatus::Worse, ChangeReason::StoppedResponding),
+                [true, false] if new.enough().is_some() => {
+                    row.relabel(ChangeStatus::Better, ChangeReason::RespondsAgain)
+                }
+                _ => {}
+            }
+            row
+        };
+        ids.iter().map(row).collect()
+    }
+
+    /// With `reads_replicas`, a partition has a row for each broker; otherwise it follows its leader.
+    pub fn partitions(&self, brokers: &[RowChange], reads_replicas: bool) -> Vec<RowChange> {
+        let [old_rows, new_rows] = [self.before, self.after].map(|run| {
+            BTreeMap::from_iter(
+                run.partitions
+                    .iter()
+                    .map(|row| ((row.id(), row.broker.filter(|_| reads_replicas)), row)),
+            )
+        });
+        let [old_queued, new_queued] =
+            [self.before, self.after].map(brokers_without_partition_times);
+        let alone = Threshold {
+            margin: Margin {
+                ratio: PARTITION_CHANGE_FACTOR * self.min_ratio,
+                floor: PARTITION_CHANGE_FLOOR,
+            },
+            needs_fast_end: true,
+        };
+        let row = |(old, new): (&&PartitionRow, &&PartitionRow)| {
+            let broker = brokers
+                .iter()
+                .find(|row| row.change.broker == new.broker && old.broker == new.broker);
+            // A partition that changes with its broker need not prove that by itself.
+            let with_broker = |status| match broker {
+                Some(broker) if broker.change.status == status => {
+                    Threshold { needs_fast_end: false, ..self.broker_threshold() }
+                }
+                _ => alone,
+            };
+            let is_queued = [old_queued.contains(&old.broker), new_queued.contains(&new.broker)];
+            let mut row = self.row(
+                &Measured::of_partition(self.before, old, is_queued[0]),
+                &Measured::of_partition(self.after, new, is_queued[1]),
+                [ChangeStatus::Worse, ChangeStatus::Better].map(with_broker),
+                None,
+            );
+            if is_queued.contains(&true) {
+                row.relabel(ChangeStatus::Unknown, ChangeReason::QueueNotSeparable);
+            } else if row.change.status != ChangeStatus::Same
+                && broker.is_some_and(|broker| broker.change.shared_load)
+            {
+                row.relabel(ChangeStatus::Unknown, ChangeReason::SharedLoad);
+            } else if row.change.status == ChangeStatus::Same && self.has_moved(&row.change) {
+                row.relabel(ChangeStatus::Unknown, ChangeReason::Unproven);
+            }
+            row.change.broker = new.broker;
+            row.change.topic = Some(new.topic.clone());
+            row.change.partition = Some(new.partition);
+            row
+        };
+        old_rows.iter().filter_map(|(key, old)| Some((old, new_rows.get(key)?))).map(row).collect()
+    }
+
+    /// Whether the median moved as far as a broker's must, either way.
+    fn has_moved(&self, change: &Change) -> bool {
+        let margin = self.broker_threshold().margin;
+        let medians = change.before.fetch_ms.median().zip(change.after.fetch_ms.median());
+        medians.is_some_and(|(old, new)| margin.is_reached(old.max(new), old.min(new)))
+    }
+
+    /// `thresholds` are those for getting worse and for getting better. Stalls are judged too if
+    /// the number of `subjects` whose stalls are judged is given.
+    fn row(
+        &self,
+        old: &Measured,
+        new: &Measured,
+        thresholds: [Threshold; 2],
+        subjects: Option<usize>,
+    ) -> RowChange {
+        let both = old.fetches.as_ref().zip(new.fetches.as_ref());
+        let change = Change {
+            step: self.step.map(String::from),
+            before: old.side(),
+            after: new.side(),
+            ratio: both.map(|(old, new)| new.median / old.median),
+            interval: both.and_then(|(old, new)| new.interval(old, new.median / old.median)),
+            ..Change::default()
+        };
+        let Some((old, new)) = old.enough().zip(new.enough()) else {
+            return RowChange { change, reason: Some(ChangeReason::TooFewFetches) };
+        };
+        let worse = slower_median(new, old, thresholds[0]);
+        let better = slower_median(old, new, thresholds[1]);
+        let stalls_more =
+            |slow, fast| subjects.is_some_and(|subjects| has_more_stalls(slow, fast, subjects));
+        let ratio = new.median / old.median;
+        let (status, reason) = if worse.is_proven() {
+            (ChangeStatus::Worse, Some(ChangeReason::Median))
+        } else if stalls_more(new, old) {
+            (ChangeStatus::Worse, Some(ChangeReason::Stalls))
+        } else if better.is_proven() {
+            (ChangeStatus::Better, Some(ChangeReason::Median))
+        } else if stalls_more(old, new) && ratio < self.min_ratio {
+            (ChangeStatus::Better, Some(ChangeReason::Stalls))
+        } else if worse.or_graver(better).evidence().is_some() {
+            (ChangeStatus::Unknown, Some(ChangeReason::Unproven))
+        } else {
+            (ChangeStatus::Same, None)
+        };
+        RowChange { change: Change { status, ..change }, reason }
+    }
+}
+
+impl<'a> Measured<'a> {
+    fn of_broker(run: &'a Run, id: BrokerId) -> Self {
+        let Some(row) = run.broker(id) else { return Self::default() };
+        let with_queue = run.settings.options.rate.map(|_| &row.fetch_ms);
+        Self { fetches: Fetches::of_broker(run, row), with_queue, rate: row.volume.mib_per_s }
+    }
+
+    /// `is_queued` says that its times cannot be told from the queue.
+    fn of_partition(run: &Run, row: &'a PartitionRow, is_queued: bool) -> Self {
+        let with_queue = run.settings.options.rate.map(|_| &row.fetch_ms);
+        Self {
+            fetches: Fetches::of_partition(row).filter(|_| !is_queued),
+            with_queue,
+            rate: row.volume.mib_per_s,
+        }
+    }
+
+    fn enough(&self) -> Option<&Fetches<'a>> {
+        self.fetches.as_ref().filter(|fetches| fetches.times.count() >= MIN_FETCHES)
+    }
+
+    fn side(&self) -> Side {
+        Side {
+            fetch_ms: self
+                .fetches
+                .as_ref()
+                .map(|fetches| fetches.times.clone().into_owned())
+                .unwrap_or_default(),
+            with_queue_ms: self.with_queue.cloned(),
+            mib_per_s: self.rate,
+        }
+    }
+}
+
+fn brokers_without_partition_times(run: &Run) -> BTreeSet<Option<BrokerId>> {
+    let lacking = run.brokers.iter().filter(|row| {
+        Fetches::of_broker(run, row).is_some_and(|own| !own.has_partition_times(row))
+    });
+    lacking.map(|row| Some(row.broker.id)).collect()
+}
+
+fn has_stopped_responding(run: &Run, id: BrokerId) -> bool {
+    run.verdict.findings.iter().any(|f| f.broker == Some(id) && f.cause == Cause::UNREACHABLE)
+        || run.partitions.iter().any(|row| row.broker == Some(id) && row.outcome.is_no_response())
+}
+
+fn slower_median(slow: &Fetches, fast: &Fetches, threshold: Threshold) -> Outcome {
+    let fetch = Shift {
+        interval: slow.interval(fast, slow.median / fast.median),
+        ..Shift::new(slow_fetches::METRIC, slow.median, fast.median)
+    };
+    shift(fetch, ShiftThreshold::without_doubt(threshold.margin))
+        .doubt_if(slow.active < MIN_PARTITION_DURATION, Doubt::RunTooShort)
+        .doubt_if(
+            threshold.needs_fast_end && !threshold.margin.is_reached(slow.fast_end(), fast.median),
+            Doubt::BusyHost,
+        )
+}
+
+fn has_more_stalls(slow: &Fetches, fast: &Fetches, subjects: usize) -> bool {
+    let baseline = stalls::Baseline { fetches: &[fast], p99: fast.quantile(0.99), subjects };
+    stalls::against(slow, &[&slow.times], &baseline).is_proven()
+}
+
+/// The row of one broker's capacity search. `after` is `None` if the second result has none.
+pub fn capacity(
+    step: &str,
+    before: &Capacity,
+    after: Option<&Capacity>,
+    min_ratio: f64,
+) -> RowChange {
+    let side = |found: Option<&Capacity>| Side {
+        mib_per_s: found.and_then(|found| found.mib_per_s),
+        ..Side::default()
+    };
+    let change = Change {
+        step: Some(step.into()),
+        broker: Some(before.broker),
+        before: side(Some(before)),
+        after: side(after),
+        ..Change::default()
+    };
+    // A broker that was read but kept the budget at no rate has a capacity of zero.
+    let rate = |found: &Capacity| {
+        found
+            .trials
+            .iter()
+            .any(|trial| trial.mib_per_s.is_some())
+            .then(|| found.mib_per_s.unwrap_or_default())
+    };
+    let Some((before, after)) = rate(before).zip(after.and_then(rate)) else {
+        return RowChange { change, reason: Some(ChangeReason::TooFewFetches) };
+    };
+    let status = if after > before * min_ratio {
+        ChangeStatus::Better
+    } else if before > after * min_ratio {
+        ChangeStatus::Worse
+    } else {
+        ChangeStatus::Same
+    };
+    let reason = (status != ChangeStatus::Same).then_some(ChangeReason::Capacity { before, after });
+    RowChange { change: Change { status, ..change }, reason }
+}
+
+/// Loss and pauses may leave the percentiles alone. So a broker whose fault came or went is labelled
+/// by that, unless its median moved the other way.
+pub fn label_by_fate(brokers: &mut [RowChange], faults: &[FaultChange]) {
+    for row in brokers.iter_mut().filter(|row| row.change.status == ChangeStatus::Same) {
+        let Some(ratio) = row.change.ratio else { continue };
+        let broker = row.change.broker;
+        for fault in faults.iter().filter(|fault| fault.subject.broker() == broker) {
+            match fault.fate {
+                Fate::Fixed if ratio < 1.0 => {
+                    row.relabel(ChangeStatus::Better, ChangeReason::FaultGone(fault.cause.clone()))
+                }
+                Fate::New if ratio > 1.0 => {
+                    row.relabel(ChangeStatus::Worse, ChangeReason::NewFault(fault.cause.clone()))
+                }
+                _ => {}
+            }
+        }
+    }
+}

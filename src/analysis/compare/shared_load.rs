@@ -1,0 +1,79 @@
+//! Changes that only follow from the load on this host.
+//!
+//! Unpaced lanes take all that this host's cores and link can give. When one broker is repaired,
+//! its lane takes a share again and the others slow down; a new fault speeds them up. Neither is a
+//! change in those brokers. Another process that takes this host's cores slows every broker alike.
+//! But a fault on all brokers looks the same, so each excuse needs evidence.
+
+use crate::analysis::host;
+use crate::analysis::thresholds::{ALIKE_CHANGES, SATURATED_TOTAL_RATIO, SHARED_TOTAL_RATIO};
+use crate::model::{Change, ChangeReason, ChangeStatus, MibPerSec, RowChange, Run};
+
+/// Relabels the brokers whose change the load on this host explains.
+pub fn excuse(brokers: &mut [RowChange], before: &Run, after: &Run) {
+    if follow_a_busy_host(brokers, before, after) {
+        for row in brokers {
+            row.relabel(ChangeStatus::Unknown, ChangeReason::SharedLoad);
+        }
+    } else {
+        excuse_peers(brokers, before, after);
+    }
+}
+
+fn has_moved(row: &RowChange) -> bool {
+    matches!(row.reason, Some(ChangeReason::Median | ChangeReason::Unproven))
+}
+
+/// Whether this host waited for its cores in only one run, and all brokers were slower alike in it.
+fn follow_a_busy_host(brokers: &[RowChange], before: &Run, after: &Run) -> bool {
+    let is_busy_after = host::is_contended(&after.host);
+    let follows = |row: &RowChange| {
+        has_moved(row) && row.change.ratio.is_some_and(|ratio| (ratio > 1.0) == is_busy_after)
+    };
+    let ratios = || brokers.iter().filter_map(|row| row.change.ratio);
+    let spread = ratios().fold(0.0, f64::max) / ratios().fold(f64::INFINITY, f64::min);
+    host::is_contended(&before.host) != is_busy_after
+        && brokers.len() > 1
+        && brokers.iter().all(follows)
+        && spread < ALIKE_CHANGES
+}
+
+/// Relabels the brokers that moved against the one that changed most, if they share a limit with it.
+fn excuse_peers(brokers: &mut [RowChange], before: &Run, after: &Run) {
+    let changed = brokers.iter().filter(|row| row.change.status > ChangeStatus::Same);
+    let Some(main) = changed
+        .max_by(|a, b| a.change.size().total_cmp(&b.change.size()))
+        .map(|row| row.change.clone())
+    else {
+        return;
+    };
+    let is_repair = main.status == ChangeStatus::Better;
+    // All lanes read at full speed in the loaded run. In the other, one is held back by the fault.
+    let (loaded, unloaded) = if is_repair { (after, before) } else { (before, after) };
+    if !share_a_limit(loaded, unloaded) {
+        return;
+    }
+    let loaded_median =
+        |row: &Change| if is_repair { &row.after } else { &row.before }.fetch_ms.median();
+    for row in brokers {
+        let moved_against = row.change.ratio.is_some_and(|ratio| (ratio > 1.0) == is_repair);
+        // A shared limit brings the lanes to one level, and none below it.
+        let is_level = loaded_median(&row.change)
+            .zip(loaded_median(&main))
+            .is_some_and(|(own, level)| own < level * SATURATED_TOTAL_RATIO);
+        if has_moved(row) && moved_against && is_level && row.change.status != main.status {
+            row.relabel(ChangeStatus::Unknown, ChangeReason::SharedLoad);
+        }
+    }
+}
+
+/// Whether what the others lost in the loaded run is about what the one gained.
+fn share_a_limit(loaded: &Run, unloaded: &Run) -> bool {
+    // Paced lanes do not take what they can, and `diagnose` has one request in flight.
+    let competes = |run: &Run| run.settings.options.rate.is_none() && run.probes.is_none();
+    let total =
+        |run: &Run| run.brokers.iter().filter_map(|row| row.volume.mib_per_s).sum::<MibPerSec>();
+    let is_saturated = host::is_contended(&loaded.host) || host::full_link(loaded).is_some();
+    let allowed = if is_saturated { SATURATED_TOTAL_RATIO } else { SHARED_TOTAL_RATIO };
+    competes(loaded) && competes(unloaded) && total(loaded) * allowed >= total(unloaded)
+}

@@ -1,0 +1,26 @@
+//! Whether the host that measured was itself the limit.
+
+use super::thresholds::{BUSY_CPU, FULL_LINK, STOLEN_CPU};
+use crate::model::{Host, Link, Run};
+
+/// Whether threads had to wait for a core, which lengthens whatever they timed.
+pub fn is_contended(host: &Host) -> bool {
+    host.busy_share.is_some_and(|share| share >= BUSY_CPU) || stolen_share(host).is_some()
+}
+
+/// The share of CPU time that a hypervisor took, if it is enough to matter.
+pub fn stolen_share(host: &Host) -> Option<f64> {
+    host.stolen_share.filter(|&share| share >= STOLEN_CPU)
+}
+
+pub fn full_link(run: &Run) -> Option<&Link> {
+    let elapsed = run.totals.elapsed_s?;
+    let mbit_per_s = |link: &Link| link.received_bytes as f64 * 8.0 / 1e6 / elapsed.0;
+    run.host.link.as_ref().filter(|link| mbit_per_s(link) >= FULL_LINK * link.speed_mbit as f64)
+}
+
+/// Whether every lane spent nearly all of its time on a core, and not waiting for a broker.
+pub fn is_cpu_bound(run: &Run) -> bool {
+    let lanes = f64::from(run.settings.options.concurrency) * run.brokers.len() as f64;
+    run.totals.elapsed_s.is_some_and(|elapsed| run.host.cpu_s >= elapsed * (BUSY_CPU * lanes))
+}

@@ -1,0 +1,191 @@
+//! The two tests behind every verdict: [`shift`] and [`excess`]. Commands differ only in the
+//! baseline that they give them.
+
+use super::stats::chance_of_at_least;
+use super::thresholds::{DOUBT_SHARE, FALSE_ALARM};
+use crate::model::{Bound, Doubt, Excess, Millis, Outcome, Shift};
+
+/// How far above a baseline a time must be: `ratio` times it, and `floor` more.
+#[derive(Debug, Clone, Copy)]
+pub struct Margin {
+    pub ratio: f64,
+    pub floor: Millis,
+}
+
+impl Margin {
+    pub const fn new(ratio: f64, floor_ms: f64) -> Self {
+        Self { ratio, floor: Millis(floor_ms) }
+    }
+
+    /// The shortest time that reaches the margin.
+    pub fn limit(self, baseline: Millis) -> Millis {
+        (baseline * self.ratio).max(baseline + self.floor)
+    }
+
+    pub fn is_reached(self, time: Millis, baseline: Millis) -> bool {
+        time >= self.limit(baseline)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct ShiftThreshold {
+    pub doubt: Margin,
+    pub fault: Margin,
+    /// The share of the run in which a fault must show.
+    pub persistence: f64,
+}
+
+impl ShiftThreshold {
+    /// Doubt begins a little below `fault`.
+    pub const fn with_doubt(fault: Margin, persistence: f64) -> Self {
+        let doubt =
+            Margin::new(1.0 + DOUBT_SHARE * (fault.ratio - 1.0), DOUBT_SHARE * fault.floor.0);
+        Self { doubt, fault, persistence }
+    }
+
+    /// Whatever is below `fault` is clear.
+    pub const fn without_doubt(fault: Margin) -> Self {
+        Self { doubt: fault, fault, persistence: 0.0 }
+    }
+
+    /// The outcome for a time that is no fault of this kind, however long it was.
+    pub fn clear(self, measured: Shift) -> Outcome {
+        let excess = self.fault.limit(measured.baseline).max(measured.ours) - measured.baseline;
+        Outcome::Clear(Bound::Time { excess, metric: measured.metric, measured: measured.ours })
+    }
+}
+
+/// Is a typical time longer than its baseline?
+pub fn shift(measured: Shift, threshold: ShiftThreshold) -> Outcome {
+    let Shift { ours, baseline, .. } = measured;
+    if !threshold.doubt.is_reached(ours, baseline) {
+        return threshold.clear(measured);
+    }
+    let is_passing = measured
+        .persistence
+        .is_some_and(|p| (p.slow as f64) < threshold.persistence * p.total as f64);
+    // The interval must stay clear of 1 by at least half of the margin, on a logarithmic scale.
+    let is_uncertain = measured.interval.is_some_and(|[low, _]| low < threshold.fault.ratio.sqrt());
+    Outcome::Proven(measured.into())
+        .doubt_if(!threshold.fault.is_reached(ours, baseline), Doubt::TooSmall)
+        .doubt_if(is_passing, Doubt::NotPersistent)
+        .doubt_if(
+            is_uncertain || measured.chance.is_some_and(|chance| chance > FALSE_ALARM),
+            Doubt::CouldBeChance,
+        )
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct ExcessThreshold {
+    /// How many times the expected count there must be.
+    pub ratio: f64,
+    /// The share of the time that long waits must take, or else of the requests that must be hit.
+    pub min_share: f64,
+    pub doubt: Rarity,
+    pub fault: Rarity,
+}
+
+/// At least so many events, and at most this likely by chance.
+#[derive(Debug, Clone, Copy)]
+pub struct Rarity {
+    pub events: u64,
+    pub chance: f64,
+}
+
+/// Is a rare event more frequent than in its baseline?
+pub fn excess(measured: Excess, threshold: ExcessThreshold) -> Outcome {
+    let ExcessThreshold { ratio, min_share, doubt, fault } = threshold;
+    let requests = measured.requests.max(1) as f64;
+    let share = measured.waits.map_or(measured.count as f64 / requests, |waits| waits.time_share);
+    let stands_out = measured.count as f64 >= ratio * measured.expected && share >= min_share;
+    if !stands_out || measured.count < doubt.events || measured.chance > doubt.chance {
+        let events = (ratio * measured.expected).max(fault.events.max(measured.count) as f64);
+        return Outcome::Clear(match measured.waits {
+            Some(waits) => {
+                Bound::TimeShare { longer_than: waits.longer_than, share: share.max(min_share) }
+            }
+            None => Bound::RequestShare((events / requests).clamp(min_share, 1.0)),
+        });
+    }
+    Outcome::Proven(measured.into())
+        .doubt_if(measured.count < fault.events, Doubt::TooFewEvents)
+        .doubt_if(measured.chance > fault.chance, Doubt::CouldBeChance)
+}
+
+/// A baseline that is a rate of events in each request.
+pub struct RateBaseline {
+    /// As measured.
+    pub rate: f64,
+    /// The most that a healthy subject is taken to have; at least `rate`.
+    pub healthy_rate: f64,
+    /// The number of subjects that are tested, each of which could be unlucky.
+    pub subjects: usize,
+}
+
+impl RateBaseline {
+    pub fn compare(&self, event: &'static str, count: u64, requests: u64) -> Excess {
+        let chance = chance_of_at_least(count, requests - count, self.healthy_rate);
+        Excess {
+            event,
+            count,
+            requests,
+            expected: self.rate * requests as f64,
+            chance: (chance * self.subjects as f64).min(1.0),
+            waits: None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::thresholds::{SLOW_LEADER, STALLED_READS};
+    use crate::model::Persistence;
+
+    fn kind(outcome: Outcome) -> Result<bool, Doubt> {
+        match outcome {
+            Outcome::Doubtful(doubt, _) => Err(doubt),
+            other => Ok(other.is_proven()),
+        }
+    }
+
+    #[test]
+    fn a_shift_needs_the_ratio_the_floor_and_persistence() {
+        let of = |ours, baseline| Shift::new("fetch", Millis(ours), Millis(baseline));
+        let in_windows = |slow| Some(Persistence { slow, total: 8, part: "window" });
+        for (measured, expected) in [
+            (of(2.0, 0.2), Ok(false)),
+            (of(140.0, 100.0), Ok(false)),
+            (of(17.0, 10.0), Err(Doubt::TooSmall)),
+            (Shift { persistence: in_windows(5), ..of(30.0, 10.0) }, Err(Doubt::NotPersistent)),
+            (Shift { interval: Some([1.1, 8.0]), ..of(30.0, 10.0) }, Err(Doubt::CouldBeChance)),
+            (Shift { chance: Some(0.01), ..of(30.0, 10.0) }, Err(Doubt::CouldBeChance)),
+            (Shift { persistence: in_windows(6), ..of(30.0, 10.0) }, Ok(true)),
+        ] {
+            assert_eq!(kind(shift(measured, SLOW_LEADER)), expected, "{measured:?}");
+        }
+    }
+
+    #[test]
+    fn a_clear_bound_is_never_below_what_was_measured() {
+        let measured = Shift::new("fetch", Millis(50.0), Millis(10.0));
+        let bound = Bound::Time { excess: Millis(40.0), metric: "fetch", measured: Millis(50.0) };
+        assert_eq!(SLOW_LEADER.clear(measured), Outcome::Clear(bound));
+    }
+
+    #[test]
+    fn an_excess_needs_enough_events_and_more_than_the_baseline() {
+        for (count, rate, expected) in [
+            (2, 0.0, Ok(false)),
+            (4, 0.0, Err(Doubt::TooFewEvents)),
+            (5, 0.004, Err(Doubt::CouldBeChance)),
+            (12, 0.0, Ok(true)),
+            (12, 0.05, Ok(false)),
+        ] {
+            let baseline =
+                RateBaseline { rate, healthy_rate: f64::max(2.0 * rate, 0.005), subjects: 3 };
+            let outcome = excess(baseline.compare("stall", count, 100), STALLED_READS);
+            assert_eq!(kind(outcome), expected, "{count} against {rate}");
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Some of the broker's fetches take far longer than the rest, while its median may be normal.
+
+use std::collections::BTreeSet;
+
+use super::Rule;
+use crate::analysis::fetches::Fetches;
+use crate::analysis::outcome::{RateBaseline, excess};
+use crate::analysis::stats::chance_of_at_least;
+use crate::analysis::thresholds::{
+    FIRST_READ_CHANCE, MIN_STALL_RATE, STALL, STALL_SPREAD, STALLED_READS, STALLS, TIMED_OUT_READS,
+};
+use crate::analysis::{diagnose, perf};
+use crate::model::{
+    Cause, Doubt, Excess, Figure, Latency, LongWaits, Millis, Outcome, ProbeSet, Untested,
+};
+
+pub static RULE: Rule = Rule { check: "stalls", cause: Cause::UNKNOWN, diagnose, perf: Some(perf) };
+
+const EVENT: &str = "stall";
+
+fn diagnose(measured: &diagnose::Measurements, replica: &diagnose::Replica) -> Outcome {
+    let timeouts = replica.row.waits.unanswered_fetches;
+    if timeouts == 0 {
+        return stalled_reads(measured, replica);
+    }
+    let expected =
+        measured.among_peers(replica, |peer| Some(peer.row.waits.unanswered_fetches.into()));
+    let timed_out = Excess {
+        event: "timed-out read",
+        count: timeouts.into(),
+        requests: replica.reads().count() as u64 + u64::from(timeouts),
+        expected: expected.unwrap_or(0.0),
+        chance: 1.0,
+        waits: None,
+    };
+    Outcome::Proven(timed_out.into())
+        .doubt_if(timeouts < TIMED_OUT_READS || expected != Some(0.0), Doubt::TooFewEvents)
+        .supported_by([Figure::NoResponse(replica.pings.problem.clone())])
+        .or_graver(stalled_reads(measured, replica))
+}
+
+/// Holds each read against the same read from the fastest replica.
+fn stalled_reads(measured: &diagnose::Measurements, replica: &diagnose::Replica) -> Outcome {
+    let stalls = |of: &diagnose::Replica, time: fn(&ProbeSet) -> Millis| {
+        let stalled = of.rounds.iter().filter(|(round, own)| {
+            round.probe_sets.iter().any(|other| STALL.is_reached(time(own), time(other)))
+        });
+        stalled.count() as u64
+    };
+    let first = |of: &diagnose::Replica| stalls(of, |set| set.first.total);
+    let cached = |of: &diagnose::Replica| stalls(of, |set| set.cached.total);
+    let reads = |of: &diagnose::Replica| {
+        2 * of.rounds.iter().filter(|(round, _)| round.probe_sets.len() > 1).count() as u64
+    };
+    let rate = |of: &diagnose::Replica| {
+        (reads(of) > 0).then(|| (first(of) + cached(of)) as f64 / reads(of) as f64)
+    };
+    let Some(rate) = measured.among_peers(replica, rate).filter(|_| reads(replica) > 0) else {
+        return measured.untested(replica, Untested::NoOtherReplica);
+    };
+    let baseline = RateBaseline {
+        rate,
+        healthy_rate: (2.0 * rate).max(MIN_STALL_RATE),
+        subjects: measured.replicas.len(),
+    };
+    let (first, cached) = (first(replica), cached(replica));
+    excess(baseline.compare(EVENT, first + cached, reads(replica)), STALLED_READS)
+        // Whatever else stalls a read hits first and cached reads alike.
+        .cause_if(chance_of_at_least(first, cached, 0.5) <= FIRST_READ_CHANCE, Cause::STORAGE)
+        .supported_by([Figure::Count {
+            name: "stalls on a first read",
+            count: first as usize,
+            total: (first + cached) as usize,
+        }])
+}
+
+fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
+    let own = match leader.judgeable() {
+        Ok(own) => own,
+        Err(why) => return Outcome::Untested(why),
+    };
+    let Some((_, p99)) = measured.baseline(leader, own.bytes, |theirs| theirs.quantile(0.99))
+    else {
+        return Outcome::Untested(Untested::NoPeer);
+    };
+    let limit = STALL.limit(p99);
+    // A partition that is nearly always slow has its own finding, and says nothing about the broker.
+    let partitions = leader.partitions.iter().map(|(_, fetches)| fetches);
+    let counted: Vec<&Latency> = if leader.partitions.is_empty() {
+        vec![&own.times]
+    } else {
+        partitions
+            .filter(|fetches| fetches.quantile(0.25) <= limit)
+            .map(|fetches| &*fetches.times)
+            .collect()
+    };
+    // The worst peers may be faulty too, so the better half stands for a healthy broker.
+    let stall_rate = |of: &Fetches| of.times.above(limit).0 as f64 / of.times.total().0;
+    let mut peers: Vec<_> = measured.peers(leader).map(|(_, theirs)| theirs).collect();
+    peers.sort_by(|a, b| stall_rate(a).total_cmp(&stall_rate(b)));
+    peers.truncate(peers.len() / 2 + 1);
+    let with_stalls = counted.iter().filter(|times| times.max() > Some(limit)).count();
+    against(own, &counted, &Baseline { fetches: &peers, p99, subjects: measured.leaders.len() })
+        .doubt_if(with_stalls < counted.len().min(STALL_SPREAD), Doubt::SomePartitionsOnly)
+}
+
+/// What a broker's stalls are held against: its peers, or its earlier self.
+pub struct Baseline<'a> {
+    pub fetches: &'a [&'a Fetches<'a>],
+    pub p99: Millis,
+    /// The number of brokers that are tested, each of which could be unlucky.
+    pub subjects: usize,
+}
+
+/// Judges the stalls among `counted`, which are all or some of the fetches in `own`.
+pub fn against(own: &Fetches, counted: &[&Latency], baseline: &Baseline) -> Outcome {
+    let limit = STALL.limit(baseline.p99);
+    let count: u64 = counted.iter().map(|times| times.above(limit).0).sum();
+    let time: Millis = counted.iter().map(|times| times.above(limit).1).sum();
+    let theirs: u64 = baseline.fetches.iter().map(|of| of.times.above(limit).0).sum();
+    // Stalls may come by the request or by the second, so the larger of the two shares counts.
+    let share_of = |exposure: fn(&Fetches) -> f64| {
+        exposure(own)
+            / (exposure(own) + baseline.fetches.iter().map(|of| exposure(of)).sum::<f64>())
+    };
+    let share = share_of(|of| of.times.count() as f64).max(share_of(|of| of.active.0));
+    let stalls = Excess {
+        event: EVENT,
+        count,
+        requests: own.times.count(),
+        expected: theirs as f64 * share / (1.0 - share),
+        chance: (chance_of_at_least(count, theirs, share) * baseline.subjects as f64).min(1.0),
+        waits: Some(LongWaits {
+            longer_than: limit,
+            mean: time * (1.0 / count.max(1) as f64),
+            time_share: time / own.times.total(),
+            baseline: Some(baseline.p99),
+        }),
+    };
+    let stalled_windows =
+        own.windows.iter().enumerate().filter(|(_, window)| window.max() > Some(limit));
+    let fifths: BTreeSet<_> = stalled_windows.map(|(i, _)| i * 5 / own.windows.len()).collect();
+    excess(stalls, STALLS).doubt_if(fifths.len() < STALL_SPREAD, Doubt::NotPersistent)
+}

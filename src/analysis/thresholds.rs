@@ -1,0 +1,220 @@
+//! Every number that decides a verdict or a comparison, each with its reason.
+//!
+//! A difference that is only statistically significant names nobody: healthy brokers differ by 30%
+//! and more. A finding needs a ratio to its baseline, an absolute floor, and persistence.
+
+use super::outcome::{ExcessThreshold, Margin, Rarity, ShiftThreshold};
+use crate::model::{MibPerSec, Millis, Seconds};
+
+// Evidence in general
+
+/// With fewer fetches than this, a broker is neither judged nor anyone's peer.
+pub const MIN_FETCHES: u64 = 5;
+/// The same for the rounds of `diagnose`.
+pub const MIN_ROUNDS: usize = 3;
+/// A gross fault shows in a few rounds, but ruling out a small one takes this many.
+pub const MIN_ROUNDS_TO_CLEAR: usize = 10;
+/// A slowness shorter than this may be one garbage collection.
+pub const MIN_DURATION: Seconds = Seconds(0.2);
+/// The accepted chance that one check of `diagnose` accuses any broker of a healthy cluster.
+pub const FALSE_ALARM: f64 = 0.001;
+/// A healthy broker is taken to be slow, or to reorder packets, in at least this share of rounds,
+/// so that a few lucky rounds of its peers prove nothing.
+pub const MIN_NOISE_RATE: f64 = 0.05;
+/// The share of its rounds, time windows or partitions in which a subject must be slow.
+pub const PERSISTENCE: f64 = 0.75;
+/// The fast end of a distribution. Waiting for a core lengthens many fetches, but only a fault or
+/// distance lengthens these too.
+pub const FAST_END: f64 = 0.1;
+
+// This host
+
+/// From this share of busy cores or of stolen CPU time on, threads wait for a core.
+pub const BUSY_CPU: f64 = 0.85;
+pub const STOLEN_CPU: f64 = 0.1;
+/// From this share of its speed on, a link is full: headers take the rest.
+pub const FULL_LINK: f64 = 0.8;
+
+// Like with like
+
+/// A peer's responses count as alike from this share of the broker's size on.
+pub const ALIKE_SIZE: f64 = 0.5;
+/// Below this share of its peers' size, a broker's quick responses say nothing good about it.
+pub const MUCH_SMALLER_SIZE: f64 = 0.25;
+/// Replicas roll their log segments at different offsets, which cuts some responses short. A read
+/// is timed only with this share of the round's largest.
+pub const FULL_READ: f64 = 0.8;
+/// A smaller response says nothing about a link or a disk.
+pub const LARGE_READ_BYTES: u64 = 16 << 10;
+/// Zones of one region are at most about this far apart, in round-trip time.
+pub const ZONE_DISTANCE: Millis = Millis(5.0);
+/// Healthy brokers' pings differ by this much at the same distance.
+pub const PING_NOISE: Millis = Millis(0.25);
+/// TCP may need this many round trips to send a large response, so distance slows transfers too.
+pub const ROUND_TRIPS_PER_READ: f64 = 6.0;
+/// At a set rate, fetches have queued when their time with the queue is this far above that without.
+pub const QUEUED: Margin = Margin::new(1.5, 1.0);
+
+// Unreachable and throttled
+
+/// A broker that has not responded for this long at the end is unreachable.
+pub const UNREACHABLE_AFTER: Seconds = Seconds(3.0);
+/// One that has not for this long, beyond two of its round trips, is no longer called healthy.
+pub const QUIET_AFTER: Seconds = Seconds(0.5);
+/// A quota is a finding once it takes this share of the time spent on a broker.
+pub const THROTTLED_SHARE: f64 = 0.1;
+
+// Slow fetches
+
+/// Leaders serve different data under different load, so `perf` and `merge` need a wide margin.
+pub const SLOW_LEADER: ShiftThreshold = ShiftThreshold {
+    doubt: Margin::new(1.5, 3.0),
+    fault: Margin::new(2.0, 3.0),
+    persistence: PERSISTENCE,
+};
+/// For reads of `diagnose` that are slow in a way that fits no known cause.
+pub const SLOW_REPLICA: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(3.0, 5.0), PERSISTENCE);
+/// Partitions differ far more than brokers do. It is held against the partition's lower quartile.
+pub const SLOW_PARTITION: ShiftThreshold = ShiftThreshold::without_doubt(Margin::new(3.0, 10.0));
+pub const MIN_PARTITION_FETCHES: u64 = 3;
+pub const MIN_PARTITION_ROUNDS: usize = 4;
+/// Longer than a partition's first lease, so that its fetches come from two moments.
+pub const MIN_PARTITION_DURATION: Seconds = Seconds(0.15);
+/// The margins of the doubtful outcome, as a share of those of the proven one.
+pub const DOUBT_SHARE: f64 = 0.7;
+/// When even the fastest broker is slower than one of these, the trouble is not in one broker.
+pub const SLOW_PING: Millis = Millis(10.0);
+pub const SLOW_TRANSFER: MibPerSec = MibPerSec(20.0);
+
+// Latency
+
+/// A ping does no work, so it shows small delays.
+pub const LATENCY: ShiftThreshold = ShiftThreshold::with_doubt(Margin::new(1.5, 1.0), PERSISTENCE);
+/// Fetches must show this share of a ping's delay too. Their own noise hides some of it.
+pub const FETCH_SHARE_OF_DELAY: f64 = 1.0 / 3.0;
+/// Up to this delay, a JVM that has just started or waits for a core looks like latency.
+pub const JVM_WARM_UP: Millis = Millis(5.0);
+/// Below [`JVM_WARM_UP`], the fast end of the pings must be this late. A fresh JVM's reaches 1 ms.
+pub const FAST_END_DELAY: Millis = Millis(1.4);
+/// `perf` names latency when the first byte holds this share of a broker's extra time.
+pub const FIRST_BYTE_SHARE_OF_LATENCY: f64 = 0.8;
+
+// Bandwidth and storage
+
+/// A cached read of 1 MiB takes about 1 ms on a fast link, so the floor is low.
+pub const BANDWIDTH: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(2.0, 0.5), PERSISTENCE);
+/// With more of the extra time before the first byte, the link's speed is not the cause.
+pub const MAX_FIRST_BYTE_SHARE: f64 = 0.5;
+/// How far behind the fastest broker's a transfer may be in a healthy cluster.
+pub const TRANSFER_BEHIND_FASTEST: Margin = Margin::new(2.0, 2.0);
+/// Read-ahead and a disk's own bursts spare some first reads, so fewer rounds must be slow.
+pub const STORAGE: ShiftThreshold = ShiftThreshold::with_doubt(Margin::new(2.5, 10.0), 0.55);
+/// With more of the extra time in the cached read too, the disk is not the cause.
+pub const MAX_CACHED_SHARE: f64 = 0.25;
+/// Stalls are the disk's when they favour first reads with less than this chance.
+pub const FIRST_READ_CHANCE: f64 = 0.04;
+
+// Stalls and pauses
+
+/// A stall is a request this far above its baseline: the p99 of the peers or of the earlier run, or
+/// the same read from the fastest replica. The floor is above an ordinary garbage collection.
+pub const STALL: Margin = Margin::new(3.0, 50.0);
+/// In `perf` and `compare` the baseline's own stalls are few and counted, so 2% is what a short run
+/// can reach. Stalls must also cost enough time to matter.
+pub const STALLS: ExcessThreshold = ExcessThreshold {
+    ratio: 3.0,
+    min_share: 0.05,
+    doubt: Rarity { events: 3, chance: 1.0 },
+    fault: Rarity { events: 5, chance: 0.02 },
+};
+/// Stalls must fall in this many fifths of the run, and on this many partitions if there are so many.
+pub const STALL_SPREAD: usize = 3;
+/// In `diagnose` every stalled read counts, however little time it takes.
+pub const STALLED_READS: ExcessThreshold = ExcessThreshold {
+    min_share: 0.0,
+    doubt: Rarity { events: 3, chance: 0.15 },
+    fault: Rarity { events: 5, chance: FALSE_ALARM },
+    ..STALLS
+};
+/// A healthy replica is taken to stall twice as often as the peers did, and at least this often.
+pub const MIN_STALL_RATE: f64 = 0.005;
+/// Reads that time out prove a fault from this many on, if the peers have none.
+pub const TIMED_OUT_READS: u32 = 2;
+/// A shorter stop of both connections is an ordinary garbage collection.
+pub const PAUSE: Millis = Millis(100.0);
+/// A run holds too few pauses for a test of chance; their spread over the run stands in for it.
+pub const PAUSES: ExcessThreshold = ExcessThreshold {
+    ratio: 2.0,
+    min_share: 0.05,
+    doubt: Rarity { events: 1, chance: 1.0 },
+    fault: Rarity { events: 3, chance: 1.0 },
+};
+/// Each pause of a typical peer asks for this many more of the suspect's.
+pub const PAUSES_PER_PEER_PAUSE: f64 = 3.0;
+/// The share of the run that lies between the first pause and the last.
+pub const PAUSE_SPREAD: f64 = 1.0 / 3.0;
+
+// Loss
+
+/// Where the path keeps packets in order, loss puts some out of order in this share of large reads.
+pub const REORDERED_READS: ExcessThreshold = ExcessThreshold {
+    ratio: 2.5,
+    min_share: 0.3,
+    doubt: Rarity { events: 1, chance: FALSE_ALARM },
+    fault: Rarity { events: 1, chance: FALSE_ALARM },
+};
+/// From this share of reordered reads on, no stall is needed as proof.
+pub const GROSS_REORDERED_SHARE: f64 = 0.5;
+/// Some healthy paths reorder in most reads. Loss then shows in that hardly any read is spared,
+/// and that even the better reads have more packets out of order than the peers', plus this slack.
+pub const NEARLY_ALL_READS: f64 = 0.95;
+pub const REORDERED_PACKETS_SLACK: f64 = 2.0;
+/// A gap in mid-transfer this long is a retransmission timeout, which Linux keeps at 200 ms or more.
+pub const RETRANSMISSION_GAP: Millis = Millis(150.0);
+/// Heavy loss leaves few rounds, but puts such a gap into this share of the cached reads.
+pub const RETRANSMISSIONS: ExcessThreshold = ExcessThreshold { min_share: 0.25, ..STALLED_READS };
+/// Most brokers lose packets when each has this many gaps beside its reordered reads.
+pub const SHARED_LOSS_GAPS: usize = 2;
+
+// Comparing two runs
+
+/// Healthy brokers differ by up to 30% from run to run, so a change must be larger.
+pub const DEFAULT_CHANGE_RATIO: f64 = 1.5;
+/// The floor of a broker's change, on a quiet host and on one that waited for its cores.
+pub const CHANGE_FLOOR: Millis = Millis(1.0);
+pub const BUSY_CHANGE_FLOOR: Millis = Millis(3.0);
+/// A partition that changes without its broker needs this many times the ratio, and this floor.
+pub const PARTITION_CHANGE_FACTOR: f64 = 2.0;
+pub const PARTITION_CHANGE_FLOOR: Millis = SLOW_PARTITION.fault.floor;
+/// A fault remains while this share of its extra time does, even if its peers have become as slow.
+pub const REMAINING_SHARE: f64 = 0.8;
+/// Independent brokers add up. So the lanes share a limit if one's gain is the others' loss, and
+/// the total rate falls by less than this; or by less than the second, if this host was saturated.
+pub const SHARED_TOTAL_RATIO: f64 = 1.25;
+pub const SATURATED_TOTAL_RATIO: f64 = 1.5;
+/// Brokers have changed alike if their ratios lie within this factor; a busy host is that uneven.
+pub const ALIKE_CHANGES: f64 = 2.0;
+
+// Warnings
+
+/// A shorter run says too little about what limits it.
+pub const MIN_DURATION_FOR_LIMITS: Seconds = Seconds(1.0);
+/// With this share of the time between fetches, this tool limits the rates.
+pub const TOOL_TIME_SHARE: f64 = 0.5;
+/// A broker that reads this many times faster alone shared a limit with the others.
+pub const FASTER_ALONE: f64 = 1.8;
+/// A broker has kept a set rate if it delivered this share of it.
+pub const KEPT_RATE: f64 = 0.9;
+
+// The capacity search
+
+/// The search ends when it knows the rate to this share. Each step closer costs a trial.
+pub const CAPACITY_PRECISION: f64 = 0.04;
+/// A trial must deliver this share of the rate that it asked for; pacing itself loses a little.
+pub const CAPACITY_KEPT_UP: f64 = 0.95;
+/// From this share of the unpaced rate on, what limits the unpaced rate also limits the capacity.
+pub const CAPACITY_NEAR_UNPACED: f64 = 0.7;
+/// A first byte that takes this many times as long under load has queued in the broker.
+pub const FIRST_BYTE_UNDER_LOAD: f64 = 2.0;

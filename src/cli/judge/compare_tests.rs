@@ -1,0 +1,204 @@
+//! Comparisons of made-up runs.
+
+use super::judged;
+use crate::analysis::compare;
+use crate::analysis::thresholds::DEFAULT_CHANGE_RATIO;
+use crate::model::ChangeStatus::{self, Better, Same, Unknown, Worse};
+use crate::model::testing::{Shape, perf_run};
+use crate::model::{
+    BrokerId, Comparison, Fate, Latency, Millis, PartitionOutcome, Run, ScenarioResult, Step,
+};
+use crate::report::compare::comparison;
+
+fn run(ms: [f64; 3]) -> Run {
+    judged(perf_run(&ms.map(Shape::steady)))
+}
+
+fn compared(before: &Run, after: &Run) -> Comparison {
+    comparison(compare::runs(before, after, DEFAULT_CHANGE_RATIO), "before".into(), "after".into())
+}
+
+fn rows(comparison: &Comparison) -> Vec<ChangeStatus> {
+    comparison.brokers.iter().map(|change| change.status).collect()
+}
+
+/// The status, and each fault's broker and fate.
+fn fates(comparison: &Comparison) -> (ChangeStatus, Vec<(i32, Fate)>) {
+    let faults = comparison.faults.iter().map(|fault| (fault.broker.unwrap().0, fault.fate));
+    (comparison.verdict.status, faults.collect())
+}
+
+const FAULTY: [f64; 3] = [2.0, 32.0, 2.0];
+
+#[test]
+fn a_repair_is_fixed_and_its_reverse_is_new() {
+    let healthy = run([2.4, 2.0, 1.7]);
+    let repair = compared(&run(FAULTY), &healthy);
+    assert_eq!(fates(&repair), (Better, vec![(2, Fate::Fixed)]));
+    assert_eq!(rows(&repair), [Same, Better, Same]);
+    let damage = compared(&healthy, &run(FAULTY));
+    assert_eq!(fates(&damage), (Worse, vec![(2, Fate::New)]));
+    assert_eq!(rows(&damage), [Same, Worse, Same]);
+}
+
+#[test]
+fn small_changes_are_the_same() {
+    assert_eq!(fates(&compared(&run([18.0; 3]), &run([23.4; 3]))), (Same, vec![]));
+    assert_eq!(fates(&compared(&run([0.2; 3]), &run([0.7; 3]))), (Same, vec![]));
+}
+
+#[test]
+fn a_fault_that_has_only_shrunk_is_not_repaired() {
+    let comparison = compared(&run([2.0, 70.0, 2.0]), &run(FAULTY));
+    assert_eq!(fates(&comparison), (Same, vec![(2, Fate::Remains)]));
+    assert_eq!(rows(&comparison), [Same, Better, Same]);
+    assert!(
+        comparison.verdict.summary.starts_with("Not repaired"),
+        "{}",
+        comparison.verdict.summary
+    );
+}
+
+#[test]
+fn a_fault_that_follows_a_swapped_cable_has_moved() {
+    let comparison = compared(&run(FAULTY), &run([2.0, 2.0, 32.0]));
+    assert_eq!(fates(&comparison), (Worse, vec![(2, Fate::Moved)]));
+    assert_eq!(comparison.faults[0].moved_to, Some(BrokerId(3)));
+    assert!(
+        comparison.verdict.summary.starts_with("Not repaired"),
+        "{}",
+        comparison.verdict.summary
+    );
+}
+
+#[test]
+fn one_repair_of_two_is_not_better() {
+    let five = |ms: [f64; 5]| judged(perf_run(&ms.map(Shape::steady)));
+    let comparison =
+        compared(&five([2.0, 30.0, 2.0, 30.0, 2.0]), &five([2.0, 2.0, 2.0, 30.0, 2.0]));
+    assert_eq!(fates(&comparison), (Same, vec![(4, Fate::Remains), (2, Fate::Fixed)]));
+}
+
+#[test]
+fn a_fault_remains_when_its_peers_have_become_as_slow() {
+    assert_eq!(fates(&compared(&run(FAULTY), &run([32.0; 3]))), (Worse, vec![(2, Fate::Remains)]));
+}
+
+#[test]
+fn a_fault_that_slow_peers_had_hidden_is_not_new() {
+    assert_eq!(
+        fates(&compared(&run([2.0, 32.0, 32.0]), &run(FAULTY))),
+        (Same, vec![(2, Fate::Remains)])
+    );
+}
+
+#[test]
+fn slower_peers_are_excused_only_if_the_total_rate_held() {
+    let faulty = run([1.4, 71.5, 1.0]);
+    assert_eq!(compared(&faulty, &run([5.7; 3])).verdict.status, Worse);
+    let shared = compared(&run([2.2, 71.5, 2.2]), &run([3.6; 3]));
+    assert_eq!(fates(&shared), (Better, vec![(2, Fate::Fixed)]));
+    assert_eq!(rows(&shared), [Unknown, Better, Unknown]);
+    assert!(shared.brokers[0].shared_load);
+}
+
+#[test]
+fn no_row_is_labelled_against_its_own_figures() {
+    let times = [0.8, 1.4, 2.2, 3.6, 9.0, 40.0];
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut any_run = || {
+        let shape = |_| Shape { fetches: 200, ..Shape::steady(random.choice(times).unwrap()) };
+        judged(perf_run(&[(); 3].map(shape)))
+    };
+    for _ in 0..60 {
+        let comparison = compared(&any_run(), &any_run());
+        for row in comparison.brokers.iter().chain(&comparison.partitions) {
+            let [old, new] = [&row.before, &row.after].map(|side| side.fetch_ms.median().unwrap());
+            let has_moved =
+                old.max(new) / old.min(new) > 1.5 && old.max(new) - old.min(new) > Millis(1.0);
+            let agrees = match row.status {
+                Better => new < old,
+                Worse => new > old,
+                Same => !has_moved,
+                Unknown => row.why.is_some(),
+            };
+            assert!(agrees && row.broker.is_some(), "{old} to {new} is {:?}", row.status);
+        }
+        let is_present = |fate| [Fate::Remains, Fate::Moved, Fate::New].contains(&fate);
+        assert!(
+            comparison.verdict.status != Better
+                || !comparison.faults.iter().any(|fault| is_present(fault.fate))
+        );
+    }
+}
+
+#[test]
+fn a_new_tail_is_worse_behind_the_same_median() {
+    let lossy = Shape { time: |i, ms| if i % 49 == 0 { 232.0 } else { ms }, ..Shape::steady(20.0) };
+    let comparison = compared(&perf_run(&[Shape::steady(20.0)]), &perf_run(&[lossy]));
+    assert_eq!(comparison.verdict.status, Worse);
+    assert!(comparison.verdict.summary.contains("p99"), "{}", comparison.verdict.summary);
+}
+
+#[test]
+fn the_queue_of_a_set_rate_is_no_part_of_the_fetch_time() {
+    let paced = |ms: [f64; 3], queue_ms: f64| {
+        let mut run = perf_run(&ms.map(Shape::steady));
+        run.settings.options.rate = Some(50 << 20);
+        let row = &mut run.brokers[1];
+        row.service_ms =
+            Some(std::mem::replace(&mut row.fetch_ms, Latency::of([ms[1] + queue_ms; 1000])));
+        judged(run)
+    };
+    let comparison = compared(&paced(FAULTY, 1255.0), &paced([2.0; 3], 0.0));
+    let row = &comparison.brokers[1];
+    assert!((30.0..34.0).contains(&row.before.fetch_ms.median().unwrap().0));
+    assert_eq!(row.before.with_queue_ms.as_ref().unwrap().median(), Some(Millis(1287.0)));
+    assert!(!comparison.verdict.summary.contains("1,287"), "{}", comparison.verdict.summary);
+}
+
+#[test]
+fn a_fault_in_any_repeat_of_a_step_counts() {
+    let scenario = |repeats: &[[f64; 3]]| {
+        let step = |(&ms, repeat)| Step {
+            name: "read".into(),
+            repeat,
+            run: Some(run(ms)),
+            capacity: Vec::new(),
+            expectations: Vec::new(),
+        };
+        ScenarioResult {
+            complete: true,
+            steps: repeats.iter().zip(1..).map(step).collect(),
+            ..ScenarioResult::default()
+        }
+    };
+    let fates_after = |after: &[[f64; 3]]| {
+        let changes =
+            compare::scenarios(&scenario(&[FAULTY; 3]), &scenario(after), DEFAULT_CHANGE_RATIO);
+        fates(&comparison(changes, "before".into(), "after".into()))
+    };
+    assert_eq!(fates_after(&[[2.0; 3]; 3]), (Better, vec![(2, Fate::Fixed)]));
+    assert_eq!(fates_after(&[[2.0; 3], FAULTY, [2.0; 3]]), (Same, vec![(2, Fate::Remains)]));
+}
+
+#[test]
+fn other_settings_are_warned_of_and_no_data_is_unknown() {
+    let mut other = run([2.0; 3]);
+    other.settings.options.fetch_size = 5;
+    other.partitions[0].next_offset = Some(9);
+    assert!(
+        compared(&run([2.0; 3]), &other).warnings[0].message.contains("fetch size and offsets")
+    );
+    let empty = perf_run(&[Shape { fetches: 1, ..Shape::steady(2.0) }]);
+    assert_eq!(compared(&empty, &empty).verdict.status, Unknown);
+}
+
+#[test]
+fn a_broker_that_is_silent_or_gone_afterwards_never_passes() {
+    let mut after = run([2.0; 3]);
+    after.partitions[5].outcome = PartitionOutcome::Stalled;
+    assert_eq!(compared(&run(FAULTY), &after).verdict.status, Worse);
+    let gone = compared(&run(FAULTY), &perf_run(&[Shape::steady(2.0)]));
+    assert_eq!(fates(&gone), (Unknown, vec![(2, Fate::Unknown)]));
+}

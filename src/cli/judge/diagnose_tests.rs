@@ -1,0 +1,193 @@
+//! Verdicts on made-up runs of `diagnose`.
+
+use super::judged;
+use crate::model::testing::empty_run;
+use crate::model::{
+    BrokerId, Cause, CheckOutcome, LatePing, Latency, Millis, PingStats, ProbeResults, ProbeSet,
+    Read, Round, Run, Seconds, Status, TopicPartition, Topology, Verdict,
+};
+
+/// What is added to one broker's times, in milliseconds.
+#[derive(Clone, Copy, Default)]
+struct Extra {
+    distance: f64,
+    transfer: f64,
+    disk: f64,
+    pauses: usize,
+    /// Only on partition 0.
+    data: f64,
+}
+
+/// Thirty rounds for each broker, with noise and a bias of up to 30% for each. Broker `b` stands
+/// in rack `b % racks`, so that each partition's replicas span three racks.
+fn run(brokers: i32, replicas: i32, racks: i32, seed: u64, extra: impl Fn(i32) -> Extra) -> Run {
+    let mut topology = Topology::example(brokers, brokers, replicas);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut probes = ProbeResults { elapsed_s: Seconds(10.0), ..ProbeResults::default() };
+    let biases: Vec<f64> = (0..=brokers).map(|_| 1.0 + 0.3 * random.f64()).collect();
+    let mut noisy = |id: BrokerId, ms: f64| {
+        let outlier = if random.f64() < 0.01 { 60.0 * random.f64() } else { 0.0 };
+        ms * biases[id.0 as usize] * (0.7 - 0.5 * random.f64().max(1e-9).ln()) + outlier
+    };
+    for (&id, broker) in &mut topology.brokers {
+        broker.rack = (racks > 0).then(|| format!("r{}", id.0 % racks));
+        let mut pings = PingStats { last_response_s: Some(Seconds(10.0)), ..PingStats::new(id) };
+        pings.ping_ms = Latency::of((0..100).map(|_| noisy(id, 0.3) + extra(id.0).distance));
+        let pause = |i| LatePing {
+            at_s: Seconds(i as f64),
+            ms: Millis(200.0),
+            control_responded: false,
+            connect_succeeded: true,
+        };
+        pings.late_pings = (0..extra(id.0).pauses).map(pause).collect();
+        probes.ping_stats.push(pings);
+    }
+    for partition in (0..30 * brokers / replicas).map(|round| round % brokers) {
+        let id = TopicPartition::new("t", partition);
+        let probe_set = |&broker: &BrokerId| {
+            let Extra { distance, transfer, disk, data, .. } = extra(broker.0);
+            let before = distance + if partition == 0 { data } else { 0.0 };
+            let mut read = |more: f64| {
+                let first_byte = noisy(broker, 0.5) + before;
+                let total = first_byte + noisy(broker, 2.0) + 2.0 * distance + transfer + more;
+                Read {
+                    bytes: 1 << 20,
+                    first_byte: Millis(first_byte),
+                    total: Millis(total),
+                    longest_gap: Millis(0.1),
+                    packets: Some(700),
+                    out_of_order: Some(0),
+                }
+            };
+            let (first, cached) = (read(disk), read(0.0));
+            let ping = Millis(noisy(broker, 0.3) + distance);
+            let small_fetch = Millis(noisy(broker, 0.5) + before);
+            ProbeSet { broker, at_s: Seconds(9.0), ping, first, cached, small_fetch }
+        };
+        let probe_sets = topology.partition(&id).unwrap().replicas.iter().map(probe_set).collect();
+        probes.rounds.push(Round { id, offset: 0, fresh: true, probe_sets });
+    }
+    Run { probes: Some(probes), ..empty_run(&topology) }
+}
+
+fn verdict(run: &Run) -> Verdict {
+    judged(run.clone()).verdict
+}
+
+fn named(run: &Run) -> Vec<(i32, Cause)> {
+    verdict(run).findings.iter().map(|f| (f.broker.map_or(0, |id| id.0), f.cause.clone())).collect()
+}
+
+fn late(distance: f64) -> Extra {
+    Extra { distance, ..Extra::default() }
+}
+
+fn only(broker: i32, extra: Extra) -> impl Fn(i32) -> Extra {
+    move |id| if id == broker { extra } else { Extra::default() }
+}
+
+#[test]
+fn each_probe_gives_its_cause_among_replicas_and_among_leaders() {
+    let none = Extra::default();
+    for (extra, cause) in [
+        (late(2.0), Cause::LATENCY),
+        (Extra { transfer: 7.0, ..none }, Cause::BANDWIDTH),
+        (Extra { disk: 40.0, ..none }, Cause::STORAGE),
+        (Extra { pauses: 8, ..none }, Cause::PAUSES),
+    ] {
+        for replicas in [3, 1] {
+            let run = run(3, replicas, 0, 1, only(2, extra));
+            assert_eq!(named(&run), [(2, cause.clone())]);
+            assert_eq!(verdict(&run).summary.contains("evidence is weaker"), replicas == 1);
+        }
+    }
+}
+
+#[test]
+fn two_faulty_neighbours_of_five_are_both_named() {
+    let extra =
+        |id| [late(0.0), late(20.0), Extra { transfer: 9.0, ..late(0.0) }][id as usize % 4 % 3];
+    let run = run(5, 3, 0, 1, |id| if id <= 2 { extra(id) } else { late(0.0) });
+    assert_eq!(named(&run), [(1, Cause::LATENCY), (2, Cause::BANDWIDTH)]);
+}
+
+#[test]
+fn a_hundred_brokers_in_three_racks_accuse_only_the_faulty() {
+    let zones = |id: i32| [0.0, 0.9, 1.4][id as usize % 3];
+    for seed in 0..5 {
+        let healthy = verdict(&run(100, 3, 3, seed, |id| late(zones(id))));
+        assert_eq!(healthy.status, Status::Healthy, "{}", healthy.summary);
+        let faulty = |id| late(zones(id) + if [30, 62].contains(&id) { 2.0 } else { 0.0 });
+        assert_eq!(
+            named(&run(100, 3, 3, seed, faulty)),
+            [(30, Cause::LATENCY), (62, Cause::LATENCY)]
+        );
+    }
+}
+
+#[test]
+fn a_slow_rack_is_said_to_be_one_and_far_zones_are_not_condemned() {
+    let slow_rack = verdict(&run(9, 3, 3, 1, |id| late(if id % 3 == 1 { 8.0 } else { 0.0 })));
+    assert!(slow_rack.findings.len() == 3 && slow_rack.summary.contains("all of rack r1"));
+    let zones = verdict(&run(3, 3, 3, 1, |id| late([0.0, 1.0, 3.5][id as usize % 3])));
+    assert!(zones.status == Status::Healthy && zones.summary.contains("rack r0 is up to 3."));
+}
+
+#[test]
+fn shared_slowness_names_nobody() {
+    for (extra, words) in [
+        (&(|_| late(30.0)) as &dyn Fn(i32) -> Extra, "this host or its path"),
+        (&|_| Extra { transfer: 200.0, ..late(0.0) }, "this host or its path"),
+        (&|_| Extra { pauses: 8, ..late(0.0) }, "this host or its path"),
+        (&|id| late(if id == 1 { 0.0 } else { 4.0 }), "brokers 2 and 3 fell behind"),
+    ] {
+        let verdict = verdict(&run(3, 3, 0, 1, extra));
+        assert!(
+            verdict.status == Status::Inconclusive && verdict.summary.contains(words),
+            "{verdict:?}"
+        );
+    }
+}
+
+#[test]
+fn data_that_is_slow_everywhere_blames_no_broker() {
+    assert_eq!(
+        named(&run(3, 3, 0, 1, |_| Extra { data: 50.0, ..late(0.0) })),
+        [(0, Cause::PARTITION)]
+    );
+}
+
+#[test]
+fn thin_evidence_is_inconclusive() {
+    assert_eq!(
+        verdict(&run(3, 3, 0, 1, only(2, Extra { pauses: 1, ..late(0.0) }))).status,
+        Status::Healthy
+    );
+    for extra in [late(0.0), late(20.0)] {
+        let mut run = run(3, 3, 0, 1, only(2, extra));
+        run.probes.as_mut().unwrap().rounds.truncate(2);
+        assert_eq!(verdict(&run).status, Status::Inconclusive);
+    }
+}
+
+#[test]
+fn a_broker_that_dies_late_in_the_run_is_not_healthy() {
+    for (last_response_s, status) in [(8.5, Status::Inconclusive), (9.9, Status::Healthy)] {
+        let mut run = run(3, 3, 0, 1, |_| late(0.0));
+        run.probes.as_mut().unwrap().ping_stats[1].last_response_s = Some(Seconds(last_response_s));
+        assert_eq!(verdict(&run).status, status);
+    }
+}
+
+#[test]
+fn a_check_that_cannot_run_is_untested_and_does_not_prevent_healthy() {
+    let mut run = run(3, 3, 0, 1, |_| late(0.0));
+    for round in &mut run.probes.as_mut().unwrap().rounds {
+        round.fresh = false;
+    }
+    let verdict = verdict(&run);
+    let storage = verdict.checks.iter().filter(|check| check.check == "storage");
+    assert_eq!(Vec::from_iter(storage.map(|check| check.outcome)), [CheckOutcome::Untested; 3]);
+    assert_eq!(verdict.status, Status::Healthy);
+    insta::assert_snapshot!(verdict.summary);
+}

@@ -1,0 +1,132 @@
+//! All that `analysis` concludes from one run. `report` turns it into a [`Verdict`](super::Verdict).
+
+use std::collections::BTreeSet;
+
+use super::{BrokerId, Cause, MibPerSec, Millis, NetworkPath, Outcome, Status, TopicPartition};
+
+#[derive(Debug, Clone, Default)]
+pub struct Assessment {
+    /// Every broker's outcome of every check, in the order of the rules. Then those of partitions
+    /// and of paths.
+    pub results: Vec<CheckResult>,
+    /// What keeps the cluster from being called healthy, although no one subject is to blame.
+    pub doubts: Vec<ClusterDoubt>,
+    pub notes: Vec<Note>,
+}
+
+#[derive(Debug, Clone)]
+pub struct CheckResult {
+    pub subject: Subject,
+    pub check: &'static str,
+    /// The cause to name if the outcome is proven.
+    pub cause: Cause,
+    pub outcome: Outcome,
+}
+
+impl CheckResult {
+    /// `cause` is the rule's own, which the evidence may overrule.
+    pub fn new(subject: Subject, check: &'static str, cause: Cause, outcome: Outcome) -> Self {
+        let cause = outcome.evidence().and_then(|evidence| evidence.cause.clone()).unwrap_or(cause);
+        Self { subject, check, cause, outcome }
+    }
+
+    /// Whether it stands in the way of `healthy` without being a finding.
+    pub fn is_open(&self) -> bool {
+        match self.outcome {
+            Outcome::Doubtful(..) => true,
+            Outcome::Untested(why) => why.is_lack_of_evidence(),
+            Outcome::Clear(_) | Outcome::Proven(_) => false,
+        }
+    }
+}
+
+/// What a check is about.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Broker(BrokerId),
+    Partition(TopicPartition),
+    Path(NetworkPath),
+}
+
+impl Subject {
+    pub fn broker(&self) -> Option<BrokerId> {
+        match self {
+            Self::Broker(id) => Some(*id),
+            Self::Partition(_) | Self::Path(_) => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum ClusterDoubt {
+    NoRecords,
+    NoBrokerResponds,
+    /// Some partitions could not be read to their end.
+    Incomplete,
+    /// No partition holds enough bytes to time a transfer.
+    SmallPartitions,
+    /// Even the fastest broker takes this long to respond.
+    AllRespondSlowly(Millis),
+    /// Even the fastest broker sends no faster than this.
+    AllSendSlowly(MibPerSec),
+    MostLosePackets,
+    MostPause,
+    /// These are well behind the fastest broker, but not behind the majority.
+    BehindFastest {
+        brokers: Vec<BrokerId>,
+        for_larger_responses: bool,
+    },
+    /// One client reads slowly from one broker, and no other cell tells which is the cause.
+    ClientOrBroker {
+        client: String,
+        broker: BrokerId,
+    },
+}
+
+/// What a reader should know beside the outcome.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Note {
+    /// The cluster spans zones, and this host is in or near one of them.
+    NearRack { rack: String, by: Millis },
+    /// All suspects stand in this rack, beside the `spared` brokers.
+    SuspectsShareRack { rack: String, spared: Vec<BrokerId> },
+    /// Brokers were compared on different data, since each partition was read from one replica.
+    LeadersOnly,
+    /// The client of a slow path read only one partition from that broker, which may be the cause.
+    OnePartitionOnPath(NetworkPath),
+}
+
+impl Assessment {
+    /// Each subject's first proven result, which names its cause; then the quotas, which are no
+    /// faults and hide none.
+    pub fn findings(&self) -> Vec<&CheckResult> {
+        let proven = self.results.iter().filter(|result| result.outcome.is_proven());
+        let (quotas, mut faults): (Vec<_>, Vec<_>) =
+            proven.partition(|result| result.cause == Cause::THROTTLED);
+        let mut named = BTreeSet::new();
+        faults.retain(|result| named.insert(&result.subject));
+        faults.extend(quotas);
+        faults
+    }
+
+    /// The brokers that a finding blames.
+    pub fn accused(&self) -> BTreeSet<BrokerId> {
+        let faults = self.findings().into_iter().filter(|result| result.cause != Cause::THROTTLED);
+        faults.filter_map(|result| result.subject.broker()).collect()
+    }
+
+    pub fn has_doubts(&self) -> bool {
+        !self.doubts.is_empty() || self.results.iter().any(CheckResult::is_open)
+    }
+
+    /// `healthy` needs every check that ran to be clear.
+    pub fn status(&self) -> Status {
+        if self.results.iter().any(|result| result.outcome.is_proven()) {
+            Status::Suspect
+        } else if self.has_doubts() {
+            Status::Inconclusive
+        } else {
+            Status::Healthy
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The page and the CSV of `compare`: first what became of each fault, then the figures.
+
+use super::{NOT_REPAIRED, fate_sentences};
+use crate::model::text::{capitalised, figure};
+use crate::model::{Change, ChangeStatus, Comparison, Fate, FaultFate, Side, Warning, name};
+use crate::report::Report;
+use crate::report::charts::{FETCH_MS, percentile_curve};
+use crate::report::formats::csv;
+use crate::report::page::{Axis, Chart, Grid, Line, MISSING, Page, Tone, optional, or_missing};
+
+const MAX_PARTITIONS: usize = 20;
+const MAX_CHARTS: usize = 8;
+
+impl Report for Comparison {
+    fn page(&self) -> Page {
+        let mut page = Page { title: "fetchscope compare".into(), ..Page::default() };
+        page.facts = vec![("Before", self.before.clone()), ("After", self.after.clone())];
+        for sentence in fate_sentences(&self.faults) {
+            page.prose(sentence);
+        }
+        page.table("Faults", faults(&self.faults));
+        page.table("Brokers (before → after; fetch times in ms)", brokers(&self.brokers));
+        partitions(&mut page, &self.partitions);
+        page.table(
+            "From when each fetch was due, with its wait in the queue (ms)",
+            queues(&self.brokers),
+        );
+        page.charts =
+            self.brokers.chunk_by(|a, b| a.step == b.step).take(MAX_CHARTS).map(chart).collect();
+
+        let status = self.verdict.status;
+        let tone = match status {
+            ChangeStatus::Better | ChangeStatus::Same => Tone::Good,
+            ChangeStatus::Worse => Tone::Bad,
+            ChangeStatus::Unknown => Tone::Doubtful,
+        };
+        match self.verdict.summary.strip_prefix(&format!("{NOT_REPAIRED}: ")) {
+            Some(rest) => page.conclude(
+                Tone::Bad,
+                format!("not repaired ({})", name(status)),
+                &capitalised(rest),
+            ),
+            None => page.conclude(tone, name(status), &self.verdict.summary),
+        }
+        page
+    }
+
+    fn csv(&self) -> String {
+        let header = "step topic partition broker p50_ms_before p50_ms_after p99_ms_before p99_ms_after \
+            mib_per_s_before mib_per_s_after ratio ratio_low ratio_high change cause fate";
+        let row = |change: &Change| {
+            let sides = [&change.before, &change.after];
+            let mut cells = Vec::from(
+                [&change.step, &change.topic].map(|name| csv::cell(name.as_deref().map(csv::text))),
+            );
+            cells.extend([csv::cell(change.partition), csv::cell(change.broker)]);
+            cells.extend(
+                [0.5, 0.99]
+                    .into_iter()
+                    .flat_map(|q| sides.map(|side| csv::decimal(side.fetch_ms.quantile(q)))),
+            );
+            cells.extend(sides.map(|side| csv::decimal(side.mib_per_s)));
+            cells.push(csv::decimal(change.ratio));
+            cells.extend([0, 1].map(|end| csv::decimal(change.interval.map(|ends| ends[end]))));
+            let fault = self.faults.iter().find(|fault| is_about(fault, change));
+            cells.extend([
+                name(change.status),
+                csv::cell(fault.map(|fault| csv::text(&fault.cause.to_string()))),
+                csv::cell(fault.map(|fault| name(fault.fate))),
+            ]);
+            cells
+        };
+        csv::write(header, self.brokers.iter().chain(&self.partitions).map(row))
+    }
+
+    fn warnings(&self) -> Vec<&Warning> {
+        self.warnings.iter().collect()
+    }
+
+    fn summary(&self) -> &str {
+        &self.verdict.summary
+    }
+}
+
+fn is_about(fault: &FaultFate, row: &Change) -> bool {
+    match row.partition {
+        Some(_) => (&fault.topic, fault.partition) == (&row.topic, row.partition),
+        None => row.broker.is_some() && [fault.broker, fault.moved_to].contains(&row.broker),
+    }
+}
+
+fn faults(faults: &[FaultFate]) -> Grid {
+    let mut grid = Grid::new(&["where", "cause", "fate"], 0..3);
+    for fault in faults {
+        let place = match (fault.topic.as_ref().zip(fault.partition), &fault.path) {
+            (Some((topic, partition)), _) => format!("partition {topic}-{partition}"),
+            (_, Some(path)) => format!(
+                "{} to {}",
+                path.client,
+                path.broker.map_or("all brokers".into(), |id| format!("broker {id}"))
+            ),
+            _ => format!("broker {}", or_missing(fault.broker)),
+        };
+        let to = fault.moved_to.map_or(String::new(), |id| format!(" to broker {id}"));
+        grid.row(
+            fault.fate != Fate::Fixed,
+            [place, fault.cause.to_string(), format!("{}{to}", name(fault.fate))],
+        );
+    }
+    grid
+}
+
+fn in_step(change: &Change, name: String) -> String {
+    change.step.as_ref().map_or(name.clone(), |step| format!("{step}: {name}"))
+}
+
+fn before_and_after<T: Into<f64>>(change: &Change, of: impl Fn(&Side) -> Option<T>) -> String {
+    format!("{} → {}", optional(of(&change.before)), optional(of(&change.after)))
+}
+
+/// A row whose first cells are `names`, and which has `after_ratio` beside its ratio.
+fn add_row(grid: &mut Grid, change: &Change, names: Vec<String>, after_ratio: Option<String>) {
+    let mut cells = names;
+    cells.extend([before_and_after(change, |side| side.fetch_ms.median()), optional(change.ratio)]);
+    cells.extend(after_ratio);
+    cells.extend([
+        before_and_after(change, |side| side.fetch_ms.quantile(0.99)),
+        before_and_after(change, |side| side.mib_per_s),
+        if change.shared_load { "shared load".into() } else { name(change.status) },
+    ]);
+    grid.row(change.status == ChangeStatus::Worse, cells);
+}
+
+fn brokers(changes: &[Change]) -> Grid {
+    let mut grid =
+        Grid::new(&["broker", "p50", "times", "95% interval", "p99", "MiB/s", "change"], 0..1);
+    for change in changes {
+        let interval = change
+            .interval
+            .map_or(MISSING.into(), |[low, high]| format!("{} to {}", figure(low), figure(high)));
+        add_row(
+            &mut grid,
+            change,
+            vec![in_step(change, or_missing(change.broker))],
+            Some(interval),
+        );
+    }
+    grid
+}
+
+fn partitions(page: &mut Page, changes: &[Change]) {
+    let mut shown: Vec<_> = changes.iter().collect();
+    let mut title = "Partitions (before → after; fetch times in ms)".to_owned();
+    if shown.len() > MAX_PARTITIONS {
+        shown.sort_by(|a, b| b.size().total_cmp(&a.size()));
+        shown.truncate(MAX_PARTITIONS);
+        title = format!(
+            "The {MAX_PARTITIONS} most changed of {} partitions (--format csv lists all)",
+            changes.len()
+        );
+    }
+    let mut grid =
+        Grid::new(&["partition", "broker", "p50", "times", "p99", "MiB/s", "change"], 0..1);
+    for change in shown {
+        let partition =
+            format!("{}-{}", or_missing(change.topic.as_ref()), or_missing(change.partition));
+        add_row(
+            &mut grid,
+            change,
+            vec![in_step(change, partition), or_missing(change.broker)],
+            None,
+        );
+    }
+    page.table(title, grid);
+}
+
+/// Has rows only for runs at a set rate.
+fn queues(changes: &[Change]) -> Grid {
+    let mut grid = Grid::new(&["broker", "p50", "p99"], 0..1);
+    for change in changes
+        .iter()
+        .filter(|c| c.before.with_queue_ms.is_some() || c.after.with_queue_ms.is_some())
+    {
+        let at = |q| before_and_after(change, |side| side.with_queue_ms.as_ref()?.quantile(q));
+        grid.row(false, [in_step(change, or_missing(change.broker)), at(0.5), at(0.99)]);
+    }
+    grid
+}
+
+/// The brokers of one step.
+fn chart(changes: &[Change]) -> Chart {
+    let lines = changes.iter().enumerate().flat_map(|(colour, change)| {
+        [(&change.before, "before"), (&change.after, "after")].map(|(side, when)| Line {
+            name: format!("broker {} {when}", or_missing(change.broker)),
+            colour,
+            dashed: when == "before",
+            points: percentile_curve(&side.fetch_ms),
+        })
+    });
+    let step = changes[0].step.as_ref().map_or(String::new(), |step| format!(": {step}"));
+    Chart::Lines {
+        title: format!("Before against after{step}"),
+        x: Axis::Percentiles,
+        y: FETCH_MS,
+        lines: lines.collect(),
+    }
+}

@@ -1,0 +1,144 @@
+//! The words for each broker's checks, and for what `healthy` rules out and leaves untested.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::doubts;
+use super::figures::{self, percent};
+use crate::model::text::{self, figure};
+use crate::model::{
+    Assessment, Bound, BrokerId, Check, CheckOutcome, CheckResult, Outcome, Untested,
+};
+
+/// What a check looks for.
+pub fn fault_name(check: &str) -> String {
+    match check {
+        "unreachable" => "an outage",
+        "loss_from_broker" => "packet loss",
+        "latency" => "added latency",
+        "bandwidth" => "slow transfers",
+        "storage" => "slow first reads",
+        "throttled" => "a quota",
+        other => return other.replace('_', " "),
+    }
+    .into()
+}
+
+fn of_brokers(assessment: &Assessment) -> impl Iterator<Item = (BrokerId, &CheckResult)> {
+    assessment.results.iter().filter_map(|result| Some((result.subject.broker()?, result)))
+}
+
+pub fn all(assessment: &Assessment) -> Vec<Check> {
+    let check = |(broker, result): (BrokerId, &CheckResult)| {
+        let (outcome, detail) = match &result.outcome {
+            Outcome::Untested(why) => (CheckOutcome::Untested, why_untested(*why)),
+            Outcome::Clear(bound) => (
+                CheckOutcome::Clear,
+                format!("ruled out: {}", describe_bound(result.check, *bound)),
+            ),
+            Outcome::Doubtful(doubt, evidence) => {
+                (CheckOutcome::Doubtful, doubts::explain(*doubt, evidence))
+            }
+            Outcome::Proven(evidence) => (CheckOutcome::Proven, figures::long(&evidence.main)),
+        };
+        Check { broker, check: result.check.into(), outcome, detail }
+    };
+    of_brokers(assessment).map(check).collect()
+}
+
+pub fn why_untested(why: Untested) -> String {
+    match why {
+        Untested::NeedsDiagnose => "only `diagnose` tells these causes apart".into(),
+        Untested::NoReadablePartition => {
+            "no chosen partition with readable records has a replica there".into()
+        }
+        Untested::NoKernelCounters => {
+            "this host's kernel does not count packets out of order; Linux does from 5.4 on".into()
+        }
+        Untested::NoOtherReplica => "no second replica served the same bytes".into(),
+        Untested::NoLargeReads => "too few large reads of bytes that were not read before".into(),
+        Untested::NotResponding => "it does not respond".into(),
+        Untested::TooFewFetches { needed } => format!("fewer than {needed} fetches with records"),
+        Untested::TooFewRounds { needed } => {
+            format!("fewer than {needed} rounds; raise --duration or --max-rate")
+        }
+        Untested::NoPeer => "no peer to compare it with".into(),
+        Untested::SmallerResponses => "its responses were much smaller than its peers'".into(),
+    }
+}
+
+fn describe_bound(check: &str, bound: Bound) -> String {
+    let fault = fault_name(check);
+    match bound {
+        Bound::Absent => fault,
+        Bound::Time { excess, .. } => format!("{fault} (more than {excess} extra)"),
+        Bound::TimeShare { longer_than, share } => {
+            format!("{fault} of over {longer_than} that take {} of the time", percent(share))
+        }
+        Bound::RequestShare(share) => {
+            format!("{fault} in more than {} of the reads", percent(share))
+        }
+        Bound::Reordering(ratio) => {
+            format!("{fault} that puts {} times as many packets out of order", figure(ratio))
+        }
+    }
+}
+
+pub fn no_fault(assessment: &Assessment) -> String {
+    let is_uncovered =
+        |result: &CheckResult| result.outcome == Outcome::Untested(Untested::NoReadablePartition);
+    let all: BTreeSet<_> = of_brokers(assessment).map(|(id, _)| id).collect();
+    let uncovered: BTreeSet<_> = of_brokers(assessment)
+        .filter(|(_, result)| is_uncovered(result))
+        .map(|(id, _)| id)
+        .collect();
+    let clause = format!(
+        "no fault found on {}",
+        text::counted((all.len() - uncovered.len()) as u64, "broker")
+    );
+    if uncovered.is_empty() {
+        clause
+    } else {
+        format!("{clause}; {} could not be covered", text::named("broker", uncovered))
+    }
+}
+
+/// For each check, the weakest of the brokers' bounds.
+pub fn ruled_out(assessment: &Assessment) -> Option<String> {
+    let mut weakest: Vec<(&str, Bound)> = Vec::new();
+    for (_, result) in of_brokers(assessment) {
+        let Outcome::Clear(bound) = result.outcome else { continue };
+        match weakest.iter_mut().find(|(check, _)| *check == result.check) {
+            Some((_, known)) => *known = known.weaker(bound),
+            None if bound != Bound::Absent => weakest.push((result.check, bound)),
+            None => {}
+        }
+    }
+    let bounds: Vec<_> =
+        weakest.into_iter().map(|(check, bound)| describe_bound(check, bound)).collect();
+    (!bounds.is_empty())
+        .then(|| format!("Ruled out, against each broker's peers: {}.", bounds.join("; ")))
+}
+
+pub fn not_tested(assessment: &Assessment) -> Option<String> {
+    let mut by_reason = BTreeMap::<Untested, (Vec<&str>, BTreeSet<BrokerId>)>::new();
+    for (id, result) in of_brokers(assessment) {
+        if let Outcome::Untested(why) = result.outcome {
+            let (checks, brokers) = by_reason.entry(why).or_default();
+            brokers.insert(id);
+            if !checks.contains(&result.check) {
+                checks.push(result.check);
+            }
+        }
+    }
+    let all = of_brokers(assessment).map(|(id, _)| id).collect::<BTreeSet<_>>().len();
+    let clause = |(why, (checks, brokers)): (Untested, (Vec<&str>, BTreeSet<BrokerId>))| {
+        let on = if brokers.len() < all {
+            format!(" on {}", text::named("broker", brokers))
+        } else {
+            String::new()
+        };
+        format!("{}{on} ({})", text::list(checks.into_iter().map(fault_name)), why_untested(why))
+    };
+    let clauses: Vec<_> = by_reason.into_iter().map(clause).collect();
+    (!clauses.is_empty()).then(|| format!("Not tested: {}.", clauses.join("; ")))
+}

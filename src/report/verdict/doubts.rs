@@ -1,0 +1,92 @@
+//! The words for all that keeps a verdict from being `healthy` without being a finding.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{checks, figures};
+use crate::model::{Assessment, ClusterDoubt, Doubt, Evidence, Outcome, text};
+
+const FROM_ANOTHER_HOST: &str = "run it again from another host";
+
+/// A clause for each doubt. Those about a subject that has a finding are only in its checks.
+pub fn all(assessment: &Assessment) -> Vec<String> {
+    let mut clauses: Vec<_> = assessment.doubts.iter().map(cluster_doubt).collect();
+    let accused = assessment.accused();
+    let mut lacking = BTreeMap::<_, BTreeSet<_>>::new();
+    for result in assessment.results.iter().filter(|result| result.is_open()) {
+        match (&result.outcome, result.subject.broker()) {
+            (_, Some(id)) if accused.contains(&id) => {}
+            (Outcome::Doubtful(doubt, evidence), _) => clauses.push(format!(
+                "{} may have {}, but {}",
+                figures::subject(&result.subject),
+                checks::fault_name(result.check),
+                explain(*doubt, evidence)
+            )),
+            (Outcome::Untested(why), Some(id)) => drop(lacking.entry(*why).or_default().insert(id)),
+            _ => {}
+        }
+    }
+    clauses.extend(lacking.into_iter().map(|(why, ids)| {
+        format!(
+            "there is too little data for {} ({})",
+            text::named("broker", ids),
+            checks::why_untested(why)
+        )
+    }));
+    clauses
+}
+
+/// Why the evidence falls short, with its figure.
+pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
+    let why = match doubt {
+        Doubt::TooSmall => "the difference is too small to call a fault",
+        Doubt::TooFewEvents => "it happened too seldom to be sure",
+        Doubt::CouldBeChance => "it may be chance",
+        Doubt::NotPersistent => "it showed in only part of the run",
+        Doubt::RunTooShort => "the run was too short to be sure",
+        Doubt::BusyHost => "this host was too busy to be sure",
+        Doubt::OnlyReordering => "its packets were only out of order, as on some healthy paths",
+        Doubt::SomePartitionsOnly => "it showed on only some of its partitions",
+        Doubt::FellBehindRate => "it only fell behind the rate, and each fetch was not much slower",
+        Doubt::BriefFailure => "it did not last",
+        Doubt::SlowPath => "one client's slow path may explain it",
+    };
+    format!("{why} ({})", figures::long(&evidence.main))
+}
+
+fn cluster_doubt(doubt: &ClusterDoubt) -> String {
+    let shared = |what: String| {
+        format!("{what}, which points to this host or its path; {FROM_ANOTHER_HOST}")
+    };
+    match doubt {
+        ClusterDoubt::NoRecords => {
+            "no chosen partition has records to read; choose a topic with data".into()
+        }
+        ClusterDoubt::NoBrokerResponds => {
+            "no broker responds, which points to this host or its network".into()
+        }
+        ClusterDoubt::Incomplete => "some partitions could not be read".into(),
+        ClusterDoubt::SmallPartitions => {
+            "the partitions hold too few bytes to test a transfer; choose a larger topic".into()
+        }
+        ClusterDoubt::AllRespondSlowly(time) => {
+            shared(format!("every broker takes {time} or more to respond"))
+        }
+        ClusterDoubt::AllSendSlowly(rate) => shared(format!("no broker sends more than {rate}")),
+        ClusterDoubt::MostLosePackets => shared("packets from most brokers are lost".into()),
+        ClusterDoubt::MostPause => shared("most brokers fall silent now and then".into()),
+        ClusterDoubt::BehindFastest { brokers, for_larger_responses: true } => {
+            format!(
+                "{} took longer than the fastest broker, but for larger responses",
+                text::named("broker", brokers)
+            )
+        }
+        ClusterDoubt::BehindFastest { brokers, .. } => format!(
+            "{} fell behind the fastest broker but not behind most, which may be a shared fault or \
+             only that broker's nearness; {FROM_ANOTHER_HOST}",
+            text::named("broker", brokers)
+        ),
+        ClusterDoubt::ClientOrBroker { client, broker } => format!(
+            "{client} reads slowly from broker {broker}, but either may be the cause; let every client read from every broker"
+        ),
+    }
+}

@@ -1,0 +1,114 @@
+//! Puts an [`Assessment`] into words, as the [`Verdict`] that a result saves.
+
+mod checks;
+mod doubts;
+pub mod figures;
+mod findings;
+
+use std::collections::BTreeSet;
+
+use crate::model::{Assessment, Cause, CommandLine, Finding, Note, Run, Status, Verdict, text};
+
+/// A summary names this many doubts. `doubts` in the verdict holds all.
+pub const MAX_DOUBTS_IN_SUMMARY: usize = 4;
+
+pub fn verdict(run: &Run, assessment: &Assessment) -> Verdict {
+    let status = assessment.status();
+    let findings: Vec<_> = assessment
+        .findings()
+        .into_iter()
+        .filter_map(|result| findings::finding(run, result))
+        .collect();
+    let doubts = doubts::all(assessment);
+    let mut clauses = match status {
+        Status::Suspect => findings::clauses(&findings),
+        Status::Healthy => vec![checks::no_fault(assessment)],
+        Status::Inconclusive => {
+            vec![format!("no broker is named: {}", some_of(&doubts, MAX_DOUBTS_IN_SUMMARY))]
+        }
+    };
+    if status != Status::Inconclusive {
+        let suspects = assessment.accused().len();
+        clauses.extend(assessment.notes.iter().map(|note| describe_note(note, suspects)));
+    }
+    let next = next_command(run, status, &findings);
+    if let Some(command) = &next {
+        let purpose = if status == Status::Suspect {
+            "to find the cause"
+        } else {
+            "to compare the brokers on the same bytes"
+        };
+        clauses.push(format!("{purpose}, run `{command}`"));
+    }
+    let mut sentences = vec![sentence(&clauses)];
+    if status == Status::Healthy {
+        sentences.extend(checks::ruled_out(assessment));
+        sentences.extend(checks::not_tested(assessment));
+    }
+    Verdict {
+        status,
+        summary: sentences.join(" "),
+        findings,
+        doubts,
+        checks: checks::all(assessment),
+        next,
+    }
+}
+
+pub fn sentence(clauses: &[String]) -> String {
+    text::capitalised(&format!("{}.", clauses.join("; ")))
+}
+
+/// The first `max` clauses, and the number of the rest.
+pub fn some_of(clauses: &[String], max: usize) -> String {
+    let more = (clauses.len() > max).then(|| format!("and {} more", clauses.len() - max));
+    clauses.iter().take(max).cloned().chain(more).collect::<Vec<_>>().join("; ")
+}
+
+fn describe_note(note: &Note, suspects: usize) -> String {
+    match note {
+        Note::NearRack { rack, by } => {
+            format!("rack {rack} is up to {by} nearer to this host than the others")
+        }
+        Note::SuspectsShareRack { rack, spared } if !spared.is_empty() => {
+            format!(
+                "they share rack {rack}, where {} showed no fault",
+                text::named("broker", spared)
+            )
+        }
+        Note::SuspectsShareRack { rack, .. } if suspects == 1 => format!(
+            "it is the only broker measured in rack {rack}, so that rack's switch or its distance from this host would look the same"
+        ),
+        Note::SuspectsShareRack { rack, .. } => format!(
+            "they are all of rack {rack}, which is slow either through its switch or because it is far from this host"
+        ),
+        Note::LeadersOnly => {
+            "the evidence is weaker, since leaders were compared on different data".into()
+        }
+        Note::OnePartitionOnPath(path) => format!(
+            "{} read only one partition there, which may itself be slow; shard more partitions to tell",
+            path.client
+        ),
+    }
+}
+
+/// The `diagnose` command that would tell more than this run of `perf`, if one would.
+fn next_command(run: &Run, status: Status, findings: &[Finding]) -> Option<String> {
+    let would_help = match status {
+        Status::Healthy => false,
+        Status::Inconclusive => run.totals.volume.records > 0,
+        Status::Suspect => {
+            findings.iter().any(|f| f.cause != Cause::THROTTLED)
+                && findings.iter().all(|f| f.path.is_none())
+        }
+    };
+    // The demo has no flags: its cluster is gone by the time that anyone reads this.
+    let flags = &run.settings.connection_flags;
+    if !would_help || run.probes.is_some() || flags.is_empty() {
+        return None;
+    }
+    let topics: BTreeSet<_> = run.partitions.iter().map(|row| &row.topic).collect();
+    let only_topic = topics.first().copied().filter(|_| topics.len() == 1);
+    let topic = findings.iter().find_map(|finding| finding.topic.as_ref()).or(only_topic);
+    Some(CommandLine::new("diagnose", flags).optional("--topic", topic).finish())
+}
