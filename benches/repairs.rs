@@ -118,18 +118,20 @@ impl Bench {
             self.measure(command, listener, &format!("{injected}-{name}-{kind}{seed}{step}"))
         };
         let [healthy, faulty, still_faulty, moved, repaired] = [0, 1, 2, 3, 4].map(measure);
-        for (before, after, fate, status) in [
-            (&healthy, &faulty, "new", "worse"),
-            (&faulty, &still_faulty, "remains", "same"),
-            (&still_faulty, &moved, "moved", "worse"),
-            (&faulty, &repaired, "fixed", "better"),
+        for (before, after, fate, statuses) in [
+            (&healthy, &faulty, "new", &["worse"][..]),
+            // With loss, the faulty broker's own median may double from one run to the next.
+            (&faulty, &still_faulty, "remains", &["same", "worse"]),
+            (&still_faulty, &moved, "moved", &["worse"]),
+            (&faulty, &repaired, "fixed", &["better"]),
         ] {
             let result = compare(before, after);
             let told = match result["faults"].as_array().map(Vec::as_slice) {
                 Some([only]) => only["broker"] == first && only["fate"] == fate,
                 _ => false,
             };
-            let right = told && result["verdict"]["status"] == status;
+            let right =
+                told && statuses.iter().any(|&status| result["verdict"]["status"] == status);
             self.score(format!("{name}, {kind}, {fate}"), right, &result);
         }
     }

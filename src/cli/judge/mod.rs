@@ -8,6 +8,8 @@ mod diagnose_tests;
 mod merge_tests;
 #[cfg(test)]
 mod perf_tests;
+#[cfg(test)]
+mod recorded_tests;
 
 use crate::analysis;
 use crate::model::error::Result;

@@ -1,0 +1,117 @@
+//! Verdicts on results from real brokers, in `tests/recorded`.
+//!
+//! Each file is named `FAULT-BROKER-AMOUNT-...`. Each directory in `repairs` holds five steps that
+//! release fd3a365 measured: healthy, faulty, still faulty, the fault on another broker, and healthy.
+
+use std::io::Read;
+use std::path::Path;
+
+use super::judged;
+use crate::analysis::compare;
+use crate::analysis::thresholds::DEFAULT_CHANGE_RATIO;
+use crate::model::{Cause, ChangeStatus, Fate, Run, Status};
+
+/// Each recording's name and its run.
+fn recordings(directory: &str) -> Vec<(String, Run)> {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recorded").join(directory);
+    let paths = directory.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let open = |path: std::path::PathBuf| {
+        let mut text = String::new();
+        let file = std::fs::File::open(&path).unwrap();
+        flate2::read::GzDecoder::new(file).read_to_string(&mut text).unwrap();
+        (path.file_name().unwrap().to_string_lossy().into(), serde_json::from_str(&text).unwrap())
+    };
+    paths.filter(|path| path.is_file()).map(open).collect()
+}
+
+/// The faulty broker and the cause that a name tells; `None` for a healthy cluster.
+fn fault_of(name: &str) -> Option<(i32, Cause)> {
+    let [fault, broker, ..] = name.split('-').collect::<Vec<_>>()[..] else { panic!("{name}") };
+    let cause = match fault {
+        "delay" => Cause::LATENCY,
+        "cap" => Cause::BANDWIDTH,
+        "loss" => Cause::LOSS,
+        "pauses" => Cause::PAUSES,
+        "disk" => Cause::STORAGE,
+        _ => return None,
+    };
+    Some((broker.parse().unwrap(), cause))
+}
+
+fn named(run: &Run) -> Vec<(i32, Cause)> {
+    run.verdict.findings.iter().map(|f| (f.broker.map_or(-1, |id| id.0), f.cause.clone())).collect()
+}
+
+#[test]
+fn diagnose_names_the_recorded_fault() {
+    let recordings = recordings("");
+    assert!(recordings.len() >= 21);
+    for (name, run) in recordings {
+        let run = judged(run);
+        assert_eq!(named(&run), Vec::from_iter(fault_of(&name)), "{name}: {}", run.verdict.summary);
+        assert_ne!(run.verdict.status, Status::Inconclusive, "{name}: {:?}", run.verdict.doubts);
+    }
+}
+
+#[test]
+fn perf_accuses_only_the_faulty_broker_and_never_calls_it_healthy() {
+    for series in ["perf-delay", "perf-loss", "paced-delay", "paced-loss"] {
+        for (name, run) in recordings(&format!("repairs/{series}")) {
+            let run = judged(run);
+            let accused = Vec::from_iter(named(&run).into_iter().map(|(broker, _)| broker));
+            let is_right = match fault_of(&name) {
+                None => run.verdict.status == Status::Healthy,
+                // Under loss, four seconds may hold too few fetches for proof.
+                Some((_, cause)) if cause == Cause::LOSS && accused.is_empty() => {
+                    run.verdict.status == Status::Inconclusive
+                }
+                Some((broker, _)) => accused == [broker],
+            };
+            assert!(is_right, "{series}/{name}: {}", run.verdict.summary);
+        }
+    }
+}
+
+#[test]
+fn compare_tells_each_fate_from_the_results_of_an_earlier_release() {
+    for command in ["perf", "paced", "diagnose"] {
+        for fault in ["delay", "loss"] {
+            let mut steps = recordings(&format!("repairs/{command}-{fault}"));
+            steps.sort_by_key(|(name, _)| name.split_once("step").unwrap().1.to_owned());
+            let (broker, _) = fault_of(&steps[1].0).unwrap();
+            for (before, after, fate, status) in [
+                (0, 1, Fate::New, ChangeStatus::Worse),
+                (1, 2, Fate::Remains, ChangeStatus::Same),
+                (2, 3, Fate::Moved, ChangeStatus::Worse),
+                (1, 4, Fate::Fixed, ChangeStatus::Better),
+            ] {
+                let changes =
+                    compare::runs(&steps[before].1, &steps[after].1, DEFAULT_CHANGE_RATIO);
+                let told = Vec::from_iter(
+                    changes
+                        .faults
+                        .iter()
+                        .map(|fault| (fault.subject.broker().unwrap().0, fault.fate)),
+                );
+                let expected = vec![(broker, fate)];
+                assert_eq!(
+                    (told, changes.status),
+                    (expected, status),
+                    "{command}, {fault}: step {before} to {after}"
+                );
+            }
+        }
+    }
+}
+
+/// Another process kept every core of the measuring host busy during step 0.
+#[test]
+fn a_busy_measuring_host_is_no_change_in_the_brokers() {
+    let steps = recordings("repairs/diagnose-loss");
+    let [busy, idle] = ["step0", "step4"]
+        .map(|step| &steps.iter().find(|(name, _)| name.contains(step)).unwrap().1);
+    for (before, after) in [(busy, idle), (idle, busy)] {
+        let changes = compare::runs(before, after, DEFAULT_CHANGE_RATIO);
+        assert_eq!((changes.status, changes.faults.len()), (ChangeStatus::Unknown, 0));
+    }
+}
