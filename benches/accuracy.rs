@@ -103,7 +103,7 @@ impl Bench {
     fn capacity(&self) {
         for mib in [50.0, 200.0] {
             let _cap = self.lab.cap(2, mib * f64::from(1 << 20));
-            let study = self
+            let result = self
                 .tool
                 .run(&self.line(
                     Listener::Direct,
@@ -111,7 +111,7 @@ impl Bench {
                     "--topic orders --brokers 2",
                 ))
                 .json();
-            let found = &study["steps"][0]["capacity"][0];
+            let found = &result["steps"][0]["capacity"][0];
             println!("cap {mib} MiB/s: found {}, limit {}", found["mib_per_s"], found["limit"]);
         }
     }

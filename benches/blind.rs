@@ -56,14 +56,14 @@ fn main() {
     let mut matrix = BTreeMap::<&str, BTreeMap<String, u32>>::new();
     let mut longest = Duration::ZERO;
     for (seed, fault) in (args.seed..args.seed + args.trials).zip(args.faults.iter().cycle()) {
-        let (answer, took) = trial(&lab, &tool, seed, fault, args.record.as_ref());
-        *matrix.entry(fault).or_default().entry(answer).or_default() += 1;
+        let (verdict, took) = trial(&lab, &tool, seed, fault, args.record.as_ref());
+        *matrix.entry(fault).or_default().entry(verdict).or_default() += 1;
         longest = longest.max(took);
     }
-    println!("\n| Injected | Trials | Answers |\n|---|---|---|");
-    for (fault, answers) in matrix {
-        let cells: Vec<_> = answers.iter().map(|(answer, n)| format!("{answer} {n}")).collect();
-        println!("| {fault} | {} | {} |", answers.values().sum::<u32>(), cells.join(", "));
+    println!("\n| Injected | Trials | Verdicts |\n|---|---|---|");
+    for (fault, verdicts) in matrix {
+        let cells: Vec<_> = verdicts.iter().map(|(verdict, n)| format!("{verdict} {n}")).collect();
+        println!("| {fault} | {} | {} |", verdicts.values().sum::<u32>(), cells.join(", "));
     }
     println!("The longest verdict took {longest:.1?}.");
 }
@@ -126,17 +126,17 @@ fn trial(
     });
     let run = finished.json();
     let findings = &run["verdict"]["findings"];
-    let answer = match &rows(findings, "broker")[..] {
+    let verdict = match &rows(findings, "broker")[..] {
         [] => &run["verdict"]["status"],
         [named] if *named == broker && kind != "none" => &findings[0]["cause"],
         _ => &"FALSE ACCUSATION".into(),
     };
-    let answer = answer.as_str().unwrap().to_owned();
+    let verdict = verdict.as_str().unwrap().to_owned();
     let conditions = [(fresh, "fresh"), (live, "live"), (cold, "cold"), (ethernet, "ethernet")];
     let conditions: Vec<_> = conditions.iter().filter(|c| c.0).map(|c| c.1).collect();
     let stolen = 100.0 * run["host"]["stolen_share"].as_f64().unwrap_or(0.0);
     eprintln!(
-        "{seed} {fault} on {broker} {listener:?} {conditions:?}, {stolen:.0}% stolen: {answer}"
+        "{seed} {fault} on {broker} {listener:?} {conditions:?}, {stolen:.0}% stolen: {verdict}"
     );
     if let Some(directory) = record {
         std::fs::write(
@@ -145,14 +145,14 @@ fn trial(
         )
         .unwrap();
     }
-    (answer, finished.took)
+    (verdict, finished.took)
 }
 
 /// The bytes per second of a median cached read, as things stand.
 fn healthy_rate(tool: &Tool, diagnose: &str) -> f64 {
     let run = tool.run(&format!("{diagnose} --duration 2s")).json();
     let rounds = rows(&run["ladder"]["rounds"], "climbs");
-    let reads = rounds.iter().flat_map(|climbs| rows(climbs, "again"));
+    let reads = rounds.iter().flat_map(|probe_sets| rows(probe_sets, "again"));
     let mut rates: Vec<_> =
         reads.map(|r| number(&r["bytes"]) / number(&r["total"]) * 1000.0).collect();
     rates.sort_by(f64::total_cmp);

@@ -26,8 +26,9 @@ fn an_address_is_enough_and_every_replica_serves_the_same_bytes_under_the_cap() 
         let rate = number(&bytes) / number(&run["ladder"]["elapsed_s"]);
         assert!(rate > 0.0 && rate <= f64::from(4 << 20), "{rate}");
     }
-    let climbs = &run["ladder"]["rounds"][0]["climbs"];
-    let sizes = rows(climbs, "again").iter().map(|read| read["bytes"].clone()).collect::<Vec<_>>();
+    let probe_sets = &run["ladder"]["rounds"][0]["climbs"];
+    let sizes =
+        rows(probe_sets, "again").iter().map(|read| read["bytes"].clone()).collect::<Vec<_>>();
     assert_eq!(sizes, vec![sizes[0].clone(); 3]);
 }
 

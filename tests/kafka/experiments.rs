@@ -22,7 +22,8 @@ fn the_whole_story_from_seed_to_a_verified_repair() {
         seeded["payload_bytes"]
     );
 
-    let [before, after] = ["before", "after"].map(|name| saved(&lab, name));
+    let [before, unrepaired, moved, after] =
+        ["before", "unrepaired", "moved", "after"].map(|name| saved(&lab, name));
     let fault = lab.delay(2, ms(40));
     perf(
         &lab,
@@ -32,14 +33,27 @@ fn the_whole_story_from_seed_to_a_verified_repair() {
     )
     .exits(3)
     .says("Broker 2");
+    let measure_again = |file: &str| {
+        fetchscope().run(&format!("perf --like {before} -o {file}")).exits(0);
+    };
+    let fates = |file: &str| {
+        let compared = fetchscope().run(&format!("compare {before} {file} --check --format json"));
+        rows(&compared.exits(3).json()["faults"], "fate")
+    };
+    measure_again(&unrepaired);
+    assert_eq!(fates(&unrepaired), ["remains"]);
+    drop(fault);
+    let fault = lab.delay(3, ms(40));
+    measure_again(&moved);
+    assert_eq!(fates(&moved), ["moved"]);
     drop(fault);
     assert_eq!(
         seed("--append --idempotent --messages-per-partition 5").exits(0).json()["records"],
         30
     );
-    fetchscope().run(&format!("perf --like {before} -o {after}")).exits(0);
-    let compared = fetchscope().run(&format!("compare {before} {after}"));
-    assert_eq!(compared.exits(0).prints("Verdict: better").prints("roker 2 is better").stderr, "");
+    measure_again(&after);
+    let compared = fetchscope().run(&format!("compare {before} {after} --check"));
+    assert_eq!(compared.exits(0).prints("Verdict: better").prints("Repaired").stderr, "");
     fetchscope().run(&format!("compare {after} {before}")).exits(3).prints("Verdict: worse");
 
     lab.delete_records("story", 3, 10);
@@ -71,11 +85,12 @@ fn the_capacity_search_finds_a_cap_and_blames_the_path() {
         brokers = [2]\nexpect = { min_rate = '50MiB/s' }";
     std::fs::write(&file, scenario).unwrap();
     let _cap = lab.cap(2, f64::from(8 << 20));
-    let study = start(&lab, Listener::Direct, "run", &format!("{} --topic orders", file.display()))
-        .wait()
-        .exits(3)
-        .json();
-    let found = &study["steps"][0]["capacity"][0];
+    let result =
+        start(&lab, Listener::Direct, "run", &format!("{} --topic orders", file.display()))
+            .wait()
+            .exits(3)
+            .json();
+    let found = &result["steps"][0]["capacity"][0];
     // A busy machine can only lower it; the accuracy benchmark takes the exact figure.
     assert!(
         (5.0..8.2).contains(&number(&found["mib_per_s"])) && found["limit"] == "path",
@@ -171,10 +186,10 @@ fn every_shipped_scenario_runs_unedited() {
         let planned =
             run(&file.file_stem().unwrap().to_string_lossy(), "--dry-run").exits(0).json();
         let finished = run(&file.to_string_lossy(), "");
-        let (study, repeats) = (finished.json(), rows(&planned["steps"], "repeats"));
-        assert!(study["complete"] == true && study["passed"] != false, "{finished}");
+        let (result, repeats) = (finished.json(), rows(&planned["steps"], "repeats"));
+        assert!(result["complete"] == true && result["passed"] != false, "{finished}");
         assert_eq!(
-            rows(&study["steps"], "name").len() as f64,
+            rows(&result["steps"], "name").len() as f64,
             repeats.iter().map(number).sum::<f64>()
         );
     }

@@ -63,7 +63,7 @@ fn is_whole(finished: &Finished, run: &Value) {
 fn moved_to_3(finished: &Finished, run: &Value) {
     is_whole(finished, run);
     assert_eq!(story(run), [(2, "moved"), (3, "complete")]);
-    // Each answer holds one batch, so a broker's fetches tell how many records it really served.
+    // Each response holds one batch, so a broker's fetches tell how many records it really served.
     for row in run["partitions"].as_array().unwrap() {
         let batches = number(&row["records"]) / 64.0;
         assert!((number(&row["fetch_ms"]["count"]) - batches).abs() <= 6.0, "{row}");

@@ -244,7 +244,7 @@ fn a_share_group_shows_the_brokers_own_figure() {
     let lab = lab();
     lab.topic("queue", 1, 1);
     producing(&lab, "queue", 1, 10, || {
-        lab.witness(&["share", &lab.bootstrap(Listener::Direct), "workers", "queue"])
+        lab.java_tool(&["share", &lab.bootstrap(Listener::Direct), "workers", "queue"])
     });
     lab.writer(&[]).fill("queue", Fill { partitions: 0..1, records: 250, bytes: 10 });
     let ours = number(&lag(&lab, "--group workers").exits(0).json()["total_lag"]);

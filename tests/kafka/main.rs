@@ -9,7 +9,7 @@ mod lag;
 mod old;
 mod secure;
 mod slow;
-mod witnesses;
+mod telemetry;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -37,7 +37,7 @@ fn turn() -> MutexGuard<'static, ()> {
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The usual cluster, for one test alone.
+/// The default cluster, for one test alone.
 struct Shared {
     _turn: MutexGuard<'static, ()>,
 }

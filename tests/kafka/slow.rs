@@ -4,7 +4,7 @@ use lab::{Fill, number};
 
 use super::*;
 
-/// Small answers, so that the three lanes do not compete for this host's cores.
+/// Small responses, so that the three lanes do not compete for this host's cores.
 const LIGHT: &str = "--topic orders --fetch-size 64KiB --duration 2s --loop";
 
 fn medians(run: &Value) -> Vec<f64> {

@@ -25,7 +25,7 @@ fn name(topic: &str) -> TopicName {
     TopicName(text(topic))
 }
 
-/// Reads one request or answer, without its size.
+/// Reads one request or response, without its size.
 pub fn read_frame(stream: &mut impl Read) -> std::io::Result<Bytes> {
     let mut size = [0; 4];
     stream.read_exact(&mut size)?;
@@ -48,13 +48,13 @@ impl Lab {
         header.encode(&mut frame, R::header_version(version)).unwrap();
         request.encode(&mut frame, version).unwrap();
         write_frame(&mut stream, &frame).ok()?;
-        let mut answer = read_frame(&mut stream).ok()?;
-        ResponseHeader::decode(&mut answer, R::Response::header_version(version)).unwrap();
-        Some(R::Response::decode(&mut answer, version).unwrap())
+        let mut response = read_frame(&mut stream).ok()?;
+        ResponseHeader::decode(&mut response, R::Response::header_version(version)).unwrap();
+        Some(R::Response::decode(&mut response, version).unwrap())
     }
 
     pub(crate) fn call<R: Request>(&self, broker: i32, request: &R, version: i16) -> R::Response {
-        self.try_call(broker, request, version).expect("the broker answers")
+        self.try_call(broker, request, version).expect("the broker responds")
     }
 
     fn metadata(&self, broker: i32, topics: &[&str]) -> Option<MetadataResponse> {
@@ -65,7 +65,7 @@ impl Lab {
     }
 
     pub(crate) fn brokers_known_to(&self, broker: i32) -> usize {
-        self.metadata(broker, &[]).map_or(0, |answer| answer.brokers.len())
+        self.metadata(broker, &[]).map_or(0, |response| response.brokers.len())
     }
 
     /// Each partition's leader and its replicas in sync, as one broker sees them.
@@ -104,8 +104,8 @@ impl Lab {
             .with_configs(configs.iter().map(config).collect());
         let request = CreateTopicsRequest::default().with_topics(vec![creatable]);
         let controller = self.metadata(1, &[]).unwrap().controller_id.0.max(1);
-        let answer = self.call(controller, &request.with_timeout_ms(60_000), 2);
-        assert_eq!(answer.topics[0].error_code, 0, "{answer:?}");
+        let response = self.call(controller, &request.with_timeout_ms(60_000), 2);
+        assert_eq!(response.topics[0].error_code, 0, "{response:?}");
         self.wait_for_leaders(topic, replicas.iter().map(|brokers| brokers[0]).zip(0..));
     }
 
@@ -129,8 +129,8 @@ impl Lab {
         let request = DeleteRecordsRequest::default()
             .with_topics(vec![cut.with_partitions(vec![part.with_offset(offset)])]);
         let leader = self.leaders(1, topic)[partition as usize].0;
-        let answer = self.call(leader, &request.with_timeout_ms(60_000), 0);
-        assert_eq!(answer.topics[0].partitions[0].error_code, 0);
+        let response = self.call(leader, &request.with_timeout_ms(60_000), 0);
+        assert_eq!(response.topics[0].partitions[0].error_code, 0);
     }
 
     /// Moves a partition to these replicas, and makes the first its leader.
@@ -175,12 +175,12 @@ impl Lab {
             .with_configs(
                 [("metrics", "*"), ("interval.ms", "100"), ("match", matching)].map(config).into(),
             );
-        let answer = self.call(
+        let response = self.call(
             1,
             &IncrementalAlterConfigsRequest::default().with_resources(vec![resource]),
             1,
         );
-        assert_eq!(answer.responses[0].error_code, 0, "{answer:?}");
+        assert_eq!(response.responses[0].error_code, 0, "{response:?}");
         std::thread::sleep(Duration::from_secs(1));
     }
 
@@ -193,9 +193,9 @@ impl Lab {
             .with_ops(vec![
                 change.with_value(bytes_per_s.unwrap_or(0.0)).with_remove(bytes_per_s.is_none()),
             ]);
-        let answer =
+        let response =
             self.call(1, &AlterClientQuotasRequest::default().with_entries(vec![entry]), 0);
-        assert_eq!(answer.entries[0].error_code, 0);
+        assert_eq!(response.entries[0].error_code, 0);
         // Brokers learn of it from the controller's log, and tell nobody when.
         std::thread::sleep(Duration::from_secs(1));
     }

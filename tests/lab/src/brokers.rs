@@ -193,9 +193,9 @@ impl Lab {
         java
     }
 
-    /// Runs `java/Witness.java`, and returns what it printed.
-    pub fn witness(&self, args: &[&str]) -> String {
-        run(self.java().arg(source("Witness")).args(args))
+    /// Runs `java/JavaTool.java`, and returns what it printed.
+    pub fn java_tool(&self, args: &[&str]) -> String {
+        run(self.java().arg(source("JavaTool")).args(args))
     }
 
     /// What a broker has printed since it last started.

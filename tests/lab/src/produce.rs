@@ -9,7 +9,7 @@ use rdkafka::{ClientConfig, ClientContext};
 
 use crate::{Lab, Listener};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 struct Failures(AtomicU64);
@@ -37,26 +37,26 @@ pub struct Writer(BaseProducer<Failures>);
 impl Writer {
     pub fn new(bootstrap: &str, settings: &[(&str, &str)]) -> Self {
         let mut config = ClientConfig::new();
-        let usual = [
+        let defaults = [
             ("bootstrap.servers", bootstrap),
             ("batch.size", "65536"),
             ("linger.ms", "100"),
             ("max.in.flight", "1"),
             ("retry.backoff.ms", "20"),
         ];
-        for &(key, value) in usual.iter().chain(settings) {
+        for &(key, value) in defaults.iter().chain(settings) {
             config.set(key, value);
         }
         let producer: BaseProducer<_> = config.create_with_context(Failures::default()).unwrap();
         if config.get("transactional.id").is_some() {
-            producer.init_transactions(PATIENCE).unwrap();
+            producer.init_transactions(TIMEOUT).unwrap();
         }
         Self(producer)
     }
 
     /// Looks the topic up beforehand, so that what is sent next leaves in one batch.
     pub fn learn(&self, topic: &str) {
-        self.0.client().fetch_metadata(Some(topic), PATIENCE).unwrap();
+        self.0.client().fetch_metadata(Some(topic), TIMEOUT).unwrap();
     }
 
     pub fn send(&self, topic: &str, partition: i32, key: Option<&str>, value: &[u8]) {
@@ -88,19 +88,15 @@ impl Writer {
     }
 
     pub fn flush(&self) {
-        self.0.flush(PATIENCE).unwrap();
+        self.0.flush(TIMEOUT).unwrap();
         assert_eq!(self.0.context().0.load(Ordering::Relaxed), 0, "records were lost");
     }
 
     pub fn transaction(&self, topic: &str, fill: Fill, commit: bool) {
         self.0.begin_transaction().unwrap();
         self.fill(topic, fill);
-        if commit {
-            self.0.commit_transaction(PATIENCE)
-        } else {
-            self.0.abort_transaction(PATIENCE)
-        }
-        .unwrap();
+        if commit { self.0.commit_transaction(TIMEOUT) } else { self.0.abort_transaction(TIMEOUT) }
+            .unwrap();
     }
 }
 

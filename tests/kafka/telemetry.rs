@@ -38,23 +38,23 @@ fn prometheus_scrapes_a_run_and_answers_a_p99_for_each_broker() {
         Command::new("prometheus").args(flags).arg("--web.listen-address=127.0.0.1:9090"),
     );
     let query = "query=histogram_quantile(0.99, sum by (broker, le) (rate(fetchscope_fetch_duration_seconds_bucket[1m]))) > 0";
-    let mut answer = Value::Null;
+    let mut response = Value::Null;
     lab::wait_until("Prometheus knows three brokers", || {
-        answer = serde_json::from_str(&curl(
+        response = serde_json::from_str(&curl(
             "127.0.0.1:9090/api/v1/query",
             &["--data-urlencode", query],
         ))
         .unwrap_or_default();
-        !answer["data"]["result"][2].is_null()
+        !response["data"]["result"][2].is_null()
     });
-    let of_2 = answer["data"]["result"]
+    let of_2 = response["data"]["result"]
         .as_array()
         .unwrap()
         .iter()
         .find(|series| series["metric"]["broker"] == "2");
     assert!(
         (0.3..0.71).contains(&of_2.unwrap()["value"][1].as_str().unwrap().parse::<f64>().unwrap()),
-        "{answer}"
+        "{response}"
     );
 }
 
@@ -114,7 +114,7 @@ fn the_official_classes_decode_our_push_and_a_dead_collector_changes_nothing() {
     let file = lab.directory().join("push");
     std::fs::write(&file, body).unwrap();
     let decoded = lab
-        .witness(&["otlp", &file.to_string_lossy()])
+        .java_tool(&["otlp", &file.to_string_lossy()])
         .split_whitespace()
         .collect::<Vec<_>>()
         .join(" ");
@@ -130,7 +130,7 @@ fn the_official_classes_decode_our_push_and_a_dead_collector_changes_nothing() {
     ] {
         assert!(decoded.contains(part), "{part} is not in {decoded}");
     }
-    // The listener now takes connections and never answers.
+    // The listener now takes connections and never responds.
     let finished = start(&lab, Listener::Direct, "perf", &flags).wait();
     assert_eq!(finished.exits(0).says("OTLP collector").json()["totals"]["records"], 9000);
     assert!(!finished.stdout.contains("hush") && !finished.stderr.contains("hush"));
@@ -197,7 +197,8 @@ fn javas_library_reads_our_interval_log() {
     perf(&lab, &format!("--topic orders --engine wire --duration 1s --loop -o {result}")).exits(0);
     fetchscope().run(&format!("report {result} -o {log}")).exits(0);
     let run: Value = serde_json::from_slice(&std::fs::read(result).unwrap()).unwrap();
-    let (ours, theirs) = (&run["brokers"][1]["fetch_ms"], lab.witness(&["hdr", &log, "broker-2"]));
+    let (ours, theirs) =
+        (&run["brokers"][1]["fetch_ms"], lab.java_tool(&["hdr", &log, "broker-2"]));
     let [count, median_us] =
         theirs.split_whitespace().map(|word| word.parse::<f64>().unwrap()).collect::<Vec<_>>()[..]
     else {

@@ -11,8 +11,8 @@ import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.shaded.io.opentelemetry.proto.collector.metrics.v1.ExportMetricsServiceRequest;
 
 /** Reads what fetchscope wrote, and makes what it reads, with libraries that are not ours. */
-public final class Witness {
-    private Witness() {}
+public final class JavaTool {
+    private JavaTool() {}
 
     public static void main(String[] args) throws IOException {
         switch (args[0]) {
