@@ -1,4 +1,4 @@
-// Command franz reads a topic with franz-go, as one of the peers in the side-by-side benchmark.
+// Command franz reads a topic with franz-go, as one of the other tools in the side-by-side benchmark.
 //
 //	franz SERVERS TOPIC RECORDS [CA.pem]
 //

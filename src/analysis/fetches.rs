@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use super::interval;
-use super::thresholds::{ALIKE_SIZE, FAST_END, QUEUED};
+use super::thresholds::{ALIKE_SIZE, LOW_QUANTILE, QUEUED};
 use crate::model::{BrokerRow, Latency, Millis, PartitionRow, Run, Seconds};
 
 #[derive(Debug, Clone)]
@@ -72,8 +72,8 @@ impl<'a> Fetches<'a> {
         self.times.quantile(q).unwrap_or(self.median)
     }
 
-    pub fn fast_end(&self) -> Millis {
-        self.quantile(FAST_END)
+    pub fn low_quantile(&self) -> Millis {
+        self.quantile(LOW_QUANTILE)
     }
 
     /// Whether these responses are large enough to stand for those of `bytes`.

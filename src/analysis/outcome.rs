@@ -3,7 +3,7 @@
 
 use super::stats::chance_of_at_least;
 use super::thresholds::{DOUBT_SHARE, FALSE_ALARM};
-use crate::model::{Bound, Doubt, Excess, Millis, Outcome, Shift};
+use crate::model::{Doubt, Excess, Millis, Outcome, RuledOut, Shift};
 
 /// How far above a baseline a time must be: `ratio` times it, and `floor` more.
 #[derive(Debug, Clone, Copy)]
@@ -51,7 +51,7 @@ impl ShiftThreshold {
     /// The outcome for a time that is no fault of this kind, however long it was.
     pub fn clear(self, measured: Shift) -> Outcome {
         let excess = self.fault.limit(measured.baseline).max(measured.ours) - measured.baseline;
-        Outcome::Clear(Bound::Time { excess, metric: measured.metric, measured: measured.ours })
+        Outcome::Clear(RuledOut::Time { excess, metric: measured.metric, measured: measured.ours })
     }
 }
 
@@ -102,9 +102,9 @@ pub fn excess(measured: Excess, threshold: ExcessThreshold) -> Outcome {
         let events = (ratio * measured.expected).max(fault.events.max(measured.count) as f64);
         return Outcome::Clear(match measured.waits {
             Some(waits) => {
-                Bound::TimeShare { longer_than: waits.longer_than, share: share.max(min_share) }
+                RuledOut::TimeShare { longer_than: waits.longer_than, share: share.max(min_share) }
             }
-            None => Bound::RequestShare((events / requests).clamp(min_share, 1.0)),
+            None => RuledOut::RequestShare((events / requests).clamp(min_share, 1.0)),
         });
     }
     Outcome::Proven(measured.into())
@@ -169,7 +169,8 @@ mod tests {
     #[test]
     fn a_clear_bound_is_never_below_what_was_measured() {
         let measured = Shift::new("fetch", Millis(50.0), Millis(10.0));
-        let bound = Bound::Time { excess: Millis(40.0), metric: "fetch", measured: Millis(50.0) };
+        let bound =
+            RuledOut::Time { excess: Millis(40.0), metric: "fetch", measured: Millis(50.0) };
         assert_eq!(SLOW_LEADER.clear(measured), Outcome::Clear(bound));
     }
 

@@ -1,4 +1,4 @@
-//! Every number that decides a verdict or a comparison, each with its reason.
+//! The thresholds of every verdict and comparison, each with its reason.
 //!
 //! A difference that is only statistically significant names nobody: healthy brokers differ by 30%
 //! and more. A finding needs a ratio to its baseline, an absolute floor, and persistence.
@@ -23,9 +23,9 @@ pub const FALSE_ALARM: f64 = 0.001;
 pub const MIN_NOISE_RATE: f64 = 0.05;
 /// The share of its rounds, time windows or partitions in which a subject must be slow.
 pub const PERSISTENCE: f64 = 0.75;
-/// The fast end of a distribution. Waiting for a core lengthens many fetches, but only a fault or
+/// The p10 of a distribution. Waiting for a core lengthens many fetches, but only a fault or
 /// distance lengthens these too.
-pub const FAST_END: f64 = 0.1;
+pub const LOW_QUANTILE: f64 = 0.1;
 
 // This host
 
@@ -67,6 +67,7 @@ pub const THROTTLED_SHARE: f64 = 0.1;
 // Slow fetches
 
 /// Leaders serve different data under different load, so `perf` and `merge` need a wide margin.
+/// Keep `doubt` at or below `fault`.
 pub const SLOW_LEADER: ShiftThreshold = ShiftThreshold {
     doubt: Margin::new(1.5, 3.0),
     fault: Margin::new(2.0, 3.0),
@@ -95,8 +96,8 @@ pub const LATENCY: ShiftThreshold = ShiftThreshold::with_doubt(Margin::new(1.5, 
 pub const FETCH_SHARE_OF_DELAY: f64 = 1.0 / 3.0;
 /// Up to this delay, a JVM that has just started or waits for a core looks like latency.
 pub const JVM_WARM_UP: Millis = Millis(5.0);
-/// Below [`JVM_WARM_UP`], the fast end of the pings must be this late. A fresh JVM's reaches 1 ms.
-pub const FAST_END_DELAY: Millis = Millis(1.4);
+/// Below [`JVM_WARM_UP`], the p10 of the pings must be this late. A fresh JVM's reaches 1 ms.
+pub const MIN_LOW_QUANTILE_DELAY: Millis = Millis(1.4);
 /// `perf` names latency when the first byte holds this share of a broker's extra time.
 pub const FIRST_BYTE_SHARE_OF_LATENCY: f64 = 0.8;
 
@@ -120,10 +121,10 @@ pub const FIRST_READ_CHANCE: f64 = 0.04;
 
 /// A stall is a request this far above its baseline: the p99 of the peers or of the earlier run, or
 /// the same read from the fastest replica. The floor is above an ordinary garbage collection.
-pub const STALL: Margin = Margin::new(3.0, 50.0);
+pub const STALL_MARGIN: Margin = Margin::new(3.0, 50.0);
 /// In `perf` and `compare` the baseline's own stalls are few and counted, so 2% is what a short run
 /// can reach. Stalls must also cost enough time to matter.
-pub const STALLS: ExcessThreshold = ExcessThreshold {
+pub const STALL_RATE: ExcessThreshold = ExcessThreshold {
     ratio: 3.0,
     min_share: 0.05,
     doubt: Rarity { events: 3, chance: 1.0 },
@@ -136,16 +137,16 @@ pub const STALLED_READS: ExcessThreshold = ExcessThreshold {
     min_share: 0.0,
     doubt: Rarity { events: 3, chance: 0.15 },
     fault: Rarity { events: 5, chance: FALSE_ALARM },
-    ..STALLS
+    ..STALL_RATE
 };
 /// A healthy replica is taken to stall twice as often as the peers did, and at least this often.
 pub const MIN_STALL_RATE: f64 = 0.005;
 /// Reads that time out prove a fault from this many on, if the peers have none.
 pub const TIMED_OUT_READS: u32 = 2;
 /// A shorter stop of both connections is an ordinary garbage collection.
-pub const PAUSE: Millis = Millis(100.0);
+pub const MIN_PAUSE: Millis = Millis(100.0);
 /// A run holds too few pauses for a test of chance; their spread over the run stands in for it.
-pub const PAUSES: ExcessThreshold = ExcessThreshold {
+pub const PAUSE_RATE: ExcessThreshold = ExcessThreshold {
     ratio: 2.0,
     min_share: 0.05,
     doubt: Rarity { events: 1, chance: 1.0 },
@@ -218,3 +219,14 @@ pub const CAPACITY_KEPT_UP: f64 = 0.95;
 pub const CAPACITY_NEAR_UNPACED: f64 = 0.7;
 /// A first byte that takes this many times as long under load has queued in the broker.
 pub const FIRST_BYTE_UNDER_LOAD: f64 = 2.0;
+
+// Lag
+
+/// The share of the backlog that one owner must hold.
+pub const LAG_MIN_SHARE: f64 = 0.8;
+/// A partition lags if its backlog is this many times the mean of the other owners' partitions.
+pub const LAG_MIN_RATIO: f64 = 4.0;
+/// A smaller backlog is the ordinary distance between two commits.
+pub const LAG_MIN_BACKLOG: u64 = 10;
+/// The fraction by which the backlog must change over the window to count as draining or growing.
+pub const LAG_MIN_CHANGE: f64 = 0.05;

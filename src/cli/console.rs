@@ -2,17 +2,18 @@
 
 use std::io::Write;
 
-use crate::model::text::inert;
+use crate::model::text::escape_controls;
 use crate::report::formats::terminal::{BAD, DOUBTFUL};
 
 pub fn note(message: &str) {
-    let _ = writeln!(anstream::stderr(), "{}", inert(message));
+    let _ = writeln!(anstream::stderr(), "{}", escape_controls(message));
 }
 
 pub fn warning(message: &str) {
-    let _ = writeln!(anstream::stderr(), "{DOUBTFUL}warning:{DOUBTFUL:#} {}", inert(message));
+    let _ =
+        writeln!(anstream::stderr(), "{DOUBTFUL}warning:{DOUBTFUL:#} {}", escape_controls(message));
 }
 
 pub fn error(message: &str) {
-    let _ = writeln!(anstream::stderr(), "{BAD}error:{BAD:#} {}", inert(message));
+    let _ = writeln!(anstream::stderr(), "{BAD}error:{BAD:#} {}", escape_controls(message));
 }

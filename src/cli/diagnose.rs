@@ -6,11 +6,13 @@ use super::console;
 use super::exporter::Job;
 use super::judge::{is_decided, judged};
 use super::progress::LiveView;
+use crate::cli::exit::exit;
 use crate::cli::flags::connection::ConnectionArgs;
-use crate::cli::flags::output::{OutputArgs, exit};
+use crate::cli::flags::output::OutputArgs;
 use crate::cli::flags::selection::SelectionArgs;
-use crate::cli::flags::telemetry::{TelemetryArgs, every};
+use crate::cli::flags::telemetry::TelemetryArgs;
 use crate::cli::flags::values;
+use crate::cli::poll::poll_loop;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
 use crate::measure::diagnose::{self, Budget};
@@ -99,6 +101,7 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
         if watch { destination.deliver_next(&run) } else { destination.deliver(&run) }?;
         Ok((run, !watch))
     };
-    let last = every(interval, (!watch).then(Instant::now), &destination, &publisher, stop, once)?;
+    let last =
+        poll_loop(interval, (!watch).then(Instant::now), &destination, &publisher, stop, once)?;
     Ok(last.map_or(Exit::Interrupted, |run| exit(&run, true, stop)))
 }

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::flags::output::{OutputArgs, verdict_exit};
+use super::flags::output::OutputArgs;
 use super::{judge, saved};
+use crate::cli::exit::verdict_exit;
 use crate::model::error::{Exit, Result};
 use crate::model::{Run, WarningCode};
 

@@ -7,12 +7,14 @@ use super::exporter::Job;
 use super::judge::judged;
 use super::progress::LiveView;
 use super::saved;
-use crate::cli::flags::compat::{CompatArgs, Intervals};
+use crate::cli::exit::exit;
+use crate::cli::flags::compat::CompatArgs;
 use crate::cli::flags::connection::ConnectionArgs;
-use crate::cli::flags::output::{OutputArgs, exit};
+use crate::cli::flags::output::OutputArgs;
 use crate::cli::flags::selection::SelectionArgs;
 use crate::cli::flags::telemetry::TelemetryArgs;
 use crate::cli::flags::values;
+use crate::cli::interval_rows::Intervals;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
 use crate::measure::perf::{self, Group, RunOptions, Session};
@@ -115,7 +117,7 @@ struct FetchArgs {
     #[arg(long = "loop", conflicts_with = "from_latest")]
     start_over: bool,
     /// First read the range for this long without measuring; it also fills the brokers' caches
-    #[arg(long, value_name = "TIME", value_parser = values::pause)]
+    #[arg(long, value_name = "TIME", value_parser = values::duration_or_zero)]
     warmup: Option<Duration>,
     /// How long to wait for a record or a response; a bare number is milliseconds [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = values::duration_ms)]

@@ -89,7 +89,8 @@ fn bar<T>(title: &str, state: impl Fn() -> (f64, String) + Sync, work: impl FnOn
     }
     let style = ProgressStyle::with_template("{prefix} [{bar:20}] {elapsed:>3} {wide_msg}");
     let style = style.expect("the template is valid").progress_chars("=> ");
-    let bar = ProgressBar::new(STEPS as u64).with_style(style).with_prefix(text::inert(title));
+    let bar =
+        ProgressBar::new(STEPS as u64).with_style(style).with_prefix(text::escape_controls(title));
     let draw = || {
         let (done, line) = state();
         bar.set_message(line);

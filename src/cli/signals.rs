@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::kafka::stop::{Stop, runtime};
+use crate::kafka::runtime::runtime;
+use crate::kafka::stop::Stop;
 use crate::model::error::{Exit, Result, failed};
 
 /// Returns a [`Stop`] that Ctrl-C or SIGTERM raises. A second signal ends the process at once.

@@ -8,4 +8,5 @@ pub mod files;
 pub mod protocol;
 pub mod rdkafka;
 mod reader;
+pub mod runtime;
 pub mod stop;

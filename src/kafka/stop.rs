@@ -1,12 +1,11 @@
-//! The signal to stop early, which every wait listens for, and the async runtime of each thread.
+//! The signal to stop early, which every wait listens for.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::runtime::Runtime;
 use tokio::sync::watch;
 
-use crate::model::error::{Error, Result, failed};
+use crate::model::error::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub struct Stop(Arc<watch::Sender<bool>>);
@@ -46,32 +45,5 @@ impl Stop {
             }
         }
         Err(Error::Interrupted)
-    }
-}
-
-/// A single-threaded runtime. Each thread that talks to a broker has its own, so that no task
-/// can delay another's clock reading.
-pub struct LocalRuntime(Option<Runtime>);
-
-pub fn runtime() -> Result<LocalRuntime> {
-    let built = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = built.map_err(|e| failed!("cannot start an I/O loop: {e}; check `ulimit -n`"))?;
-    Ok(LocalRuntime(Some(runtime)))
-}
-
-impl std::ops::Deref for LocalRuntime {
-    type Target = Runtime;
-
-    fn deref(&self) -> &Runtime {
-        self.0.as_ref().expect("the runtime is only taken on drop")
-    }
-}
-
-impl Drop for LocalRuntime {
-    /// A plain drop would wait for a DNS look-up that hangs.
-    fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
     }
 }

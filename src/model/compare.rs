@@ -102,7 +102,8 @@ impl Change {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Side {
     /// From written to fully read, without any wait in the queue of a set rate.
-    pub fetch_ms: Latency,
+    #[serde(rename = "fetch_ms")]
+    pub service_ms: Latency,
     /// At a set rate: from when each fetch was due.
     pub with_queue_ms: Option<Latency>,
     pub mib_per_s: Option<MibPerSec>,

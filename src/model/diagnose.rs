@@ -19,7 +19,7 @@ pub struct ProbeResults {
     pub followers_refused: bool,
     pub rounds: Vec<Round>,
     #[serde(rename = "pulses")]
-    pub ping_stats: Vec<PingStats>,
+    pub broker_stats: Vec<BrokerProbeStats>,
     /// The times of all other probes.
     #[serde(default)]
     pub observations: Vec<Observation>,
@@ -45,12 +45,15 @@ impl Observation {
 impl ProbeResults {
     /// Whether most rounds had only one replica to read from.
     pub fn compares_leaders(&self) -> bool {
-        2 * self.rounds.iter().filter(|round| round.probe_sets.len() == 1).count()
+        2 * self.rounds.iter().filter(|round| round.replica_times.len() == 1).count()
             > self.rounds.len()
     }
 
-    pub fn probe_sets(&self, broker: BrokerId) -> impl Iterator<Item = &ProbeSet> {
-        self.rounds.iter().flat_map(|round| &round.probe_sets).filter(move |c| c.broker == broker)
+    pub fn replica_times(&self, broker: BrokerId) -> impl Iterator<Item = &ReplicaTimes> {
+        self.rounds
+            .iter()
+            .flat_map(|round| &round.replica_times)
+            .filter(move |c| c.broker == broker)
     }
 }
 
@@ -70,19 +73,19 @@ pub struct Round {
     pub fresh: bool,
     /// In the order in which they were made.
     #[serde(rename = "climbs")]
-    pub probe_sets: Vec<ProbeSet>,
+    pub replica_times: Vec<ReplicaTimes>,
 }
 
 impl Round {
     /// The cached read of the fastest replica: what these bytes cost on any broker.
     pub fn fastest_cached_read(&self) -> Option<Millis> {
-        self.probe_sets.iter().map(|probe_set| probe_set.cached.total).reduce(Millis::min)
+        self.replica_times.iter().map(|times| times.cached.total).reduce(Millis::min)
     }
 }
 
 /// One broker's part in a round.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct ProbeSet {
+pub struct ReplicaTimes {
     pub broker: BrokerId,
     /// Since the start of the run.
     pub at_s: Seconds,
@@ -113,7 +116,7 @@ pub struct Read {
 
 /// What steady pings saw of one broker, and the rounds that it missed.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct PingStats {
+pub struct BrokerProbeStats {
     pub broker: BrokerId,
     pub connect_ms: Latency,
     #[serde(rename = "beat_ms")]
@@ -132,7 +135,7 @@ pub struct PingStats {
     pub rounds_skipped: u32,
 }
 
-impl PingStats {
+impl BrokerProbeStats {
     pub fn new(broker: BrokerId) -> Self {
         Self {
             broker,

@@ -5,7 +5,7 @@ use super::{Cause, Millis, Seconds};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Outcome {
     Untested(Untested),
-    Clear(Bound),
+    Clear(RuledOut),
     /// Too much to call healthy, and too little to call a fault.
     Doubtful(Doubt, Evidence),
     Proven(Evidence),
@@ -36,6 +36,11 @@ impl Outcome {
         self.edit_evidence(|evidence| evidence.supporting.extend(figures))
     }
 
+    /// Shows `figure` in place of the one that decided, where that held an allowance.
+    pub fn shown_as(self, figure: Figure) -> Self {
+        self.edit_evidence(|evidence| evidence.main = figure)
+    }
+
     /// Names another cause than the rule's own when `applies`.
     pub fn cause_if(self, applies: bool, cause: Cause) -> Self {
         self.edit_evidence(|evidence| {
@@ -45,15 +50,15 @@ impl Outcome {
         })
     }
 
-    /// The graver of two outcomes, or the first if they are of one kind.
-    pub fn or_graver(self, other: Self) -> Self {
-        let gravity = |outcome: &Self| match outcome {
+    /// The more severe of two outcomes, or the first if they are of one kind.
+    pub fn most_severe(self, other: Self) -> Self {
+        let severity = |outcome: &Self| match outcome {
             Self::Untested(_) => 0,
             Self::Clear(_) => 1,
             Self::Doubtful(..) => 2,
             Self::Proven(_) => 3,
         };
-        if gravity(&other) > gravity(&self) { other } else { self }
+        if severity(&other) > severity(&self) { other } else { self }
     }
 
     fn edit_evidence(mut self, edit: impl FnOnce(&mut Evidence)) -> Self {
@@ -68,6 +73,9 @@ impl Outcome {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Untested {
     NeedsDiagnose,
+    /// The probe that the check needs gave too few times: it does not apply to this cluster, or the
+    /// release that saved the result did not have it.
+    NotProbed,
     /// No chosen partition with readable records has a replica on the broker.
     NoReadablePartition,
     /// The kernel does not count packets that arrive out of order.
@@ -103,7 +111,7 @@ impl Untested {
 
 /// What a clear check has ruled out.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
-pub enum Bound {
+pub enum RuledOut {
     /// The condition either holds or does not, and it did not.
     Absent,
     /// A typical time more than `excess` above the baseline. That of `metric` was `measured`.
@@ -116,7 +124,7 @@ pub enum Bound {
     Reordering(f64),
 }
 
-impl Bound {
+impl RuledOut {
     /// A bound that holds wherever either does.
     pub fn weaker(self, other: Self) -> Self {
         match (self, other) {
@@ -214,7 +222,7 @@ pub struct Shift {
     /// Where the true ratio lies with 95% confidence, if the samples can tell.
     pub interval: Option<[f64; 2]>,
     pub persistence: Option<Persistence>,
-    /// That any subject of a healthy cluster is slow so often, if that can be computed.
+    /// The probability that any subject of a healthy cluster is slow so often, if it can be computed.
     pub chance: Option<f64>,
     /// The size of a typical response, where the time is that of a transfer.
     pub bytes: Option<u64>,
@@ -233,7 +241,7 @@ impl Shift {
         }
     }
 
-    pub fn excess(&self) -> Millis {
+    pub fn extra_time(&self) -> Millis {
         self.ours - self.baseline
     }
 
@@ -261,7 +269,7 @@ pub struct Excess {
     pub requests: u64,
     /// The count that the baseline's rate would give.
     pub expected: f64,
-    /// That any subject of a healthy cluster has so many.
+    /// The probability that any subject of a healthy cluster has so many.
     pub chance: f64,
     /// Where events are long waits.
     pub waits: Option<LongWaits>,

@@ -7,7 +7,7 @@ use super::Seconds;
 
 /// Spells out control and text-direction characters, so that a name from a broker or a file
 /// cannot send commands to a terminal.
-pub fn inert(text: &str) -> String {
+pub fn escape_controls(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
         if is_unsafe_to_print(c) {
@@ -162,7 +162,7 @@ mod tests {
 
     #[test]
     fn escapes_cannot_reach_the_terminal() {
-        assert_eq!(inert("a\x1b[2J\nb\u{202e}é"), r"a\u{1b}[2J\nb\u{202e}é");
+        assert_eq!(escape_controls("a\x1b[2J\nb\u{202e}é"), r"a\u{1b}[2J\nb\u{202e}é");
     }
 
     #[test]

@@ -47,7 +47,8 @@ pub struct Finding {
     pub ratio: Option<f64>,
     pub evidence: Vec<String>,
     /// What to look at.
-    pub check: Option<String>,
+    #[serde(rename = "check")]
+    pub advice: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -74,8 +75,8 @@ impl Finding {
     }
 }
 
-/// One of `latency`, `bandwidth`, `loss`, `pauses`, `storage`, `throttled`, `unreachable`,
-/// `partition` and `unknown`. Later releases add causes within the same format version.
+/// Such as `latency`, `bandwidth`, `loss`, `pauses`, `storage`, `throttled`, `unreachable`,
+/// `partition` or `unknown`. Later releases add causes within the same format version.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Cause(Cow<'static, str>);

@@ -1,14 +1,14 @@
 //! The tables of `diagnose`, and its plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::Report;
 use crate::model::text::{self, figure};
 use crate::model::{
-    DiagnosePlan, MIB, MibPerSec, Millis, ProbeResults, ProbeSet, Read, Run, Warning, quantile,
-    reordered_reads,
+    DiagnosePlan, MIB, MibPerSec, Millis, Observation, ProbeResults, Read, ReplicaTimes, Run,
+    Warning, quantile, reordered_reads,
 };
 use crate::report::formats::csv;
 use crate::report::page::{Grid, MISSING, Page, optional};
@@ -130,9 +130,10 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
         ],
         0..0,
     );
-    for (row, pings) in probes.ping_stats.iter().filter_map(|p| Some((run.broker(p.broker)?, p))) {
-        let sets = || probes.probe_sets(pings.broker);
-        let median = |of: fn(&ProbeSet) -> Millis| optional(quantile(sets().map(of), 0.5));
+    for (row, pings) in probes.broker_stats.iter().filter_map(|p| Some((run.broker(p.broker)?, p)))
+    {
+        let sets = || probes.replica_times(pings.broker);
+        let median = |of: fn(&ReplicaTimes) -> Millis| optional(quantile(sets().map(of), 0.5));
         let longest = |of: fn(Read) -> Millis| {
             optional(sets().flat_map(|set| [set.first, set.cached]).map(of).reduce(Millis::max))
         };
@@ -162,4 +163,19 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
     }
     page.table("Probes (medians in ms)", medians);
     page.table("Connections and slowest reads (ms)", tails);
+    page.table("Other probes (ms)", observations(probes));
+}
+
+/// A row for each broker of each probe that has no column of its own.
+fn observations(probes: &ProbeResults) -> Grid {
+    let mut times = BTreeMap::<_, Vec<_>>::new();
+    for seen in probes.observations.iter().filter(|seen| seen.probe != Observation::TCP_CONNECT) {
+        times.entry((&seen.probe, seen.broker)).or_default().push(seen.ms);
+    }
+    let mut grid = Grid::new(&["probe", "broker", "samples", "p50", "max"], 0..1);
+    for ((probe, broker), times) in times {
+        let [p50, max] = [0.5, 1.0].map(|q| optional(quantile(times.iter().copied(), q)));
+        grid.row(false, [probe.clone(), broker.to_string(), times.len().to_string(), p50, max]);
+    }
+    grid
 }

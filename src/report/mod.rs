@@ -87,7 +87,7 @@ pub trait Report: serde::Serialize {
 
 /// Whether results of type `R` can be written in `format`.
 pub fn offers<R: Report>(format: Format) -> bool {
-    !matches!(format, Format::Prometheus | Format::Hdr | Format::Kafka)
+    matches!(format, Format::Table | Format::Json | Format::Csv | Format::Html | Format::Markdown)
         || R::MORE_FORMATS.contains(&format)
 }
 

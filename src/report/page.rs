@@ -1,6 +1,6 @@
 //! What a report says, before it has a form. The terminal, Markdown and HTML each render it.
 
-use crate::model::text::{figure, inert};
+use crate::model::text::{escape_controls, figure};
 
 /// Stands in for a figure that was not measured.
 pub const MISSING: &str = "-";
@@ -38,7 +38,7 @@ pub struct Detail {
     pub lead: String,
     pub message: String,
     pub evidence: Vec<String>,
-    pub check: Option<String>,
+    pub advice: Option<String>,
 }
 
 impl Detail {
@@ -47,7 +47,7 @@ impl Detail {
         self.evidence
             .iter()
             .cloned()
-            .chain(self.check.iter().map(|check| format!("Check {check}.")))
+            .chain(self.advice.iter().map(|advice| format!("Check {advice}.")))
     }
 }
 
@@ -74,11 +74,15 @@ pub struct Grid {
 
 impl Grid {
     pub fn new(header: &[&str], texts: std::ops::Range<usize>) -> Self {
-        Self { texts, header: header.iter().map(|name| inert(name)).collect(), rows: Vec::new() }
+        Self {
+            texts,
+            header: header.iter().map(|name| escape_controls(name)).collect(),
+            rows: Vec::new(),
+        }
     }
 
     pub fn row(&mut self, marked: bool, cells: impl IntoIterator<Item = String>) {
-        self.rows.push((marked, cells.into_iter().map(|cell| inert(&cell)).collect()));
+        self.rows.push((marked, cells.into_iter().map(|cell| escape_controls(&cell)).collect()));
     }
 }
 

@@ -38,7 +38,7 @@ impl Report for Run {
         page.charts = charts::of_run(self);
         let verdict = &self.verdict;
         let detailed = |f: &&Finding| {
-            verdict.findings.len() > 2 || !f.evidence.is_empty() || f.check.is_some()
+            verdict.findings.len() > 2 || !f.evidence.is_empty() || f.advice.is_some()
         };
         page.findings =
             verdict.findings.iter().filter(detailed).take(MAX_FINDINGS).map(detail).collect();
@@ -77,8 +77,8 @@ impl Report for Run {
 }
 
 pub fn detail(finding: &Finding) -> Detail {
-    let Finding { cause, message, evidence, check, .. } = finding.clone();
-    Detail { lead: cause.to_string(), message, evidence, check }
+    let Finding { cause, message, evidence, advice, .. } = finding.clone();
+    Detail { lead: cause.to_string(), message, evidence, advice }
 }
 
 fn doubts(doubts: &[String]) -> Option<Detail> {
@@ -91,7 +91,7 @@ fn doubts(doubts: &[String]) -> Option<Detail> {
             text::counted(doubts.len() as u64, "thing")
         ),
         evidence: doubts.iter().take(MAX_SHOWN).cloned().collect(),
-        check: None,
+        advice: None,
     })
 }
 

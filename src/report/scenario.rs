@@ -79,7 +79,7 @@ impl Report for ScenarioResult {
         page.findings = suspect
             .iter()
             .flat_map(|run| &run.verdict.findings)
-            .filter(|f| f.check.is_some())
+            .filter(|f| f.advice.is_some())
             .take(10)
             .map(detail)
             .collect();

@@ -152,7 +152,7 @@ fn case_12_compaction_survivors_count_once() {
         [(0..10, "false"), (10..15, "true"), (4..15, "false"), (15..16, "false")]
     {
         let writer = lab.writer(&[("enable.idempotence", idempotent), ("linger.ms", "5000")]);
-        writer.learn("compacted");
+        writer.prefetch_metadata("compacted");
         keys.for_each(|key| writer.send("compacted", 0, Some(&format!("k{key:02}")), b"payload"));
         writer.flush();
         std::thread::sleep(ms(300));

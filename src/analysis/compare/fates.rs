@@ -9,8 +9,8 @@ use std::mem::discriminant;
 use crate::analysis::assess;
 use crate::analysis::thresholds::REMAINING_SHARE;
 use crate::model::{
-    Assessment, Bound, Cause, ChangeStatus, CheckResult, ClusterDoubt, Fate, FaultChange, Figure,
-    Outcome, RowChange, Run, Subject, Uncertainty,
+    Assessment, Cause, ChangeStatus, CheckResult, ClusterDoubt, Fate, FaultChange, Figure, Outcome,
+    RowChange, RuledOut, Run, Subject, Uncertainty,
 };
 
 /// A fault in one of the two results.
@@ -32,7 +32,11 @@ struct Side {
 
 /// Each fault's fate, and whether the second result has doubts beside them. `brokers` are the
 /// rows of the comparison.
-pub fn trace(before: &[&Run], after: &[&Run], brokers: &[RowChange]) -> (Vec<FaultChange>, bool) {
+pub fn classify(
+    before: &[&Run],
+    after: &[&Run],
+    brokers: &[RowChange],
+) -> (Vec<FaultChange>, bool) {
     let mut old = Side::of(before);
     let mut new = Side::of(after);
     let [old_settled, new_settled] = [
@@ -43,20 +47,20 @@ pub fn trace(before: &[&Run], after: &[&Run], brokers: &[RowChange]) -> (Vec<Fau
     new.faults.extend(new_settled);
 
     let mut changes = Vec::new();
-    let mut arrivals = new.faults.clone();
+    let mut later_faults = new.faults.clone();
     for (subject, fault) in &old.faults {
-        let mut change = follow(subject, fault, &old, &new);
+        let mut change = fate_of_earlier_fault(subject, fault, &old, &new);
         if change.fate == Fate::Remains {
-            arrivals.remove(subject);
+            later_faults.remove(subject);
         } else if change.fate == Fate::Fixed {
-            let is_destination = |(to, arrived): &(&Subject, &Fault)| {
+            let is_destination = |(to, later): &(&Subject, &Fault)| {
                 discriminant(*to) == discriminant(subject)
                     && !old.faults.contains_key(to)
-                    && fault.may_be(arrived)
-                    && arrival(to, arrived, &old, brokers).fate == Fate::New
+                    && fault.may_be(later)
+                    && fate_of_later_fault(to, later, &old, brokers).fate == Fate::New
             };
-            if let Some(to) = arrivals.iter().find(is_destination).map(|(to, _)| to.clone()) {
-                change.after = arrivals.remove(&to).and_then(|arrived| arrived.figure());
+            if let Some(to) = later_faults.iter().find(is_destination).map(|(to, _)| to.clone()) {
+                change.after = later_faults.remove(&to).and_then(|later| later.figure());
                 change.fate = Fate::Moved;
                 change.moved_to = Some(to);
                 change.is_present = true;
@@ -67,20 +71,25 @@ pub fn trace(before: &[&Run], after: &[&Run], brokers: &[RowChange]) -> (Vec<Fau
         }
         changes.push(change);
     }
-    changes.extend(arrivals.iter().map(|(subject, fault)| arrival(subject, fault, &old, brokers)));
+    changes.extend(
+        later_faults
+            .iter()
+            .map(|(subject, fault)| fate_of_later_fault(subject, fault, &old, brokers)),
+    );
 
-    let is_traced = |subject: &Subject| {
-        changes.iter().any(|change| change.subject == *subject) || new.faults.contains_key(subject)
+    let has_open_fate = |subject: &Subject| {
+        changes.iter().any(|change| change.subject == *subject && change.fate != Fate::Fixed)
+            || new.faults.contains_key(subject)
     };
     let has_doubts = !new.doubts.is_empty()
         || new.results.keys().any(|subject| {
-            !is_traced(subject) && new.of_subject(subject).any(CheckResult::is_open)
+            !has_open_fate(subject) && new.of_subject(subject).any(CheckResult::is_open)
         });
     (changes, has_doubts)
 }
 
 /// The fate of a fault of the first result, as far as its own subject tells.
-fn follow(subject: &Subject, fault: &Fault, old: &Side, new: &Side) -> FaultChange {
+fn fate_of_earlier_fault(subject: &Subject, fault: &Fault, old: &Side, new: &Side) -> FaultChange {
     let now = new.faults.get(subject);
     let is_clear = new.clears(subject, fault);
     let (fate, uncertainty) = match now {
@@ -117,7 +126,12 @@ fn follow(subject: &Subject, fault: &Fault, old: &Side, new: &Side) -> FaultChan
 
 /// The fate of a fault that only the second result shows. It is new if the first ruled it out, or
 /// if its broker has become slower. It remains if the first hid it among peers that were as slow.
-fn arrival(subject: &Subject, fault: &Fault, old: &Side, brokers: &[RowChange]) -> FaultChange {
+fn fate_of_later_fault(
+    subject: &Subject,
+    fault: &Fault,
+    old: &Side,
+    brokers: &[RowChange],
+) -> FaultChange {
     let fate = if has_row(brokers, subject, ChangeStatus::Worse) {
         Fate::New
     } else if old.is_as_slow(subject, fault) {
@@ -154,6 +168,18 @@ impl Fault {
 
     fn figure(&self) -> Option<Figure> {
         self.found_by.as_ref().map(|(_, figure)| figure.clone())
+    }
+
+    /// Whether a clear check with this bound would have seen it.
+    fn is_beyond(&self, bound: RuledOut) -> bool {
+        match (&self.found_by, bound) {
+            // That a broker responds and has no quota says nothing about a saved finding of slowness.
+            (None, RuledOut::Absent) => false,
+            (Some((_, Figure::Excess(events))), RuledOut::TimeShare { longer_than, .. }) => {
+                events.waits.is_none_or(|waits| waits.mean >= longer_than)
+            }
+            _ => true,
+        }
     }
 
     /// Whether the two causes agree, as far as they are known.
@@ -210,7 +236,7 @@ impl Side {
 
     /// The doubts of this result that the other one settles. A doubt of a fault's size that lacks
     /// only evidence is a fault if the broker's own time agrees (its row is `slower_here`), or if
-    /// the other result proves a fault there and the broker is not `faster_here`.
+    /// the other result proves such a fault there and the broker is not `faster_here`.
     fn settled_by(
         &self,
         other: &Side,
@@ -222,19 +248,21 @@ impl Side {
             let (doubt, in_diagnose) = results.iter().find(|(result, _)| {
                 matches!(result.outcome, Outcome::Doubtful(doubt, _) if doubt.needs_only_more_evidence())
             })?;
+            let fault = Fault::of(doubt, *in_diagnose);
+            let is_proven_there = other.faults.get(subject).is_some_and(|known| known.may_be(&fault));
             let is_confirmed = has_row(brokers, subject, slower_here)
-                || other.faults.contains_key(subject) && !has_row(brokers, subject, faster_here);
-            (is_confirmed && !self.faults.contains_key(subject)).then(|| (subject.clone(), Fault::of(doubt, *in_diagnose)))
+                || is_proven_there && !has_row(brokers, subject, faster_here);
+            (is_confirmed && !self.faults.contains_key(subject)).then(|| (subject.clone(), fault))
         });
         settled.collect()
     }
 
-    /// The outcomes here of the check that found `fault`. For a saved finding, of all checks that
-    /// the same command can make.
+    /// The outcomes here of the check that found `fault`, or of all checks for a saved finding.
+    /// They must come from the same command, except that any command sees an outage.
     fn outcomes(&self, subject: &Subject, fault: &Fault) -> impl Iterator<Item = &Outcome> {
-        let applies = move |(result, in_diagnose): &&(CheckResult, bool)| match &fault.found_by {
-            Some((check, _)) => result.check == *check,
-            None => *in_diagnose == fault.in_diagnose,
+        let applies = move |(result, in_diagnose): &&(CheckResult, bool)| {
+            (*in_diagnose == fault.in_diagnose || fault.cause == Cause::UNREACHABLE)
+                && fault.found_by.as_ref().is_none_or(|(check, _)| result.check == *check)
         };
         self.results
             .get(subject)
@@ -250,8 +278,8 @@ impl Side {
             Outcome::Untested(why) => why.is_lack_of_evidence(),
             other => other.evidence().is_some(),
         };
-        // That a broker responds and has no quota says nothing about a saved finding of slowness.
-        let speaks_for = |outcome: &Outcome| matches!(outcome, Outcome::Clear(bound) if fault.found_by.is_some() || *bound != Bound::Absent);
+        let speaks_for =
+            |outcome: &Outcome| matches!(outcome, Outcome::Clear(bound) if fault.is_beyond(*bound));
         self.outcomes(subject, fault).any(speaks_for)
             && !self.outcomes(subject, fault).any(speaks_against)
     }
@@ -260,8 +288,8 @@ impl Side {
     fn is_as_slow(&self, subject: &Subject, fault: &Fault) -> bool {
         let Some((_, Figure::Shift(was))) = &fault.found_by else { return false };
         self.outcomes(subject, fault).any(|outcome| {
-            matches!(outcome, Outcome::Clear(Bound::Time { metric, measured, .. })
-                if *metric == was.metric && *measured - was.baseline >= was.excess() * REMAINING_SHARE)
+            matches!(outcome, Outcome::Clear(RuledOut::Time { metric, measured, .. })
+                if *metric == was.metric && *measured - was.baseline >= was.extra_time() * REMAINING_SHARE)
         })
     }
 

@@ -39,7 +39,10 @@ pub fn scenarios(
         comparer.add(Some(&step.name), &old_runs, &new_runs);
         match old.last().zip(new.last()) {
             Some((old, new)) => comparer.add_capacities(&step.name, &old.capacity, &new.capacity),
-            None => comparer.add_caveat(Caveat::StepInOneResult(step.name.clone())),
+            None => {
+                comparer.add_caveat(Caveat::StepInOneResult(step.name.clone()));
+                comparer.has_gaps |= new.is_empty();
+            }
         }
     }
     comparer.has_gaps |= !after.complete;
@@ -90,14 +93,14 @@ impl<'a> Comparer<'a> {
         }
         let pair = rows::Pair { step, before: &old, after: &new, min_ratio: self.min_ratio };
         let mut brokers = pair.brokers();
-        shared_load::excuse(&mut brokers, &old, &new);
+        let reads_replicas = [before[0], after[0]].iter().any(|run| run.probes.is_some());
+        shared_load::relabel(&mut brokers, &old, &new, reads_replicas);
         let has_vanished = |row: &RowChange| {
             row.reason == Some(ChangeReason::TooFewFetches)
-                && row.change.before.fetch_ms.count() >= MIN_FETCHES
+                && row.change.before.service_ms.count() >= MIN_FETCHES
         };
         self.has_gaps |=
             after.iter().any(|run| run.is_incomplete()) || brokers.iter().any(has_vanished);
-        let reads_replicas = [before[0], after[0]].iter().any(|run| run.probes.is_some());
         self.partitions.extend(pair.partitions(&brokers, reads_replicas));
         self.brokers.extend(brokers);
     }
@@ -116,7 +119,7 @@ impl<'a> Comparer<'a> {
 
     fn conclude(self) -> ChangeAssessment {
         let Self { before, after, mut brokers, partitions, caveats, has_gaps, .. } = self;
-        let (faults, has_doubts_after) = fates::trace(&before, &after, &brokers);
+        let (faults, has_doubts_after) = fates::classify(&before, &after, &brokers);
         rows::label_by_fate(&mut brokers, &faults);
         let any_row =
             |status| brokers.iter().chain(&partitions).any(|row| row.change.status == status);

@@ -27,8 +27,8 @@ pub struct Pair<'a> {
 #[derive(Clone, Copy)]
 struct Threshold {
     margin: Margin,
-    /// Whether the slower run's fast end must reach the margin too.
-    needs_fast_end: bool,
+    /// Whether the slower run's p10 must reach the margin too.
+    needs_low_quantile: bool,
 }
 
 /// One broker or partition in one run.
@@ -43,7 +43,7 @@ impl Pair<'_> {
     fn broker_threshold(&self) -> Threshold {
         let is_busy = host::is_contended(&self.before.host) || host::is_contended(&self.after.host);
         let floor = if is_busy { BUSY_CHANGE_FLOOR } else { CHANGE_FLOOR };
-        Threshold { margin: Margin { ratio: self.min_ratio, floor }, needs_fast_end: is_busy }
+        Threshold { margin: Margin { ratio: self.min_ratio, floor }, needs_low_quantile: is_busy }
     }
 
     pub fn brokers(&self) -> Vec<RowChange> {
@@ -87,7 +87,7 @@ impl Pair<'_> {
                 ratio: PARTITION_CHANGE_FACTOR * self.min_ratio,
                 floor: PARTITION_CHANGE_FLOOR,
             },
-            needs_fast_end: true,
+            needs_low_quantile: true,
         };
         let row = |(old, new): (&&PartitionRow, &&PartitionRow)| {
             let broker = brokers
@@ -96,7 +96,7 @@ impl Pair<'_> {
             // A partition that changes with its broker need not prove that by itself.
             let with_broker = |status| match broker {
                 Some(broker) if broker.change.status == status => {
-                    Threshold { needs_fast_end: false, ..self.broker_threshold() }
+                    Threshold { needs_low_quantile: false, ..self.broker_threshold() }
                 }
                 _ => alone,
             };
@@ -127,7 +127,7 @@ impl Pair<'_> {
     /// Whether the median moved as far as a broker's must, either way.
     fn has_moved(&self, change: &Change) -> bool {
         let margin = self.broker_threshold().margin;
-        let medians = change.before.fetch_ms.median().zip(change.after.fetch_ms.median());
+        let medians = change.before.service_ms.median().zip(change.after.service_ms.median());
         medians.is_some_and(|(old, new)| margin.is_reached(old.max(new), old.min(new)))
     }
 
@@ -165,7 +165,7 @@ impl Pair<'_> {
             (ChangeStatus::Better, Some(ChangeReason::Median))
         } else if stalls_more(old, new) && ratio < self.min_ratio {
             (ChangeStatus::Better, Some(ChangeReason::Stalls))
-        } else if worse.or_graver(better).evidence().is_some() {
+        } else if worse.most_severe(better).evidence().is_some() {
             (ChangeStatus::Unknown, Some(ChangeReason::Unproven))
         } else {
             (ChangeStatus::Same, None)
@@ -197,7 +197,7 @@ impl<'a> Measured<'a> {
 
     fn side(&self) -> Side {
         Side {
-            fetch_ms: self
+            service_ms: self
                 .fetches
                 .as_ref()
                 .map(|fetches| fetches.times.clone().into_owned())
@@ -228,7 +228,8 @@ fn slower_median(slow: &Fetches, fast: &Fetches, threshold: Threshold) -> Outcom
     shift(fetch, ShiftThreshold::without_doubt(threshold.margin))
         .doubt_if(slow.active < MIN_PARTITION_DURATION, Doubt::RunTooShort)
         .doubt_if(
-            threshold.needs_fast_end && !threshold.margin.is_reached(slow.fast_end(), fast.median),
+            threshold.needs_low_quantile
+                && !threshold.margin.is_reached(slow.low_quantile(), fast.median),
             Doubt::BusyHost,
         )
 }

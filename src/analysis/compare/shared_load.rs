@@ -3,20 +3,21 @@
 //! Unpaced lanes take all that this host's cores and link can give. When one broker is repaired,
 //! its lane takes a share again and the others slow down; a new fault speeds them up. Neither is a
 //! change in those brokers. Another process that takes this host's cores slows every broker alike.
-//! But a fault on all brokers looks the same, so each excuse needs evidence.
+//! But a fault on all brokers looks the same, so both explanations need evidence.
 
 use crate::analysis::host;
 use crate::analysis::thresholds::{ALIKE_CHANGES, SATURATED_TOTAL_RATIO, SHARED_TOTAL_RATIO};
 use crate::model::{Change, ChangeReason, ChangeStatus, MibPerSec, RowChange, Run};
 
 /// Relabels the brokers whose change the load on this host explains.
-pub fn excuse(brokers: &mut [RowChange], before: &Run, after: &Run) {
+pub fn relabel(brokers: &mut [RowChange], before: &Run, after: &Run, is_diagnose: bool) {
     if follow_a_busy_host(brokers, before, after) {
         for row in brokers {
             row.relabel(ChangeStatus::Unknown, ChangeReason::SharedLoad);
         }
-    } else {
-        excuse_peers(brokers, before, after);
+    } else if !is_diagnose {
+        // `diagnose` has one request in flight, so its brokers never compete.
+        relabel_competing_brokers(brokers, before, after);
     }
 }
 
@@ -39,7 +40,7 @@ fn follow_a_busy_host(brokers: &[RowChange], before: &Run, after: &Run) -> bool 
 }
 
 /// Relabels the brokers that moved against the one that changed most, if they share a limit with it.
-fn excuse_peers(brokers: &mut [RowChange], before: &Run, after: &Run) {
+fn relabel_competing_brokers(brokers: &mut [RowChange], before: &Run, after: &Run) {
     let changed = brokers.iter().filter(|row| row.change.status > ChangeStatus::Same);
     let Some(main) = changed
         .max_by(|a, b| a.change.size().total_cmp(&b.change.size()))
@@ -54,7 +55,7 @@ fn excuse_peers(brokers: &mut [RowChange], before: &Run, after: &Run) {
         return;
     }
     let loaded_median =
-        |row: &Change| if is_repair { &row.after } else { &row.before }.fetch_ms.median();
+        |row: &Change| if is_repair { &row.after } else { &row.before }.service_ms.median();
     for row in brokers {
         let moved_against = row.change.ratio.is_some_and(|ratio| (ratio > 1.0) == is_repair);
         // A shared limit brings the lanes to one level, and none below it.
@@ -69,8 +70,8 @@ fn excuse_peers(brokers: &mut [RowChange], before: &Run, after: &Run) {
 
 /// Whether what the others lost in the loaded run is about what the one gained.
 fn share_a_limit(loaded: &Run, unloaded: &Run) -> bool {
-    // Paced lanes do not take what they can, and `diagnose` has one request in flight.
-    let competes = |run: &Run| run.settings.options.rate.is_none() && run.probes.is_none();
+    // Paced lanes do not take all that they can.
+    let competes = |run: &Run| run.settings.options.rate.is_none();
     let total =
         |run: &Run| run.brokers.iter().filter_map(|row| row.volume.mib_per_s).sum::<MibPerSec>();
     let is_saturated = host::is_contended(&loaded.host) || host::full_link(loaded).is_some();

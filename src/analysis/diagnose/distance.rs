@@ -1,11 +1,11 @@
-//! How far each broker and each rack is from this host, by the fast end of its pings.
+//! How far each broker and each rack is from this host, by the p10 of its pings.
 
 use std::collections::BTreeMap;
 
 use crate::analysis::racks;
 use crate::analysis::stats::upper_median;
-use crate::analysis::thresholds::{FAST_END, LATENCY, PING_NOISE, ZONE_DISTANCE};
-use crate::model::{Broker, BrokerId, Millis, Note, PingStats};
+use crate::analysis::thresholds::{LATENCY, LOW_QUANTILE, PING_NOISE, ZONE_DISTANCE};
+use crate::model::{Broker, BrokerId, BrokerProbeStats, Millis, Note};
 
 pub struct Distances<'a> {
     brokers: BTreeMap<BrokerId, Distance>,
@@ -24,11 +24,11 @@ pub struct Distance {
 }
 
 impl<'a> Distances<'a> {
-    pub fn new(brokers: &[(&'a Broker, &PingStats)]) -> Self {
+    pub fn new(brokers: &[(&'a Broker, &BrokerProbeStats)]) -> Self {
         let fast_ends: Vec<_> = brokers
             .iter()
             .filter_map(|&(broker, pings)| {
-                Some((broker, pings.ping_ms.quantile(FAST_END)?, pings.rtt))
+                Some((broker, pings.ping_ms.quantile(LOW_QUANTILE)?, pings.rtt))
             })
             .collect();
         let nearest =

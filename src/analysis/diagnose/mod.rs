@@ -6,14 +6,16 @@ mod timings;
 
 use std::collections::BTreeMap;
 
+use super::outcome::{ShiftThreshold, shift};
 use super::rules::{self, RULES};
 use super::stats::upper_median;
 use super::thresholds::{
     FULL_READ, LARGE_READ_BYTES, MIN_ROUNDS_TO_CLEAR, ROUND_TRIPS_PER_READ, UNREACHABLE_AFTER,
 };
 use crate::model::{
-    Assessment, Bound, Broker, BrokerId, BrokerRow, CheckResult, Millis, Note, Outcome, PingStats,
-    ProbeResults, ProbeSet, Read, Round, Run, Shift, Subject, Untested, quantile,
+    Assessment, Broker, BrokerId, BrokerProbeStats, BrokerRow, CheckResult, Millis, Note, Outcome,
+    Persistence, ProbeResults, Read, ReplicaTimes, Round, RuledOut, Run, Shift, Subject, Untested,
+    quantile,
 };
 use distance::Distances;
 use timings::{Sample, Timings};
@@ -21,7 +23,7 @@ use timings::{Sample, Timings};
 /// What the rules see of a run of `diagnose`.
 pub struct Measurements<'a> {
     pub probes: &'a ProbeResults,
-    pub replicas: Vec<Replica<'a>>,
+    pub probed_brokers: Vec<ProbedBroker<'a>>,
     pub distances: Distances<'a>,
     pub ping: Timings,
     pub small_fetch: Timings,
@@ -32,16 +34,16 @@ pub struct Measurements<'a> {
     pub first_read: Timings,
     /// By the name of the probe that made them.
     observed: BTreeMap<&'a str, Timings>,
-    compares_leaders: bool,
+    pub compares_leaders: bool,
 }
 
 /// One broker in a run of `diagnose`.
-pub struct Replica<'a> {
+pub struct ProbedBroker<'a> {
     pub broker: &'a Broker,
     pub row: &'a BrokerRow,
-    pub pings: &'a PingStats,
+    pub pings: &'a BrokerProbeStats,
     /// Its part in each round that it took part in.
-    pub rounds: Vec<(&'a Round, &'a ProbeSet)>,
+    pub rounds: Vec<(&'a Round, &'a ReplicaTimes)>,
     /// The size of its median cached read.
     pub bytes: Option<u64>,
     pub is_unreachable: bool,
@@ -53,23 +55,23 @@ pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
     for &id in &probes.absent {
         assessment.results.extend(rules::unreachable::not_live(id));
     }
-    for replica in &measured.replicas {
+    for probed in &measured.probed_brokers {
         for rule in RULES {
-            let outcome = match (rule.diagnose)(&measured, replica) {
+            let outcome = match (rule.diagnose)(&measured, probed) {
                 // Too short a run clears nobody.
-                Outcome::Clear(bound)
-                    if bound != Bound::Absent && measured.has_too_few_rounds(replica) =>
+                Outcome::Clear(ruled_out)
+                    if ruled_out != RuledOut::Absent && measured.has_too_few_rounds(probed) =>
                 {
                     Outcome::Untested(Untested::TooFewRounds { needed: MIN_ROUNDS_TO_CLEAR })
                 }
                 outcome => outcome,
             };
             // Whatever else was measured of a broker that went down is a symptom of that.
-            let is_moot = replica.is_unreachable && rule.check != rules::unreachable::RULE.check;
+            let is_symptom = probed.is_unreachable && rule.check != rules::unreachable::RULE.check;
             let outcome =
-                if is_moot { Outcome::Untested(Untested::NotResponding) } else { outcome };
+                if is_symptom { Outcome::Untested(Untested::NotResponding) } else { outcome };
             assessment.results.push(CheckResult::new(
-                Subject::Broker(replica.id()),
+                Subject::Broker(probed.id()),
                 rule.check,
                 rule.cause.clone(),
                 outcome,
@@ -86,11 +88,11 @@ pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
     assessment
 }
 
-impl<'a> Replica<'a> {
+impl<'a> ProbedBroker<'a> {
     fn new(
         row: &'a BrokerRow,
-        pings: &'a PingStats,
-        rounds: Vec<(&'a Round, &'a ProbeSet)>,
+        pings: &'a BrokerProbeStats,
+        rounds: Vec<(&'a Round, &'a ReplicaTimes)>,
         probes: &ProbeResults,
     ) -> Self {
         let last_round = rounds.last().map(|(_, set)| set.at_s);
@@ -118,16 +120,16 @@ impl<'a> Measurements<'a> {
     fn new(run: &'a Run, probes: &'a ProbeResults) -> Self {
         let mut rounds = BTreeMap::<_, Vec<_>>::new();
         for round in &probes.rounds {
-            for set in &round.probe_sets {
+            for set in &round.replica_times {
                 rounds.entry(set.broker).or_default().push((round, set));
             }
         }
-        let replica = |pings: &'a PingStats| {
+        let probed = |pings: &'a BrokerProbeStats| {
             let rounds = rounds.remove(&pings.broker).unwrap_or_default();
-            Some(Replica::new(run.broker(pings.broker)?, pings, rounds, probes))
+            Some(ProbedBroker::new(run.broker(pings.broker)?, pings, rounds, probes))
         };
-        let replicas: Vec<_> = probes.ping_stats.iter().filter_map(replica).collect();
-        let brokers: Vec<_> = replicas.iter().map(|replica| replica.broker).collect();
+        let probed_brokers: Vec<_> = probes.broker_stats.iter().filter_map(probed).collect();
+        let brokers: Vec<_> = probed_brokers.iter().map(|probed| probed.broker).collect();
         let timings =
             |metric, cost, time| Timings::new(metric, &brokers, samples(probes, cost, time));
         let mut observations = BTreeMap::<_, Vec<_>>::new();
@@ -138,7 +140,7 @@ impl<'a> Measurements<'a> {
         Self {
             probes,
             distances: Distances::new(&Vec::from_iter(
-                replicas.iter().map(|r| (r.broker, r.pings)),
+                probed_brokers.iter().map(|r| (r.broker, r.pings)),
             )),
             ping: timings("ping", Cost::Fixed, |_, set| Some(set.ping)),
             small_fetch: timings("small fetch", Cost::OfData, |_, set| Some(set.small_fetch)),
@@ -154,19 +156,22 @@ impl<'a> Measurements<'a> {
                 .map(|(probe, samples)| (probe, Timings::new("", &brokers, samples)))
                 .collect(),
             compares_leaders: probes.compares_leaders(),
-            replicas,
+            probed_brokers,
         }
     }
 
-    /// The broker's observations of `probe` against those of its peers.
-    pub fn observed(&self, probe: &'static str, replica: &Replica) -> Option<Shift> {
-        Some(Shift { metric: probe, ..self.observed.get(probe)?.shift(replica.id())? })
+    /// The median of the broker's observations of `probe`, against those of its peers.
+    pub fn observed(&self, probe: &'static str, probed: &ProbedBroker) -> Result<Shift, Untested> {
+        let timings = self.observed.get(probe).ok_or(Untested::NotProbed)?;
+        let shift = timings.shift(probed.id()).ok_or(Untested::NotProbed)?;
+        let persistence = shift.persistence.map(|slow| Persistence { part: "sample", ..slow });
+        Ok(Shift { metric: probe, persistence, ..shift })
     }
 
     /// The other brokers that have responded to a ping.
-    pub fn peers(&self, of: &Replica) -> impl Iterator<Item = &Replica<'a>> {
+    pub fn peers(&self, of: &ProbedBroker) -> impl Iterator<Item = &ProbedBroker<'a>> {
         let id = of.id();
-        self.replicas
+        self.probed_brokers
             .iter()
             .filter(move |peer| peer.id() != id && peer.pings.last_response_s.is_some())
     }
@@ -174,33 +179,33 @@ impl<'a> Measurements<'a> {
     /// The upper median of a figure among the peers that have it.
     pub fn among_peers(
         &self,
-        of: &Replica,
-        figure: impl Fn(&Replica<'a>) -> Option<f64>,
+        of: &ProbedBroker,
+        figure: impl Fn(&ProbedBroker<'a>) -> Option<f64>,
     ) -> Option<f64> {
         upper_median(self.peers(of).filter_map(figure))
     }
 
     /// Then this host or its network is the likelier cause.
     pub fn are_all_unreachable(&self) -> bool {
-        self.replicas.len() + self.probes.absent.len() > 1
-            && self.replicas.iter().all(|replica| replica.is_unreachable)
+        self.probed_brokers.len() + self.probes.absent.len() > 1
+            && self.probed_brokers.iter().all(|probed| probed.is_unreachable)
     }
 
-    fn is_covered(&self, replica: &Replica) -> bool {
-        !self.probes.uncovered.contains(&replica.id())
+    fn is_covered(&self, probed: &ProbedBroker) -> bool {
+        !self.probes.uncovered.contains(&probed.id())
     }
 
-    fn has_too_few_rounds(&self, replica: &Replica) -> bool {
-        self.is_covered(replica) && replica.rounds.len() < MIN_ROUNDS_TO_CLEAR
+    fn has_too_few_rounds(&self, probed: &ProbedBroker) -> bool {
+        self.is_covered(probed) && probed.rounds.len() < MIN_ROUNDS_TO_CLEAR
     }
 
     /// The outcome of a check that lacks its figure: `otherwise`, unless there is a plainer reason.
-    pub fn untested(&self, replica: &Replica, otherwise: Untested) -> Outcome {
-        Outcome::Untested(if !self.is_covered(replica) {
+    pub fn untested(&self, probed: &ProbedBroker, otherwise: Untested) -> Outcome {
+        Outcome::Untested(if !self.is_covered(probed) {
             Untested::NoReadablePartition
-        } else if self.has_too_few_rounds(replica) {
+        } else if self.has_too_few_rounds(probed) {
             Untested::TooFewRounds { needed: MIN_ROUNDS_TO_CLEAR }
-        } else if self.ping.shift(replica.id()).is_none() {
+        } else if self.ping.shift(probed.id()).is_none() {
             Untested::NoPeer
         } else {
             otherwise
@@ -209,22 +214,33 @@ impl<'a> Measurements<'a> {
 
     /// A large read against the peers'. Between leaders, larger responses may take longer in
     /// proportion.
-    pub fn read_shift(&self, timings: &Timings, replica: &Replica) -> Option<Shift> {
-        let mut shift = Shift { bytes: replica.bytes, ..timings.shift(replica.id())? };
+    pub fn read_shift(&self, timings: &Timings, probed: &ProbedBroker) -> Option<Shift> {
+        let mut shift = Shift { bytes: probed.bytes, ..timings.shift(probed.id())? };
         if self.compares_leaders
             && let Some(theirs) =
-                quantile(self.peers(replica).filter_map(|peer| Some(peer.bytes? as f64)), 0.5)
+                quantile(self.peers(probed).filter_map(|peer| Some(peer.bytes? as f64)), 0.5)
         {
-            shift.baseline = shift.baseline * (replica.bytes? as f64 / theirs).max(1.0);
+            shift.baseline = shift.baseline * (probed.bytes? as f64 / theirs).max(1.0);
         }
         Some(shift)
     }
 
     /// The cached read, against what the peers would need from the broker's distance.
-    pub fn transfer(&self, replica: &Replica) -> Option<Shift> {
-        let mut shift = self.read_shift(&self.cached_read, replica)?;
-        shift.baseline += self.distances.of(replica.id()).path_beyond_peers * ROUND_TRIPS_PER_READ;
+    pub fn transfer(&self, probed: &ProbedBroker) -> Option<Shift> {
+        let mut shift = self.read_shift(&self.cached_read, probed)?;
+        shift.baseline += self.distances.of(probed.id()).path_beyond_peers * ROUND_TRIPS_PER_READ;
         Some(shift)
+    }
+
+    /// Judges a [`Self::transfer`]. The evidence holds the peers' time as it was measured.
+    pub fn judge_transfer(
+        &self,
+        probed: &ProbedBroker,
+        transfer: Shift,
+        threshold: ShiftThreshold,
+    ) -> Outcome {
+        let as_measured = self.read_shift(&self.cached_read, probed).unwrap_or(transfer);
+        shift(transfer, threshold).shown_as(as_measured.into())
     }
 }
 
@@ -239,12 +255,12 @@ enum Cost {
 fn samples(
     probes: &ProbeResults,
     cost: Cost,
-    time: fn(&Round, &ProbeSet) -> Option<Millis>,
+    time: fn(&Round, &ReplicaTimes) -> Option<Millis>,
 ) -> Vec<Sample> {
     let mut samples = Vec::new();
     for round in &probes.rounds {
         let timed: Vec<_> = round
-            .probe_sets
+            .replica_times
             .iter()
             .filter_map(|set| Some((set.broker, time(round, set)?)))
             .collect();
@@ -257,7 +273,7 @@ fn samples(
 
 /// The time of a read that is large, and about as large as the others of its round.
 fn full_read(round: &Round, read: Read) -> Option<Millis> {
-    let largest = round.probe_sets.iter().map(|set| set.cached.bytes).max()?;
+    let largest = round.replica_times.iter().map(|set| set.cached.bytes).max()?;
     (read.bytes >= LARGE_READ_BYTES && read.bytes as f64 >= FULL_READ * largest as f64)
         .then_some(read.total)
 }

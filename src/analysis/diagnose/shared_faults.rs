@@ -1,6 +1,6 @@
 //! Trouble that most brokers share. No broker stands out then, and this host is the first suspect.
 
-use super::{Measurements, Replica};
+use super::{Measurements, ProbedBroker};
 use crate::analysis::rules::{loss, pauses};
 use crate::analysis::thresholds::{
     LATENCY, ROUND_TRIPS_PER_READ, SLOW_PING, SLOW_TRANSFER, TRANSFER_BEHIND_FASTEST,
@@ -10,19 +10,19 @@ use crate::model::{Assessment, ClusterDoubt, MibPerSec};
 pub fn doubts(measured: &Measurements, assessment: &Assessment) -> Vec<ClusterDoubt> {
     if measured.are_all_unreachable() {
         return vec![ClusterDoubt::NoBrokerResponds];
-    } else if !measured.replicas.iter().any(|replica| measured.is_covered(replica)) {
+    } else if !measured.probed_brokers.iter().any(|probed| measured.is_covered(probed)) {
         return vec![ClusterDoubt::NoRecords];
     }
-    let most = |has: &dyn Fn(&Replica) -> bool| {
-        2 * measured.replicas.iter().filter(|replica| has(replica)).count()
-            > measured.replicas.len()
+    let most = |has: &dyn Fn(&ProbedBroker) -> bool| {
+        2 * measured.probed_brokers.iter().filter(|probed| has(probed)).count()
+            > measured.probed_brokers.len()
     };
     let has_only_small_reads =
         measured.ping.fastest.is_some() && measured.cached_read.fastest.is_none();
     let doubts = [
         all_slow(measured),
         most(&loss::is_lossy).then_some(ClusterDoubt::MostLosePackets),
-        most(&|replica| pauses::pauses_often(measured, replica)).then_some(ClusterDoubt::MostPause),
+        most(&|probed| pauses::pauses_often(measured, probed)).then_some(ClusterDoubt::MostPause),
         has_only_small_reads.then_some(ClusterDoubt::SmallPartitions),
         behind_fastest(measured, assessment),
     ];
@@ -35,11 +35,8 @@ fn all_slow(measured: &Measurements) -> Option<ClusterDoubt> {
     }
     // A short read has a low rate on any link.
     measured.cached_read.fastest.filter(|&read| read >= SLOW_PING)?;
-    let rates = measured.replicas.iter().filter_map(|replica| {
-        Some(MibPerSec::of(
-            replica.bytes?,
-            measured.cached_read.shift(replica.id())?.ours.seconds(),
-        ))
+    let rates = measured.probed_brokers.iter().filter_map(|probed| {
+        Some(MibPerSec::of(probed.bytes?, measured.cached_read.shift(probed.id())?.ours.seconds()))
     });
     rates
         .reduce(MibPerSec::max)
@@ -50,18 +47,19 @@ fn all_slow(measured: &Measurements) -> Option<ClusterDoubt> {
 /// Two slow brokers of three are each other's baseline, so only the fastest shows them up.
 fn behind_fastest(measured: &Measurements, assessment: &Assessment) -> Option<ClusterDoubt> {
     let accused = assessment.accused();
-    let is_behind = |replica: &&Replica| {
-        let distance = measured.distances.of(replica.id()).beyond_nearest;
+    let is_behind = |probed: &&ProbedBroker| {
+        let distance = measured.distances.of(probed.id()).beyond_nearest;
         let is_late =
-            distance >= LATENCY.fault.floor && !measured.distances.is_in_far_zone(replica.broker);
-        let sends_slowly = measured.cached_read.shift(replica.id()).is_some_and(|read| {
+            distance >= LATENCY.fault.floor && !measured.distances.is_in_far_zone(probed.broker);
+        let sends_slowly = measured.cached_read.shift(probed.id()).is_some_and(|read| {
             let behind =
-                measured.cached_read.behind_fastest(replica.id()) - distance * ROUND_TRIPS_PER_READ;
+                measured.cached_read.behind_fastest(probed.id()) - distance * ROUND_TRIPS_PER_READ;
             TRANSFER_BEHIND_FASTEST.is_reached(read.ours, read.ours - behind)
         });
-        !accused.contains(&replica.id()) && (is_late || sends_slowly && !measured.compares_leaders)
+        !accused.contains(&probed.id()) && (is_late || sends_slowly && !measured.compares_leaders)
     };
-    let brokers: Vec<_> = measured.replicas.iter().filter(is_behind).map(Replica::id).collect();
+    let brokers: Vec<_> =
+        measured.probed_brokers.iter().filter(is_behind).map(ProbedBroker::id).collect();
     (!brokers.is_empty())
         .then_some(ClusterDoubt::BehindFastest { brokers, for_larger_responses: false })
 }

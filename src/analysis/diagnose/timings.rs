@@ -77,8 +77,8 @@ impl Timings {
     }
 
     /// How much longer the broker takes than its peers; zero if that is not known.
-    pub fn excess(&self, id: BrokerId) -> Millis {
-        self.shift(id).map_or(Millis::ZERO, |shift| shift.excess())
+    pub fn extra_time(&self, id: BrokerId) -> Millis {
+        self.shift(id).map_or(Millis::ZERO, |shift| shift.extra_time())
     }
 
     pub fn behind_fastest(&self, id: BrokerId) -> Millis {

@@ -2,14 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::analysis::thresholds::{LAG_MIN_BACKLOG, LAG_MIN_RATIO, LAG_MIN_SHARE};
 use crate::model::PartitionLag;
-
-/// The share of the backlog that one owner must hold.
-const MIN_SHARE: f64 = 0.8;
-/// A partition lags if its backlog is this many times the mean of the other owners' partitions.
-const MIN_RATIO: f64 = 4.0;
-/// A smaller backlog is the ordinary distance between two commits.
-const MIN_BACKLOG: u64 = 10;
 
 /// The owner of nearly all of the backlog, with its share. Most of its partitions must lag, or
 /// the cause is a hot or stuck partition rather than its owner.
@@ -27,10 +21,12 @@ pub fn holder<K: Ord>(
     let (key, own) = owners.into_iter().max_by(|a, b| sum(&a.1).total_cmp(&sum(&b.1)))?;
     let others_mean =
         (count > own.len()).then(|| (total - sum(&own)) / (count - own.len()) as f64)?;
-    let threshold =
-        (MIN_RATIO * others_mean).max(sum(&own) / own.len() as f64 / 10.0).max(MIN_BACKLOG as f64);
+    let threshold = (LAG_MIN_RATIO * others_mean)
+        .max(sum(&own) / own.len() as f64 / 10.0)
+        .max(LAG_MIN_BACKLOG as f64);
     let lagging = own.iter().filter(|&&backlog| backlog as f64 >= threshold).count();
-    (sum(&own) >= MIN_SHARE * total && 2 * lagging > own.len()).then(|| (key, sum(&own) / total))
+    (sum(&own) >= LAG_MIN_SHARE * total && 2 * lagging > own.len())
+        .then(|| (key, sum(&own) / total))
 }
 
 #[cfg(test)]

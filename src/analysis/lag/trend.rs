@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use crate::analysis::thresholds::LAG_MIN_CHANGE;
 use crate::model::{Level, PartitionLag, Seconds, TopicPartition, Trend, TrendKind};
 
 /// A trend needs this many polls.
 pub const MIN_POLLS: usize = 3;
 /// A window keeps about this many polls, however short the interval is.
 const MAX_POLLS: f64 = 60.0;
-/// The fraction by which the backlog must change over the window to count as draining or growing.
-const MIN_CHANGE: f64 = 0.05;
 
 /// One partition at one poll.
 #[derive(Debug, Clone, Copy)]
@@ -120,7 +119,7 @@ impl History {
         let first_total = total(first);
         let last_total = total(last);
 
-        let drains = late_min < early_min && last_total <= (1.0 - MIN_CHANGE) * first_total
+        let drains = late_min < early_min && last_total <= (1.0 - LAG_MIN_CHANGE) * first_total
             || self.is_past_a_burst(&total);
         let is_moving_down =
             drains && self.0.iter().nth_back(1).is_some_and(|poll| total(poll) > last_total);
@@ -130,8 +129,8 @@ impl History {
             && (stalled.len() > 1
                 || ids.len() == 1
                 || last.points.values().all(|p| p.owner.is_none()));
-        let grows = late_min > (1.0 + MIN_CHANGE / 2.0) * early_min
-            && last_total >= (1.0 + MIN_CHANGE) * first_total;
+        let grows = late_min > (1.0 + LAG_MIN_CHANGE / 2.0) * early_min
+            && last_total >= (1.0 + LAG_MIN_CHANGE) * first_total;
         let kind = if !rewound.is_empty() {
             TrendKind::Rewind
         } else if churns {
@@ -190,7 +189,7 @@ impl History {
         let since: Vec<_> = totals.iter().copied().skip_while(|&total| total < peak).collect();
         since.len() >= MIN_POLLS
             && since.is_sorted_by(|a, b| a >= b)
-            && (totals[0] + 1.0..=(1.0 - MIN_CHANGE) * peak).contains(&since[since.len() - 1])
+            && (totals[0] + 1.0..=(1.0 - LAG_MIN_CHANGE) * peak).contains(&since[since.len() - 1])
     }
 
     /// The level of the newest poll, raised or lowered by the trend.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::outcome::shift;
 use crate::analysis::rules::{slow_fetches, stalls, unreachable};
-use crate::analysis::thresholds::{FAST_END, MIN_FETCHES, SLOW_LEADER};
+use crate::analysis::thresholds::{LOW_QUANTILE, MIN_FETCHES, SLOW_LEADER};
 use crate::model::{
     Assessment, BrokerId, Cause, CheckResult, ClusterDoubt, Doubt, Figure, Millis, NetworkPath,
     Note, Outcome, Run, Shift, Subject, quantile,
@@ -16,7 +16,7 @@ struct Cell {
     client: String,
     broker: BrokerId,
     median: Millis,
-    fast_end: Millis,
+    low_quantile: Millis,
     bytes: f64,
     partitions: u64,
 }
@@ -94,7 +94,7 @@ fn cells(run: &Run) -> Vec<Cell> {
                 client: client.clone(),
                 broker: cell.id,
                 median: times.median()?,
-                fast_end: times.quantile(FAST_END)?,
+                low_quantile: times.quantile(LOW_QUANTILE)?,
                 bytes: cell.response_bytes?.max(1) as f64,
                 partitions: cell.partitions,
             })
@@ -112,7 +112,7 @@ fn judge(cell: &Cell, cells: &[Cell]) -> Option<Outcome> {
         quantile(others.map(|other| other.median * (cell.bytes / other.bytes).max(1.0)), 0.5)?;
     let fetch = Shift::new(slow_fetches::METRIC, cell.median, baseline);
     let outcome = shift(fetch, SLOW_LEADER);
-    let is_slow = outcome.is_proven() && cell.fast_end - baseline >= SLOW_LEADER.fault.floor;
+    let is_slow = outcome.is_proven() && cell.low_quantile - baseline >= SLOW_LEADER.fault.floor;
     Some(if is_slow { outcome } else { SLOW_LEADER.clear(fetch) })
 }
 

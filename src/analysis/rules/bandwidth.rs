@@ -1,20 +1,20 @@
 //! The broker starts its responses on time, but sends them slowly even from its page cache.
 
 use super::Rule;
-use crate::analysis::diagnose::{Measurements, Replica};
-use crate::analysis::outcome::shift;
+use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::thresholds::{BANDWIDTH, MAX_FIRST_BYTE_SHARE};
 use crate::model::{Cause, Figure, Outcome, Untested};
 
 pub static RULE: Rule = Rule { check: "bandwidth", cause: Cause::BANDWIDTH, diagnose, perf: None };
 
-fn diagnose(measured: &Measurements, replica: &Replica) -> Outcome {
-    let Some(transfer) = measured.transfer(replica) else {
-        return measured.untested(replica, Untested::NoLargeReads);
+fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+    let Some(transfer) = measured.transfer(probed) else {
+        return measured.untested(probed, Untested::NoLargeReads);
     };
-    if measured.first_byte.excess(replica.id()) > transfer.excess() * MAX_FIRST_BYTE_SHARE {
+    if measured.first_byte.extra_time(probed.id()) > transfer.extra_time() * MAX_FIRST_BYTE_SHARE {
         return BANDWIDTH.clear(transfer);
     }
-    shift(transfer, BANDWIDTH)
-        .supported_by(measured.first_byte.shift(replica.id()).map(Figure::from))
+    measured
+        .judge_transfer(probed, transfer, BANDWIDTH)
+        .supported_by(measured.first_byte.shift(probed.id()).map(Figure::from))
 }

@@ -32,7 +32,7 @@ pub struct Rule {
     /// Its name in `verdict.checks`.
     pub check: &'static str,
     pub cause: Cause,
-    pub diagnose: fn(&diagnose::Measurements, &diagnose::Replica) -> Outcome,
+    pub diagnose: fn(&diagnose::Measurements, &diagnose::ProbedBroker) -> Outcome,
     /// `None` if it needs probes that only `diagnose` has.
     pub perf: Option<fn(&perf::Measurements, &perf::Leader) -> Outcome>,
 }

@@ -2,47 +2,47 @@
 //! still accepts a third.
 
 use super::Rule;
-use crate::analysis::diagnose::{Measurements, Replica};
+use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::excess;
-use crate::analysis::thresholds::{PAUSE, PAUSE_SPREAD, PAUSES, PAUSES_PER_PEER_PAUSE};
+use crate::analysis::thresholds::{MIN_PAUSE, PAUSE_RATE, PAUSE_SPREAD, PAUSES_PER_PEER_PAUSE};
 use crate::model::{
     Cause, Doubt, Excess, Figure, LatePing, LongWaits, Millis, Outcome, Seconds, Untested,
 };
 
 pub static RULE: Rule = Rule { check: "pauses", cause: Cause::PAUSES, diagnose, perf: None };
 
-fn diagnose(measured: &Measurements, replica: &Replica) -> Outcome {
-    let Some(expected) = measured.among_peers(replica, |peer| Some(pauses(peer).count() as f64))
+fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+    let Some(expected) = measured.among_peers(probed, |peer| Some(pauses(peer).count() as f64))
     else {
         return Outcome::Untested(Untested::NoPeer);
     };
     // When most brokers fall silent at once, it is this host or its path that stopped.
     let is_shared = |pause: &LatePing| {
         let also_late = measured
-            .peers(replica)
+            .peers(probed)
             .filter(|peer| peer.pings.late_pings.iter().any(|late| overlaps(pause, late)));
-        2 * also_late.count() > measured.peers(replica).count()
+        2 * also_late.count() > measured.peers(probed).count()
     };
-    let own: Vec<_> = pauses(replica).filter(|pause| !is_shared(pause)).collect();
+    let own: Vec<_> = pauses(probed).filter(|pause| !is_shared(pause)).collect();
     let elapsed = measured.probes.elapsed_s;
     let total: Millis = own.iter().map(|pause| pause.ms).sum();
     let waits = LongWaits {
-        longer_than: PAUSE,
+        longer_than: MIN_PAUSE,
         mean: total * (1.0 / own.len().max(1) as f64),
         time_share: total.seconds() / elapsed,
         baseline: None,
     };
     let count = own.len() as u64;
-    let requests = replica.pings.ping_ms.count();
+    let requests = probed.pings.ping_ms.count();
     let spread =
         own.first().zip(own.last()).map_or(Seconds::ZERO, |(first, last)| last.at_s - first.at_s);
     let connected = own.iter().filter(|pause| pause.connect_succeeded).count();
     excess(
         Excess { event: "pause", count, requests, expected, chance: 1.0, waits: Some(waits) },
-        PAUSES,
+        PAUSE_RATE,
     )
     .doubt_if(
-        (count as f64) < PAUSES.fault.events as f64 + PAUSES_PER_PEER_PAUSE * expected,
+        (count as f64) < PAUSE_RATE.fault.events as f64 + PAUSES_PER_PEER_PAUSE * expected,
         Doubt::TooFewEvents,
     )
     .doubt_if(spread < elapsed * PAUSE_SPREAD, Doubt::NotPersistent)
@@ -56,20 +56,20 @@ fn diagnose(measured: &Measurements, replica: &Replica) -> Outcome {
 }
 
 /// Whether the broker pauses as often as a faulty one, whatever its peers do.
-pub fn pauses_often(measured: &Measurements, replica: &Replica) -> bool {
-    let total: Millis = pauses(replica).map(|pause| pause.ms).sum();
-    pauses(replica).count() as u64 >= PAUSES.fault.events
-        && total.seconds() / measured.probes.elapsed_s >= PAUSES.min_share
+pub fn pauses_often(measured: &Measurements, probed: &ProbedBroker) -> bool {
+    let total: Millis = pauses(probed).map(|pause| pause.ms).sum();
+    pauses(probed).count() as u64 >= PAUSE_RATE.fault.events
+        && total.seconds() / measured.probes.elapsed_s >= PAUSE_RATE.min_share
 }
 
 /// The late pings during which the control connection was silent too.
-fn pauses<'a>(replica: &Replica<'a>) -> impl Iterator<Item = &'a LatePing> {
-    let typical = replica.pings.ping_ms.median().unwrap_or_default();
-    replica
+fn pauses<'a>(probed: &ProbedBroker<'a>) -> impl Iterator<Item = &'a LatePing> {
+    let typical = probed.pings.ping_ms.median().unwrap_or_default();
+    probed
         .pings
         .late_pings
         .iter()
-        .filter(move |late| !late.control_responded && late.ms - typical >= PAUSE)
+        .filter(move |late| !late.control_responded && late.ms - typical >= MIN_PAUSE)
 }
 
 /// Whether `other` covers at least half of `pause`.

@@ -15,15 +15,20 @@ pub static RULE: Rule =
 
 pub const METRIC: &str = "median fetch";
 
-fn diagnose(measured: &diagnose::Measurements, replica: &diagnose::Replica) -> Outcome {
-    let large = measured.transfer(replica).map(|read| shift(read, SLOW_REPLICA));
-    let is_far = measured.distances.is_in_far_zone(replica.broker);
-    let small = measured.small_fetch.shift(replica.id());
+fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
+    let large =
+        measured.transfer(probed).map(|read| measured.judge_transfer(probed, read, SLOW_REPLICA));
+    let is_far = measured.distances.is_in_far_zone(probed.broker);
+    // A small fetch is one whole batch, and different leaders' batches differ in size.
+    let small = measured
+        .small_fetch
+        .shift(probed.id())
+        .filter(|_| large.is_none() || !measured.compares_leaders);
     let small = small
         .map(|fetch| if is_far { SLOW_REPLICA.clear(fetch) } else { shift(fetch, SLOW_REPLICA) });
-    match small.into_iter().chain(large).reduce(Outcome::or_graver) {
-        Some(outcome) => outcome.supported_by(measured.ping.shift(replica.id()).map(Figure::from)),
-        None => measured.untested(replica, Untested::NoPeer),
+    match small.into_iter().chain(large).reduce(Outcome::most_severe) {
+        Some(outcome) => outcome.supported_by(measured.ping.shift(probed.id()).map(Figure::from)),
+        None => measured.untested(probed, Untested::NoPeer),
     }
 }
 
@@ -44,7 +49,7 @@ fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
         persistence: Some(Persistence { slow, total: medians.len(), part: "time window" }),
         ..Shift::new(METRIC, own.median, baseline)
     };
-    let fast_end_is_slow = SLOW_LEADER.doubt.is_reached(own.fast_end(), baseline);
+    let low_quantile_is_slow = SLOW_LEADER.doubt.is_reached(own.low_quantile(), baseline);
     match shift(fetch, SLOW_LEADER) {
         Outcome::Clear(_) if fell_behind_alone(measured, leader, own) => {
             Outcome::Doubtful(Doubt::FellBehindRate, fetch.into())
@@ -59,11 +64,14 @@ fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
         }
         outcome => outcome
             .doubt_if(own.active < MIN_DURATION, Doubt::RunTooShort)
-            .doubt_if(host::is_contended(&measured.run.host) && !fast_end_is_slow, Doubt::BusyHost)
+            .doubt_if(
+                host::is_contended(&measured.run.host) && !low_quantile_is_slow,
+                Doubt::BusyHost,
+            )
             // A slow transfer may be the link or the disk, which only `diagnose` tells apart.
             .cause_if(
                 first_byte_excess(measured, leader)
-                    >= Some(fetch.excess() * FIRST_BYTE_SHARE_OF_LATENCY),
+                    >= Some(fetch.extra_time() * FIRST_BYTE_SHARE_OF_LATENCY),
                 Cause::LATENCY,
             ),
     }

@@ -51,7 +51,7 @@ pub fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Vec<CheckRe
 /// What reading one partition costs, over all its replicas.
 struct ReadCost<'a> {
     id: &'a TopicPartition,
-    replicas: Vec<BrokerId>,
+    probed_brokers: Vec<BrokerId>,
     rounds: usize,
     /// The lower quartile of the fastest replica's cached reads. Held against the others'
     /// `typical`, it leaves noise no room.
@@ -62,10 +62,10 @@ struct ReadCost<'a> {
 
 impl<'a> ReadCost<'a> {
     fn of(id: &'a TopicPartition, rounds: &[&Round]) -> Option<Self> {
-        let reads = || rounds.iter().flat_map(|round| &round.probe_sets).map(|set| set.cached);
+        let reads = || rounds.iter().flat_map(|round| &round.replica_times).map(|set| set.cached);
         Some(Self {
             id,
-            replicas: rounds.first()?.probe_sets.iter().map(|set| set.broker).collect(),
+            probed_brokers: rounds.first()?.replica_times.iter().map(|set| set.broker).collect(),
             rounds: rounds.len(),
             best: quantile(rounds.iter().filter_map(|round| round.fastest_cached_read()), 0.25)?,
             typical: quantile(reads().map(|read| read.total), 0.5)?,
@@ -78,7 +78,7 @@ impl<'a> ReadCost<'a> {
     fn is_comparable_to(&self, other: &ReadCost) -> bool {
         other.id.topic == self.id.topic
             && other.id != self.id
-            && (self.replicas.len() > 1 || other.replicas == self.replicas)
+            && (self.probed_brokers.len() > 1 || other.probed_brokers == self.probed_brokers)
     }
 }
 
@@ -86,7 +86,7 @@ impl<'a> ReadCost<'a> {
 pub fn diagnose(probes: &ProbeResults, accused: &BTreeSet<BrokerId>) -> Vec<CheckResult> {
     let mut by_partition = BTreeMap::<_, Vec<_>>::new();
     for round in &probes.rounds {
-        if round.probe_sets.iter().any(|set| !accused.contains(&set.broker)) {
+        if round.replica_times.iter().any(|set| !accused.contains(&set.broker)) {
             by_partition.entry(&round.id).or_default().push(round);
         }
     }

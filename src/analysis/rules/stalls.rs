@@ -7,64 +7,66 @@ use crate::analysis::fetches::Fetches;
 use crate::analysis::outcome::{RateBaseline, excess};
 use crate::analysis::stats::chance_of_at_least;
 use crate::analysis::thresholds::{
-    FIRST_READ_CHANCE, MIN_STALL_RATE, STALL, STALL_SPREAD, STALLED_READS, STALLS, TIMED_OUT_READS,
+    FIRST_READ_CHANCE, MIN_STALL_RATE, STALL_MARGIN, STALL_RATE, STALL_SPREAD, STALLED_READS,
+    TIMED_OUT_READS,
 };
 use crate::analysis::{diagnose, perf};
 use crate::model::{
-    Cause, Doubt, Excess, Figure, Latency, LongWaits, Millis, Outcome, ProbeSet, Untested,
+    Cause, Doubt, Excess, Figure, Latency, LongWaits, Millis, Outcome, ReplicaTimes, RuledOut,
+    Untested,
 };
 
 pub static RULE: Rule = Rule { check: "stalls", cause: Cause::UNKNOWN, diagnose, perf: Some(perf) };
 
 const EVENT: &str = "stall";
 
-fn diagnose(measured: &diagnose::Measurements, replica: &diagnose::Replica) -> Outcome {
-    let timeouts = replica.row.waits.unanswered_fetches;
+fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
+    let timeouts = probed.row.waits.unanswered_fetches;
     if timeouts == 0 {
-        return stalled_reads(measured, replica);
+        return stalled_reads(measured, probed);
     }
     let expected =
-        measured.among_peers(replica, |peer| Some(peer.row.waits.unanswered_fetches.into()));
+        measured.among_peers(probed, |peer| Some(peer.row.waits.unanswered_fetches.into()));
     let timed_out = Excess {
         event: "timed-out read",
         count: timeouts.into(),
-        requests: replica.reads().count() as u64 + u64::from(timeouts),
+        requests: probed.reads().count() as u64 + u64::from(timeouts),
         expected: expected.unwrap_or(0.0),
         chance: 1.0,
         waits: None,
     };
     Outcome::Proven(timed_out.into())
         .doubt_if(timeouts < TIMED_OUT_READS || expected != Some(0.0), Doubt::TooFewEvents)
-        .supported_by([Figure::NoResponse(replica.pings.problem.clone())])
-        .or_graver(stalled_reads(measured, replica))
+        .supported_by([Figure::NoResponse(probed.pings.problem.clone())])
+        .most_severe(stalled_reads(measured, probed))
 }
 
 /// Holds each read against the same read from the fastest replica.
-fn stalled_reads(measured: &diagnose::Measurements, replica: &diagnose::Replica) -> Outcome {
-    let stalls = |of: &diagnose::Replica, time: fn(&ProbeSet) -> Millis| {
+fn stalled_reads(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
+    let stalls = |of: &diagnose::ProbedBroker, time: fn(&ReplicaTimes) -> Millis| {
         let stalled = of.rounds.iter().filter(|(round, own)| {
-            round.probe_sets.iter().any(|other| STALL.is_reached(time(own), time(other)))
+            round.replica_times.iter().any(|other| STALL_MARGIN.is_reached(time(own), time(other)))
         });
         stalled.count() as u64
     };
-    let first = |of: &diagnose::Replica| stalls(of, |set| set.first.total);
-    let cached = |of: &diagnose::Replica| stalls(of, |set| set.cached.total);
-    let reads = |of: &diagnose::Replica| {
-        2 * of.rounds.iter().filter(|(round, _)| round.probe_sets.len() > 1).count() as u64
+    let first = |of: &diagnose::ProbedBroker| stalls(of, |set| set.first.total);
+    let cached = |of: &diagnose::ProbedBroker| stalls(of, |set| set.cached.total);
+    let reads = |of: &diagnose::ProbedBroker| {
+        2 * of.rounds.iter().filter(|(round, _)| round.replica_times.len() > 1).count() as u64
     };
-    let rate = |of: &diagnose::Replica| {
+    let rate = |of: &diagnose::ProbedBroker| {
         (reads(of) > 0).then(|| (first(of) + cached(of)) as f64 / reads(of) as f64)
     };
-    let Some(rate) = measured.among_peers(replica, rate).filter(|_| reads(replica) > 0) else {
-        return measured.untested(replica, Untested::NoOtherReplica);
+    let Some(rate) = measured.among_peers(probed, rate).filter(|_| reads(probed) > 0) else {
+        return measured.untested(probed, Untested::NoOtherReplica);
     };
     let baseline = RateBaseline {
         rate,
         healthy_rate: (2.0 * rate).max(MIN_STALL_RATE),
-        subjects: measured.replicas.len(),
+        subjects: measured.probed_brokers.len(),
     };
-    let (first, cached) = (first(replica), cached(replica));
-    excess(baseline.compare(EVENT, first + cached, reads(replica)), STALLED_READS)
+    let (first, cached) = (first(probed), cached(probed));
+    excess(baseline.compare(EVENT, first + cached, reads(probed)), STALLED_READS)
         // Whatever else stalls a read hits first and cached reads alike.
         .cause_if(chance_of_at_least(first, cached, 0.5) <= FIRST_READ_CHANCE, Cause::STORAGE)
         .supported_by([Figure::Count {
@@ -83,7 +85,7 @@ fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
     else {
         return Outcome::Untested(Untested::NoPeer);
     };
-    let limit = STALL.limit(p99);
+    let limit = STALL_MARGIN.limit(p99);
     // A partition that is nearly always slow has its own finding, and says nothing about the broker.
     let partitions = leader.partitions.iter().map(|(_, fetches)| fetches);
     let counted: Vec<&Latency> = if leader.partitions.is_empty() {
@@ -100,8 +102,26 @@ fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
     peers.sort_by(|a, b| stall_rate(a).total_cmp(&stall_rate(b)));
     peers.truncate(peers.len() / 2 + 1);
     let with_stalls = counted.iter().filter(|times| times.max() > Some(limit)).count();
-    against(own, &counted, &Baseline { fetches: &peers, p99, subjects: measured.leaders.len() })
+    let outcome = against(
+        own,
+        &counted,
+        &Baseline { fetches: &peers, p99, subjects: measured.leaders.len() },
+    );
+    narrowed(outcome, own)
         .doubt_if(with_stalls < counted.len().min(STALL_SPREAD), Doubt::SomePartitionsOnly)
+}
+
+/// A peer that stalls raises the limit, so that a clear outcome rules out little. The broker's own
+/// times may rule out more: all stalls that are far above its own median.
+fn narrowed(outcome: Outcome, own: &Fetches) -> Outcome {
+    let own_limit = STALL_MARGIN.limit(own.median);
+    let is_rare = own.times.above(own_limit).1 / own.times.total() < STALL_RATE.min_share;
+    match outcome {
+        Outcome::Clear(RuledOut::TimeShare { longer_than, share }) if is_rare => {
+            Outcome::Clear(RuledOut::TimeShare { longer_than: longer_than.min(own_limit), share })
+        }
+        other => other,
+    }
 }
 
 /// What a broker's stalls are held against: its peers, or its earlier self.
@@ -114,7 +134,7 @@ pub struct Baseline<'a> {
 
 /// Judges the stalls among `counted`, which are all or some of the fetches in `own`.
 pub fn against(own: &Fetches, counted: &[&Latency], baseline: &Baseline) -> Outcome {
-    let limit = STALL.limit(baseline.p99);
+    let limit = STALL_MARGIN.limit(baseline.p99);
     let count: u64 = counted.iter().map(|times| times.above(limit).0).sum();
     let time: Millis = counted.iter().map(|times| times.above(limit).1).sum();
     let theirs: u64 = baseline.fetches.iter().map(|of| of.times.above(limit).0).sum();
@@ -140,5 +160,5 @@ pub fn against(own: &Fetches, counted: &[&Latency], baseline: &Baseline) -> Outc
     let stalled_windows =
         own.windows.iter().enumerate().filter(|(_, window)| window.max() > Some(limit));
     let fifths: BTreeSet<_> = stalled_windows.map(|(i, _)| i * 5 / own.windows.len()).collect();
-    excess(stalls, STALLS).doubt_if(fifths.len() < STALL_SPREAD, Doubt::NotPersistent)
+    excess(stalls, STALL_RATE).doubt_if(fifths.len() < STALL_SPREAD, Doubt::NotPersistent)
 }

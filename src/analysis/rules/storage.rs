@@ -2,19 +2,19 @@
 //! serves. So its disk is slow, or its cache is colder than its peers'.
 
 use super::Rule;
-use crate::analysis::diagnose::{Measurements, Replica};
+use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::shift;
 use crate::analysis::thresholds::{MAX_CACHED_SHARE, STORAGE};
 use crate::model::{Cause, Figure, Outcome, Untested};
 
 pub static RULE: Rule = Rule { check: "storage", cause: Cause::STORAGE, diagnose, perf: None };
 
-fn diagnose(measured: &Measurements, replica: &Replica) -> Outcome {
-    let Some(first) = measured.read_shift(&measured.first_read, replica) else {
-        return measured.untested(replica, Untested::NoLargeReads);
+fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+    let Some(first) = measured.read_shift(&measured.first_read, probed) else {
+        return measured.untested(probed, Untested::NoLargeReads);
     };
-    if measured.cached_read.excess(replica.id()) > first.excess() * MAX_CACHED_SHARE {
+    if measured.cached_read.extra_time(probed.id()) > first.extra_time() * MAX_CACHED_SHARE {
         return STORAGE.clear(first);
     }
-    shift(first, STORAGE).supported_by(measured.cached_read.shift(replica.id()).map(Figure::from))
+    shift(first, STORAGE).supported_by(measured.cached_read.shift(probed.id()).map(Figure::from))
 }

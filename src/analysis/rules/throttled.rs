@@ -3,13 +3,13 @@
 use super::Rule;
 use crate::analysis::thresholds::THROTTLED_SHARE;
 use crate::analysis::{diagnose, perf};
-use crate::model::{Bound, Cause, Figure, Outcome, Seconds};
+use crate::model::{Cause, Figure, Outcome, RuledOut, Seconds};
 
 pub static RULE: Rule =
     Rule { check: "throttled", cause: Cause::THROTTLED, diagnose, perf: Some(perf) };
 
-fn diagnose(measured: &diagnose::Measurements, replica: &diagnose::Replica) -> Outcome {
-    judge(replica.row.waits.throttled_s, measured.probes.elapsed_s)
+fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
+    judge(probed.row.waits.throttled_s, measured.probes.elapsed_s)
 }
 
 fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
@@ -21,6 +21,6 @@ fn judge(throttled: Seconds, spent: Seconds) -> Outcome {
     if throttled > Seconds::ZERO && throttled >= spent * THROTTLED_SHARE {
         Outcome::Proven(Figure::Throttled(throttled).into())
     } else {
-        Outcome::Clear(Bound::Absent)
+        Outcome::Clear(RuledOut::Absent)
     }
 }

@@ -4,31 +4,31 @@ use super::{RULES, Rule};
 use crate::analysis::thresholds::QUIET_AFTER;
 use crate::analysis::{diagnose, perf};
 use crate::model::{
-    Bound, BrokerId, Cause, CheckResult, Doubt, Figure, Outcome, Subject, Untested,
+    BrokerId, Cause, CheckResult, Doubt, Figure, Outcome, RuledOut, Subject, Untested,
 };
 
 pub static RULE: Rule =
     Rule { check: "unreachable", cause: Cause::UNREACHABLE, diagnose, perf: Some(perf) };
 
-fn diagnose(measured: &diagnose::Measurements, replica: &diagnose::Replica) -> Outcome {
-    let pings = replica.pings;
+fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
+    let pings = probed.pings;
     let round_trip = pings.ping_ms.median().unwrap_or_default().seconds();
     let is_quiet_at_end = pings
         .last_response_s
         .is_some_and(|at| measured.probes.elapsed_s - at > QUIET_AFTER + round_trip * 2.0);
     if measured.are_all_unreachable() {
         Outcome::Untested(Untested::NotResponding)
-    } else if replica.is_unreachable || is_quiet_at_end || pings.problem.is_some() {
+    } else if probed.is_unreachable || is_quiet_at_end || pings.problem.is_some() {
         Outcome::Proven(Figure::NoResponse(pings.problem.clone()).into())
-            .doubt_if(!replica.is_unreachable, Doubt::BriefFailure)
+            .doubt_if(!probed.is_unreachable, Doubt::BriefFailure)
     } else {
-        Outcome::Clear(Bound::Absent)
+        Outcome::Clear(RuledOut::Absent)
     }
 }
 
 fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
     match leader.unreachable_partition() {
-        None => Outcome::Clear(Bound::Absent),
+        None => Outcome::Clear(RuledOut::Absent),
         Some(_) if measured.are_all_unreachable() => Outcome::Untested(Untested::NotResponding),
         Some(partition) => Outcome::Proven(Figure::NoResponse(partition.problem.clone()).into()),
     }

@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
-use crate::kafka::stop::runtime;
+use crate::kafka::runtime::runtime;
 use crate::model::error::{Result, usage};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);

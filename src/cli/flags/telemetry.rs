@@ -1,16 +1,13 @@
-//! The flags that export metrics, and the polling loop of `lag` and `diagnose`.
+//! The flags that export metrics.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::values;
-use crate::cli::console;
 use crate::cli::exporter::{Collector, Job, Publisher};
 use crate::cli::flags::connection::secret;
-use crate::cli::flags::output::Destination;
 use crate::kafka::config::Secret;
-use crate::kafka::stop::Stop;
-use crate::model::error::{Error, Result};
+use crate::model::error::Result;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Metrics")]
@@ -48,46 +45,5 @@ impl TelemetryArgs {
             &variable,
         )?;
         Publisher::start(job, self.metrics_listen, collector)
-    }
-}
-
-/// Calls `poll` at each `interval` until it returns `true` with its result, and returns the last
-/// result.
-///
-/// If a poll has succeeded before, or metrics are exported, a failed poll is only a warning until
-/// `end`: monitoring is needed most while the cluster is failing.
-pub fn every<T>(
-    interval: Duration,
-    end: Option<Instant>,
-    destination: &Destination,
-    publisher: &Publisher,
-    stop: &Stop,
-    mut poll: impl FnMut() -> Result<(T, bool)>,
-) -> Result<Option<T>> {
-    let mut due = Instant::now();
-    let mut last = None;
-    loop {
-        match poll() {
-            Ok((result, true)) => return Ok(Some(result)),
-            Ok((result, false)) => last = Some(result),
-            Err(Error::Interrupted) => return Ok(last),
-            Err(error) => {
-                publisher.failed();
-                destination.note_failure(&error);
-                let may_continue =
-                    last.is_some() || publisher.is_active() || destination.is_textfile();
-                if !may_continue
-                    || matches!(error, Error::Usage(_))
-                    || end.is_some_and(|end| Instant::now() >= end)
-                {
-                    return Err(error);
-                }
-                console::warning(&error.to_string());
-            }
-        }
-        due = (due + interval).max(Instant::now());
-        if stop.sleep(due - Instant::now().min(due)).is_err() || destination.is_closed() {
-            return Ok(last);
-        }
     }
 }

@@ -39,12 +39,12 @@ fn positive(span: Duration) -> Result<Duration, String> {
 }
 
 /// A time that may be zero. A bare number is seconds.
-pub fn pause(text: &str) -> Result<Duration, String> {
+pub fn duration_or_zero(text: &str) -> Result<Duration, String> {
     span(text, Duration::from_secs(1))
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
-    pause(text).and_then(positive)
+    duration_or_zero(text).and_then(positive)
 }
 
 /// A time that may be zero. A bare number is milliseconds, as in Kafka's tools.
@@ -93,7 +93,7 @@ pub fn rate(text: &str) -> Result<u64, String> {
 
 /// The time between two polls of a cluster.
 pub fn interval(text: &str) -> Result<Duration, String> {
-    Some(pause(text)?)
+    Some(duration_or_zero(text)?)
         .filter(|time| time.as_millis() >= 100)
         .ok_or("the time must be at least 100ms".into())
 }

@@ -14,6 +14,21 @@ fn run(ms: [f64; 3]) -> Run {
     judged(perf_run(&ms.map(Shape::steady)))
 }
 
+fn scenario(steps: &[(&str, [f64; 3])]) -> ScenarioResult {
+    let step = |&(name, ms): &(&str, _)| Step {
+        name: name.into(),
+        repeat: 1,
+        run: Some(run(ms)),
+        capacity: Vec::new(),
+        expectations: Vec::new(),
+    };
+    ScenarioResult {
+        complete: true,
+        steps: steps.iter().map(step).collect(),
+        ..ScenarioResult::default()
+    }
+}
+
 fn compared(before: &Run, after: &Run) -> Comparison {
     comparison(compare::runs(before, after, DEFAULT_CHANGE_RATIO), "before".into(), "after".into())
 }
@@ -113,7 +128,8 @@ fn no_row_is_labelled_against_its_own_figures() {
     for _ in 0..60 {
         let comparison = compared(&any_run(), &any_run());
         for row in comparison.brokers.iter().chain(&comparison.partitions) {
-            let [old, new] = [&row.before, &row.after].map(|side| side.fetch_ms.median().unwrap());
+            let [old, new] =
+                [&row.before, &row.after].map(|side| side.service_ms.median().unwrap());
             let has_moved =
                 old.max(new) / old.min(new) > 1.5 && old.max(new) - old.min(new) > Millis(1.0);
             let agrees = match row.status {
@@ -152,30 +168,18 @@ fn the_queue_of_a_set_rate_is_no_part_of_the_fetch_time() {
     };
     let comparison = compared(&paced(FAULTY, 1255.0), &paced([2.0; 3], 0.0));
     let row = &comparison.brokers[1];
-    assert!((30.0..34.0).contains(&row.before.fetch_ms.median().unwrap().0));
+    assert!((30.0..34.0).contains(&row.before.service_ms.median().unwrap().0));
     assert_eq!(row.before.with_queue_ms.as_ref().unwrap().median(), Some(Millis(1287.0)));
     assert!(!comparison.verdict.summary.contains("1,287"), "{}", comparison.verdict.summary);
 }
 
 #[test]
 fn a_fault_in_any_repeat_of_a_step_counts() {
-    let scenario = |repeats: &[[f64; 3]]| {
-        let step = |(&ms, repeat)| Step {
-            name: "read".into(),
-            repeat,
-            run: Some(run(ms)),
-            capacity: Vec::new(),
-            expectations: Vec::new(),
-        };
-        ScenarioResult {
-            complete: true,
-            steps: repeats.iter().zip(1..).map(step).collect(),
-            ..ScenarioResult::default()
-        }
-    };
+    let repeated =
+        |repeats: &[[f64; 3]]| scenario(&Vec::from_iter(repeats.iter().map(|&ms| ("read", ms))));
     let fates_after = |after: &[[f64; 3]]| {
         let changes =
-            compare::scenarios(&scenario(&[FAULTY; 3]), &scenario(after), DEFAULT_CHANGE_RATIO);
+            compare::scenarios(&repeated(&[FAULTY; 3]), &repeated(after), DEFAULT_CHANGE_RATIO);
         fates(&comparison(changes, "before".into(), "after".into()))
     };
     assert_eq!(fates_after(&[[2.0; 3]; 3]), (Better, vec![(2, Fate::Fixed)]));
@@ -201,4 +205,31 @@ fn a_broker_that_is_silent_or_gone_afterwards_never_passes() {
     assert_eq!(compared(&run(FAULTY), &after).verdict.status, Worse);
     let gone = compared(&run(FAULTY), &perf_run(&[Shape::steady(2.0)]));
     assert_eq!(fates(&gone), (Unknown, vec![(2, Fate::Unknown)]));
+}
+
+#[test]
+fn stalls_that_a_peers_bad_moment_hides_are_not_fixed() {
+    let fine = Shape::steady(2.0);
+    let stalling = Shape { time: |i, ms| if i % 49 == 0 { 230.0 } else { ms }, ..fine };
+    let burst = Shape { time: |i, ms| if (300..315).contains(&i) { 100.0 } else { ms }, ..fine };
+    let before = judged(perf_run(&[fine, stalling, fine]));
+    let comparison = compared(&before, &judged(perf_run(&[fine, stalling, burst])));
+    assert_eq!(fates(&comparison).1, [(2, Fate::Unknown)]);
+}
+
+#[test]
+fn a_step_that_the_second_result_lacks_fixes_nothing() {
+    let before = scenario(&[("cold", FAULTY), ("cached", [2.0; 3])]);
+    let changes =
+        compare::scenarios(&before, &scenario(&[("cached", [2.0; 3])]), DEFAULT_CHANGE_RATIO);
+    assert_eq!(changes.status, Unknown);
+}
+
+#[test]
+fn a_broker_that_responds_again_but_was_hardly_read_leaves_a_doubt() {
+    let fine = Shape::steady(2.0);
+    let mut before = perf_run(&[fine, Shape { fetches: 0, ..fine }, fine]);
+    before.partitions[2].outcome = PartitionOutcome::Stalled;
+    let after = perf_run(&[fine, Shape { fetches: 3, ..Shape::steady(2000.0) }, fine]);
+    assert!(compare::runs(&judged(before), &judged(after), DEFAULT_CHANGE_RATIO).has_doubts_after);
 }

@@ -1,11 +1,15 @@
 //! Verdicts on made-up runs of `diagnose`.
 
 use super::judged;
-use crate::model::testing::empty_run;
+use crate::analysis::compare;
+use crate::analysis::thresholds::DEFAULT_CHANGE_RATIO;
+use crate::model::testing::{Shape, empty_run, perf_run};
 use crate::model::{
-    BrokerId, Cause, CheckOutcome, LatePing, Latency, Millis, PingStats, ProbeResults, ProbeSet,
-    Read, Round, Run, Seconds, Status, TopicPartition, Topology, Verdict,
+    Assessment, BrokerId, BrokerProbeStats, Cause, CheckOutcome, CheckResult, Fate, LatePing,
+    Latency, Millis, Observation, Outcome, ProbeResults, Read, ReplicaTimes, Round, Run, Seconds,
+    Shift, Status, Subject, TopicPartition, Topology, Verdict,
 };
+use crate::report;
 
 /// What is added to one broker's times, in milliseconds.
 #[derive(Clone, Copy, Default)]
@@ -31,7 +35,8 @@ fn run(brokers: i32, replicas: i32, racks: i32, seed: u64, extra: impl Fn(i32) -
     };
     for (&id, broker) in &mut topology.brokers {
         broker.rack = (racks > 0).then(|| format!("r{}", id.0 % racks));
-        let mut pings = PingStats { last_response_s: Some(Seconds(10.0)), ..PingStats::new(id) };
+        let mut pings =
+            BrokerProbeStats { last_response_s: Some(Seconds(10.0)), ..BrokerProbeStats::new(id) };
         pings.ping_ms = Latency::of((0..100).map(|_| noisy(id, 0.3) + extra(id.0).distance));
         let pause = |i| LatePing {
             at_s: Seconds(i as f64),
@@ -40,11 +45,11 @@ fn run(brokers: i32, replicas: i32, racks: i32, seed: u64, extra: impl Fn(i32) -
             connect_succeeded: true,
         };
         pings.late_pings = (0..extra(id.0).pauses).map(pause).collect();
-        probes.ping_stats.push(pings);
+        probes.broker_stats.push(pings);
     }
     for partition in (0..30 * brokers / replicas).map(|round| round % brokers) {
         let id = TopicPartition::new("t", partition);
-        let probe_set = |&broker: &BrokerId| {
+        let times = |&broker: &BrokerId| {
             let Extra { distance, transfer, disk, data, .. } = extra(broker.0);
             let before = distance + if partition == 0 { data } else { 0.0 };
             let mut read = |more: f64| {
@@ -62,10 +67,10 @@ fn run(brokers: i32, replicas: i32, racks: i32, seed: u64, extra: impl Fn(i32) -
             let (first, cached) = (read(disk), read(0.0));
             let ping = Millis(noisy(broker, 0.3) + distance);
             let small_fetch = Millis(noisy(broker, 0.5) + before);
-            ProbeSet { broker, at_s: Seconds(9.0), ping, first, cached, small_fetch }
+            ReplicaTimes { broker, at_s: Seconds(9.0), ping, first, cached, small_fetch }
         };
-        let probe_sets = topology.partition(&id).unwrap().replicas.iter().map(probe_set).collect();
-        probes.rounds.push(Round { id, offset: 0, fresh: true, probe_sets });
+        let replica_times = topology.partition(&id).unwrap().replicas.iter().map(times).collect();
+        probes.rounds.push(Round { id, offset: 0, fresh: true, replica_times });
     }
     Run { probes: Some(probes), ..empty_run(&topology) }
 }
@@ -75,7 +80,11 @@ fn verdict(run: &Run) -> Verdict {
 }
 
 fn named(run: &Run) -> Vec<(i32, Cause)> {
-    verdict(run).findings.iter().map(|f| (f.broker.map_or(0, |id| id.0), f.cause.clone())).collect()
+    named_in(&verdict(run))
+}
+
+fn named_in(verdict: &Verdict) -> Vec<(i32, Cause)> {
+    verdict.findings.iter().map(|f| (f.broker.map_or(0, |id| id.0), f.cause.clone())).collect()
 }
 
 fn late(distance: f64) -> Extra {
@@ -174,7 +183,8 @@ fn thin_evidence_is_inconclusive() {
 fn a_broker_that_dies_late_in_the_run_is_not_healthy() {
     for (last_response_s, status) in [(8.5, Status::Inconclusive), (9.9, Status::Healthy)] {
         let mut run = run(3, 3, 0, 1, |_| late(0.0));
-        run.probes.as_mut().unwrap().ping_stats[1].last_response_s = Some(Seconds(last_response_s));
+        run.probes.as_mut().unwrap().broker_stats[1].last_response_s =
+            Some(Seconds(last_response_s));
         assert_eq!(verdict(&run).status, status);
     }
 }
@@ -190,4 +200,78 @@ fn a_check_that_cannot_run_is_untested_and_does_not_prevent_healthy() {
     assert_eq!(Vec::from_iter(storage.map(|check| check.outcome)), [CheckOutcome::Untested; 3]);
     assert_eq!(verdict.status, Status::Healthy);
     insta::assert_snapshot!(verdict.summary);
+}
+
+#[test]
+fn a_leader_with_larger_batches_is_not_slow() {
+    let mut run = run(3, 1, 0, 1, |_| late(0.0));
+    for times in
+        run.probes.as_mut().unwrap().rounds.iter_mut().flat_map(|round| &mut round.replica_times)
+    {
+        if times.broker == BrokerId(2) {
+            times.small_fetch += Millis(8.0);
+        }
+    }
+    assert_eq!(verdict(&run).status, Status::Healthy);
+}
+
+#[test]
+fn a_slow_transfer_is_shown_against_what_the_peers_measured() {
+    let mut run = run(3, 3, 0, 1, only(2, Extra { transfer: 60.0, ..late(0.0) }));
+    let near = verdict(&run).findings[0].ratio;
+    for stats in &mut run.probes.as_mut().unwrap().broker_stats {
+        stats.rtt = Some(Millis(if stats.broker == BrokerId(2) { 1.1 } else { 0.1 }));
+    }
+    assert_eq!(verdict(&run).findings[0].ratio, near);
+}
+
+#[test]
+fn a_doubt_of_another_kind_after_a_repair_is_no_new_fault() {
+    let before = judged(run(3, 3, 0, 1, only(2, late(3.0))));
+    let mut after = run(3, 3, 0, 2, |_| late(0.0));
+    let pause = LatePing {
+        at_s: Seconds(4.0),
+        ms: Millis(600.0),
+        control_responded: false,
+        connect_succeeded: true,
+    };
+    after.probes.as_mut().unwrap().broker_stats[1].late_pings.push(pause);
+    let changes = compare::runs(&before, &judged(after), 1000.0);
+    assert_eq!(Vec::from_iter(changes.faults.iter().map(|fault| fault.fate)), [Fate::Unknown]);
+}
+
+#[test]
+fn perf_cannot_clear_what_diagnose_found() {
+    let before = judged(run(3, 3, 0, 1, only(2, Extra { disk: 40.0, ..late(0.0) })));
+    let after = judged(perf_run(&[Shape::steady(2.0); 3]));
+    let changes = compare::runs(&before, &after, DEFAULT_CHANGE_RATIO);
+    assert_eq!(Vec::from_iter(changes.faults.iter().map(|fault| fault.fate)), [Fate::Unknown]);
+}
+
+#[test]
+fn a_probe_and_a_cause_without_words_of_their_own_are_still_reported() {
+    let mut run = run(3, 3, 0, 1, |_| late(0.0));
+    let broker = BrokerId(2);
+    let seen = Observation {
+        probe: "login".into(),
+        broker,
+        source_port: None,
+        at_s: Seconds(1.0),
+        ms: Millis(80.0),
+    };
+    run.probes.as_mut().unwrap().observations.push(seen);
+    let outcome = Outcome::Proven(Shift::new("login", Millis(80.0), Millis(8.0)).into());
+    let result =
+        CheckResult::new(Subject::Broker(broker), "slow_login", Cause::new("login"), outcome);
+    run.verdict = report::verdict::verdict(
+        &run,
+        &Assessment { results: vec![result], ..Assessment::default() },
+    );
+    assert_eq!(named_in(&run.verdict), [(2, Cause::new("login"))]);
+    let page = report::render(&run, report::Format::Markdown, &Default::default());
+    for words in
+        ["Other probes", "is 10.0 times slower than its peers", "login 80.0 ms against 8.00 ms"]
+    {
+        assert!(page.contains(words), "{words}: {page}");
+    }
 }

@@ -6,11 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use crate::analysis::lag::{Gate, MIN_POLLS, Thresholds};
+use crate::cli::destination::Destination;
 use crate::cli::exporter::{Job, Publisher};
 use crate::cli::flags::connection::ConnectionArgs;
-use crate::cli::flags::output::{Destination, OutputArgs};
-use crate::cli::flags::telemetry::{TelemetryArgs, every};
+use crate::cli::flags::output::OutputArgs;
+use crate::cli::flags::telemetry::TelemetryArgs;
 use crate::cli::flags::values;
+use crate::cli::poll::poll_loop;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
 use crate::measure::lag::OffsetSource;
@@ -66,10 +68,10 @@ struct GateArgs {
     #[arg(long, value_name = "N")]
     page_total: Option<u64>,
     /// Warn if the oldest unread record is older than this
-    #[arg(long, value_name = "TIME", value_parser = values::pause)]
+    #[arg(long, value_name = "TIME", value_parser = values::duration_or_zero)]
     warn_age: Option<Duration>,
     /// Page if the oldest unread record is older than this
-    #[arg(long, value_name = "TIME", value_parser = values::pause)]
+    #[arg(long, value_name = "TIME", value_parser = values::duration_or_zero)]
     page_age: Option<Duration>,
     /// The lowest level that exits with 3
     #[arg(long, value_name = "LEVEL", value_parser = ["warn", "page"], default_value = "page")]
@@ -189,8 +191,13 @@ fn observe(
     let start = Instant::now();
     let mut first = None;
     let limit = time.wait.or(time.span).or((!time.watch).then_some(Duration::ZERO));
-    let lag =
-        every(interval, limit.map(|limit| start + limit), destination, publisher, stop, || {
+    let lag = poll_loop(
+        interval,
+        limit.map(|limit| start + limit),
+        destination,
+        publisher,
+        stop,
+        || {
             let mut lag = poll()?;
             publisher.publish(lag.metrics());
             if time.watch {
@@ -205,8 +212,9 @@ fn observe(
                 lag.summary += " It did not catch up within --wait.";
             }
             Ok((lag, caught_up || timed_out))
-        })?
-        .ok_or(Error::Interrupted)?;
+        },
+    )?
+    .ok_or(Error::Interrupted)?;
     if !time.watch {
         destination.deliver(&lag)?;
     }

@@ -140,7 +140,7 @@ fn time(text: &str) -> Result<Duration, String> {
         Ok(number) if number != 0.0 => {
             Err(format!("give the time a unit, such as \"{text}s\" or \"{text}ms\""))
         }
-        _ => values::pause(text),
+        _ => values::duration_or_zero(text),
     }
 }
 

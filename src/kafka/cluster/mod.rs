@@ -23,7 +23,8 @@ pub use topics::acl_message;
 
 use crate::kafka::config::Settings;
 use crate::kafka::protocol::{Connection, ProtocolError, topic_name};
-use crate::kafka::stop::{LocalRuntime, Stop, runtime};
+use crate::kafka::runtime::{LocalRuntime, runtime};
+use crate::kafka::stop::Stop;
 use crate::model::error::{Error, Result, failed};
 use crate::model::{Address, Broker, BrokerId, Topology};
 

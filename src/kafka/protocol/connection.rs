@@ -134,7 +134,7 @@ impl Connection {
         Ok(self.exchange(&ApiVersionsRequest::default(), 0).await?.0)
     }
 
-    pub fn peer(&self) -> io::Result<SocketAddr> {
+    pub fn peer_addr(&self) -> io::Result<SocketAddr> {
         self.stream.socket().peer_addr()
     }
 

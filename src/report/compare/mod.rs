@@ -155,7 +155,7 @@ fn against_peers(measured: &Figure) -> String {
 fn why(row: &RowChange) -> Option<String> {
     let went = |name: &str, q: f64| {
         let [old, new] = [&row.change.before, &row.change.after]
-            .map(|side| side.fetch_ms.quantile(q).unwrap_or_default());
+            .map(|side| side.service_ms.quantile(q).unwrap_or_default());
         format!("its {name} fetch went from {} to {new}", figure(old.0))
     };
     Some(match row.reason.as_ref()? {

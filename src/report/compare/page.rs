@@ -57,7 +57,7 @@ impl Report for Comparison {
             cells.extend(
                 [0.5, 0.99]
                     .into_iter()
-                    .flat_map(|q| sides.map(|side| csv::decimal(side.fetch_ms.quantile(q)))),
+                    .flat_map(|q| sides.map(|side| csv::decimal(side.service_ms.quantile(q)))),
             );
             cells.extend(sides.map(|side| csv::decimal(side.mib_per_s)));
             cells.push(csv::decimal(change.ratio));
@@ -121,10 +121,13 @@ fn before_and_after<T: Into<f64>>(change: &Change, of: impl Fn(&Side) -> Option<
 /// A row whose first cells are `names`, and which has `after_ratio` beside its ratio.
 fn add_row(grid: &mut Grid, change: &Change, names: Vec<String>, after_ratio: Option<String>) {
     let mut cells = names;
-    cells.extend([before_and_after(change, |side| side.fetch_ms.median()), optional(change.ratio)]);
+    cells.extend([
+        before_and_after(change, |side| side.service_ms.median()),
+        optional(change.ratio),
+    ]);
     cells.extend(after_ratio);
     cells.extend([
-        before_and_after(change, |side| side.fetch_ms.quantile(0.99)),
+        before_and_after(change, |side| side.service_ms.quantile(0.99)),
         before_and_after(change, |side| side.mib_per_s),
         if change.shared_load { "shared load".into() } else { name(change.status) },
     ]);
@@ -194,7 +197,7 @@ fn chart(changes: &[Change]) -> Chart {
             name: format!("broker {} {when}", or_missing(change.broker)),
             colour,
             dashed: when == "before",
-            points: percentile_curve(&side.fetch_ms),
+            points: percentile_curve(&side.service_ms),
         })
     });
     let step = changes[0].step.as_ref().map_or(String::new(), |step| format!(": {step}"));

@@ -1,6 +1,6 @@
 //! One table for spreadsheets: a row for each partition, each broker and the total.
 
-use crate::model::text::inert;
+use crate::model::text::escape_controls;
 use crate::model::{Finding, Latency, Run, Seconds, Volume, name};
 
 const HEADER: &str = "scope topic partition broker host rack start_offset next_offset records \
@@ -18,7 +18,7 @@ pub fn cell<T: ToString>(value: Option<T>) -> String {
 /// Text that a spreadsheet shows and never runs as a formula.
 pub fn text(value: &str) -> String {
     let guard = if value.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
-    format!("{guard}{}", inert(value))
+    format!("{guard}{}", escape_controls(value))
 }
 
 /// `header` holds the columns' names with spaces between.

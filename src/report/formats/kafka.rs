@@ -106,7 +106,7 @@ impl Style {
             ("records-consumed-rate", volume.records_per_s),
             ("records-consumed-total", Some(volume.records as f64)),
         ];
-        let client = crate::model::text::inert(&run.settings.client_id);
+        let client = crate::model::text::escape_controls(&run.settings.client_id);
         let name =
             |metric| format!("consumer-fetch-manager-metrics:{metric}:{{client-id={client}}}");
         let width = name("records-consumed-total").len();

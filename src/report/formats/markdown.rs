@@ -1,12 +1,12 @@
 //! The report as Markdown, to paste into a ticket.
 
-use crate::model::text::inert;
+use crate::model::text::escape_controls;
 use crate::report::page::{Block, Grid, Page};
 
 /// Escapes text so that no Markdown renderer takes it for markup, HTML or a link.
 fn escape(text: &str) -> String {
     let mut out = String::new();
-    for c in inert(text).chars() {
+    for c in escape_controls(text).chars() {
         match c {
             '<' => out += "&lt;",
             '>' => out += "&gt;",
@@ -55,7 +55,7 @@ pub fn render(page: &Page) -> String {
     parts.extend(page.blocks.iter().map(|block| match block {
         Block::Prose(text) => format!("{}\n", escape(text)),
         // An indented block has no fence that its text could close.
-        Block::Command(lead, line) => format!("{lead}\n\n    {}\n", inert(line)),
+        Block::Command(lead, line) => format!("{lead}\n\n    {}\n", escape_controls(line)),
         Block::Table(title, grid) => format!("## {}\n\n{}", escape(title), table(grid)),
     }));
     parts.push(

@@ -1,6 +1,6 @@
 //! Metrics in Prometheus's text format.
 
-use crate::model::text::inert;
+use crate::model::text::escape_controls;
 use crate::report::metrics::{Family, Kind, Label, bounds};
 
 pub fn render(families: &[Family]) -> String {
@@ -20,7 +20,10 @@ pub fn render(families: &[Family]) -> String {
         out += &format!("# HELP {name} {}\n# TYPE {name} {kind}\n", family.help);
         for series in &family.series {
             let label = |((key, _), value): &(Label, String)| {
-                format!("{key}=\"{}\"", inert(value).replace('\\', "\\\\").replace('"', "\\\""))
+                format!(
+                    "{key}=\"{}\"",
+                    escape_controls(value).replace('\\', "\\\\").replace('"', "\\\"")
+                )
             };
             let mut line = |suffix: &str, bound: Option<String>, value: f64| {
                 let labels: Vec<_> = series

@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::model::text::{inert, shell_word};
+use crate::model::text::{escape_controls, shell_word};
 use crate::report::page::{Block, Grid, Page, Tone};
 
 const BOLD: Style = Style::new().bold();
@@ -30,7 +30,7 @@ pub fn render(page: &Page) -> String {
         let mut text = paragraph(&format!("{BOLD}{}:{BOLD:#} ", finding.lead), &finding.message, 2);
         text.extend(finding.evidence.iter().map(|line| paragraph("  - ", line, 4)));
         text.extend(
-            finding.check.iter().map(|check| paragraph("  Check ", &format!("{check}."), 2)),
+            finding.advice.iter().map(|advice| paragraph("  Check ", &format!("{advice}."), 2)),
         );
         parts.push(text);
     }
@@ -102,7 +102,7 @@ fn shorten(text: &str, width: usize) -> String {
 /// Wraps prose after `lead`, with `indent` spaces before each further line. A command in
 /// backquotes stays on one line if any line can hold it.
 fn paragraph(lead: &str, text: &str, indent: usize) -> String {
-    let text = inert(text);
+    let text = escape_controls(text);
     let mut words: Vec<String> = Vec::new();
     for word in text.split(' ') {
         match words.last_mut() {
@@ -150,7 +150,8 @@ fn command(line: &str) -> String {
             }
             pieces.last_mut().expect("starts with one").push_str(item);
         }
-        let pieces: Vec<_> = pieces.iter().map(|piece| inert(&shell_word(piece))).collect();
+        let pieces: Vec<_> =
+            pieces.iter().map(|piece| escape_controls(&shell_word(piece))).collect();
         // A flag stays on the same line as its value, if one line can hold both.
         let value =
             words.get(i + 1).filter(|next| word.starts_with("--") && !next.starts_with("--"));

@@ -6,7 +6,7 @@ use super::doubts;
 use super::figures::{self, percent};
 use crate::model::text::{self, figure};
 use crate::model::{
-    Assessment, Bound, BrokerId, Check, CheckOutcome, CheckResult, Outcome, Untested,
+    Assessment, BrokerId, Check, CheckOutcome, CheckResult, Outcome, RuledOut, Untested,
 };
 
 /// What a check looks for.
@@ -48,6 +48,7 @@ pub fn all(assessment: &Assessment) -> Vec<Check> {
 pub fn why_untested(why: Untested) -> String {
     match why {
         Untested::NeedsDiagnose => "only `diagnose` tells these causes apart".into(),
+        Untested::NotProbed => "the result has too few times of the probe that it needs".into(),
         Untested::NoReadablePartition => {
             "no chosen partition with readable records has a replica there".into()
         }
@@ -66,18 +67,18 @@ pub fn why_untested(why: Untested) -> String {
     }
 }
 
-fn describe_bound(check: &str, bound: Bound) -> String {
+fn describe_bound(check: &str, bound: RuledOut) -> String {
     let fault = fault_name(check);
     match bound {
-        Bound::Absent => fault,
-        Bound::Time { excess, .. } => format!("{fault} (more than {excess} extra)"),
-        Bound::TimeShare { longer_than, share } => {
+        RuledOut::Absent => fault,
+        RuledOut::Time { excess, .. } => format!("{fault} (more than {excess} extra)"),
+        RuledOut::TimeShare { longer_than, share } => {
             format!("{fault} of over {longer_than} that take {} of the time", percent(share))
         }
-        Bound::RequestShare(share) => {
+        RuledOut::RequestShare(share) => {
             format!("{fault} in more than {} of the reads", percent(share))
         }
-        Bound::Reordering(ratio) => {
+        RuledOut::Reordering(ratio) => {
             format!("{fault} that puts {} times as many packets out of order", figure(ratio))
         }
     }
@@ -104,12 +105,12 @@ pub fn no_fault(assessment: &Assessment) -> String {
 
 /// For each check, the weakest of the brokers' bounds.
 pub fn ruled_out(assessment: &Assessment) -> Option<String> {
-    let mut weakest: Vec<(&str, Bound)> = Vec::new();
+    let mut weakest: Vec<(&str, RuledOut)> = Vec::new();
     for (_, result) in of_brokers(assessment) {
         let Outcome::Clear(bound) = result.outcome else { continue };
         match weakest.iter_mut().find(|(check, _)| *check == result.check) {
             Some((_, known)) => *known = known.weaker(bound),
-            None if bound != Bound::Absent => weakest.push((result.check, bound)),
+            None if bound != RuledOut::Absent => weakest.push((result.check, bound)),
             None => {}
         }
     }

@@ -64,7 +64,7 @@ pub fn finding(run: &Run, result: &CheckResult) -> Option<Finding> {
         message,
         ratio: ratio(&evidence.main),
         evidence: lines,
-        check: advice(run, result),
+        advice: advice(run, result),
     };
     match &result.subject {
         Subject::Broker(_) => {}
@@ -95,7 +95,7 @@ fn symptom(result: &CheckResult, main: &Figure) -> Option<String> {
             format!("throttled this client for {time}, which is a quota and no hardware fault")
         }
         ("latency", Figure::Shift(ping)) => {
-            format!("responds to every request {} later than its peers", ping.excess())
+            format!("responds to every request {} later than its peers", ping.extra_time())
         }
         ("bandwidth", Figure::Shift(read)) => format!(
             "sends {} times slower than its peers ({} against {})",

@@ -122,7 +122,7 @@ impl Lab {
                 .arg(source("Reporter")));
         }
         if lab.options.kerberos {
-            lab.adopt(KDC, lab.make_realm());
+            lab.spawn_managed(KDC, lab.make_realm());
         }
         if lab.options.secure {
             lab.make_stores();
@@ -249,11 +249,11 @@ impl Lab {
             java.arg("kafka.Kafka");
         }
         java.arg(self.file(id, "properties"));
-        self.adopt(id, java);
+        self.spawn_managed(id, java);
     }
 
     /// Starts a process that ends with the lab.
-    fn adopt(&self, id: i32, mut command: Command) {
+    fn spawn_managed(&self, id: i32, mut command: Command) {
         let log = File::create(self.file(id, "log")).unwrap();
         let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn();
         let (children, janitor) = &mut *self.processes.lock().unwrap();

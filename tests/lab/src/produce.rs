@@ -55,7 +55,7 @@ impl Writer {
     }
 
     /// Looks the topic up beforehand, so that what is sent next leaves in one batch.
-    pub fn learn(&self, topic: &str) {
+    pub fn prefetch_metadata(&self, topic: &str) {
         self.0.client().fetch_metadata(Some(topic), TIMEOUT).unwrap();
     }
 

@@ -15,10 +15,13 @@ use futures_util::future::LocalBoxFuture;
 use super::plan::Experiment;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::config::Settings;
-use crate::kafka::stop::{Stop, runtime};
+use crate::kafka::runtime::runtime;
+use crate::kafka::stop::Stop;
 use crate::measure::Recorder;
 use crate::model::error::Result;
-use crate::model::{Broker, BrokerId, Millis, Observation, PingStats, ProbeResults, Seconds, lock};
+use crate::model::{
+    Broker, BrokerId, BrokerProbeStats, Millis, Observation, ProbeResults, Seconds, lock,
+};
 
 /// A probe is dropped when the run ends, so it records each observation at once.
 type Probe = for<'a> fn(&'a Context<'a>) -> LocalBoxFuture<'a, ()>;
@@ -60,7 +63,7 @@ pub fn run(
             seed: experiment.seed,
             uncovered: experiment.uncovered(),
             absent: experiment.scope.absent.iter().copied().collect(),
-            ping_stats: ids.iter().copied().map(PingStats::new).collect(),
+            broker_stats: ids.iter().copied().map(BrokerProbeStats::new).collect(),
             ..ProbeResults::default()
         }),
     };
@@ -101,10 +104,14 @@ impl Context<'_> {
         });
     }
 
-    fn with_ping_stats<T>(&self, broker: BrokerId, act: impl FnOnce(&mut PingStats) -> T) -> T {
+    fn with_broker_stats<T>(
+        &self,
+        broker: BrokerId,
+        act: impl FnOnce(&mut BrokerProbeStats) -> T,
+    ) -> T {
         let index =
             self.brokers.binary_search_by_key(&broker, |broker| broker.id).expect("it is in scope");
-        act(&mut lock(&self.results).ping_stats[index])
+        act(&mut lock(&self.results).broker_stats[index])
     }
 
     fn since_start(&self, moment: Instant) -> Seconds {

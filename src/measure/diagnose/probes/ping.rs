@@ -33,7 +33,7 @@ async fn probe(context: &Context<'_>, broker: &Broker) {
     loop {
         let Err(why) = ping_until_failure(context, broker).await;
         let problem = cluster::unreachable_message(broker.id, &broker.address, &why);
-        context.with_ping_stats(broker.id, |stats| stats.problem = Some(problem));
+        context.with_broker_stats(broker.id, |stats| stats.problem = Some(problem));
         sleep(BACKOFF).await;
     }
 }
@@ -51,12 +51,12 @@ async fn ping_until_failure(
 ) -> Result<Infallible, ProtocolError> {
     let open = || Connection::open(context.settings, &broker.address, REQUEST_TIMEOUT);
     let (mut main, mut control) = tokio::try_join!(open(), open())?;
-    let address = main.peer()?;
+    let address = main.peer_addr()?;
     let interval = INTERVAL.max(Duration::from_millis(context.brokers.len() as u64));
     let mut fastest = REQUEST_TIMEOUT;
     loop {
         let has_room =
-            context.with_ping_stats(broker.id, |stats| stats.late_pings.len() < MAX_LATE_PINGS);
+            context.with_broker_stats(broker.id, |stats| stats.late_pings.len() < MAX_LATE_PINGS);
         let sent = Instant::now();
         let (time, controls) = {
             let mut response = pin!(ping(&mut main));
@@ -82,7 +82,7 @@ async fn ping_until_failure(
             })
         });
         let rtt = main.tcp_info().map(|info| Duration::from_micros(info.min_rtt_us.into()).into());
-        context.with_ping_stats(broker.id, |stats| {
+        context.with_broker_stats(broker.id, |stats| {
             stats.ping_ms.record(time);
             stats.rtt = rtt;
             stats.last_response_s = Some(context.since_start(Instant::now()));

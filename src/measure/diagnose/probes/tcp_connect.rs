@@ -33,7 +33,7 @@ async fn probe(context: &Context<'_>, broker: &Broker) {
         let started = Instant::now();
         if let Some((time, source_port)) = connect(address, REQUEST_TIMEOUT).await {
             context.observe(Observation::TCP_CONNECT, broker.id, Some(source_port), started, time);
-            context.with_ping_stats(broker.id, |stats| stats.connect_ms.record(time));
+            context.with_broker_stats(broker.id, |stats| stats.connect_ms.record(time));
         }
     }
 }

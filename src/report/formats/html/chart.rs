@@ -2,7 +2,7 @@
 
 use askama::filters::{self, Html};
 
-use crate::model::text::{figure, inert};
+use crate::model::text::{escape_controls, figure};
 use crate::report::page::{Axis, Chart, Line};
 
 /// Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -28,7 +28,7 @@ pub fn render(chart: &Chart) -> String {
 
 /// Text that is safe between tags and inside a quoted attribute.
 fn escape(text: &str) -> String {
-    let Ok(escaped) = filters::escape(inert(text), Html);
+    let Ok(escaped) = filters::escape(escape_controls(text), Html);
     escaped.to_string()
 }
 

@@ -31,8 +31,11 @@ mod filters {
     use crate::model::text;
 
     #[askama::filter_fn]
-    pub fn inert(value: impl std::fmt::Display, _: &dyn askama::Values) -> askama::Result<String> {
-        Ok(text::inert(&value.to_string()))
+    pub fn escape_controls(
+        value: impl std::fmt::Display,
+        _: &dyn askama::Values,
+    ) -> askama::Result<String> {
+        Ok(text::escape_controls(&value.to_string()))
     }
 }
 
@@ -58,7 +61,7 @@ mod tests {
                 lead: text(),
                 message: text(),
                 evidence: vec![text()],
-                check: Some(text()),
+                advice: Some(text()),
             }],
             verdict: None,
             warnings: vec![text()],

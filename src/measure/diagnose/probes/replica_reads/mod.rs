@@ -80,7 +80,7 @@ impl Rounds<'_> {
         let experiment = self.context.experiment;
         let id = experiment.targets[next.target].id.clone();
         let mut round =
-            Round { id, offset: next.offset, fresh: next.fresh, probe_sets: Vec::new() };
+            Round { id, offset: next.offset, fresh: next.fresh, replica_times: Vec::new() };
         let mut end_offset = next.offset;
         for broker in next.order {
             let prober = self.probers.get_mut(&broker).expect("replicas are in scope");
@@ -89,9 +89,9 @@ impl Rounds<'_> {
                 prober.probe(&round.id, next.offset, experiment.row(next.target, broker)).await;
             self.schedule.charge(broker, started, prober.take_bytes());
             match probed {
-                Ok((probe_set, next_offset)) => {
+                Ok((times, next_offset)) => {
                     end_offset = end_offset.max(next_offset);
-                    round.probe_sets.push(probe_set);
+                    round.replica_times.push(times);
                 }
                 Err(error) => self.handle_error(broker, Some(next.target), error),
             }
@@ -103,7 +103,7 @@ impl Rounds<'_> {
         let seems_slow =
             round.fastest_cached_read().zip(slow_from).is_some_and(|(time, from)| time >= from);
         self.schedule.mark_read(next.target, next.offset..end_offset, seems_slow);
-        if !round.probe_sets.is_empty() {
+        if !round.replica_times.is_empty() {
             rounds.push(round);
         }
     }
@@ -116,13 +116,13 @@ impl Rounds<'_> {
                 self.schedule.remove_replica(target, broker);
             }
             (ProbeError::OffsetMissing | ProbeError::NotLeader, _) => {
-                self.context.with_ping_stats(broker, |stats| stats.rounds_skipped += 1);
+                self.context.with_broker_stats(broker, |stats| stats.rounds_skipped += 1);
             }
             (ProbeError::Throttled(pause), _) => {
                 self.schedule.back_off(broker, Instant::now() + pause)
             }
             (ProbeError::Failed(why), _) => {
-                self.context.with_ping_stats(broker, |stats| stats.problem = Some(why));
+                self.context.with_broker_stats(broker, |stats| stats.problem = Some(why));
                 self.schedule.back_off(broker, Instant::now() + BACKOFF);
             }
         }

@@ -12,7 +12,7 @@ use crate::kafka::protocol::{Connection, ProtocolError, Timing, error_name, fetc
 use crate::measure::diagnose::probes::ping::ping;
 use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT};
 use crate::measure::{BrokerStats, Sample};
-use crate::model::{Broker, ProbeSet, Read, TopicPartition, lock};
+use crate::model::{Broker, Read, ReplicaTimes, TopicPartition, lock};
 
 /// Why a broker gave no times in a round.
 pub enum ProbeError {
@@ -77,7 +77,7 @@ impl<'a> Prober<'a> {
         id: &TopicPartition,
         offset: i64,
         row: usize,
-    ) -> Result<(ProbeSet, i64), ProbeError> {
+    ) -> Result<(ReplicaTimes, i64), ProbeError> {
         self.connect().await?;
         let at_s = self.context.since_start(Instant::now());
         let ping = ping(self.connection.as_mut().expect("just connected")).await;
@@ -88,7 +88,7 @@ impl<'a> Prober<'a> {
         let (cached, _) = self.read(from, self.read_bytes, row).await?;
         let (small_fetch, _) = self.read(from, 1, row).await?;
         let broker = self.broker.id;
-        let probe_set = ProbeSet {
+        let times = ReplicaTimes {
             broker,
             at_s,
             ping: ping.into(),
@@ -96,7 +96,7 @@ impl<'a> Prober<'a> {
             cached,
             small_fetch: small_fetch.total,
         };
-        Ok((probe_set, next_offset))
+        Ok((times, next_offset))
     }
 
     async fn read(

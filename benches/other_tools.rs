@@ -1,4 +1,4 @@
-//! Side by side with Kafka's tool, kcat, franz-go and iperf3: `cargo bench --bench peers`.
+//! Side by side with Kafka's tool, kcat, franz-go and iperf3: `cargo bench --bench other_tools`.
 //!
 //! Each reader's rate is by its own clock, from its first fetch to its last record. kcat has no
 //! clock, so it gets the time of its process less that of a run which reads one record.

@@ -1,0 +1,50 @@
+//! The polling loop of `lag` and `diagnose`.
+
+use std::time::{Duration, Instant};
+
+use super::console;
+use super::destination::Destination;
+use super::exporter::Publisher;
+use crate::kafka::stop::Stop;
+use crate::model::error::{Error, Result};
+
+/// Calls `poll` at each `interval` until it returns `true` with its result, and returns the last
+/// result.
+///
+/// If a poll has succeeded before, or metrics are exported, a failed poll is only a warning until
+/// `end`: monitoring is needed most while the cluster is failing.
+pub fn poll_loop<T>(
+    interval: Duration,
+    end: Option<Instant>,
+    destination: &Destination,
+    publisher: &Publisher,
+    stop: &Stop,
+    mut poll: impl FnMut() -> Result<(T, bool)>,
+) -> Result<Option<T>> {
+    let mut due = Instant::now();
+    let mut last = None;
+    loop {
+        match poll() {
+            Ok((result, true)) => return Ok(Some(result)),
+            Ok((result, false)) => last = Some(result),
+            Err(Error::Interrupted) => return Ok(last),
+            Err(error) => {
+                publisher.failed();
+                destination.note_failure(&error);
+                let may_continue =
+                    last.is_some() || publisher.is_active() || destination.is_textfile();
+                if !may_continue
+                    || matches!(error, Error::Usage(_))
+                    || end.is_some_and(|end| Instant::now() >= end)
+                {
+                    return Err(error);
+                }
+                console::warning(&error.to_string());
+            }
+        }
+        due = (due + interval).max(Instant::now());
+        if stop.sleep(due - Instant::now().min(due)).is_err() || destination.is_closed() {
+            return Ok(last);
+        }
+    }
+}
