@@ -44,7 +44,11 @@ pub fn assess(run: &Run) -> Assessment {
     }
     let accused = assessment.accused();
     for leader in measured.leaders.iter().filter(|leader| !accused.contains(&leader.id())) {
-        assessment.results.extend(rules::slow_partitions::perf(&measured, leader));
+        let may_be_faulty = assessment.results.iter().any(|result| {
+            result.subject == Subject::Broker(leader.id())
+                && matches!(result.outcome, Outcome::Doubtful(doubt, _) if doubt.needs_only_more_evidence())
+        });
+        assessment.results.extend(rules::slow_partitions::perf(&measured, leader, may_be_faulty));
     }
     if run.brokers.is_empty() {
         assessment.doubts.push(ClusterDoubt::NoRecords);

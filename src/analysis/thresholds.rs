@@ -175,7 +175,11 @@ pub const REORDERED_PACKETS_SLACK: f64 = 2.0;
 /// A gap in mid-transfer this long is a retransmission timeout, which Linux keeps at 200 ms or more.
 pub const RETRANSMISSION_GAP: Millis = Millis(150.0);
 /// Heavy loss leaves few rounds, but puts such a gap into this share of the cached reads.
-pub const RETRANSMISSIONS: ExcessThreshold = ExcessThreshold { min_share: 0.25, ..STALLED_READS };
+pub const RETRANSMISSIONS: ExcessThreshold = ExcessThreshold {
+    min_share: 0.25,
+    fault: Rarity { events: 3, chance: FALSE_ALARM },
+    ..STALLED_READS
+};
 /// Most brokers lose packets when each has this many gaps beside its reordered reads.
 pub const SHARED_LOSS_GAPS: usize = 2;
 

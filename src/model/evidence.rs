@@ -158,6 +158,8 @@ pub enum Doubt {
     BriefFailure,
     /// The figures include those of a client whose path is slow.
     SlowPath,
+    /// The partition is slow, but its broker may be faulty.
+    SlowBroker,
 }
 
 impl Doubt {

@@ -50,9 +50,14 @@ pub fn classify(
     let mut later_faults = new.faults.clone();
     for (subject, fault) in &old.faults {
         let mut change = fate_of_earlier_fault(subject, fault, &old, &new);
+        // A gross fault leaves its run too few samples to clear the other brokers. So a broker that
+        // has become faster counts as left by a fault that has appeared elsewhere.
+        let has_left = change.fate == Fate::Fixed
+            || change.uncertainty == Some(Uncertainty::NotTestedAfter)
+                && has_row(brokers, subject, ChangeStatus::Better);
         if change.fate == Fate::Remains {
             later_faults.remove(subject);
-        } else if change.fate == Fate::Fixed {
+        } else if has_left {
             let is_destination = |(to, later): &(&Subject, &Fault)| {
                 discriminant(*to) == discriminant(subject)
                     && !old.faults.contains_key(to)
@@ -64,6 +69,7 @@ pub fn classify(
                 change.fate = Fate::Moved;
                 change.moved_to = Some(to);
                 change.is_present = true;
+                change.uncertainty = None;
             } else if let Some(to) = new.newly_doubtful(fault, &old) {
                 change.fate = Fate::Unknown;
                 change.uncertainty = Some(Uncertainty::MayHaveMoved(to.clone()));

@@ -1,6 +1,6 @@
 //! The broker starts its responses on time, but sends them slowly even from its page cache.
 
-use super::Rule;
+use super::{Rule, loss};
 use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::thresholds::{BANDWIDTH, MAX_FIRST_BYTE_SHARE};
 use crate::model::{Cause, Figure, Outcome, Untested};
@@ -16,5 +16,7 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     }
     measured
         .judge_transfer(probed, transfer, BANDWIDTH)
+        // Retransmissions slow a transfer too, even where they are too few to prove loss.
+        .cause_if(loss::is_lossy(probed), Cause::UNKNOWN)
         .supported_by(measured.first_byte.shift(probed.id()).map(Figure::from))
 }

@@ -12,7 +12,7 @@ use crate::analysis::thresholds::{
     MIN_PARTITION_DURATION, MIN_PARTITION_FETCHES, MIN_PARTITION_ROUNDS, SLOW_PARTITION,
 };
 use crate::model::{
-    BrokerId, Cause, CheckResult, Millis, Outcome, PartitionRow, ProbeResults, Round, Shift,
+    BrokerId, Cause, CheckResult, Doubt, Millis, Outcome, PartitionRow, ProbeResults, Round, Shift,
     Subject, TopicPartition, quantile,
 };
 
@@ -21,7 +21,11 @@ fn result(id: TopicPartition, outcome: Outcome) -> CheckResult {
 }
 
 /// Holds each partition against both its broker's others and the peers.
-pub fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Vec<CheckResult> {
+pub fn perf(
+    measured: &perf::Measurements,
+    leader: &perf::Leader,
+    leader_may_be_faulty: bool,
+) -> Vec<CheckResult> {
     let all = || leader.partitions.iter().map(|(_, fetches)| fetches);
     let Some(typical_bytes) = quantile(all().map(|fetches| fetches.bytes as f64), 0.5) else {
         return Vec::new();
@@ -37,10 +41,9 @@ pub fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Vec<CheckRe
             .max(of_peers.map_or(Millis::ZERO, |(_, time)| time));
         let fetch = Shift::new(METRIC, own.median, baseline);
         let is_mostly_slow = SLOW_PARTITION.fault.is_reached(own.quantile(0.25), baseline);
-        result(
-            row.id(),
-            if is_mostly_slow { shift(fetch, SLOW_PARTITION) } else { SLOW_PARTITION.clear(fetch) },
-        )
+        let outcome =
+            if is_mostly_slow { shift(fetch, SLOW_PARTITION) } else { SLOW_PARTITION.clear(fetch) };
+        result(row.id(), outcome.doubt_if(leader_may_be_faulty, Doubt::SlowBroker))
     };
     let has_enough = |own: &Fetches| {
         own.times.count() >= MIN_PARTITION_FETCHES && own.active >= MIN_PARTITION_DURATION
@@ -51,7 +54,7 @@ pub fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Vec<CheckRe
 /// What reading one partition costs, over all its replicas.
 struct ReadCost<'a> {
     id: &'a TopicPartition,
-    probed_brokers: Vec<BrokerId>,
+    replicas: Vec<BrokerId>,
     rounds: usize,
     /// The lower quartile of the fastest replica's cached reads. Held against the others'
     /// `typical`, it leaves noise no room.
@@ -65,7 +68,7 @@ impl<'a> ReadCost<'a> {
         let reads = || rounds.iter().flat_map(|round| &round.replica_times).map(|set| set.cached);
         Some(Self {
             id,
-            probed_brokers: rounds.first()?.replica_times.iter().map(|set| set.broker).collect(),
+            replicas: rounds.first()?.replica_times.iter().map(|set| set.broker).collect(),
             rounds: rounds.len(),
             best: quantile(rounds.iter().filter_map(|round| round.fastest_cached_read()), 0.25)?,
             typical: quantile(reads().map(|read| read.total), 0.5)?,
@@ -78,7 +81,7 @@ impl<'a> ReadCost<'a> {
     fn is_comparable_to(&self, other: &ReadCost) -> bool {
         other.id.topic == self.id.topic
             && other.id != self.id
-            && (self.probed_brokers.len() > 1 || other.probed_brokers == self.probed_brokers)
+            && (self.replicas.len() > 1 || other.replicas == self.replicas)
     }
 }
 

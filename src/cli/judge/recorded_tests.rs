@@ -55,8 +55,14 @@ fn diagnose_names_the_recorded_fault() {
 
 #[test]
 fn perf_accuses_only_the_faulty_broker_and_never_calls_it_healthy() {
-    for series in ["perf-delay", "perf-loss", "paced-delay", "paced-loss"] {
-        for (name, run) in recordings(&format!("repairs/{series}")) {
+    for series in [
+        "perf",
+        "repairs/perf-delay",
+        "repairs/perf-loss",
+        "repairs/paced-delay",
+        "repairs/paced-loss",
+    ] {
+        for (name, run) in recordings(series) {
             let run = judged(run);
             let accused = Vec::from_iter(named(&run).into_iter().map(|(broker, _)| broker));
             let is_right = match fault_of(&name) {
@@ -65,7 +71,9 @@ fn perf_accuses_only_the_faulty_broker_and_never_calls_it_healthy() {
                 Some((_, cause)) if cause == Cause::LOSS && accused.is_empty() => {
                     run.verdict.status == Status::Inconclusive
                 }
-                Some((broker, _)) => accused == [broker],
+                Some((broker, _)) => {
+                    accused == [broker] && run.verdict.findings[0].partition.is_none()
+                }
             };
             assert!(is_right, "{series}/{name}: {}", run.verdict.summary);
         }
@@ -114,4 +122,13 @@ fn a_busy_measuring_host_is_no_change_in_the_brokers() {
         let changes = compare::runs(before, after, DEFAULT_CHANGE_RATIO);
         assert_eq!((changes.status, changes.faults.len()), (ChangeStatus::Unknown, 0));
     }
+}
+
+#[test]
+fn heavy_loss_has_moved_although_its_run_has_too_few_rounds_to_clear_a_broker() {
+    let all = recordings("");
+    let [before, after] = ["loss-2-5-10002", "loss-1-5-10003"]
+        .map(|start| &all.iter().find(|(name, _)| name.starts_with(start)).unwrap().1);
+    let changes = compare::runs(before, after, DEFAULT_CHANGE_RATIO);
+    assert_eq!(Vec::from_iter(changes.faults.iter().map(|fault| fault.fate)), [Fate::Moved]);
 }

@@ -17,6 +17,7 @@ pub fn fault_name(check: &str) -> String {
         "latency" => "added latency",
         "bandwidth" => "slow transfers",
         "storage" => "slow first reads",
+        "slow_partition" => "slow fetches",
         "throttled" => "a quota",
         other => return other.replace('_', " "),
     }

@@ -48,6 +48,7 @@ pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
         Doubt::SomePartitionsOnly => "it showed on only some of its partitions",
         Doubt::FellBehindRate => "it only fell behind the rate, and each fetch was not much slower",
         Doubt::BriefFailure => "it did not last",
+        Doubt::SlowBroker => "its broker may be the cause",
         Doubt::SlowPath => "one client's slow path may explain it",
     };
     format!("{why} ({})", figures::long(&evidence.main))
