@@ -9,8 +9,8 @@ use std::mem::discriminant;
 use crate::analysis::assess;
 use crate::analysis::thresholds::REMAINING_SHARE;
 use crate::model::{
-    Assessment, Cause, ChangeStatus, CheckResult, ClusterDoubt, Fate, FaultChange, Figure, Outcome,
-    RowChange, RuledOut, Run, Subject, Uncertainty,
+    Assessment, Cause, ChangeReason, ChangeStatus, CheckResult, ClusterDoubt, Fate, FaultChange,
+    Figure, Outcome, RowChange, RuledOut, Run, Subject, Uncertainty,
 };
 
 /// A fault in one of the two results.
@@ -54,7 +54,7 @@ pub fn classify(
         // has become faster counts as left by a fault that has appeared elsewhere.
         let has_left = change.fate == Fate::Fixed
             || change.uncertainty == Some(Uncertainty::NotTestedAfter)
-                && has_row(brokers, subject, ChangeStatus::Better);
+                && seems(brokers, subject, ChangeStatus::Better);
         if change.fate == Fate::Remains {
             later_faults.remove(subject);
         } else if has_left {
@@ -138,7 +138,7 @@ fn fate_of_later_fault(
     old: &Side,
     brokers: &[RowChange],
 ) -> FaultChange {
-    let fate = if has_row(brokers, subject, ChangeStatus::Worse) {
+    let fate = if seems(brokers, subject, ChangeStatus::Worse) {
         Fate::New
     } else if old.is_as_slow(subject, fault) {
         Fate::Remains
@@ -163,6 +163,19 @@ fn has_row(brokers: &[RowChange], subject: &Subject, status: ChangeStatus) -> bo
     subject.broker().is_some_and(|id| {
         brokers.iter().any(|row| row.change.broker == Some(id) && row.change.status == status)
     })
+}
+
+/// Like [`has_row`], but a median that has moved that way without proof counts too.
+fn seems(brokers: &[RowChange], subject: &Subject, status: ChangeStatus) -> bool {
+    let has_moved = |row: &RowChange| {
+        row.reason == Some(ChangeReason::Unproven)
+            && row.change.broker == subject.broker()
+            && row
+                .change
+                .ratio
+                .is_some_and(|ratio| (ratio > 1.0) == (status == ChangeStatus::Worse))
+    };
+    has_row(brokers, subject, status) || brokers.iter().any(has_moved)
 }
 
 impl Fault {

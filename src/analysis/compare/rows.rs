@@ -225,11 +225,13 @@ fn slower_median(slow: &Fetches, fast: &Fetches, threshold: Threshold) -> Outcom
         interval: slow.interval(fast, slow.median / fast.median),
         ..Shift::new(slow_fetches::METRIC, slow.median, fast.median)
     };
+    // Without an interval, nothing else tells a change from chance.
+    let needs_low_quantile =
+        threshold.needs_low_quantile || fetch.interval.is_none() && !slow.windows.is_empty();
     shift(fetch, ShiftThreshold::without_doubt(threshold.margin))
         .doubt_if(slow.active < MIN_PARTITION_DURATION, Doubt::RunTooShort)
         .doubt_if(
-            threshold.needs_low_quantile
-                && !threshold.margin.is_reached(slow.low_quantile(), fast.median),
+            needs_low_quantile && !threshold.margin.is_reached(slow.low_quantile(), fast.median),
             Doubt::BusyHost,
         )
 }

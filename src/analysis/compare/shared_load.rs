@@ -39,11 +39,11 @@ fn follow_a_busy_host(brokers: &[RowChange], before: &Run, after: &Run) -> bool 
         && spread < ALIKE_CHANGES
 }
 
-/// Relabels the brokers that moved against the one that changed most, if they share a limit with it.
+/// Relabels the brokers that moved against the one whose rate changed most, if they share a limit with it.
 fn relabel_competing_brokers(brokers: &mut [RowChange], before: &Run, after: &Run) {
     let changed = brokers.iter().filter(|row| row.change.status > ChangeStatus::Same);
     let Some(main) = changed
-        .max_by(|a, b| a.change.size().total_cmp(&b.change.size()))
+        .max_by(|a, b| rate_change(&a.change).total_cmp(&rate_change(&b.change)))
         .map(|row| row.change.clone())
     else {
         return;
@@ -54,18 +54,23 @@ fn relabel_competing_brokers(brokers: &mut [RowChange], before: &Run, after: &Ru
     if !share_a_limit(loaded, unloaded) {
         return;
     }
-    let loaded_median =
-        |row: &Change| if is_repair { &row.after } else { &row.before }.service_ms.median();
+    let loaded_rate = |row: &Change| if is_repair { &row.after } else { &row.before }.mib_per_s;
     for row in brokers {
         let moved_against = row.change.ratio.is_some_and(|ratio| (ratio > 1.0) == is_repair);
         // A shared limit brings the lanes to one level, and none below it.
-        let is_level = loaded_median(&row.change)
-            .zip(loaded_median(&main))
-            .is_some_and(|(own, level)| own < level * SATURATED_TOTAL_RATIO);
+        let is_level = loaded_rate(&row.change)
+            .zip(loaded_rate(&main))
+            .is_some_and(|(own, level)| own * SATURATED_TOTAL_RATIO > level);
         if has_moved(row) && moved_against && is_level && row.change.status != main.status {
             row.relabel(ChangeStatus::Unknown, ChangeReason::SharedLoad);
         }
     }
+}
+
+/// How far the rate moved, whichever way. Stalls move it even where they leave the median alone.
+fn rate_change(change: &Change) -> f64 {
+    let rates = change.before.mib_per_s.zip(change.after.mib_per_s);
+    rates.map_or(0.0, |(before, after)| (after / before).ln().abs())
 }
 
 /// Whether what the others lost in the loaded run is about what the one gained.

@@ -1,7 +1,8 @@
 //! Verdicts on results from real brokers, in `tests/recorded`.
 //!
-//! Each file is named `FAULT-BROKER-AMOUNT-...`. Each directory in `repairs` holds five steps that
-//! release fd3a365 measured: healthy, faulty, still faulty, the fault on another broker, and healthy.
+//! Each file is named `FAULT-BROKER-AMOUNT-...`. Those in `repairs` are steps of a repair: 0 is healthy,
+//! 1 and 2 are faulty, 3 has the fault on another broker, and 4 is healthy. Release fd3a365 measured
+//! all but those in `repairs/noisy`.
 
 use std::io::Read;
 use std::path::Path;
@@ -22,6 +23,10 @@ fn recordings(directory: &str) -> Vec<(String, Run)> {
         (path.file_name().unwrap().to_string_lossy().into(), serde_json::from_str(&text).unwrap())
     };
     paths.filter(|path| path.is_file()).map(open).collect()
+}
+
+fn named_like<'a>(recordings: &'a [(String, Run)], part: &str) -> &'a Run {
+    &recordings.iter().find(|(name, _)| name.contains(part)).unwrap().1
 }
 
 /// The faulty broker and the cause that a name tells; `None` for a healthy cluster.
@@ -116,8 +121,7 @@ fn compare_tells_each_fate_from_the_results_of_an_earlier_release() {
 #[test]
 fn a_busy_measuring_host_is_no_change_in_the_brokers() {
     let steps = recordings("repairs/diagnose-loss");
-    let [busy, idle] = ["step0", "step4"]
-        .map(|step| &steps.iter().find(|(name, _)| name.contains(step)).unwrap().1);
+    let [busy, idle] = ["step0", "step4"].map(|step| named_like(&steps, step));
     for (before, after) in [(busy, idle), (idle, busy)] {
         let changes = compare::runs(before, after, DEFAULT_CHANGE_RATIO);
         assert_eq!((changes.status, changes.faults.len()), (ChangeStatus::Unknown, 0));
@@ -127,8 +131,23 @@ fn a_busy_measuring_host_is_no_change_in_the_brokers() {
 #[test]
 fn heavy_loss_has_moved_although_its_run_has_too_few_rounds_to_clear_a_broker() {
     let all = recordings("");
-    let [before, after] = ["loss-2-5-10002", "loss-1-5-10003"]
-        .map(|start| &all.iter().find(|(name, _)| name.starts_with(start)).unwrap().1);
+    let [before, after] = ["loss-2-5-10002", "loss-1-5-10003"].map(|start| named_like(&all, start));
     let changes = compare::runs(before, after, DEFAULT_CHANGE_RATIO);
     assert_eq!(Vec::from_iter(changes.faults.iter().map(|fault| fault.fate)), [Fate::Moved]);
+}
+
+/// These ran on full cores, or while a hypervisor took up to 18% of them.
+#[test]
+fn the_fate_of_heavy_loss_is_told_on_a_noisy_host() {
+    let all = recordings("repairs/noisy");
+    for (names, fate, status) in [
+        (["perf-step1", "perf-step4"], Fate::Fixed, ChangeStatus::Better),
+        (["diagnose-step2", "diagnose-step3"], Fate::Moved, ChangeStatus::Worse),
+        (["diagnose-step1", "diagnose-step4"], Fate::Fixed, ChangeStatus::Better),
+    ] {
+        let [before, after] = names.map(|step| named_like(&all, step));
+        let changes = compare::runs(before, after, DEFAULT_CHANGE_RATIO);
+        let fates = Vec::from_iter(changes.faults.iter().map(|fault| fault.fate));
+        assert_eq!((fates, changes.status), (vec![fate], status), "{names:?}");
+    }
 }
