@@ -66,6 +66,8 @@ pub enum ChangeReason {
     NewFault(Cause),
     /// The median moved far enough, but the runs were too short or too noisy to be sure.
     Unproven,
+    /// The same for the p99.
+    UnprovenStalls,
     /// The median moved because the lanes share this host's cores or link with another broker's.
     SharedLoad,
     TooFewFetches,

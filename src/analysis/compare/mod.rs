@@ -118,9 +118,10 @@ impl<'a> Comparer<'a> {
     }
 
     fn conclude(self) -> ChangeAssessment {
-        let Self { before, after, mut brokers, partitions, caveats, has_gaps, .. } = self;
+        let Self { before, after, mut brokers, mut partitions, caveats, has_gaps, .. } = self;
         let (faults, has_doubts_after) = fates::classify(&before, &after, &brokers);
         rows::label_by_fate(&mut brokers, &faults);
+        brokers.iter_mut().chain(&mut partitions).for_each(rows::label_moved_tail);
         let any_row =
             |status| brokers.iter().chain(&partitions).any(|row| row.change.status == status);
         let any_fate = |fate| faults.iter().any(|fault| fault.fate == fate);

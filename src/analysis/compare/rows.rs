@@ -8,11 +8,11 @@ use crate::analysis::outcome::{Margin, ShiftThreshold, shift};
 use crate::analysis::rules::{slow_fetches, stalls};
 use crate::analysis::thresholds::{
     BUSY_CHANGE_FLOOR, CHANGE_FLOOR, MIN_FETCHES, MIN_PARTITION_DURATION, PARTITION_CHANGE_FACTOR,
-    PARTITION_CHANGE_FLOOR,
+    PARTITION_CHANGE_FLOOR, STALL_MARGIN,
 };
 use crate::model::{
     BrokerId, Capacity, Cause, Change, ChangeReason, ChangeStatus, Doubt, Fate, FaultChange,
-    Latency, MibPerSec, Outcome, PartitionRow, RowChange, Run, Shift, Side,
+    Latency, MibPerSec, Outcome, PartitionRow, RowChange, Run, Shift, Side, Subject,
 };
 
 /// Two runs of one step.
@@ -286,17 +286,28 @@ pub fn capacity(
 pub fn label_by_fate(brokers: &mut [RowChange], faults: &[FaultChange]) {
     for row in brokers.iter_mut().filter(|row| row.change.status == ChangeStatus::Same) {
         let Some(ratio) = row.change.ratio else { continue };
-        let broker = row.change.broker;
-        for fault in faults.iter().filter(|fault| fault.subject.broker() == broker) {
-            match fault.fate {
-                Fate::Fixed if ratio < 1.0 => {
-                    row.relabel(ChangeStatus::Better, ChangeReason::FaultGone(fault.cause.clone()))
-                }
-                Fate::New if ratio > 1.0 => {
-                    row.relabel(ChangeStatus::Worse, ChangeReason::NewFault(fault.cause.clone()))
-                }
-                _ => {}
+        let Some(broker) = row.change.broker.map(Subject::Broker) else { continue };
+        for fault in faults {
+            let has_left =
+                fault.subject == broker && matches!(fault.fate, Fate::Fixed | Fate::Moved);
+            let has_come = fault.subject == broker && fault.fate == Fate::New
+                || fault.moved_to.as_ref() == Some(&broker);
+            if has_left && ratio < 1.0 {
+                row.relabel(ChangeStatus::Better, ChangeReason::FaultGone(fault.cause.clone()));
+            } else if has_come && ratio > 1.0 {
+                row.relabel(ChangeStatus::Worse, ChangeReason::NewFault(fault.cause.clone()));
             }
         }
+    }
+}
+
+/// A row whose p99 moved by a stall's margin is not the same, even if so few stalls prove nothing.
+pub fn label_moved_tail(row: &mut RowChange) {
+    let [old, new] =
+        [&row.change.before, &row.change.after].map(|side| side.service_ms.quantile(0.99));
+    let has_moved =
+        old.zip(new).is_some_and(|(old, new)| STALL_MARGIN.is_reached(old.max(new), old.min(new)));
+    if row.change.status == ChangeStatus::Same && has_moved {
+        row.relabel(ChangeStatus::Unknown, ChangeReason::UnprovenStalls);
     }
 }

@@ -233,3 +233,11 @@ fn a_broker_that_responds_again_but_was_hardly_read_leaves_a_doubt() {
     let after = perf_run(&[fine, Shape { fetches: 3, ..Shape::steady(2000.0) }, fine]);
     assert!(compare::runs(&judged(before), &judged(after), DEFAULT_CHANGE_RATIO).has_doubts_after);
 }
+
+#[test]
+fn a_row_with_a_few_new_stalls_is_not_called_the_same() {
+    let brief = Shape { fetches: 50, ..Shape::steady(10.0) };
+    let stalling = Shape { time: |i, ms| if i % 25 == 0 { 220.0 } else { ms }, ..brief };
+    let comparison = compared(&perf_run(&[brief]), &perf_run(&[stalling]));
+    assert_eq!(rows(&comparison), [Unknown]);
+}

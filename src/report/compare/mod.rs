@@ -171,6 +171,9 @@ fn why(row: &RowChange) -> Option<String> {
         ChangeReason::Unproven => {
             format!("{}, but the runs are too short or too noisy to be sure", went("median", 0.5))
         }
+        ChangeReason::UnprovenStalls => {
+            format!("{}, but through too few stalls to be sure", went("p99", 0.99))
+        }
         ChangeReason::SharedLoad => {
             format!("{}, along with the load on this host", went("median", 0.5))
         }
