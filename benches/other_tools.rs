@@ -131,7 +131,7 @@ fn read(lab: &Lab, ours: &Tool, franz: &Tool, case: &Case, reader: &str) -> [f64
             secured(format!("{directory}/root.pem"))
         )),
         engine => ours.command(&format!(
-            "perf -b {servers} -t {topic} --format json --engine {engine} {pem}"
+            "perf -b {servers} -t {topic} --format json --engine {engine} {pem} -X check.crcs=false"
         )),
     });
     let (finished, mut mib_per_s) = (&cost.finished, 0.0);

@@ -14,11 +14,19 @@ mod report;
 
 pub use cli::run;
 
-/// What this project's own benchmarks measure. It is no public API, and changes without notice.
+/// What this project's own benchmarks and fuzz targets call. It is no public API, and changes without notice.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::analysis::{assess, compare};
+    pub use crate::cli::scenario::Scenario;
+    pub use crate::kafka::config::{jaas, jks, properties};
     pub use crate::kafka::protocol::batch::Batches;
     pub use crate::kafka::protocol::records::{CountRange, RecordCounter};
     pub use crate::kafka::protocol::testing::TestBatch;
+    pub use crate::kafka::protocol::{fetch, responses};
+    pub use crate::measure::spark_offsets;
+    pub use crate::model::{Saved, lists};
+    pub use crate::report::formats::kafka::DateFormat;
+    pub use crate::report::{Format, Report, render, verdict::verdict};
 }

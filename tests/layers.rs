@@ -17,8 +17,10 @@ const LAYERS: [(&str, &[&str]); 6] = [
 ];
 
 /// Each may import only those before it.
-const KAFKA_PARTS: [&str; 8] =
-    ["reader", "files", "stop", "runtime", "config", "protocol", "cluster", "rdkafka"];
+const KAFKA_PARTS: [&str; 10] = [
+    "reader", "files", "limits", "clock", "stop", "runtime", "config", "protocol", "cluster",
+    "rdkafka",
+];
 
 fn source_root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")

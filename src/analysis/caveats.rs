@@ -4,24 +4,28 @@ use std::collections::BTreeMap;
 
 use super::host;
 use super::thresholds::{
-    BUSY_CPU, FASTER_ALONE, KEPT_RATE, MIN_DURATION_FOR_LIMITS, MIN_FETCHES, TOOL_TIME_SHARE,
+    BUSY_CPU, FASTER_ALONE, KEPT_RATE, MIN_DURATION_FOR_LIMITS, MIN_FETCHES, NOTABLE_OWN_PAUSE,
+    TOOL_TIME_SHARE,
 };
 use crate::model::{
-    BrokerId, BrokerRow, Caveat, MibPerSec, PartitionOutcome, ProbeResults, Run, Seconds,
+    BrokerId, BrokerRow, Caveat, Engine, MibPerSec, PartitionOutcome, ProbeResults, Run, Seconds,
 };
 
 pub fn of_run(run: &Run) -> Vec<Caveat> {
     let stolen = host::stolen_share(&run.host).map(Caveat::StolenCpu);
+    let paused =
+        Some(run.host.paused_s).filter(|&time| time >= NOTABLE_OWN_PAUSE).map(Caveat::OwnPause);
     let found = match &run.probes {
         None => vec![
             amount(run),
             moved(run),
-            brokers(run, |row| row.waits.connections > run.settings.options.concurrency)
-                .map(Caveat::Reconnected),
+            reconnected(run),
             throttled(run),
             client_cpu(run),
             shared_limit(run),
             stolen,
+            paused,
+            remote(run),
             run.settings.options.single_consumer.then_some(Caveat::PerBrokerOnly),
             behind_rate(run),
         ],
@@ -33,6 +37,8 @@ pub fn of_run(run: &Run) -> Vec<Caveat> {
             over_cap(run, probes),
             throttled(run),
             stolen,
+            paused,
+            remote(run),
         ],
     };
     failures(run).into_iter().chain(found.into_iter().flatten()).collect()
@@ -62,8 +68,14 @@ fn amount(run: &Run) -> Option<Caveat> {
     }
     let read = run.totals.volume.records;
     let had_time_left = !run.totals.out_of_time;
+    let has_offsets_left =
+        !had_time_left && run.partitions.iter().any(|row| row.next_offset < row.end_offset);
     match (run.record_limit(), run.settings.options.duration_s) {
         _ if run.is_incomplete() => None,
+        // The quota's own warning says why.
+        _ if read == 0 && has_offsets_left => {
+            throttled(run).is_none().then_some(Caveat::NothingInTime)
+        }
         (Some(asked), _) if read < asked && had_time_left => {
             Some(Caveat::FewerRecords { read, asked })
         }
@@ -73,6 +85,22 @@ fn amount(run: &Run) -> Option<Caveat> {
         }
         _ => None,
     }
+}
+
+fn remote(run: &Run) -> Option<Caveat> {
+    let was_chosen = run.probes.as_ref().is_some_and(|probes| !probes.remote.is_empty());
+    (was_chosen || run.brokers.iter().any(|row| row.remote_ms.is_some()))
+        .then_some(Caveat::RemoteReads)
+}
+
+fn reconnected(run: &Run) -> Option<Caveat> {
+    let options = &run.settings.options;
+    let ids = brokers(run, |row| {
+        // The client engine reads from tiered storage on connections of their own.
+        let per_lane = 1 + u32::from(options.engine == Engine::Client && row.remote_ms.is_some());
+        row.waits.connections > options.concurrency * per_lane
+    });
+    ids.map(Caveat::Reconnected)
 }
 
 fn moved(run: &Run) -> Option<Caveat> {

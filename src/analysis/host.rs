@@ -21,6 +21,8 @@ pub fn full_link(run: &Run) -> Option<&Link> {
 
 /// Whether every lane spent nearly all of its time on a core, and not waiting for a broker.
 pub fn is_cpu_bound(run: &Run) -> bool {
-    let lanes = f64::from(run.settings.options.concurrency) * run.brokers.len() as f64;
+    // A partition is read by one lane at a time.
+    let lanes = (run.settings.options.concurrency as usize * run.brokers.len())
+        .min(run.partitions.len()) as f64;
     run.totals.elapsed_s.is_some_and(|elapsed| run.host.cpu_s >= elapsed * (BUSY_CPU * lanes))
 }

@@ -5,7 +5,7 @@ use super::racks;
 use super::rules::{self, RULES};
 use super::thresholds::{MIN_FETCHES, SLOW_LEADER, ZONE_DISTANCE};
 use crate::model::{
-    Assessment, BrokerId, BrokerRow, CheckResult, ClusterDoubt, Millis, Note, Outcome,
+    Assessment, BrokerId, BrokerRow, CheckResult, ClusterDoubt, Doubt, Millis, Note, Outcome,
     PartitionOutcome, PartitionRow, Run, Subject, Untested,
 };
 
@@ -34,6 +34,12 @@ pub fn assess(run: &Run) -> Assessment {
             let outcome = rule
                 .perf
                 .map_or(Outcome::Untested(Untested::NeedsDiagnose), |test| test(&measured, leader));
+            let is_about_times =
+                [rules::slow_fetches::RULE.check, rules::stalls::RULE.check].contains(&rule.check);
+            let outcome = outcome.doubt_if(
+                is_about_times && leader.partition_rows.iter().any(|p| p.became_remote),
+                Doubt::MayBeRemote,
+            );
             assessment.results.push(CheckResult::new(
                 Subject::Broker(leader.id()),
                 rule.check,
@@ -82,7 +88,7 @@ impl<'a> Leader<'a> {
     /// A partition that shows the broker to be unreachable, if it is.
     pub fn unreachable_partition(&self) -> Option<&PartitionRow> {
         let rows = || self.partition_rows.iter().copied();
-        let failed = rows().find(|p| p.outcome.is_no_response())?;
+        let failed = rows().find(|p| p.had_no_response())?;
         // One partition can stall on a broker that serves its others well.
         let served_any =
             rows().any(|p| p.outcome == PartitionOutcome::Complete && p.volume.records > 0);

@@ -57,10 +57,12 @@ pub const QUEUED: Margin = Margin::new(1.5, 1.0);
 
 // Unreachable and throttled
 
-/// A broker that has not responded for this long at the end is unreachable.
+/// A broker that has not responded for this long at the end, beyond the interval of the pings, is unreachable.
 pub const UNREACHABLE_AFTER: Seconds = Seconds(3.0);
 /// One that has not for this long, beyond two of its round trips, is no longer called healthy.
 pub const QUIET_AFTER: Seconds = Seconds(0.5);
+/// A broker is named from this many failed fetches on. Fewer may be a moment of a restart.
+pub const FETCH_ERRORS: u32 = 3;
 /// A quota is a finding once it takes this share of the time spent on a broker.
 pub const THROTTLED_SHARE: f64 = 0.1;
 
@@ -152,6 +154,8 @@ pub const PAUSE_RATE: ExcessThreshold = ExcessThreshold {
     doubt: Rarity { events: 1, chance: 1.0 },
     fault: Rarity { events: 3, chance: 1.0 },
 };
+/// One pause of this length is a finding by itself: no healthy garbage collection comes near it.
+pub const LONG_PAUSE: Millis = Millis(2000.0);
 /// Each pause of a typical peer asks for this many more of the suspect's.
 pub const PAUSES_PER_PEER_PAUSE: f64 = 3.0;
 /// The share of the run that lies between the first pause and the last.
@@ -206,6 +210,8 @@ pub const ALIKE_CHANGES: f64 = 2.0;
 
 /// A shorter run says too little about what limits it.
 pub const MIN_DURATION_FOR_LIMITS: Seconds = Seconds(1.0);
+/// A shorter time in which this process stood still is left out without a word.
+pub const NOTABLE_OWN_PAUSE: Seconds = Seconds(0.5);
 /// With this share of the time between fetches, this tool limits the rates.
 pub const TOOL_TIME_SHARE: f64 = 0.5;
 /// A broker that reads this many times faster alone shared a limit with the others.

@@ -1,6 +1,6 @@
 //! `fetchscope demo`: runs `perf` on an embedded cluster with one delayed broker.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::console;
 use super::judge::judged;
@@ -8,6 +8,7 @@ use super::progress::LiveView;
 use crate::cli::exit::exit;
 use crate::cli::flags::output::OutputArgs;
 use crate::cli::flags::values;
+use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::config::Settings;
 use crate::kafka::rdkafka::embedded::{BROKERS, DemoCluster, TOPIC};

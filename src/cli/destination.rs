@@ -43,8 +43,8 @@ impl Destination {
         result: &impl Report,
         write: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        for warning in result.warnings() {
-            console::warning(&warning.message);
+        for warning in report::shown_warnings(result) {
+            console::warning(&warning);
         }
         write()?;
         let suspect = result.runs().iter().any(|run| run.verdict.status == Status::Suspect);
@@ -83,7 +83,8 @@ impl Destination {
     /// Writes `up 0` in the Prometheus format. A textfile left unchanged would go on showing the
     /// last good figures.
     pub fn note_failure(&self, error: &Error) {
-        if self.format == Format::Prometheus && matches!(error, Error::Failed(_) | Error::Login(_))
+        if self.format == Format::Prometheus
+            && matches!(error, Error::Failed(_) | Error::Exhausted(_) | Error::Login(_))
         {
             let families = self.job.state().export(Vec::new(), false);
             let _ = self.write(&prometheus::render(&families));

@@ -1,6 +1,6 @@
 //! `fetchscope diagnose`: probes every replica to name a faulty broker, once or at an interval.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::console;
 use super::exporter::Job;
@@ -13,11 +13,13 @@ use crate::cli::flags::selection::SelectionArgs;
 use crate::cli::flags::telemetry::TelemetryArgs;
 use crate::cli::flags::values;
 use crate::cli::poll::poll_loop;
+use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
 use crate::measure::diagnose::{self, Budget};
-use crate::model::Run;
-use crate::model::error::{Exit, Result};
+use crate::model::error::{Exit, Result, usage};
+use crate::model::{CommandLine, Run};
+use crate::report::Format;
 use crate::report::diagnose::{DryRun, cost};
 use crate::report::metrics::BrokerCounters;
 
@@ -81,27 +83,45 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
         return Ok(Exit::Ok);
     }
 
-    let job = Job::new("diagnose", &chosen.topics.join(","), &settings);
+    let job = Job::new("diagnose", args.selection.subject(&chosen, &args.output), &settings);
     let destination = args.output.open::<Run>()?.with_job(&job);
+    if destination.format == Format::Kafka {
+        return Err(usage!(
+            "--format kafka gives the throughput of `perf`, and has no place for the verdict of \
+             `diagnose`; choose another format"
+        ));
+    }
     let publisher = args.telemetry.start(job)?;
     let mut counters = BrokerCounters::default();
     let once = || {
         let launched = Instant::now();
-        let (cluster, selection, experiment) = plan()?;
+        let (mut cluster, selection, experiment) = plan()?;
         console::note(&cost(&experiment.outline()));
         let mut run = judged(diagnose::run(
-            &cluster,
+            &mut cluster,
             &experiment,
             launched,
             &LiveView::default(),
             is_decided,
         )?);
-        run.repeat = Some(experiment.command(&settings.flags, &selection));
+        let exact = experiment
+            .command(&settings.flags, |line| experiment.write_selection(line, &selection));
+        // With very many partitions, the flags that chose them are shorter than their offsets.
+        run.repeat = Some(match exact.len() > CommandLine::MAX_SHOWN_BYTES {
+            true => experiment.command(&settings.flags, |line| args.selection.write(line)),
+            false => exact,
+        });
         publisher.publish(counters.add(&run));
         if watch { destination.deliver_next(&run) } else { destination.deliver(&run) }?;
         Ok((run, !watch))
     };
-    let last =
-        poll_loop(interval, (!watch).then(Instant::now), &destination, &publisher, stop, once)?;
+    let last = poll_loop(
+        interval,
+        (!watch).then(std::time::Instant::now),
+        &destination,
+        &publisher,
+        stop,
+        once,
+    )?;
     Ok(last.map_or(Exit::Interrupted, |run| exit(&run, true, stop)))
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::exporter::Job;
 use super::flags::output::OutputArgs;
 use super::{judge, saved};
 use crate::cli::exit::verdict_exit;
@@ -25,7 +26,7 @@ pub fn run(args: &MergeArgs) -> Result<Exit> {
     let destination = args.output.open::<Run>()?;
     let runs = args.results.iter().map(|path| saved::load_perf(path, "merge"));
     let merged = judge::merged(runs.collect::<Result<_>>()?)?;
-    destination.deliver(&merged)?;
+    destination.with_job(&Job::of_saved(&merged)).deliver(&merged)?;
     let is_partial =
         merged.warnings.iter().any(|warning| warning.code == WarningCode::MissingShards);
     Ok(match verdict_exit(&merged, args.check) {

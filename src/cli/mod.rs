@@ -20,18 +20,19 @@ mod poll;
 mod progress;
 mod report;
 mod saved;
-mod scenario;
+pub mod scenario;
 mod seed;
 mod signals;
+mod stray_word;
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
-use crate::model::error::{Exit, Result};
+use crate::kafka::{clock, limits};
+use crate::model::error::{Error, Exit, Result, catch_panic};
 
 /// Finds the slow Kafka broker. Flags without a command mean `perf`.
 #[derive(Debug, Parser)]
@@ -83,27 +84,23 @@ enum Command {
 
 /// Runs the `fetchscope` command line. `args` starts with the program's name.
 ///
-/// It prints to stdout and stderr, and takes over SIGINT and SIGTERM.
+/// It prints to stdout and stderr, takes over SIGINT and SIGTERM, and raises the soft limit on
+/// open files.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let args: Vec<_> = args.into_iter().collect();
     let name = args.first().and_then(|program| Path::new(program).file_name());
     let stands_in = name.is_some_and(|name| {
         name == "kafka-consumer-perf-test" || name == "kafka-consumer-perf-test.sh"
     });
-    let exit = match Cli::try_parse_from(with_command(args, stands_in)) {
-        Ok(cli) => execute(&cli.command, stands_in).unwrap_or_else(|error| {
-            console::error(&error.to_string());
-            error.exit()
-        }),
-        Err(mut error) => {
-            // A word that is no flag may be the rest of a password that lost its quotes.
-            if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
-                && error.kind() == ErrorKind::UnknownArgument
-                && !word.starts_with('-')
-            {
-                let hidden = "<a word without a flag; is a value's quoting missing?>";
-                error.insert(ContextKind::InvalidArg, ContextValue::String(hidden.into()));
-            }
+    let args = with_command(args, stands_in);
+    let fail = |error: Error| {
+        console::error(&error.to_string());
+        error.exit()
+    };
+    let exit = match Cli::try_parse_from(&args) {
+        Ok(cli) => catch_panic(|| execute(&cli.command, stands_in)).flatten().unwrap_or_else(fail),
+        Err(error) if let Some(mistake) = stray_word::explain(&error, &args) => fail(mistake),
+        Err(error) => {
             let _ = error.print();
             if error.use_stderr() { Exit::Usage } else { Exit::Ok }
         }
@@ -112,7 +109,12 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn execute(command: &Command, stands_in: bool) -> Result<Exit> {
-    let stop = signals::stop_on_signals;
+    // What every command that talks to a cluster begins with.
+    let stop = || {
+        limits::raise_open_files();
+        clock::start()?;
+        signals::stop_on_signals()
+    };
     match command {
         Command::Perf(args) => perf::run(args, stands_in, &stop()?),
         Command::Diagnose(args) => diagnose::run(args, &stop()?),

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tempfile::NamedTempFile;
 
 use crate::model::error::{Result, failed, usage};
@@ -61,6 +62,15 @@ impl Output {
 
     pub fn is_stdout(&self) -> bool {
         matches!(self, Self::Stdout)
+    }
+
+    /// Whether this is stdout, and a pipe whose reader has left.
+    pub fn has_lost_its_reader(&self) -> bool {
+        let stdout = io::stdout();
+        let mut polled = [PollFd::new(&stdout, PollFlags::OUT)];
+        self.is_stdout()
+            && poll(&mut polled, Some(&Timespec::default())).is_ok()
+            && polled[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
     }
 
     /// Writes the whole report. Colour codes are kept only for a terminal that wants them.

@@ -1,7 +1,8 @@
 //! `fetchscope perf`: reads chosen partitions, times every fetch, and compares the brokers.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use super::exporter::Job;
 use super::judge::judged;
@@ -15,12 +16,13 @@ use crate::cli::flags::selection::SelectionArgs;
 use crate::cli::flags::telemetry::TelemetryArgs;
 use crate::cli::flags::values;
 use crate::cli::interval_rows::Intervals;
+use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
 use crate::measure::perf::{self, Group, RunOptions, Session};
 use crate::measure::{BrokerStats, Recorder, Selection, Start};
 use crate::model::error::{Exit, Result, usage};
-use crate::model::{Engine, FetchOptions, Isolation, Run, Seconds, Shard};
+use crate::model::{CommandLine, Engine, FetchOptions, Isolation, Run, Seconds, Shard};
 use crate::report::metrics::{BrokerCounters, Counts};
 use crate::report::{Format, Report};
 
@@ -137,7 +139,7 @@ struct FetchArgs {
     /// Fetch at this rate from each broker, and time each fetch from when it was due; wire engine
     #[arg(long, value_name = "BYTES/s", value_parser = values::rate)]
     rate: Option<u64>,
-    /// The maximum bytes of one partition in a fetch response [default: 1MiB]
+    /// The maximum bytes of one partition in a fetch response [default: 1MiB, or a quarter of a lower --rate]
     #[arg(long, value_name = "BYTES", value_parser = values::fetch_size)]
     fetch_size: Option<u32>,
     /// Which transactional records are read [default: read_uncommitted]
@@ -153,7 +155,9 @@ impl FetchArgs {
             engine: self.engine.or(self.rate.map(|_| Engine::Wire)).unwrap_or(base.engine),
             rate: self.rate.or(base.rate),
             decode: self.decode || base.decode,
-            fetch_size: self.fetch_size.unwrap_or(base.fetch_size),
+            fetch_size: self
+                .fetch_size
+                .unwrap_or(FetchOptions::fetch_size_for(base.fetch_size, self.rate)),
             concurrency: self.concurrency.unwrap_or(base.concurrency),
             isolation_level: self.isolation_level.unwrap_or(base.isolation_level),
             messages: self.messages.or(base.messages),
@@ -196,7 +200,10 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
     let group = args.group.group(&selection, &options)?;
     let default_format =
         if as_kafka_tool || args.compat.is_used() { Format::Kafka } else { Format::Table };
-    let job = Job::new("perf", &selection.topics.join(","), &settings);
+    let HostsArgs { shard, start_at, label } = &args.hosts;
+    let host = label.clone().into_iter().chain(shard.map(|shard| format!("shard {}", shard.index)));
+    let subject = args.selection.subject(&selection, &args.output).into_iter().chain(host);
+    let job = Job::new("perf", subject, &settings);
     let destination = args.output.open_as::<Run>(default_format)?.with_job(&job);
     let style = args.compat.style();
     let kafka_format = destination.format == Format::Kafka;
@@ -209,8 +216,17 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
             intervals.poll(recorder);
         }
     };
-    let HostsArgs { shard, start_at, label } = &args.hosts;
     let publisher = args.telemetry.start(job)?;
+    // Nobody would see the result, so there is no reason to go on loading the brokers.
+    let serves_only_stdout =
+        intervals.is_some() || !(args.check || args.group.commit || publisher.is_active());
+    let reader_has_left = AtomicBool::new(false);
+    let watch_pipe = |_: &Recorder| {
+        if destination.output.has_lost_its_reader() {
+            reader_has_left.store(true, Ordering::Relaxed);
+            stop.raise();
+        }
+    };
 
     let mut measure = || {
         let mut cluster = Cluster::connect(&settings, stop)?;
@@ -234,6 +250,9 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
         if intervals.is_some() {
             view.watchers.push((args.compat.interval(), &print_interval));
         }
+        if serves_only_stdout {
+            view.watchers.push((Duration::from_millis(100), &watch_pipe));
+        }
         if publisher.is_active() {
             view.watchers.push((Duration::from_secs(1), &publish));
         }
@@ -247,10 +266,19 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
         )
         .map(judged)
     };
-    let run = measure().inspect_err(|error| {
+    let mut run = measure().inspect_err(|error| {
         publisher.failed();
         destination.note_failure(error);
     })?;
+    if reader_has_left.into_inner() {
+        return Ok(if args.check { Exit::Unknown } else { Exit::Ok });
+    }
+    if run.repeat.as_ref().is_some_and(|line| line.len() > CommandLine::MAX_RUNNABLE_BYTES) {
+        let saved = args.output.path().filter(|_| destination.format == Format::Json);
+        run.repeat = Some(
+            run.like_command(&saved.map_or("result.json".into(), |path| path.to_string_lossy())),
+        );
+    }
     publisher.publish(run.metrics());
     match &intervals {
         Some(intervals) => destination.deliver_with(&run, || intervals.finish(&run))?,

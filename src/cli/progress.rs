@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::kafka::limits;
 use crate::measure::{Progress, Recorder, Stage};
 use crate::model::MIB;
+use crate::model::error::catch_panic;
 use crate::model::text::{self, figure};
 
 /// Runs `work`, and meanwhile calls `poll` at every multiple of `interval`.
@@ -20,7 +22,8 @@ fn poll_during<T>(
 ) -> T {
     std::thread::scope(|scope| {
         let (working, done) = channel::<()>();
-        scope.spawn(move || {
+        // A run does not depend on its views, so it goes on without one that cannot start or fails.
+        let view = move || {
             let mut due = Instant::now() + interval;
             while done.recv_timeout(due.saturating_duration_since(Instant::now()))
                 == Err(RecvTimeoutError::Timeout)
@@ -28,7 +31,8 @@ fn poll_during<T>(
                 poll();
                 due = (due + interval).max(Instant::now());
             }
-        });
+        };
+        let _ = limits::spawn_scoped(scope, "view", || catch_panic(view));
         let result = work();
         drop(working);
         result

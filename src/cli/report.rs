@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::exporter::Job;
 use super::flags::output::OutputArgs;
 use super::saved;
 use crate::model::Saved;
@@ -22,7 +23,7 @@ pub struct ReportArgs {
 
 pub fn run(args: &ReportArgs) -> Result<Exit> {
     fn deliver<R: Report>(result: &R, output: &OutputArgs) -> Result<()> {
-        output.open::<R>()?.deliver(result)
+        output.open::<R>()?.with_job(&Job::of_saved(result)).deliver(result)
     }
     match saved::load(&args.result)? {
         Saved::Run(run) => deliver(&*run, &args.output),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::kafka::limits;
 use crate::kafka::runtime::runtime;
 use crate::kafka::stop::Stop;
 use crate::model::error::{Exit, Result, failed};
@@ -19,7 +20,7 @@ pub fn stop_on_signals() -> Result<Stop> {
     let mut interrupt = listen(SignalKind::interrupt())?;
     let mut terminate = listen(SignalKind::terminate())?;
     let raised = stop.clone();
-    std::thread::spawn(move || {
+    limits::spawn("signals", move || {
         let mut next_signal = async || {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
         };
@@ -37,6 +38,6 @@ pub fn stop_on_signals() -> Result<Stop> {
             next_signal().await;
         });
         std::process::exit(Exit::Interrupted as i32);
-    });
+    })?;
     Ok(stop)
 }

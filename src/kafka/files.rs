@@ -24,7 +24,12 @@ pub fn bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
 }
 
 pub fn text(path: &Path, limit: u64) -> Result<String> {
-    let text = decode(bytes(path, limit)?);
+    to_text(bytes(path, limit)?, path)
+}
+
+/// The text in `bytes`, which were read from `path`.
+pub fn to_text(bytes: Vec<u8>, path: &Path) -> Result<String> {
+    let text = decode(bytes);
     if text.contains('\0') {
         return Err(usage!("{} is not text; is it the right file?", path.display()));
     }

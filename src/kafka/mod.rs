@@ -2,9 +2,11 @@
 //!
 //! Within it, `rdkafka` depends on `cluster`, `cluster` on `protocol`, and `protocol` on `config`.
 
+pub mod clock;
 pub mod cluster;
 pub mod config;
 pub mod files;
+pub mod limits;
 pub mod protocol;
 pub mod rdkafka;
 mod reader;

@@ -1,5 +1,8 @@
 //! Reads Kafka's primitive types from a slice, trusting no length.
 
+/// No log comes near it, and below it sums of offsets cannot overflow.
+pub const MAX_OFFSET: i64 = i64::MAX / 4;
+
 /// Bytes that do not follow the Kafka protocol.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -51,9 +54,22 @@ impl<'a> Reader<'a> {
         self.array().map(i64::from_be_bytes)
     }
 
+    pub fn uuid(&mut self) -> Result<u128, Malformed> {
+        self.array().map(u128::from_be_bytes)
+    }
+
     /// The number of elements in an array; a null array has none.
     pub fn count(&mut self) -> Result<usize, Malformed> {
-        Ok(usize::try_from(self.i32()?).unwrap_or(0))
+        let count = usize::try_from(self.i32()?).unwrap_or(0);
+        self.fitting(count)
+    }
+
+    /// Every element takes at least a byte.
+    fn fitting(&self, count: usize) -> Result<usize, Malformed> {
+        match self.0.len() {
+            left if count <= left => Ok(count),
+            left => Err(Malformed(format!("it claims a length of {count} with {left} bytes left"))),
+        }
     }
 
     /// Bytes behind a 32-bit length; null is empty.
@@ -70,12 +86,8 @@ impl<'a> Reader<'a> {
 
     /// The length of an array or a string in the flexible versions; null is empty.
     pub fn compact_count(&mut self) -> Result<usize, Malformed> {
-        Ok(self.unsigned_varint()?.saturating_sub(1))
-    }
-
-    pub fn compact_string(&mut self) -> Result<&'a str, Malformed> {
-        let length = self.compact_count()?;
-        str::from_utf8(self.take(length)?).map_err(|_| "a name is not UTF-8".into())
+        let count = self.unsigned_varint()?.saturating_sub(1);
+        self.fitting(count)
     }
 
     pub fn skip_tags(&mut self) -> Result<(), Malformed> {

@@ -2,15 +2,27 @@
 
 use tokio::runtime::Runtime;
 
+use super::limits::Exhausted;
 use crate::model::error::{Result, failed};
+
+/// Each look-up under way takes a thread.
+const MAX_DNS_LOOKUPS: usize = 32;
+
+/// The files that a runtime keeps open.
+pub const OPEN_FILES: usize = 4;
 
 /// A single-threaded runtime. Each thread that talks to a broker has its own, so that no task
 /// can delay another's clock reading.
 pub struct LocalRuntime(Option<Runtime>);
 
 pub fn runtime() -> Result<LocalRuntime> {
-    let built = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = built.map_err(|e| failed!("cannot start an I/O loop: {e}; check `ulimit -n`"))?;
+    let built = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(MAX_DNS_LOOKUPS)
+        .build();
+    let runtime = built.map_err(|e| {
+        Exhausted::of(&e).map_or_else(|| failed!("cannot start an I/O loop: {e}"), Into::into)
+    })?;
     Ok(LocalRuntime(Some(runtime)))
 }
 

@@ -1,10 +1,11 @@
 //! Adds up one broker's samples as they come, in memory that does not grow with their number.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
+use crate::kafka::clock::Instant;
 use crate::model::{
     Broker, BrokerRow, Latency, PartitionRow, Precision, Series, Volume, Waits, Window,
 };
@@ -20,9 +21,17 @@ pub struct Sample {
     pub queued: Option<Duration>,
     pub first_byte: Option<Duration>,
     pub bytes: u64,
-    /// Only its bytes count, not its time: a quota delayed it, or it is not of the size being
-    /// measured.
-    pub bytes_only: bool,
+    pub kind: SampleKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum SampleKind {
+    Timed,
+    /// The broker had to read it from tiered storage, so its time is kept apart.
+    Remote,
+    /// Its time does not count: a quota delayed it, this process stood still meanwhile, or it is not
+    /// of the size being measured.
+    BytesOnly,
 }
 
 impl Sample {
@@ -54,6 +63,7 @@ struct Counts {
     precision: Precision,
     fetch: Latency,
     service: Option<Latency>,
+    remote: Option<Latency>,
     /// Response sizes, within 5%.
     sizes: Histogram<u32>,
     largest: u64,
@@ -68,6 +78,7 @@ impl Counts {
             precision,
             fetch: Latency::new(precision),
             service: None,
+            remote: None,
             sizes: Histogram::new(1).expect("one digit is valid"),
             largest: 0,
         }
@@ -75,7 +86,9 @@ impl Counts {
 
     fn sample(&mut self, sample: &Sample) {
         self.wire_bytes += sample.bytes;
-        if !sample.bytes_only {
+        if sample.kind == SampleKind::Remote {
+            self.remote.get_or_insert_with(|| Latency::new(self.precision)).record(sample.time);
+        } else if sample.kind == SampleKind::Timed {
             sample.record(&mut self.fetch, &mut self.service, self.precision);
             self.sizes.record(sample.bytes).expect("the histogram resizes itself");
             self.largest = self.largest.max(sample.bytes);
@@ -140,7 +153,7 @@ impl BrokerStats {
         }
         let window = self.window_at(sample.sent + sample.time);
         window.wire_bytes += sample.bytes;
-        if !sample.bytes_only {
+        if sample.kind == SampleKind::Timed {
             sample.record(&mut window.fetch_ms, &mut window.service_ms, Precision::Coarse);
             if let Some(first_byte) = sample.first_byte {
                 self.first_byte.record(first_byte);
@@ -191,7 +204,7 @@ impl BrokerStats {
     }
 
     fn window_at(&mut self, at: Instant) -> &mut Window {
-        let since = at.saturating_duration_since(self.options.origin);
+        let since = at - self.options.origin;
         while since >= self.window * Series::MAX_WINDOWS as u32 {
             self.widen(self.window * 2);
         }
@@ -253,6 +266,7 @@ impl BrokerStats {
                 response_bytes: stats.counts.median_size(),
                 fetch_ms: stats.counts.fetch,
                 service_ms: stats.counts.service,
+                remote_ms: stats.counts.remote,
                 ..PartitionRow::default()
             };
             (index, row)
@@ -266,6 +280,7 @@ impl BrokerStats {
             response_bytes: self.counts.median_size(),
             fetch_ms: self.counts.fetch,
             service_ms: self.counts.service,
+            remote_ms: self.counts.remote,
             first_byte_ms: has_first_bytes.then_some(self.first_byte),
             transfer_ms: has_first_bytes.then_some(self.transfer),
             waits: self.waits,
@@ -344,7 +359,7 @@ mod tests {
             queued: Some(ms(900)),
             first_byte: None,
             bytes: 10,
-            bytes_only: false,
+            kind: SampleKind::Timed,
         });
         let partition = &stats.partitions[&0].counts;
         for (fetch, service) in [
@@ -369,7 +384,7 @@ mod tests {
                 queued: None,
                 first_byte: None,
                 bytes: 10,
-                bytes_only: second % 5 == 0,
+                kind: if second % 5 == 0 { SampleKind::BytesOnly } else { SampleKind::Timed },
             });
         }
         assert!(stats.windows.len() <= Series::MAX_WINDOWS);

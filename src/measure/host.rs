@@ -2,21 +2,24 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::kafka::clock;
 use crate::model::{Host, Link, Seconds};
 
 /// The counters at the start of a measurement.
 pub struct HostCounters {
     cpu_s: Seconds,
+    paused: Duration,
     ticks: Option<Ticks>,
     links: Vec<Link>,
 }
 
 impl HostCounters {
     pub fn start() -> Self {
-        Self { cpu_s: cpu_s(), ticks: ticks(), links: links() }
+        Self { cpu_s: cpu_s(), paused: clock::paused(), ticks: ticks(), links: links() }
     }
 
     pub fn read(&self) -> Host {
@@ -39,6 +42,7 @@ impl HostCounters {
             stolen_share: share(|ticks| ticks.stolen),
             cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
             cpu_s: cpu_s() - self.cpu_s,
+            paused_s: (clock::paused() - self.paused).into(),
             link: links.max_by_key(|link| link.received_bytes / link.speed_mbit),
         }
     }

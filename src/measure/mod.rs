@@ -13,7 +13,7 @@ pub mod seed;
 mod selection;
 pub mod spark_offsets;
 
-pub use broker_stats::{BrokerStats, Sample};
+pub use broker_stats::{BrokerStats, Sample, SampleKind};
 pub use progress::{Progress, Stage};
 pub use recorder::{PartitionEnd, Recorder};
 pub use selection::{Range, Selection, Start};

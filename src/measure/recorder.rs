@@ -1,14 +1,16 @@
 //! Holds every broker's statistics during a run, and turns them into a [`Run`] after it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
+use crate::kafka::clock::Instant;
 use crate::measure::broker_stats::{BrokerStats, StatsOptions};
 use crate::measure::host::HostCounters;
+use crate::model::error::{Error, Result, catch_panic};
 use crate::model::{
-    BrokerId, FORMAT_VERSION, PartitionOutcome, PartitionRow, Precision, Run, RunTopology, Seconds,
-    TopicPartition, Topology, Totals, Volume, lock,
+    BrokerId, FORMAT_VERSION, PartitionOutcome, PartitionRow, Precision, Problem, Run, RunTopology,
+    Seconds, TopicPartition, Topology, Totals, Volume, Warning, WarningCode, lock,
 };
 
 /// With more partitions than this, their histograms are coarse, so that memory stays small.
@@ -23,7 +25,7 @@ pub struct PartitionEnd {
     pub next: Option<i64>,
     pub end: Option<i64>,
     pub outcome: PartitionOutcome,
-    pub problem: Option<String>,
+    pub problem: Option<Problem>,
 }
 
 pub struct Recorder {
@@ -34,6 +36,7 @@ pub struct Recorder {
     broker_stats: Mutex<BTreeMap<BrokerId, Arc<Mutex<BrokerStats>>>>,
     /// The waits for a group's assignment: the first, and all that came later.
     rebalances: Mutex<Option<(Duration, Duration)>>,
+    failure: OnceLock<Error>,
 }
 
 impl Recorder {
@@ -48,6 +51,7 @@ impl Recorder {
             host,
             broker_stats: Mutex::default(),
             rebalances: Mutex::default(),
+            failure: OnceLock::new(),
         }
     }
 
@@ -57,6 +61,22 @@ impl Recorder {
 
     pub fn started_at(&self) -> jiff::Timestamp {
         self.started_at
+    }
+
+    /// Runs a part of the measurement. An error or a panic in it is this host's or this program's
+    /// own, and no broker's. It ends the run, whose result then says so.
+    pub fn guard<T>(&self, work: impl FnOnce() -> Result<T>) -> Option<T> {
+        catch_panic(work).flatten().map_err(|error| self.fail(error)).ok()
+    }
+
+    pub fn fail(&self, error: Error) {
+        if !matches!(error, Error::Interrupted) {
+            let _ = self.failure.set(error);
+        }
+    }
+
+    pub fn failure(&self) -> Option<&Error> {
+        self.failure.get()
     }
 
     pub fn rebalanced(&self, took: Duration) {
@@ -81,12 +101,16 @@ impl Recorder {
             .collect()
     }
 
-    /// The measured part of a result. Settings, verdict and warnings are left to the caller.
+    /// The measured part of a result. Settings and verdict are left to the caller.
     pub fn finish(&self, endings: Vec<PartitionEnd>, topology: &Topology) -> Run {
         let host = self.host.read();
         let now = Instant::now();
         // A broker with nothing to read still gets its row.
-        for broker in endings.iter().filter_map(|ending| ending.broker) {
+        for broker in endings
+            .iter()
+            .filter_map(|ending| ending.broker)
+            .filter(|id| topology.brokers.contains_key(id))
+        {
             self.stats(broker);
         }
         let broker_stats = self.snapshot(BrokerStats::clone);
@@ -139,6 +163,9 @@ impl Recorder {
             partitions,
             brokers,
             host,
+            warnings: Vec::from_iter(self.failure().map(|error| {
+                Warning::new(WarningCode::Incomplete, format!("the run was cut short: {error}"))
+            })),
             ..Run::default()
         }
     }
@@ -165,7 +192,8 @@ impl Recorder {
             if rows.is_empty() { ending.start } else { last.start_offset.or(ending.next) };
         last.next_offset = ending.next;
         last.outcome = ending.outcome;
-        last.problem = ending.problem;
+        last.problem_kind = ending.problem.as_ref().map(|problem| problem.kind);
+        last.problem = ending.problem.map(|problem| problem.message);
         rows.push(last);
         for row in &mut rows {
             row.topic = ending.id.topic.clone();

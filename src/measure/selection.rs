@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::kafka::cluster::{Bounds, Cluster, Lookup, OffsetSpec};
 use crate::model::error::{Result, usage};
-use crate::model::{BrokerId, Isolation, TopicPartition, Topology, text};
+use crate::model::{BrokerId, Isolation, Problem, TopicPartition, Topology, lists, text};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Start {
@@ -16,6 +16,17 @@ pub enum Start {
     Offset(i64),
 }
 
+impl Start {
+    /// As in Kafka's protocol and in Spark, -2 is the earliest offset and -1 the latest.
+    pub fn of_offset(offset: i64) -> Option<Self> {
+        match offset {
+            lists::EARLIEST => Some(Self::Earliest),
+            lists::LATEST => Some(Self::Latest),
+            _ => (offset >= 0).then_some(Self::Offset(offset)),
+        }
+    }
+}
+
 /// One partition's part of a run.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Range {
@@ -23,7 +34,16 @@ pub struct Range {
     pub leader: Option<BrokerId>,
     pub leader_epoch: i32,
     /// The offsets to read, or why they could not be looked up.
-    pub offsets: Result<std::ops::Range<i64>, String>,
+    pub offsets: Result<std::ops::Range<i64>, Problem>,
+    /// If the leader has offsets only in tiered storage: the first that is on its own disk.
+    pub local_start: Option<i64>,
+}
+
+impl Range {
+    /// Whether it starts at an offset that is only in tiered storage.
+    pub fn is_remote(&self) -> bool {
+        self.offsets.as_ref().is_ok_and(|offsets| Some(offsets.start) < self.local_start)
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -118,22 +138,29 @@ impl Selection {
         }
     }
 
-    /// The offsets that are chosen in each partition, whose log begins at `earliest`.
+    /// The offsets that are chosen in each partition.
     pub fn look_up(
         &self,
         cluster: &mut Cluster,
         partitions: Vec<TopicPartition>,
-        earliest: OffsetSpec,
         isolation: Isolation,
     ) -> Result<Vec<Range>> {
-        let bounds = cluster.bounds(&partitions, earliest, isolation)?;
+        let bounds = cluster.bounds(&partitions, isolation)?;
         let mut by_time = Lookup::new();
         if let Start::Time(ms) = self.start {
             let known =
                 bounds.iter().filter(|(_, bounds)| bounds.is_ok()).map(|(id, _)| id.clone());
             by_time = cluster.offsets(&known.collect::<Vec<_>>(), OffsetSpec::Time(ms))?;
         }
-        self.ranges(partitions, cluster.topology(), &bounds, &by_time)
+        let mut ranges = self.ranges(partitions, cluster.topology(), &bounds, &by_time)?;
+        let reachable = ranges.iter().filter(|range| range.offsets.is_ok());
+        let local_starts =
+            cluster.local_starts(reachable.filter_map(|r| Some((r.leader?, r.id.clone()))))?;
+        for range in &mut ranges {
+            let is_tiered = |at: &i64| bounds[&range.id].as_ref().is_ok_and(|log| *at > log.start);
+            range.local_start = local_starts.get(&range.id).copied().filter(is_tiered);
+        }
+        Ok(ranges)
     }
 
     /// The offsets of each partition. `by_time` holds the offsets for [`Start::Time`].
@@ -152,7 +179,7 @@ impl Selection {
             };
             let leader = topology.leader(&id);
             let leader_epoch = topology.leader_epoch(&id);
-            Ok(Range { id, leader, leader_epoch, offsets })
+            Ok(Range { id, leader, leader_epoch, offsets, local_start: None })
         };
         partitions.into_iter().map(range).collect()
     }

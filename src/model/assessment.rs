@@ -63,6 +63,8 @@ pub enum ClusterDoubt {
     NoBrokerResponds,
     /// Some partitions could not be read to their end.
     Incomplete,
+    /// Requests failed for this reason, which points to no one broker.
+    FailedRequests(String),
     /// No partition holds enough bytes to time a transfer.
     SmallPartitions,
     /// Even the fastest broker takes this long to respond.

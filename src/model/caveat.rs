@@ -15,6 +15,12 @@ pub enum Caveat {
         asked: u64,
     },
     NoRecords,
+    /// There are records, but the duration was up before any had come.
+    NothingInTime,
+    /// Some of the chosen offsets were only in tiered storage.
+    RemoteReads,
+    /// This process stood still for so long.
+    OwnPause(Seconds),
     DataRanOut(Seconds),
     LeaderMoved(Vec<TopicPartition>),
     Reconnected(Vec<BrokerId>),

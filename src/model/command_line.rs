@@ -10,6 +10,11 @@ use super::{TopicPartition, text};
 pub struct CommandLine(Vec<String>);
 
 impl CommandLine {
+    /// A longer one is too much to read or to paste.
+    pub const MAX_SHOWN_BYTES: usize = 1500;
+    /// Linux takes no argument of over 128 KiB.
+    pub const MAX_RUNNABLE_BYTES: usize = 100_000;
+
     /// A command that reaches the cluster through `connection_flags`.
     pub fn new(command: &str, connection_flags: &[String]) -> Self {
         let start = [env!("CARGO_PKG_NAME"), command].map(String::from);
@@ -17,12 +22,21 @@ impl CommandLine {
     }
 
     pub fn flag(&mut self, name: &str, value: impl ToString) -> &mut Self {
-        self.0.extend([name.to_owned(), value.to_string()]);
+        self.0.extend(Self::words(name, value.to_string()));
         self
     }
 
+    /// A flag with its value. One that begins with a dash would be taken for the next flag.
+    pub fn words(name: &str, value: String) -> Vec<String> {
+        if value.starts_with('-') {
+            vec![format!("{name}={value}")]
+        } else {
+            vec![name.into(), value]
+        }
+    }
+
     pub fn optional(&mut self, name: &str, value: Option<impl ToString>) -> &mut Self {
-        self.0.extend(value.into_iter().flat_map(|value| [name.to_owned(), value.to_string()]));
+        self.0.extend(value.into_iter().flat_map(|value| Self::words(name, value.to_string())));
         self
     }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Latency, Millis, Seconds, TopicPartition};
+use super::{BrokerId, Latency, Millis, ProblemKind, Seconds, TopicPartition};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ProbeResults {
@@ -12,11 +12,19 @@ pub struct ProbeResults {
     /// Decides the offsets and the order of the replicas.
     pub seed: u32,
     pub elapsed_s: Seconds,
+    /// The time from a ping's response to the next ping of that broker.
+    #[serde(default)]
+    pub ping_interval_s: Seconds,
+    /// The partitions whose chosen offsets were in tiered storage. Newer ones were compared.
+    #[serde(default)]
+    pub remote: Vec<TopicPartition>,
     /// Brokers that hold no replica of a partition that could be read.
     pub uncovered: Vec<BrokerId>,
     /// Brokers that should hold replicas, and that the cluster does not list as live.
     pub absent: Vec<BrokerId>,
     pub followers_refused: bool,
+    /// The last failure that points to no one broker, such as a refused login or a deleted topic.
+    pub problem: Option<String>,
     pub rounds: Vec<Round>,
     #[serde(rename = "pulses")]
     pub broker_stats: Vec<BrokerProbeStats>,
@@ -40,6 +48,7 @@ pub struct Observation {
 
 impl Observation {
     pub const TCP_CONNECT: &str = "TCP connect";
+    pub const REMOTE_READ: &str = "remote read";
 }
 
 impl ProbeResults {
@@ -125,17 +134,42 @@ pub struct BrokerProbeStats {
     pub rtt: Option<Millis>,
     #[serde(rename = "silences")]
     pub late_pings: Vec<LatePing>,
+    /// The time in which late pings were not looked into, since there had been too many.
+    pub unwatched_s: Option<Seconds>,
     /// When it last responded, since the start of the run.
     #[serde(rename = "last_answer_s")]
     pub last_response_s: Option<Seconds>,
     /// The last failure to talk to it.
     pub problem: Option<String>,
+    /// The fetches that it failed, although they could be served.
+    pub fetch_errors: Option<FetchErrors>,
     /// Rounds that it was left out of, since it lacked the range.
     #[serde(rename = "lacked")]
     pub rounds_skipped: u32,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct FetchErrors {
+    pub count: u32,
+    /// Of the last one.
+    pub kind: ProblemKind,
+    pub last: String,
+}
+
 impl BrokerProbeStats {
+    /// The late pings that are kept for each part of a run. A result without `unwatched_s` has
+    /// that many for all of it.
+    pub const LATE_PINGS_PER_PART: usize = 100;
+
+    /// The time in which late pings were looked into, in a run of `elapsed`.
+    pub fn watched(&self, elapsed: Seconds) -> Seconds {
+        match (self.unwatched_s, self.late_pings.get(Self::LATE_PINGS_PER_PART - 1)) {
+            (Some(unwatched), _) => (elapsed - unwatched).max(Seconds(0.001)),
+            (None, Some(last)) => last.at_s + last.ms.seconds(),
+            (None, None) => elapsed,
+        }
+    }
+
     pub fn new(broker: BrokerId) -> Self {
         Self {
             broker,
@@ -143,8 +177,10 @@ impl BrokerProbeStats {
             ping_ms: Latency::default(),
             rtt: None,
             late_pings: Vec::new(),
+            unwatched_s: None,
             last_response_s: None,
             problem: None,
+            fetch_errors: None,
             rounds_skipped: 0,
         }
     }

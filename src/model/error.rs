@@ -9,6 +9,9 @@ pub enum Error {
     /// The cluster or this host let us down.
     #[error("{0}")]
     Failed(String),
+    /// This host has run out of open files, threads, ports or memory.
+    #[error("{0}")]
+    Exhausted(String),
     /// The cluster would not let us log in.
     #[error("{0}")]
     Login(String),
@@ -22,10 +25,19 @@ impl Error {
     pub fn exit(&self) -> Exit {
         match self {
             Error::Usage(_) => Exit::Usage,
-            Error::Failed(_) | Error::Login(_) => Exit::Failed,
+            Error::Failed(_) | Error::Exhausted(_) | Error::Login(_) => Exit::Failed,
             Error::Interrupted => Exit::Interrupted,
         }
     }
+}
+
+/// Runs `work`, and turns a panic into an error, so that what was measured is not lost with it.
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|panic| {
+        let formatted = panic.downcast_ref::<String>().map(String::as_str);
+        let message = formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+        Error::Failed(format!("fetchscope itself failed ({message}); please report this"))
+    })
 }
 
 /// Builds an [`Error::Usage`] as `format!` builds a string.

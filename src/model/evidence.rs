@@ -160,6 +160,10 @@ pub enum Doubt {
     SlowPath,
     /// The partition is slow, but its broker may be faulty.
     SlowBroker,
+    /// Most of its peers served nothing or failed too, so the cause may be the data or this host.
+    NoHealthyPeers,
+    /// Its times may hold reads from tiered storage.
+    MayBeRemote,
 }
 
 impl Doubt {
@@ -209,6 +213,8 @@ pub enum Figure {
     },
     /// It did not respond; with the last error, if there was one.
     NoResponse(Option<String>),
+    /// What it responded with in place of records.
+    FetchError(String),
     /// It should hold replicas, and the cluster does not list it as live.
     NotLive,
     Throttled(Seconds),

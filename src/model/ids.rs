@@ -28,6 +28,9 @@ pub struct TopicPartition {
 }
 
 impl TopicPartition {
+    /// Kafka's limit for the name of a topic.
+    pub const MAX_NAME_BYTES: usize = 249;
+
     pub fn new(topic: impl Into<String>, partition: i32) -> Self {
         Self { topic: topic.into(), partition }
     }

@@ -93,10 +93,21 @@ pub struct PartitionLag {
     pub lag: Option<u64>,
     /// What is still there to read. The gate uses it.
     pub backlog: Option<u64>,
+    /// Set if it is not known where the consumer will go on: the most that `backlog` may be.
+    pub backlog_at_most: Option<u64>,
+    /// Whether compaction has left fewer records than offsets, which makes `backlog` an upper bound.
+    #[serde(default)]
+    pub compacted: bool,
+    /// Whether the group is live, and none of its members is assigned this topic.
+    #[serde(default)]
+    pub unassigned: bool,
+    pub open_transaction: Option<OpenTransaction>,
     /// Offsets that were deleted unread.
     pub expired: Option<u64>,
     /// Of the oldest unread record.
     pub age_s: Option<Seconds>,
+    /// Why the age is missing.
+    pub age_problem: Option<String>,
     pub member_id: Option<String>,
     pub client_id: Option<String>,
     pub host: Option<String>,
@@ -105,7 +116,44 @@ pub struct PartitionLag {
     pub problem: Option<String>,
 }
 
+/// The oldest transaction that is still open. A `read_committed` consumer gets nothing from its
+/// first offset on, whoever wrote it.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+pub struct OpenTransaction {
+    pub first_offset: i64,
+    pub high_watermark: i64,
+    /// Of its first record. It is read only if the group waits for the transaction.
+    pub age_s: Option<Seconds>,
+}
+
 impl PartitionLag {
+    /// The open transaction, if it may block the group and holds most of what is unread.
+    pub fn awaited_transaction(&self) -> Option<OpenTransaction> {
+        let open = self.open_transaction?;
+        let committed = self.committed?;
+        // A group that is past it reads uncommitted records, unless it is known not to.
+        let is_blocked =
+            committed <= open.first_offset || self.end_offset == Some(open.first_offset);
+        let held_back = self.behind(open);
+        (is_blocked && held_back > 0 && open.first_offset - committed <= held_back as i64)
+            .then_some(open)
+    }
+
+    /// The unread offsets from the start of the transaction on.
+    pub fn behind(&self, open: OpenTransaction) -> u64 {
+        (open.high_watermark - open.first_offset.max(self.committed.unwrap_or(0))).max(0) as u64
+    }
+
+    /// The part of the backlog that a faster broker or consumer could take away.
+    pub fn consumable_backlog(&self) -> Option<u64> {
+        let open = self.open_transaction.filter(|open| self.committed <= Some(open.first_offset));
+        let held_back =
+            open.zip(self.end_offset).map_or(0, |(open, end)| (end - open.first_offset).max(0));
+        self.backlog.map(
+            |backlog| if self.unassigned { 0 } else { backlog.saturating_sub(held_back as u64) },
+        )
+    }
+
     pub fn id(&self) -> TopicPartition {
         TopicPartition::new(&self.topic, self.partition)
     }
@@ -158,8 +206,17 @@ impl Total {
 pub struct GroupSnapshot {
     pub name: String,
     pub state: String,
-    pub members: usize,
+    /// `None` for offsets that are kept outside Kafka.
+    pub members: Option<usize>,
     pub rows: Vec<PartitionLag>,
     /// Why there are no rows.
     pub problem: Option<String>,
+}
+
+impl GroupSnapshot {
+    /// Whether nothing shows that anyone consumes. Consumers that assign partitions to themselves
+    /// are no members, and show only in commits that move.
+    pub fn is_idle(&self, trend: Option<&Trend>) -> bool {
+        self.members == Some(0) && trend.is_none_or(|trend| trend.consumed_per_s <= Some(0.0))
+    }
 }

@@ -5,6 +5,10 @@ use std::collections::HashSet;
 /// The limit for one list: ten times the partitions of a very large cluster's largest topic.
 const MAX_ITEMS: usize = 1_000_000;
 
+// The offsets that stand for the two ends of a log.
+pub const EARLIEST: i64 = -2;
+pub const LATEST: i64 = -1;
+
 fn items(text: &str) -> Result<Vec<&str>, String> {
     let items: Vec<&str> = text.split(',').map(str::trim).collect();
     if items.contains(&"") {
@@ -45,14 +49,20 @@ pub fn ids(text: &str) -> Result<Vec<i32>, String> {
     }
 }
 
-/// Offsets in their given order, where `7*3` stands for `7,7,7`.
+/// Offsets in their given order, where `7*3` stands for `7,7,7`. The ends of a log may be named.
 pub fn offsets(text: &str) -> Result<Vec<i64>, String> {
     let mut offsets = Vec::new();
     for item in items(text)? {
         let (offset, times) = item.split_once('*').unwrap_or((item, "1"));
-        let (Ok(offset @ 0..), Ok(times @ 1..)) = (offset.trim().parse(), times.trim().parse())
-        else {
-            return Err(format!("'{item}' is not an offset; write a whole number from 0 up"));
+        let offset = match offset.trim().to_lowercase().as_str() {
+            "earliest" => Ok(EARLIEST),
+            "latest" => Ok(LATEST),
+            number => number.parse(),
+        };
+        let (Ok(offset @ EARLIEST..), Ok(times @ 1..)) = (offset, times.trim().parse()) else {
+            return Err(format!(
+                "'{item}' is not an offset; write a whole number from 0 up, earliest or latest"
+            ));
         };
         check_length(offsets.len(), times)?;
         offsets.extend(std::iter::repeat_n::<i64>(offset, times as usize));
@@ -80,6 +90,7 @@ mod tests {
     fn lists_keep_their_order_and_tolerate_spaces() {
         assert_eq!(ids(" 5, 0 - 2 ,9").unwrap(), [5, 0, 1, 2, 9]);
         assert_eq!(offsets("100, 7*2 ,0").unwrap(), [100, 7, 7, 0]);
+        assert_eq!(offsets("Earliest,latest*2,-2").unwrap(), [EARLIEST, LATEST, LATEST, EARLIEST]);
     }
 
     #[test]
@@ -95,7 +106,7 @@ mod tests {
         ] {
             assert!(ids(text).unwrap_err().contains(why), "{text}");
         }
-        for text in ["-1", "1.5", "1*0", "1*18446744073709551615", "99999999999999999999"] {
+        for text in ["-3", "1.5", "1*0", "1*18446744073709551615", "99999999999999999999"] {
             assert!(offsets(text).is_err(), "{text}");
         }
     }

@@ -97,6 +97,16 @@ impl FetchOptions {
         self.timeout_s.duration()
     }
 
+    /// How long a broker may take to read from tiered storage.
+    pub fn remote_wait(&self) -> Duration {
+        (self.timeout() / 2).min(Duration::from_secs(30))
+    }
+
+    /// `fetch_size`, lowered so that a low `rate` still has four fetches a second.
+    pub fn fetch_size_for(fetch_size: u32, rate: Option<u64>) -> u32 {
+        rate.map_or(fetch_size, |rate| (rate / 4).min(fetch_size.into()).max(1) as u32)
+    }
+
     /// The most that one fetch brings. For many partitions it is that of Kafka's own consumer.
     pub fn response_bytes(&self) -> u32 {
         self.fetch_size.max(if self.single_consumer { 50 << 20 } else { 0 })

@@ -54,6 +54,11 @@ impl Run {
         }
     }
 
+    /// The `perf` command that repeats this run once it is saved as `file`.
+    pub fn like_command(&self, file: &str) -> String {
+        CommandLine::new("perf", &self.settings.connection_flags).flag("--like", file).finish()
+    }
+
     /// The `perf` command that reads the same offsets in the same way.
     pub fn repeat_command(&self) -> Option<String> {
         let (settings, ranges, defaults) =
@@ -74,7 +79,9 @@ impl Run {
             .switch("--decode", settings.decode)
             .optional(
                 "--fetch-size",
-                Some(settings.fetch_size).filter(|&size| size != defaults.fetch_size),
+                Some(settings.fetch_size).filter(|&size| {
+                    size != FetchOptions::fetch_size_for(defaults.fetch_size, settings.rate)
+                }),
             )
             .optional(
                 "--concurrency",

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Broker, BrokerId, Latency, MibPerSec, ProbeResults, RunSettings, Seconds, TopicPartition,
-    Verdict, Warning, WarningCode,
+    Broker, BrokerId, Latency, MibPerSec, ProbeResults, ProblemKind, RunSettings, Seconds,
+    TopicPartition, Verdict, Warning, WarningCode,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -157,11 +157,6 @@ pub enum PartitionOutcome {
 }
 
 impl PartitionOutcome {
-    /// Whether its broker sent nothing when it should have.
-    pub fn is_no_response(self) -> bool {
-        matches!(self, Self::Stalled | Self::Unavailable)
-    }
-
     pub fn is_failure(self) -> bool {
         self >= PartitionOutcome::Stalled
     }
@@ -184,16 +179,30 @@ pub struct PartitionRow {
     pub outcome: PartitionOutcome,
     /// What went wrong, if the outcome is a failure.
     pub problem: Option<String>,
+    pub problem_kind: Option<ProblemKind>,
     /// The median size of a response.
     pub response_bytes: Option<u64>,
     pub fetch_ms: Latency,
     /// At a set rate: the same fetches from when each was written, without its wait in the queue.
     pub service_ms: Option<Latency>,
+    /// Fetches from tiered storage. They are in no other time, and in no verdict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote_ms: Option<Latency>,
+    /// Whether some of its range moved to tiered storage during the run, so that `fetch_ms` may
+    /// hold such fetches.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub became_remote: bool,
 }
 
 impl PartitionRow {
     pub fn id(&self) -> TopicPartition {
         TopicPartition::new(&self.topic, self.partition)
+    }
+
+    /// Whether its broker sent nothing when it should have. A result may lack `problem_kind`.
+    pub fn had_no_response(&self) -> bool {
+        matches!(self.outcome, PartitionOutcome::Stalled | PartitionOutcome::Unavailable)
+            && self.problem_kind.is_none_or(|kind| kind == ProblemKind::NoResponse)
     }
 }
 
@@ -211,6 +220,9 @@ pub struct BrokerRow {
     pub fetch_ms: Latency,
     /// At a set rate: the same fetches from when each was written, without its wait in the queue.
     pub service_ms: Option<Latency>,
+    /// Fetches from tiered storage. They are in no other time, and in no verdict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote_ms: Option<Latency>,
     /// Until the first byte of the response; the wire engine only.
     pub first_byte_ms: Option<Latency>,
     /// From the first byte to the last; the wire engine only.
@@ -277,6 +289,9 @@ pub struct Host {
     pub cores: u32,
     /// This process's CPU time while it measured.
     pub cpu_s: Seconds,
+    /// For how long this process stood still. That time is in no other figure.
+    #[serde(default)]
+    pub paused_s: Seconds,
     /// The share of the time in which the cores were not idle, whoever had them. Linux only.
     pub busy_share: Option<f64>,
     /// The share of the time in which a hypervisor kept the cores from this host. Linux only.

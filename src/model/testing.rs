@@ -38,6 +38,7 @@ pub fn empty_run(topology: &Topology) -> Run {
         response_bytes: None,
         fetch_ms: Latency::default(),
         service_ms: None,
+        remote_ms: None,
         first_byte_ms: None,
         transfer_ms: None,
         waits: Waits::default(),

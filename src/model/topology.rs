@@ -27,6 +27,10 @@ pub struct Partition {
 pub struct Topic {
     /// The broker's error code for this topic; 0 when it is described.
     pub error: i16,
+    /// Brokers tell it from Kafka 2.8 on.
+    pub id: Option<u128>,
+    /// Whether it was deleted and made again since we first saw it.
+    pub was_recreated: bool,
     pub internal: bool,
     pub partitions: BTreeMap<i32, Partition>,
 }
@@ -42,6 +46,10 @@ pub struct Topology {
 impl Topology {
     pub fn partition(&self, id: &TopicPartition) -> Option<&Partition> {
         self.topics.get(&id.topic)?.partitions.get(&id.partition)
+    }
+
+    pub fn was_recreated(&self, topic: &str) -> bool {
+        self.topics.get(topic).is_some_and(|topic| topic.was_recreated)
     }
 
     pub fn leader(&self, id: &TopicPartition) -> Option<BrokerId> {

@@ -24,7 +24,7 @@ pub enum WarningCode {
     NoData,
     /// The data ran out before the duration did.
     EndedEarly,
-    /// Some partitions could not be read to their end, or a commit failed.
+    /// Some partitions could not be read to their end, a commit failed, or the run was cut short.
     Incomplete,
     Interrupted,
     LeaderMoved,
@@ -36,7 +36,7 @@ pub enum WarningCode {
     SharedLimit,
     /// One fetch covered several partitions, so only brokers have fetch times.
     PerBrokerOnly,
-    /// This host had to wait for its cores.
+    /// This host had to wait for its cores, or this process stood still.
     BusyHost,
     /// `diagnose` could not read from some brokers.
     Uncovered,
@@ -58,4 +58,6 @@ pub enum WarningCode {
     /// Records were deleted before a group had read them.
     Expired,
     CommitBeyondEnd,
+    /// Some offsets were in tiered storage, whose times are kept apart.
+    TieredStorage,
 }

@@ -2,6 +2,7 @@
 
 use crate::model::{BrokerRow, Latency, MIB, Run, Window};
 use crate::report::page::{Axis, Chart, Line};
+use crate::report::perf::worst_brokers;
 
 pub const FETCH_MS: Axis = Axis::Logarithmic("fetch time (ms)");
 
@@ -12,7 +13,18 @@ pub fn percentile_curve(times: &Latency) -> Vec<(f64, f64)> {
     shown.filter_map(|nines| Some((nines, times.quantile(1.0 - 0.1f64.powf(nines))?.0))).collect()
 }
 
+/// One broker's cells of the heat map: all, or else the slowest.
+fn worst_cells(mut cells: Vec<(String, f64)>) -> Vec<(String, f64)> {
+    const MAX_CELLS: usize = 500;
+    if cells.len() > MAX_CELLS {
+        cells.sort_by(|a, b| b.1.total_cmp(&a.1));
+        cells.truncate(MAX_CELLS);
+    }
+    cells
+}
+
 pub fn of_run(run: &Run) -> Vec<Chart> {
+    let brokers = worst_brokers(run).rows;
     let lines = |points: &dyn Fn(&BrokerRow) -> Vec<(f64, f64)>| {
         let line = |(colour, row): (usize, &BrokerRow)| Line {
             name: format!("broker {}", row.broker.id),
@@ -20,7 +32,7 @@ pub fn of_run(run: &Run) -> Vec<Chart> {
             dashed: false,
             points: points(row),
         };
-        run.brokers.iter().enumerate().map(line).collect()
+        brokers.iter().copied().enumerate().map(line).collect()
     };
     let rates = |row: &BrokerRow| {
         let windows = &row.series.windows;
@@ -41,7 +53,7 @@ pub fn of_run(run: &Run) -> Vec<Chart> {
         let cells = own.filter_map(|partition| {
             Some((partition.id().to_string(), partition.fetch_ms.median()?.0))
         });
-        (format!("broker {}", row.broker.id), cells.collect())
+        (format!("broker {}", row.broker.id), worst_cells(cells.collect()))
     };
     let curves = lines(&|row| percentile_curve(&row.fetch_ms));
     let (x, y) = (Axis::Linear("seconds"), Axis::Linear("MiB/s"));
@@ -55,7 +67,7 @@ pub fn of_run(run: &Run) -> Vec<Chart> {
         Chart::Lines { title: "Throughput over time".into(), x, y, lines: lines(&rates) },
         Chart::Heat {
             title: "Median fetch time of each partition".into(),
-            rows: run.brokers.iter().map(cells).collect(),
+            rows: brokers.iter().copied().map(cells).collect(),
         },
     ]
 }

@@ -7,12 +7,12 @@ use serde::Serialize;
 use super::Report;
 use crate::model::text::{self, figure};
 use crate::model::{
-    DiagnosePlan, MIB, MibPerSec, Millis, Observation, ProbeResults, Read, ReplicaTimes, Run,
-    Warning, quantile, reordered_reads,
+    BrokerRow, DiagnosePlan, MIB, MibPerSec, Millis, Observation, ProbeResults, Read, ReplicaTimes,
+    Run, Warning, quantile, reordered_reads,
 };
 use crate::report::formats::csv;
-use crate::report::page::{Grid, MISSING, Page, optional};
-use crate::report::perf::{identity, is_accused};
+use crate::report::page::{Grid, MAX_ROWS, MISSING, Page, optional};
+use crate::report::perf::{identity, is_accused, worst_brokers};
 
 /// What a diagnosis may cost, in one sentence.
 pub fn cost(plan: &DiagnosePlan) -> String {
@@ -65,11 +65,15 @@ impl Report for DryRun {
     fn page(&self) -> Page {
         let mut page = Page { title: "fetchscope diagnose: dry run".into(), ..Page::default() };
         let mut grid = Grid::new(&Vec::from_iter(Self::HEADER.split(' ')), 0..1);
-        for row in self.rows() {
+        for row in self.rows().take(MAX_ROWS) {
             grid.row(false, row);
         }
         page.prose(self.summary.clone());
-        page.table("Partitions", grid);
+        let is_cut = self.plan.partitions.len() > MAX_ROWS;
+        page.table(
+            if is_cut { "The first partitions (--format csv lists all)" } else { "Partitions" },
+            grid,
+        );
         page
     }
 
@@ -130,8 +134,10 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
         ],
         0..0,
     );
-    for (row, pings) in probes.broker_stats.iter().filter_map(|p| Some((run.broker(p.broker)?, p)))
-    {
+    let shown = worst_brokers(run);
+    let stats =
+        |row: &BrokerRow| probes.broker_stats.iter().find(|stats| stats.broker == row.broker.id);
+    for (row, pings) in shown.rows.iter().filter_map(|&row| Some((row, stats(row)?))) {
         let sets = || probes.replica_times(pings.broker);
         let median = |of: fn(&ReplicaTimes) -> Millis| optional(quantile(sets().map(of), 0.5));
         let longest = |of: fn(Read) -> Millis| {
@@ -161,15 +167,26 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
         ];
         tails.row(is_accused(run, row), cells);
     }
-    page.table("Probes (medians in ms)", medians);
+    page.table(
+        if shown.is_cut() {
+            shown.heading("brokers", "medians in ms", "json")
+        } else {
+            "Probes (medians in ms)".into()
+        },
+        medians,
+    );
     page.table("Connections and slowest reads (ms)", tails);
-    page.table("Other probes (ms)", observations(probes));
+    page.table("Other probes (ms)", observations(probes, &shown.rows));
 }
 
 /// A row for each broker of each probe that has no column of its own.
-fn observations(probes: &ProbeResults) -> Grid {
+fn observations(probes: &ProbeResults, brokers: &[&BrokerRow]) -> Grid {
     let mut times = BTreeMap::<_, Vec<_>>::new();
-    for seen in probes.observations.iter().filter(|seen| seen.probe != Observation::TCP_CONNECT) {
+    let is_shown = |seen: &&Observation| {
+        seen.probe != Observation::TCP_CONNECT
+            && brokers.iter().any(|row| row.broker.id == seen.broker)
+    };
+    for seen in probes.observations.iter().filter(is_shown) {
         times.entry((&seen.probe, seen.broker)).or_default().push(seen.ms);
     }
     let mut grid = Grid::new(&["probe", "broker", "samples", "p50", "max"], 0..1);

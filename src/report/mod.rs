@@ -20,7 +20,7 @@ pub mod warnings;
 
 use crate::model::{Run, Warning};
 use formats::{hdr, html, json, kafka, markdown, prometheus, terminal};
-use metrics::{Family, Process};
+use metrics::{Family, JobLabels, Process};
 use page::Page;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -79,10 +79,31 @@ pub trait Report: serde::Serialize {
         Vec::new()
     }
 
+    /// The labels of its metrics, where the command line that made it is not known.
+    fn job(&self) -> JobLabels {
+        JobLabels::default()
+    }
+
     /// The runs in it, for the interval log and for Kafka's format.
     fn runs(&self) -> Vec<&Run> {
         Vec::new()
     }
+}
+
+/// The messages of a result's warnings, as far as a person would read them. Each kind keeps its first few.
+pub fn shown_warnings(report: &impl Report) -> Vec<String> {
+    const MAX_OF_A_KIND: usize = 5;
+    let all = report.warnings();
+    let mut shown: Vec<&Warning> = Vec::new();
+    for warning in &all {
+        if shown.iter().filter(|known| known.code == warning.code).count() < MAX_OF_A_KIND {
+            shown.push(warning);
+        }
+    }
+    let more = (all.len() > shown.len()).then(|| {
+        format!("and {} more of these kinds; --format json lists all", all.len() - shown.len())
+    });
+    shown.iter().map(|warning| warning.message.clone()).chain(more).collect()
 }
 
 /// Whether results of type `R` can be written in `format`.
@@ -94,10 +115,7 @@ pub fn offers<R: Report>(format: Format) -> bool {
 /// The report's text. Tables carry colour codes, which the caller removes unless it writes to a
 /// terminal.
 pub fn render(report: &impl Report, format: Format, process: &Process) -> String {
-    let page = || Page {
-        warnings: report.warnings().iter().map(|w| w.message.clone()).collect(),
-        ..report.page()
-    };
+    let page = || Page { warnings: shown_warnings(report), ..report.page() };
     match format {
         Format::Table => terminal::render(&page()),
         Format::Html => html::render(&page()),

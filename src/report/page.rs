@@ -1,6 +1,8 @@
 //! What a report says, before it has a form. The terminal, Markdown and HTML each render it.
 
-use crate::model::text::{escape_controls, figure};
+use std::cmp::Ordering;
+
+use crate::model::text::{capitalised, count, escape_controls, figure};
 
 /// Stands in for a figure that was not measured.
 pub const MISSING: &str = "-";
@@ -11,6 +13,53 @@ pub fn optional(value: Option<impl Into<f64>>) -> String {
 
 pub fn or_missing(value: Option<impl ToString>) -> String {
     value.map_or_else(|| MISSING.into(), |value| value.to_string())
+}
+
+/// A table with more rows than this shows only the worst.
+pub const MAX_ROWS: usize = 40;
+const WORST_ROWS: usize = 20;
+
+/// Some of a result's rows.
+pub struct Shown<T> {
+    pub rows: Vec<T>,
+    /// How many there are in all.
+    all: usize,
+}
+
+impl<T> Shown<T> {
+    /// All `rows` in their order, or if they are too many, those with the highest `badness`.
+    pub fn worst<K: PartialOrd>(
+        rows: impl IntoIterator<Item = T>,
+        badness: impl Fn(&T) -> K,
+    ) -> Self {
+        let mut rows: Vec<_> = rows.into_iter().collect();
+        let all = rows.len();
+        if all > MAX_ROWS {
+            let mut ranked: Vec<_> = rows.into_iter().map(|row| (badness(&row), row)).collect();
+            ranked.sort_by(|a, b| b.0.partial_cmp(&a.0).unwrap_or(Ordering::Equal));
+            rows = ranked.into_iter().take(WORST_ROWS).map(|(_, row)| row).collect();
+        }
+        Self { rows, all }
+    }
+
+    /// `Brokers`, or `The 20 worst of 300 brokers`. `noun` is in the plural.
+    pub fn title(&self, noun: &str) -> String {
+        match self.is_cut() {
+            true => format!("The {} worst of {} {noun}", self.rows.len(), count(self.all as u64)),
+            false => capitalised(noun),
+        }
+    }
+
+    /// The title with `note` in brackets, and with the `format` that holds the other rows.
+    pub fn heading(&self, noun: &str, note: &str, format: &str) -> String {
+        let rest =
+            if self.is_cut() { format!("; --format {format} lists all") } else { String::new() };
+        format!("{} ({note}{rest})", self.title(noun))
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.rows.len() < self.all
+    }
 }
 
 /// All text in it is plain, and may come from anyone.

@@ -4,23 +4,21 @@ use std::collections::BTreeSet;
 
 use crate::model::text::{self, figure};
 use crate::model::{
-    BrokerRow, Latency, MIB, PartitionOutcome, PartitionRow, Run, Seconds, Volume, name,
+    BrokerRow, CheckOutcome, Latency, MIB, PartitionOutcome, PartitionRow, Run, Seconds, Volume,
+    name,
 };
-use crate::report::page::{Grid, MISSING, Page, optional, or_missing};
+use crate::report::page::{Grid, MISSING, Page, Shown, optional, or_missing};
 use crate::report::run::percentiles;
 use crate::report::warnings::PER_BROKER_ONLY;
-
-/// With more partitions than this, only the ones that matter most are listed.
-const ALL_PARTITIONS: usize = 40;
-const NOTABLE_PARTITIONS: usize = 20;
 
 const FIGURES: [&str; 9] =
     ["records", "MiB/s", "records/s", "fetches", "p50", "p90", "p99", "p99.9", "max"];
 
 pub fn tables(page: &mut Page, run: &Run) {
     partitions(page, run);
-    brokers(page, run);
-    time_breakdown(page, run);
+    let shown = worst_brokers(run);
+    brokers(page, run, &shown);
+    time_breakdown(page, run, &shown);
 }
 
 pub fn heading(run: &Run) -> String {
@@ -70,18 +68,11 @@ fn partitions(page: &mut Page, run: &Run) {
     let blamed: BTreeSet<_> =
         run.verdict.findings.iter().filter_map(|f| f.topic.as_deref().zip(f.partition)).collect();
     let is_blamed = |row: &PartitionRow| blamed.contains(&(row.topic.as_str(), row.partition));
-    let mut rows: Vec<&PartitionRow> = run.partitions.iter().collect();
-    let mut title = "Partitions (fetch times in ms)".to_owned();
-    if rows.len() > ALL_PARTITIONS {
-        let weight =
-            |row: &PartitionRow| (row.outcome.is_failure(), is_blamed(row), row.fetch_ms.median());
-        rows.sort_by(|a, b| weight(b).partial_cmp(&weight(a)).expect("medians are finite"));
-        rows.truncate(NOTABLE_PARTITIONS);
-        let all = text::count(run.partitions.len() as u64);
-        title = format!(
-            "The {NOTABLE_PARTITIONS} worst of {all} partitions (fetch times in ms; --format csv lists all)"
-        );
-    }
+    let shown = Shown::worst(&run.partitions, |row| {
+        (row.outcome.is_failure(), is_blamed(row), row.fetch_ms.median())
+    });
+    let title = shown.heading("partitions", "fetch times in ms", "csv");
+    let rows = shown.rows;
     let with_outcome = rows.iter().any(|row| row.outcome != PartitionOutcome::Complete);
     let header =
         [&["partition", "broker"][..], &FIGURES, if with_outcome { &["outcome"] } else { &[] }]
@@ -104,6 +95,23 @@ pub fn is_accused(run: &Run, row: &BrokerRow) -> bool {
     run.verdict.findings.iter().any(|finding| finding.accused() == Some(row.broker.id))
 }
 
+/// The brokers with a finding come first, then those with a doubt, then the slowest.
+pub fn worst_brokers(run: &Run) -> Shown<&BrokerRow> {
+    let doubtful =
+        run.verdict.checks.iter().filter(|check| check.outcome == CheckOutcome::Doubtful);
+    let doubtful: BTreeSet<_> = doubtful.map(|check| check.broker).collect();
+    let lacking: BTreeSet<_> = run
+        .partitions
+        .iter()
+        .filter(|row| row.outcome.is_failure())
+        .filter_map(|row| row.broker)
+        .collect();
+    Shown::worst(&run.brokers, |row| {
+        let id = row.broker.id;
+        (is_accused(run, row), lacking.contains(&id), doubtful.contains(&id), row.fetch_ms.median())
+    })
+}
+
 pub fn identity(row: &BrokerRow) -> [String; 3] {
     let broker = &row.broker;
     [
@@ -113,30 +121,31 @@ pub fn identity(row: &BrokerRow) -> [String; 3] {
     ]
 }
 
-fn brokers(page: &mut Page, run: &Run) {
+fn brokers(page: &mut Page, run: &Run, shown: &Shown<&BrokerRow>) {
     let mut grid = Grid::new(&[&["broker", "host", "rack"][..], &FIGURES].concat(), 1..3);
-    for row in &run.brokers {
+    for row in &shown.rows {
         grid.row(
             is_accused(run, row),
             identity(row).into_iter().chain(figures(&row.volume, &row.fetch_ms)),
         );
     }
     let from = if run.settings.options.rate.is_some() { ", from when each was due" } else { "" };
-    page.table(format!("Brokers (fetch times in ms{from})"), grid);
+    page.table(shown.heading("brokers", &format!("fetch times in ms{from}"), "csv"), grid);
 }
 
 /// The parts of a fetch, and the time that is in no fetch.
-fn time_breakdown(page: &mut Page, run: &Run) {
+fn time_breakdown(page: &mut Page, run: &Run, shown: &Shown<&BrokerRow>) {
     fn unless_zero(time: Seconds) -> Option<f64> {
         (time > Seconds::ZERO).then(|| time.millis().0)
     }
     type Column = (&'static str, fn(&BrokerRow) -> Option<f64>);
-    let columns: [Column; 9] = [
+    let columns: [Column; 10] = [
         ("KiB/fetch", |row| row.response_bytes.map(|bytes| bytes as f64 / 1024.0)),
         ("first byte p50", |row| Some(row.first_byte_ms.as_ref()?.median()?.0)),
         ("p99", |row| Some(row.first_byte_ms.as_ref()?.quantile(0.99)?.0)),
         ("transfer p50", |row| Some(row.transfer_ms.as_ref()?.median()?.0)),
         ("p99", |row| Some(row.transfer_ms.as_ref()?.quantile(0.99)?.0)),
+        ("remote p50", |row| Some(row.remote_ms.as_ref()?.median()?.0)),
         ("connect", |row| unless_zero(row.waits.connect_s)),
         ("empty", |row| unless_zero(row.waits.empty_s)),
         ("throttled", |row| unless_zero(row.waits.throttled_s)),
@@ -150,7 +159,7 @@ fn time_breakdown(page: &mut Page, run: &Run) {
     let header: Vec<_> =
         ["broker"].into_iter().chain(columns.iter().map(|column| column.0)).collect();
     let mut grid = Grid::new(&header, 0..0);
-    for row in &run.brokers {
+    for row in &shown.rows {
         let cells = columns.iter().map(|(_, of)| optional(of(row)));
         grid.row(is_accused(run, row), [row.broker.id.to_string()].into_iter().chain(cells));
     }

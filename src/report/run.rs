@@ -1,10 +1,14 @@
 //! What the results of `perf`, `diagnose` and `merge` have in common.
 
+use std::collections::BTreeSet;
+
 use super::{Format, Report, charts, diagnose, metrics, perf};
-use crate::model::{Check, CheckOutcome, Finding, Latency, Run, Status, Warning, name, text};
+use crate::model::{
+    Check, CheckOutcome, CommandLine, Finding, Latency, Millis, Run, Status, Warning, name, text,
+};
 use crate::report::formats::csv;
-use crate::report::metrics::Family;
-use crate::report::page::{Block, Detail, Grid, Page, Tone, optional, or_missing};
+use crate::report::metrics::{Family, JobLabels};
+use crate::report::page::{Block, Detail, Grid, Page, Shown, Tone, optional, or_missing};
 use crate::report::verdict::MAX_DOUBTS_IN_SUMMARY;
 
 pub const PERCENTILES: [&str; 5] = ["p50", "p90", "p99", "p99.9", "max"];
@@ -28,7 +32,17 @@ impl Report for Run {
                 .as_ref()
                 .map_or_else(|| perf::heading(self), |l| diagnose::heading(self, l)),
         );
-        page.blocks.extend(self.repeat.clone().map(|line| Block::Command("To repeat it:", line)));
+        page.blocks.extend(self.repeat.clone().map(|line| {
+            let is_like = line.ends_with("--like result.json");
+            if self.probes.is_none() && (is_like || line.len() > CommandLine::MAX_SHOWN_BYTES) {
+                Block::Command(
+                    "To repeat it, save it with --output result.json, and run:",
+                    self.like_command("result.json"),
+                )
+            } else {
+                Block::Command("To repeat it:", line)
+            }
+        }));
         match &self.probes {
             Some(probes) => diagnose::tables(&mut page, self, probes),
             None => perf::tables(&mut page, self),
@@ -71,6 +85,14 @@ impl Report for Run {
         metrics::of_run(self)
     }
 
+    fn job(&self) -> JobLabels {
+        let topics: BTreeSet<_> = self.partitions.iter().map(|row| row.topic.as_str()).collect();
+        JobLabels::new(
+            &self.command,
+            [Vec::from_iter(topics).join(",")].into_iter().chain(self.label.clone()),
+        )
+    }
+
     fn runs(&self) -> Vec<&Run> {
         vec![self]
     }
@@ -97,6 +119,7 @@ fn doubts(doubts: &[String]) -> Option<Detail> {
 
 /// A row for each check that was made on any broker.
 fn checks(checks: &[Check]) -> Grid {
+    const MAX_LIST_BYTES: usize = 40;
     use CheckOutcome::{Clear, Doubtful, Proven, Untested};
     let mut grid = Grid::new(&["check", "proven", "doubtful", "clear", "untested"], 0..5);
     let mut names = Vec::new();
@@ -109,7 +132,11 @@ fn checks(checks: &[Check]) -> Grid {
         let brokers = [Proven, Doubtful, Clear, Untested].map(|outcome| {
             let those =
                 checks.iter().filter(|check| check.check == *name && check.outcome == outcome);
-            Some(text::ranges(those.map(|check| check.broker.0))).filter(|ids| !ids.is_empty())
+            let ids: Vec<_> = those.map(|check| check.broker.0).collect();
+            let listed = text::ranges(ids.iter().copied());
+            let is_long = listed.len() > MAX_LIST_BYTES;
+            (!ids.is_empty())
+                .then(|| if is_long { text::counted(ids.len() as u64, "broker") } else { listed })
         });
         grid.row(
             brokers[0].is_some(),
@@ -147,12 +174,21 @@ pub fn facts(run: &Run) -> Vec<(&'static str, String)> {
 /// Each client's median against each broker, a few brokers at a time so that it fits a terminal.
 fn matrix(page: &mut Page, run: &Run) {
     let clients = run.clients();
-    for brokers in run.brokers.chunks(7).filter(|_| clients.len() > 1) {
+    let has_finding = |name: &String| {
+        run.verdict.findings.iter().filter_map(|f| f.path.as_ref()).any(|path| path.client == *name)
+    };
+    let shown = Shown::worst(&clients, |(name, cells)| {
+        (
+            has_finding(name),
+            cells.values().filter_map(|cell| cell.fetch_ms.median()).reduce(Millis::max),
+        )
+    });
+    for brokers in perf::worst_brokers(run).rows.chunks(7).filter(|_| clients.len() > 1) {
         let names: Vec<_> = brokers.iter().map(|row| format!("broker {}", row.broker.id)).collect();
         let header: Vec<_> =
             ["client"].into_iter().chain(names.iter().map(String::as_str)).collect();
         let mut grid = Grid::new(&header, 0..1);
-        for (client, cells) in &clients {
+        for &(client, cells) in &shown.rows {
             let paths = || {
                 run.verdict
                     .findings
@@ -174,6 +210,9 @@ fn matrix(page: &mut Page, run: &Run) {
             let cells = brokers.iter().map(|row| cell(row.broker.id));
             grid.row(paths().next().is_some(), std::iter::once(client.clone()).chain(cells));
         }
-        page.table("Clients by brokers (median fetch in ms; * marks a slow path)", grid);
+        page.table(
+            shown.heading("clients by brokers", "median fetch in ms; * marks a slow path", "json"),
+            grid,
+        );
     }
 }

@@ -8,7 +8,8 @@ use crate::model::{
 };
 use crate::report::charts::FETCH_MS;
 use crate::report::formats::csv;
-use crate::report::page::{Axis, Chart, Grid, Line, Page, Tone, optional};
+use crate::report::page::{Axis, Chart, Grid, Line, MAX_ROWS, Page, Shown, Tone, optional};
+use crate::report::perf::worst_brokers;
 use crate::report::run::{detail, facts};
 
 impl Report for ScenarioResult {
@@ -32,8 +33,10 @@ impl Report for ScenarioResult {
         );
         let mut checks = Grid::new(&["step", "expectation", "measured", "result"], 0..3);
         for step in &self.steps {
-            for (run, row) in
-                step.run.iter().flat_map(|run| run.brokers.iter().map(move |row| (run, row)))
+            for (run, row) in step
+                .run
+                .iter()
+                .flat_map(|run| worst_brokers(run).rows.into_iter().map(move |row| (run, row)))
             {
                 let finding = run
                     .verdict
@@ -50,7 +53,9 @@ impl Report for ScenarioResult {
                 let cause = finding.map_or(String::new(), |finding| finding.cause.to_string());
                 steps.row(finding.is_some(), names.into_iter().chain(times).chain([cause]));
             }
-            for capacity in &step.capacity {
+            for capacity in
+                Shown::worst(&step.capacity, |found| -found.mib_per_s.unwrap_or_default().0).rows
+            {
                 let figures = [
                     optional(capacity.mib_per_s),
                     optional(capacity.p99_ms),
@@ -70,6 +75,13 @@ impl Report for ScenarioResult {
             }
         }
         page.table("Steps (fetch times in ms)", steps);
+        let brokers =
+            |step: &Step| step.run.as_ref().map_or(step.capacity.len(), |run| run.brokers.len());
+        if self.steps.iter().any(|step| brokers(step) > MAX_ROWS) {
+            page.prose(
+                "Only the worst brokers of each step are shown; --format csv lists all.".into(),
+            );
+        }
         page.table("Capacity (the highest rate within the budget; times in ms)", capacities);
         for capacity in self.steps.iter().flat_map(|step| &step.capacity).take(12) {
             page.prose(format!("Broker {}: {}.", capacity.broker, capacity.why));

@@ -3,7 +3,7 @@
 use super::Report;
 use crate::model::{MIB, SeedResult, SeededBroker, Warning, text};
 use crate::report::formats::csv;
-use crate::report::page::{Grid, Page};
+use crate::report::page::{Grid, Page, Shown};
 use crate::report::run::{PERCENTILES, percentiles};
 
 pub fn summary(seeded: &SeedResult) -> String {
@@ -31,14 +31,19 @@ impl Report for SeedResult {
             &[&["broker", "host", "partitions", "records", "requests"][..], &PERCENTILES].concat(),
             1..2,
         );
-        for row in &self.brokers {
+        let shown = Shown::worst(&self.brokers, |row| row.produce_ms.median());
+        for row in &shown.rows {
             let counts = [row.partitions, row.records, row.produce_ms.count()].map(text::count);
             let names = [row.broker.id.to_string(), row.broker.address.to_string()];
             grid.row(false, names.into_iter().chain(counts).chain(percentiles(&row.produce_ms)));
         }
         page.prose(self.summary.clone());
         page.table(
-            "Brokers (produce times in ms, until all replicas in sync have the batch)",
+            shown.heading(
+                "brokers",
+                "produce times in ms, until all replicas in sync have the batch",
+                "csv",
+            ),
             grid,
         );
         page

@@ -38,6 +38,23 @@ pub fn warning(caveat: &Caveat) -> Warning {
              with --from-latest and --messages or --duration"
                 .into(),
         ),
+        Caveat::NothingInTime => (
+            Code::Incomplete,
+            "--duration was up before the first record had come; give it longer".into(),
+        ),
+        Caveat::RemoteReads => (
+            Code::TieredStorage,
+            "some of the chosen offsets are in tiered storage; the times of those reads are shown \
+             apart, and are held against no broker"
+                .into(),
+        ),
+        Caveat::OwnPause(time) => (
+            Code::BusyHost,
+            format!(
+                "fetchscope itself stood still for {time}, as when it is stopped or left without a \
+                 core; that time is in no figure"
+            ),
+        ),
         Caveat::DataRanOut(after) => (
             Code::EndedEarly,
             format!(

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use lab::{number, rows};
 
 use super::*;
@@ -16,6 +14,18 @@ fn a_delayed_broker_is_named_and_the_byte_cap_is_kept() {
     for bytes in rows(&run["brokers"], "wire_bytes") {
         assert!(number(&bytes) <= f64::from(2 << 20) * number(&run["ladder"]["elapsed_s"]));
     }
+}
+
+#[test]
+fn it_holds_three_connections_to_a_broker_and_counts_a_record_once() {
+    let cluster = FakeCluster::start(3);
+    let running = start_on(&cluster, "diagnose --duration 4s");
+    wait_for_fetches(&cluster, 40);
+    lab::wait_until("the TCP connects are over", || cluster.connections(1) <= 3);
+    assert_eq!(cluster.connections(1), 3);
+    let broker = &running.wait().json()["brokers"][0];
+    // Each record takes a little over 1,000 bytes, and is read twice.
+    assert!(number(&broker["records"]) * 2000.0 < number(&broker["wire_bytes"]), "{broker}");
 }
 
 #[test]

@@ -8,6 +8,7 @@ const END: i64 = FakeCluster::RECORDS;
 fn the_backlog_is_counted_and_traced_to_its_broker() {
     let cluster = FakeCluster::start(3);
     cluster.commit("app", &[END, END - 5000, END - 3]);
+    cluster.join("app", &[0, 1, 2]);
     let line = format!("lag -b {} --group app --page 1000 --format json", cluster.bootstrap());
     let lag = fetchscope().run(&line).exits(3).json();
     assert_eq!(rows(&lag["partitions"], "backlog"), [0, 5000, 3]);
@@ -25,4 +26,55 @@ fn waiting_passes_only_once_the_group_has_caught_up() {
     wait().exits(3).prints("did not catch up");
     cluster.commit("app", &[END]);
     wait().exits(0);
+}
+
+#[test]
+fn a_group_without_members_blames_no_broker() {
+    let cluster = FakeCluster::start(3);
+    cluster.commit("app", &[END, 0, END]);
+    let lag = run_on(&cluster, "lag --group app").exits(0).prints("nobody is consuming").json();
+    assert!(lag["groups"][0]["on_broker"].is_null() && lag["groups"][0]["next"].is_null());
+}
+
+#[test]
+fn old_commits_of_a_live_group_are_no_stopped_consumer() {
+    let cluster = FakeCluster::start(3);
+    cluster.create_topic("old", 3);
+    cluster.commit_in("app", "old", &[0, 0, 0]);
+    cluster.commit("app", &[END; 3]);
+    cluster.join("app", &[0, 1, 2]);
+    let finished = run_on(&cluster, "lag --group app --for 400ms --page 100");
+    finished.exits(3).prints("no member is assigned topic 'old'");
+    assert!(!finished.stdout.contains("stopped"), "{finished}");
+    run_on(&cluster, "lag --group app --page 100 --topic orders").exits(0);
+}
+
+#[test]
+fn a_commit_beyond_the_end_passes_only_a_gate_that_the_whole_log_would() {
+    let cluster = FakeCluster::start(1);
+    cluster.commit("app", &[END + 1]);
+    for (gate, code) in
+        [("--page 6400", 0), ("--page 6399", 4), ("--page-total 10", 4), ("--wait 200ms", 3)]
+    {
+        run_on(&cluster, &format!("lag --group app {gate}")).exits(code).says("beyond the end");
+    }
+}
+
+#[test]
+fn an_age_that_cannot_be_read_has_its_own_reason_and_costs_no_other() {
+    let cluster = FakeCluster::start(1);
+    cluster.create_topic(FakeCluster::TOPIC, 3);
+    cluster.commit("app", &[0; 3]);
+    cluster.give_quirk(1, Quirk::OldFormat(1));
+    let finished = run_on(&cluster, "lag --group app --page-age 1d");
+    let lag = finished.exits(4).says("message format 1").json();
+    assert_eq!(rows(&lag["partitions"], "status"), ["ok", "unknown", "ok"]);
+    assert!(!finished.stderr.contains("ACL") && !finished.stderr.contains("quota"));
+}
+
+#[test]
+fn a_cluster_without_groups_is_not_asked_for_a_coordinator() {
+    let cluster = FakeCluster::start(3);
+    run_on(&cluster, "lag --group app").exits(4).says("does not exist");
+    assert_eq!(cluster.requests(ApiKey::FindCoordinator), 0);
 }

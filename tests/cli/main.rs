@@ -1,9 +1,14 @@
 //! The binary, driven as a user drives it, on librdkafka's embedded cluster and the lab's fake one.
 
 mod about;
+mod broken_brokers;
 mod compare;
 mod diagnose;
+mod flags;
+mod host;
 mod lag;
+mod large;
+mod metrics;
 mod perf;
 mod release;
 mod saved;
@@ -11,10 +16,13 @@ mod scenario;
 mod secrets;
 mod seed;
 mod snapshots;
+mod spark;
 
 use std::path::Path;
+use std::time::Duration;
 
-use lab::{FakeCluster, Fill, Finished, Running, Tool, Writer};
+use kafka_protocol::messages::ApiKey;
+use lab::{FakeCluster, Fill, Finished, Quirk, Running, Tool, Writer};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 use serde_json::Value;
@@ -49,6 +57,29 @@ impl Embedded {
     fn perf(&self, flags: &str) -> Finished {
         self.start_perf(flags).wait()
     }
+}
+
+/// Runs a command on the fake cluster, with JSON output.
+fn start_on(cluster: &FakeCluster, line: &str) -> Running {
+    fetchscope().start(&format!("{line} -b {} --format json", cluster.bootstrap()))
+}
+
+fn run_on(cluster: &FakeCluster, line: &str) -> Finished {
+    start_on(cluster, line).wait()
+}
+
+/// Each finding's broker and cause.
+fn findings(run: &Value) -> Vec<(i64, String)> {
+    let findings = run["verdict"]["findings"].as_array().unwrap().iter();
+    findings.map(|f| (f["broker"].as_i64().unwrap(), f["cause"].as_str().unwrap().into())).collect()
+}
+
+fn wait_for_fetches(cluster: &FakeCluster, count: u64) {
+    lab::wait_until("it reads", || cluster.requests(ApiKey::Fetch) >= count);
+}
+
+fn ms(ms: u64) -> Duration {
+    Duration::from_millis(ms)
 }
 
 /// An address on loopback at which nobody listens.

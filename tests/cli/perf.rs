@@ -1,5 +1,4 @@
 use std::process::Stdio;
-use std::time::Duration;
 
 use lab::{number, rows};
 
@@ -90,6 +89,20 @@ fn a_closed_pipe_is_no_error() {
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(0));
     assert!(!String::from_utf8_lossy(&output.stderr).contains("error"));
+}
+
+#[test]
+fn a_low_rate_is_read_from_the_start() {
+    let cluster = FakeCluster::start(1);
+    for (flags, kib_per_s) in [("", 70.0..130.0), ("--fetch-size 1MiB", 400.0..600.0)] {
+        let line = format!("perf --topic orders --rate 100KiB/s --duration 2s {flags}");
+        let run = run_on(&cluster, &line).exits(0).json();
+        assert!(
+            kib_per_s.contains(&(1024.0 * number(&run["totals"]["mib_per_s"]))),
+            "{}",
+            run["totals"]
+        );
+    }
 }
 
 #[test]

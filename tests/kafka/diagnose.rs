@@ -75,6 +75,23 @@ fn a_quota_is_no_fault() {
 }
 
 #[test]
+fn a_request_quota_is_a_quota_too() {
+    let lab = lab();
+    lab.set_quota("chatty", "request_percentage", Some(0.05));
+    let run = diagnose(&lab, Listener::Direct, "--topic orders --client-id chatty --duration 5s")
+        .exits(3)
+        .json();
+    assert_eq!(rows(&run["verdict"]["findings"], "cause"), ["throttled"; 3]);
+}
+
+#[test]
+fn freezes_of_seconds_are_pauses() {
+    let lab = lab();
+    let _fault = lab.pauses(2, ms(3500), ms(6000));
+    assert_eq!(cause(&diagnose(&lab, Listener::Direct, "--topic orders")), "pauses");
+}
+
+#[test]
 fn a_partition_that_is_slow_on_every_replica_blames_no_broker() {
     let lab = lab();
     let _faults = [1, 2, 3].map(|id| lab.delay_partitions(id, ms(60), &[4]));

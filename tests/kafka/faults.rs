@@ -181,3 +181,25 @@ fn a_full_disk_keeps_the_old_file_and_sends_the_result_to_stdout() {
         assert_eq!(finished.json()["totals"]["records"], 60);
     }
 }
+
+#[test]
+fn a_topic_that_is_made_again_while_it_is_followed_fails_the_run() {
+    let lab = lab();
+    for engine in ENGINES {
+        lab.filled("again", 1, 1, 100, 10);
+        let running = start(
+            &lab,
+            Listener::Direct,
+            "perf",
+            &format!("--topic again --from-latest --duration 4s {engine}"),
+        );
+        std::thread::sleep(ms(1000));
+        lab.delete_topic("again");
+        lab.filled("again", 1, 1, 500, 10);
+        assert_eq!(
+            rows(&running.wait().exits(1).says("deleted").json()["partitions"], "outcome"),
+            ["failed"]
+        );
+        lab.delete_topic("again");
+    }
+}

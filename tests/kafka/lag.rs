@@ -4,7 +4,7 @@ use lab::{Consumer, Fill, number};
 
 use super::*;
 
-fn lag(lab: &Lab, flags: &str) -> Finished {
+pub fn lag(lab: &Lab, flags: &str) -> Finished {
     start(lab, Listener::Direct, "lag", flags).wait()
 }
 
@@ -234,7 +234,9 @@ fn reading_starts_where_a_group_or_spark_stands_and_moves_neither() {
     }
     assert_eq!(lag(&lab, "--group parked").json()["total_lag"], 1500);
     assert_eq!(
-        lag(&lab, r#"--offsets-json '{"orders":{"0":23,"1":-2,"2":-1}}'"#).exits(0).json()["total_lag"],
+        lag(&lab, r#"--offsets-json '{"orders":{"0":23,"1":-2,"2":-1}}' --partitions 0-2"#)
+            .exits(0)
+            .json()["total_lag"],
         39_977
     );
 }

@@ -6,10 +6,13 @@ mod dropin;
 mod experiments;
 mod faults;
 mod lag;
+mod lag_reasons;
 mod old;
+mod replicas;
 mod secure;
 mod slow;
 mod telemetry;
+mod tiered;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Older brokers: three for real, and the versions between them through a proxy that hides the new.
+//! Older brokers: four for real, and the versions between them through a proxy that hides the new.
 
 use super::*;
 
@@ -26,9 +26,12 @@ fn on_real(version: &'static str) {
     let lab = Lab::start(Options { version, brokers: 2, ..Options::default() });
     lab.filled("aged", 2, 2, 3000, 1000);
     reads_and_diagnoses(&lab, "aged");
+    let lag = |flags| start(&lab, Listener::Direct, "lag", flags).wait();
+    lag("--group g").exits(4).says("does not exist");
+    let directories = lab.ids().flat_map(|id| lab.log_directory(id).read_dir().unwrap().flatten());
+    assert!(directories.map(|entry| entry.file_name()).all(|name| name != "__consumer_offsets-0"));
     let joined = perf(&lab, "--topic aged --group g --commit --messages 10").exits(0).json();
     assert_eq!(joined["totals"]["records"], 10);
-    let lag = |flags| start(&lab, Listener::Direct, "lag", flags).wait();
     assert_eq!(lag("--group g").exits(0).json()["total_lag"], 5990);
     lag("--share-group g").exits(4).says("Kafka 4.2");
     assert_eq!(
@@ -40,6 +43,12 @@ fn on_real(version: &'static str) {
 #[test]
 fn kafka_1_0() {
     on_real("1.0.2");
+}
+
+/// It has Fetch 11, but its followers serve only a debugging consumer.
+#[test]
+fn kafka_2_3() {
+    on_real("2.3.1");
 }
 
 #[test]

@@ -271,3 +271,54 @@ fn kerberos_works_with_javas_keytab_settings() {
             .prints("Read 100 records");
     }
 }
+
+#[test]
+fn a_cipher_suite_of_tls_1_2_alone_connects() {
+    let secure = secure();
+    let suite = "ssl.cipher.suites=TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384";
+    secure.both_engines_read(Listener::Tls, &format!("security.protocol=SSL\n{TRUST}{suite}"), "");
+}
+
+#[test]
+fn a_listener_that_is_advertised_with_a_trailing_dot_connects() {
+    let secure = secure();
+    let hosts = secure.lab.directory().join("hosts");
+    std::fs::write(&hosts, "127.0.0.1 broker.lab.\n").unwrap();
+    let flags = secure.flags(Listener::Dotted, &format!("security.protocol=SSL\n{TRUST}"));
+    for engine in ENGINES {
+        // The name resolves only in this mount namespace.
+        let script = format!(
+            "mount --bind {} /etc/hosts && exec \"$0\" perf --topic orders {flags} {engine}",
+            hosts.display()
+        );
+        let mut unshare = std::process::Command::new("unshare");
+        let running =
+            Running::start(unshare.args(["--mount", "sh", "-c", &script]).arg(fetchscope().0));
+        running.wait().exits(0).prints("Read 6,000 records");
+    }
+}
+
+#[test]
+fn a_login_that_is_renewed_under_another_name_goes_on_on_a_new_connection() {
+    let secure = secure();
+    let script = secure.lab.directory().join("token.sh");
+    // Each token is for the other of two users, and is replaced after two seconds.
+    let text = r#"
+        if rm "$0.turn" 2>/dev/null; then user=reader; else user=admin; touch "$0.turn"; fi
+        part() { printf %s "$1" | base64 -w0 | tr '+/' '-_' | tr -d =; }
+        now=$(date +%s)
+        echo "$(part '{"alg":"none"}').$(part "{\"sub\":\"$user\",\"iat\":$now,\"exp\":$((now + 4))}")."
+    "#;
+    std::fs::write(&script, text).unwrap();
+    let properties = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER";
+    let token =
+        format!("--topic orders --format json --oauth-token-command 'sh {}'", script.display());
+    for engine in ENGINES {
+        secure
+            .run(Listener::Sasl, properties, &format!("perf --loop --duration 5s {engine} {token}"))
+            .exits(0);
+    }
+    let run =
+        secure.run(Listener::Sasl, properties, &format!("diagnose --duration 6s {token}")).json();
+    assert_eq!(rows(&run["ladder"]["pulses"], "problem"), [Value::Null, Value::Null]);
+}

@@ -113,3 +113,12 @@ fn case_10_a_quota_is_reported_as_one() {
         }
     }
 }
+
+#[test]
+fn a_quota_is_reported_with_more_lanes_than_partitions() {
+    let lab = lab();
+    lab.quota("wide", Some(1e6));
+    let flags = "--topic orders --partitions 0-2 --messages-per-partition 13000 --concurrency 16";
+    let run = perf(&lab, &format!("{flags} --client-id wide --engine wire")).exits(0).json();
+    assert_eq!(rows(&run["verdict"]["findings"], "cause"), ["throttled"; 3]);
+}

@@ -29,5 +29,49 @@
         </dependency>
       </dependencies>
     </profile>
+    <profile>
+      <!-- The ZooKeeper client of Kafka 2.3 cannot connect on Java 14 or newer. -->
+      <id>zookeeper</id>
+      <activation>
+        <property>
+          <name>kafka</name>
+          <value>2.3.1</value>
+        </property>
+      </activation>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.zookeeper</groupId>
+          <artifactId>zookeeper</artifactId>
+          <version>3.4.10</version>
+          <exclusions>
+            <exclusion>
+              <groupId>org.slf4j</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>streams</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka-streams</artifactId>
+          <version>${kafka}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>tiered</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka-storage</artifactId>
+          <version>${kafka}</version>
+          <classifier>test</classifier>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>

@@ -217,7 +217,7 @@ fn brokers_without_partition_times(run: &Run) -> BTreeSet<Option<BrokerId>> {
 
 fn has_stopped_responding(run: &Run, id: BrokerId) -> bool {
     run.verdict.findings.iter().any(|f| f.broker == Some(id) && f.cause == Cause::UNREACHABLE)
-        || run.partitions.iter().any(|row| row.broker == Some(id) && row.outcome.is_no_response())
+        || run.partitions.iter().any(|row| row.broker == Some(id) && row.had_no_response())
 }
 
 fn slower_median(slow: &Fetches, fast: &Fetches, threshold: Threshold) -> Outcome {

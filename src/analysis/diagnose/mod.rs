@@ -13,9 +13,9 @@ use super::thresholds::{
     FULL_READ, LARGE_READ_BYTES, MIN_ROUNDS_TO_CLEAR, ROUND_TRIPS_PER_READ, UNREACHABLE_AFTER,
 };
 use crate::model::{
-    Assessment, Broker, BrokerId, BrokerProbeStats, BrokerRow, CheckResult, Millis, Note, Outcome,
-    Persistence, ProbeResults, Read, ReplicaTimes, Round, RuledOut, Run, Shift, Subject, Untested,
-    quantile,
+    Assessment, Broker, BrokerId, BrokerProbeStats, BrokerRow, CheckResult, ClusterDoubt, Millis,
+    Note, Outcome, Persistence, ProbeResults, Read, ReplicaTimes, Round, RuledOut, Run, Shift,
+    Subject, Untested, quantile,
 };
 use distance::Distances;
 use timings::{Sample, Timings};
@@ -81,6 +81,8 @@ pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
     let slow_partitions = rules::slow_partitions::diagnose(probes, &assessment.accused());
     assessment.results.extend(slow_partitions);
     assessment.doubts = shared_faults::doubts(&measured, &assessment);
+    assessment.doubts.splice(0..0, probes.problem.clone().map(ClusterDoubt::FailedRequests));
+    assessment.doubts.extend(run.is_incomplete().then_some(ClusterDoubt::Incomplete));
     if assessment.findings().is_empty() {
         assessment.notes.extend(measured.distances.near_rack());
     }
@@ -98,7 +100,9 @@ impl<'a> ProbedBroker<'a> {
         let last_round = rounds.last().map(|(_, set)| set.at_s);
         let is_unreachable =
             match pings.last_response_s.into_iter().chain(last_round).reduce(|a, b| a.max(b)) {
-                Some(last_heard) => probes.elapsed_s - last_heard >= UNREACHABLE_AFTER,
+                Some(last_heard) => {
+                    probes.elapsed_s - last_heard >= UNREACHABLE_AFTER + probes.ping_interval_s
+                }
                 None => pings.problem.is_some(),
             };
         let bytes = quantile(rounds.iter().map(|(_, set)| set.cached.bytes as f64), 0.5)

@@ -38,23 +38,41 @@ impl Gate {
 
     /// Sets the row's status.
     pub fn judge(&self, row: &mut PartitionLag) {
-        let by_age = match (row.age_s, row.backlog) {
-            (Some(age_s), _) => self.age_s.level(age_s.0),
-            (None, Some(1..)) if self.age_s.is_set() => {
-                row.problem.get_or_insert(
-                    "its oldest unread record could not be read, because the user has no Read ACL on the topic or a quota throttled it"
-                        .into(),
-                );
+        let awaited = row.awaited_transaction();
+        let has_unread = row.backlog > Some(0) || awaited.is_some();
+        let by_age = match row.age_s {
+            Some(age_s) => self.age_s.level(age_s.0),
+            None if has_unread && self.age_s.is_set() => {
+                row.problem = row.problem.take().or(row.age_problem.clone());
                 Level::Unknown
             }
-            _ => Level::Ok,
+            None => Level::Ok,
         };
         let by_backlog =
             row.backlog.map_or(Level::Unknown, |backlog| self.partition.level(backlog));
+        let may_page = row.backlog_at_most.is_some_and(|most| {
+            self.partition.level(most) == Level::Page || self.age_s.page.is_some()
+        });
+        // Under `read_committed` they are no backlog, but they may become one at any moment.
+        let held_back = awaited.map_or(0, |open| row.behind(open));
+        let by_transaction =
+            self.partition.level(held_back).max(self.total.level(held_back)).min(Level::Warn);
         // Records that expired unread, or a commit that will skip some, are at least a warning.
-        let by_problem =
-            if row.problem.is_some() && row.backlog.is_some() { Level::Warn } else { Level::Ok };
-        row.status = by_backlog.max(by_age).max(by_problem);
+        let is_odd = row.problem.is_some() && row.backlog.is_some();
+        row.status = by_backlog
+            .max(by_age)
+            .max(by_transaction)
+            .max(if may_page { Level::Unknown } else { Level::Ok })
+            .max(if is_odd { Level::Warn } else { Level::Ok });
+    }
+
+    /// The level of a group's total backlog.
+    pub fn total_level(&self, rows: &[PartitionLag]) -> Level {
+        let level = |of: fn(&PartitionLag) -> Option<u64>| {
+            self.total.level(rows.iter().filter_map(of).fold(0, u64::saturating_add))
+        };
+        let may_page = level(|row| row.backlog_at_most.or(row.backlog)) == Level::Page;
+        level(|row| row.backlog).max(if may_page { Level::Unknown } else { Level::Ok })
     }
 }
 
@@ -77,6 +95,24 @@ mod tests {
             let mut row = PartitionLag { backlog, problem, ..PartitionLag::default() };
             gate.judge(&mut row);
             assert_eq!(row.status, level, "{backlog:?}");
+        }
+    }
+
+    #[test]
+    fn records_behind_an_open_transaction_warn_even_if_the_commit_is_past_its_start() {
+        let gate = Gate { partition: Thresholds { warn: None, page: Some(50) }, ..Gate::default() };
+        let open =
+            crate::model::OpenTransaction { first_offset: 200, high_watermark: 1700, age_s: None };
+        for (committed, level) in [(200, Level::Warn), (1000, Level::Warn), (1690, Level::Ok)] {
+            let mut row = PartitionLag {
+                committed: Some(committed),
+                end_offset: Some(200),
+                backlog: Some(0),
+                open_transaction: Some(open),
+                ..PartitionLag::default()
+            };
+            gate.judge(&mut row);
+            assert_eq!(row.status, level, "{committed}");
         }
     }
 

@@ -12,7 +12,7 @@ pub fn holder<K: Ord>(
     owner: impl Fn(&PartitionLag) -> Option<K>,
 ) -> Option<(K, f64)> {
     let mut owners = BTreeMap::<K, Vec<u64>>::new();
-    for (key, backlog) in rows.iter().filter_map(|row| owner(row).zip(row.backlog)) {
+    for (key, backlog) in rows.iter().filter_map(|row| owner(row).zip(row.consumable_backlog())) {
         owners.entry(key).or_default().push(backlog);
     }
     let sum = |backlogs: &Vec<u64>| backlogs.iter().map(|&n| n as f64).sum::<f64>();

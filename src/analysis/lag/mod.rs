@@ -15,6 +15,7 @@ use crate::model::{BrokerTotal, GroupLag, GroupSnapshot, Level, PartitionLag, To
 pub fn apply_trend(
     group: &mut GroupLag,
     rows: &[PartitionLag],
+    gate: &Gate,
     history: &mut History,
     at_s: f64,
     window_s: f64,
@@ -24,9 +25,21 @@ pub fn apply_trend(
     if let Some(trend) = &group.trend {
         group.status = history.adjust_level(group.status, trend.kind);
     }
-    // A level that the trend lowered must not hide a partition whose lag is unknown.
-    if rows.iter().any(|row| row.status == Level::Unknown) {
-        group.status = group.status.max(Level::Unknown);
+    // A trend lowers no level that is unknown, or that rests on a backlog which nobody can consume.
+    let is_beyond_trend = |row: &&PartitionLag| {
+        row.status == Level::Unknown
+            || row.consumable_backlog().map(|part| 2 * part) < row.backlog
+            || row.awaited_transaction().is_some()
+    };
+    let beyond: Vec<_> = rows.iter().filter(is_beyond_trend).cloned().collect();
+    let levels = beyond.iter().map(|row| row.status).chain([gate.total_level(&beyond)]);
+    group.status = levels.fold(group.status, Level::max);
+}
+
+/// Without a consumer, a backlog says nothing about the broker on which it lies.
+pub fn clear_idle_group(group: &mut GroupLag, snapshot: &GroupSnapshot) {
+    if snapshot.is_idle(group.trend.as_ref()) {
+        group.on_broker = None;
     }
 }
 
@@ -62,8 +75,8 @@ pub fn judge(snapshot: &mut GroupSnapshot, gate: &Gate) -> GroupLag {
     GroupLag {
         group: snapshot.name.clone(),
         state: snapshot.state.clone(),
-        members: snapshot.members as u64,
-        status: worst.max(gate.total.level(total.backlog.unwrap_or(0))),
+        members: snapshot.members.unwrap_or(0) as u64,
+        status: worst.max(gate.total_level(rows)),
         total,
         topics: totals(rows, |row| Some(row.topic.clone()))
             .map(|(topic, total)| TopicTotal { topic, total })

@@ -48,7 +48,7 @@ impl History {
                 Point {
                     committed: row.committed?,
                     end: row.end_offset?,
-                    backlog: row.backlog?,
+                    backlog: row.consumable_backlog()?,
                     pages: row.status == Level::Page,
                     owner,
                 },

@@ -91,6 +91,12 @@ fn covered(intervals: impl Iterator<Item = (Seconds, Seconds)>) -> Seconds {
     intervals.fold((Seconds::ZERO, Seconds::ZERO), add).0
 }
 
+/// The sum of the histograms that exist; `None` if none does.
+fn sum_of_some<'a>(parts: impl Iterator<Item = &'a Option<Latency>>) -> Option<Latency> {
+    let mut present = parts.flatten().peekable();
+    present.peek().is_some().then(|| present.sum())
+}
+
 fn partition(rows: &[(Seconds, &PartitionRow)]) -> PartitionRow {
     let all = || rows.iter().map(|(_, row)| *row);
     let active_s = covered(rows.iter().map(|(at, row)| (*at, row.active_s)));
@@ -102,6 +108,8 @@ fn partition(rows: &[(Seconds, &PartitionRow)]) -> PartitionRow {
         active_s,
         fetch_ms: all().map(|row| &row.fetch_ms).sum(),
         service_ms: all().map(|row| row.service_ms.as_ref()).sum(),
+        remote_ms: sum_of_some(all().map(|row| &row.remote_ms)),
+        became_remote: all().any(|row| row.became_remote),
         ..all()
             .max_by_key(|row| (row.outcome, row.fetch_ms.count()))
             .expect("there is a row")
@@ -120,9 +128,6 @@ fn broker(rows: &[(Seconds, &BrokerRow)], window_s: Seconds) -> BrokerRow {
             windows[at].add(window);
         }
     }
-    let apart = |of: fn(&BrokerRow) -> &Option<Latency>| {
-        all().any(|row| of(row).is_some()).then(|| all().filter_map(|row| of(row).as_ref()).sum())
-    };
     let largest = all().max_by_key(|row| row.fetch_ms.count()).expect("there is a row");
     BrokerRow {
         broker: largest.broker.clone(),
@@ -131,8 +136,9 @@ fn broker(rows: &[(Seconds, &BrokerRow)], window_s: Seconds) -> BrokerRow {
         response_bytes: largest.response_bytes,
         fetch_ms: all().map(|row| &row.fetch_ms).sum(),
         service_ms: all().map(|row| row.service_ms.as_ref()).sum(),
-        first_byte_ms: apart(|row| &row.first_byte_ms),
-        transfer_ms: apart(|row| &row.transfer_ms),
+        remote_ms: sum_of_some(all().map(|row| &row.remote_ms)),
+        first_byte_ms: sum_of_some(all().map(|row| &row.first_byte_ms)),
+        transfer_ms: sum_of_some(all().map(|row| &row.transfer_ms)),
         waits: all().map(|row| row.waits).fold(Waits::default(), |a, b| Waits {
             connections: a.connections.saturating_add(b.connections),
             connect_s: a.connect_s + b.connect_s,

@@ -1,6 +1,7 @@
 //! One file for each check. A rule gives an outcome with its figures, and no words.
 
 mod bandwidth;
+mod fetch_errors;
 mod latency;
 pub mod loss;
 pub mod pauses;
@@ -18,6 +19,7 @@ use crate::model::{Cause, Outcome};
 /// rule stands before the rules in which it also shows.
 pub static RULES: &[&Rule] = &[
     &unreachable::RULE,
+    &fetch_errors::RULE,
     &loss::RULE,
     &latency::RULE,
     &bandwidth::RULE,

@@ -4,9 +4,11 @@
 use super::Rule;
 use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::excess;
-use crate::analysis::thresholds::{MIN_PAUSE, PAUSE_RATE, PAUSE_SPREAD, PAUSES_PER_PEER_PAUSE};
+use crate::analysis::thresholds::{
+    LONG_PAUSE, MIN_PAUSE, PAUSE_RATE, PAUSE_SPREAD, PAUSES_PER_PEER_PAUSE,
+};
 use crate::model::{
-    Cause, Doubt, Excess, Figure, LatePing, LongWaits, Millis, Outcome, Seconds, Untested,
+    Cause, Doubt, Excess, Figure, LatePing, LongWaits, Millis, Outcome, RuledOut, Seconds, Untested,
 };
 
 pub static RULE: Rule = Rule { check: "pauses", cause: Cause::PAUSES, diagnose, perf: None };
@@ -24,12 +26,14 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
         2 * also_late.count() > measured.peers(probed).count()
     };
     let own: Vec<_> = pauses(probed).filter(|pause| !is_shared(pause)).collect();
-    let elapsed = measured.probes.elapsed_s;
+    let watched = probed.pings.watched(measured.probes.elapsed_s);
+    let interval = measured.probes.ping_interval_s.millis();
     let total: Millis = own.iter().map(|pause| pause.ms).sum();
     let waits = LongWaits {
-        longer_than: MIN_PAUSE,
+        // Rare pings hit a short pause too seldom while enough of it is left.
+        longer_than: interval.max(MIN_PAUSE).min(MIN_PAUSE * 2.0),
         mean: total * (1.0 / own.len().max(1) as f64),
-        time_share: total.seconds() / elapsed,
+        time_share: time_share(measured, probed, own.iter().copied()),
         baseline: None,
     };
     let count = own.len() as u64;
@@ -37,29 +41,46 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     let spread =
         own.first().zip(own.last()).map_or(Seconds::ZERO, |(first, last)| last.at_s - first.at_s);
     let connected = own.iter().filter(|pause| pause.connect_succeeded).count();
-    excess(
-        Excess { event: "pause", count, requests, expected, chance: 1.0, waits: Some(waits) },
-        PAUSE_RATE,
-    )
-    .doubt_if(
-        (count as f64) < PAUSE_RATE.fault.events as f64 + PAUSES_PER_PEER_PAUSE * expected,
-        Doubt::TooFewEvents,
-    )
-    .doubt_if(spread < elapsed * PAUSE_SPREAD, Doubt::NotPersistent)
-    // If its kernel is silent too, it may as well be the link.
-    .cause_if(2 * connected <= own.len(), Cause::UNKNOWN)
-    .supported_by([Figure::Count {
-        name: "pauses during which a TCP connect succeeded",
-        count: connected,
-        total: own.len(),
-    }])
+    let counted =
+        Excess { event: "pause", count, requests, expected, chance: 1.0, waits: Some(waits) };
+    let is_long = |pause: &LatePing| pause.ms >= LONG_PAUSE && pause.connect_succeeded;
+    let peers_too = measured.among_peers(probed, |peer| Some(pauses(peer).any(is_long).into()));
+    let has_long_pause = own.iter().any(|pause| is_long(pause)) && peers_too == Some(0.0);
+    excess(counted, PAUSE_RATE)
+        .doubt_if(
+            (count as f64) < PAUSE_RATE.fault.events as f64 + PAUSES_PER_PEER_PAUSE * expected,
+            Doubt::TooFewEvents,
+        )
+        .doubt_if(spread < watched * PAUSE_SPREAD, Doubt::NotPersistent)
+        .most_severe(if has_long_pause {
+            Outcome::Proven(counted.into())
+        } else {
+            Outcome::Clear(RuledOut::Absent)
+        })
+        // If its kernel is silent too, it may as well be the link.
+        .cause_if(2 * connected <= own.len(), Cause::UNKNOWN)
+        .supported_by([Figure::Count {
+            name: "pauses during which a TCP connect succeeded",
+            count: connected,
+            total: own.len(),
+        }])
 }
 
 /// Whether the broker pauses as often as a faulty one, whatever its peers do.
 pub fn pauses_often(measured: &Measurements, probed: &ProbedBroker) -> bool {
-    let total: Millis = pauses(probed).map(|pause| pause.ms).sum();
     pauses(probed).count() as u64 >= PAUSE_RATE.fault.events
-        && total.seconds() / measured.probes.elapsed_s >= PAUSE_RATE.min_share
+        && time_share(measured, probed, pauses(probed)) >= PAUSE_RATE.min_share
+}
+
+/// A pause that is shorter than the interval of the pings stands for those that fell between two.
+fn time_share<'a>(
+    measured: &Measurements,
+    probed: &ProbedBroker,
+    pauses: impl Iterator<Item = &'a LatePing>,
+) -> f64 {
+    let time: Seconds =
+        pauses.map(|pause| pause.ms.seconds().max(measured.probes.ping_interval_s)).sum();
+    (time / probed.pings.watched(measured.probes.elapsed_s)).min(1.0)
 }
 
 /// The late pings during which the control connection was silent too.

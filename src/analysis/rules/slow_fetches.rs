@@ -19,11 +19,14 @@ fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) 
     let large =
         measured.transfer(probed).map(|read| measured.judge_transfer(probed, read, SLOW_REPLICA));
     let is_far = measured.distances.is_in_far_zone(probed.broker);
-    // A small fetch is one whole batch, and different leaders' batches differ in size.
-    let small = measured
-        .small_fetch
-        .shift(probed.id())
-        .filter(|_| large.is_none() || !measured.compares_leaders);
+    // A small fetch is one whole batch, and different leaders' batches differ in size. Their first
+    // bytes do not.
+    let small = if large.is_some() && measured.compares_leaders {
+        &measured.first_byte
+    } else {
+        &measured.small_fetch
+    };
+    let small = small.shift(probed.id());
     let small = small
         .map(|fetch| if is_far { SLOW_REPLICA.clear(fetch) } else { shift(fetch, SLOW_REPLICA) });
     match small.into_iter().chain(large).reduce(Outcome::most_severe) {

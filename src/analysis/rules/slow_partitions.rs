@@ -43,7 +43,12 @@ pub fn perf(
         let is_mostly_slow = SLOW_PARTITION.fault.is_reached(own.quantile(0.25), baseline);
         let outcome =
             if is_mostly_slow { shift(fetch, SLOW_PARTITION) } else { SLOW_PARTITION.clear(fetch) };
-        result(row.id(), outcome.doubt_if(leader_may_be_faulty, Doubt::SlowBroker))
+        result(
+            row.id(),
+            outcome
+                .doubt_if(row.became_remote, Doubt::MayBeRemote)
+                .doubt_if(leader_may_be_faulty, Doubt::SlowBroker),
+        )
     };
     let has_enough = |own: &Fetches| {
         own.times.count() >= MIN_PARTITION_FETCHES && own.active >= MIN_PARTITION_DURATION

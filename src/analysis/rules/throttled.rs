@@ -13,8 +13,12 @@ fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) 
 }
 
 fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
-    let lanes = f64::from(measured.run.settings.options.concurrency.max(1));
-    judge(leader.row.waits.throttled_s, leader.row.active_s * lanes)
+    // Each lane's throttle time is added up, and so is each partition's time in a lane.
+    let in_lanes = match measured.run.settings.options.single_consumer {
+        true => leader.row.active_s,
+        false => leader.partition_rows.iter().map(|row| row.active_s).sum(),
+    };
+    judge(leader.row.waits.throttled_s, in_lanes)
 }
 
 fn judge(throttled: Seconds, spent: Seconds) -> Outcome {

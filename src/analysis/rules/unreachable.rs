@@ -13,9 +13,10 @@ pub static RULE: Rule =
 fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
     let pings = probed.pings;
     let round_trip = pings.ping_ms.median().unwrap_or_default().seconds();
-    let is_quiet_at_end = pings
-        .last_response_s
-        .is_some_and(|at| measured.probes.elapsed_s - at > QUIET_AFTER + round_trip * 2.0);
+    let is_quiet_at_end = pings.last_response_s.is_some_and(|at| {
+        measured.probes.elapsed_s - at
+            > QUIET_AFTER + round_trip * 2.0 + measured.probes.ping_interval_s
+    });
     if measured.are_all_unreachable() {
         Outcome::Untested(Untested::NotResponding)
     } else if probed.is_unreachable || is_quiet_at_end || pings.problem.is_some() {

@@ -1,14 +1,22 @@
 //! Pushes metrics over OTLP/HTTP. Neither the URL nor a header's value is ever shown.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use ureq::http::{HeaderName, HeaderValue, Uri};
+use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceResponse;
+use prost::Message;
+use ureq::http::{HeaderName, HeaderValue, Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsProvider};
 
+use super::environment::Environment;
 use crate::kafka::config::{Secret, certificates, expand};
 use crate::model::error::{Result, usage};
+use crate::model::text;
 use crate::report::formats::otlp;
 use crate::report::metrics::Family;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+/// The limit that the protocol recommends.
+const MAX_RESPONSE_BYTES: u64 = 4 << 20;
 
 pub struct Collector {
     agent: ureq::Agent,
@@ -16,68 +24,55 @@ pub struct Collector {
     headers: Vec<(HeaderName, HeaderValue)>,
     resource: Vec<(String, String)>,
     started: jiff::Timestamp,
+    /// The collector has asked for no request before this.
+    not_before: Instant,
     pub interval: Duration,
 }
 
-/// Parses the `key=value,key=value` lists of OpenTelemetry's environment variables, whose values
-/// are percent-encoded. A malformed item gives `None`.
-fn pairs(list: &str) -> impl Iterator<Item = Option<(String, String)>> {
-    list.split(',').filter(|item| !item.trim().is_empty()).map(|item| {
-        let (key, value) = item.split_once('=')?;
-        Some((
-            key.trim().into(),
-            percent_encoding::percent_decode_str(value.trim()).decode_utf8().ok()?.into(),
-        ))
-    })
+/// Why one request failed, in words that are safe to show.
+struct Failure {
+    why: String,
+    is_retryable: bool,
+}
+
+pub fn parse_url(url: &str) -> Option<Uri> {
+    url.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
+}
+
+/// The URL for metrics at a collector's `base`.
+pub fn with_path(base: &str) -> String {
+    match base.trim_end_matches('/') {
+        whole if whole.ends_with("/v1/metrics") || whole.contains('?') => whole.to_owned(),
+        base => format!("{base}/v1/metrics"),
+    }
+}
+
+pub fn parse_header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
+    name.parse().ok().zip(value.parse().ok())
 }
 
 impl Collector {
-    /// Takes each setting from its flag, or else from OpenTelemetry's environment variables, which
-    /// `variable` looks up. Gives `None` if neither names an endpoint.
+    /// Takes each setting from its flag, or else from the environment. Gives `None` if neither
+    /// names an endpoint.
     pub fn new(
         endpoint: Option<&Secret>,
-        headers: &[Secret],
+        header_flags: &[Secret],
         interval: Option<Duration>,
-        variable: &dyn Fn(&str) -> Option<String>,
+        environment: &Environment,
     ) -> Result<Option<Self>> {
-        let otlp_variable = |name| {
-            variable(&format!("OTEL_EXPORTER_OTLP_METRICS_{name}"))
-                .or(variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
-        };
-        let with_path = |base: String| match base.trim_end_matches('/') {
-            whole if whole.ends_with("/v1/metrics") || whole.contains('?') => whole.to_owned(),
-            base => format!("{base}/v1/metrics"),
-        };
-        let disabled = variable("OTEL_SDK_DISABLED").is_some_and(|v| v == "true")
-            || variable("OTEL_METRICS_EXPORTER").is_some_and(|v| v == "none");
-        let inherited = variable("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT")
-            .or(variable("OTEL_EXPORTER_OTLP_ENDPOINT").map(with_path));
-        // A pod's variables may be meant for another program, and must not fail a measurement.
-        let inherited = inherited.filter(|_| {
-            !disabled && otlp_variable("PROTOCOL").is_none_or(|protocol| protocol != "grpc")
-        });
-        let valid = |url: String| {
-            url.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
-        };
-        let url = match (endpoint, inherited.and_then(valid)) {
-            (Some(Secret(flag)), _) => valid(with_path(flag.clone())).ok_or(usage!(
+        let url = match endpoint {
+            Some(Secret(flag)) => parse_url(&with_path(flag)).ok_or(usage!(
                 "--otlp-endpoint must be an http or https URL, such as http://localhost:4318"
             ))?,
-            (None, Some(url)) => url,
-            (None, None) if headers.is_empty() => return Ok(None),
-            (None, None) => return Err(usage!("--otlp-header needs --otlp-endpoint")),
+            None if let Some(url) = environment.endpoint() => url,
+            None if header_flags.is_empty() || environment.has_endpoint() => return Ok(None),
+            None => return Err(usage!("--otlp-header needs --otlp-endpoint")),
         };
-
-        let from_flags = headers.iter().map(|Secret(text)| {
-            let (name, value) = text.split_once(['=', ':'])?;
-            Some((name.trim().to_owned(), expand(value.trim()).ok()?))
-        });
-        let from_environment = otlp_variable("HEADERS").unwrap_or_default();
-        let mut headers = Vec::new();
-        for pair in pairs(&from_environment).chain(from_flags) {
-            let header = pair.and_then(|(name, value)| {
-                name.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok())
-            });
+        let mut headers = environment.headers();
+        for Secret(text) in header_flags {
+            let header = text
+                .split_once(['=', ':'])
+                .and_then(|(name, value)| parse_header(name.trim(), &expand(value.trim()).ok()?));
             let (name, value) = header.ok_or(usage!(
                 "an OTLP header must be NAME=VALUE on one line, and any ${{env:NAME}} \
                  in it must be set"
@@ -85,69 +80,124 @@ impl Collector {
             headers.retain(|(known, _)| *known != name);
             headers.push((name, value));
         }
-        let mut resource = std::collections::BTreeMap::from([
-            ("service.name".to_owned(), env!("CARGO_PKG_NAME").to_owned()),
-            ("service.instance.id".to_owned(), format!("{:032x}", fastrand::u128(..))),
-            ("service.version".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
-        ]);
-        resource.extend(pairs(&variable("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default()).flatten());
-        resource.extend(variable("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name)));
-
-        let milliseconds = |text: Option<String>| {
-            Some(Duration::from_millis(text?.parse::<u32>().ok()?.max(100).into()))
-        };
-        let roots = if url.scheme_str() == Some("https") {
-            certificates(otlp_variable("CERTIFICATE").as_deref())
-        } else {
-            Vec::new()
-        };
-        let roots: Vec<_> = roots
-            .iter()
-            .filter_map(|root| Some(Certificate::from_der(&root.to_der().ok()?).to_owned()))
-            .collect();
-        let agent = ureq::Agent::config_builder()
-            .tls_config(
-                TlsConfig::builder()
-                    .provider(TlsProvider::NativeTls)
-                    .root_certs(RootCerts::new_with_certs(&roots))
-                    .build(),
-            )
-            .timeout_global(
-                milliseconds(otlp_variable("TIMEOUT")).or(Some(Duration::from_secs(10))),
-            )
-            // A redirect would take the headers to another host.
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")));
-        let interval = interval
-            .or(milliseconds(variable("OTEL_METRIC_EXPORT_INTERVAL")))
-            .unwrap_or(Duration::from_secs(10));
-        let agent = agent.build().into();
-        let resource = resource.into_iter().collect();
-        Ok(Some(Self { agent, url, headers, resource, started: jiff::Timestamp::now(), interval }))
+        Ok(Some(Self {
+            agent: agent(&url, environment),
+            url,
+            headers,
+            resource: environment.resource(),
+            started: jiff::Timestamp::now(),
+            not_before: Instant::now(),
+            interval: interval.unwrap_or_else(|| environment.interval()),
+        }))
     }
 
-    /// Sends one export request. The error is a reason that is safe to show.
-    pub fn push(&self, families: &[Family]) -> Result<(), String> {
+    /// Sends one export request, and sends it again within `retry_for` where the protocol allows
+    /// that. The error is a reason that is safe to show.
+    pub fn push(&mut self, families: &[Family], retry_for: Duration) -> Result<(), String> {
+        let deadline = Instant::now() + retry_for;
+        let body = otlp::request(families, &self.resource, self.started, jiff::Timestamp::now());
+        let mut why = "it has asked for a longer pause".to_owned();
+        let mut backoff = FIRST_BACKOFF;
+        let mut retry_at = Instant::now();
+        while retry_at.max(self.not_before) < deadline {
+            std::thread::sleep(
+                retry_at.max(self.not_before).saturating_duration_since(Instant::now()),
+            );
+            match self.send(&body) {
+                Ok(()) => return Ok(()),
+                Err(failure) if failure.is_retryable => why = failure.why,
+                Err(failure) => return Err(failure.why),
+            }
+            retry_at = Instant::now() + backoff.mul_f64(0.8 + 0.4 * fastrand::f64());
+            backoff *= 2;
+        }
+        Err(why)
+    }
+
+    fn send(&mut self, body: &[u8]) -> Result<(), Failure> {
         let request = self.agent.post(&self.url).content_type("application/x-protobuf");
         let request =
             self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        match request.send(otlp::request(
-            families,
-            &self.resource,
-            self.started,
-            jiff::Timestamp::now(),
-        )) {
-            Ok(response) if response.status().is_success() => Ok(()),
-            Ok(response) => Err(format!("it responded with {}", response.status())),
-            Err(ureq::Error::Io(error)) => Err(error.kind().to_string()),
-            Err(ureq::Error::Timeout(_)) => Err("it did not respond in time".into()),
-            Err(ureq::Error::NativeTls(_) | ureq::Error::Tls(_)) => {
-                Err("TLS failed; see OTEL_EXPORTER_OTLP_CERTIFICATE".into())
+        let mut response = request.send(body).map_err(transport_failure)?;
+        let status = response.status();
+        if !status.is_success() {
+            self.not_before = Instant::now() + retry_after(&response).unwrap_or_default();
+            let is_retryable = matches!(status.as_u16(), 429 | 502 | 503 | 504);
+            return Err(Failure { why: format!("it responded with {status}"), is_retryable });
+        }
+        let body = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_vec();
+        let decoded = ExportMetricsServiceResponse::decode(&body.unwrap_or_default()[..]);
+        match decoded.ok().and_then(|response| response.partial_success) {
+            Some(partial) if partial.rejected_data_points > 0 => {
+                let rejected = text::counted(partial.rejected_data_points as u64, "data point");
+                let why = format!("it rejected {rejected}{}", self.quoted(&partial.error_message));
+                Err(Failure { why, is_retryable: false })
             }
-            Err(_) => Err("it cannot be reached, or does not speak HTTP".into()),
+            _ => Ok(()),
         }
     }
+
+    /// The start of a collector's message, unless it repeats any part of a header or the URL's query.
+    fn quoted(&self, message: &str) -> String {
+        let values = self.headers.iter().filter_map(|(_, value)| value.to_str().ok());
+        let mut secrets =
+            values.chain(self.url.query()).flat_map(|text| text.split([' ', '&', '=']));
+        match message.is_empty()
+            || secrets.any(|secret| secret.len() > 3 && message.contains(secret))
+        {
+            true => String::new(),
+            false => format!(", saying: {message:.300}"),
+        }
+    }
+}
+
+fn agent(url: &Uri, environment: &Environment) -> ureq::Agent {
+    let roots = match url.scheme_str() {
+        Some("https") => certificates(environment.certificate().as_deref()),
+        _ => Vec::new(),
+    };
+    let roots: Vec<_> = roots
+        .iter()
+        .filter_map(|root| Some(Certificate::from_der(&root.to_der().ok()?).to_owned()))
+        .collect();
+    let tls = TlsConfig::builder()
+        .provider(TlsProvider::NativeTls)
+        .root_certs(RootCerts::new_with_certs(&roots));
+    ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_global(environment.timeout())
+        .proxy(environment.proxy(url))
+        // A redirect would take the headers to another host.
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
+        .build()
+        .into()
+}
+
+fn transport_failure(error: ureq::Error) -> Failure {
+    let (why, is_retryable) = match error {
+        ureq::Error::Io(error) => (error.kind().to_string(), true),
+        ureq::Error::Timeout(_) => ("it did not respond in time".into(), true),
+        ureq::Error::HostNotFound => ("its host name does not resolve".into(), true),
+        ureq::Error::ConnectProxyFailed(_) => ("the proxy did not connect to it".into(), true),
+        ureq::Error::NativeTls(_) | ureq::Error::Tls(_) => {
+            ("TLS failed; see OTEL_EXPORTER_OTLP_CERTIFICATE".into(), false)
+        }
+        _ => ("it cannot be reached, or does not speak HTTP".into(), false),
+    };
+    Failure { why, is_retryable }
+}
+
+/// The header holds seconds or a date.
+fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
+    const LONGEST: Duration = Duration::from_secs(600);
+    let text = response.headers().get("retry-after")?.to_str().ok()?.trim();
+    let until_date = || {
+        let at = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+        at.duration_since(jiff::Timestamp::now()).try_into().ok()
+    };
+    text.parse().ok().map(Duration::from_secs).or_else(until_date).map(|time| time.min(LONGEST))
 }
 
 #[cfg(test)]
@@ -170,7 +220,7 @@ mod tests {
             endpoint.map(secret).as_ref(),
             header.map(secret).as_slice(),
             None,
-            &variable,
+            &Environment(&variable),
         )
         .unwrap()
     }

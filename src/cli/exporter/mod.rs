@@ -1,6 +1,7 @@
 //! Exports the latest metrics: one thread serves them to Prometheus, another pushes them over OTLP.
 
 mod collector;
+mod environment;
 mod server;
 
 use std::net::SocketAddr;
@@ -10,11 +11,14 @@ use std::time::Duration;
 
 use super::console;
 use crate::kafka::config::{LoginFailures, Settings};
+use crate::kafka::limits;
 use crate::model::error::Result;
 use crate::model::lock;
+use crate::report::Report;
 use crate::report::formats::prometheus;
 use crate::report::metrics::{Family, JobLabels, Process};
 pub use collector::Collector;
+pub use environment::Environment;
 
 /// How long the last push may delay the end of the process.
 const LAST_PUSH_TIMEOUT: Duration = Duration::from_secs(3);
@@ -27,11 +31,20 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(command: &str, subject: &str, settings: &Settings) -> Self {
+    /// The parts of `subject` name what is measured.
+    pub fn new(
+        command: &str,
+        subject: impl IntoIterator<Item = String>,
+        settings: &Settings,
+    ) -> Self {
         Self {
             labels: JobLabels::new(command, subject),
             login_failures: settings.login_failures.clone(),
         }
+    }
+
+    pub fn of_saved(result: &impl Report) -> Self {
+        Self { labels: result.job(), ..Self::default() }
     }
 
     pub fn state(&self) -> Process {
@@ -64,27 +77,29 @@ struct PushThread {
 }
 
 impl PushThread {
-    fn start(collector: Collector, latest: Arc<Latest>) -> Self {
+    fn start(mut collector: Collector, latest: Arc<Latest>) -> Result<Self> {
         let (stop, stopped) = channel();
         let (running, ended) = channel();
-        std::thread::spawn(move || {
+        limits::spawn("otlp", move || {
             let mut warned = false;
             let mut is_last = false;
             while !is_last {
                 is_last =
                     stopped.recv_timeout(collector.interval) != Err(RecvTimeoutError::Timeout);
-                let failure = collector.push(&latest.export()).err();
+                let retry_for =
+                    if is_last { LAST_PUSH_TIMEOUT * 2 / 3 } else { collector.interval };
+                let failure = collector.push(&latest.export(), retry_for).err();
                 // Only the first of several failures in a row gets a warning.
                 if let Some(why) = failure.as_ref().filter(|_| !warned) {
                     console::warning(&format!(
-                        "the OTLP collector did not take the metrics: {why}"
+                        "the OTLP collector did not take all the metrics: {why}"
                     ));
                 }
                 warned = failure.is_some();
             }
             drop(running);
-        });
-        Self { stop, ended }
+        })?;
+        Ok(Self { stop, ended })
     }
 }
 
@@ -107,7 +122,8 @@ impl Publisher {
             let bound = server::serve(address, move || prometheus::render(&latest.export()))?;
             console::note(&format!("Serving metrics at http://{bound}/metrics"));
         }
-        let push = collector.map(|collector| PushThread::start(collector, latest.clone()));
+        let push =
+            collector.map(|collector| PushThread::start(collector, latest.clone())).transpose()?;
         Ok(Self { latest, serves: listen.is_some(), push })
     }
 

@@ -8,6 +8,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
+use crate::kafka::limits;
 use crate::kafka::runtime::runtime;
 use crate::model::error::{Result, usage};
 
@@ -39,7 +40,7 @@ pub fn serve(
             });
         }
     };
-    std::thread::spawn(move || runtime.block_on(accept));
+    limits::spawn("metrics", move || runtime.block_on(accept))?;
     Ok(bound)
 }
 

@@ -1,6 +1,6 @@
 //! The flags that say where a result goes and in which format.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
@@ -22,6 +22,10 @@ pub struct OutputArgs {
 }
 
 impl OutputArgs {
+    pub fn path(&self) -> Option<&Path> {
+        self.output.as_deref()
+    }
+
     pub fn open<R: Report>(&self) -> Result<Destination> {
         self.open_as::<R>(Format::Table)
     }

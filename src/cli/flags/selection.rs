@@ -1,33 +1,36 @@
 //! The flags that choose partitions and offsets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::output::OutputArgs;
 use super::values;
+use crate::cli::console;
 use crate::cli::flags::values::List;
 use crate::kafka::cluster::Cluster;
+use crate::measure::spark_offsets::parse::Starts;
 use crate::measure::{Selection, Start, spark_offsets};
 use crate::model::error::{Result, failed, usage};
-use crate::model::{BrokerId, TopicPartition, text};
+use crate::model::{BrokerId, CommandLine, TopicPartition, lists, text};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "What to read")]
 pub struct SelectionArgs {
-    /// The topic; it is never created
-    #[arg(long, short, value_name = "NAME")]
-    pub topic: Option<String>,
+    /// The topic, or several separated by commas; none is ever created
+    #[arg(long, short, value_name = "NAME", value_delimiter = ',', value_parser = values::topic)]
+    topic: Vec<String>,
     /// All topics whose whole name matches this regular expression
     #[arg(long, value_name = "REGEX", conflicts_with_all = ["topic", "partitions", "offsets_json"])]
     include: Option<String>,
     /// Partitions, such as 0,1,2 or 0-7 [default: all]
     #[arg(long, short, value_name = "LIST", value_parser = values::ids, allow_hyphen_values = true)]
     partitions: Option<List<i32>>,
-    /// The first offset of each of --partitions, by position [default: the earliest]
+    /// The first offset of each of --partitions, by position; or earliest, or latest
     #[arg(long, value_name = "LIST", value_parser = values::offsets, allow_hyphen_values = true, group = "start")]
     offsets: Option<List<i64>>,
     /// The offset before which each of --partitions ends [default: the end of the log]
     #[arg(long, value_name = "LIST", value_parser = values::offsets, allow_hyphen_values = true)]
     end_offsets: Option<List<i64>>,
-    /// Partitions and their first offsets in Spark's JSON, or a checkpoint's offsets file
+    /// Partitions and their first offsets in Spark's JSON, or a checkpoint
     #[arg(long, value_name = "JSON|FILE", group = "start", conflicts_with = "partitions")]
     offsets_json: Option<String>,
     /// The offsets before which those partitions end, in the same form
@@ -48,25 +51,49 @@ impl SelectionArgs {
     pub fn selection(&self) -> Result<Selection> {
         let mut selection = self.listed()?;
         if let Some(given) = &self.offsets_json {
-            selection.starts = spark_offsets::load("--offsets-json", given, self.topic.as_ref())?;
+            let offsets = spark_offsets::progress("--offsets-json", given, &self.topic)?;
+            if offsets.is_unconfirmed {
+                console::warning(spark_offsets::UNCONFIRMED);
+            }
+            selection.starts = offsets.starts;
             selection.follows_consumer = true;
             selection.choose(selection.starts.keys().cloned().collect());
         }
         if let Some(given) = &self.end_offsets_json {
-            for (id, end) in spark_offsets::load("--end-offsets-json", given, self.topic.as_ref())?
-            {
-                match end {
-                    Start::Offset(offset) => drop(selection.ends.insert(id, offset)),
-                    Start::Latest => {}
-                    _ => {
-                        return Err(usage!(
-                            "--end-offsets-json: {id} cannot end at -2, the earliest offset"
-                        ));
-                    }
-                }
-            }
+            let flag = "--end-offsets-json";
+            selection.ends.extend(ends(flag, spark_offsets::planned(flag, given, &self.topic)?)?);
         }
         Ok(selection)
+    }
+
+    /// Names what is read, for the labels of metrics.
+    pub fn subject(&self, selection: &Selection, output: &OutputArgs) -> Vec<String> {
+        let list = |ids: &Option<List<i32>>| ids.clone().map(|List(ids)| text::ranges(ids));
+        let parts = [
+            Some(self.include.clone().unwrap_or_else(|| selection.topics.join(","))),
+            self.from_group.clone(),
+            self.offsets_json.as_ref().map(|given| offsets_name(given, &selection.starts, output)),
+            list(&self.partitions),
+            list(&self.brokers).map(|ids| format!("brokers {ids}")),
+        ];
+        parts.into_iter().flatten().collect()
+    }
+
+    /// Adds these flags to a command, as they were given.
+    pub fn write(&self, line: &mut CommandLine) {
+        let ids = |ids: &Option<List<i32>>| ids.clone().map(|List(ids)| text::ranges(ids));
+        let offsets =
+            |list: &Option<List<i64>>| list.as_ref().map(|List(all)| lists::write_offsets(all));
+        line.optional("--topic", Some(self.topic.join(",")).filter(|names| !names.is_empty()))
+            .optional("--include", self.include.as_ref())
+            .optional("--partitions", ids(&self.partitions))
+            .optional("--offsets", offsets(&self.offsets))
+            .optional("--end-offsets", offsets(&self.end_offsets))
+            .optional("--offsets-json", self.offsets_json.as_ref())
+            .optional("--end-offsets-json", self.end_offsets_json.as_ref())
+            .optional("--from-group", self.from_group.as_ref())
+            .optional("--from-time", self.from_time)
+            .optional("--brokers", ids(&self.brokers));
     }
 
     /// Resolves `--include` and `--from-group`, which need requests to the cluster.
@@ -108,16 +135,23 @@ impl SelectionArgs {
 
     /// The selection that the flags list directly, without the JSON ones.
     fn listed(&self) -> Result<Selection> {
-        let partitions = match (&self.topic, &self.partitions) {
-            (None, Some(_)) => return Err(usage!("--partitions needs --topic")),
-            (Some(topic), Some(List(numbers))) => {
-                Some(numbers.iter().map(|&p| TopicPartition::new(topic, p)).collect::<Vec<_>>())
-            }
-            (_, None) => None,
+        if self.topic.is_empty() && self.partitions.is_some() {
+            return Err(usage!("--partitions needs --topic"));
+        }
+        let mut seen = BTreeSet::new();
+        let topics: Vec<_> = self.topic.iter().filter(|name| seen.insert(*name)).cloned().collect();
+        let partitions = self.partitions.as_ref().map(|List(numbers)| {
+            let of = |topic| numbers.iter().map(move |&p| TopicPartition::new(topic, p));
+            topics.iter().flat_map(of).collect::<Vec<_>>()
+        });
+        let paired = |flag, offsets: &Option<List<i64>>| -> Result<Starts> {
+            let Some(List(offsets)) = offsets else { return Ok(Starts::new()) };
+            check_pairs(flag, offsets, self.partitions.as_ref())?;
+            let starts = offsets.iter().filter_map(|&offset| Start::of_offset(offset)).cycle();
+            Ok(partitions.iter().flatten().cloned().zip(starts).collect())
         };
-        let starts = paired("--offsets", self.offsets.as_ref(), partitions.as_deref())?;
         Ok(Selection {
-            topics: self.topic.iter().cloned().collect(),
+            topics,
             brokers: self
                 .brokers
                 .as_ref()
@@ -125,34 +159,45 @@ impl SelectionArgs {
             start: self
                 .from_time
                 .map_or(Start::Earliest, |time| Start::Time(time.as_millisecond())),
-            starts: starts.into_iter().map(|(id, offset)| (id, Start::Offset(offset))).collect(),
-            ends: paired("--end-offsets", self.end_offsets.as_ref(), partitions.as_deref())?,
+            starts: paired("--offsets", &self.offsets)?,
+            ends: ends("--end-offsets", paired("--end-offsets", &self.end_offsets)?)?,
             partitions,
             follows_consumer: false,
         })
     }
 }
 
-/// Pairs the offsets of `flag` with `--partitions`, by position.
-fn paired(
-    flag: &str,
-    offsets: Option<&List<i64>>,
-    partitions: Option<&[TopicPartition]>,
-) -> Result<BTreeMap<TopicPartition, i64>> {
-    match (offsets, partitions) {
-        (None, _) => Ok(BTreeMap::new()),
-        (Some(_), None) => {
-            Err(usage!("{flag} needs --partitions, with which it pairs by position"))
-        }
-        (Some(List(offsets)), Some(partitions)) if offsets.len() != partitions.len() => {
-            Err(usage!(
-                "--partitions lists {} and {flag} lists {}; give one offset for each partition",
-                text::counted(partitions.len() as u64, "partition"),
-                text::counted(offsets.len() as u64, "offset")
-            ))
-        }
-        (Some(List(offsets)), Some(partitions)) => {
-            Ok(partitions.iter().cloned().zip(offsets.iter().copied()).collect())
-        }
+/// The offsets of `flag` pair with `--partitions` by position, in each topic.
+fn check_pairs(flag: &str, offsets: &[i64], partitions: Option<&List<i32>>) -> Result<()> {
+    match partitions {
+        None => Err(usage!("{flag} needs --partitions, with which it pairs by position")),
+        Some(List(partitions)) if offsets.len() != partitions.len() => Err(usage!(
+            "--partitions lists {} and {flag} lists {}; give one offset for each partition",
+            text::counted(partitions.len() as u64, "partition"),
+            text::counted(offsets.len() as u64, "offset")
+        )),
+        Some(_) => Ok(()),
     }
+}
+
+/// A partition that ends at the latest offset needs no entry.
+fn ends(flag: &str, given: Starts) -> Result<BTreeMap<TopicPartition, i64>> {
+    let end = |(id, end): (TopicPartition, Start)| match end {
+        Start::Offset(offset) => Some(Ok((id, offset))),
+        Start::Latest => None,
+        _ => Some(Err(usage!("{flag}: {id} cannot end at -2, the earliest offset"))),
+    };
+    given.into_iter().filter_map(end).collect()
+}
+
+/// Tells the job of an `--offsets-json` from others: by its file, or else by its topics and the file
+/// that its result goes to. The offsets themselves would make a new series of each run.
+pub fn offsets_name(given: &str, starts: &Starts, output: &OutputArgs) -> String {
+    if !spark_offsets::is_inline(given) {
+        return given.into();
+    }
+    let topics: BTreeSet<_> = starts.keys().map(|id| id.topic.clone()).collect();
+    let file = output.path().and_then(|path| path.file_name());
+    Vec::from_iter(topics.into_iter().chain(file.map(|name| name.to_string_lossy().into())))
+        .join(",")
 }

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use super::values;
-use crate::cli::exporter::{Collector, Job, Publisher};
+use crate::cli::exporter::{Collector, Environment, Job, Publisher};
 use crate::cli::flags::connection::secret;
 use crate::kafka::config::Secret;
 use crate::model::error::Result;
@@ -42,7 +42,7 @@ impl TelemetryArgs {
             self.otlp_endpoint.as_ref(),
             &self.otlp_header,
             self.otlp_interval,
-            &variable,
+            &Environment(&variable),
         )?;
         Publisher::start(job, self.metrics_listen, collector)
     }

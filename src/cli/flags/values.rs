@@ -60,12 +60,14 @@ pub fn duration_ms(text: &str) -> Result<Duration, String> {
 pub fn time_or_ago(text: &str) -> Result<jiff::Timestamp, String> {
     let text = text.trim();
     let ago = || {
+        // `humantime` reads a bare 0 as no time ago, where the user may mean the start of Unix time.
+        text.contains(char::is_alphabetic).then_some(())?;
         let span =
             humantime::parse_duration(text.strip_suffix("ago").unwrap_or(text).trim()).ok()?;
         jiff::Timestamp::now().checked_sub(span).ok()
     };
     text.parse().ok().or_else(ago).ok_or_else(|| {
-        "write a time with its zone, such as 2026-12-25T06:00:00Z, or a time ago, such as 15m"
+        "write a time with its zone, such as 2026-12-25T06:00:00Z, or a time ago, such as 15m; without --from-time, the reading starts at the earliest offset"
             .into()
     })
 }
@@ -96,6 +98,13 @@ pub fn interval(text: &str) -> Result<Duration, String> {
     Some(duration_or_zero(text)?)
         .filter(|time| time.as_millis() >= 100)
         .ok_or("the time must be at least 100ms".into())
+}
+
+/// The cluster checks the name.
+pub fn topic(text: &str) -> Result<String, String> {
+    Some(text.trim().to_owned())
+        .filter(|name| !name.is_empty())
+        .ok_or("a topic's name is missing".into())
 }
 
 pub fn group(text: &str) -> Result<String, String> {

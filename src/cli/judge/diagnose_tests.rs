@@ -275,3 +275,48 @@ fn a_probe_and_a_cause_without_words_of_their_own_are_still_reported() {
         assert!(page.contains(words), "{words}: {page}");
     }
 }
+
+fn healthy(brokers: i32, replicas: i32) -> Run {
+    run(brokers, replicas, 0, 1, |_| Extra::default())
+}
+
+#[test]
+fn pauses_count_against_the_time_in_which_they_were_looked_for() {
+    // Without `unwatched_s`, the looking ended with the hundredth.
+    for unwatched_s in [Some(Seconds(500.0)), None] {
+        let mut run = run(3, 3, 0, 1, only(2, Extra { pauses: 100, ..Extra::default() }));
+        let probes = run.probes.as_mut().unwrap();
+        probes.elapsed_s = Seconds(600.0);
+        probes
+            .broker_stats
+            .iter_mut()
+            .for_each(|stats| stats.last_response_s = Some(Seconds(600.0)));
+        probes.broker_stats[1].unwatched_s = unwatched_s;
+        assert_eq!(named(&run), [(2, Cause::PAUSES)]);
+    }
+}
+
+#[test]
+fn late_fetches_are_found_beside_slow_large_reads() {
+    for replicas in [3, 1] {
+        let mut run = run(3, replicas, 0, 1, |_| Extra { transfer: 19.0, ..Extra::default() });
+        let rounds = run.probes.as_mut().unwrap().rounds.iter_mut();
+        for times in rounds.flat_map(|round| &mut round.replica_times).filter(|t| t.broker.0 == 2) {
+            times.small_fetch += Millis(12.0);
+            for read in [&mut times.first, &mut times.cached] {
+                read.first_byte += Millis(12.0);
+                read.total += Millis(12.0);
+            }
+        }
+        assert_eq!(named(&run), [(2, Cause::UNKNOWN)]);
+    }
+}
+
+#[test]
+fn a_broker_is_not_silent_between_two_rare_pings() {
+    let mut run = healthy(3, 3);
+    let probes = run.probes.as_mut().unwrap();
+    probes.ping_interval_s = Seconds(1.0);
+    probes.broker_stats[1].last_response_s = Some(Seconds(9.01));
+    assert_eq!(verdict(&run).status, Status::Healthy);
+}

@@ -12,16 +12,26 @@ mod perf_tests;
 mod recorded_tests;
 
 use crate::analysis;
-use crate::model::error::Result;
-use crate::model::{Run, Status};
+use crate::model::error::{Result, catch_panic};
+use crate::model::{Assessment, Run, Status, Verdict, Warning, WarningCode};
 use crate::report::verdict::verdict;
 use crate::report::warnings::warning;
 
-pub fn judged(mut run: Run) -> Run {
-    let from_measuring = std::mem::take(&mut run.warnings);
-    run.warnings =
-        analysis::caveats::of_run(&run).iter().map(warning).chain(from_measuring).collect();
-    run.verdict = verdict(&run, &analysis::assess(&run));
+pub fn judged(run: Run) -> Run {
+    judged_by(run, analysis::assess)
+}
+
+/// A panic in the judging leaves the run without a verdict, but with all that was measured.
+fn judged_by(mut run: Run, assess: impl FnOnce(&Run) -> Assessment) -> Run {
+    let judging = catch_panic(|| {
+        let warnings: Vec<_> = analysis::caveats::of_run(&run).iter().map(warning).collect();
+        run.warnings.splice(0..0, warnings);
+        verdict(&run, &assess(&run))
+    });
+    run.verdict = judging.unwrap_or_else(|error| {
+        run.warnings.push(Warning::new(WarningCode::Incomplete, error.to_string()));
+        Verdict { summary: "The run could not be judged.".into(), ..Verdict::default() }
+    });
     run
 }
 

@@ -191,3 +191,26 @@ fn all_doubts_are_shown_even_beside_a_finding() {
         );
     }
 }
+
+#[test]
+fn a_panic_in_the_verdict_keeps_what_was_measured() {
+    let run = super::judged_by(perf_run(&[Shape::steady(2.0); 3]), |_| panic!("a bug in a rule"));
+    assert!(run.is_incomplete() && run.warnings[0].message.contains("a bug in a rule"));
+    assert_eq!((run.verdict.status, run.totals.volume.records), (Status::Inconclusive, 3000));
+}
+
+#[test]
+fn a_quota_is_found_however_many_lanes_stay_idle() {
+    let mut run = perf_run(&[Shape { partitions: 1, ..Shape::steady(2.0) }; 3]);
+    run.settings.options.concurrency = 16;
+    run.brokers[1].waits.throttled_s = run.brokers[1].active_s * 0.9;
+    assert_eq!(super::judged(run).verdict.findings[0].cause, crate::model::Cause::THROTTLED);
+}
+
+#[test]
+fn a_broker_whose_data_moved_to_tiered_storage_meanwhile_is_not_accused() {
+    let mut run = perf_run(&[Shape::steady(2.0), Shape::steady(20.0), Shape::steady(2.0)]);
+    run.partitions[2].became_remote = true;
+    let verdict = super::judged(run).verdict;
+    assert!(verdict.findings.is_empty() && verdict.summary.contains("tiered storage"));
+}

@@ -10,15 +10,16 @@ use crate::cli::destination::Destination;
 use crate::cli::exporter::{Job, Publisher};
 use crate::cli::flags::connection::ConnectionArgs;
 use crate::cli::flags::output::OutputArgs;
+use crate::cli::flags::selection::offsets_name;
 use crate::cli::flags::telemetry::TelemetryArgs;
-use crate::cli::flags::values;
+use crate::cli::flags::values::{self, List};
 use crate::cli::poll::poll_loop;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
-use crate::measure::lag::OffsetSource;
+use crate::measure::lag::{LagOptions, OffsetSource};
 use crate::measure::spark_offsets;
 use crate::model::error::{Error, Exit, Result, usage};
-use crate::model::{Lag, Level, PartitionLag};
+use crate::model::{Isolation, Lag, Level, PartitionLag, text};
 use crate::report::Report;
 use watch::Watch;
 
@@ -37,9 +38,15 @@ pub struct LagArgs {
     /// Offsets kept outside Kafka, in Spark's JSON or in a checkpoint's offsets file or directory
     #[arg(long, value_name = "JSON|FILE")]
     offsets_json: Option<String>,
-    /// Only this topic
-    #[arg(long, short, value_name = "NAME")]
-    topic: Option<String>,
+    /// Only these topics, separated by commas
+    #[arg(long, short, value_name = "NAME", value_delimiter = ',', value_parser = values::topic)]
+    topic: Vec<String>,
+    /// Only these partitions of each topic, such as 0,1,2 or 0-7
+    #[arg(long, short, value_name = "LIST", value_parser = values::ids, allow_hyphen_values = true)]
+    partitions: Option<List<i32>>,
+    /// The level at which the consumers read [default: isolation.level, or read_uncommitted]
+    #[arg(long, value_enum, ignore_case = true, value_name = "LEVEL")]
+    isolation_level: Option<Isolation>,
     #[command(flatten)]
     gate: GateArgs,
     #[command(flatten)]
@@ -133,8 +140,10 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
         .filter(|(name, _)| seen.insert(*name))
         .map(|(name, share)| OffsetSource::Group { name: name.clone(), share })
         .collect();
+    let mut names = [&args.group[..], &args.share_group].concat();
     if let Some(given) = &args.offsets_json {
-        spark_offsets::load("--offsets-json", given, args.topic.as_ref())?;
+        let offsets = spark_offsets::progress("--offsets-json", given, &args.topic)?;
+        names.push(offsets_name(given, &offsets.starts, &args.output));
         subjects.push(OffsetSource::Offsets(given.clone()));
     }
     let default_interval = Duration::from_secs(if time.wait.is_some() { 1 } else { 10 });
@@ -151,18 +160,29 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
     let window = (time.watch || time.span.is_some())
         .then(|| time.window.or(time.span).unwrap_or(Duration::from_secs(300)));
     let settings = args.connection.settings()?;
-    let job = Job::new("lag", &[&args.group[..], &args.share_group].concat().join(","), &settings);
+    let partitions = args.partitions.clone().map(|List(numbers)| BTreeSet::from_iter(numbers));
+    let job = Job::new(
+        "lag",
+        [names.join(","), args.topic.join(","), text::ranges(partitions.iter().flatten().copied())],
+        &settings,
+    );
     let destination = args.output.open::<Lag>()?.with_job(&job);
     let publisher = args.telemetry.start(job)?;
 
-    let mut watch = Watch::new(subjects, args.topic.clone(), gate, window);
+    let options = LagOptions {
+        topics: args.topic.clone(),
+        partitions,
+        isolation: args.isolation_level.unwrap_or(settings.options.isolation_level),
+        needs_ages: gate.age_s.is_set(),
+    };
+    let mut watch = Watch::new(subjects, options, gate, window);
     let mut cluster = None;
     let poll = || {
         let cluster = match &mut cluster {
             Some(cluster) => cluster,
             none => {
                 let mut connected = Cluster::connect(&settings, stop)?;
-                connected.require_topics(args.topic.as_slice())?;
+                connected.require_topics(&args.topic)?;
                 none.insert(connected)
             }
         };
@@ -227,15 +247,17 @@ fn has_caught_up(lag: &Lag, first: &Lag, gate: Gate) -> bool {
     if gate.is_set() {
         return lag.status == Level::Ok;
     }
+    // An open transaction holds back records that were there all the same.
+    let end = |row: &PartitionLag| {
+        row.open_transaction.map(|open| open.high_watermark).or(row.end_offset)
+    };
     let ends: BTreeMap<_, _> =
-        first.partitions.iter().map(|row| ((&row.group, row.id()), row.end_offset)).collect();
+        first.partitions.iter().map(|row| ((&row.group, row.id()), end(row))).collect();
     let past = |row: &PartitionLag| {
-        row.backlog == Some(0)
-            || ends
-                .get(&(&row.group, row.id()))
-                .copied()
-                .flatten()
-                .is_some_and(|end| row.committed >= Some(end))
+        let end = ends.get(&(&row.group, row.id())).copied().flatten();
+        let has_read_all = row.backlog == Some(0)
+            && row.open_transaction.is_none_or(|open| Some(open.first_offset) >= end);
+        row.backlog_at_most.is_none() && (has_read_all || end.is_some() && row.committed >= end)
     };
     lag.status != Level::Unknown && lag.partitions.iter().all(past)
 }

@@ -2,16 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use crate::analysis::lag::{Gate, History, apply_trend, judge};
+use crate::analysis::lag::{Gate, History, apply_trend, clear_idle_group, judge};
 use crate::kafka::cluster::Cluster;
-use crate::measure::lag::{self, FirstRecords, OffsetSource};
+use crate::measure::lag::{self, AgeCache, LagOptions, OffsetSource};
 use crate::model::error::Result;
 use crate::model::{BrokerId, CommandLine, FORMAT_VERSION, GroupSnapshot, Lag, Level, Total};
 use crate::report;
 
 pub struct Watch {
-    subjects: Vec<(OffsetSource, History, FirstRecords)>,
-    topic: Option<String>,
+    subjects: Vec<(OffsetSource, History, AgeCache)>,
+    options: LagOptions,
     gate: Gate,
     /// How far back trends go. Without it no trend is computed.
     window: Option<Duration>,
@@ -21,15 +21,15 @@ pub struct Watch {
 impl Watch {
     pub fn new(
         subjects: Vec<OffsetSource>,
-        topic: Option<String>,
+        options: LagOptions,
         gate: Gate,
         window: Option<Duration>,
     ) -> Self {
         let subjects = subjects
             .into_iter()
-            .map(|subject| (subject, History::default(), FirstRecords::new()))
+            .map(|subject| (subject, History::default(), AgeCache::default()))
             .collect();
-        Self { subjects, topic, gate, window, origin: Instant::now() }
+        Self { subjects, options, gate, window, origin: Instant::now() }
     }
 
     pub fn poll(&mut self, cluster: &mut Cluster) -> Result<Lag> {
@@ -37,26 +37,22 @@ impl Watch {
         let mut partitions = Vec::new();
         let mut warnings = Vec::new();
         let mut sentences = Vec::new();
-        for (subject, history, first_records) in &mut self.subjects {
-            let mut snapshot = lag::poll(
-                cluster,
-                subject,
-                self.topic.as_ref(),
-                self.gate.age_s.is_set(),
-                first_records,
-            )?;
+        for (subject, history, ages) in &mut self.subjects {
+            let mut snapshot = lag::poll(cluster, subject, &self.options, ages)?;
             let mut group = judge(&mut snapshot, &self.gate);
-            group.next =
-                group.on_broker.map(|broker| diagnose_command(cluster, subject, &snapshot, broker));
             if let Some(window) = self.window {
                 apply_trend(
                     &mut group,
                     &snapshot.rows,
+                    &self.gate,
                     history,
                     self.origin.elapsed().as_secs_f64(),
                     window.as_secs_f64(),
                 );
             }
+            clear_idle_group(&mut group, &snapshot);
+            group.next =
+                group.on_broker.map(|broker| diagnose_command(cluster, subject, &snapshot, broker));
             sentences.push(report::lag::sentence(&group, &snapshot));
             warnings.extend(report::lag::warnings(&snapshot));
             groups.push(group);
@@ -70,7 +66,7 @@ impl Watch {
             at: jiff::Timestamp::now(),
             cluster_id: cluster.topology().cluster_id.clone(),
             status: groups.iter().map(|group| group.status).max().unwrap_or(Level::Unknown),
-            summary: sentences.join(" "),
+            summary: report::lag::summary(&groups, &sentences),
             total_lag: total.lag,
             total_backlog: total.backlog,
             groups,
@@ -81,7 +77,7 @@ impl Watch {
 }
 
 /// A `diagnose` command that starts at the group's offsets, in the topic of the partition with the
-/// largest backlog on `broker`.
+/// largest backlog on `broker`. Offsets that are too long to print are left out.
 fn diagnose_command(
     cluster: &Cluster,
     subject: &OffsetSource,
@@ -89,13 +85,16 @@ fn diagnose_command(
     broker: BrokerId,
 ) -> String {
     let on_broker = snapshot.rows.iter().filter(|row| row.leader == Some(broker));
-    let topic = on_broker.max_by_key(|row| row.backlog).map(|row| &row.topic);
+    let topic = on_broker.max_by_key(|row| row.consumable_backlog()).map(|row| &row.topic);
     let (flag, value) = match subject {
-        OffsetSource::Group { name, .. } => ("--from-group", name),
-        OffsetSource::Offsets(given) => ("--offsets-json", given),
+        OffsetSource::Group { name, .. } => ("--from-group", Some(name)),
+        OffsetSource::Offsets(given) => (
+            "--offsets-json",
+            Some(given).filter(|text| text.len() < CommandLine::MAX_SHOWN_BYTES / 2),
+        ),
     };
     CommandLine::new("diagnose", &cluster.settings().flags)
         .optional("--topic", topic)
-        .flag(flag, value)
+        .optional(flag, value)
         .finish()
 }

@@ -80,10 +80,16 @@ impl Expect {
                 .collect();
             worst(format!("{name} under {} ms", figure(limit)), "ms", &times, |ms| ms - limit)
         };
+        // A rate that includes reads from tiered storage is not the broker's.
         let rates: Vec<_> = run
             .brokers
             .iter()
-            .map(|row| (row.broker.id, row.volume.mib_per_s.map(f64::from)))
+            .map(|row| {
+                (
+                    row.broker.id,
+                    row.volume.mib_per_s.filter(|_| row.remote_ms.is_none()).map(f64::from),
+                )
+            })
             .collect();
         let verdict = self.verdict.map(|expected| {
             let status = run.verdict.status;

@@ -76,7 +76,7 @@ impl Scenario {
         Self::parse(&text, &stem, base).map_err(|why| usage!("{} {why}", path.display()))
     }
 
-    fn parse(text: &str, name: &str, base: FetchOptions) -> Result<Self, String> {
+    pub fn parse(text: &str, name: &str, base: FetchOptions) -> Result<Self, String> {
         let line = |at: usize| {
             text.as_bytes()[..at.min(text.len())].iter().filter(|&&b| b == b'\n').count() + 1
         };
@@ -185,6 +185,7 @@ fn points(keys: Keys, number: u32, base: FetchOptions) -> Result<Vec<Step>, Stri
     }
 
     let sweeps = !matches!(work, Work::Diagnose { .. });
+    let has_size = keys.fetch_size.is_some();
     let sizes = keys
         .fetch_size
         .filter(|_| sweeps)
@@ -209,6 +210,8 @@ fn points(keys: Keys, number: u32, base: FetchOptions) -> Result<Vec<Step>, Stri
                 (lanes.len() > 1).then(|| text::counted(concurrency.into(), "lane")),
                 rate.filter(|_| rates.len() > 1).map(|rate| format!("{}/s", text::size(rate))),
             ];
+            let fetch_size =
+                if has_size { fetch_size } else { FetchOptions::fetch_size_for(fetch_size, rate) };
             steps.push(Step {
                 name: parts.into_iter().flatten().collect::<Vec<_>>().join(", "),
                 work,

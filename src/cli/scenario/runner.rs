@@ -1,12 +1,13 @@
 //! Runs a scenario's steps on offsets that are pinned once.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Scenario, Step, Work};
 use crate::analysis::capacity;
 use crate::cli::console;
 use crate::cli::judge::{is_decided, judged};
 use crate::cli::progress::LiveView;
+use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::measure::diagnose::{self, Budget};
 use crate::measure::perf::{self, Plan, RunOptions, Session};
@@ -63,6 +64,16 @@ impl<'a> Runner<'a> {
                 return Err(usage!(
                     "step '{}' chooses none of the partitions that the flags choose",
                     step.name
+                ));
+            }
+            if let Some(range) =
+                ranges.iter().find(|r| r.is_remote() && matches!(step.work, Work::Capacity { .. }))
+            {
+                return Err(usage!(
+                    "step '{}' would measure tiered storage, where the chosen offsets of {} are; \
+                     choose newer ones with --from-time",
+                    step.name,
+                    range.id
                 ));
             }
             for (id, offsets) in

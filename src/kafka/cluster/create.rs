@@ -5,6 +5,7 @@ use kafka_protocol::messages::CreateTopicsRequest;
 use kafka_protocol::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
 
 use super::{Cluster, acl_message};
+use crate::kafka::protocol::responses::CreatedTopics;
 use crate::kafka::protocol::{Connection, error_name, topic_name};
 use crate::model::BrokerId;
 use crate::model::error::{Result, failed};
@@ -43,17 +44,14 @@ impl Cluster {
     fn create(&mut self, topic: CreatableTopic) -> Result<(i16, String)> {
         let request = CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(3000);
         let controller = self.topology.controller.or(self.topology.brokers.keys().next().copied());
-        let send = async |connection: &mut Connection, _: &()| connection.call(&request).await;
+        let send = async |connection: &mut Connection, _: &()| {
+            connection.call::<CreatedTopics>(&request).await
+        };
         let (_, response) = self
             .request_each(controller.map(|id| (id, ())), send)?
             .pop()
             .ok_or(failed!("the cluster has no broker"))?;
-        let result =
-            response.map_err(|why| failed!("cannot create the topic: {why}"))?.topics.pop();
-        let result = result.ok_or(failed!("the controller left the topic out of its response"))?;
-        Ok((
-            result.error_code,
-            result.error_message.map(|text| text.to_string()).unwrap_or_default(),
-        ))
+        let result = response.map_err(|why| failed!("cannot create the topic: {why}"))?.0.pop();
+        result.ok_or(failed!("the controller left the topic out of its response"))
     }
 }

@@ -1,20 +1,27 @@
-//! Reads a group's offsets and members from its coordinator. It never joins.
+//! Reads a group's offsets and members from its coordinator. It never joins, and creates nothing.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup;
 use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, DescribeGroupsRequest, DescribeShareGroupOffsetsRequest,
-    FindCoordinatorRequest, GroupId, OffsetFetchRequest, ShareGroupDescribeRequest,
+    FindCoordinatorRequest, GroupId, ListGroupsRequest, OffsetFetchRequest,
+    ShareGroupDescribeRequest,
 };
 
 use super::{Cluster, acl_message};
+use crate::kafka::clock::Instant;
+use crate::kafka::protocol::responses::{
+    ClassicGroups, CommittedOffsets, ConsumerGroups, Coordinator, DescribedGroup, ListedGroups,
+    ShareGroups, ShareOffsets, StreamsGroups,
+};
 use crate::kafka::protocol::{Connection, ProtocolError, error_name, string};
-use crate::kafka::reader::{Malformed, Reader};
 use crate::model::error::Result;
-use crate::model::{BrokerId, TopicPartition};
+use crate::model::{ProblemKind, TopicPartition};
+
+const RETRY_BACKOFF: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Member {
@@ -26,257 +33,239 @@ pub struct Member {
 #[derive(Debug, Clone, Default)]
 pub struct Group {
     pub state: String,
-    pub members: usize,
-    pub owners: BTreeMap<TopicPartition, Member>,
+    pub members: Vec<Member>,
+    /// Each assigned partition's place in `members`.
+    owners: BTreeMap<TopicPartition, usize>,
     pub committed: BTreeMap<TopicPartition, i64>,
+    /// The partitions for whose commit the coordinator gave this error code instead.
+    pub commit_errors: BTreeMap<TopicPartition, i16>,
     /// For a share group, the lag as the broker reports it. Offsets cannot give it, since records
     /// are acknowledged out of order.
     pub share_lag: Option<BTreeMap<TopicPartition, u64>>,
 }
 
 impl Group {
-    /// `names` are the member id, the client id and the host.
-    fn add_member<'a>(
-        &mut self,
-        names: [&str; 3],
-        assigned: impl IntoIterator<Item = (&'a str, &'a Vec<i32>)>,
-    ) {
-        let [id, client_id, host] = names.map(String::from);
-        let member = Member { id, client_id, host: host.trim_start_matches('/').into() };
-        self.members += 1;
-        for (topic, partitions) in assigned {
-            self.owners.extend(
-                partitions.iter().map(|&p| (TopicPartition::new(topic, p), member.clone())),
-            );
+    /// Stands in for a consumer that keeps its offsets outside Kafka.
+    pub fn external() -> Self {
+        Self { state: "External".into(), ..Self::default() }
+    }
+
+    pub fn owner(&self, id: &TopicPartition) -> Option<&Member> {
+        self.owners.get(id).map(|&index| &self.members[index])
+    }
+
+    pub fn assigned(&self) -> impl Iterator<Item = &TopicPartition> {
+        self.owners.keys()
+    }
+
+    fn describe(&mut self, described: DescribedGroup) {
+        self.state = described.state;
+        for member in described.members {
+            self.owners.extend(member.assigned.into_iter().map(|id| (id, self.members.len())));
+            let host = member.host.trim_start_matches('/').into();
+            self.members.push(Member { id: member.id, client_id: member.client_id, host });
         }
     }
-}
 
-/// Why the coordinator did not describe a group.
-enum GroupError {
-    Code(i16),
-    Missing(&'static str),
-    Protocol(ProtocolError),
-}
+    fn add_commit(&mut self, id: TopicPartition, error: i16, offset: i64) {
+        if error != 0 {
+            self.commit_errors.insert(id, error);
+        } else if offset >= 0 {
+            self.committed.insert(id, offset);
+        }
+    }
 
-impl<E: Into<ProtocolError>> From<E> for GroupError {
-    fn from(error: E) -> Self {
-        Self::Protocol(error.into())
+    fn is_empty(&self) -> bool {
+        self.members.is_empty() && self.committed.is_empty() && self.commit_errors.is_empty()
     }
 }
 
-fn check(code: i16) -> Result<(), GroupError> {
-    if code == 0 { Ok(()) } else { Err(GroupError::Code(code)) }
+/// Why a coordinator that responded did not describe a group.
+enum Refusal {
+    Code(i16),
+    NoSuchGroup,
+    /// Nor can the broker tell the lag of share groups.
+    NoSuchConsumerGroup,
+    NoShareGroups,
 }
+
+/// An error of the connection, or else the coordinator's response.
+type Described = Result<Result<Group, Refusal>, ProtocolError>;
 
 impl Cluster {
     /// The group, or why it cannot be shown. `share` says that the user expects a share group.
     pub fn group(&mut self, name: &str, share: bool) -> Result<Result<Group, String>> {
+        if !self.may_have_groups()? {
+            return Ok(Err(format!(
+                "group '{name}' does not exist, or this user is {}",
+                acl_message("Describe", "group", name)
+            )));
+        }
         // A new coordinator takes some seconds to be known and to load its groups.
         let deadline = Instant::now() + Duration::from_secs(6);
         let request = FindCoordinatorRequest::default().with_key(string(name));
         loop {
-            let found = self.request_any(async |connection| connection.call(&request).await)?;
-            let coordinator = BrokerId(found.node_id.0);
-            if found.error_code == 0 && !self.topology.brokers.contains_key(&coordinator) {
+            let found: Coordinator =
+                self.request_any(async |connection| connection.call(&request).await)?;
+            if found.error == 0 && !self.topology.brokers.contains_key(&found.broker) {
                 self.refresh(Some(&[]))?;
             }
-            // A protocol error goes to the outer result, so that the connection is not reused.
             let describe =
-                async |connection: &mut Connection, _: &()| match describe(connection, name, share)
-                    .await
-                {
-                    Err(GroupError::Protocol(error)) => Err(error),
-                    described => Ok(described),
-                };
-            let described = match check(found.error_code) {
-                Ok(()) => self.request_each([(coordinator, ())], describe)?.remove(0).1,
-                Err(error) => Ok(Err(error)),
+                async |connection: &mut Connection, _: &()| describe(connection, name, share).await;
+            let described = match found.error {
+                0 => self.request_each([(found.broker, ())], describe)?.remove(0).1,
+                code => Ok(Err(Refusal::Code(code))),
             };
-            let why = match described {
+            let (why, may_pass) = match described {
                 Ok(Ok(group)) => return Ok(Ok(group)),
-                Err(_) if Instant::now() < deadline => {
-                    self.stop.sleep(RETRY_BACKOFF)?;
-                    continue;
-                }
-                Err(why) => format!("the coordinator of group '{name}' does not respond: {why}"),
-                Ok(Err(GroupError::Missing(why))) => format!("group '{name}' {why}"),
-                Ok(Err(GroupError::Protocol(why))) => why.to_string(),
-                Ok(Err(GroupError::Code(code))) => match ResponseError::try_from_code(code) {
-                    Some(ResponseError::GroupAuthorizationFailed) => {
-                        acl_message("Describe", "group", name)
-                    }
-                    Some(error) if error.is_retriable() && Instant::now() < deadline => {
-                        self.stop.sleep(RETRY_BACKOFF)?;
-                        continue;
-                    }
-                    _ => format!(
-                        "group '{name}': its coordinator responded with {}",
-                        error_name(code)
-                    ),
-                },
+                Ok(Err(refusal)) => (refusal.message(name), refusal.is_retriable()),
+                Err(problem) => (
+                    format!("group '{name}' cannot be read from its coordinator, {problem}"),
+                    problem.kind == ProblemKind::NoResponse,
+                ),
             };
-            return Ok(Err(why));
-        }
-    }
-}
-
-const RETRY_BACKOFF: Duration = Duration::from_millis(200);
-const NO_SUCH_GROUP: &str = "does not exist, or its offsets have expired; check its spelling";
-
-async fn describe(
-    connection: &mut Connection,
-    name: &str,
-    share: bool,
-) -> Result<Group, GroupError> {
-    let id = GroupId(string(name));
-    let has_share_lag = connection.version::<DescribeShareGroupOffsetsRequest>().is_ok();
-    if !share {
-        let group = consumer_group(connection, &id).await?;
-        if group.members > 0 || !group.committed.is_empty() {
-            return Ok(group);
-        }
-    }
-    match (has_share_lag, share) {
-        (true, _) => share_group(connection, &id).await,
-        (false, true) => Err(GroupError::Missing(
-            "cannot be read as a share group: their lag needs Kafka 4.2 or newer",
-        )),
-        (false, false) => Err(GroupError::Missing(
-            "does not exist, or its offsets have expired; check its spelling (the lag of a share group needs Kafka 4.2 or newer)",
-        )),
-    }
-}
-
-async fn consumer_group(connection: &mut Connection, id: &GroupId) -> Result<Group, GroupError> {
-    let mut group = Group::default();
-    let offsets = connection
-        .call(&OffsetFetchRequest::default().with_group_id(id.clone()).with_topics(None))
-        .await?;
-    if offsets.error_code == ResponseError::GroupIdNotFound.code() {
-        return Ok(group);
-    }
-    check(offsets.error_code)?;
-    for topic in &offsets.topics {
-        let committed =
-            topic.partitions.iter().filter(|p| p.error_code == 0 && p.committed_offset >= 0);
-        group.committed.extend(committed.map(|p| {
-            (TopicPartition::new(topic.name.as_str(), p.partition_index), p.committed_offset)
-        }));
-    }
-    // DescribeGroups reports a group that uses Kafka 4.0's consumer protocol as dead.
-    if connection.version::<ConsumerGroupDescribeRequest>().is_ok() {
-        let response = connection
-            .call(&ConsumerGroupDescribeRequest::default().with_group_ids(vec![id.clone()]))
-            .await?;
-        if let Some(found) = response.groups.iter().find(|found| found.error_code == 0) {
-            group.state = found.group_state.to_string();
-            for member in &found.members {
-                let assigned = member
-                    .assignment
-                    .topic_partitions
-                    .iter()
-                    .map(|t| (t.topic_name.as_str(), &t.partitions));
-                group.add_member(
-                    [&member.member_id, &member.client_id, &member.client_host],
-                    assigned,
-                );
+            if !may_pass || Instant::now() >= deadline {
+                return Ok(Err(why));
             }
-            return Ok(group);
+            self.stop.sleep(RETRY_BACKOFF)?;
         }
     }
-    for found in connection
-        .call(&DescribeGroupsRequest::default().with_groups(vec![id.clone()]))
-        .await?
-        .groups
-    {
-        check(found.error_code)?;
-        group.state = found.group_state.to_string();
-        for member in &found.members {
-            // Other kinds of groups, such as Connect's, assign other things.
-            let assigned = assignment(&member.member_assignment)
-                .ok()
-                .filter(|_| &*found.protocol_type == "consumer")
-                .unwrap_or_default();
-            group.add_member(
-                [&member.member_id, &member.client_id, &member.client_host],
-                assigned.iter().map(|(topic, partitions)| (*topic, partitions)),
-            );
+
+    /// Asking for a coordinator creates `__consumer_offsets` on a cluster that has never had a
+    /// group, and before Kafka 2.8 so does asking for that topic. So we first look for any group.
+    fn may_have_groups(&mut self) -> Result<bool> {
+        let lists_none = async |connection: &mut Connection| {
+            if !connection.offers::<ListedGroups>() {
+                return Ok(false);
+            }
+            let listed: ListedGroups = connection.call(&ListGroupsRequest::default()).await?;
+            Ok(listed.error == 0 && listed.names.is_empty())
+        };
+        if self.has_groups || !self.request_any(lists_none)? {
+            self.has_groups = true;
+            return Ok(true);
+        }
+        let brokers: Vec<_> = self.topology.brokers.keys().map(|&id| (id, ())).collect();
+        let listed =
+            self.request_each(brokers, async |connection, ()| lists_none(connection).await)?;
+        self.has_groups = listed.into_iter().any(|(_, lists_none)| lists_none != Ok(true));
+        Ok(self.has_groups)
+    }
+}
+
+impl Refusal {
+    fn is_retriable(&self) -> bool {
+        let Self::Code(code) = self else { return false };
+        ResponseError::try_from_code(*code).is_some_and(|error| error.is_retriable())
+    }
+
+    fn message(&self, name: &str) -> String {
+        const MISSING: &str = "does not exist, or its offsets have expired; check its spelling";
+        const TOO_OLD: &str = "the lag of a share group needs Kafka 4.2 or newer";
+        match *self {
+            Self::Code(code) if code == ResponseError::GroupAuthorizationFailed.code() => {
+                acl_message("Describe", "group", name)
+            }
+            Self::Code(code) if code == ResponseError::TopicAuthorizationFailed.code() => format!(
+                "group '{name}' reads a topic that this user may not Describe, so its lag is not known"
+            ),
+            Self::Code(code) => {
+                format!("group '{name}': its coordinator responded with {}", error_name(code))
+            }
+            Self::NoSuchGroup => format!("group '{name}' {MISSING}"),
+            Self::NoSuchConsumerGroup => format!("group '{name}' {MISSING} ({TOO_OLD})"),
+            Self::NoShareGroups => format!("group '{name}' cannot be read: {TOO_OLD}"),
         }
     }
-    Ok(group)
 }
 
-/// Parses a member's assignment in the classic consumer protocol.
-fn assignment(bytes: &[u8]) -> Result<Vec<(&str, Vec<i32>)>, Malformed> {
-    let mut input = Reader(bytes);
-    let _version = input.i16()?;
-    (0..input.count()?)
-        .map(|_| {
-            Ok((
-                input.string()?,
-                (0..input.count()?).map(|_| input.i32()).collect::<Result<_, _>>()?,
-            ))
-        })
-        .collect()
+async fn describe(connection: &mut Connection, name: &str, share: bool) -> Described {
+    let id = GroupId(string(name));
+    if !share {
+        match consumer_group(connection, &id).await? {
+            Ok(group) if group.is_empty() => {}
+            described => return Ok(described),
+        }
+    }
+    match (connection.offers::<ShareOffsets>(), share) {
+        (true, _) => share_group(connection, &id).await,
+        (false, true) => Ok(Err(Refusal::NoShareGroups)),
+        (false, false) => Ok(Err(Refusal::NoSuchConsumerGroup)),
+    }
 }
 
-async fn share_group(connection: &mut Connection, id: &GroupId) -> Result<Group, GroupError> {
-    let response = connection
-        .call(&ShareGroupDescribeRequest::default().with_group_ids(vec![id.clone()]))
-        .await?;
-    let absent = [ResponseError::GroupIdNotFound, ResponseError::UnsupportedVersion]
-        .map(|error| error.code());
-    let found = response
-        .groups
-        .iter()
-        .find(|found| !absent.contains(&found.error_code))
-        .ok_or(GroupError::Missing(NO_SUCH_GROUP))?;
-    check(found.error_code)?;
-    let mut group = Group { state: found.group_state.to_string(), ..Group::default() };
-    for member in &found.members {
-        let assigned = member
-            .assignment
-            .topic_partitions
-            .iter()
-            .map(|t| (t.topic_name.as_str(), &t.partitions));
-        group.add_member([&member.member_id, &member.client_id, &member.client_host], assigned);
+async fn consumer_group(connection: &mut Connection, id: &GroupId) -> Described {
+    let mut group = Group::default();
+    let request = OffsetFetchRequest::default().with_group_id(id.clone()).with_topics(None);
+    let offsets: CommittedOffsets = connection.call(&request).await?;
+    match ResponseError::try_from_code(offsets.error) {
+        None => {}
+        Some(ResponseError::GroupIdNotFound) => return Ok(Ok(group)),
+        Some(_) => return Ok(Err(Refusal::Code(offsets.error))),
+    }
+    for (id, (error, offset)) in offsets.partitions {
+        group.add_commit(id, error, offset);
+    }
+    let described = members(connection, id).await?;
+    if described.error != 0 {
+        return Ok(Err(Refusal::Code(described.error)));
+    }
+    group.describe(described);
+    Ok(Ok(group))
+}
+
+/// Each protocol has its own request. DescribeGroups reports a group of a newer one as dead.
+async fn members(
+    connection: &mut Connection,
+    id: &GroupId,
+) -> Result<DescribedGroup, ProtocolError> {
+    let request = ConsumerGroupDescribeRequest::default().with_group_ids(vec![id.clone()]);
+    if connection.offers::<ConsumerGroups>() {
+        let ConsumerGroups(described) = connection.call(&request).await?;
+        if is_of_this_kind(&described) {
+            return Ok(described);
+        }
+    }
+    let classic = DescribeGroupsRequest::default().with_groups(vec![id.clone()]);
+    let ClassicGroups(classic) = connection.call(&classic).await?;
+    if classic.state == "Dead" && connection.offers::<StreamsGroups>() {
+        let StreamsGroups(described) = connection.call(&request).await?;
+        if is_of_this_kind(&described) {
+            return Ok(described);
+        }
+    }
+    Ok(classic)
+}
+
+fn is_of_this_kind(described: &DescribedGroup) -> bool {
+    !matches!(
+        ResponseError::try_from_code(described.error),
+        Some(ResponseError::GroupIdNotFound | ResponseError::UnsupportedVersion)
+    )
+}
+
+async fn share_group(connection: &mut Connection, id: &GroupId) -> Described {
+    let request = ShareGroupDescribeRequest::default().with_group_ids(vec![id.clone()]);
+    let ShareGroups(described) = connection.call(&request).await?;
+    if !is_of_this_kind(&described) {
+        return Ok(Err(Refusal::NoSuchGroup));
+    } else if described.error != 0 {
+        return Ok(Err(Refusal::Code(described.error)));
     }
     let wanted = DescribeShareGroupOffsetsRequestGroup::default()
         .with_group_id(id.clone())
         .with_topics(None);
-    let (_, body) = connection
-        .exchange(&DescribeShareGroupOffsetsRequest::default().with_groups(vec![wanted]), 1)
-        .await?;
-    check(share_offsets(Reader(body), &mut group)?)?;
-    Ok(group)
-}
-
-/// Parses version 1 of the DescribeShareGroupOffsets response, which `kafka-protocol` lacks.
-/// Returns the group's error code.
-fn share_offsets(mut input: Reader, group: &mut Group) -> Result<i16, Malformed> {
-    let lags = group.share_lag.insert(BTreeMap::new());
-    let _throttle_ms = input.i32()?;
-    let _group_count = input.compact_count()?;
-    let _group_id = input.compact_string()?;
-    for _ in 0..input.compact_count()? {
-        let topic = input.compact_string()?;
-        let _topic_id = input.take(16)?;
-        for _ in 0..input.compact_count()? {
-            let partition = input.i32()?;
-            let start = input.i64()?;
-            let _leader_epoch = input.i32()?;
-            let lag = input.i64()?;
-            let error = input.i16()?;
-            let _error_message = input.compact_string()?;
-            input.skip_tags()?;
-            if error == 0 && start >= 0 {
-                let id = TopicPartition::new(topic, partition);
-                lags.extend(u64::try_from(lag).ok().map(|lag| (id.clone(), lag)));
-                group.committed.insert(id, start);
-            }
-        }
-        input.skip_tags()?;
+    let request = DescribeShareGroupOffsetsRequest::default().with_groups(vec![wanted]);
+    let offsets: ShareOffsets = connection.call(&request).await?;
+    if offsets.error != 0 {
+        return Ok(Err(Refusal::Code(offsets.error)));
     }
-    input.i16()
+    let mut group = Group::default();
+    group.describe(described);
+    let mut lags = BTreeMap::new();
+    for (id, (error, start, lag)) in offsets.partitions {
+        lags.extend(u64::try_from(lag).ok().map(|lag| (id.clone(), lag)));
+        group.add_commit(id, error, start);
+    }
+    Ok(Ok(Group { share_lag: Some(lags), ..group }))
 }

@@ -1,35 +1,27 @@
-//! Turns a Metadata response into a [`Topology`].
+//! Keeps a [`Topology`] up to date.
 
-use kafka_protocol::messages::MetadataResponse;
+use kafka_protocol::ResponseError;
 
-use crate::model::{Address, Broker, BrokerId, Partition, Topic, Topology};
+use crate::model::{Topic, Topology};
 
 /// Applies a newer response. Brokers that have left are kept, since results name them.
-pub fn update(topology: &mut Topology, response: MetadataResponse) {
-    topology.cluster_id = response.cluster_id.map(|id| id.to_string());
-    let live: Vec<i32> = response.brokers.iter().map(|broker| broker.node_id.0).collect();
-    topology.controller =
-        live.contains(&response.controller_id.0).then_some(BrokerId(response.controller_id.0));
-    for broker in response.brokers {
-        let id = BrokerId(broker.node_id.0);
-        let address = Address { host: broker.host.to_string(), port: broker.port as u16 };
-        let rack = broker.rack.map(|rack| rack.to_string()).filter(|rack| !rack.is_empty());
-        topology.brokers.insert(id, Broker { id, address, rack });
+pub fn update(topology: &mut Topology, newer: Topology) {
+    topology.cluster_id = newer.cluster_id;
+    topology.controller = newer.controller;
+    topology.brokers.extend(newer.brokers);
+    for (name, mut topic) in newer.topics {
+        if let Some(known) = topology.topics.get(&name) {
+            topic.was_recreated = known.was_recreated || is_another(known, &topic);
+            topic.id = topic.id.or(known.id);
+        }
+        topology.topics.insert(name, topic);
     }
-    for topic in response.topics {
-        let ids = |nodes: &[kafka_protocol::messages::BrokerId]| {
-            nodes.iter().map(|node| BrokerId(node.0)).collect()
-        };
-        let partitions = topic.partitions.iter().map(|p| {
-            let leader = live.contains(&p.leader_id.0).then_some(BrokerId(p.leader_id.0));
-            let replicas = ids(&p.replica_nodes);
-            (p.partition_index, Partition { leader, leader_epoch: p.leader_epoch, replicas })
-        });
-        let described = Topic {
-            error: topic.error_code,
-            internal: topic.is_internal,
-            partitions: partitions.collect(),
-        };
-        topology.topics.insert(topic.name.map(|n| n.to_string()).unwrap_or_default(), described);
+}
+
+/// Without ids, only a topic that was seen to be missing is known to be another.
+fn is_another(known: &Topic, newer: &Topic) -> bool {
+    match known.id.zip(newer.id) {
+        Some((old, new)) => old != new,
+        None => known.error == ResponseError::UnknownTopicOrPartition.code() && newer.error == 0,
     }
 }

@@ -8,23 +8,28 @@ use kafka_protocol::messages::ListOffsetsRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 
 use super::Cluster;
-use crate::kafka::protocol::{Connection, ProtocolError, error_name, topic_name};
+use crate::kafka::protocol::responses::{ListedOffsets, Response};
+use crate::kafka::protocol::{Connection, ProtocolError, error_problem, topic_name};
 use crate::model::error::Result;
-use crate::model::{BrokerId, Isolation, TopicPartition};
+use crate::model::{BrokerId, Isolation, Problem, ProblemKind, TopicPartition};
 
 // The timestamps with a special meaning in a ListOffsets request.
 const LATEST_TIMESTAMP: i64 = -1;
 const EARLIEST_TIMESTAMP: i64 = -2;
 const EARLIEST_LOCAL_TIMESTAMP: i64 = -4;
 
+// The replica ids with which a client asks the leader, or any replica.
+const CONSUMER: i32 = -1;
+const DEBUGGING_CONSUMER: i32 = -2;
+
 /// A value for each partition, or the reason that it has none.
-pub type Lookup<T> = BTreeMap<TopicPartition, Result<T, String>>;
+pub type Lookup<T> = BTreeMap<TopicPartition, Result<T, Problem>>;
 
 /// Which offset of a log to look up.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum OffsetSpec {
     Earliest,
-    /// The first offset on the broker's own disk, past those in tiered storage.
+    /// The first offset on the broker's own disk, past those in tiered storage. Kafka has it from 3.5 on.
     EarliestLocal,
     /// The high watermark, or the last stable offset under `read_committed`.
     Latest(Isolation),
@@ -43,15 +48,14 @@ impl Cluster {
     pub fn bounds(
         &mut self,
         ids: &[TopicPartition],
-        from: OffsetSpec,
         isolation: Isolation,
     ) -> Result<Lookup<Bounds>> {
-        let starts = self.offsets(ids, from)?;
+        let starts = self.offsets(ids, OffsetSpec::Earliest)?;
         // Do not wait a second time for a broker that has just failed.
         let reachable = starts.iter().filter(|(_, start)| start.is_ok()).map(|(id, _)| id.clone());
         let mut ends =
             self.offsets(&reachable.collect::<Vec<_>>(), OffsetSpec::Latest(isolation))?;
-        let join = |(id, start): (TopicPartition, Result<i64, String>)| {
+        let join = |(id, start): (TopicPartition, Result<i64, Problem>)| {
             let bounds = start.and_then(|start| {
                 let end = ends.remove(&id).expect("every partition gets an entry")?;
                 Ok(Bounds { start, end: end.max(start) })
@@ -78,6 +82,28 @@ impl Cluster {
         Ok(found)
     }
 
+    /// For each partition, the first offset that all of these brokers have on their own disks.
+    /// Brokers that cannot tell are left out.
+    pub fn local_starts(
+        &mut self,
+        replicas: impl IntoIterator<Item = (BrokerId, TopicPartition)>,
+    ) -> Result<BTreeMap<TopicPartition, i64>> {
+        let mut by_broker = BTreeMap::<_, Vec<_>>::new();
+        for (broker, id) in replicas {
+            by_broker.entry(broker).or_default().push(id);
+        }
+        let request =
+            async |connection: &mut Connection, ids: &Vec<_>| local_starts(connection, ids).await;
+        let mut starts = BTreeMap::new();
+        for (_, response) in self.request_each(by_broker, request)? {
+            for (id, offset) in response.unwrap_or_default() {
+                let latest = starts.entry(id).or_insert(offset);
+                *latest = offset.max(*latest);
+            }
+        }
+        Ok(starts)
+    }
+
     /// Puts a result for every partition in `found`, and returns those with a retriable error.
     fn query_leaders(
         &mut self,
@@ -90,23 +116,30 @@ impl Cluster {
         for id in ids {
             match self.topology.leader(&id) {
                 Some(leader) => by_leader.entry(leader).or_default().push(id),
-                None => drop(found.insert(id, Err("it has no leader".into()))),
+                None => drop(found.insert(id, Err(ProblemKind::Other.because("it has no leader")))),
             }
         }
         let list_offsets = async |connection: &mut Connection, ids: &Vec<_>| {
-            list_offsets(connection, ids, at).await
+            list_offsets(connection, ids, at, CONSUMER).await
         };
         for (ids, response) in self.request_each(by_leader, list_offsets)? {
             for id in ids {
                 let offset = match response.as_ref().map(|offsets| offsets.get(&id)) {
                     Err(why) => Err(why.clone()),
-                    Ok(None) => Err("its leader left it out of the response".into()),
+                    Ok(None) => {
+                        Err(ProblemKind::BadResponse
+                            .because("its leader left it out of the response"))
+                    }
+                    Ok(Some(&(0, ..0))) if !matches!(at, OffsetSpec::Time(_)) => {
+                        Err(ProblemKind::BadResponse
+                            .because("its leader responded without an offset"))
+                    }
                     Ok(Some(&(0, offset))) => Ok(offset),
                     Ok(Some(&(code, _))) => {
                         if ResponseError::try_from_code(code).is_some_and(|e| e.is_retriable()) {
                             retriable.push(id.clone());
                         }
-                        Err(format!("its leader responded with {}", error_name(code)))
+                        Err(error_problem("its leader", code))
                     }
                 };
                 found.insert(id, offset);
@@ -116,19 +149,36 @@ impl Cluster {
     }
 }
 
+fn tells_local_start(connection: &Connection) -> bool {
+    connection.version(&ListedOffsets::API).is_ok_and(|version| version >= 8)
+}
+
+/// The first offset on this broker's own disk, past those in tiered storage, where it tells.
+pub(super) async fn local_starts(
+    connection: &mut Connection,
+    ids: &[TopicPartition],
+) -> Result<BTreeMap<TopicPartition, i64>, ProtocolError> {
+    if !tells_local_start(connection) {
+        return Ok(BTreeMap::new());
+    }
+    let listed =
+        list_offsets(connection, ids, OffsetSpec::EarliestLocal, DEBUGGING_CONSUMER).await?;
+    Ok(listed
+        .into_iter()
+        .filter_map(|(id, (error, at))| (error == 0).then_some((id, at)))
+        .collect())
+}
+
 /// The error code and the offset of each partition.
 async fn list_offsets(
     connection: &mut Connection,
     ids: &[TopicPartition],
     at: OffsetSpec,
+    replica_id: i32,
 ) -> Result<BTreeMap<TopicPartition, (i16, i64)>, ProtocolError> {
     let (timestamp, isolation) = match at {
-        OffsetSpec::EarliestLocal if connection.version::<ListOffsetsRequest>()? >= 8 => {
-            (EARLIEST_LOCAL_TIMESTAMP, Isolation::ReadUncommitted)
-        }
-        OffsetSpec::Earliest | OffsetSpec::EarliestLocal => {
-            (EARLIEST_TIMESTAMP, Isolation::ReadUncommitted)
-        }
+        OffsetSpec::EarliestLocal => (EARLIEST_LOCAL_TIMESTAMP, Isolation::ReadUncommitted),
+        OffsetSpec::Earliest => (EARLIEST_TIMESTAMP, Isolation::ReadUncommitted),
         OffsetSpec::Latest(isolation) => (LATEST_TIMESTAMP, isolation),
         OffsetSpec::Time(ms) => (ms.max(0), Isolation::ReadUncommitted),
     };
@@ -141,14 +191,8 @@ async fn list_offsets(
         ListOffsetsTopic::default().with_name(topic_name(name)).with_partitions(partitions)
     });
     let request = ListOffsetsRequest::default()
-        .with_replica_id((-1).into())
+        .with_replica_id(replica_id.into())
         .with_isolation_level(isolation as i8)
         .with_topics(topics.collect());
-    let response = connection.call(&request).await?;
-    let offsets = response.topics.iter().flat_map(|topic| {
-        topic.partitions.iter().map(|p| {
-            (TopicPartition::new(topic.name.as_str(), p.partition_index), (p.error_code, p.offset))
-        })
-    });
-    Ok(offsets.collect())
+    Ok(connection.call::<ListedOffsets>(&request).await?.0)
 }

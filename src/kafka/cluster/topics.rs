@@ -1,11 +1,15 @@
 //! Finds the topics that the user named, or says why not.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::DescribeConfigsRequest;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 
 use super::Cluster;
-use crate::kafka::protocol::{Connection, error_name, fetch};
+use crate::kafka::protocol::responses::TopicConfigs;
+use crate::kafka::protocol::{Connection, error_name, fetch, string};
 use crate::model::error::{Result, failed, usage};
 use crate::model::{TopicPartition, text};
 
@@ -84,6 +88,16 @@ impl Cluster {
         Ok(topics)
     }
 
+    /// Why the topology lacks this topic's partitions, if it does.
+    pub fn why_missing(&self, name: &str) -> Option<String> {
+        let code = self.topic_error(name);
+        Some(match ResponseError::try_from_code(code)? {
+            ResponseError::UnknownTopicOrPartition => "the cluster has no such topic".into(),
+            ResponseError::TopicAuthorizationFailed => acl_message("Describe", "topic", name),
+            _ => format!("the cluster responded with {} for its topic", error_name(code)),
+        })
+    }
+
     /// Those topics of these partitions that we may describe but not read. It fetches at the
     /// given offsets, so the ends of the logs cost no bytes.
     pub fn unreadable(&mut self, ends: &[(TopicPartition, i64)]) -> Result<BTreeSet<String>> {
@@ -95,14 +109,45 @@ impl Cluster {
             }
         }
         let denied_topics = async |connection: &mut Connection, from: &Vec<fetch::Position<'_>>| {
-            let (_, response) =
-                connection.fetch(from.iter().copied(), fetch::Options::any_replica(1)).await?;
+            let options = fetch::Options::new(1, fetch::Replica::Leader, Duration::ZERO);
+            let (_, response) = connection.fetch(from.iter().copied(), options).await?;
             let denied = ResponseError::TopicAuthorizationFailed.code();
             let parts = response.partitions.iter().filter(|part| part.error == denied);
             Ok(parts.map(|part| part.topic.to_owned()).collect::<Vec<_>>())
         };
         let responses = self.request_each(by_leader, denied_topics)?;
         Ok(responses.into_iter().flat_map(|(_, topics)| topics.unwrap_or_default()).collect())
+    }
+
+    /// Those of these topics whose `cleanup.policy` compacts them, as far as we may see it.
+    /// Each topic is asked about once, since a broker logs every refusal.
+    pub fn compacted(&mut self, mut names: BTreeSet<String>) -> BTreeSet<String> {
+        const TOPIC: i8 = 2;
+        const POLICY: &str = "cleanup.policy";
+        let resource = |name: &String| {
+            DescribeConfigsResource::default()
+                .with_resource_type(TOPIC)
+                .with_resource_name(string(name))
+                .with_configuration_keys(Some(vec![string(POLICY)]))
+        };
+        let new: Vec<_> = names.iter().filter(|name| !self.compacts.contains_key(*name)).collect();
+        if !new.is_empty() {
+            let resources = new.iter().copied().map(resource).collect();
+            let request = DescribeConfigsRequest::default().with_resources(resources);
+            let configs =
+                self.request_any(async |connection| match connection.offers::<TopicConfigs>() {
+                    true => Ok(connection.call::<TopicConfigs>(&request).await?.0),
+                    false => Ok(BTreeMap::new()),
+                });
+            let Ok(configs) = configs else { return BTreeSet::new() };
+            for name in new {
+                let policy = configs.get(name).and_then(|settings| settings.get(POLICY));
+                self.compacts
+                    .insert(name.clone(), policy.is_some_and(|policy| policy.contains("compact")));
+            }
+        }
+        names.retain(|name| self.compacts[name]);
+        names
     }
 
     fn suggest_topics(&mut self, missing: &str) -> Result<String> {
@@ -117,7 +162,11 @@ impl Cluster {
 
 fn check_name(name: &str) -> Result<()> {
     let legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    if (1..=249).contains(&name.len()) && name.chars().all(legal) && name != "." && name != ".." {
+    if (1..=TopicPartition::MAX_NAME_BYTES).contains(&name.len())
+        && name.chars().all(legal)
+        && name != "."
+        && name != ".."
+    {
         return Ok(());
     }
     Err(usage!(

@@ -62,6 +62,12 @@ fn has(list: &'static str, key: &str) -> bool {
     words(list).any(|word| word == key)
 }
 
+/// Whether Kafka's clients have this key. One without a dot, such as `debug`, may be any word.
+pub fn is_client_key(key: &str) -> bool {
+    let is_listed = [PUBLIC, SECRET, RESERVED, IGNORED].into_iter().any(|list| has(list, key));
+    is_key_like(key) && (is_listed || is_librdkafka_key(key))
+}
+
 type Native = Vec<(String, Secret)>;
 
 /// Returns the keys to pass to librdkafka, and warnings.

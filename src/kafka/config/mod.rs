@@ -2,12 +2,12 @@
 //!
 //! Any value may be a secret, so no message quotes one; it names the key and its file and line.
 
-mod jaas;
-mod jks;
+pub mod jaas;
+pub mod jks;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod keys;
-mod properties;
+pub mod properties;
 mod sasl;
 mod source;
 mod stores;
@@ -30,7 +30,7 @@ pub use tls::{Tls, reason as tls_reason};
 pub use token::TokenSource;
 
 use crate::model::error::{Error, Result, usage};
-use crate::model::{Address, FetchOptions, Isolation, RunSettings};
+use crate::model::{Address, CommandLine, FetchOptions, Isolation, RunSettings};
 use source::Source;
 
 /// Text that no output shows.
@@ -202,7 +202,7 @@ impl Settings {
         );
         flags
             .into_iter()
-            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
+            .filter_map(|(flag, value)| Some(CommandLine::words(flag, value?)))
             .flatten()
             .collect()
     }

@@ -7,6 +7,8 @@ use std::str::Chars;
 pub struct Property {
     pub line: usize,
     pub key: String,
+    /// Whether `=` or `:` follows the key. Java also takes a blank, and so reads any text.
+    pub has_separator: bool,
     /// Without the white space around it, as Kafka reads its settings.
     pub value: String,
 }
@@ -34,9 +36,9 @@ pub fn parse(text: &str) -> Result<Vec<Property>, usize> {
         let mut chars = whole.chars().peekable();
         let key = unescape(&mut chars, |c| c == '=' || c == ':' || is_blank(c)).ok_or(line)?;
         while chars.next_if(|&c| is_blank(c)).is_some() {}
-        chars.next_if(|&c| c == '=' || c == ':');
+        let has_separator = chars.next_if(|&c| c == '=' || c == ':').is_some();
         let value = unescape(&mut chars, |_| false).ok_or(line)?.trim().to_owned();
-        properties.push(Property { line, key, value });
+        properties.push(Property { line, key, has_separator, value });
     }
     Ok(properties)
 }
@@ -103,7 +105,7 @@ mod tests {
         fn any_escaped_pair_reads_back(key in "\\PC{1,8}", value in "\\PC{0,12}") {
             let escaped = |text: &str| text.encode_utf16().map(|u| format!("\\u{u:04x}")).collect::<String>();
             let parsed = parse(&format!("{}={}", escaped(&key), escaped(&value))).unwrap();
-            prop_assert_eq!(parsed, [Property { line: 1, key, value: value.trim().into() }]);
+            prop_assert_eq!(parsed, [Property { line: 1, key, has_separator: true, value: value.trim().into() }]);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use super::{Secret, properties};
+use super::{Secret, keys, properties};
 use crate::kafka::files;
 use crate::model::error::{Error, Result, usage};
 use crate::model::text;
@@ -49,6 +49,15 @@ fn read_file(path: &Path) -> Result<Vec<properties::Property>> {
     })
 }
 
+fn is_other_text(properties: &[properties::Property]) -> bool {
+    let is_setting = |property: &&properties::Property| {
+        let in_name = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        property.has_separator && !property.value.is_empty() && property.key.chars().all(in_name)
+    };
+    2 * properties.iter().filter(is_setting).count() < properties.len()
+        && !properties.iter().any(|property| keys::is_client_key(&property.key.to_lowercase()))
+}
+
 impl Source {
     pub fn read(file: Option<&Path>, overrides: &[Secret]) -> Result<Self> {
         let entry = |key: &str, value: &str, place, overrides| Entry {
@@ -60,9 +69,16 @@ impl Source {
         let mut entries = Vec::new();
         if let Some(path) = file {
             let place = |line| format!("{} line {line}", path.display());
-            entries.extend(
-                read_file(path)?.iter().map(|p| entry(&p.key, &p.value, place(p.line), false)),
-            );
+            let properties = read_file(path)?;
+            if is_other_text(&properties) {
+                return Err(usage!(
+                    "{} is no properties file: it has no setting of a Kafka client, and its lines are \
+                     not key=value; is it the right file?",
+                    path.display()
+                ));
+            }
+            entries
+                .extend(properties.iter().map(|p| entry(&p.key, &p.value, place(p.line), false)));
         }
         for (Secret(text), number) in overrides.iter().zip(1..) {
             let place =

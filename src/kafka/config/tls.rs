@@ -44,12 +44,10 @@ impl Tls {
                 }
             },
         };
-        let (mut oldest, newest) = versions(source)?;
         let (tls13_suites, tls12_suites) = cipher_suites(source)?;
-        if tls13_suites.is_some() && tls12_suites.is_none() {
-            oldest = SslVersion::TLS1_3;
-        }
-
+        let (oldest, newest) = versions(source, tls13_suites.as_deref(), tls12_suites.as_deref())?;
+        let [tls13_suites, tls12_suites] =
+            [tls13_suites, tls12_suites].map(|list| list.filter(|list| !list.is_empty()));
         let failed =
             |e: ErrorStack| usage!("the TLS settings do not work together: {}", reason(&e));
         let mut builder = SslConnector::builder(SslMethod::tls_client()).map_err(failed)?;
@@ -147,24 +145,31 @@ fn anchors(trusted: &[X509]) -> std::io::Result<NamedTempFile> {
     Ok(file)
 }
 
-/// The oldest and the newest version that the settings allow.
-fn versions(source: &mut Source) -> Result<(SslVersion, SslVersion)> {
+/// The oldest and the newest version that the settings allow. As in Java, one without any cipher
+/// suite is left out.
+fn versions(
+    source: &mut Source,
+    tls13_suites: Option<&str>,
+    tls12_suites: Option<&str>,
+) -> Result<(SslVersion, SslVersion)> {
     let newest = [("TLS", true), ("TLSv1.3", true), ("TLSv1.2", false), ("SSL", true)];
     let may_be_13 = source.choice(&["ssl.protocol"], &newest)?.unwrap_or(true);
     let enabled = source.take(&["ssl.enabled.protocols"])?;
     let allows =
         |name: &str| enabled.as_ref().is_none_or(|e| e.value.to_lowercase().contains(name));
-    match (allows("tlsv1.2"), allows("tlsv1.3") && may_be_13) {
+    let tls12 = allows("tlsv1.2") && tls12_suites != Some("");
+    let tls13 = allows("tlsv1.3") && may_be_13 && tls13_suites != Some("");
+    match (tls12, tls13) {
         (true, true) => Ok((SslVersion::TLS1_2, SslVersion::TLS1_3)),
         (true, false) => Ok((SslVersion::TLS1_2, SslVersion::TLS1_2)),
         (false, true) => Ok((SslVersion::TLS1_3, SslVersion::TLS1_3)),
-        (false, false) => {
-            Err(usage!("ssl.enabled.protocols and ssl.protocol must allow TLSv1.2 or TLSv1.3"))
-        }
+        (false, false) => Err(usage!(
+            "ssl.enabled.protocols and ssl.protocol must allow TLSv1.2 or TLSv1.3, and ssl.cipher.suites must hold a suite of that version"
+        )),
     }
 }
 
-/// OpenSSL's lists for TLS 1.3 and for 1.2, from Java's names or from its own.
+/// OpenSSL's lists for TLS 1.3 and for 1.2, from Java's names or from its own. `None` allows all.
 fn cipher_suites(source: &mut Source) -> Result<(Option<String>, Option<String>)> {
     let Some(entry) = source.take(&["ssl.cipher.suites"])? else { return Ok((None, None)) };
     if !entry.value.starts_with("TLS_") {
@@ -179,7 +184,5 @@ fn cipher_suites(source: &mut Source) -> Result<(Option<String>, Option<String>)
             name.replace("AES_", "AES").replace("_CBC", "").replace("POLY1305_SHA256", "POLY1305");
         name.replace('_', "-")
     };
-    let old = Some(old.iter().map(translate).collect::<Vec<_>>().join(":"))
-        .filter(|list| !list.is_empty());
-    Ok((Some(new.join(":")), old))
+    Ok((Some(new.join(":")), Some(old.iter().map(translate).collect::<Vec<_>>().join(":"))))
 }

@@ -14,6 +14,7 @@ use rdkafka::client::OAuthToken;
 use super::Secret;
 use crate::kafka::config::source::expand;
 use crate::kafka::files;
+use crate::kafka::limits;
 use crate::model::lock;
 
 /// Stands for the command in saved command lines, since it may hold a secret.
@@ -116,11 +117,12 @@ fn output_of(command: &str) -> Result<String, String> {
     let mut child = shell.spawn().map_err(|e| format!("cannot start: {e}"))?;
     let (mut stdout, (send, receive)) =
         (child.stdout.take().expect("piped"), std::sync::mpsc::channel());
-    std::thread::spawn(move || {
+    limits::spawn("token", move || {
         let mut text = String::new();
         let _ = (&mut stdout).take(files::MAX_SETTINGS_BYTES).read_to_string(&mut text);
         let _ = send.send(text);
-    });
+    })
+    .map_err(|e| format!("cannot start: {e}"))?;
     let text = receive.recv_timeout(COMMAND_TIMEOUT).inspect_err(|_| drop(child.kill()));
     match (text, child.wait()) {
         (Ok(text), Ok(status)) if status.success() => Ok(text),

@@ -1,10 +1,37 @@
 //! Record batch headers (message format 2).
 
-use crate::kafka::reader::{Malformed, Reader};
+use crate::kafka::limits::Exhausted;
+use crate::kafka::reader::{MAX_OFFSET, Malformed, Reader};
+use crate::model::{Problem, ProblemKind};
 
 /// The size of the base offset and length fields, which a batch's length leaves out.
 const LOG_OVERHEAD: usize = 12;
 const MAGIC_AT: usize = 16;
+
+/// Why a batch cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum BatchError {
+    #[error("a batch is corrupt: {0}")]
+    Corrupt(#[from] Malformed),
+    #[error(
+        "offset {offset} is in message format {magic}, from before Kafka 0.11, which only `perf --engine client` reads"
+    )]
+    OldFormat { offset: i64, magic: u8 },
+    #[error("a batch exceeds {} MiB after decompression", .0 >> 20)]
+    TooLarge(usize),
+    #[error("{0}")]
+    Exhausted(#[from] Exhausted),
+}
+
+impl BatchError {
+    pub fn problem(&self) -> Problem {
+        let kind = match self {
+            Self::Corrupt(_) => ProblemKind::BadResponse,
+            Self::OldFormat { .. } | Self::TooLarge(_) | Self::Exhausted(_) => ProblemKind::Other,
+        };
+        kind.because(self.to_string())
+    }
+}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Batch<'a> {
@@ -54,7 +81,7 @@ impl Batch<'_> {
         if crc_fast::crc32_iscsi(self.checksummed) == self.crc {
             return Ok(());
         }
-        Err(Malformed(format!("the batch at offset {} fails its CRC check", self.base_offset)))
+        Err(Malformed(format!("the one at offset {} fails its CRC check", self.base_offset)))
     }
 }
 
@@ -69,7 +96,7 @@ pub struct Aborted {
 pub struct Batches<'a>(pub &'a [u8]);
 
 impl<'a> Iterator for Batches<'a> {
-    type Item = Result<Batch<'a>, Malformed>;
+    type Item = Result<Batch<'a>, BatchError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut input = Reader(self.0);
@@ -82,12 +109,9 @@ impl<'a> Iterator for Batches<'a> {
     }
 }
 
-fn parse(base_offset: i64, frame: &[u8]) -> Result<Batch<'_>, Malformed> {
-    if let Some(magic @ (0 | 1)) = frame.get(MAGIC_AT - LOG_OVERHEAD) {
-        return Err(Malformed(format!(
-            "offset {base_offset} is in message format {magic}, from before Kafka 0.11; read it \
-             with --engine client"
-        )));
+fn parse(base_offset: i64, frame: &[u8]) -> Result<Batch<'_>, BatchError> {
+    if let Some(&magic @ (0 | 1)) = frame.get(MAGIC_AT - LOG_OVERHEAD) {
+        return Err(BatchError::OldFormat { offset: base_offset, magic });
     }
     let mut input = Reader(frame);
     let _leader_epoch = input.i32()?;
@@ -104,7 +128,10 @@ fn parse(base_offset: i64, frame: &[u8]) -> Result<Batch<'_>, Malformed> {
     let span = i64::from(last_offset_delta) + 1;
     match (u32::try_from(input.i32()?), base_offset.checked_add(span)) {
         (Ok(count), Some(next_offset))
-            if magic == 2 && base_offset >= 0 && span > 0 && i64::from(count) <= span =>
+            if magic == 2
+                && (0..=MAX_OFFSET).contains(&base_offset)
+                && span > 0
+                && i64::from(count) <= span =>
         {
             let body = input.0;
             Ok(Batch {
@@ -120,6 +147,9 @@ fn parse(base_offset: i64, frame: &[u8]) -> Result<Batch<'_>, Malformed> {
                 body,
             })
         }
-        _ => Err(Malformed(format!("the batch at offset {base_offset} has an impossible header"))),
+        _ => {
+            Err(Malformed(format!("the one at offset {base_offset} has an impossible header"))
+                .into())
+        }
     }
 }

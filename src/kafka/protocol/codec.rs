@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use super::batch::BatchError;
+use crate::kafka::limits;
 use crate::kafka::reader::{Malformed, Reader};
 
 /// The most that one batch may decompress to.
@@ -10,6 +12,8 @@ const MAX_DECOMPRESSED: usize = 256 << 20;
 /// The start of Java's snappy stream. librdkafka writes one bare block instead.
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const XERIAL_HEADER: usize = 16;
+/// Three bytes of snappy give at most 64.
+const MAX_SNAPPY_RATIO: usize = 22;
 
 #[derive(Default)]
 pub struct Decompressor {
@@ -19,17 +23,20 @@ pub struct Decompressor {
 }
 
 impl Decompressor {
-    pub fn decompress<'a>(&'a mut self, codec: u8, body: &'a [u8]) -> Result<&'a [u8], Malformed> {
+    pub fn decompress<'a>(&'a mut self, codec: u8, body: &'a [u8]) -> Result<&'a [u8], BatchError> {
         let (name, size) = match codec {
             0 => return Ok(body),
             1 => ("gzip", drain(flate2::bufread::MultiGzDecoder::new(body), &mut self.buffer)),
             2 => ("snappy", snappy(body, &mut self.buffer)),
             3 => ("lz4", lz4(body, &mut self.buffer)),
             4 => ("zstd", self.zstd(body)),
-            _ => return Err(Malformed(format!("a batch uses the unknown codec {codec}"))),
+            _ => return Err(Malformed(format!("its codec {codec} is unknown")).into()),
         };
-        let size =
-            size.map_err(|e| Malformed(format!("a {name} batch does not decompress: {e}")))?;
+        let size = size.map_err(|e| {
+            e.downcast::<BatchError>().unwrap_or_else(|e| {
+                Malformed(format!("its {name} does not decompress: {e}")).into()
+            })
+        })?;
         Ok(&self.buffer[..size])
     }
 
@@ -45,12 +52,10 @@ impl Decompressor {
 
 fn grow(buffer: &mut Vec<u8>, size: usize) -> io::Result<()> {
     if size > MAX_DECOMPRESSED {
-        return Err(io::Error::other(format!("it exceeds {} MiB", MAX_DECOMPRESSED >> 20)));
+        return Err(io::Error::other(BatchError::TooLarge(MAX_DECOMPRESSED)));
     }
-    if buffer.len() < size {
-        buffer.resize(size.next_power_of_two(), 0);
-    }
-    Ok(())
+    limits::grow(buffer, size.next_power_of_two())
+        .map_err(|e| io::Error::other(BatchError::from(e)))
 }
 
 fn drain(mut source: impl Read, buffer: &mut Vec<u8>) -> io::Result<usize> {
@@ -66,7 +71,11 @@ fn drain(mut source: impl Read, buffer: &mut Vec<u8>) -> io::Result<usize> {
 
 fn snappy(body: &[u8], buffer: &mut Vec<u8>) -> io::Result<usize> {
     let mut block = |data: &[u8], at: usize| {
-        grow(buffer, at.saturating_add(snap::raw::decompress_len(data)?))?;
+        let claimed = snap::raw::decompress_len(data)?;
+        if claimed / MAX_SNAPPY_RATIO > data.len() {
+            return Err(io::Error::other("it claims more bytes than it can hold"));
+        }
+        grow(buffer, at.saturating_add(claimed))?;
         Ok(at + snap::raw::Decoder::new().decompress(data, &mut buffer[at..])?)
     };
     if !body.starts_with(XERIAL_MAGIC) {
@@ -161,9 +170,9 @@ mod tests {
     }
 
     #[test]
-    fn a_claimed_size_past_the_limit_is_refused() {
+    fn a_claimed_size_that_cannot_be_true_is_refused() {
         let claims_a_gibibyte = [0x80, 0x80, 0x80, 0x80, 0x04, 0];
         let error = Decompressor::default().decompress(2, &claims_a_gibibyte).unwrap_err();
-        assert!(error.0.contains("exceeds 256 MiB"), "{error}");
+        assert!(error.to_string().contains("more bytes than it can hold"), "{error}");
     }
 }

@@ -2,25 +2,28 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use bytes::{BufMut, Bytes};
+use bytes::BufMut;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader, ResponseHeader};
-use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader};
+use kafka_protocol::protocol::{Encodable, HeaderVersion, Message, StrBytes};
 
+use super::responses::{Api, ApiVersions, Response, is_flexible};
+use super::stream::{self, Stream};
+use super::versions::Versions;
 use super::{ProtocolError, TcpInfo, error_name, string};
-use crate::kafka::config::{LoginFailures, Sasl, Settings};
-use crate::kafka::protocol::stream::Stream;
-use crate::kafka::protocol::versions::Versions;
-use crate::kafka::reader::Malformed;
+use crate::kafka::clock::{self, Instant};
+use crate::kafka::config::Settings;
+use crate::kafka::limits;
+use crate::kafka::reader::{Malformed, Reader};
 use crate::model::Address;
 
 /// The largest response that we accept from a broker.
 pub const MAX_RESPONSE: usize = 1 << 30;
 
 /// The size and the correlation id, with which every response starts.
-const PREFIX: usize = 8;
+pub(super) const PREFIX: usize = 8;
 
 /// The timing of one request. `first_byte` and `total` count from just before it was written.
 #[derive(Debug, Clone, Copy)]
@@ -33,22 +36,24 @@ pub struct Timing {
     pub longest_gap: Duration,
     /// The whole response with its size prefix.
     pub bytes: u64,
+    /// Whether this process stood still meanwhile. The times are then too short to be of use.
+    pub spans_pause: bool,
 }
 
 pub struct Connection {
     stream: Stream,
-    #[cfg(feature = "kerberos")]
-    pub(super) host: String,
-    sasl: Option<Sasl>,
-    pub(super) login_failures: LoginFailures,
-    /// When to log in again, if the broker limits a session's life.
-    pub(super) reauthenticate_at: Option<Instant>,
+    pub(super) settings: Settings,
+    pub(super) address: Address,
+    /// When to log in again, if the broker limits a session's life. That runs on while we are paused.
+    pub(super) reauthenticate_at: Option<std::time::Instant>,
+    /// Until when the broker has asked us to wait, for a quota.
+    pub(super) throttled_until: Option<Instant>,
     client_id: StrBytes,
     versions: Versions,
     correlation_id: i32,
     request: Vec<u8>,
     /// Only grows, so that steady reading neither allocates nor clears memory.
-    response: Vec<u8>,
+    pub(super) response: Vec<u8>,
 }
 
 impl Connection {
@@ -58,14 +63,18 @@ impl Connection {
         address: &Address,
         timeout: Duration,
     ) -> Result<Self, ProtocolError> {
+        let deadline = Instant::now() + timeout;
+        let resolved = clock::timeout_at(deadline, stream::resolve(address)).await;
+        let resolved = resolved.ok_or(ProtocolError::Resolve(io::ErrorKind::TimedOut.into()))??;
+        let dialled = clock::timeout_at(deadline, stream::dial(resolved, settings.socket_buffer));
+        let socket = dialled.await.ok_or(ProtocolError::ConnectTimeout(timeout))??;
         let open = async {
             let mut connection = Self {
-                stream: Stream::open(settings, address).await?,
-                #[cfg(feature = "kerberos")]
-                host: address.host.clone(),
-                sasl: settings.sasl.clone(),
-                login_failures: settings.login_failures.clone(),
+                stream: Stream::over(socket, settings, &address.host).await?,
+                settings: settings.clone(),
+                address: address.clone(),
                 reauthenticate_at: None,
+                throttled_until: None,
                 client_id: string(&settings.client_id),
                 versions: Versions::default(),
                 correlation_id: 0,
@@ -80,11 +89,15 @@ impl Connection {
                 _ => why,
             })?;
             if let Some(sasl) = &settings.sasl {
-                connection.log_in(sasl).await?;
+                connection.log_in(sasl).await.inspect_err(|why| {
+                    if let ProtocolError::Login(_) = why {
+                        settings.login_failures.add_one();
+                    }
+                })?;
             }
             Ok(connection)
         };
-        tokio::time::timeout(timeout, open).await.map_err(|_| ProtocolError::Timeout(timeout))?
+        clock::timeout_at(deadline, open).await.ok_or(ProtocolError::Timeout(timeout))?
     }
 
     async fn negotiate(&mut self) -> Result<(), ProtocolError> {
@@ -92,21 +105,20 @@ impl Connection {
             .with_client_software_name(string(env!("CARGO_PKG_NAME")))
             .with_client_software_version(string(env!("CARGO_PKG_VERSION")));
         // A broker that lacks version 3 says so in the encoding of version 0.
-        let (_, body) = self.exchange_without_reauth(&request, 3).await?;
+        let (_, body) = self.exchange(&ApiVersions::API, &request, 3).await?;
         let supported = if body.starts_with(&ResponseError::UnsupportedVersion.code().to_be_bytes())
         {
-            decode::<ApiVersionsRequest>(
-                self.exchange_without_reauth(&ApiVersionsRequest::default(), 0).await?.1,
-                0,
-            )?
+            let request = ApiVersionsRequest::default();
+            ApiVersions::parse(self.exchange(&ApiVersions::API, &request, 0).await?.1, 0)?
         } else {
-            decode::<ApiVersionsRequest>(body, 3)?
+            ApiVersions::parse(body, 3)?
         };
-        if supported.error_code != 0 {
-            let why = error_name(supported.error_code);
+        if supported.error != 0 {
+            let why = error_name(supported.error);
             return Err(ProtocolError::Refused(format!("the broker refused ApiVersions: {why}")));
         }
-        self.versions = Versions::new(&supported);
+        self.note_throttle(supported.throttle_ms);
+        self.versions = Versions(supported.versions);
         Ok(())
     }
 
@@ -131,7 +143,25 @@ impl Connection {
 
     /// Sends the smallest request that goes through a broker's request handlers.
     pub async fn ping(&mut self) -> Result<Timing, ProtocolError> {
-        Ok(self.exchange(&ApiVersionsRequest::default(), 0).await?.0)
+        self.renew_login().await?;
+        // Version 0 has no throttle time, and version 3 has the broker list its features.
+        let version = self.version(&ApiVersions::API).unwrap_or(0).min(2);
+        let request = ApiVersionsRequest::default();
+        let (timing, body) = self.exchange(&ApiVersions::API, &request, version).await?;
+        let throttle_ms = ApiVersions::parse(body, version)?.throttle_ms;
+        self.note_throttle(throttle_ms);
+        Ok(timing)
+    }
+
+    fn note_throttle(&mut self, ms: i32) {
+        let time = u64::try_from(ms).ok().filter(|&ms| ms > 0).map(Duration::from_millis);
+        self.throttled_until = time.map(|time| Instant::now() + time);
+    }
+
+    /// How much longer the broker has asked us to wait, for a quota. It would hold the next request
+    /// back for that time, so a caller that times requests waits first.
+    pub fn throttle_left(&self) -> Option<Duration> {
+        self.throttled_until.map(Instant::remaining).filter(|left| !left.is_zero())
     }
 
     pub fn peer_addr(&self) -> io::Result<SocketAddr> {
@@ -142,69 +172,84 @@ impl Connection {
         TcpInfo::of(self.stream.socket())
     }
 
-    /// The version of `R` that this connection uses.
-    pub fn version<R: Request>(&self) -> Result<i16, ProtocolError> {
-        self.versions.pick(R::KEY)
+    /// The version of `api` that this connection uses.
+    pub fn version(&self, api: &Api) -> Result<i16, ProtocolError> {
+        self.versions.pick(api)
     }
 
-    /// Sends `request` and decodes its response.
-    pub async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, ProtocolError> {
-        self.reauthenticate().await?;
+    pub fn offers<R: Response>(&self) -> bool {
+        self.version(&R::API).is_ok()
+    }
+
+    /// Sends `request` and parses its response.
+    pub async fn call<R: Response>(&mut self, request: &R::Request) -> Result<R, ProtocolError> {
+        self.renew_login().await?;
         self.call_without_reauth(request).await
     }
 
-    pub(super) async fn call_without_reauth<R: Request>(
+    pub(super) async fn call_without_reauth<R: Response>(
         &mut self,
-        request: &R,
-    ) -> Result<R::Response, ProtocolError> {
-        let version = self.version::<R>()?;
-        let (_, body) = self.exchange_without_reauth(request, version).await?;
-        Ok(decode::<R>(body, version)?)
+        request: &R::Request,
+    ) -> Result<R, ProtocolError> {
+        let version = self.version(&R::API)?;
+        let (_, body) = self.exchange(&R::API, request, version).await?;
+        Ok(R::parse(body, version)?)
     }
 
     /// Logs in again when that is due, before the next request's clock starts.
-    async fn reauthenticate(&mut self) -> Result<(), ProtocolError> {
-        match self
-            .reauthenticate_at
-            .filter(|&at| Instant::now() >= at)
-            .and_then(|_| self.sasl.clone())
-        {
-            Some(sasl) => Box::pin(self.log_in(&sasl)).await,
-            None => Ok(()),
-        }
+    pub async fn renew_login(&mut self) -> Result<(), ProtocolError> {
+        /// Callers have shorter timeouts of their own.
+        const RECONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+        let is_due = self.reauthenticate_at.is_some_and(|at| std::time::Instant::now() >= at);
+        let Some(sasl) = self.settings.sasl.as_ref().filter(|_| is_due).cloned() else {
+            return Ok(());
+        };
+        let renew = async {
+            match self.log_in(&sasl).await {
+                // A broker refuses a new principal on an old connection, as after a token with
+                // another subject. Only a fresh connection shows whether the credentials are good.
+                Err(ProtocolError::Login(_) | ProtocolError::Lost(_)) => {
+                    *self = Self::open(&self.settings, &self.address, RECONNECT_TIMEOUT).await?;
+                    Ok(())
+                }
+                renewed => renewed,
+            }
+        };
+        Box::pin(renew).await
     }
 
     /// Sends `request` and returns the response's bytes after its header.
     ///
     /// The connection is of no further use after an error, or when this future is dropped early.
-    pub async fn exchange<R: Request>(
+    pub(super) async fn exchange<R: Encodable + HeaderVersion + Message>(
         &mut self,
+        api: &Api,
         request: &R,
         version: i16,
     ) -> Result<(Timing, &[u8]), ProtocolError> {
-        self.reauthenticate().await?;
-        self.exchange_without_reauth(request, version).await
-    }
-
-    async fn exchange_without_reauth<R: Request>(
-        &mut self,
-        request: &R,
-        version: i16,
-    ) -> Result<(Timing, &[u8]), ProtocolError> {
-        self.encode(request, version)?;
+        self.encode(api, request, version)?;
+        let paused_before = clock::paused();
         let sent = Instant::now();
         self.stream.write_all(&self.request).await?;
-        let timing = self.read_response(sent).await?;
-        let mut body = &self.response[4..timing.bytes as usize];
-        ResponseHeader::decode(&mut body, R::Response::header_version(version))
-            .map_err(|e| Malformed(e.to_string()))?;
-        Ok((timing, body))
+        let mut timing = self.read_response(sent).await?;
+        timing.spans_pause = clock::paused() > paused_before;
+        let mut body = Reader(&self.response[PREFIX..timing.bytes as usize]);
+        // A client reads ApiVersions before it knows the broker's versions, so that has no tags.
+        if is_flexible::<R>(version) && api.key != ApiVersions::API.key {
+            body.skip_tags()?;
+        }
+        Ok((timing, body.0))
     }
 
-    fn encode<R: Request>(&mut self, request: &R, version: i16) -> Result<(), ProtocolError> {
+    fn encode<R: Encodable + HeaderVersion + Message>(
+        &mut self,
+        api: &Api,
+        request: &R,
+        version: i16,
+    ) -> Result<(), ProtocolError> {
         self.correlation_id = self.correlation_id.wrapping_add(1);
         let header = RequestHeader::default()
-            .with_request_api_key(R::KEY)
+            .with_request_api_key(api.key)
             .with_request_api_version(version)
             .with_correlation_id(self.correlation_id)
             .with_client_id(Some(self.client_id.clone()));
@@ -232,7 +277,7 @@ impl Connection {
             let wanted = size.unwrap_or(FIRST_READ);
             if self.response.len() < wanted && self.response.len() <= filled.max(FIRST_READ) {
                 // Memory follows the bytes that arrived, not the size that was claimed.
-                self.response.resize(wanted.min((filled * 2).max(1 << 21)), 0);
+                limits::grow(&mut self.response, wanted.min((filled * 2).max(1 << 21)))?;
             }
             let room = wanted.min(self.response.len());
             let read = self.stream.read(&mut self.response[filled..room]).await?;
@@ -251,7 +296,14 @@ impl Connection {
             }
         }
         let first_byte = first_byte.unwrap_or(total);
-        Ok(Timing { sent, first_byte, total, longest_gap, bytes: filled as u64 })
+        Ok(Timing {
+            sent,
+            first_byte,
+            total,
+            longest_gap,
+            bytes: filled as u64,
+            spans_pause: false,
+        })
     }
 
     /// The size of the response, after checking that it is a Kafka response to our request.
@@ -276,11 +328,6 @@ impl Connection {
         }
         io::Error::new(io::ErrorKind::UnexpectedEof, "the broker closed it").into()
     }
-}
-
-fn decode<R: Request>(body: &[u8], version: i16) -> Result<R::Response, Malformed> {
-    R::Response::decode(&mut Bytes::copy_from_slice(body), version)
-        .map_err(|e| Malformed(e.to_string()))
 }
 
 /// Recognises what responded in place of Kafka.

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 
+use crate::kafka::limits::Exhausted;
 use crate::kafka::reader::Malformed;
-use crate::model::text;
+use crate::model::{Broker, Problem, ProblemKind, text};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProtocolError {
@@ -14,10 +15,14 @@ pub enum ProtocolError {
     Resolve(io::Error),
     #[error("{0}")]
     Connect(io::Error),
+    #[error("no TCP connection within {}", text::duration(*.0))]
+    ConnectTimeout(Duration),
     #[error("no response within {}", text::duration(*.0))]
     Timeout(Duration),
     #[error("the connection was lost ({0})")]
-    Lost(#[from] io::Error),
+    Lost(io::Error),
+    #[error("{0}")]
+    Exhausted(#[from] Exhausted),
     /// The settings do not fit this broker, so that trying again cannot help.
     #[error("{0}")]
     Refused(String),
@@ -31,10 +36,36 @@ pub enum ProtocolError {
     Malformed(#[from] Malformed),
 }
 
+impl From<io::Error> for ProtocolError {
+    fn from(error: io::Error) -> Self {
+        Self::of_io(error, Self::Lost)
+    }
+}
+
 impl ProtocolError {
+    /// `otherwise` wraps an error that is not this host's own.
+    pub(super) fn of_io(error: io::Error, otherwise: fn(io::Error) -> Self) -> Self {
+        Exhausted::of(&error).map_or_else(|| otherwise(error), Self::Exhausted)
+    }
+
+    /// Describes a failure to talk to a broker at the address that it advertises.
+    pub fn problem(&self, broker: &Broker) -> Problem {
+        let (kind, hint) = match self {
+            Self::Exhausted(_) | Self::Login(_) => (ProblemKind::Other, ""),
+            Self::Malformed(_) => (ProblemKind::BadResponse, ""),
+            Self::Resolve(_) | Self::Connect(_) | Self::ConnectTimeout(_) => (
+                ProblemKind::NoResponse,
+                ". If the broker is up, this host cannot reach the address that it advertises; \
+                 check its advertised.listeners",
+            ),
+            _ => (ProblemKind::NoResponse, ""),
+        };
+        kind.because(format!("broker {} at {}: {self}{hint}", broker.id, broker.address))
+    }
+
     /// Whether a retry on a new connection may succeed.
     pub fn is_transient(&self) -> bool {
-        !matches!(self, Self::Refused(_) | Self::Login(_) | Self::Malformed(_))
+        !matches!(self, Self::Refused(_) | Self::Login(_) | Self::Malformed(_) | Self::Exhausted(_))
     }
 }
 
@@ -44,4 +75,31 @@ pub fn error_name(code: i16) -> String {
         Some(ResponseError::Unknown(_)) | None => format!("error {code}"),
         Some(known) => format!("{known:?} (error {code})"),
     }
+}
+
+/// A partition's error code as a problem. `who` responded with it.
+pub fn error_problem(who: &str, code: i16) -> Problem {
+    use ResponseError::*;
+    let kind = match ResponseError::try_from_code(code) {
+        Some(KafkaStorageError) => ProblemKind::StorageError,
+        // These are about our rights, our versions, or where the partition is at the moment.
+        Some(
+            TopicAuthorizationFailed
+            | UnsupportedCompressionType
+            | UnsupportedVersion
+            | UnsupportedForMessageFormat
+            | UnknownTopicOrPartition
+            | UnknownTopicId
+            | InconsistentTopicId
+            | NotLeaderOrFollower
+            | LeaderNotAvailable
+            | ReplicaNotAvailable
+            | FencedLeaderEpoch
+            | UnknownLeaderEpoch
+            | OffsetNotAvailable
+            | OffsetOutOfRange,
+        ) => ProblemKind::Other,
+        _ => ProblemKind::BadResponse,
+    };
+    kind.because(format!("{who} responded with {}", error_name(code)))
 }

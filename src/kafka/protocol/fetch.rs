@@ -3,19 +3,26 @@
 //! The response is parsed here and not by `kafka-protocol`, so that records stay in the
 //! connection's buffer and no claimed length allocates memory.
 
+use std::time::Duration;
+
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 
-use super::{Connection, ProtocolError, Timing, topic_name};
-use crate::kafka::protocol::batch::Aborted;
+use super::batch::{Aborted, Batch, BatchError, Batches};
+use super::connection::PREFIX;
+use super::responses::Api;
+use super::{Connection, ProtocolError, Timing, string, topic_name};
+use crate::kafka::clock::Instant;
 use crate::kafka::reader::{Malformed, Reader};
 use crate::model::{Isolation, TopicPartition};
 
-/// The first version with which any consumer may read from a follower.
+/// Version 12 changes the encoding and 13 needs topic ids; neither adds anything that we use.
+pub const FETCH: Api = Api { name: "Fetch", key: 1, versions: 4..=11, since: "0.11" };
+/// The first version with which a consumer may read from a follower, or be sent to one.
 const FOLLOWER_FETCH_VERSION: i16 = 11;
 /// The first version in which a broker sends a throttled response at once and then mutes the
 /// connection (KIP-219). Older versions delay the response itself.
-const CLIENT_THROTTLE_VERSION: i16 = 8;
+pub const CLIENT_THROTTLE_VERSION: i16 = 8;
 /// The replica id with which older brokers serve a consumer from a follower.
 const DEBUGGING_CONSUMER: i32 = -2;
 
@@ -25,14 +32,40 @@ pub struct Options {
     pub partition_bytes: u32,
     pub response_bytes: u32,
     pub isolation: Isolation,
-    /// Fetch even from a broker that does not lead the partition.
-    pub any_replica: bool,
+    pub replica: Replica,
+    /// How long the broker may take to read from tiered storage. Kafka 3.6 and 3.7 give that up at
+    /// the request's maximum wait. It is no long poll, since we ask for a minimum of no bytes.
+    pub max_wait: Duration,
 }
 
 impl Options {
-    pub fn any_replica(bytes: u32) -> Self {
+    pub fn new(bytes: u32, replica: Replica, max_wait: Duration) -> Self {
         let isolation = Isolation::ReadUncommitted;
-        Self { partition_bytes: bytes, response_bytes: bytes, isolation, any_replica: true }
+        Self { partition_bytes: bytes, response_bytes: bytes, isolation, replica, max_wait }
+    }
+}
+
+/// How a broker is asked to serve its own copy.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Replica {
+    /// In a version in which no replica selector can send us elsewhere.
+    Leader,
+    /// As Kafka's followers want it from 2.4 on.
+    Follower,
+    /// As Redpanda's want it: with a rack id, whatever its value.
+    FollowerWithRack,
+    /// As Kafka's want it before 2.4: with the replica id of a debugging consumer.
+    FollowerForDebugging,
+}
+
+impl Replica {
+    /// What to try if the broker responds that it is not the leader.
+    pub fn next(self) -> Option<Self> {
+        match self {
+            Self::Follower => Some(Self::FollowerWithRack),
+            Self::FollowerWithRack => Some(Self::FollowerForDebugging),
+            Self::Leader | Self::FollowerForDebugging => None,
+        }
     }
 }
 
@@ -46,7 +79,7 @@ pub struct Position<'a> {
 
 #[derive(Debug)]
 pub struct Response<'a> {
-    pub throttle_ms: u32,
+    pub throttle: Duration,
     /// Whether the throttle time is yet to come. Otherwise it was part of this response's time.
     pub throttles_afterwards: bool,
     pub error: i16,
@@ -58,25 +91,53 @@ pub struct Partition<'a> {
     pub topic: &'a str,
     pub partition: i32,
     pub error: i16,
+    pub high_watermark: i64,
+    /// Old brokers serve a debugging consumer up to the end of their own log.
+    may_pass_high_watermark: bool,
+    /// Whether it sends us to another replica, in place of records.
+    pub is_redirected: bool,
     pub aborted: Vec<Aborted>,
     pub records: &'a [u8],
 }
 
+impl Partition<'_> {
+    /// Checks what no CRC covers: that there is a whole batch, and that none lies past the log's end.
+    pub fn check_offsets(&self) -> Result<(), BatchError> {
+        // A broker sends the first batch whole, however large it is.
+        if !self.records.is_empty() && Batches(self.records).next().is_none() {
+            return Err(Malformed::from("the first claims more bytes than were sent").into());
+        }
+        let is_past = |batch: &Batch| batch.base_offset >= self.high_watermark;
+        match Batches(self.records).flatten().find(is_past) {
+            Some(batch) if !self.may_pass_high_watermark => Err(Malformed(format!(
+                "it claims offset {}, past the end of the log",
+                batch.base_offset
+            ))
+            .into()),
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Connection {
-    /// Fetches from each offset. The broker is told not to wait, so no sample includes a long poll.
+    /// Fetches from each offset, without waiting for new records.
     pub async fn fetch<'p>(
         &mut self,
         from: impl IntoIterator<Item = Position<'p>>,
         options: Options,
     ) -> Result<(Timing, Response<'_>), ProtocolError> {
-        let version = self.version::<FetchRequest>()?;
+        self.renew_login().await?;
+        let mut version = self.version(&FETCH)?;
         let mut request = FetchRequest::default()
-            .with_max_wait_ms(0)
+            .with_max_wait_ms(options.max_wait.as_millis().min(i32::MAX as u128) as i32)
             .with_min_bytes(0)
             .with_max_bytes(options.response_bytes as i32)
             .with_isolation_level(options.isolation as i8);
-        if options.any_replica && version < FOLLOWER_FETCH_VERSION {
-            request.replica_id = DEBUGGING_CONSUMER.into();
+        match (options.replica, version >= FOLLOWER_FETCH_VERSION) {
+            (Replica::Leader, _) => version = version.min(FOLLOWER_FETCH_VERSION - 1),
+            (Replica::Follower, true) => {}
+            (Replica::FollowerWithRack, true) => request.rack_id = string(env!("CARGO_PKG_NAME")),
+            _ => request.replica_id = DEBUGGING_CONSUMER.into(),
         }
         for Position { id, offset, leader_epoch } in from {
             if request.topics.last().is_none_or(|last| *last.topic.0 != *id.topic) {
@@ -89,8 +150,14 @@ impl Connection {
                 .with_partition_max_bytes(options.partition_bytes as i32);
             request.topics.last_mut().expect("pushed above").partitions.push(partition);
         }
-        let (timing, body) = self.exchange(&request, version).await?;
-        Ok((timing, parse(body, version)?))
+        let timing = self.exchange(&FETCH, &request, version).await?.0;
+        let mut response = parse(&self.response[PREFIX..timing.bytes as usize], version)?;
+        for part in &mut response.partitions {
+            part.may_pass_high_watermark = request.replica_id == DEBUGGING_CONSUMER;
+        }
+        self.throttled_until =
+            response.throttles_afterwards.then(|| Instant::now() + response.throttle);
+        Ok((timing, response))
     }
 }
 
@@ -98,7 +165,7 @@ impl Connection {
 pub fn parse(body: &[u8], version: i16) -> Result<Response<'_>, Malformed> {
     let mut input = Reader(body);
     let mut response = Response {
-        throttle_ms: input.i32()?.max(0) as u32,
+        throttle: Duration::from_millis(input.i32()?.max(0) as u64),
         throttles_afterwards: version >= CLIENT_THROTTLE_VERSION,
         error: 0,
         partitions: Vec::new(),
@@ -112,7 +179,7 @@ pub fn parse(body: &[u8], version: i16) -> Result<Response<'_>, Malformed> {
         for _ in 0..input.count()? {
             let partition = input.i32()?;
             let error = input.i16()?;
-            let _high_watermark = input.i64()?;
+            let high_watermark = input.i64()?;
             let _last_stable_offset = input.i64()?;
             if version >= 5 {
                 let _log_start_offset = input.i64()?;
@@ -121,11 +188,18 @@ pub fn parse(body: &[u8], version: i16) -> Result<Response<'_>, Malformed> {
             for _ in 0..input.count()? {
                 aborted.push(Aborted { producer_id: input.i64()?, first_offset: input.i64()? });
             }
-            if version >= 11 {
-                let _preferred_replica = input.i32()?;
-            }
+            let is_redirected = version >= FOLLOWER_FETCH_VERSION && input.i32()? >= 0;
             let records = input.bytes()?;
-            response.partitions.push(Partition { topic, partition, error, aborted, records });
+            response.partitions.push(Partition {
+                topic,
+                partition,
+                error,
+                high_watermark,
+                may_pass_high_watermark: false,
+                is_redirected,
+                aborted,
+                records,
+            });
         }
     }
     Ok(response)

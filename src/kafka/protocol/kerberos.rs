@@ -23,7 +23,7 @@ impl Connection {
         let name = name.transpose().map_err(refused)?;
         let credential =
             Cred::acquire(name.as_ref(), None, CredUsage::Initiate, None).map_err(refused)?;
-        let target = format!("{service}@{}", self.host);
+        let target = format!("{service}@{}", self.address.host);
         let target =
             Name::new(target.as_bytes(), Some(GSS_NT_HOSTBASED_SERVICE)).map_err(refused)?;
         let flags = CtxFlags::GSS_C_MUTUAL_FLAG | CtxFlags::GSS_C_INTEG_FLAG;

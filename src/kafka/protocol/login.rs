@@ -10,6 +10,7 @@ use openssl::error::ErrorStack;
 use openssl::hash::{MessageDigest, hash};
 use openssl::{pkcs5::pbkdf2_hmac, pkey::PKey, sign::Signer};
 
+use super::responses::{SaslAuthenticated, SaslMechanisms};
 use super::{Connection, ProtocolError, error_name, string};
 use crate::kafka::config::{Sasl, Scram};
 use crate::kafka::reader::Malformed;
@@ -23,13 +24,13 @@ impl Connection {
         mechanism: &str,
     ) -> Result<Option<String>, ProtocolError> {
         let response = self
-            .call_without_reauth(&SaslHandshakeRequest::default().with_mechanism(string(mechanism)))
+            .call_without_reauth::<SaslMechanisms>(
+                &SaslHandshakeRequest::default().with_mechanism(string(mechanism)),
+            )
             .await?;
-        match ResponseError::try_from_code(response.error_code) {
+        match ResponseError::try_from_code(response.error) {
             None => Ok(None),
-            Some(ResponseError::UnsupportedSaslMechanism) => {
-                Ok(Some(text::list(response.mechanisms.iter().map(|name| name.as_str()))))
-            }
+            Some(ResponseError::UnsupportedSaslMechanism) => Ok(Some(text::list(response.offered))),
             Some(_) => Err(ProtocolError::Refused(
                 "this listener does not use SASL; set security.protocol to PLAINTEXT or SSL".into(),
             )),
@@ -37,14 +38,6 @@ impl Connection {
     }
 
     pub(super) async fn log_in(&mut self, sasl: &Sasl) -> Result<(), ProtocolError> {
-        self.try_login(sasl).await.inspect_err(|why| {
-            if let ProtocolError::Login(_) = why {
-                self.login_failures.add_one();
-            }
-        })
-    }
-
-    async fn try_login(&mut self, sasl: &Sasl) -> Result<(), ProtocolError> {
         if let Some(offered) = self.sasl_handshake(sasl.mechanism()).await? {
             let ours = sasl.mechanism();
             return Err(ProtocolError::Login(format!(
@@ -102,19 +95,25 @@ impl Connection {
     ) -> Result<Vec<u8>, ProtocolError> {
         let request = SaslAuthenticateRequest::default().with_auth_bytes(bytes.into().into());
         let sent = Instant::now();
-        let response = self.call_without_reauth(&request).await?;
-        if response.error_code != 0 {
-            return Err(ProtocolError::Login(format!(
-                "{}; the user name or the password in sasl.jaas.config, or in sasl.username and \
-                 sasl.password, is wrong, or the credential is not one for this sasl.mechanism",
-                error_name(response.error_code)
-            )));
+        let response: SaslAuthenticated = self.call_without_reauth(&request).await?;
+        if response.error != 0 {
+            let advice = match self.settings.sasl {
+                _ if response.error != ResponseError::SaslAuthenticationFailed.code() => {
+                    "the broker's log says why"
+                }
+                Some(Sasl::Password { .. }) => {
+                    "the user name or the password in sasl.jaas.config, or in sasl.username and \
+                     sasl.password, is wrong, or the credential is not one for this sasl.mechanism"
+                }
+                _ => "the broker refused the token or the ticket, and its log says why",
+            };
+            return Err(ProtocolError::Login(format!("{}; {advice}", error_name(response.error))));
         }
         // The first request after a session's end would close the connection.
         let lifetime_ms = u64::try_from(response.session_lifetime_ms).ok().filter(|&ms| ms > 0);
         self.reauthenticate_at =
             lifetime_ms.and_then(|ms| sent.checked_add(Duration::from_millis(ms).mul_f64(0.8)));
-        Ok(response.auth_bytes.into())
+        Ok(response.challenge)
     }
 }
 

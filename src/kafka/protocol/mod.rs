@@ -9,6 +9,7 @@ pub mod fetch;
 mod kerberos;
 mod login;
 pub mod records;
+pub mod responses;
 mod stream;
 mod tcp_info;
 #[cfg(any(test, feature = "internals"))]
@@ -16,7 +17,7 @@ pub mod testing;
 mod versions;
 
 pub use connection::{Connection, MAX_RESPONSE, Timing};
-pub use error::{ProtocolError, error_name};
+pub use error::{ProtocolError, error_name, error_problem};
 pub use tcp_info::TcpInfo;
 
 use kafka_protocol::messages::TopicName;

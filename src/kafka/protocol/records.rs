@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::kafka::protocol::batch::{Aborted, Batch, Batches};
+use crate::kafka::protocol::batch::{Aborted, Batch, BatchError, Batches};
 use crate::kafka::protocol::codec::Decompressor;
 use crate::kafka::reader::{Malformed, Reader};
 
@@ -30,6 +30,8 @@ pub struct FirstRecord {
     pub next_offset: i64,
     /// Of the first record, if there was one.
     pub timestamp_ms: Option<i64>,
+    /// Whether some offsets hold neither a record nor a marker, as after compaction.
+    pub has_gaps: bool,
     pub bytes_per_offset: Option<f64>,
 }
 
@@ -50,7 +52,7 @@ impl RecordCounter {
         data: &[u8],
         aborted: &[Aborted],
         wanted: CountRange,
-    ) -> Result<Counted, Malformed> {
+    ) -> Result<Counted, BatchError> {
         let mut transactions = Transactions::new(aborted);
         let mut records = 0;
         let mut payload = 0;
@@ -92,18 +94,27 @@ impl RecordCounter {
     pub fn first_record(
         &mut self,
         data: &[u8],
+        aborted: &[Aborted],
         range: std::ops::Range<i64>,
-    ) -> Result<FirstRecord, Malformed> {
-        let Counted { records, next_offset, .. } = self.count(
-            data,
-            &[],
-            CountRange { from: range.start, end: range.end, max_records: u64::MAX },
-        )?;
-        let mut first =
-            FirstRecord { records, next_offset, timestamp_ms: None, bytes_per_offset: None };
+    ) -> Result<FirstRecord, BatchError> {
+        let all = CountRange { from: range.start, end: range.end, max_records: u64::MAX };
+        let Counted { records, next_offset, .. } = self.count(data, aborted, all)?;
+        let mut expected = range.start;
+        let has_gaps = Batches(data).flatten().any(|batch| {
+            batch.base_offset > std::mem::replace(&mut expected, batch.next_offset)
+                || !batch.is_dense()
+        });
+        let mut first = FirstRecord {
+            records,
+            next_offset,
+            timestamp_ms: None,
+            has_gaps,
+            bytes_per_offset: None,
+        };
+        let mut transactions = Transactions::new(aborted);
         for batch in Batches(data)
             .flatten()
-            .filter(|batch| records > 0 && !batch.is_control() && batch.count > 0)
+            .filter(|batch| records > 0 && !transactions.hides(batch) && batch.count > 0)
         {
             let mut input = Reader(self.decompressor.decompress(batch.codec(), batch.body)?);
             for _ in 0..batch.count {
@@ -138,6 +149,11 @@ impl RecordCounter {
         };
         Some(Counted { records, payload_bytes: None, next_offset })
     }
+}
+
+/// Checks the CRC of every batch, and decompresses none.
+pub fn verify(data: &[u8]) -> Result<(), BatchError> {
+    Batches(data).try_for_each(|batch| Ok(batch?.verify()?))
 }
 
 /// Visits every record of one decompressed batch.
@@ -260,7 +276,13 @@ mod tests {
     fn decoding_finds_a_flipped_bit() {
         let mut data = TestBatch::dense(0, 5).encode();
         *data.last_mut().unwrap() ^= 1;
-        assert!(RecordCounter::new(true).count(&data, &[], ALL).unwrap_err().0.contains("CRC"));
+        assert!(
+            RecordCounter::new(true)
+                .count(&data, &[], ALL)
+                .unwrap_err()
+                .to_string()
+                .contains("CRC")
+        );
     }
 
     fn logs() -> impl Strategy<Value = Vec<TestBatch>> {

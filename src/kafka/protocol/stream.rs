@@ -14,6 +14,7 @@ use tokio_openssl::SslStream;
 
 use super::ProtocolError;
 use crate::kafka::config::{LoginFailures, Settings, Tls, tls_reason};
+use crate::kafka::limits::Exhausted;
 use crate::model::Address;
 
 pub enum Stream {
@@ -23,13 +24,19 @@ pub enum Stream {
 }
 
 impl Stream {
-    pub async fn open(settings: &Settings, address: &Address) -> Result<Self, ProtocolError> {
-        let socket = dial(address, settings.socket_buffer).await?;
+    /// Makes the TLS handshake with `host`, if the settings ask for one.
+    pub async fn over(
+        socket: TcpStream,
+        settings: &Settings,
+        host: &str,
+    ) -> Result<Self, ProtocolError> {
         match &settings.tls {
             None => Ok(Self::Plain(socket)),
             Some(tls) => {
                 let failures = settings.login_failures.clone();
-                Ok(Self::Tls(handshake(tls, &address.host, socket, &failures).await?, failures))
+                // A certificate has an absolute name without its final dot.
+                let host = host.strip_suffix('.').unwrap_or(host);
+                Ok(Self::Tls(handshake(tls, host, socket, &failures).await?, failures))
             }
         }
     }
@@ -64,14 +71,29 @@ impl Stream {
     }
 }
 
-/// Connects to whichever of the host's addresses accepts first.
-async fn dial(address: &Address, buffer: Option<u32>) -> Result<TcpStream, ProtocolError> {
-    const ATTEMPT_DELAY: Duration = Duration::from_millis(100);
+/// The host's addresses, of which there is at least one.
+pub async fn resolve(address: &Address) -> Result<Vec<SocketAddr>, ProtocolError> {
     let found = lookup_host((address.host.as_str(), address.port)).await;
-    let mut found: Vec<SocketAddr> = found.map_err(ProtocolError::Resolve)?.collect();
+    let found: Vec<SocketAddr> = found
+        .map_err(|error| {
+            // The resolver reports a name as unknown when it cannot open its files or its socket.
+            Exhausted::now()
+                .map_or_else(|| ProtocolError::of_io(error, ProtocolError::Resolve), Into::into)
+        })?
+        .collect();
     if found.is_empty() {
         return Err(ProtocolError::Resolve(io::ErrorKind::NotFound.into()));
     }
+    Ok(found)
+}
+
+/// Connects to whichever of a host's addresses accepts first.
+pub async fn dial(
+    mut found: Vec<SocketAddr>,
+    buffer: Option<u32>,
+) -> Result<TcpStream, ProtocolError> {
+    const ATTEMPT_DELAY: Duration = Duration::from_millis(100);
+    let is_ipv4_only = found.iter().all(SocketAddr::is_ipv4);
     found.sort_by_key(|address| address.is_ipv6());
     let attempts = found.into_iter().zip(0..).map(|(address, rank)| {
         Box::pin(async move {
@@ -85,7 +107,11 @@ async fn dial(address: &Address, buffer: Option<u32>) -> Result<TcpStream, Proto
             socket.connect(address).await
         })
     });
-    let (stream, _) = select_ok(attempts).await.map_err(ProtocolError::Connect)?;
+    let (stream, _) = select_ok(attempts).await.map_err(|error| match error.kind() {
+        // For IPv6 it mostly means that this host has no such address.
+        io::ErrorKind::AddrNotAvailable if is_ipv4_only => Exhausted::Ports.into(),
+        _ => ProtocolError::of_io(error, ProtocolError::Connect),
+    })?;
     stream.set_nodelay(true)?;
     Ok(stream)
 }
@@ -148,6 +174,9 @@ fn io_error(error: io::Error, failures: &LoginFailures) -> ProtocolError {
 }
 
 fn handshake_error(reason: &str, failures: &LoginFailures) -> ProtocolError {
+    /// OpenSSL's reasons for a response that is no TLS record.
+    const NOT_TLS: [&str; 3] =
+        ["wrong version number", "packet length too long", "record layer failure"];
     failures.add_one();
     ProtocolError::Refused(if reason.contains("certificate") || reason.contains("unknown ca") {
         format!(
@@ -158,6 +187,10 @@ fn handshake_error(reason: &str, failures: &LoginFailures) -> ProtocolError {
         format!(
             "it refused the TLS handshake ({reason}); check ssl.enabled.protocols and \
              ssl.cipher.suites, and whether it wants a client certificate in ssl.keystore.location"
+        )
+    } else if !NOT_TLS.contains(&reason) {
+        format!(
+            "the TLS handshake failed ({reason}); check ssl.enabled.protocols and ssl.cipher.suites"
         )
     } else {
         format!(

@@ -6,8 +6,8 @@ use crate::kafka::config::Settings;
 use crate::kafka::protocol::MAX_RESPONSE;
 use crate::model::FetchOptions;
 
-/// Defaults that keep librdkafka from idling. The user may override them.
-const TUNING: [(&str, &str); 6] = [
+/// Defaults that keep librdkafka from idling, and from passing over damage. The user may override them.
+const TUNING: [(&str, &str); 7] = [
     // A full queue pauses fetching for a second by default.
     ("fetch.queue.backoff.ms", "1"),
     ("fetch.error.backoff.ms", "50"),
@@ -15,11 +15,23 @@ const TUNING: [(&str, &str); 6] = [
     ("queued.max.messages.kbytes", "32768"),
     ("reconnect.backoff.max.ms", "500"),
     ("socket.nagle.disable", "true"),
+    // As Java's consumer does. Otherwise corrupt batches would be read as if they were sound.
+    ("check.crcs", "true"),
 ];
 
-pub fn consumer(settings: &Settings, options: &FetchOptions) -> ClientConfig {
+/// The default of Kafka's consumers. A prefetch at the end of a log delays the next partition by it.
+const REMOTE_WAIT_MS: u32 = 500;
+
+/// A client `for_remote_ranges` lets a broker take its time over a fetch. Kafka 3.6 and 3.7 give up
+/// a read from tiered storage at the request's maximum wait.
+pub fn consumer(
+    settings: &Settings,
+    options: &FetchOptions,
+    for_remote_ranges: bool,
+) -> ClientConfig {
     let mut config = settings.librdkafka(&TUNING);
     let timeout_ms = (options.timeout().as_millis() + 60_000).min(300_000);
+    let max_wait_ms = if for_remote_ranges { REMOTE_WAIT_MS } else { 1 };
     for (key, value) in [
         // Read-only, and never a silent jump to another offset.
         ("enable.auto.commit", "false"),
@@ -36,7 +48,7 @@ pub fn consumer(settings: &Settings, options: &FetchOptions) -> ClientConfig {
         // We fetch only records that exist. librdkafka's prefetch past them must not delay the next
         // partition, and no long poll may end up in a sample.
         ("fetch.min.bytes", "1"),
-        ("fetch.wait.max.ms", "1"),
+        ("fetch.wait.max.ms", &max_wait_ms.to_string()),
         // Longer than our own timeout, which decides when a broker has stopped responding.
         ("socket.timeout.ms", &timeout_ms.to_string()),
     ] {

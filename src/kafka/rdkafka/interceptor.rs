@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::types::RDKafkaRespErr;
 
+use crate::kafka::clock::{self, Instant};
 use crate::kafka::config::{LoginFailures, Settings, TokenSource};
+use crate::kafka::limits::Exhausted;
 use crate::model::{BrokerId, Latency, lock};
 
-/// A Fetch response this small names no topic, which is how a broker throttles.
-const MAX_THROTTLE_RESPONSE_BYTES: usize = 32;
+/// A Fetch response this small names no topic. Kafka throttles so, but the size alone proves no quota.
+const MAX_BYTES_WITHOUT_TOPIC: usize = 32;
+/// A broker counts as throttling for this long after the time that it stated.
+const THROTTLE_SLACK: Duration = Duration::from_secs(1);
 
 /// The size and timing of one completed Fetch request.
 #[derive(Debug, Clone, Copy)]
@@ -21,13 +25,16 @@ pub struct FetchResponse {
     pub bytes: usize,
     pub request_bytes: usize,
     pub version: i16,
-    /// It follows a throttled response, so its time includes the broker's muting of the connection.
-    pub muted: bool,
+    /// It follows a response without a topic. If that was throttled, this one's time includes the
+    /// broker's muting of the connection.
+    pub follows_no_topic: bool,
+    /// Whether this process stood still meanwhile. The time is then of no use.
+    pub spans_pause: bool,
 }
 
 impl FetchResponse {
-    pub fn is_throttle(&self) -> bool {
-        self.bytes <= MAX_THROTTLE_RESPONSE_BYTES
+    pub fn has_no_topic(&self) -> bool {
+        self.bytes <= MAX_BYTES_WITHOUT_TOPIC
     }
 }
 
@@ -39,8 +46,10 @@ pub struct BrokerEvents {
     pub connections: Vec<Duration>,
     /// The throttle times that the broker stated.
     pub throttles: Vec<Duration>,
-    /// Since when the broker has muted the connection for a quota.
-    pub muted_since: Option<Instant>,
+    /// The latest of those, if it has not long passed.
+    pub current_throttle: Option<Duration>,
+    /// When the latest response came, if it had no topic.
+    pub no_topic_since: Option<Instant>,
 }
 
 #[derive(Debug, Default)]
@@ -50,6 +59,10 @@ struct BrokerState {
     in_flight: Option<usize>,
     /// Whether any fetch is in flight, from this lease or an earlier one.
     awaits_response: bool,
+    /// [`clock::paused`] when that fetch was sent.
+    paused_at_send: Duration,
+    /// The latest throttle time, and when it was stated.
+    last_throttle: Option<(Duration, Instant)>,
     is_up: bool,
     connecting_since: Option<Instant>,
     events: BrokerEvents,
@@ -58,8 +71,9 @@ struct BrokerState {
 #[derive(Debug, Default)]
 pub struct Interceptor {
     brokers: Mutex<HashMap<BrokerId, BrokerState>>,
-    /// The latest failure of authentication or of a TLS handshake.
+    /// The latest failure of authentication or of a TLS handshake since a connection succeeded.
     login_error: Mutex<Option<String>>,
+    exhausted: Mutex<Option<Exhausted>>,
     produce_times: Mutex<BTreeMap<BrokerId, Latency>>,
     /// The error of the first record that could not be delivered.
     delivery_error: Mutex<Option<RDKafkaRespErr>>,
@@ -92,9 +106,14 @@ impl Interceptor {
 
     pub fn take_events(&self, broker: BrokerId) -> BrokerEvents {
         self.with_broker(broker, |state| {
-            let rest =
-                BrokerEvents { muted_since: state.events.muted_since, ..BrokerEvents::default() };
-            std::mem::replace(&mut state.events, rest)
+            let rest = BrokerEvents {
+                no_topic_since: state.events.no_topic_since,
+                ..BrokerEvents::default()
+            };
+            let is_current =
+                |(time, at): &(Duration, Instant)| at.elapsed() < *time + THROTTLE_SLACK;
+            let current_throttle = state.last_throttle.filter(is_current).map(|(time, _)| time);
+            BrokerEvents { current_throttle, ..std::mem::replace(&mut state.events, rest) }
         })
     }
 
@@ -102,6 +121,7 @@ impl Interceptor {
         self.with_broker(broker, |state| {
             state.in_flight = state.recording.then_some(bytes);
             state.awaits_response = true;
+            state.paused_at_send = clock::paused();
         });
     }
 
@@ -109,17 +129,21 @@ impl Interceptor {
         let now = Instant::now();
         self.with_broker(broker, |state| {
             state.awaits_response = false;
-            let muted = state.events.muted_since.is_some();
-            state.events.muted_since = (bytes <= MAX_THROTTLE_RESPONSE_BYTES).then_some(now);
+            let follows_no_topic = state.events.no_topic_since.is_some();
+            state.events.no_topic_since = (bytes <= MAX_BYTES_WITHOUT_TOPIC).then_some(now);
             if let Some(request_bytes) = state.in_flight.take() {
-                let sent = now.checked_sub(time).unwrap_or(now);
+                // librdkafka's own clock runs on during a pause.
+                let paused = clock::paused() - state.paused_at_send;
+                let time = time.saturating_sub(paused);
+                let sent = now - time;
                 state.events.responses.push(FetchResponse {
                     sent,
                     time,
                     bytes,
                     request_bytes,
                     version,
-                    muted,
+                    follows_no_topic,
+                    spans_pause: !paused.is_zero(),
                 });
             }
         });
@@ -127,6 +151,9 @@ impl Interceptor {
 
     pub fn state_changed(&self, broker: BrokerId, state_name: &[u8]) {
         self.with_broker(broker, |state| state.is_up = state_name == b"UP");
+        if state_name == b"UP" {
+            *lock(&self.login_error) = None;
+        }
         self.with_broker(broker, |state| match state_name {
             b"CONNECT" => state.connecting_since = Some(Instant::now()),
             b"UP" => state
@@ -134,7 +161,7 @@ impl Interceptor {
                 .connections
                 .extend(state.connecting_since.take().map(|at| at.elapsed())),
             b"DOWN" => {
-                state.events.muted_since = None;
+                state.events.no_topic_since = None;
                 state.awaits_response = false;
             }
             _ => {}
@@ -148,7 +175,10 @@ impl Interceptor {
 
     pub fn throttled(&self, broker: BrokerId, time: Duration) {
         if !time.is_zero() {
-            self.with_broker(broker, |state| state.events.throttles.push(time));
+            self.with_broker(broker, |state| {
+                state.events.throttles.push(time);
+                state.last_throttle = Some((time, Instant::now()));
+            });
         }
     }
 
@@ -178,6 +208,15 @@ impl Interceptor {
 
     pub fn login_failed(&self, why: String) {
         *lock(&self.login_error) = Some(why);
+    }
+
+    pub fn ran_out(&self, exhausted: Exhausted) {
+        *lock(&self.exhausted) = Some(exhausted);
+    }
+
+    /// What librdkafka has run out of on this host, if anything.
+    pub fn exhausted(&self) -> Option<Exhausted> {
+        *lock(&self.exhausted)
     }
 
     pub fn login_error(&self) -> Option<String> {
@@ -219,7 +258,7 @@ mod tests {
         fetch(&interceptor, 5000);
         fetch(&interceptor, 5000);
         let muted: Vec<_> =
-            interceptor.take_events(BROKER).responses.iter().map(|r| r.muted).collect();
+            interceptor.take_events(BROKER).responses.iter().map(|r| r.follows_no_topic).collect();
         assert_eq!(muted, [true, false]);
     }
 }

@@ -8,7 +8,7 @@ use rdkafka::types::RDKafkaRespErr as Code;
 use crate::kafka::config::{Settings, rejected};
 use crate::kafka::rdkafka::ffi::TopicProducer;
 use crate::kafka::stop::Stop;
-use crate::model::error::{Result, usage};
+use crate::model::error::Result;
 use crate::model::{BrokerId, Latency};
 
 pub enum ProduceError {
@@ -47,8 +47,7 @@ impl Producer {
             config.set(*key, value);
         }
         let native = config.create_native_config().map_err(rejected)?;
-        let client = TopicProducer::new(native, settings, topic)
-            .map_err(|why| usage!("librdkafka cannot start: {why}"))?;
+        let client = TopicProducer::new(native, settings, topic)?;
         Ok(Self { client, stop: stop.clone() })
     }
 

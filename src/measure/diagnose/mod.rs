@@ -3,12 +3,15 @@
 mod plan;
 mod probes;
 
-use std::time::{Duration, Instant};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 pub use plan::Experiment;
 
-use super::{PartitionEnd, Progress, Recorder, Selection, Stage};
-use crate::kafka::cluster::{self, Cluster, OffsetSpec};
+use super::{PartitionEnd, Progress, Range, Recorder, Selection, Stage};
+use crate::kafka::clock::Instant;
+use crate::kafka::cluster::{self, Cluster};
+use crate::kafka::limits;
 use crate::model::error::{Result, failed};
 use crate::model::{Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResults, Run};
 use plan::Scope;
@@ -16,6 +19,7 @@ use plan::Scope;
 /// A broker that is slower than this is left to the experiment, which will say so.
 const LOOKUP_TIMEOUT: Duration = Duration::from_millis(2500);
 
+const ISOLATION: Isolation = Isolation::ReadUncommitted;
 /// The cap on each broker unless the user sets one, in bytes per second.
 pub const DEFAULT_RATE: u64 = 20 << 20;
 
@@ -37,24 +41,25 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Res
         cluster.require_topics(&selection.topics)?;
     }
     let scope = Scope::new(&selection, cluster.topology(), whole_cluster)?;
+    // Pings are sent on two connections, reads on a third, and a fourth is open at times.
+    limits::require_open_files(4 * scope.brokers.len(), "choose fewer --brokers")?;
     let in_order = selection.has_starts();
-    let earliest = if in_order { OffsetSpec::Earliest } else { OffsetSpec::EarliestLocal };
-    let (ranges, unreadable) = cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| {
-        let (all, isolation) = (scope.partitions.clone(), Isolation::ReadUncommitted);
-        let mut ranges = selection.look_up(cluster, all, earliest, isolation)?;
-        // Where the consumer has caught up, its brokers are still needed as peers.
-        let caught_up = ranges.extract_if(.., |r| {
-            selection.follows_consumer && r.offsets.as_ref().is_ok_and(|o| o.is_empty())
+    let (ranges, remote, unreadable) = cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| {
+        let mut ranges = selection.look_up(cluster, scope.partitions.clone(), ISOLATION)?;
+        let remote: Vec<_> = ranges.iter().filter(|r| in_order && r.is_remote()).cloned().collect();
+        // Where a consumer has caught up, its brokers are still needed as peers. And only what is on
+        // their own disks can be compared.
+        let unusable = ranges.extract_if(.., |range| {
+            range.offsets.as_ref().is_ok_and(|offsets| {
+                selection.follows_consumer && offsets.is_empty()
+                    || Some(offsets.end) <= range.local_start
+            })
         });
-        let caught_up = caught_up.map(|range| range.id).collect();
-        ranges.extend(Selection::default().look_up(
-            cluster,
-            caught_up,
-            OffsetSpec::EarliestLocal,
-            isolation,
-        )?);
+        let unusable = unusable.map(|range| range.id).collect();
+        ranges.extend(Selection::default().look_up(cluster, unusable, ISOLATION)?);
+        keep_local_offsets(&mut ranges, cluster)?;
         let ends = ranges.iter().filter_map(|r| Some((r.id.clone(), r.offsets.as_ref().ok()?.end)));
-        cluster.unreadable(&ends.collect::<Vec<_>>()).map(|topics| (ranges, topics))
+        cluster.unreadable(&ends.collect::<Vec<_>>()).map(|topics| (ranges, remote, topics))
     })?;
     let readable = ranges.into_iter().filter(|range| !unreadable.contains(&range.id.topic));
     let targets = scope.choose(readable.collect(), cluster.topology());
@@ -63,17 +68,41 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Res
     }
     let Budget { duration, max_rate, seed } = budget;
     let duration = duration.unwrap_or_else(|| scope.default_duration());
-    Ok(Experiment { targets, scope, in_order, duration, max_rate, seed })
+    Ok(Experiment { targets, remote, scope, in_order, duration, max_rate, seed })
+}
+
+/// Leaves out the offsets that any replica has only in tiered storage. Each moves them there by
+/// itself, and does so during the run too, so the oldest of the rest are left out as well.
+fn keep_local_offsets(ranges: &mut [Range], cluster: &mut Cluster) -> Result<()> {
+    const MARGIN_DIVISOR: i64 = 10;
+    let tiered: BTreeSet<_> =
+        ranges.iter().filter(|range| range.local_start.is_some()).map(|r| &r.id.topic).collect();
+    let mut replicas = Vec::new();
+    for range in ranges.iter().filter(|range| tiered.contains(&range.id.topic)) {
+        let brokers = cluster.topology().partition(&range.id).into_iter().flat_map(|p| &p.replicas);
+        replicas.extend(brokers.map(|&broker| (broker, range.id.clone())));
+    }
+    let local_starts = cluster.local_starts(replicas)?;
+    for range in ranges {
+        let local_start = local_starts.get(&range.id).copied().max(range.local_start);
+        if let (Ok(offsets), Some(local_start)) = (&mut range.offsets, local_start) {
+            let safe = local_start + (offsets.end - local_start).max(0) / MARGIN_DIVISOR;
+            offsets.start = safe.clamp(offsets.start, offsets.end);
+        }
+    }
+    Ok(())
 }
 
 /// Runs the experiment until its time is up, or until `is_decided` says that the run so far is enough.
 pub fn run(
-    cluster: &Cluster,
+    cluster: &mut Cluster,
     experiment: &Experiment,
     launched: Instant,
     progress: &impl Progress,
     is_decided: impl Fn(&Run) -> bool,
 ) -> Result<Run> {
+    cluster.disconnect();
+    let cluster = &*cluster;
     let recorder = Recorder::start(experiment.targets.len(), false, false);
     let result = |probes: ProbeResults| {
         let mut run = recorder.finish(endings(experiment), cluster.topology());

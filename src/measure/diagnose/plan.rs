@@ -25,6 +25,8 @@ pub struct Target {
 #[derive(Debug, Clone)]
 pub struct Experiment {
     pub targets: Vec<Target>,
+    /// The chosen ranges that begin in tiered storage. They are timed apart, on their leaders.
+    pub remote: Vec<Range>,
     pub scope: Scope,
     /// Read on from the chosen offsets, and not at random places.
     pub in_order: bool,
@@ -122,9 +124,22 @@ impl Experiment {
         before + self.targets[target].replicas.iter().take_while(|&&id| id != broker).count()
     }
 
-    /// The command that reads the same ranges with the same seed.
-    pub fn command(&self, connection_flags: &[String], selection: &Selection) -> String {
+    /// The command that repeats it with the same seed. `select` adds the flags that say what to read.
+    pub fn command(
+        &self,
+        connection_flags: &[String],
+        select: impl FnOnce(&mut CommandLine),
+    ) -> String {
         let mut line = CommandLine::new("diagnose", connection_flags);
+        select(&mut line);
+        line.flag("--duration", text::duration(self.duration))
+            .flag("--max-rate", text::size(self.max_rate))
+            .flag("--seed", self.seed)
+            .finish()
+    }
+
+    /// Adds the flags that choose the same ranges.
+    pub fn write_selection(&self, line: &mut CommandLine, selection: &Selection) {
         let ranges: Vec<_> =
             self.targets.iter().map(|t| (t.id.clone(), t.offsets.clone())).collect();
         if self.in_order || selection.topics.len() > 1 {
@@ -137,11 +152,7 @@ impl Experiment {
             );
         }
         let brokers = selection.brokers.as_ref().map(|ids| text::ranges(ids.iter().map(|id| id.0)));
-        line.optional("--brokers", brokers)
-            .flag("--duration", text::duration(self.duration))
-            .flag("--max-rate", text::size(self.max_rate))
-            .flag("--seed", self.seed)
-            .finish()
+        line.optional("--brokers", brokers);
     }
 
     /// What the user is shown of it.
@@ -176,11 +187,20 @@ impl Experiment {
             id: id.clone(),
             leader: topology.leader(id),
             leader_epoch: 0,
+            local_start: None,
             offsets: Ok(0..sizes[id.partition as usize]),
         };
         let targets = scope.choose(scope.partitions.iter().map(range).collect(), topology);
         let duration = scope.default_duration();
-        Self { targets, scope, in_order: false, duration, max_rate: 20 << 20, seed: 1 }
+        Self {
+            targets,
+            remote: Vec::new(),
+            scope,
+            in_order: false,
+            duration,
+            max_rate: 20 << 20,
+            seed: 1,
+        }
     }
 }
 

@@ -1,16 +1,17 @@
 //! Reads as one member of a group: what is assigned, from one rebalance to the next.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Session;
+use crate::kafka::clock::Instant;
 use crate::kafka::cluster;
 use crate::kafka::rdkafka::member::{Change, Member};
 use crate::kafka::stop::Stop;
 use crate::measure::perf::plan::{Budget, Limits};
 use crate::measure::{PartitionEnd, Range, Recorder};
 use crate::model::error::{Error, Result, failed};
-use crate::model::{PartitionOutcome, TopicPartition};
+use crate::model::{PartitionOutcome, ProblemKind, TopicPartition, Topology};
 
 /// A rebalance waits for the slowest member, for which Java's consumer allows five minutes.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(330);
@@ -37,13 +38,15 @@ pub fn read(
         group.name,
         limits.timeout.max(cluster::REQUEST_TIMEOUT),
     )?;
-    let commit = |endings: &[PartitionEnd]| {
-        let moved = endings.iter().filter(|ending| group.commits && ending.next > ending.start);
+    let commit = |endings: &[PartitionEnd], topology: &Topology| {
+        let moved = endings.iter().filter(|ending| {
+            group.commits && ending.next > ending.start && !topology.was_recreated(&ending.id.topic)
+        });
         member.commit(moved.filter_map(|ending| Some((&ending.id, ending.next?))))
     };
     if !group.joins {
         let endings = session.read(ranges, limits, recorder)?;
-        let committed = commit(&endings);
+        let committed = commit(&endings, session.cluster.topology());
         return Ok((endings, committed));
     }
     member.join(&ranges.iter().map(|range| range.id.topic.as_str()).collect())?;
@@ -73,7 +76,7 @@ pub fn read(
                 owned
                     .contains(&range.id)
                     .then(|| start..offsets.end.max(start))
-                    .ok_or(String::new())
+                    .ok_or(ProblemKind::Other.because("it is another member's"))
             });
             Range { offsets, ..range.clone() }
         };
@@ -93,7 +96,7 @@ pub fn read(
         };
         let rebalance_pending = || member.poll(Duration::ZERO).unwrap_or(true);
         let (ended, yielded) = session.read_until(&assigned, left, recorder, &rebalance_pending)?;
-        let committed = commit(&ended);
+        let committed = commit(&ended, session.cluster.topology());
         for (ending, latest) in
             endings.iter_mut().zip(ended).filter(|(_, latest)| owned.contains(&latest.id))
         {

@@ -3,20 +3,21 @@
 mod engine;
 mod group;
 mod plan;
+mod review;
 mod scheduler;
 mod session;
 mod shard;
 mod shares;
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 pub use group::Group;
 pub use plan::Plan;
 pub use session::Session;
 
 use super::{Progress, Recorder, Selection, Stage, Start};
-use crate::kafka::cluster::{Cluster, OffsetSpec};
+use crate::kafka::clock::Instant;
+use crate::kafka::cluster::Cluster;
 use crate::model::error::{Error, Result, failed};
 use crate::model::{FetchOptions, Run, Seconds, Shard, Warning, WarningCode, text};
 use plan::{AtEnd, Budget, Limits};
@@ -25,8 +26,7 @@ use plan::{AtEnd, Budget, Limits};
 pub fn plan(cluster: &mut Cluster, selection: &Selection, options: &FetchOptions) -> Result<Plan> {
     cluster.require_topics(&selection.topics)?;
     let partitions = selection.partitions(cluster.topology())?;
-    let ranges =
-        selection.look_up(cluster, partitions, OffsetSpec::Earliest, options.isolation_level)?;
+    let ranges = selection.look_up(cluster, partitions, options.isolation_level)?;
     let problems: BTreeMap<_, _> =
         ranges.iter().filter_map(|r| Some((&r.id, r.offsets.as_ref().err()?))).collect();
     if let Some((id, why)) = problems.first_key_value().filter(|_| problems.len() == ranges.len()) {
@@ -71,6 +71,8 @@ pub fn read(
         })?;
         if session.cluster.stop().is_raised() {
             return Err(Error::Interrupted);
+        } else if let Some(failure) = recorder.failure() {
+            return Err(failure.clone());
         }
     }
     let warmup_s = options.warmup_s.map_or(Seconds::ZERO, |_| warmup.elapsed().into());
@@ -99,8 +101,13 @@ pub fn read(
         failure = committed.err();
         Ok(endings)
     })?;
+    let ended = Instant::now();
     let mut run = recorder.finish(endings, session.cluster.topology());
+    if let Some(failure) = recorder.failure().filter(|_| run.totals.volume.records == 0) {
+        return Err(failure.clone());
+    }
     run.partitions.retain(|row| row.broker.is_some() || row.outcome.is_failure());
+    review::mark_became_remote(&mut run.partitions, &plan.ranges, session.cluster);
     run.command = "perf".into();
     run.label = run_options.label.clone();
     run.shard = run_options.shard;
@@ -108,7 +115,7 @@ pub fn read(
     run.totals.warmup_s = warmup_s;
     run.totals.setup_s += Seconds::from(waiting - launched) - warmup_s;
     run.totals.out_of_time =
-        limits.duration.is_some_and(|limit| recorder.origin().elapsed() >= limit);
+        limits.duration.is_some_and(|limit| ended - recorder.origin() >= limit);
     run.repeat = run.repeat_command();
     run.warnings
         .extend(failure.map(|error| Warning::new(WarningCode::Incomplete, error.to_string())));

@@ -8,17 +8,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::review;
+use crate::kafka::clock::Instant;
 use crate::kafka::cluster::{Cluster, OffsetSpec};
 use crate::kafka::stop::Stop;
+use crate::kafka::{limits, runtime};
 use crate::measure::perf::engine::pacer::Pacer;
 use crate::measure::perf::engine::{LeaseRecorder, Reader, client, wire};
 use crate::measure::perf::plan::Limits;
 use crate::measure::perf::scheduler::{BrokerError, PendingLookups, Scheduler};
 use crate::measure::{BrokerStats, PartitionEnd, Range, Recorder};
 use crate::model::error::{Error, Result, failed};
-use crate::model::{BrokerId, Engine, FetchOptions, lock};
+use crate::model::{BrokerId, Engine, FetchOptions, ProblemKind, lock};
 
 /// How often the coordinating thread checks the scheduler while nothing wakes it.
 const TICK: Duration = Duration::from_millis(50);
@@ -35,6 +38,7 @@ pub struct Session<'a> {
     idle: BTreeMap<LaneId, Box<dyn Reader>>,
     clients: client::Pool,
     brokers: wire::Brokers,
+    has_remote_ranges: bool,
 }
 
 struct Shared {
@@ -43,6 +47,16 @@ struct Shared {
     work: Condvar,
     /// Wakes the coordinating thread when a lane finds no lease.
     lane_idle: Condvar,
+    finished: Stop,
+}
+
+/// How the work loop ended.
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    Finished,
+    Yielded,
+    /// By a signal, or by a failure of this host or this program.
+    CutShort,
 }
 
 impl Shared {
@@ -62,6 +76,7 @@ impl<'a> Session<'a> {
             idle: BTreeMap::new(),
             clients: client::Pool::default(),
             brokers: Default::default(),
+            has_remote_ranges: false,
         }
     }
 
@@ -84,9 +99,15 @@ impl<'a> Session<'a> {
         recorder: &Recorder,
         should_yield: &dyn Fn() -> bool,
     ) -> Result<(Vec<PartitionEnd>, bool)> {
+        require_open_files(ranges, &self.options, self.cluster)?;
         let scheduler = Mutex::new(Scheduler::new(ranges, limits, Instant::now()));
-        let shared = Shared { scheduler, work: Condvar::new(), lane_idle: Condvar::new() };
-        let finished = Stop::default();
+        let shared = Shared {
+            scheduler,
+            work: Condvar::new(),
+            lane_idle: Condvar::new(),
+            finished: Stop::default(),
+        };
+        self.has_remote_ranges = ranges.iter().any(Range::is_remote);
         let single_consumer = self.options.single_consumer;
         let mut pacers = BTreeMap::new();
         let mut pacer_of = |broker| {
@@ -95,9 +116,8 @@ impl<'a> Session<'a> {
                 pacers.entry(broker).or_insert_with(|| Arc::new(Mutex::new(Pacer::new(rate))));
             Some(pacer.clone())
         };
-        let outcome = thread::scope(|scope| {
+        let end = thread::scope(|scope| {
             let shared = &shared;
-            let finished = &finished;
             let mut running = Vec::new();
             let mut start = |lane: LaneId, mut reader: Box<dyn Reader>| {
                 let (broker, _) = lane;
@@ -105,52 +125,39 @@ impl<'a> Session<'a> {
                 let pacer = pacer_of(broker);
                 let work = move || {
                     let pacer = pacer.as_deref();
-                    run_lane(
-                        broker,
-                        &mut *reader,
-                        single_consumer,
-                        shared,
-                        finished,
-                        &stats,
-                        pacer,
-                    );
-                    (lane, reader)
+                    recorder.guard(|| {
+                        run_lane(broker, &mut *reader, single_consumer, shared, &stats, pacer)
+                    })?;
+                    Some((lane, reader))
                 };
-                let thread = thread::Builder::new()
-                    .name(format!("lane-{broker}"))
-                    .spawn_scoped(scope, work)
-                    .map_err(|e| failed!("cannot start a lane: {e}; lower --concurrency"))?;
-                running.push(thread);
+                running.push(limits::spawn_scoped(scope, &format!("lane-{broker}"), work)?);
                 Ok(())
             };
-            let outcome = self.coordinate(shared, &mut start, should_yield);
-            finished.raise();
+            let end =
+                recorder.guard(|| self.coordinate(shared, &mut start, recorder, should_yield));
+            shared.finished.raise();
             // Taking the lock first ensures that no lane misses the wake-up.
-            shared.update(|_| ());
-            for lane in running {
-                let (lane, reader) =
-                    lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                self.idle.insert(lane, reader);
-            }
-            outcome
+            shared.update(|scheduler| scheduler.recall_leases());
+            self.idle.extend(running.into_iter().filter_map(|lane| lane.join().ok()?));
+            end.unwrap_or(End::CutShort)
         });
-        match outcome {
-            Ok(yielded) => Ok((lock(&shared.scheduler).endings(false, Instant::now()), yielded)),
-            Err(Error::Interrupted) => {
-                Ok((lock(&shared.scheduler).endings(true, Instant::now()), false))
-            }
-            Err(error) => Err(error),
+        let mut endings = lock(&shared.scheduler).endings(end == End::CutShort, Instant::now());
+        if end != End::CutShort {
+            self.cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| {
+                recorder.guard(|| review::endings(&mut endings, cluster, self.options.engine))
+            });
         }
+        Ok((endings, end == End::Yielded))
     }
 
     /// Starts lanes where work waits and does the scheduler's lookups, until the run is over.
-    /// Returns whether `should_yield` ended it.
     fn coordinate(
         &mut self,
         shared: &Shared,
         start: &mut dyn FnMut(LaneId, Box<dyn Reader>) -> Result<()>,
+        recorder: &Recorder,
         should_yield: &dyn Fn() -> bool,
-    ) -> Result<bool> {
+    ) -> Result<End> {
         let stop = self.cluster.stop().clone();
         let mut lanes = BTreeMap::<BrokerId, u32>::new();
         let mut next_lookup = Instant::now();
@@ -168,14 +175,15 @@ impl<'a> Session<'a> {
             let must_yield = should_yield();
             let guard = lock(&shared.scheduler);
             match guard.pending_lookups(Instant::now()) {
-                None => return Ok(false),
-                _ if stop.is_raised() => return Err(Error::Interrupted),
-                _ if must_yield => return Ok(true),
+                _ if recorder.failure().is_some() => return Ok(End::CutShort),
+                None => return Ok(End::Finished),
+                _ if stop.is_raised() => return Ok(End::CutShort),
+                _ if must_yield => return Ok(End::Yielded),
                 Some(lookups)
                     if lookups != PendingLookups::default() && Instant::now() >= next_lookup =>
                 {
                     drop(guard);
-                    next_lookup = self.look_up(lookups, shared);
+                    next_lookup = self.look_up(lookups, shared)?;
                 }
                 _ => drop(shared.lane_idle.wait_timeout(guard, TICK)),
             }
@@ -184,36 +192,50 @@ impl<'a> Session<'a> {
 
     /// Does the lookups, and returns the earliest time for the next ones. If no broker responds,
     /// the partitions reach their timeout and report why.
-    fn look_up(&mut self, lookups: PendingLookups, shared: &Shared) -> Instant {
+    fn look_up(&mut self, lookups: PendingLookups, shared: &Shared) -> Result<Instant> {
         let started = Instant::now();
         let at = OffsetSpec::Latest(self.options.isolation_level);
-        let mut topics = BTreeSet::from_iter(lookups.leaders);
-        if let Ok(ends) =
-            self.cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.offsets(&lookups.ends, at))
-        {
-            shared.update(|scheduler| scheduler.update_ends(&ends, Instant::now()));
-            topics.extend(
-                ends.iter().filter(|(_, end)| end.is_err()).map(|(id, _)| id.topic.clone()),
-            );
-        }
-        if topics.is_empty() {
-            return Instant::now() + TICK.max(started.elapsed());
-        }
-        let _ = self
+        let ends = match self
             .cluster
-            .with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.refresh(Some(&Vec::from_iter(topics))));
+            .with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.offsets(&lookups.ends, at))
+        {
+            Ok(ends) => ends,
+            Err(error @ (Error::Exhausted(_) | Error::Interrupted)) => return Err(error),
+            Err(error) => {
+                let problem = ProblemKind::Other.because(error.to_string());
+                lookups.ends.into_iter().map(|id| (id, Err(problem.clone()))).collect()
+            }
+        };
+        shared.update(|scheduler| scheduler.update_ends(&ends, Instant::now()));
+        let mut topics = BTreeSet::from_iter(lookups.leaders);
+        topics.extend(ends.into_iter().filter(|(_, end)| end.is_err()).map(|(id, _)| id.topic));
+        if topics.is_empty() {
+            return Ok(Instant::now() + TICK.max(started.elapsed()));
+        }
+        let refresh = |cluster: &mut Cluster| cluster.refresh(Some(&Vec::from_iter(topics)));
+        if let Err(error @ Error::Exhausted(_)) = self.cluster.with_timeout(LOOKUP_TIMEOUT, refresh)
+        {
+            return Err(error);
+        }
         // A broker may have come back at another address.
         lock(&self.brokers).clone_from(&self.cluster.topology().brokers);
         shared
             .update(|scheduler| scheduler.update_leaders(self.cluster.topology(), Instant::now()));
-        Instant::now() + 4 * TICK
+        Ok(Instant::now() + 4 * TICK)
     }
 
     fn reader(&mut self, lane: LaneId) -> Result<Box<dyn Reader>> {
         if let Some(reader) = self.idle.remove(&lane) {
             return Ok(reader);
         }
-        lock(&self.brokers).insert(lane.0, self.cluster.topology().brokers[&lane.0].clone());
+        // librdkafka may have found a partition on a broker that has joined since we last asked.
+        if !self.cluster.topology().brokers.contains_key(&lane.0) {
+            self.cluster.refresh(Some(&[]))?;
+        }
+        let broker = self.cluster.topology().brokers.get(&lane.0);
+        let broker =
+            broker.ok_or_else(|| failed!("the cluster does not list broker {}", lane.0))?;
+        lock(&self.brokers).insert(lane.0, broker.clone());
         let settings = self.cluster.settings();
         let stop = self.cluster.stop();
         Ok(match self.options.engine {
@@ -224,9 +246,13 @@ impl<'a> Session<'a> {
                 self.options,
                 stop,
             )?),
-            Engine::Client => {
-                Box::new(self.clients.reader(lane.1, settings, lane.0, self.options, stop)?)
-            }
+            Engine::Client => Box::new(self.clients.reader(
+                lane,
+                settings,
+                self.options,
+                self.has_remote_ranges,
+                stop,
+            )?),
         })
     }
 }
@@ -236,12 +262,11 @@ fn run_lane(
     reader: &mut dyn Reader,
     single_consumer: bool,
     shared: &Shared,
-    finished: &Stop,
     stats: &Mutex<BrokerStats>,
     pacer: Option<&Mutex<Pacer>>,
-) {
+) -> Result<()> {
     let mut guard = lock(&shared.scheduler);
-    while !finished.is_raised() {
+    while !shared.finished.is_raised() {
         let Some(mut lease) = guard.acquire(broker, single_consumer, Instant::now()) else {
             shared.lane_idle.notify_one();
             // Fetches do not fall due while there is nothing to read.
@@ -254,14 +279,80 @@ fn run_lane(
             continue;
         };
         drop(guard);
-        let mut recorder = LeaseRecorder::new(stats, pacer);
+        let mut recorder = LeaseRecorder::new(stats, pacer, &lease);
         let broker_error = reader.read(&mut lease, &mut recorder).err();
         recorder.close(&lease);
         guard = lock(&shared.scheduler);
-        let interrupted = broker_error == Some(BrokerError::Interrupted);
-        guard.release(lease, broker_error, Instant::now());
-        if interrupted {
-            return;
+        guard.release(lease, broker_error.clone(), Instant::now());
+        match broker_error {
+            Some(BrokerError::Exhausted(exhausted)) => return Err(exhausted.into()),
+            Some(BrokerError::Interrupted) => break,
+            _ => {}
         }
+    }
+    Ok(())
+}
+
+/// Fails unless this process may open the files that the lanes for `ranges` need.
+fn require_open_files(ranges: &[Range], options: &FetchOptions, cluster: &Cluster) -> Result<()> {
+    let mut lanes = BTreeMap::<_, usize>::new();
+    for leader in ranges.iter().filter_map(|range| range.leader) {
+        let count = lanes.entry(leader).or_default();
+        *count = (*count + 1).min(options.concurrency as usize);
+    }
+    let all_lanes: usize = lanes.values().sum();
+    let of_lanes = match options.engine {
+        Engine::Wire => all_lanes * (1 + runtime::OPEN_FILES),
+        // A client has a pipe for each broker of the cluster, each bootstrap address and itself, and
+        // a connection for its metadata.
+        Engine::Client => {
+            let pipes = cluster.topology().brokers.len() + cluster.settings().bootstrap.len() + 1;
+            let clients = lanes.values().max().unwrap_or(&0);
+            let kinds = 1 + usize::from(ranges.iter().any(Range::is_remote));
+            kinds * (all_lanes + clients * (2 * pipes + 1))
+        }
+    };
+    limits::require_open_files(
+        of_lanes + lanes.len(),
+        "lower --concurrency or choose fewer --brokers",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kafka::config::Settings;
+    use crate::measure::perf::scheduler::Lease;
+    use crate::measure::{Selection, perf};
+
+    struct Panicking;
+
+    impl Reader for Panicking {
+        fn read(&mut self, _: &mut Lease, _: &mut LeaseRecorder) -> Result<(), BrokerError> {
+            thread::sleep(Duration::from_millis(500));
+            panic!("a bug in a lane")
+        }
+    }
+
+    #[test]
+    fn a_panic_in_a_lane_ends_the_run_with_what_was_measured() {
+        let fake = lab::FakeCluster::start(2);
+        let settings = Settings::plaintext(&fake.bootstrap()).unwrap();
+        let mut cluster = Cluster::connect(&settings, &Stop::default()).unwrap();
+        let options = FetchOptions {
+            engine: Engine::Wire,
+            start_over: true,
+            messages: Some(u64::MAX),
+            ..FetchOptions::default()
+        };
+        let selection = Selection { topics: vec!["orders".into()], ..Selection::default() };
+        let plan = perf::plan(&mut cluster, &selection, &options).unwrap();
+        let mut session = Session::new(&mut cluster, &options);
+        session.idle.insert((BrokerId(2), 0), Box::new(Panicking));
+        let recorder = Recorder::start(2, false, false);
+        let endings = session.read(&plan.ranges, plan.limits(&options), &recorder).unwrap();
+        let run = recorder.finish(endings, cluster.topology());
+        assert!(run.is_incomplete() && run.warnings[0].message.contains("a bug in a lane"));
+        assert!(run.partitions[0].volume.records > 0 && !run.partitions[1].outcome.is_failure());
     }
 }

@@ -65,6 +65,7 @@ mod tests {
                 leader: topology.leader(&id),
                 id,
                 leader_epoch: 0,
+                local_start: None,
                 offsets: Ok(0..10 * i64::from(p)),
             }
         };

@@ -4,12 +4,13 @@ mod data;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use data::RecordSpec;
 
 use super::{Progress, Stage};
-use crate::kafka::cluster::{self, Bounds, Cluster, OffsetSpec};
+use crate::kafka::clock::Instant;
+use crate::kafka::cluster::{self, Bounds, Cluster};
 use crate::kafka::rdkafka::{ProduceError, Producer};
 use crate::model::error::{Error, Result, failed, usage};
 use crate::model::{
@@ -194,8 +195,7 @@ fn log_bounds(cluster: &mut Cluster, topic: &str) -> Result<BTreeMap<TopicPartit
     let known =
         cluster.topology().topics.get(topic).into_iter().flat_map(|known| known.partitions.keys());
     let ids: Vec<_> = known.map(|&p| TopicPartition::new(topic, p)).collect();
-    let bounds =
-        cluster.bounds(&ids, OffsetSpec::Earliest, Isolation::ReadUncommitted)?.into_iter();
+    let bounds = cluster.bounds(&ids, Isolation::ReadUncommitted)?.into_iter();
     bounds
         .map(|(id, bounds)| {
             Ok((id.clone(), bounds.map_err(|why| failed!("cannot look up {id}: {why}"))?))

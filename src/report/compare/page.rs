@@ -1,15 +1,19 @@
 //! The page and the CSV of `compare`: first what became of each fault, then the figures.
 
+use std::cmp::Reverse;
+
 use super::{NOT_REPAIRED, fate_sentences};
 use crate::model::text::{capitalised, figure};
 use crate::model::{Change, ChangeStatus, Comparison, Fate, FaultFate, Side, Warning, name};
 use crate::report::Report;
 use crate::report::charts::{FETCH_MS, percentile_curve};
 use crate::report::formats::csv;
-use crate::report::page::{Axis, Chart, Grid, Line, MISSING, Page, Tone, optional, or_missing};
+use crate::report::page::{
+    Axis, Chart, Grid, Line, MISSING, Page, Shown, Tone, optional, or_missing,
+};
 
-const MAX_PARTITIONS: usize = 20;
 const MAX_CHARTS: usize = 8;
+const BEFORE_AND_AFTER: &str = "before → after; fetch times in ms";
 
 impl Report for Comparison {
     fn page(&self) -> Page {
@@ -18,12 +22,14 @@ impl Report for Comparison {
         for sentence in fate_sentences(&self.faults) {
             page.prose(sentence);
         }
-        page.table("Faults", faults(&self.faults));
-        page.table("Brokers (before → after; fetch times in ms)", brokers(&self.brokers));
+        let shown = Shown::worst(&self.faults, |fault| Reverse(fault.fate));
+        page.table(shown.title("faults"), faults(&shown.rows));
+        let shown = worst(&self.brokers);
+        page.table(shown.heading("brokers", BEFORE_AND_AFTER, "csv"), brokers(&shown.rows));
         partitions(&mut page, &self.partitions);
         page.table(
             "From when each fetch was due, with its wait in the queue (ms)",
-            queues(&self.brokers),
+            queues(&shown.rows),
         );
         page.charts =
             self.brokers.chunk_by(|a, b| a.step == b.step).take(MAX_CHARTS).map(chart).collect();
@@ -89,7 +95,7 @@ fn is_about(fault: &FaultFate, row: &Change) -> bool {
     }
 }
 
-fn faults(faults: &[FaultFate]) -> Grid {
+fn faults(faults: &[&FaultFate]) -> Grid {
     let mut grid = Grid::new(&["where", "cause", "fate"], 0..3);
     for fault in faults {
         let place = match (fault.topic.as_ref().zip(fault.partition), &fault.path) {
@@ -134,7 +140,12 @@ fn add_row(grid: &mut Grid, change: &Change, names: Vec<String>, after_ratio: Op
     grid.row(change.status == ChangeStatus::Worse, cells);
 }
 
-fn brokers(changes: &[Change]) -> Grid {
+/// Those that got worse come first, and then those that moved furthest.
+fn worst(changes: &[Change]) -> Shown<&Change> {
+    Shown::worst(changes, |change| (change.status == ChangeStatus::Worse, change.size()))
+}
+
+fn brokers(changes: &[&Change]) -> Grid {
     let mut grid =
         Grid::new(&["broker", "p50", "times", "95% interval", "p99", "MiB/s", "change"], 0..1);
     for change in changes {
@@ -152,19 +163,10 @@ fn brokers(changes: &[Change]) -> Grid {
 }
 
 fn partitions(page: &mut Page, changes: &[Change]) {
-    let mut shown: Vec<_> = changes.iter().collect();
-    let mut title = "Partitions (before → after; fetch times in ms)".to_owned();
-    if shown.len() > MAX_PARTITIONS {
-        shown.sort_by(|a, b| b.size().total_cmp(&a.size()));
-        shown.truncate(MAX_PARTITIONS);
-        title = format!(
-            "The {MAX_PARTITIONS} most changed of {} partitions (--format csv lists all)",
-            changes.len()
-        );
-    }
+    let shown = worst(changes);
     let mut grid =
         Grid::new(&["partition", "broker", "p50", "times", "p99", "MiB/s", "change"], 0..1);
-    for change in shown {
+    for change in &shown.rows {
         let partition =
             format!("{}-{}", or_missing(change.topic.as_ref()), or_missing(change.partition));
         add_row(
@@ -174,11 +176,11 @@ fn partitions(page: &mut Page, changes: &[Change]) {
             None,
         );
     }
-    page.table(title, grid);
+    page.table(shown.heading("partitions", BEFORE_AND_AFTER, "csv"), grid);
 }
 
 /// Has rows only for runs at a set rate.
-fn queues(changes: &[Change]) -> Grid {
+fn queues(changes: &[&Change]) -> Grid {
     let mut grid = Grid::new(&["broker", "p50", "p99"], 0..1);
     for change in changes
         .iter()
@@ -192,7 +194,7 @@ fn queues(changes: &[Change]) -> Grid {
 
 /// The brokers of one step.
 fn chart(changes: &[Change]) -> Chart {
-    let lines = changes.iter().enumerate().flat_map(|(colour, change)| {
+    let lines = worst(changes).rows.into_iter().enumerate().flat_map(|(colour, change)| {
         [(&change.before, "before"), (&change.after, "after")].map(|(side, when)| Line {
             name: format!("broker {} {when}", or_missing(change.broker)),
             colour,

@@ -20,8 +20,8 @@ pub fn of_lag(lag: &Lag) -> Vec<Family> {
     );
     let mut families = partition_gauges(lag, &cluster);
     families.extend(group_gauges(lag, &cluster));
-    families.push(omitted_partitions(&cluster, lag.partitions.len()).per_job());
-    families.push(timestamp.per_job());
+    families.push(omitted_partitions(&cluster, lag.partitions.len()));
+    families.push(timestamp);
     families
 }
 

@@ -25,8 +25,6 @@ pub struct Family {
     pub help: &'static str,
     pub kind: Kind,
     pub series: Vec<Series>,
-    /// Whether [`Process::export`] adds the job's labels to each series.
-    is_per_job: bool,
 }
 
 impl Family {
@@ -43,12 +41,7 @@ impl Family {
             .filter(|(_, value)| value.is_finite())
             .map(|(labels, value)| Series { labels, value, buckets: Vec::new() })
             .collect();
-        Self { name, unit, help, kind, series, is_per_job: false }
-    }
-
-    /// Marks series that would otherwise have the same labels in two jobs.
-    fn per_job(self) -> Self {
-        Self { is_per_job: true, ..self }
+        Self { name, unit, help, kind, series }
     }
 }
 

@@ -8,9 +8,17 @@ use super::{Family, Kind, indicator};
 pub struct JobLabels(Labels);
 
 impl JobLabels {
-    /// `subject` names the groups or topics, so that two jobs of one command do not collide.
-    pub fn new(command: &str, subject: &str) -> Self {
-        Self(vec![(COMMAND, command.into()), (SUBJECT, subject.into())])
+    /// `subject` names the groups or topics, so that the series of two jobs never collide.
+    pub fn new(command: &str, subject: impl IntoIterator<Item = String>) -> Self {
+        /// Every series carries it.
+        const MAX_CHARS: usize = 200;
+        let parts: Vec<_> = subject.into_iter().filter(|part| !part.is_empty()).collect();
+        let mut subject = parts.join(" ");
+        if let Some((cut, _)) = subject.char_indices().nth(MAX_CHARS) {
+            subject =
+                format!("{}… {:08x}", &subject[..cut], crc_fast::crc32_iscsi(subject.as_bytes()));
+        }
+        Self(vec![(COMMAND, command.into()), (SUBJECT, subject)])
     }
 }
 
@@ -22,8 +30,8 @@ pub struct Process {
 }
 
 impl Process {
-    /// The families to export: `families` and the process's own, with the job's labels where they
-    /// are needed, and without any empty family. `up` says whether the last poll succeeded.
+    /// The families to export: `families` and the process's own, with the job's labels on every
+    /// series, and without any empty family. `up` says whether the last poll succeeded.
     pub fn export(&self, mut families: Vec<Family>, up: bool) -> Vec<Family> {
         let own = [
             Family::new(
@@ -41,11 +49,13 @@ impl Process {
                 [(Labels::new(), self.login_failures as f64)],
             ),
         ];
-        families.extend(own.map(Family::per_job));
+        families.extend(own);
         families.retain(|family| !family.series.is_empty());
-        for family in families.iter_mut().filter(|family| family.is_per_job) {
-            for series in &mut family.series {
-                series.labels.extend_from_slice(&self.job.0);
+        for series in families.iter_mut().flat_map(|family| &mut family.series) {
+            for (label, value) in &self.job.0 {
+                if series.labels.iter().all(|(known, _)| known != label) {
+                    series.labels.push((*label, value.clone()));
+                }
             }
         }
         families
@@ -59,16 +69,15 @@ mod tests {
     use crate::report::metrics::labels::CLUSTER;
 
     #[test]
-    fn only_per_job_series_carry_the_labels_of_the_job() {
+    fn every_series_carries_the_labels_of_the_job() {
         let gauge =
             |name| Family::new(Kind::Gauge, name, "", "", [(vec![(CLUSTER, "c".into())], 7.0)]);
-        let process = Process { job: JobLabels::new("lag", "billing"), login_failures: 2 };
-        let families = process.export(vec![gauge("shared"), gauge("own").per_job()], false);
+        let process = Process { job: JobLabels::new("lag", ["billing".into()]), login_failures: 2 };
+        let families = process.export(vec![gauge("own")], false);
         let text = prometheus::render(&families);
         assert_eq!(
             Vec::from_iter(text.lines().filter(|line| !line.starts_with('#'))),
             [
-                r#"fetchscope_shared{cluster_id="c"} 7"#,
                 r#"fetchscope_own{cluster_id="c",command="lag",subject="billing"} 7"#,
                 r#"fetchscope_up{command="lag",subject="billing"} 0"#,
                 r#"fetchscope_authentication_failures_total{command="lag",subject="billing"} 2"#,

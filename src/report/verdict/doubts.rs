@@ -49,6 +49,8 @@ pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
         Doubt::FellBehindRate => "it only fell behind the rate, and each fetch was not much slower",
         Doubt::BriefFailure => "it did not last",
         Doubt::SlowBroker => "its broker may be the cause",
+        Doubt::NoHealthyPeers => "too few of its peers served records without such errors",
+        Doubt::MayBeRemote => "some of its offsets moved to tiered storage while they were read",
         Doubt::SlowPath => "one client's slow path may explain it",
     };
     format!("{why} ({})", figures::long(&evidence.main))
@@ -65,7 +67,8 @@ fn cluster_doubt(doubt: &ClusterDoubt) -> String {
         ClusterDoubt::NoBrokerResponds => {
             "no broker responds, which points to this host or its network".into()
         }
-        ClusterDoubt::Incomplete => "some partitions could not be read".into(),
+        ClusterDoubt::Incomplete => "the run is incomplete".into(),
+        ClusterDoubt::FailedRequests(why) => format!("some requests failed ({why})"),
         ClusterDoubt::SmallPartitions => {
             "the partitions hold too few bytes to test a transfer; choose a larger topic".into()
         }

@@ -32,6 +32,7 @@ pub fn short(measured: &Figure) -> String {
         Figure::NoResponse(problem) => {
             problem.clone().unwrap_or("no response at the end of the run".into())
         }
+        Figure::FetchError(error) => error.clone(),
         Figure::NotLive => "not among the live brokers".into(),
         Figure::Throttled(time) => format!("throttled for {time}"),
     }

@@ -46,7 +46,8 @@ pub fn finding(run: &Run, result: &CheckResult) -> Option<Finding> {
     let mut lines: Vec<_> = evidence.supporting.iter().map(figures::short).collect();
     let message = match symptom(result, &evidence.main) {
         Some(symptom) => {
-            lines.insert(0, figures::long(&evidence.main));
+            let main = figures::long(&evidence.main);
+            lines.splice(0..0, (!symptom.contains(&main)).then_some(main));
             format!("{who} {symptom}")
         }
         None => format!(
@@ -94,6 +95,7 @@ fn symptom(result: &CheckResult, main: &Figure) -> Option<String> {
         (_, Figure::Throttled(time)) => {
             format!("throttled this client for {time}, which is a quota and no hardware fault")
         }
+        (_, Figure::FetchError(error)) => format!("fails fetches ({error})"),
         ("latency", Figure::Shift(ping)) => {
             format!("responds to every request {} later than its peers", ping.extra_time())
         }
@@ -158,6 +160,9 @@ fn advice(run: &Run, result: &CheckResult) -> Option<String> {
              --entity-type clients` and `--entity-type users`",
             run.settings.client_id
         )),
+        _ if result.check == "fetch_errors" => Some(
+            "its log, its disks with `dmesg` and `kafka-log-dirs --describe`, and any proxy in between".into(),
+        ),
         // After `perf`, the next step is `diagnose`.
         _ if run.probes.is_none() && result.cause != Cause::UNREACHABLE => None,
         _ => ADVICE
@@ -182,7 +187,7 @@ pub fn clauses(findings: &[Finding]) -> Vec<String> {
         }
     };
     add(those(|f| f.accused().is_some()), 2, &|found| {
-        format!("{} are slower than their peers or do not respond", brokers(found))
+        format!("{} are slower than their peers, fail fetches or do not respond", brokers(found))
     });
     add(those(|f| f.partition.is_some()), 1, &|found| {
         let least = found.iter().filter_map(|f| f.ratio).fold(f64::INFINITY, f64::min);

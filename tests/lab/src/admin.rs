@@ -186,13 +186,16 @@ impl Lab {
 
     /// Limits what a client id may read from each broker.
     pub fn quota(&self, client_id: &str, bytes_per_s: Option<f64>) {
+        self.set_quota(client_id, "consumer_byte_rate", bytes_per_s);
+    }
+
+    /// `None` removes it.
+    pub fn set_quota(&self, client_id: &str, key: &str, value: Option<f64>) {
         let entity = quotas::EntityData::default().with_entity_type(text("client-id"));
-        let change = quotas::OpData::default().with_key(text("consumer_byte_rate"));
+        let change = quotas::OpData::default().with_key(text(key));
         let entry = quotas::EntryData::default()
             .with_entity(vec![entity.with_entity_name(Some(text(client_id)))])
-            .with_ops(vec![
-                change.with_value(bytes_per_s.unwrap_or(0.0)).with_remove(bytes_per_s.is_none()),
-            ]);
+            .with_ops(vec![change.with_value(value.unwrap_or(0.0)).with_remove(value.is_none())]);
         let response =
             self.call(1, &AlterClientQuotasRequest::default().with_entries(vec![entry]), 0);
         assert_eq!(response.entries[0].error_code, 0);

@@ -11,7 +11,7 @@ use crate::command::run;
 use crate::janitor::Janitor;
 use crate::jars::{self, NEWEST};
 use crate::network::{Namespace, ROUTED};
-use crate::{Proxy, wait_until};
+use crate::{Proxy, Running, wait_until};
 
 /// The id of the controller, or of ZooKeeper. It is a process of its own, so that any broker can
 /// be frozen or killed.
@@ -31,6 +31,8 @@ pub struct Options {
     pub telemetry: bool,
     /// In a secured lab: the SASL listener takes Kerberos alone. It needs MIT's KDC.
     pub kerberos: bool,
+    /// With a replica selector that sends every consumer to a follower.
+    pub redirects: bool,
 }
 
 impl Default for Options {
@@ -42,6 +44,7 @@ impl Default for Options {
             secure: false,
             telemetry: false,
             kerberos: false,
+            redirects: false,
         }
     }
 }
@@ -64,6 +67,8 @@ pub enum Listener {
     SaslTls = 19690,
     /// It advertises a port at which nobody listens.
     Misadvertised = 19790,
+    /// TLS, advertised as `broker.lab.`, which the client must make resolve.
+    Dotted = 19990,
 }
 
 /// Where the brokers listen for their proxies.
@@ -76,7 +81,7 @@ impl Listener {
 
     fn protocol(self) -> &'static str {
         match self {
-            Self::Tls | Self::Mutual => "SSL",
+            Self::Tls | Self::Mutual | Self::Dotted => "SSL",
             Self::Sasl => "SASL_PLAINTEXT",
             Self::SaslTls => "SASL_SSL",
             _ => "PLAINTEXT",
@@ -114,12 +119,14 @@ impl Lab {
         let proxy = |id| Proxy::start(Listener::Proxied.port(id), (BEHIND_PROXY + id) as u16);
         let proxies = (1..=options.brokers).map(proxy).collect();
         let lab = Self { options, directory, classpath, namespace, proxies, processes };
-        if lab.options.telemetry {
+        let plugins =
+            [("Reporter", lab.options.telemetry), ("FollowerSelector", lab.options.redirects)];
+        for (class, _) in plugins.into_iter().filter(|(_, is_used)| *is_used) {
             let mut javac = Command::new("javac");
             run(javac
                 .args(["-proc:none", "-cp", &lab.classpath, "-d"])
                 .arg(&lab.directory)
-                .arg(source("Reporter")));
+                .arg(source(class)));
         }
         if lab.options.kerberos {
             lab.spawn_managed(KDC, lab.make_realm());
@@ -198,6 +205,15 @@ impl Lab {
         run(self.java().arg(source("JavaTool")).args(args))
     }
 
+    /// Starts `java/StreamsApp.java`, which reads `topic` as a member of a Streams group.
+    pub fn streams_app(&self, group: &str, topic: &str) -> Running {
+        let servers = self.bootstrap(Listener::Internal);
+        let state = self.directory.join("streams");
+        Running::start(
+            self.java().arg(source("StreamsApp")).args([&servers, group, topic]).arg(state),
+        )
+    }
+
     /// What a broker has printed since it last started.
     pub fn log(&self, broker: i32) -> String {
         fs::read_to_string(self.file(broker, "log")).unwrap_or_default()
@@ -244,6 +260,7 @@ impl Lab {
         java.args(["-Xms512m", "-Xmx512m", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]);
         if id == CONTROLLER && !self.has_controller() {
             java.args(["-Dzookeeper.admin.enableServer=false", "-Dzookeeper.forceSync=no"]);
+            java.arg("-Dzookeeper.jmx.log4j.disable=true");
             java.arg("org.apache.zookeeper.server.ZooKeeperServerMain");
         } else {
             java.arg("kafka.Kafka");
@@ -279,6 +296,27 @@ impl Lab {
         }
     }
 
+    fn plugin_properties(&self) -> String {
+        let mut properties = String::new();
+        if self.options.redirects {
+            properties += "replica.selector.class=FollowerSelector\n";
+        }
+        if self.options.version == jars::TIERED {
+            properties += &format!(
+                "remote.log.storage.system.enable=true
+                remote.log.storage.manager.class.name=org.apache.kafka.server.log.remote.storage.LocalTieredStorage
+                rsm.config.dir={}/remote
+                remote.log.metadata.manager.listener.name=INTERNAL
+                rlmm.config.remote.log.metadata.topic.replication.factor=1
+                rlmm.config.remote.log.metadata.topic.num.partitions=1
+                remote.log.manager.task.interval.ms=500
+                log.retention.check.interval.ms=500\n",
+                self.directory.display()
+            );
+        }
+        properties
+    }
+
     fn properties(&self, id: i32) -> String {
         let data = self.log_directory(id).display().to_string();
         let mut listeners = vec![Listener::Proxied, Listener::Direct, Listener::Internal];
@@ -291,6 +329,7 @@ impl Lab {
                 Listener::Sasl,
                 Listener::SaslTls,
                 Listener::Misadvertised,
+                Listener::Dotted,
             ]);
             security = self.security_properties();
             security.extend(self.options.kerberos.then(|| self.kerberos_properties()));
@@ -302,15 +341,17 @@ impl Lab {
         let plain = |l: Listener| format!("{}://{}", l.name(), self.address(l, id));
         let advertised = |l: Listener| match l {
             Listener::Misadvertised => format!("MISADVERTISED://127.0.0.1:{id}"),
+            Listener::Dotted => format!("DOTTED://broker.lab.:{}", l.port(id)),
             _ => plain(l),
         };
         let bound = |l: Listener| match l {
             Listener::Proxied => format!("PROXIED://127.0.0.1:{}", BEHIND_PROXY + id),
             _ => plain(l),
         };
+        let plugins = self.plugin_properties();
         let copies = self.options.brokers.min(3);
         let common = format!(
-            "{security}log.dirs={data}
+            "{security}{plugins}log.dirs={data}
             listener.security.protocol.map=CONTROLLER:PLAINTEXT,{}
             offsets.topic.replication.factor={copies}
             offsets.topic.num.partitions=3

@@ -35,6 +35,12 @@ impl Tool {
         command
     }
 
+    /// Runs it from a shell that has run `setup`, such as `ulimit -n 100`.
+    pub fn run_after(&self, setup: &str, line: &str) -> Finished {
+        let script = format!("{setup} && exec \"$0\" {line}");
+        Running::start(Command::new("sh").args(["-c", &script]).arg(&self.0)).wait()
+    }
+
     pub fn start(&self, line: &str) -> Running {
         Running::start(&mut self.command(line))
     }
@@ -69,6 +75,13 @@ impl Running {
 
     pub fn id(&self) -> u32 {
         self.child.as_ref().expect("not yet waited for").id()
+    }
+
+    /// Stops the process for `time`.
+    pub fn pause(&self, time: Duration) {
+        signal(self.id(), Signal::STOP);
+        std::thread::sleep(time);
+        signal(self.id(), Signal::CONT);
     }
 
     pub fn interrupt(self) -> Finished {

@@ -93,8 +93,16 @@ impl Writer {
     }
 
     pub fn transaction(&self, topic: &str, fill: Fill, commit: bool) {
+        self.begin_transaction(topic, fill);
+        self.end_transaction(commit);
+    }
+
+    pub fn begin_transaction(&self, topic: &str, fill: Fill) {
         self.0.begin_transaction().unwrap();
         self.fill(topic, fill);
+    }
+
+    pub fn end_transaction(&self, commit: bool) {
         if commit { self.0.commit_transaction(TIMEOUT) } else { self.0.abort_transaction(TIMEOUT) }
             .unwrap();
     }

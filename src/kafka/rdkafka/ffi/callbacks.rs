@@ -12,6 +12,7 @@ use rdkafka::config::NativeClientConfig;
 use rdkafka::types::RDKafkaRespErr as Code;
 
 use super::NO_ERROR;
+use crate::kafka::limits::Exhausted;
 use crate::kafka::rdkafka::interceptor::Interceptor;
 use crate::model::BrokerId;
 
@@ -157,14 +158,18 @@ unsafe extern "C" fn on_error(
     _reason: *const c_char,
     opaque: *mut c_void,
 ) {
+    // SAFETY: `opaque` is this callback's argument.
+    let interceptor = unsafe { interceptor(opaque) };
     // librdkafka's own text is not used: it may repeat what the broker said of our credentials.
     let step = match code {
         _ if code == Code::RD_KAFKA_RESP_ERR__AUTHENTICATION as c_int => "authentication",
         _ if code == Code::RD_KAFKA_RESP_ERR__SSL as c_int => "TLS handshake",
+        // It could not start a broker's thread.
+        _ if code == Code::RD_KAFKA_RESP_ERR__CRIT_SYS_RESOURCE as c_int => {
+            return interceptor.ran_out(Exhausted::Threads);
+        }
         _ => return,
     };
-    // SAFETY: `opaque` is this callback's argument.
-    let interceptor = unsafe { interceptor(opaque) };
     interceptor.login_failures().add_one();
     interceptor.login_failed(format!("librdkafka's {step} failed; --engine wire says why"));
 }

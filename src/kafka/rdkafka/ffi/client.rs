@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use rdkafka::bindings as c;
 use rdkafka::config::NativeClientConfig;
-use rdkafka::types::RDKafkaType;
+use rdkafka::types::{RDKafkaRespErr as Code, RDKafkaType};
 
-use super::{callbacks, copy_string, last_error_text};
+use super::{callbacks, copy_string, last_error, last_error_text};
 use crate::kafka::config::Settings;
+use crate::kafka::limits::Exhausted;
 use crate::kafka::rdkafka::interceptor::Interceptor;
+use crate::model::error::{Result, usage};
 use crate::model::lock;
 
 /// A librdkafka client whose requests are reported to its [`Interceptor`].
@@ -35,7 +37,7 @@ impl Client {
         kind: RDKafkaType,
         config: NativeClientConfig,
         settings: &Settings,
-    ) -> Result<Arc<Self>, String> {
+    ) -> Result<Arc<Self>> {
         let interceptor = Arc::new(Interceptor::new(settings));
         // SAFETY: `config` makes only the client below, which keeps `interceptor` until it has
         // been destroyed. If creating it fails, no callback follows.
@@ -44,8 +46,13 @@ impl Client {
         // SAFETY: `config` is valid, and `error` has the stated length.
         let raw = unsafe { c::rd_kafka_new(kind, config.ptr(), error.as_mut_ptr(), error.len()) };
         if raw.is_null() {
+            if last_error() == Code::RD_KAFKA_RESP_ERR__CRIT_SYS_RESOURCE {
+                return Err(Exhausted::Threads.into());
+            }
             // SAFETY: the buffer started as zeros, and librdkafka terminates what it writes.
-            return Err(unsafe { copy_string(error.as_ptr()) });
+            return Err(usage!("librdkafka cannot start: {}", unsafe {
+                copy_string(error.as_ptr())
+            }));
         }
         // On success, librdkafka owns the configuration.
         std::mem::forget(config);

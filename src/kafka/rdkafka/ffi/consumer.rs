@@ -13,13 +13,14 @@ use super::client::{Client, Topic};
 use super::{NO_ERROR, copy_string, last_error_text};
 use crate::kafka::config::Settings;
 use crate::kafka::rdkafka::interceptor::Interceptor;
+use crate::model::error::Result;
 use crate::model::{BrokerId, TopicPartition};
 
 /// A consumer client, which any number of queues can share.
 pub struct Consumer(Arc<Client>);
 
 impl Consumer {
-    pub fn new(config: NativeClientConfig, settings: &Settings) -> Result<Self, String> {
+    pub fn new(config: NativeClientConfig, settings: &Settings) -> Result<Self> {
         Client::new(RDKafkaType::RD_KAFKA_CONSUMER, config, settings).map(Self)
     }
 
@@ -144,8 +145,11 @@ impl Message<'_> {
     }
 
     pub fn error(&self) -> Option<Code> {
-        let code = self.fields().err;
-        (code != NO_ERROR).then_some(code)
+        // SAFETY: the message is alive. A broker may send a code that the enum lacks, so the field
+        // is read as the integer that it is in C.
+        let code = unsafe { (&raw const (*self.raw).err).cast::<i32>().read() };
+        (code != NO_ERROR as i32)
+            .then(|| Code::try_from(code).unwrap_or(Code::RD_KAFKA_RESP_ERR_UNKNOWN))
     }
 
     /// Empty unless the message is an error.

@@ -10,17 +10,17 @@ use super::client::{Client, Topic};
 use super::{NO_ERROR, last_error};
 use crate::kafka::config::Settings;
 use crate::kafka::rdkafka::interceptor::Interceptor;
+use crate::model::error::{Result, usage};
 
 /// A producer client and the one topic that it writes to.
 pub struct TopicProducer(Topic);
 
 impl TopicProducer {
-    pub fn new(
-        config: NativeClientConfig,
-        settings: &Settings,
-        topic: &str,
-    ) -> Result<Self, String> {
-        Client::new(RDKafkaType::RD_KAFKA_PRODUCER, config, settings)?.topic(topic).map(Self)
+    pub fn new(config: NativeClientConfig, settings: &Settings, topic: &str) -> Result<Self> {
+        Client::new(RDKafkaType::RD_KAFKA_PRODUCER, config, settings)?
+            .topic(topic)
+            .map(Self)
+            .map_err(|why| usage!("librdkafka cannot start: {why}"))
     }
 
     pub fn interceptor(&self) -> &Interceptor {

@@ -4,29 +4,34 @@
 //! of its own, so that none delays another's clock readings.
 
 mod ping;
+mod remote_reads;
 mod replica_reads;
 mod tcp_connect;
 
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 
 use super::plan::Experiment;
+use crate::kafka::clock::{self, Instant};
 use crate::kafka::cluster::Cluster;
 use crate::kafka::config::Settings;
+use crate::kafka::limits;
+use crate::kafka::protocol::ProtocolError;
 use crate::kafka::runtime::runtime;
 use crate::kafka::stop::Stop;
 use crate::measure::Recorder;
 use crate::model::error::Result;
 use crate::model::{
-    Broker, BrokerId, BrokerProbeStats, Millis, Observation, ProbeResults, Seconds, lock,
+    Broker, BrokerId, BrokerProbeStats, Millis, Observation, ProbeResults, Problem, ProblemKind,
+    Seconds, lock,
 };
 
 /// A probe is dropped when the run ends, so it records each observation at once.
 type Probe = for<'a> fn(&'a Context<'a>) -> LocalBoxFuture<'a, ()>;
 
-static BACKGROUND_PROBES: &[Probe] = &[ping::run, tcp_connect::run];
+static BACKGROUND_PROBES: &[Probe] = &[ping::run, remote_reads::run, tcp_connect::run];
 
 /// How long a broker may take over one request.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
@@ -34,6 +39,10 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 const BACKOFF: Duration = Duration::from_secs(1);
 /// How long a round that is under way at the end may take to finish.
 const LAST_ROUND_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A broker that is silent at the end is waited for until its silence is this long. Only then does
+/// it count as unreachable, and not as pausing.
+const LONGEST_PAUSE: Seconds = Seconds(8.0);
 
 /// What a probe works with, and where it records what it saw.
 struct Context<'a> {
@@ -61,6 +70,8 @@ pub fn run(
         results: Mutex::new(ProbeResults {
             max_rate: experiment.max_rate,
             seed: experiment.seed,
+            ping_interval_s: ping::interval(ids.len()).into(),
+            remote: experiment.remote.iter().map(|range| range.id.clone()).collect(),
             uncovered: experiment.uncovered(),
             absent: experiment.scope.absent.iter().copied().collect(),
             broker_stats: ids.iter().copied().map(BrokerProbeStats::new).collect(),
@@ -71,14 +82,23 @@ pub fn run(
     let runtimes = BACKGROUND_PROBES.iter().map(|_| runtime()).collect::<Result<Vec<_>>>()?;
     let finished = Stop::default();
     std::thread::scope(|scope| {
-        for (probe, runtime) in BACKGROUND_PROBES.iter().zip(&runtimes) {
-            scope.spawn(|| runtime.block_on(finished.or(probe(&context))).is_ok());
-        }
-        let deadline = recorder.origin() + experiment.duration + LAST_ROUND_TIMEOUT;
-        let reads = async {
-            tokio::time::timeout_at(deadline.into(), replica_reads::run(&context, is_decided)).await
-        };
-        let _ = own_runtime.block_on(cluster.stop().or(reads));
+        recorder.guard(|| {
+            for (probe, runtime) in BACKGROUND_PROBES.iter().zip(&runtimes) {
+                let work = || recorder.guard(|| runtime.block_on(finished.or(probe(&context))));
+                limits::spawn_scoped(scope, "probe", work)?;
+            }
+            own_runtime.block_on(cluster.stop().or(async {
+                let deadline = recorder.origin() + experiment.duration + LAST_ROUND_TIMEOUT;
+                let is_decided = |results| !context.may_be_pausing() && is_decided(results);
+                clock::timeout_at(deadline, replica_reads::run(&context, is_decided)).await;
+                clock::timeout(LONGEST_PAUSE.duration(), async {
+                    while context.may_be_pausing() && recorder.failure().is_none() {
+                        clock::sleep(Duration::from_millis(10)).await;
+                    }
+                })
+                .await
+            }))
+        });
         finished.raise();
     });
     Ok(context.snapshot())
@@ -102,6 +122,33 @@ impl Context<'_> {
             at_s,
             ms: time.into(),
         });
+    }
+
+    /// Describes a failure to talk to `broker`; `None` if it is this host's own, which ends the run.
+    fn problem(&self, broker: &Broker, why: &ProtocolError) -> Option<Problem> {
+        if let ProtocolError::Exhausted(exhausted) = *why {
+            self.recorder.fail(exhausted.into());
+            return None;
+        }
+        Some(why.problem(broker))
+    }
+
+    /// Only a missing response is held against the broker here.
+    fn note(&self, broker: BrokerId, problem: Problem) {
+        match problem.kind {
+            ProblemKind::NoResponse => {
+                self.with_broker_stats(broker, |stats| stats.problem = Some(problem.message))
+            }
+            _ => lock(&self.results).problem = Some(problem.message),
+        }
+    }
+
+    /// Whether a broker that has responded before is silent now, and may yet come back.
+    fn may_be_pausing(&self) -> bool {
+        let results = lock(&self.results);
+        let now = self.since_start(Instant::now()) - results.ping_interval_s;
+        let mut responses = results.broker_stats.iter().filter_map(|stats| stats.last_response_s);
+        responses.any(|at| (ping::SILENT_AFTER..LONGEST_PAUSE).contains(&(now - at)))
     }
 
     fn with_broker_stats<T>(

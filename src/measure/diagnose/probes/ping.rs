@@ -6,36 +6,56 @@
 
 use std::convert::Infallible;
 use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join_all};
-use tokio::time::{sleep, timeout};
 
 use super::tcp_connect::connect;
 use super::{BACKOFF, Context, REQUEST_TIMEOUT};
-use crate::kafka::cluster;
-use crate::kafka::protocol::{Connection, ProtocolError};
-use crate::model::{Broker, LatePing};
+use crate::kafka::clock::{self, Instant, sleep};
+use crate::kafka::protocol::{Connection, ProtocolError, Timing};
+use crate::kafka::stop::Stop;
+use crate::model::{Broker, BrokerProbeStats, LatePing, Seconds};
 
-/// With more than 25 brokers it is a millisecond for each, which caps the pings of all together.
-const INTERVAL: Duration = Duration::from_millis(25);
 /// A ping is late when it takes this much longer than the fastest.
 const LATE: Duration = Duration::from_millis(40);
-/// Each late ping costs the broker a connection, so only so many are looked into.
-const MAX_LATE_PINGS: usize = 100;
+/// A broker is silent when it has not responded for this much longer than the interval.
+pub const SILENT_AFTER: Seconds = Seconds(0.4);
+/// Long enough that a ping outlasts a pause, and so measures it.
+const PING_TIMEOUT: Duration = Duration::from_secs(60);
+/// Each of so many parts of the run may add [`BrokerProbeStats::LATE_PINGS_PER_PART`].
+const PARTS: f64 = 10.0;
+
+/// With more than 25 brokers it is a millisecond for each, which caps the pings of all together.
+pub fn interval(brokers: usize) -> Duration {
+    Duration::from_millis(brokers.max(25) as u64)
+}
 
 pub fn run<'a>(context: &'a Context<'a>) -> LocalBoxFuture<'a, ()> {
-    join_all(context.brokers.iter().map(|broker| probe(context, broker))).map(drop).boxed_local()
+    let probes = context.brokers.iter().zip(0..).map(async |(broker, place)| {
+        // Pings that left together would wait for each other on this thread.
+        sleep(Duration::from_millis(place)).await;
+        probe(context, broker).await;
+    });
+    join_all(probes).map(drop).boxed_local()
 }
 
 async fn probe(context: &Context<'_>, broker: &Broker) {
     loop {
         let Err(why) = ping_until_failure(context, broker).await;
-        let problem = cluster::unreachable_message(broker.id, &broker.address, &why);
-        context.with_broker_stats(broker.id, |stats| stats.problem = Some(problem));
+        let Some(problem) = context.problem(broker, &why) else { return };
+        context.note(broker.id, problem);
         sleep(BACKOFF).await;
     }
+}
+
+/// Each late ping costs the broker a connection and the result some bytes, so only so many are
+/// looked into.
+fn has_room(context: &Context, broker: &Broker) -> bool {
+    let share = context.recorder.origin().elapsed().div_duration_f64(context.experiment.duration);
+    let allowed = BrokerProbeStats::LATE_PINGS_PER_PART * (1 + (share * PARTS) as usize);
+    context.with_broker_stats(broker.id, |stats| stats.late_pings.len() < allowed)
 }
 
 /// What was tried while a ping was late.
@@ -52,27 +72,59 @@ async fn ping_until_failure(
     let open = || Connection::open(context.settings, &broker.address, REQUEST_TIMEOUT);
     let (mut main, mut control) = tokio::try_join!(open(), open())?;
     let address = main.peer_addr()?;
-    let interval = INTERVAL.max(Duration::from_millis(context.brokers.len() as u64));
+    let interval = interval(context.brokers.len());
     let mut fastest = REQUEST_TIMEOUT;
     loop {
-        let has_room =
-            context.with_broker_stats(broker.id, |stats| stats.late_pings.len() < MAX_LATE_PINGS);
+        // The broker would hold the next ping back for a quota, which is no silence.
+        if let Some(left) = main.throttle_left().max(control.throttle_left()) {
+            let until = context.since_start(Instant::now() + left);
+            context.with_broker_stats(broker.id, |stats| {
+                stats.last_response_s = Some(until);
+                *stats.unwatched_s.get_or_insert_default() += left.into();
+            });
+            sleep(left).await;
+        }
+        let renewed = clock::timeout(PING_TIMEOUT, main.renew_login()).await;
+        renewed.ok_or(ProtocolError::Timeout(PING_TIMEOUT))??;
+        let has_room = has_room(context, broker);
         let sent = Instant::now();
-        let (time, controls) = {
-            let mut response = pin!(ping(&mut main));
+        let has_responded = Stop::default();
+        // A pause is waited out. But once one connection has its response, the broker is not pausing.
+        let outlast_pause = async |connection: &mut Connection| {
+            let is_alone_late = async {
+                let _ = has_responded.or(std::future::pending::<()>()).await;
+                sleep(REQUEST_TIMEOUT).await;
+            };
+            let timing = tokio::select! {
+                timing = ping(connection, if has_room { PING_TIMEOUT } else { REQUEST_TIMEOUT }) => timing?,
+                () = is_alone_late => return Err(ProtocolError::Timeout(REQUEST_TIMEOUT)),
+            };
+            has_responded.raise();
+            let now = context.since_start(Instant::now());
+            context.with_broker_stats(broker.id, |stats| stats.last_response_s = Some(now));
+            Ok(timing)
+        };
+        let (timing, controls) = {
+            let mut response = pin!(outlast_pause(&mut main));
             tokio::select! {
                 biased;
-                time = &mut response => (time?, None),
+                timing = &mut response => (timing?, None),
                 () = sleep(fastest + LATE), if has_room => {
                     let sent = Instant::now();
-                    let (time, ping, connected) = tokio::join!(response, ping(&mut control), connect(address, fastest + LATE));
-                    (time?, Some(Controls { sent, ping: ping?, connect: connected.map(|(time, _)| time) }))
+                    let (timing, ping, connected) = tokio::join!(
+                        response,
+                        outlast_pause(&mut control),
+                        connect(context, address, fastest + LATE),
+                    );
+                    let connect = connected.map(|(time, _)| time);
+                    (timing?, Some(Controls { sent, ping: ping?.total, connect }))
                 }
             }
         };
+        let time = timing.total;
         let late_ping = controls.and_then(|controls| {
             // If the response came just after the controls had left, they prove nothing.
-            let remaining = (sent + time).saturating_duration_since(controls.sent);
+            let remaining = sent + time - controls.sent;
             let came_sooner = |control: Duration| control.saturating_sub(fastest) < remaining / 2;
             (remaining >= LATE / 2).then(|| LatePing {
                 at_s: context.since_start(sent),
@@ -83,17 +135,20 @@ async fn ping_until_failure(
         });
         let rtt = main.tcp_info().map(|info| Duration::from_micros(info.min_rtt_us.into()).into());
         context.with_broker_stats(broker.id, |stats| {
-            stats.ping_ms.record(time);
+            // Across a pause of our own, the time is too short. A late ping was late all the same.
+            if !timing.spans_pause {
+                stats.ping_ms.record(time);
+                fastest = fastest.min(time);
+            }
             stats.rtt = rtt;
-            stats.last_response_s = Some(context.since_start(Instant::now()));
             stats.late_pings.extend(late_ping);
+            let unwatched = if has_room { Duration::ZERO } else { time + interval };
+            *stats.unwatched_s.get_or_insert_default() += unwatched.into();
         });
-        fastest = fastest.min(time);
         sleep(interval).await;
     }
 }
 
-pub async fn ping(connection: &mut Connection) -> Result<Duration, ProtocolError> {
-    let response = timeout(REQUEST_TIMEOUT, connection.ping()).await;
-    Ok(response.map_err(|_| ProtocolError::Timeout(REQUEST_TIMEOUT))??.total)
+pub async fn ping(connection: &mut Connection, limit: Duration) -> Result<Timing, ProtocolError> {
+    clock::timeout(limit, connection.ping()).await.ok_or(ProtocolError::Timeout(limit))?
 }

@@ -2,14 +2,15 @@
 //! process, so they show the path's own round trip.
 
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::net::{TcpStream, lookup_host};
-use tokio::time::{sleep, timeout};
 
 use super::{Context, REQUEST_TIMEOUT};
+use crate::kafka::clock::{self, Instant, sleep};
+use crate::kafka::limits::Exhausted;
 use crate::model::{Broker, Observation};
 
 const CONNECTS: usize = 3;
@@ -31,7 +32,7 @@ async fn probe(context: &Context<'_>, broker: &Broker) {
     for _ in 0..CONNECTS {
         sleep(PAUSE).await;
         let started = Instant::now();
-        if let Some((time, source_port)) = connect(address, REQUEST_TIMEOUT).await {
+        if let Some((time, source_port)) = connect(context, address, REQUEST_TIMEOUT).await {
             context.observe(Observation::TCP_CONNECT, broker.id, Some(source_port), started, time);
             context.with_broker_stats(broker.id, |stats| stats.connect_ms.record(time));
         }
@@ -39,8 +40,19 @@ async fn probe(context: &Context<'_>, broker: &Broker) {
 }
 
 /// The time of one handshake, and its source port.
-pub async fn connect(address: SocketAddr, limit: Duration) -> Option<(Duration, u16)> {
+pub async fn connect(
+    context: &Context<'_>,
+    address: SocketAddr,
+    limit: Duration,
+) -> Option<(Duration, u16)> {
+    let paused_before = clock::paused();
     let started = Instant::now();
-    let stream = timeout(limit, TcpStream::connect(address)).await.ok()?.ok()?;
-    Some((started.elapsed(), stream.local_addr().ok()?.port()))
+    match clock::timeout(limit, TcpStream::connect(address)).await? {
+        Ok(_) if clock::paused() > paused_before => None,
+        Ok(stream) => Some((started.elapsed(), stream.local_addr().ok()?.port())),
+        Err(error) => {
+            context.recorder.fail(Exhausted::of(&error)?.into());
+            None
+        }
+    }
 }

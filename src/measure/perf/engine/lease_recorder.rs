@@ -1,17 +1,19 @@
 //! Records what happens during one lease in the broker's statistics.
 
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use crate::kafka::clock::Instant;
 use crate::measure::perf::engine::pacer::Pacer;
 use crate::measure::perf::scheduler::{Cursor, Lease};
-use crate::measure::{BrokerStats, Sample};
+use crate::measure::{BrokerStats, Sample, SampleKind};
 use crate::model::lock;
 
 pub struct LeaseRecorder<'a> {
     stats: &'a Mutex<BrokerStats>,
     /// The broker's schedule, if the run has a set rate.
     pub pacer: Option<&'a Mutex<Pacer>>,
+    is_remote: bool,
     first_sent: Option<Instant>,
     last_record: Option<Instant>,
     /// The time since `first_sent` that was spent waiting for the broker, a quota or the pacer.
@@ -21,10 +23,15 @@ pub struct LeaseRecorder<'a> {
 }
 
 impl<'a> LeaseRecorder<'a> {
-    pub fn new(stats: &'a Mutex<BrokerStats>, pacer: Option<&'a Mutex<Pacer>>) -> Self {
+    pub fn new(
+        stats: &'a Mutex<BrokerStats>,
+        pacer: Option<&'a Mutex<Pacer>>,
+        lease: &Lease,
+    ) -> Self {
         Self {
             stats,
             pacer,
+            is_remote: lease.is_remote,
             first_sent: None,
             last_record: None,
             waiting: Duration::ZERO,
@@ -38,7 +45,10 @@ impl<'a> LeaseRecorder<'a> {
         waits.connect_s += took.into();
     }
 
-    pub fn sample(&mut self, sample: Sample) {
+    pub fn sample(&mut self, mut sample: Sample) {
+        if self.is_remote && sample.kind == SampleKind::Timed {
+            sample.kind = SampleKind::Remote;
+        }
         self.waited(sample.sent, sample.time);
         lock(self.stats).sample(sample);
     }
@@ -83,6 +93,14 @@ impl<'a> LeaseRecorder<'a> {
             now,
         );
         cursor.advance(records, next_offset);
+        self.count_as_active_until(now);
+    }
+
+    pub fn has_records(&self) -> bool {
+        self.last_record.is_some()
+    }
+
+    pub fn count_as_active_until(&mut self, now: Instant) {
         self.last_record = Some(now);
         self.waiting_by_last_record = self.waiting;
     }

@@ -1,17 +1,21 @@
 //! Open-loop pacing: fetches fall due at a fixed rate of bytes, whether the broker keeps up or not.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::kafka::clock::Instant;
 
 /// The schedule of one broker, which its lanes share.
 #[derive(Debug)]
 pub struct Pacer {
     bytes_per_s: f64,
     next: Option<Instant>,
+    is_first: bool,
+    completed: u64,
 }
 
 impl Pacer {
     pub fn new(bytes_per_s: u64) -> Self {
-        Self { bytes_per_s: bytes_per_s as f64, next: None }
+        Self { bytes_per_s: bytes_per_s as f64, next: None, is_first: true, completed: 0 }
     }
 
     fn cost(&self, bytes: u64) -> Duration {
@@ -19,13 +23,21 @@ impl Pacer {
     }
 
     /// When a fetch of about `bytes` is due: after the time that those bytes take at the set rate.
+    /// The very first is due at once, so that even a run that is shorter than that reads something.
     pub fn reserve(&mut self, bytes: u64, now: Instant) -> Instant {
         let due = self.next.unwrap_or(now) + self.cost(bytes);
-        *self.next.insert(due)
+        self.next = Some(due);
+        if std::mem::take(&mut self.is_first) { now } else { due }
+    }
+
+    /// Whether the only fetch so far is the first, which came ahead of its time.
+    pub fn has_only_first_fetch(&self) -> bool {
+        self.completed == 1
     }
 
     /// Corrects a reservation by the bytes that the fetch really brought.
     pub fn correct(&mut self, reserved: u64, bytes: u64) {
+        self.completed += 1;
         self.next = self.next.map(|next| next + self.cost(bytes) - self.cost(reserved));
     }
 

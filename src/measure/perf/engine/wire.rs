@@ -2,23 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
-use tokio::time::{sleep, timeout};
 
 use super::{LeaseRecorder, Reader};
+use crate::kafka::clock::{self, Instant};
 use crate::kafka::cluster;
 use crate::kafka::config::Settings;
-use crate::kafka::protocol::records::{CountRange, RecordCounter};
-use crate::kafka::protocol::{Connection, ProtocolError, error_name, fetch};
+use crate::kafka::protocol::batch::{BatchError, Batches};
+use crate::kafka::protocol::records::{CountRange, Counted, RecordCounter};
+use crate::kafka::protocol::{Connection, ProtocolError, error_problem, fetch};
 use crate::kafka::runtime::{LocalRuntime, runtime};
 use crate::kafka::stop::Stop;
-use crate::measure::Sample;
 use crate::measure::perf::engine::pacer::VirtualQueue;
 use crate::measure::perf::scheduler::{BrokerError, Cursor, Lease, MAX_THROTTLE, PartitionError};
+use crate::measure::{Sample, SampleKind};
 use crate::model::error::Result;
-use crate::model::{Broker, BrokerId, FetchOptions, lock};
+use crate::model::{Broker, BrokerId, FetchOptions, ProblemKind, lock};
 
 /// The pause after a response that should have held records and did not, as with tiered storage.
 const EMPTY_BACKOFF: Duration = Duration::from_millis(20);
@@ -39,7 +40,7 @@ struct Lane {
     options: FetchOptions,
     connection: Option<Connection>,
     counter: RecordCounter,
-    /// Whether the broker may still have this connection muted for a quota.
+    /// Whether the last response was throttled. The broker may then hold the next one back too.
     muted: bool,
     queue: VirtualQueue,
     /// The size of the last response, as an estimate of the next.
@@ -88,7 +89,7 @@ enum FetchOutcome {
     Nothing,
     /// It would be due only after the run's time is up.
     NotDue,
-    /// The broker asks for this pause.
+    /// The broker has asked for this pause before the next request; zero if it has just done so.
     Throttled(Duration),
 }
 
@@ -100,40 +101,41 @@ impl Lane {
     ) -> Result<(), BrokerError> {
         let mut last_progress = Instant::now();
         let mut throttled = Duration::ZERO;
+        let mut empty_responses = 0;
         loop {
-            let fetched = self
-                .fetch(lease, recorder)
-                .await
-                .map_err(|why| self.broker_error(why, recorder))?;
-            let pause = match fetched {
+            let fetched = self.fetch(lease, recorder).await;
+            let pause = match fetched.map_err(|why| self.broker_error(why, recorder))? {
                 FetchOutcome::NotDue => return Ok(()),
                 FetchOutcome::Progress if lease.is_over() => return Ok(()),
                 FetchOutcome::Progress => {
                     last_progress = Instant::now();
                     throttled = Duration::ZERO;
+                    empty_responses = 0;
                     continue;
                 }
-                FetchOutcome::Throttled(_) if throttled >= MAX_THROTTLE => {
-                    lease.fail_open_cursors(&PartitionError::QuotaTooSmall);
-                    return Ok(());
-                }
                 FetchOutcome::Throttled(pause) => {
+                    let pause = lease.deadline.map_or(pause, |at| pause.min(at.remaining()));
                     throttled += pause;
-                    let left = lease
-                        .deadline
-                        .map_or(pause, |at| at.saturating_duration_since(Instant::now()));
-                    let pause = pause.min(left);
+                    if throttled > MAX_THROTTLE {
+                        lease.fail_open_cursors(&PartitionError::QuotaTooSmall);
+                        return Ok(());
+                    }
                     recorder.throttled(pause);
                     last_progress = Instant::now() + pause;
                     pause
                 }
-                FetchOutcome::Nothing if last_progress.elapsed() >= self.options.timeout() => {
-                    lease.fail_open_cursors(&PartitionError::NoRecords);
-                    return Ok(());
+                FetchOutcome::Nothing => {
+                    empty_responses += 1;
+                    if lease.is_fruitless(empty_responses)
+                        || last_progress.elapsed() >= self.options.timeout()
+                    {
+                        lease.fail_open_cursors(&PartitionError::NoRecords(last_progress));
+                        return Ok(());
+                    }
+                    EMPTY_BACKOFF
                 }
-                FetchOutcome::Nothing => EMPTY_BACKOFF,
             };
-            sleep(pause).await;
+            clock::sleep(pause).await;
             recorder.paused(pause);
             if let Some(pacer) = recorder.pacer {
                 lock(pacer).restart();
@@ -145,18 +147,15 @@ impl Lane {
     }
 
     fn broker_error(&self, why: ProtocolError, recorder: &mut LeaseRecorder) -> BrokerError {
-        let described = cluster::unreachable_message(
-            self.broker,
-            &lock(&self.brokers)[&self.broker].address,
-            &why,
-        );
+        let problem = || why.problem(&lock(&self.brokers)[&self.broker]);
         match why {
-            ProtocolError::Timeout(_) => {
+            ProtocolError::Exhausted(exhausted) => BrokerError::Exhausted(exhausted),
+            ProtocolError::Timeout(_) | ProtocolError::ConnectTimeout(_) => {
                 recorder.timed_out();
                 BrokerError::Timeout
             }
-            _ if why.is_transient() => BrokerError::Disconnected(described),
-            _ => BrokerError::Refused(described),
+            _ if why.is_transient() => BrokerError::Disconnected(problem()),
+            _ => BrokerError::Refused(problem()),
         }
     }
 
@@ -178,6 +177,9 @@ impl Lane {
                 closed.insert(connection)
             }
         };
+        if let Some(pause) = connection.throttle_left() {
+            return Ok(FetchOutcome::Throttled(pause));
+        }
         let due =
             recorder.pacer.map(|pacer| lock(pacer).reserve(self.expected_bytes, Instant::now()));
         if let Some(due) = due {
@@ -186,6 +188,10 @@ impl Lane {
             sleep_until(until).await;
             recorder.waited(from, from.elapsed());
             if until < due {
+                // The only fetch came ahead of its time, and its rate is that over the whole run.
+                if recorder.pacer.is_some_and(|pacer| lock(pacer).has_only_first_fetch()) {
+                    recorder.count_as_active_until(until);
+                }
                 return Ok(FetchOutcome::NotDue);
             }
         }
@@ -193,25 +199,27 @@ impl Lane {
             partition_bytes: self.options.fetch_size,
             response_bytes: self.options.response_bytes(),
             isolation,
-            any_replica: false,
+            replica: fetch::Replica::Leader,
+            max_wait: self.options.remote_wait(),
         };
         let from = lease.cursors.iter().filter(|c| c.is_open()).map(|c| fetch::Position {
             id: &c.id,
             offset: c.position,
             leader_epoch: c.leader_epoch,
         });
-        let fetched = timeout(limit, connection.fetch(from, request)).await;
-        let (timing, response) = fetched.map_err(|_| ProtocolError::Timeout(limit))??;
+        let fetched = clock::timeout(limit, connection.fetch(from, request)).await;
+        let (timing, response) = fetched.ok_or(ProtocolError::Timeout(limit))??;
 
         let queued = due.map(|due| self.queue.wait_time(due, timing.total));
         if let Some(pacer) = recorder.pacer {
             lock(pacer).correct(self.expected_bytes, timing.bytes);
         }
         self.expected_bytes = timing.bytes;
-        let throttle = Duration::from_millis(response.throttle_ms.into());
+        let throttle = response.throttle;
         let delayed = !throttle.is_zero() && !response.throttles_afterwards;
-        let bytes_only =
-            std::mem::replace(&mut self.muted, !throttle.is_zero() && !delayed) || delayed;
+        let bytes_only = std::mem::replace(&mut self.muted, !throttle.is_zero() && !delayed)
+            || delayed
+            || timing.spans_pause;
         if delayed {
             recorder.throttled(throttle);
         }
@@ -223,7 +231,7 @@ impl Lane {
                 queued,
                 first_byte: Some(timing.first_byte),
                 bytes: timing.bytes,
-                bytes_only,
+                kind: if bytes_only { SampleKind::BytesOnly } else { SampleKind::Timed },
             });
         } else if throttle.is_zero() {
             recorder.empty(timing.sent, timing.total);
@@ -231,8 +239,8 @@ impl Lane {
             recorder.waited(timing.sent, timing.total);
         }
         if response.error != 0 {
-            let why = format!("the broker refused the fetch: {}", error_name(response.error));
-            return Err(ProtocolError::Refused(why));
+            lease.fail_open_cursors(&partition_error(response.error, ""));
+            return Ok(FetchOutcome::Progress);
         }
 
         let mut progress = false;
@@ -249,7 +257,7 @@ impl Lane {
             };
             at = found;
             progress |=
-                count_partition(part, &mut lease.cursors[found], &mut self.counter, recorder);
+                count_partition(part, &mut lease.cursors[found], &mut self.counter, recorder)?;
         }
         // A full response holds only the first partitions, so those that were served go to the
         // back.
@@ -258,7 +266,7 @@ impl Lane {
         lease.cursors.rotate_left(served % count);
         Ok(match (self.muted, progress) {
             (_, true) => FetchOutcome::Progress,
-            (true, false) => FetchOutcome::Throttled(throttle),
+            (true, false) => FetchOutcome::Throttled(Duration::ZERO),
             (false, false) => FetchOutcome::Nothing,
         })
     }
@@ -266,11 +274,8 @@ impl Lane {
 
 /// tokio's timer is late by up to a millisecond, so the thread itself sleeps the last stretch.
 async fn sleep_until(at: Instant) {
-    let left = || at.saturating_duration_since(Instant::now());
-    if let Some(coarse) = left().checked_sub(Duration::from_millis(2)) {
-        sleep(coarse).await;
-    }
-    std::thread::sleep(left());
+    clock::sleep_until(at - Duration::from_millis(2)).await;
+    std::thread::sleep(at.remaining());
 }
 
 /// Counts one partition of a response. Returns whether its cursor moved or got an error.
@@ -279,40 +284,50 @@ fn count_partition(
     cursor: &mut Cursor,
     counter: &mut RecordCounter,
     recorder: &mut LeaseRecorder,
-) -> bool {
+) -> Result<bool, ProtocolError> {
     if !cursor.is_open() {
-        return false;
+        return Ok(false);
     }
-    if let Some(error) = ResponseError::try_from_code(part.error) {
-        cursor.error = Some(partition_error(error, &cursor.id.topic));
-        return true;
+    if part.error != 0 {
+        cursor.error = Some(partition_error(part.error, &cursor.id.topic));
+        return Ok(true);
     }
     let wanted =
         CountRange { from: cursor.position, end: cursor.end, max_records: cursor.remaining };
-    match counter.count(part.records, &part.aborted, wanted) {
-        Ok(counted) if counted.next_offset == cursor.position => return false,
-        Ok(counted) => {
-            recorder.advance(
-                cursor,
-                counted.next_offset,
-                counted.records,
-                counted.payload_bytes.unwrap_or(0),
-            );
+    // Without decoding, one batch of each lease is checked: a broker that corrupts all must show.
+    let checked = match Batches(part.records).next() {
+        Some(Ok(batch)) if !recorder.has_records() => batch.verify().map_err(BatchError::from),
+        _ => Ok(()),
+    };
+    let counted = checked.and_then(|()| counter.count(part.records, &part.aborted, wanted));
+    // A false length would hold the cursor where it is, and a false offset would take it to the end.
+    let counted = counted.and_then(|counted| {
+        match [cursor.position, cursor.end].contains(&counted.next_offset) {
+            true => part.check_offsets().map(|()| counted),
+            false => Ok(counted),
         }
-        Err(why) => cursor.error = Some(PartitionError::Failed(why.to_string())),
+    });
+    match counted {
+        Ok(counted) if counted.next_offset == cursor.position => return Ok(false),
+        Ok(Counted { records, payload_bytes, next_offset }) => {
+            recorder.advance(cursor, next_offset, records, payload_bytes.unwrap_or(0));
+        }
+        Err(BatchError::Exhausted(exhausted)) => return Err(exhausted.into()),
+        Err(why) => cursor.error = Some(PartitionError::Failed(why.problem())),
     }
-    true
+    Ok(true)
 }
 
-fn partition_error(error: ResponseError, topic: &str) -> PartitionError {
-    let message = format!("the broker responded with {}", error_name(error.code()));
-    match error {
-        ResponseError::OffsetOutOfRange => PartitionError::OutOfRange,
-        ResponseError::TopicAuthorizationFailed => {
-            PartitionError::Failed(cluster::acl_message("Read", "topic", topic))
+fn partition_error(code: i16, topic: &str) -> PartitionError {
+    let problem = error_problem("the broker", code);
+    match ResponseError::try_from_code(code) {
+        Some(ResponseError::OffsetOutOfRange) => PartitionError::OutOfRange,
+        Some(ResponseError::TopicAuthorizationFailed) => PartitionError::Failed(
+            ProblemKind::Other.because(cluster::acl_message("Read", "topic", topic)),
+        ),
+        Some(error) if error.is_retriable() && error != ResponseError::CorruptMessage => {
+            PartitionError::Retriable(problem)
         }
-        ResponseError::CorruptMessage => PartitionError::Failed(message),
-        _ if error.is_retriable() => PartitionError::Moved(message),
-        _ => PartitionError::Failed(message),
+        _ => PartitionError::Failed(problem),
     }
 }

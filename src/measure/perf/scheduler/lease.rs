@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::model::{BrokerId, TopicPartition};
+use crate::kafka::clock::Instant;
+use crate::kafka::limits::Exhausted;
+use crate::model::{BrokerId, Problem, TopicPartition};
 
 /// One lane's exclusive right to read some partitions from one broker for a while.
 #[derive(Debug)]
@@ -12,6 +14,8 @@ pub struct Lease {
     pub broker: BrokerId,
     /// One partition, unless the run reads as a single consumer does.
     pub cursors: Vec<Cursor>,
+    /// Whether its offsets are only in tiered storage.
+    pub is_remote: bool,
     /// The end of its time slice. After it, the lease ends at the next record if it is `contended`.
     pub until: Instant,
     /// Whether other partitions wait for the lane. That can change during a lease, as leaders move.
@@ -27,6 +31,13 @@ impl Lease {
         };
         let due = Instant::now() >= self.until && contended();
         due || self.is_out_of_time() || !self.cursors.iter().any(Cursor::is_open)
+    }
+
+    /// Whether to hand it back, after so many responses in a row without records. The scheduler
+    /// tries again until the timeout, and the broker's other partitions get their turn meanwhile.
+    pub fn is_fruitless(&self, empty_responses: u32) -> bool {
+        const MIN_EMPTY_RESPONSES: u32 = 3;
+        empty_responses >= MIN_EMPTY_RESPONSES && Instant::now() >= self.until
     }
 
     pub fn is_out_of_time(&self) -> bool {
@@ -74,14 +85,16 @@ pub const MAX_THROTTLE: Duration = Duration::from_secs(300);
 /// Why the reading of one partition cannot continue.
 #[derive(Debug, Clone, PartialEq)]
 pub enum PartitionError {
-    /// This broker does not serve it now; its leader may.
-    Moved(String),
-    /// The broker responds, but with none of the records that it should have.
-    NoRecords,
+    /// It may pass, or the partition may have another leader by now.
+    Retriable(Problem),
+    /// librdkafka gets it from this other broker.
+    ServedBy(BrokerId),
+    /// Since this moment the broker has responded, but with none of the records that it holds.
+    NoRecords(Instant),
     /// A quota lets no records through.
     QuotaTooSmall,
     OutOfRange,
-    Failed(String),
+    Failed(Problem),
 }
 
 /// Why nothing can be read from a broker.
@@ -90,7 +103,9 @@ pub enum BrokerError {
     /// No response within the timeout.
     Timeout,
     /// The connection failed; another try or another leader may work.
-    Disconnected(String),
-    Refused(String),
+    Disconnected(Problem),
+    Refused(Problem),
+    /// This host's own trouble, which ends the run.
+    Exhausted(Exhausted),
     Interrupted,
 }

@@ -2,15 +2,16 @@
 //! each partition ended.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 
 use super::{PartitionState, Scheduler, Status};
+use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Lookup;
 use crate::measure::PartitionEnd;
 use crate::measure::perf::plan::{AtEnd, Budget};
-use crate::model::{PartitionOutcome, TopicPartition, Topology};
+use crate::model::{PartitionOutcome, ProblemKind, TopicPartition, Topology};
 
 /// A partition that began to fail this shortly before the run's end had no time to recover, and
 /// does not count as stalled.
@@ -49,7 +50,7 @@ impl Scheduler {
         let ends: Vec<_> = at_end.map(|partition| partition.id.clone()).collect();
         let busy = self.leases_out > 0 || self.waiting().next().is_some() || !leaders.is_empty();
         let timed = self.limits.budget == Budget::Unlimited && self.deadline.is_some();
-        let gave_up = !timed && now.duration_since(self.last_record) >= self.limits.timeout;
+        let gave_up = !timed && now - self.last_record >= self.limits.timeout;
         // A member of a group that has no partitions may be given some.
         let expects_more = !ends.is_empty() || self.limits.preemptible && self.unallocated > 0;
         (busy || expects_more && !gave_up).then_some(PendingLookups { leaders, ends })
@@ -68,17 +69,18 @@ impl Scheduler {
                 .topics
                 .get(&partition.id.topic)
                 .is_some_and(|topic| topic.error == ResponseError::UnknownTopicOrPartition.code());
-            if deleted
+            let is_gone = deleted || topology.was_recreated(&partition.id.topic);
+            if is_gone
                 && (partition.lookup_error.is_some()
                     || matches!(partition.status, Status::NeedsLeader(_)))
             {
-                partition.status =
-                    Status::Ended(PartitionOutcome::Failed, "the topic was deleted".into());
+                partition.status = Status::Ended(
+                    PartitionOutcome::Failed,
+                    ProblemKind::Other.because("the topic was deleted"),
+                );
             }
             let Status::NeedsLeader(why) = &partition.status else { continue };
-            if now.duration_since(*partition.failing_since.get_or_insert(now))
-                >= self.limits.timeout
-            {
+            if now - *partition.failing_since.get_or_insert(now) >= self.limits.timeout {
                 partition.status = Status::Ended(PartitionOutcome::Stalled, why.clone());
             } else if let Some(leader) = topology.leader(&partition.id) {
                 (partition.broker, partition.leader_epoch) =
@@ -94,6 +96,12 @@ impl Scheduler {
             self.partitions.iter_mut().filter(|partition| partition.status == Status::Idle)
         {
             match ends.get(&partition.id) {
+                Some(Ok(end)) if *end < partition.position => {
+                    let why = "its log now ends before what was read from it: it was truncated, or \
+                               the topic was deleted and made again";
+                    partition.status =
+                        Status::Ended(PartitionOutcome::Failed, ProblemKind::Other.because(why));
+                }
                 Some(Ok(end)) => {
                     partition.end = partition.end.max(*end);
                     partition.failing_since = None;
@@ -102,7 +110,7 @@ impl Scheduler {
                 Some(Err(why)) => {
                     partition.lookup_error = Some(why.clone());
                     let since = *partition.failing_since.get_or_insert(now);
-                    if now.duration_since(since) >= self.limits.timeout {
+                    if now - since >= self.limits.timeout {
                         partition.status = Status::Ended(PartitionOutcome::Stalled, why.clone());
                     }
                 }
@@ -115,8 +123,9 @@ impl Scheduler {
     /// How each partition ended, in the plan's order.
     pub fn endings(&self, interrupted: bool, now: Instant) -> Vec<PartitionEnd> {
         let ending = |partition: &PartitionState| {
-            let lasting =
-                partition.failing_since.is_some_and(|since| now.duration_since(since) >= GRACE);
+            let lasting = partition.failing_since.is_some_and(|since| now - since >= GRACE);
+            let has_served_since = partition.broker.and_then(|id| self.served_at.get(&id))
+                > partition.failing_since.as_ref();
             let (outcome, problem) = match (&partition.status, &partition.lookup_error) {
                 (Status::Ended(outcome, why), _) => (*outcome, Some(why.clone())),
                 (Status::Idle, _) if !self.wants_more(partition) => {
@@ -125,6 +134,12 @@ impl Scheduler {
                 _ if interrupted => (PartitionOutcome::Interrupted, None),
                 (Status::NeedsLeader(why), _) | (_, Some(why))
                     if lasting || partition.lookup_error.is_some() =>
+                {
+                    (PartitionOutcome::Stalled, Some(why.clone()))
+                }
+                // The run ended between two tries.
+                _ if let Some((count, why)) = &partition.bad_responses
+                    && (*count >= 2 || lasting && !has_served_since) =>
                 {
                     (PartitionOutcome::Stalled, Some(why.clone()))
                 }

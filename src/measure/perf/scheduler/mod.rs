@@ -10,15 +10,16 @@ mod tests;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use lease::{BrokerError, Cursor, Lease, MAX_THROTTLE, PartitionError};
 pub use lookups::PendingLookups;
 
+use crate::kafka::clock::Instant;
 use crate::measure::Range;
 use crate::measure::perf::plan::{AtEnd, Budget, Limits};
 use crate::measure::perf::shares::{Share, allocate};
-use crate::model::{BrokerId, PartitionOutcome, TopicPartition, text};
+use crate::model::{BrokerId, PartitionOutcome, Problem, ProblemKind, TopicPartition, text};
 
 /// How long one partition keeps a lane that others wait for. Rotating spreads each partition's
 /// samples over the run, so that a bad minute is not blamed on one of them.
@@ -33,8 +34,8 @@ enum Status {
     Queued,
     Reading,
     /// Waiting to learn its leader, for this reason.
-    NeedsLeader(String),
-    Ended(PartitionOutcome, String),
+    NeedsLeader(Problem),
+    Ended(PartitionOutcome, Problem),
 }
 
 #[derive(Debug)]
@@ -46,6 +47,8 @@ struct PartitionState {
     start: Option<i64>,
     position: i64,
     end: i64,
+    /// The offsets before this are only in tiered storage.
+    local_start: i64,
     /// The records that it may read in all.
     granted: u64,
     /// The records that it has read.
@@ -56,11 +59,57 @@ struct PartitionState {
     read_before_pass: u64,
     failing_since: Option<Instant>,
     /// Why its end offset could not be looked up the last time.
-    lookup_error: Option<String>,
+    lookup_error: Option<Problem>,
+    /// How often in a row its broker responded wrongly, and how it did so last.
+    bad_responses: Option<(u32, Problem)>,
     status: Status,
 }
 
 impl PartitionState {
+    fn is_remote(&self) -> bool {
+        self.position < self.local_start
+    }
+
+    /// Its status after `error` in a lease on `broker`.
+    fn after(&mut self, error: PartitionError, broker: BrokerId, was_remote: bool) -> Status {
+        let other = |outcome, why: &str| Status::Ended(outcome, ProblemKind::Other.because(why));
+        let blamed = |problem: Problem| match was_remote && problem.kind.is_broker_error() {
+            true => ProblemKind::Other.because(format!("it is in tiered storage, and {problem}")),
+            false => problem,
+        };
+        let problem = match error {
+            PartitionError::ServedBy(other) => {
+                self.broker = Some(other);
+                return Status::Idle;
+            }
+            PartitionError::Failed(why) => {
+                return Status::Ended(PartitionOutcome::Failed, blamed(why));
+            }
+            PartitionError::QuotaTooSmall => {
+                return other(
+                    PartitionOutcome::Failed,
+                    "a quota is too small to let even one batch through",
+                );
+            }
+            PartitionError::OutOfRange => {
+                return other(
+                    PartitionOutcome::OutOfRange,
+                    "the next offset left the log, through retention or truncation",
+                );
+            }
+            PartitionError::Retriable(why) => why,
+            PartitionError::NoRecords(since) => {
+                self.failing_since.get_or_insert(since);
+                ProblemKind::BadResponse
+                    .because(format!("broker {broker} sends none of the records that it holds"))
+            }
+        };
+        let earlier = self.bad_responses.take().map_or(0, |(count, _)| count);
+        self.bad_responses =
+            problem.kind.is_broker_error().then(|| (earlier + 1, blamed(problem.clone())));
+        Status::NeedsLeader(blamed(problem))
+    }
+
     /// The most records that it could deliver in all. Markers and gaps make the real number
     /// smaller.
     fn capacity(&self, at_end: AtEnd) -> u64 {
@@ -107,12 +156,14 @@ impl Scheduler {
                 start: range.offsets.is_ok().then_some(offsets.start),
                 position: offsets.start,
                 end: offsets.end,
+                local_start: range.local_start.unwrap_or(0),
                 granted,
                 read: 0,
                 leased: 0,
                 read_before_pass: 0,
                 failing_since: None,
                 lookup_error: None,
+                bad_responses: None,
                 status,
             }
         };
@@ -161,7 +212,7 @@ impl Scheduler {
                     self.contended.entry(broker).or_default().store(true, Ordering::Relaxed);
                     Status::Queued
                 }
-                None => Status::NeedsLeader("it has no leader".into()),
+                None => Status::NeedsLeader(ProblemKind::Other.because("it has no leader")),
             };
         }
     }
@@ -190,6 +241,10 @@ impl Scheduler {
         }
         let queue = self.queues.get_mut(&broker).filter(|queue| !queue.is_empty())?;
         let queued = queue.len();
+        // Before Kafka 4.2, a fetch serves only one partition from tiered storage.
+        let is_remote = self.partitions[queue[0]].is_remote();
+        let local = queue.iter().take_while(|&&index| !self.partitions[index].is_remote());
+        let count = if single_consumer { local.count().max(1) } else { 1 };
         let cursor = |index: usize| {
             let partition = &mut self.partitions[index];
             partition.status = Status::Reading;
@@ -200,13 +255,16 @@ impl Scheduler {
                 id: partition.id.clone(),
                 leader_epoch: partition.leader_epoch,
                 position: partition.position,
-                end: partition.end,
+                end: if is_remote {
+                    partition.end.min(partition.local_start)
+                } else {
+                    partition.end
+                },
                 remaining: partition.leased,
                 error: None,
             }
         };
-        let cursors: Vec<_> =
-            queue.drain(..if single_consumer { queued } else { 1 }).map(cursor).collect();
+        let cursors: Vec<_> = queue.drain(..count).map(cursor).collect();
         // In a timed run, every partition gets at least four leases if the fetches are fast enough.
         let slice = self
             .limits
@@ -220,45 +278,48 @@ impl Scheduler {
         let contended = self.contended[&broker].clone();
         contended.store(self.limits.preemptible || !queue.is_empty(), Ordering::Relaxed);
         self.leases_out += 1;
-        Some(Lease { broker, cursors, until: now + slice, contended, deadline: self.deadline })
+        Some(Lease {
+            broker,
+            cursors,
+            is_remote,
+            until: now + slice,
+            contended,
+            deadline: self.deadline,
+        })
+    }
+
+    /// Has every lease end after its time slice.
+    pub fn recall_leases(&self) {
+        self.contended.values().for_each(|contended| contended.store(true, Ordering::Relaxed));
     }
 
     pub fn release(&mut self, lease: Lease, broker_error: Option<BrokerError>, now: Instant) {
         self.leases_out -= 1;
-        let waited = text::duration(self.limits.timeout);
         let broker = lease.broker;
         let broker_status = broker_error.and_then(|broker_error| match broker_error {
-            BrokerError::Timeout => Some(Status::Ended(
-                PartitionOutcome::Stalled,
-                format!("broker {broker} was silent for {waited}"),
-            )),
+            BrokerError::Timeout => {
+                let why = format!(
+                    "broker {broker} was silent for {}",
+                    text::duration(self.limits.timeout)
+                );
+                let problem = match lease.is_remote {
+                    true => {
+                        ProblemKind::Other.because(format!("{why} over a read from tiered storage"))
+                    }
+                    false => ProblemKind::NoResponse.because(why),
+                };
+                Some(Status::Ended(PartitionOutcome::Stalled, problem))
+            }
             BrokerError::Disconnected(why) => Some(Status::NeedsLeader(why)),
             BrokerError::Refused(why) => Some(Status::Ended(PartitionOutcome::Failed, why)),
-            BrokerError::Interrupted => None,
+            BrokerError::Exhausted(_) | BrokerError::Interrupted => None,
         });
-        for cursor in lease.cursors {
+        for mut cursor in lease.cursors {
             self.record_progress(&cursor, now);
-            let status = match cursor.error {
-                Some(PartitionError::Moved(why)) => Status::NeedsLeader(why),
-                Some(PartitionError::Failed(why)) => Status::Ended(PartitionOutcome::Failed, why),
-                Some(PartitionError::NoRecords) => {
-                    // Mark it as timed out already. One metadata refresh then tells whether the
-                    // topic was deleted.
-                    self.partitions[cursor.index].failing_since =
-                        now.checked_sub(self.limits.timeout);
-                    Status::NeedsLeader(format!(
-                        "broker {broker} responded for {waited} without the records that it holds"
-                    ))
-                }
-                Some(PartitionError::QuotaTooSmall) => Status::Ended(
-                    PartitionOutcome::Failed,
-                    "a quota is too small to let even one batch through".into(),
-                ),
-                Some(PartitionError::OutOfRange) => Status::Ended(
-                    PartitionOutcome::OutOfRange,
-                    "the next offset left the log, through retention or truncation".into(),
-                ),
-                None if cursor.is_open() => broker_status.clone().unwrap_or(Status::Idle),
+            let is_open = cursor.is_open();
+            let status = match cursor.error.take() {
+                Some(error) => self.partitions[cursor.index].after(error, broker, lease.is_remote),
+                None if is_open => broker_status.clone().unwrap_or(Status::Idle),
                 None => Status::Idle,
             };
             self.set_status(cursor.index, status, now);
@@ -284,6 +345,7 @@ impl Scheduler {
         let partition = &mut self.partitions[cursor.index];
         if cursor.position > partition.position {
             partition.failing_since = None;
+            partition.bad_responses = None;
             self.last_record = now;
             if let Some(broker) = partition.broker {
                 self.served_at.insert(broker, now);

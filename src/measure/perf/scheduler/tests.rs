@@ -12,6 +12,7 @@ fn scheduler(ends: &[i64], budget: Budget, at_end: AtEnd, now: Instant) -> Sched
         id: TopicPartition::new("t", p),
         leader: Some(BrokerId(p % 3 + 1)),
         leader_epoch: 0,
+        local_start: None,
         offsets: Ok(0..end),
     };
     let ranges: Vec<_> = ends.iter().zip(0..).map(range).collect();
@@ -81,7 +82,8 @@ fn a_moved_partition_goes_on_at_its_new_leader_from_where_it_was() {
     let mut scheduler = scheduler(&[9], Budget::Unlimited, AtEnd::Finish, now);
     let mut lease = scheduler.acquire(BrokerId(1), false, now).unwrap();
     lease.cursors[0].advance(4, 4);
-    lease.cursors[0].error = Some(PartitionError::Moved("not the leader".into()));
+    lease.cursors[0].error =
+        Some(PartitionError::Retriable(ProblemKind::Other.because("not the leader")));
     scheduler.release(lease, None, now);
     assert_eq!(scheduler.pending_lookups(now).unwrap().leaders, ["t"]);
 
@@ -98,7 +100,11 @@ fn retries_end_at_the_timeout() {
     let mut scheduler = scheduler(&[9], Budget::Unlimited, AtEnd::Finish, start);
     for now in [start, start + TIMEOUT] {
         let lease = scheduler.acquire(BrokerId(1), false, now).unwrap();
-        scheduler.release(lease, Some(BrokerError::Disconnected("refused".into())), now);
+        scheduler.release(
+            lease,
+            Some(BrokerError::Disconnected(ProblemKind::NoResponse.because("refused"))),
+            now,
+        );
         scheduler.update_leaders(&Topology::example(3, 1, 1), now);
     }
     assert_eq!(scheduler.pending_lookups(start + TIMEOUT), None);
@@ -113,7 +119,11 @@ fn two_resets_do_not_stall_a_partition_that_was_only_queued() {
         let mut lease = scheduler.acquire(BrokerId(1), false, now).unwrap();
         let cursor = &mut lease.cursors[0];
         cursor.advance(1, cursor.position + 1);
-        scheduler.release(lease, Some(BrokerError::Disconnected("reset".into())), now);
+        scheduler.release(
+            lease,
+            Some(BrokerError::Disconnected(ProblemKind::NoResponse.because("reset"))),
+            now,
+        );
         scheduler.update_leaders(&Topology::example(3, 4, 1), now);
     }
     assert_eq!(outcomes(&scheduler), [PartitionOutcome::Complete; 4]);
@@ -127,7 +137,8 @@ fn an_uncontended_lease_ends_once_a_moved_partition_waits_for_its_lane() {
         [1, 2].map(|id| scheduler.acquire(BrokerId(id), false, now).unwrap());
     staying.until = now;
     assert!(!staying.is_over());
-    moving.cursors[0].error = Some(PartitionError::Moved("not the leader".into()));
+    moving.cursors[0].error =
+        Some(PartitionError::Retriable(ProblemKind::Other.because("not the leader")));
     scheduler.release(moving, None, now);
     scheduler.update_leaders(&Topology::example(1, 2, 1), now);
     assert!(staying.is_over());
@@ -137,8 +148,45 @@ fn an_uncontended_lease_ends_once_a_moved_partition_waits_for_its_lane() {
 fn a_broker_that_fails_while_we_wait_for_records_has_stalled() {
     let now = Instant::now();
     let mut scheduler = scheduler(&[0, 0], Budget::Total(5), AtEnd::Follow, now);
-    scheduler.update_ends(&[(TopicPartition::new("t", 1), Err("no response".into()))].into(), now);
+    scheduler.update_ends(
+        &[(TopicPartition::new("t", 1), Err(ProblemKind::NoResponse.because("no response")))]
+            .into(),
+        now,
+    );
     assert_eq!(outcomes(&scheduler), [PartitionOutcome::Complete, PartitionOutcome::Stalled]);
+}
+
+#[test]
+fn a_broker_that_fails_every_fetch_is_reported_however_short_the_run() {
+    let now = Instant::now();
+    let mut scheduler = scheduler(&[9], Budget::Unlimited, AtEnd::Finish, now);
+    for outcome in [PartitionOutcome::Complete, PartitionOutcome::Stalled] {
+        let mut lease = scheduler.acquire(BrokerId(1), false, now).unwrap();
+        lease.fail_open_cursors(&PartitionError::NoRecords(now));
+        scheduler.release(lease, None, now);
+        scheduler.update_leaders(&Topology::example(3, 1, 1), now);
+        assert_eq!(scheduler.endings(false, now)[0].outcome, outcome);
+    }
+}
+
+#[test]
+fn a_remote_range_has_leases_of_its_own_whose_failures_blame_no_broker() {
+    let now = Instant::now();
+    let mut scheduler = scheduler(&[9, 0, 0, 9], Budget::Unlimited, AtEnd::Finish, now);
+    scheduler.partitions[0].local_start = 5;
+    let lease = scheduler.acquire(BrokerId(1), true, now).unwrap();
+    assert_eq!((lease.is_remote, lease.cursors.len(), lease.cursors[0].end), (true, 1, 5));
+    scheduler.release(lease, Some(BrokerError::Timeout), now);
+    assert_eq!(scheduler.endings(false, now)[0].problem.as_ref().unwrap().kind, ProblemKind::Other);
+}
+
+#[test]
+fn a_log_that_ends_before_what_was_read_fails() {
+    let now = Instant::now();
+    let mut scheduler = scheduler(&[4], Budget::Total(10), AtEnd::Follow, now);
+    drain(&mut scheduler, |_, _| true, now);
+    scheduler.update_ends(&[(TopicPartition::new("t", 0), Ok(3))].into(), now);
+    assert_eq!(outcomes(&scheduler), [PartitionOutcome::Failed]);
 }
 
 proptest! {

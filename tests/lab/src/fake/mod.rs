@@ -1,9 +1,12 @@
-//! A fake cluster on loopback, for tests that need no real Kafka. It poses as any number of brokers.
+//! A fake cluster on loopback, for tests that need no real Kafka. It poses as any number of brokers,
+//! and can break their responses.
 //!
-//! Topic `orders` has one partition for each broker, with up to three replicas. Broker `p + 1`
-//! leads partition `p`, and every replica serves reads.
+//! Topic `orders` has one partition for each broker unless a test says otherwise, with up to three
+//! replicas. Broker `p + 1` leads partition `p`, and every replica serves reads.
 
 mod batch;
+mod groups;
+mod quirks;
 mod responses;
 
 use std::collections::BTreeMap;
@@ -11,20 +14,39 @@ use std::io;
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::decode_request_header_from_buffer;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::admin::{read_frame, write_frame};
+use groups::Group;
+pub use quirks::Quirk;
 
 /// What the brokers know. A test may change it at any time.
 #[derive(Default)]
 struct State {
     /// Broker `i + 1` listens on `ports[i]`.
     ports: Vec<u16>,
-    delays: BTreeMap<i32, Duration>,
-    /// Each group's committed offsets, by partition.
-    groups: BTreeMap<String, Vec<i64>>,
+    topics: BTreeMap<String, Topic>,
+    groups: BTreeMap<String, Group>,
+    brokers: BTreeMap<i32, Broker>,
+}
+
+struct Topic {
+    id: u128,
+    partitions: i32,
+}
+
+#[derive(Default)]
+struct Broker {
+    delay: Duration,
+    frozen_until: Option<Instant>,
+    quirk: Option<Quirk>,
+    ignores_next_connection: bool,
+    connections: u32,
+    requests: BTreeMap<i16, u64>,
 }
 
 /// Its threads end with the test process.
@@ -36,7 +58,10 @@ impl FakeCluster {
     pub const RECORDS: i64 = 6400;
 
     pub fn start(brokers: i32) -> Self {
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
         let cluster = Self(Arc::default());
+        cluster.create_topic(Self::TOPIC, brokers);
         for id in 1..=brokers {
             let listener = TcpListener::bind("127.0.0.1:0").unwrap();
             cluster.state().ports.push(listener.local_addr().unwrap().port());
@@ -44,7 +69,11 @@ impl FakeCluster {
             thread::spawn(move || {
                 for client in listener.incoming().flatten() {
                     let state = state.clone();
-                    thread::spawn(move || serve(id, client, &state));
+                    thread::spawn(move || {
+                        state.lock().unwrap().broker(id).connections += 1;
+                        let _ = serve(id, client, &state);
+                        state.lock().unwrap().broker(id).connections -= 1;
+                    });
                 }
             });
         }
@@ -59,25 +88,79 @@ impl FakeCluster {
         format!("127.0.0.1:{}", self.state().ports[0])
     }
 
-    /// Delays every response of a broker; zero ends the delay.
-    pub fn delay(&self, broker: i32, delay: Duration) {
-        self.state().delays.insert(broker, delay);
+    /// One that exists is replaced by another of that name.
+    pub fn create_topic(&self, name: &str, partitions: i32) {
+        self.state().topics.insert(name.into(), Topic { id: fastrand::u128(1..), partitions });
     }
 
-    /// Commits `offsets[p]` in partition `p` for a group without members.
-    pub fn commit(&self, group: &str, offsets: &[i64]) {
-        self.state().groups.insert(group.into(), offsets.into());
+    /// Delays every response of a broker; zero ends the delay.
+    pub fn delay(&self, broker: i32, delay: Duration) {
+        self.state().broker(broker).delay = delay;
+    }
+
+    /// Holds all of a broker's responses back from now on for `time`. It still accepts connections.
+    pub fn freeze(&self, broker: i32, time: Duration) {
+        self.state().broker(broker).frozen_until = Some(Instant::now() + time);
+    }
+
+    pub fn give_quirk(&self, broker: i32, quirk: Quirk) {
+        self.state().broker(broker).quirk = Some(quirk);
+    }
+
+    /// The broker accepts its next connection, and never answers on it.
+    pub fn ignore_next_connection(&self, broker: i32) {
+        self.state().broker(broker).ignores_next_connection = true;
+    }
+
+    /// The connections that a broker has open now.
+    pub fn connections(&self, broker: i32) -> u32 {
+        self.state().broker(broker).connections
+    }
+
+    /// The requests of one kind that all brokers have received.
+    pub fn requests(&self, api: ApiKey) -> u64 {
+        self.state().brokers.values().filter_map(|broker| broker.requests.get(&(api as i16))).sum()
     }
 }
 
-fn serve(broker: i32, mut client: TcpStream, state: &Mutex<State>) -> io::Result<()> {
+impl State {
+    fn broker(&mut self, id: i32) -> &mut Broker {
+        self.brokers.entry(id).or_default()
+    }
+
+    /// The leader comes first.
+    fn replicas(&self, partition: i32) -> Vec<i32> {
+        let count = self.ports.len() as i32;
+        (0..count.min(3)).map(|r| (partition + r) % count + 1).collect()
+    }
+}
+
+fn serve(id: i32, mut client: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     client.set_nodelay(true)?;
+    if std::mem::take(&mut state.lock().unwrap().broker(id).ignores_next_connection) {
+        return io::copy(&mut client, &mut io::sink()).map(drop);
+    }
+    let mut held_until = Instant::now();
     loop {
         let mut request = read_frame(&mut client)?;
         let header = decode_request_header_from_buffer(&mut request).map_err(io::Error::other)?;
-        let delay = state.lock().unwrap().delays.get(&broker).copied();
-        thread::sleep(delay.unwrap_or_default());
-        let response = responses::respond(&state.lock().unwrap(), &header, request)?;
+        let is_fetch = header.request_api_key == ApiKey::Fetch as i16;
+        let (due, quirk) = {
+            let mut state = state.lock().unwrap();
+            let broker = state.broker(id);
+            *broker.requests.entry(header.request_api_key).or_default() += 1;
+            let quirk = broker.quirk.filter(|_| is_fetch);
+            let delay = broker.delay + quirk.map_or(Duration::ZERO, Quirk::fetch_delay);
+            (
+                held_until
+                    .max(broker.frozen_until.unwrap_or(held_until))
+                    .max(Instant::now() + delay),
+                quirk,
+            )
+        };
+        thread::sleep(due.saturating_duration_since(Instant::now()));
+        let response = responses::respond(&state.lock().unwrap(), id, &header, request)?;
+        held_until = Instant::now() + quirk.map_or(Duration::ZERO, Quirk::throttle);
         write_frame(&mut client, &response)?;
     }
 }

@@ -5,7 +5,6 @@ use std::io;
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
-use kafka_protocol::messages::describe_groups_response::DescribedGroup;
 use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
@@ -13,60 +12,66 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
-use kafka_protocol::messages::offset_fetch_response::{
-    OffsetFetchResponsePartition, OffsetFetchResponseTopic,
-};
 use kafka_protocol::messages::*;
-use kafka_protocol::protocol::{Encodable, HeaderVersion, Request};
+use kafka_protocol::protocol::{Encodable, Request};
 
-use super::{FakeCluster, State, batch};
+use super::{FakeCluster, Quirk, State, batch, groups, quirks};
 use crate::admin::text;
 
 /// The oldest and newest version offered of each request.
-const APIS: [(ApiKey, i16, i16); 8] = [
+const APIS: [(ApiKey, i16, i16); 9] = [
     // librdkafka reads current batches only from a broker that also offers to write them.
     (ApiKey::Produce, 3, 3),
     (ApiKey::Fetch, 4, 11),
     (ApiKey::ListOffsets, 1, 5),
-    (ApiKey::Metadata, 4, 8),
+    (ApiKey::Metadata, 4, 10),
     (ApiKey::OffsetFetch, 2, 5),
     (ApiKey::FindCoordinator, 0, 2),
     (ApiKey::DescribeGroups, 0, 4),
+    (ApiKey::ListGroups, 0, 2),
     (ApiKey::ApiVersions, 0, 3),
 ];
 
-/// The whole response, without its size.
-pub fn respond(state: &State, header: &RequestHeader, body: Bytes) -> io::Result<Vec<u8>> {
-    match ApiKey::try_from(header.request_api_key) {
-        Ok(ApiKey::ApiVersions) => encode(state, header, body, api_versions),
-        Ok(ApiKey::Metadata) => encode(state, header, body, metadata),
-        Ok(ApiKey::ListOffsets) => encode(state, header, body, list_offsets),
-        Ok(ApiKey::Fetch) => encode(state, header, body, fetch),
-        Ok(ApiKey::FindCoordinator) => encode(state, header, body, find_coordinator),
-        Ok(ApiKey::OffsetFetch) => encode(state, header, body, offset_fetch),
-        Ok(ApiKey::DescribeGroups) => encode(state, header, body, describe_groups),
-        _ => Err(io::ErrorKind::Unsupported.into()),
-    }
-}
-
-fn encode<R: Request>(
-    state: &State,
-    header: &RequestHeader,
-    mut body: Bytes,
-    handle: fn(&State, R) -> R::Response,
-) -> io::Result<Vec<u8>> {
+/// The whole response of broker `id`, without its size.
+pub fn respond(state: &State, id: i32, header: &RequestHeader, body: Bytes) -> io::Result<Vec<u8>> {
+    let api = ApiKey::try_from(header.request_api_key).map_err(|()| io::ErrorKind::Unsupported)?;
     let version = header.request_api_version;
-    let request = R::decode(&mut body, version).map_err(io::Error::other)?;
+    let quirk = state.brokers.get(&id).and_then(|broker| broker.quirk);
+    let body = match api {
+        _ if quirk == Some(Quirk::HugeCount(api)) => Ok(quirks::huge_count(api, version)),
+        ApiKey::ApiVersions => handle(body, version, |_: ApiVersionsRequest| api_versions()),
+        ApiKey::Metadata => handle(body, version, |request| metadata(state, request)),
+        ApiKey::ListOffsets => handle(body, version, list_offsets),
+        ApiKey::Fetch => handle(body, version, |request| fetch(state, id, quirk, request)),
+        ApiKey::FindCoordinator => {
+            handle(body, version, |_: FindCoordinatorRequest| find_coordinator(state))
+        }
+        ApiKey::ListGroups => handle(body, version, |_: ListGroupsRequest| groups::list(state)),
+        ApiKey::OffsetFetch => handle(body, version, |request| groups::offsets(state, request)),
+        ApiKey::DescribeGroups => handle(body, version, |request| groups::describe(state, request)),
+        _ => Err(io::ErrorKind::Unsupported.into()),
+    }?;
     let mut frame = Vec::new();
-    ResponseHeader::default()
-        .with_correlation_id(header.correlation_id)
-        .encode(&mut frame, R::Response::header_version(version))
-        .and_then(|()| handle(state, request).encode(&mut frame, version))
-        .expect("responses hold only fields of the offered versions");
+    let header = ResponseHeader::default().with_correlation_id(header.correlation_id);
+    header.encode(&mut frame, api.response_header_version(version)).unwrap();
+    frame.extend(body);
     Ok(frame)
 }
 
-fn api_versions(_: &State, _: ApiVersionsRequest) -> ApiVersionsResponse {
+fn handle<R: Request>(
+    mut body: Bytes,
+    version: i16,
+    serve: impl FnOnce(R) -> R::Response,
+) -> io::Result<Vec<u8>> {
+    let request = R::decode(&mut body, version).map_err(io::Error::other)?;
+    let mut response = Vec::new();
+    serve(request)
+        .encode(&mut response, version)
+        .expect("responses hold only fields of the offered versions");
+    Ok(response)
+}
+
+fn api_versions() -> ApiVersionsResponse {
     let api = |(key, min, max)| {
         ApiVersion::default().with_api_key(key as i16).with_min_version(min).with_max_version(max)
     };
@@ -74,7 +79,6 @@ fn api_versions(_: &State, _: ApiVersionsRequest) -> ApiVersionsResponse {
 }
 
 fn metadata(state: &State, request: MetadataRequest) -> MetadataResponse {
-    let count = state.ports.len() as i32;
     let broker = |(&port, id): (&u16, i32)| {
         MetadataResponseBroker::default()
             .with_node_id(id.into())
@@ -82,8 +86,7 @@ fn metadata(state: &State, request: MetadataRequest) -> MetadataResponse {
             .with_port(port.into())
     };
     let partition = |index: i32| {
-        let replicas: Vec<_> =
-            (0..count.min(3)).map(|r| BrokerId((index + r) % count + 1)).collect();
+        let replicas: Vec<_> = state.replicas(index).into_iter().map(BrokerId).collect();
         MetadataResponsePartition::default()
             .with_partition_index(index)
             .with_leader_id(replicas[0])
@@ -92,15 +95,16 @@ fn metadata(state: &State, request: MetadataRequest) -> MetadataResponse {
     };
     let topic = |name: TopicName| {
         let topic = MetadataResponseTopic::default().with_name(Some(name.clone()));
-        if name.as_str() == FakeCluster::TOPIC {
-            topic.with_partitions((0..count).map(partition).collect())
+        if let Some(known) = state.topics.get(name.as_str()) {
+            let id = format!("{:032x}", known.id).parse().unwrap();
+            topic.with_topic_id(id).with_partitions((0..known.partitions).map(partition).collect())
         } else {
             topic.with_error_code(ResponseError::UnknownTopicOrPartition.code())
         }
     };
     let names: Vec<_> = match request.topics {
         Some(topics) => topics.into_iter().filter_map(|topic| topic.name).collect(),
-        None => vec![TopicName(text(FakeCluster::TOPIC))],
+        None => state.topics.keys().map(|name| TopicName(text(name))).collect(),
     };
     MetadataResponse::default()
         .with_cluster_id(Some(text("fake")))
@@ -109,7 +113,7 @@ fn metadata(state: &State, request: MetadataRequest) -> MetadataResponse {
         .with_topics(names.into_iter().map(topic).collect())
 }
 
-fn list_offsets(_: &State, request: ListOffsetsRequest) -> ListOffsetsResponse {
+fn list_offsets(request: ListOffsetsRequest) -> ListOffsetsResponse {
     const LATEST: i64 = -1;
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|partition| {
@@ -124,48 +128,39 @@ fn list_offsets(_: &State, request: ListOffsetsRequest) -> ListOffsetsResponse {
     ListOffsetsResponse::default().with_topics(topics.collect())
 }
 
-fn fetch(_: &State, request: FetchRequest) -> FetchResponse {
-    let topics = request.topics.into_iter().map(|topic| {
+fn fetch(state: &State, id: i32, quirk: Option<Quirk>, request: FetchRequest) -> FetchResponse {
+    let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|partition| {
             let records =
                 batch::read(partition.fetch_offset, partition.partition_max_bytes as usize);
-            PartitionData::default()
+            let mut part = PartitionData::default()
                 .with_partition_index(partition.partition)
                 .with_high_watermark(FakeCluster::RECORDS)
                 .with_last_stable_offset(FakeCluster::RECORDS)
-                .with_records(Some(records))
+                .with_records(Some(records));
+            if let Some(quirk) = quirk {
+                quirk.change_partition(
+                    &mut part,
+                    &request,
+                    state.replicas(partition.partition)[0] == id,
+                );
+            }
+            part
         });
         FetchableTopicResponse::default()
-            .with_topic(topic.topic)
+            .with_topic(topic.topic.clone())
             .with_partitions(partitions.collect())
     });
-    FetchResponse::default().with_responses(topics.collect())
+    let mut response = FetchResponse::default().with_responses(topics.collect());
+    if let Some(quirk) = quirk {
+        quirk.change_fetch(&mut response);
+    }
+    response
 }
 
-fn find_coordinator(state: &State, _: FindCoordinatorRequest) -> FindCoordinatorResponse {
+fn find_coordinator(state: &State) -> FindCoordinatorResponse {
     FindCoordinatorResponse::default()
         .with_node_id(1.into())
         .with_host(text("127.0.0.1"))
         .with_port(state.ports[0].into())
-}
-
-fn offset_fetch(state: &State, request: OffsetFetchRequest) -> OffsetFetchResponse {
-    let offsets = state.groups.get(request.group_id.as_str()).into_iter().flatten();
-    let partitions = offsets.zip(0..).map(|(&offset, index)| {
-        OffsetFetchResponsePartition::default()
-            .with_partition_index(index)
-            .with_committed_offset(offset)
-    });
-    let topic = OffsetFetchResponseTopic::default()
-        .with_name(TopicName(text(FakeCluster::TOPIC)))
-        .with_partitions(partitions.collect());
-    OffsetFetchResponse::default().with_topics(vec![topic])
-}
-
-fn describe_groups(state: &State, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
-    let group = |id: GroupId| {
-        let group_state = if state.groups.contains_key(id.as_str()) { "Empty" } else { "Dead" };
-        DescribedGroup::default().with_group_id(id).with_group_state(text(group_state))
-    };
-    DescribeGroupsResponse::default().with_groups(request.groups.into_iter().map(group).collect())
 }

@@ -6,13 +6,13 @@ mod prober;
 mod schedule;
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures_util::future::join_all;
-use tokio::time::{sleep, sleep_until};
+use futures_util::{StreamExt, stream};
 
 use super::{BACKOFF, Context};
-use crate::model::{BrokerId, Millis, ProbeResults, Round, lock};
+use crate::kafka::clock::{Instant, sleep, sleep_until};
+use crate::model::{BrokerId, FetchErrors, Millis, ProbeResults, Problem, Round, lock};
 use prober::{ProbeError, Prober};
 use schedule::{NextRound, Schedule};
 
@@ -26,6 +26,8 @@ const IDLE: Duration = Duration::from_millis(50);
 const REVISIT_RATIO: f64 = 3.0;
 const REVISIT_FROM: Millis = Millis(10.0);
 const RECENT_ROUNDS: usize = 8;
+/// More handshakes at once would wait for this thread, and time out.
+const CONNECTS_AT_ONCE: usize = 64;
 
 struct Rounds<'a> {
     context: &'a Context<'a>,
@@ -49,10 +51,10 @@ pub async fn run(context: &Context<'_>, is_decided: impl Fn(ProbeResults) -> boo
     rounds.connect().await;
     let mut decisions =
         DECISION_POINTS.map(|share| start + duration.mul_f64(share)).into_iter().peekable();
-    while Instant::now() < start + duration {
+    while Instant::now() < start + duration && context.recorder.failure().is_none() {
         match rounds.schedule.next(Instant::now()) {
             Some(next) if next.not_before < start + duration => {
-                sleep_until(next.not_before.into()).await;
+                sleep_until(next.not_before).await;
                 rounds.read(next).await;
             }
             _ => sleep(IDLE).await,
@@ -69,7 +71,9 @@ impl Rounds<'_> {
     async fn connect(&mut self) {
         let connects =
             self.probers.iter_mut().map(async |(&id, prober)| (id, prober.connect().await));
-        for (broker, connected) in join_all(connects).await {
+        for (broker, connected) in
+            stream::iter(connects).buffer_unordered(CONNECTS_AT_ONCE).collect::<Vec<_>>().await
+        {
             if let Err(error) = connected {
                 self.handle_error(broker, None, error);
             }
@@ -82,18 +86,30 @@ impl Rounds<'_> {
         let mut round =
             Round { id, offset: next.offset, fresh: next.fresh, replica_times: Vec::new() };
         let mut end_offset = next.offset;
+        let target = &experiment.targets[next.target];
+        let mut errors = Vec::new();
         for broker in next.order {
             let prober = self.probers.get_mut(&broker).expect("replicas are in scope");
             let started = Instant::now();
             let probed =
-                prober.probe(&round.id, next.offset, experiment.row(next.target, broker)).await;
+                prober.probe(&target.id, next.offset, experiment.row(next.target, broker)).await;
             self.schedule.charge(broker, started, prober.take_bytes());
             match probed {
                 Ok((times, next_offset)) => {
                     end_offset = end_offset.max(next_offset);
                     round.replica_times.push(times);
                 }
-                Err(error) => self.handle_error(broker, Some(next.target), error),
+                Err(error) => errors.push((broker, error)),
+            }
+        }
+        // What no replica can serve says nothing against any one of them.
+        let is_servable = !round.replica_times.is_empty() || target.replicas.len() == 1;
+        for (broker, error) in errors {
+            match error {
+                ProbeError::Failed(problem) if is_servable && problem.kind.is_broker_error() => {
+                    self.count_fetch_error(broker, problem);
+                }
+                error => self.handle_error(broker, Some(next.target), error),
             }
         }
         let rounds = &mut lock(&self.context.results).rounds;
@@ -108,6 +124,15 @@ impl Rounds<'_> {
         }
     }
 
+    fn count_fetch_error(&mut self, broker: BrokerId, problem: Problem) {
+        self.context.with_broker_stats(broker, |stats| {
+            let count = 1 + stats.fetch_errors.as_ref().map_or(0, |errors| errors.count);
+            stats.fetch_errors =
+                Some(FetchErrors { count, kind: problem.kind, last: problem.message });
+        });
+        self.schedule.back_off(broker, Instant::now() + BACKOFF / 4);
+    }
+
     fn handle_error(&mut self, broker: BrokerId, target: Option<usize>, error: ProbeError) {
         match (error, target) {
             (ProbeError::NotLeader, Some(target)) => {
@@ -115,14 +140,18 @@ impl Rounds<'_> {
                 lock(&self.context.results).followers_refused |= is_follower;
                 self.schedule.remove_replica(target, broker);
             }
-            (ProbeError::OffsetMissing | ProbeError::NotLeader, _) => {
+            (ProbeError::OffsetMissing | ProbeError::NotLeader | ProbeError::Redirected, _) => {
                 self.context.with_broker_stats(broker, |stats| stats.rounds_skipped += 1);
             }
             (ProbeError::Throttled(pause), _) => {
+                let end = self.context.recorder.origin() + self.context.experiment.duration;
+                lock(&self.context.recorder.stats(broker)).waits.throttled_s +=
+                    pause.min(end.remaining()).into();
                 self.schedule.back_off(broker, Instant::now() + pause)
             }
+            (ProbeError::OwnTrouble, _) => {}
             (ProbeError::Failed(why), _) => {
-                self.context.with_broker_stats(broker, |stats| stats.problem = Some(why));
+                self.context.note(broker, why);
                 self.schedule.back_off(broker, Instant::now() + BACKOFF);
             }
         }

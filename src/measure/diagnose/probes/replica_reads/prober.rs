@@ -1,26 +1,31 @@
 //! One broker's part in a round: a ping, a large read, the same read again, and a small fetch.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
-use tokio::time::timeout;
 
-use crate::kafka::cluster;
-use crate::kafka::protocol::records::{CountRange, Counted, RecordCounter};
-use crate::kafka::protocol::{Connection, ProtocolError, Timing, error_name, fetch};
+use crate::kafka::clock::{self, Instant};
+use crate::kafka::protocol::batch::BatchError;
+use crate::kafka::protocol::fetch::{self, Replica};
+use crate::kafka::protocol::records::{self, CountRange, Counted, RecordCounter};
+use crate::kafka::protocol::{Connection, ProtocolError, Timing, error_problem};
 use crate::measure::diagnose::probes::ping::ping;
 use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT};
-use crate::measure::{BrokerStats, Sample};
-use crate::model::{Broker, Read, ReplicaTimes, TopicPartition, lock};
+use crate::measure::{BrokerStats, Sample, SampleKind};
+use crate::model::{Broker, Problem, ProblemKind, Read, ReplicaTimes, TopicPartition, lock};
 
 /// Why a broker gave no times in a round.
 pub enum ProbeError {
     /// This replica does not hold the offset.
     OffsetMissing,
     NotLeader,
+    /// It leads the partition, and its replica selector sends us to a follower.
+    Redirected,
     Throttled(Duration),
-    Failed(String),
+    Failed(Problem),
+    /// This process stood still, or this host has run out of something.
+    OwnTrouble,
 }
 
 pub struct Prober<'a> {
@@ -30,6 +35,8 @@ pub struct Prober<'a> {
     stats: Arc<Mutex<BrokerStats>>,
     connection: Option<Connection>,
     counter: RecordCounter,
+    /// The way of asking in which this broker last served a read.
+    as_follower: Replica,
     /// Read in this round.
     bytes: u64,
     /// The part of `bytes` beyond the round's allowance that has been waited for already.
@@ -45,6 +52,7 @@ impl<'a> Prober<'a> {
             stats: context.recorder.stats(broker.id),
             connection: None,
             counter: RecordCounter::new(false),
+            as_follower: Replica::Follower,
             bytes: 0,
             waited_for: 0,
         }
@@ -79,19 +87,40 @@ impl<'a> Prober<'a> {
         row: usize,
     ) -> Result<(ReplicaTimes, i64), ProbeError> {
         self.connect().await?;
+        self.check_throttle()?;
         let at_s = self.context.since_start(Instant::now());
-        let ping = ping(self.connection.as_mut().expect("just connected")).await;
+        let ping = ping(self.connection.as_mut().expect("just connected"), REQUEST_TIMEOUT).await;
         let ping = ping.map_err(|why| self.failed(&why))?;
+        self.check_throttle()?;
+        if ping.spans_pause {
+            return Err(ProbeError::OwnTrouble);
+        }
         let from = fetch::Position { id, offset, leader_epoch: -1 };
+        // Leaders get the same request as followers, unless they will not serve it.
+        let mut replica = self.as_follower;
+        let (first, counted) = loop {
+            match (self.read(from, self.read_bytes, replica, row).await, replica.next()) {
+                (Err(ProbeError::NotLeader), Some(next)) => replica = next,
+                (Err(ProbeError::Redirected), _) if replica != Replica::Leader => {
+                    replica = Replica::Leader
+                }
+                (read, _) => break read?,
+            }
+        };
+        if replica != Replica::Leader {
+            self.as_follower = replica;
+        }
+        // The other two reads bring the same records again.
+        let next_offset = counted.next_offset;
+        lock(&self.stats).records(row, (offset, next_offset), counted.records, 0, Instant::now());
         // The small fetch comes last, or it would bring the first read's bytes into the cache.
-        let (first, next_offset) = self.read(from, self.read_bytes, row).await?;
-        let (cached, _) = self.read(from, self.read_bytes, row).await?;
-        let (small_fetch, _) = self.read(from, 1, row).await?;
+        let (cached, _) = self.read(from, self.read_bytes, replica, row).await?;
+        let (small_fetch, _) = self.read(from, 1, replica, row).await?;
         let broker = self.broker.id;
         let times = ReplicaTimes {
             broker,
             at_s,
-            ping: ping.into(),
+            ping: ping.total.into(),
             first,
             cached,
             small_fetch: small_fetch.total,
@@ -99,46 +128,53 @@ impl<'a> Prober<'a> {
         Ok((times, next_offset))
     }
 
+    fn check_throttle(&self) -> Result<(), ProbeError> {
+        let left = self.connection.as_ref().and_then(Connection::throttle_left);
+        left.map_or(Ok(()), |left| Err(ProbeError::Throttled(left)))
+    }
+
     async fn read(
         &mut self,
         from: fetch::Position<'_>,
         bytes: u32,
+        replica: Replica,
         row: usize,
-    ) -> Result<(Read, i64), ProbeError> {
+    ) -> Result<(Read, Counted), ProbeError> {
         // A batch comes whole even if it is larger than was asked for, so wait until the cap allows more.
         let over_allowance = self.bytes.saturating_sub(3 * u64::from(self.read_bytes));
         if over_allowance > self.waited_for {
-            tokio::time::sleep(Duration::from_secs_f64(
+            clock::sleep(Duration::from_secs_f64(
                 (over_allowance - self.waited_for) as f64 / self.context.experiment.max_rate as f64,
             ))
             .await;
             self.waited_for = over_allowance;
         }
         let connection = self.connection.as_mut().expect("a failure ends the round");
-        let before = connection.tcp_info();
-        let fetch = connection.fetch([from], fetch::Options::any_replica(bytes));
-        let (timing, counted) = match timeout(REQUEST_TIMEOUT, fetch).await {
-            Ok(Ok((timing, response))) => {
-                (timing, count(&response, from.offset, &mut self.counter))
-            }
-            Ok(Err(why)) => return Err(self.failed(&why)),
-            Err(_) => {
+        let fetch = async {
+            // That may open a new connection, whose counters start anew.
+            connection.renew_login().await?;
+            let before = connection.tcp_info();
+            let options = fetch::Options::new(bytes, replica, REQUEST_TIMEOUT / 2);
+            let (timing, response) = connection.fetch([from], options).await?;
+            let counted = count(&response, from, &mut self.counter)?;
+            Ok((timing, counted, before.zip(connection.tcp_info())))
+        };
+        let (timing, counted, kernel) = match clock::timeout(REQUEST_TIMEOUT, fetch).await {
+            Some(fetched) => fetched.map_err(|why| self.failed(&why))?,
+            None => {
                 self.bytes += u64::from(bytes);
                 lock(&self.stats).waits.unanswered_fetches += 1;
                 self.connection = None;
                 let waited = ProtocolError::Timeout(REQUEST_TIMEOUT);
-                return Err(ProbeError::Failed(format!("a fetch of {} got {waited}", from.id)));
+                let why = format!("a fetch of {} got {waited}", from.id);
+                return Err(ProbeError::Failed(ProblemKind::NoResponse.because(why)));
             }
         };
-        let kernel = before.zip(connection.tcp_info());
-        let read_at = timing.sent + timing.total;
         self.bytes += timing.bytes;
+        let counted = counted?;
+        let Timing { sent, first_byte, total, longest_gap, spans_pause, .. } = timing;
+        let is_timed = bytes == self.read_bytes && !spans_pause;
         let mut stats = lock(&self.stats);
-        if let Err(ProbeError::Throttled(pause)) = &counted {
-            stats.waits.throttled_s += (*pause).into();
-        }
-        let Counted { records, next_offset, .. } = counted?;
-        let Timing { sent, first_byte, total, longest_gap, .. } = timing;
         stats.sample(Sample {
             partition: Some(row),
             sent,
@@ -146,10 +182,12 @@ impl<'a> Prober<'a> {
             queued: None,
             first_byte: Some(first_byte),
             bytes: timing.bytes,
-            bytes_only: bytes < self.read_bytes,
+            kind: if is_timed { SampleKind::Timed } else { SampleKind::BytesOnly },
         });
-        stats.records(row, (from.offset, next_offset), records, 0, read_at);
-        stats.active([row], sent, read_at);
+        stats.active([row], sent, sent + total);
+        if spans_pause {
+            return Err(ProbeError::OwnTrouble);
+        }
         let read = Read {
             bytes: timing.bytes,
             first_byte: first_byte.into(),
@@ -158,39 +196,64 @@ impl<'a> Prober<'a> {
             packets: kernel.map(|(a, b)| b.packets.wrapping_sub(a.packets)),
             out_of_order: kernel.map(|(a, b)| b.out_of_order.wrapping_sub(a.out_of_order)),
         };
-        Ok((read, next_offset))
+        Ok((read, counted))
     }
 
     fn failed(&mut self, why: &ProtocolError) -> ProbeError {
         self.connection = None;
-        ProbeError::Failed(cluster::unreachable_message(self.broker.id, &self.broker.address, why))
+        self.context.problem(self.broker, why).map_or(ProbeError::OwnTrouble, ProbeError::Failed)
     }
 }
 
+/// The outer error is this host's own.
 fn count(
     response: &fetch::Response,
-    from: i64,
+    from: fetch::Position,
     counter: &mut RecordCounter,
-) -> Result<Counted, ProbeError> {
-    if response.throttle_ms > 0 {
-        return Err(ProbeError::Throttled(Duration::from_millis(response.throttle_ms.into())));
+) -> Result<Result<Counted, ProbeError>, ProtocolError> {
+    let part = match with_records(response, from) {
+        Ok(part) => part,
+        Err(error) => return Ok(Err(error)),
+    };
+    let checked = part.check_offsets().and_then(|()| records::verify(part.records));
+    let all = CountRange { from: from.offset, end: i64::MAX, max_records: u64::MAX };
+    Ok(match checked.and_then(|()| counter.count(part.records, &[], all)) {
+        Ok(counted) => Ok(counted),
+        Err(BatchError::Exhausted(exhausted)) => return Err(exhausted.into()),
+        Err(why @ BatchError::Corrupt(_)) => Err(failed_fetch(from, why.problem())),
+        // The times hold even for batches that cannot be counted, such as the oldest formats.
+        Err(_) => Ok(Counted { records: 0, payload_bytes: None, next_offset: from.offset + 1 }),
+    })
+}
+
+fn with_records<'a>(
+    response: &'a fetch::Response,
+    from: fetch::Position,
+) -> Result<&'a fetch::Partition<'a>, ProbeError> {
+    if !response.throttle.is_zero() {
+        return Err(ProbeError::Throttled(response.throttle));
     }
     let part = response.partitions.first();
-    match (ResponseError::try_from_code(part.map_or(response.error, |part| part.error)), part) {
-        (None, Some(part)) if !part.records.is_empty() => {
-            let all = CountRange { from, end: i64::MAX, max_records: u64::MAX };
-            // The times hold even for batches that cannot be counted, such as the oldest formats.
-            let uncounted = Counted { records: 0, payload_bytes: None, next_offset: from + 1 };
-            Ok(counter.count(part.records, &[], all).unwrap_or(uncounted))
-        }
-        (None | Some(ResponseError::OffsetOutOfRange | ResponseError::OffsetNotAvailable), _) => {
+    let code = part.map_or(response.error, |part| part.error);
+    match (ResponseError::try_from_code(code), part) {
+        (None, Some(part)) if !part.records.is_empty() => Ok(part),
+        (None, Some(part)) if part.is_redirected => Err(ProbeError::Redirected),
+        // A follower that trails has nothing there yet.
+        (None, Some(part)) if part.high_watermark <= from.offset => Err(ProbeError::OffsetMissing),
+        (None, _) => Err(failed_fetch(
+            from,
+            ProblemKind::BadResponse.because("it responded without records"),
+        )),
+        (Some(ResponseError::OffsetOutOfRange | ResponseError::OffsetNotAvailable), _) => {
             Err(ProbeError::OffsetMissing)
         }
         (Some(ResponseError::NotLeaderOrFollower | ResponseError::ReplicaNotAvailable), _) => {
             Err(ProbeError::NotLeader)
         }
-        (Some(error), _) => {
-            Err(ProbeError::Failed(format!("it responded with {}", error_name(error.code()))))
-        }
+        (Some(_), _) => Err(failed_fetch(from, error_problem("it", code))),
     }
+}
+
+fn failed_fetch(from: fetch::Position, problem: Problem) -> ProbeError {
+    ProbeError::Failed(problem.kind.because(format!("in a fetch of {}, {problem}", from.id)))
 }

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use crate::kafka::clock::Instant;
 use crate::measure::diagnose::plan::Experiment;
 use crate::model::BrokerId;
 
-/// However long the run, its result holds no more rounds than this.
+/// However long the run, its result holds no more rounds than this, or in a large cluster than this
+/// many for each broker. That leaves enough to clear every broker by the first decision point.
 const MAX_ROUNDS: u32 = 3000;
+const MAX_ROUNDS_PER_BROKER: u32 = 20;
 /// Small reads would otherwise go by at thousands a second.
 const MIN_ROUND_INTERVAL: Duration = Duration::from_millis(40);
 /// How often a partition that seems slow on every replica is read in any case.
@@ -88,7 +91,8 @@ impl<'a> Schedule<'a> {
         self.random.shuffle(&mut order);
         let not_before =
             order.iter().map(|id| self.brokers[id].under_cap_at).max()?.max(self.next_round);
-        self.next_round = not_before.max(now) + self.experiment.duration / MAX_ROUNDS;
+        let max_rounds = MAX_ROUNDS.max(MAX_ROUNDS_PER_BROKER * self.brokers.len() as u32);
+        self.next_round = not_before.max(now) + self.experiment.duration / max_rounds;
         let (offset, fresh) = self.choose_offset(target);
         self.partitions[target].rounds += 1;
         Some(NextRound { target, offset, fresh, order, not_before })
@@ -183,6 +187,17 @@ mod tests {
             rounds.iter().filter(|r| r.target == 0).map(|r| r.order[0]).collect();
         assert_eq!(firsts.len(), 3);
         assert!(rounds.iter().all(|round| round.fresh));
+    }
+
+    #[test]
+    fn in_a_large_cluster_every_broker_has_enough_rounds_by_the_first_decision() {
+        let topology = Topology::example(400, 400, 1);
+        let rounds =
+            rounds(&Experiment::example(&topology, Selection::default(), &[100_000; 400]), 1);
+        let early = &rounds[..rounds.len() * 6 / 10];
+        for broker in topology.brokers.keys() {
+            assert!(early.iter().filter(|round| round.order.contains(broker)).count() >= 10);
+        }
     }
 
     #[test]

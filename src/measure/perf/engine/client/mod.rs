@@ -13,86 +13,98 @@ use std::time::Duration;
 
 use super::{LeaseRecorder, Reader};
 use crate::kafka::config::{Settings, rejected};
+use crate::kafka::limits::Exhausted;
 use crate::kafka::rdkafka::consumer_config;
 use crate::kafka::rdkafka::ffi::{Consumer, Queue};
 use crate::kafka::stop::Stop;
 use crate::measure::perf::scheduler::{BrokerError, Cursor, Lease, MAX_THROTTLE, PartitionError};
-use crate::model::error::{Result, usage};
-use crate::model::{BrokerId, FetchOptions};
+use crate::model::error::Result;
+use crate::model::{BrokerId, FetchOptions, Isolation, ProblemKind};
 use classifier::FetchClassifier;
 use delivery::Delivery;
 
 /// How long to wait for messages before checking the timeouts and the stop signal.
 const POLL_TIMEOUT: Duration = Duration::from_millis(50);
 
-/// The clients of a session, by lane number.
+/// How long librdkafka may pass over aborted records without finding another.
+const MAX_SKIPPING: Duration = Duration::from_secs(300);
+
+/// The clients of a session, by lane number and by whether they read from tiered storage.
 #[derive(Default)]
-pub struct Pool(BTreeMap<u32, Consumer>);
+pub struct Pool(BTreeMap<(u32, bool), Consumer>);
 
 impl Pool {
     pub fn reader(
         &mut self,
-        number: u32,
+        (broker, number): (BrokerId, u32),
         settings: &Settings,
-        broker: BrokerId,
         options: FetchOptions,
+        has_remote_ranges: bool,
         stop: &Stop,
     ) -> Result<ClientReader> {
-        let consumer = match self.0.entry(number) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let config = consumer_config::consumer(settings, &options)
-                    .create_native_config()
-                    .map_err(rejected)?;
-                let consumer = Consumer::new(config, settings)
-                    .map_err(|why| usage!("librdkafka cannot start: {why}"))?;
-                entry.insert(consumer)
-            }
+        let mut queue = |is_remote| -> Result<Queue> {
+            let consumer = match self.0.entry((number, is_remote)) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => {
+                    let config = consumer_config::consumer(settings, &options, is_remote);
+                    let config = config.create_native_config().map_err(rejected)?;
+                    entry.insert(Consumer::new(config, settings)?)
+                }
+            };
+            Ok(consumer.new_queue())
         };
         Ok(ClientReader {
-            queue: consumer.new_queue(),
+            queue: queue(false)?,
+            remote_queue: has_remote_ranges.then(|| queue(true)).transpose()?,
             broker,
             options,
             stop: stop.clone(),
-            last_throttle: Duration::ZERO,
+            throttles: Vec::new(),
         })
     }
 }
 
 pub struct ClientReader {
     queue: Queue,
+    remote_queue: Option<Queue>,
     broker: BrokerId,
     options: FetchOptions,
     stop: Stop,
-    last_throttle: Duration,
+    throttles: Vec<Duration>,
 }
 
 impl Reader for ClientReader {
     fn read(&mut self, lease: &mut Lease, recorder: &mut LeaseRecorder) -> Result<(), BrokerError> {
-        self.queue.interceptor().set_recording(self.broker, true);
-        let read = self.consume(lease, recorder);
-        self.queue.interceptor().set_recording(self.broker, false);
+        let mut throttles = std::mem::take(&mut self.throttles);
+        let queue = self.remote_queue.as_ref().filter(|_| lease.is_remote).unwrap_or(&self.queue);
+        let classifier = FetchClassifier::new(lease, self.options.single_consumer, &mut throttles);
+        queue.interceptor().set_recording(self.broker, true);
+        let read = self.consume(queue, lease, classifier, recorder);
+        queue.interceptor().set_recording(self.broker, false);
+        self.throttles = throttles;
         read
     }
 }
 
 impl ClientReader {
     fn consume(
-        &mut self,
+        &self,
+        queue: &Queue,
         lease: &mut Lease,
+        mut classifier: FetchClassifier,
         recorder: &mut LeaseRecorder,
     ) -> Result<(), BrokerError> {
-        let queue = &self.queue;
         let broker = self.broker;
         let mut guards = Vec::new();
         for cursor in &lease.cursors {
             guards.push(Some(
-                queue.start(&cursor.id, cursor.position).map_err(BrokerError::Refused)?,
+                queue
+                    .start(&cursor.id, cursor.position)
+                    .map_err(|why| BrokerError::Refused(ProblemKind::Other.because(why)))?,
             ));
         }
         let cursor_of: HashMap<_, _> =
             guards.iter().flatten().map(|s| s.source()).zip(0..).collect();
-        let mut classifier = FetchClassifier::new(lease, self.options.single_consumer);
         let mut deliveries = vec![Delivery::default(); lease.cursors.len()];
         // Messages come in runs from one partition, so remembering the last one saves a hash
         // lookup for each record.
@@ -113,8 +125,10 @@ impl ClientReader {
             for &took in &events.connections {
                 recorder.connected(took);
             }
-            self.last_throttle = events.throttles.last().copied().unwrap_or(self.last_throttle);
-            classifier.classify(events.responses, events.throttles, recorder);
+            if let Some(exhausted) = queue.interceptor().exhausted() {
+                return Err(BrokerError::Exhausted(exhausted));
+            }
+            classifier.classify(&events, recorder);
 
             let progress = deliveries.iter().any(|delivery| delivery.next_offset.is_some());
             if progress {
@@ -134,7 +148,9 @@ impl ClientReader {
                 }
             }
 
-            let muted_for = events.muted_since.map(|since| since.elapsed().min(self.last_throttle));
+            let throttle = events.current_throttle.unwrap_or_default();
+            let muted_since = events.no_topic_since.filter(|_| !throttle.is_zero());
+            let muted_for = muted_since.map(|since| since.elapsed().min(throttle));
             let gives_up = self.stop.is_raised() || (muted_for.is_some() && lease.is_out_of_time());
             if !lease.cursors.iter().any(Cursor::is_open) || (progress && lease.is_over()) {
                 return Ok(());
@@ -142,31 +158,50 @@ impl ClientReader {
                 recorder.throttled(muted_for.unwrap_or_default());
                 return if self.stop.is_raised() { Err(BrokerError::Interrupted) } else { Ok(()) };
             }
-            if classifier.throttled >= MAX_THROTTLE {
+            if classifier.throttled + muted_for.unwrap_or_default() >= MAX_THROTTLE {
                 lease.fail_open_cursors(&PartitionError::QuotaTooSmall);
                 return Ok(());
             }
-            let limit =
-                self.options.timeout() + muted_for.map_or(Duration::ZERO, |_| self.last_throttle);
-            if classifier.last_progress.elapsed() < limit {
-                continue;
-            }
-            if classifier.last_response.is_some_and(|at| at.elapsed() < limit / 2) {
-                lease.fail_open_cursors(&PartitionError::NoRecords);
+            let limit = self.options.timeout() + throttle.min(MAX_THROTTLE);
+            // Aborted records bring no message, yet the reading moves on. Nor do batches that
+            // librdkafka takes for cut short, which it would fetch again for ever.
+            let may_be_skipping = self.options.isolation_level == Isolation::ReadCommitted
+                && classifier.last_data.is_some_and(|at| at.elapsed() < limit);
+            let waited = classifier.last_progress.elapsed();
+            let is_overdue = waited >= limit && (!may_be_skipping || waited >= MAX_SKIPPING);
+            if may_be_skipping && waited >= limit && lease.is_out_of_time() {
                 return Ok(());
             }
-            if let Some(why) = queue.interceptor().login_error() {
-                return Err(BrokerError::Refused(why));
-            }
-            // librdkafka has taken the partition elsewhere, so this broker is not to blame.
-            if queue.interceptor().is_idle(broker) {
-                lease.fail_open_cursors(&PartitionError::Moved(
-                    "librdkafka reaches no leader for it".into(),
-                ));
+            let responds = classifier.last_response.is_some_and(|at| at.elapsed() < limit / 2);
+            if lease.is_fruitless(classifier.empty_responses) || is_overdue && responds {
+                lease.fail_open_cursors(&PartitionError::NoRecords(classifier.last_progress));
                 return Ok(());
+            } else if is_overdue {
+                return self.explain_silence(queue, lease, recorder);
             }
-            recorder.timed_out();
-            return Err(BrokerError::Timeout);
         }
+    }
+
+    /// Says why nothing has come within the timeout. The broker is the last suspect.
+    fn explain_silence(
+        &self,
+        queue: &Queue,
+        lease: &mut Lease,
+        recorder: &mut LeaseRecorder,
+    ) -> Result<(), BrokerError> {
+        if let Some(exhausted) = Exhausted::now() {
+            return Err(BrokerError::Exhausted(exhausted));
+        }
+        if let Some(why) = queue.interceptor().login_error() {
+            return Err(BrokerError::Refused(ProblemKind::Other.because(why)));
+        }
+        // librdkafka has taken the partition elsewhere.
+        if queue.interceptor().is_idle(self.broker) {
+            let why = ProblemKind::Other.because("librdkafka reaches no leader for it");
+            lease.fail_open_cursors(&PartitionError::Retriable(why));
+            return Ok(());
+        }
+        recorder.timed_out();
+        Err(BrokerError::Timeout)
     }
 }

@@ -1,0 +1,122 @@
+//! The responses about brokers, topics and their offsets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kafka_protocol::messages::{
+    CreateTopicsRequest, DescribeConfigsRequest, ListOffsetsRequest, MetadataRequest,
+};
+
+use super::{Api, Fields, Response};
+use crate::kafka::reader::Malformed;
+use crate::model::{Address, Broker, BrokerId, Partition, Topic, TopicPartition, Topology};
+
+/// The live brokers, and the topics that were asked for.
+pub struct Metadata(pub Topology);
+
+impl Response for Metadata {
+    /// Version 4 is the first that can ask for a topic without creating it, and 10 has topic ids.
+    const API: Api = Api { name: "Metadata", key: 3, versions: 4..=10, since: "0.11" };
+    type Request = MetadataRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let _throttle_ms = f.i32()?;
+        let brokers = f.structs(broker)?;
+        let live: BTreeSet<_> = brokers.iter().map(|broker| broker.id).collect();
+        Ok(Self(Topology {
+            brokers: brokers.into_iter().map(|broker| (broker.id, broker)).collect(),
+            cluster_id: Some(f.string()?).filter(|id| !id.is_empty()),
+            controller: live.get(&BrokerId(f.i32()?)).copied(),
+            topics: BTreeMap::from_iter(f.structs(|f| topic(f, &live))?),
+        }))
+    }
+}
+
+fn broker(f: &mut Fields) -> Result<Broker, Malformed> {
+    let id = BrokerId(f.i32()?);
+    let host = f.string()?;
+    let port = u16::try_from(f.i32()?).map_err(|_| "a broker's port is impossible")?;
+    let rack = Some(f.string()?).filter(|rack| !rack.is_empty());
+    Ok(Broker { id, address: Address { host, port }, rack })
+}
+
+fn topic(f: &mut Fields, live: &BTreeSet<BrokerId>) -> Result<(String, Topic), Malformed> {
+    let error = f.i16()?;
+    let name = f.topic_name()?;
+    let id = f.since(10, |f| f.uuid())?.filter(|&id| id != 0);
+    let internal = f.u8()? != 0;
+    let partitions = f.structs(|f| {
+        let _error = f.i16()?;
+        let index = Some(f.i32()?).filter(|&index| index >= 0);
+        let leader = live.get(&BrokerId(f.i32()?)).copied();
+        let leader_epoch = f.since(7, |f| f.i32())?.unwrap_or(-1);
+        let replicas = f.values(|f| f.i32().map(BrokerId))?;
+        let _in_sync = f.i32s()?;
+        let _offline = f.since(5, Fields::i32s)?;
+        let index = index.ok_or("a partition's number is negative")?;
+        Ok((index, Partition { leader, leader_epoch, replicas }))
+    })?;
+    let _authorized_operations = f.since(8, |f| f.i32())?;
+    let partitions = BTreeMap::from_iter(partitions);
+    Ok((name, Topic { error, id, internal, partitions, was_recreated: false }))
+}
+
+/// Each partition's error code and offset.
+pub struct ListedOffsets(pub BTreeMap<TopicPartition, (i16, i64)>);
+
+impl Response for ListedOffsets {
+    const API: Api = Api { name: "ListOffsets", key: 2, versions: 2..=8, since: "0.11" };
+    type Request = ListOffsetsRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let _throttle_ms = f.i32()?;
+        let partitions = f.partitions(|f| {
+            let error = f.i16()?;
+            let _timestamp = f.i64()?;
+            let offset = f.offset()?;
+            let _leader_epoch = f.since(4, |f| f.i32())?;
+            Ok((error, offset))
+        })?;
+        Ok(Self(partitions))
+    }
+}
+
+/// Each topic's error code and message.
+pub struct CreatedTopics(pub Vec<(i16, String)>);
+
+impl Response for CreatedTopics {
+    const API: Api = Api { name: "CreateTopics", key: 19, versions: 2..=4, since: "1.0" };
+    type Request = CreateTopicsRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let _throttle_ms = f.i32()?;
+        let topics = f.structs(|f| {
+            let _name = f.string()?;
+            Ok((f.i16()?, f.string()?))
+        })?;
+        Ok(Self(topics))
+    }
+}
+
+/// Each topic's settings. One that we may not see has none.
+pub struct TopicConfigs(pub BTreeMap<String, BTreeMap<String, String>>);
+
+impl Response for TopicConfigs {
+    const API: Api = Api { name: "DescribeConfigs", key: 32, versions: 1..=2, since: "1.1" };
+    type Request = DescribeConfigsRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let _throttle_ms = f.i32()?;
+        let topics = f.structs(|f| {
+            let (_error, _error_message, _resource_type) = (f.i16()?, f.string()?, f.u8()?);
+            let name = f.string()?;
+            let settings = f.structs(|f| {
+                let setting = (f.string()?, f.string()?);
+                let (_read_only, _source, _is_sensitive) = (f.u8()?, f.u8()?, f.u8()?);
+                let _synonyms = f.structs(|f| Ok((f.string()?, f.string()?, f.u8()?)))?;
+                Ok(setting)
+            })?;
+            Ok((name, BTreeMap::from_iter(settings)))
+        })?;
+        Ok(Self(BTreeMap::from_iter(topics)))
+    }
+}

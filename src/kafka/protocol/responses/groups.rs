@@ -1,0 +1,239 @@
+//! The responses about groups of every kind.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::{
+    ConsumerGroupDescribeRequest, DescribeGroupsRequest, DescribeShareGroupOffsetsRequest,
+    FindCoordinatorRequest, ListGroupsRequest, OffsetFetchRequest, ShareGroupDescribeRequest,
+};
+
+use super::{Api, Fields, Response};
+use crate::kafka::reader::Malformed;
+use crate::model::{BrokerId, TopicPartition};
+
+pub struct Coordinator {
+    pub error: i16,
+    pub broker: BrokerId,
+}
+
+impl Response for Coordinator {
+    const API: Api = Api { name: "FindCoordinator", key: 10, versions: 0..=2, since: "0.9" };
+    type Request = FindCoordinatorRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let _throttle_ms = f.since(1, |f| f.i32())?;
+        let error = f.i16()?;
+        let _error_message = f.since(1, Fields::string)?;
+        Ok(Self { error, broker: BrokerId(f.i32()?) })
+    }
+}
+
+/// The groups that one broker coordinates, as far as we may describe them.
+pub struct ListedGroups {
+    pub error: i16,
+    pub names: Vec<String>,
+}
+
+impl Response for ListedGroups {
+    const API: Api = Api { name: "ListGroups", key: 16, versions: 0..=2, since: "0.9" };
+    type Request = ListGroupsRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let _throttle_ms = f.since(1, |f| f.i32())?;
+        let error = f.i16()?;
+        let names = f.structs(|f| {
+            let name = f.string()?;
+            let _protocol_type = f.string()?;
+            Ok(name)
+        })?;
+        Ok(Self { error, names })
+    }
+}
+
+pub struct CommittedOffsets {
+    /// Each partition's error code, and its offset or -1.
+    pub partitions: BTreeMap<TopicPartition, (i16, i64)>,
+    pub error: i16,
+}
+
+impl Response for CommittedOffsets {
+    /// Version 2 is the first that lists all of a group's offsets.
+    const API: Api = Api { name: "OffsetFetch", key: 9, versions: 2..=5, since: "0.10.2" };
+    type Request = OffsetFetchRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let _throttle_ms = f.since(3, |f| f.i32())?;
+        let partitions = f.partitions(|f| {
+            let offset = f.offset()?;
+            let _leader_epoch = f.since(5, |f| f.i32())?;
+            let _metadata = f.string()?;
+            Ok((f.i16()?, offset))
+        })?;
+        Ok(Self { partitions, error: f.i16()? })
+    }
+}
+
+pub struct ShareOffsets {
+    /// Each partition's error code, its start offset or -1, and its lag or -1.
+    pub partitions: BTreeMap<TopicPartition, (i16, i64, i64)>,
+    pub error: i16,
+}
+
+impl Response for ShareOffsets {
+    const API: Api =
+        Api { name: "DescribeShareGroupOffsets", key: 90, versions: 1..=1, since: "4.2" };
+    type Request = DescribeShareGroupOffsetsRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        only_group(f, |f| {
+            let _group_id = f.string()?;
+            let topics = f.structs(|f| {
+                let topic = f.topic_name()?;
+                let _topic_id = f.uuid()?;
+                f.structs(|f| {
+                    let id = TopicPartition::new(&topic, f.i32()?);
+                    let (start, _leader_epoch, lag) = (f.offset()?, f.i32()?, f.offset()?);
+                    let (error, _error_message) = (f.i16()?, f.string()?);
+                    Ok((id, (error, start, lag)))
+                })
+            })?;
+            let (error, _error_message) = (f.i16()?, f.string()?);
+            Ok(Self { partitions: topics.into_iter().flatten().collect(), error })
+        })
+    }
+}
+
+/// Reads a throttle time and an array of groups, of which we have asked for one.
+fn only_group<T>(
+    f: &mut Fields,
+    read: impl FnMut(&mut Fields) -> Result<T, Malformed>,
+) -> Result<T, Malformed> {
+    let _throttle_ms = f.i32()?;
+    f.structs(read)?.pop().ok_or(NO_GROUP.into())
+}
+
+const NO_GROUP: &str = "it leaves the group out";
+
+#[derive(Debug)]
+pub struct DescribedGroup {
+    pub error: i16,
+    pub state: String,
+    pub members: Vec<Member>,
+}
+
+#[derive(Debug)]
+pub struct Member {
+    pub id: String,
+    pub client_id: String,
+    pub host: String,
+    pub assigned: Vec<TopicPartition>,
+}
+
+pub(super) fn of_topic(topic: &str, partitions: Vec<i32>) -> Vec<TopicPartition> {
+    partitions.into_iter().map(|partition| TopicPartition::new(topic, partition)).collect()
+}
+
+/// A group of the protocol from before Kafka 4.0.
+pub struct ClassicGroups(pub DescribedGroup);
+
+impl Response for ClassicGroups {
+    const API: Api = Api { name: "DescribeGroups", key: 15, versions: 0..=4, since: "0.9" };
+    type Request = DescribeGroupsRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let _throttle_ms = f.since(1, |f| f.i32())?;
+        let mut groups = f.structs(|f| {
+            let (error, _group_id, state) = (f.i16()?, f.string()?, f.string()?);
+            // Other kinds of groups, such as Connect's, assign other things.
+            let assigns_partitions = f.string()? == "consumer";
+            let _assignor = f.string()?;
+            let members = f.structs(|f| {
+                let id = f.string()?;
+                let _instance_id = f.since(4, Fields::string)?;
+                let (client_id, host, _subscription) = (f.string()?, f.string()?, f.bytes()?);
+                // It is empty during a rebalance.
+                let assigned = classic_assignment(f.bytes()?).ok().filter(|_| assigns_partitions);
+                Ok(Member { id, client_id, host, assigned: assigned.unwrap_or_default() })
+            })?;
+            let _authorized_operations = f.since(3, |f| f.i32())?;
+            Ok(DescribedGroup { error, state, members })
+        })?;
+        groups.pop().map(Self).ok_or(NO_GROUP.into())
+    }
+}
+
+fn classic_assignment(bytes: &[u8]) -> Result<Vec<TopicPartition>, Malformed> {
+    let mut f = Fields::new(bytes, 0, false);
+    let _version = f.i16()?;
+    Ok(f.structs(|f| Ok(of_topic(&f.topic_name()?, f.i32s()?)))?.concat())
+}
+
+/// The fields with which the description of each newer kind of group begins, and `members`.
+pub(super) fn described(
+    f: &mut Fields,
+    mut members: impl FnMut(&mut Fields) -> Result<Vec<Member>, Malformed>,
+) -> Result<DescribedGroup, Malformed> {
+    only_group(f, |f| {
+        let (error, _error_message) = (f.i16()?, f.string()?);
+        let (_group_id, state) = (f.string()?, f.string()?);
+        let (_group_epoch, _assignment_epoch) = (f.i32()?, f.i32()?);
+        let members = members(f)?;
+        let _authorized_operations = f.i32()?;
+        Ok(DescribedGroup { error, state, members })
+    })
+}
+
+fn assignment(f: &mut Fields) -> Result<Vec<TopicPartition>, Malformed> {
+    let topics = f.one_struct(|f| {
+        f.structs(|f| {
+            let _topic_id = f.uuid()?;
+            Ok(of_topic(&f.topic_name()?, f.i32s()?))
+        })
+    })?;
+    Ok(topics.concat())
+}
+
+/// A group on `group.protocol=consumer`.
+pub struct ConsumerGroups(pub DescribedGroup);
+
+impl Response for ConsumerGroups {
+    const API: Api = Api { name: "ConsumerGroupDescribe", key: 69, versions: 0..=1, since: "3.7" };
+    type Request = ConsumerGroupDescribeRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let member = |f: &mut Fields| {
+            let (id, _instance_id, _rack, _epoch) =
+                (f.string()?, f.string()?, f.string()?, f.i32()?);
+            let (client_id, host) = (f.string()?, f.string()?);
+            let (_subscribed_topics, _subscribed_pattern) = (f.strings()?, f.string()?);
+            let (assigned, _target) = (assignment(f)?, assignment(f)?);
+            let _member_type = f.since(1, |f| f.u8())?;
+            Ok(Member { id, client_id, host, assigned })
+        };
+        described(f, |f| {
+            let _assignor = f.string()?;
+            f.structs(member)
+        })
+        .map(Self)
+    }
+}
+
+pub struct ShareGroups(pub DescribedGroup);
+
+impl Response for ShareGroups {
+    const API: Api = Api { name: "ShareGroupDescribe", key: 77, versions: 1..=1, since: "4.1" };
+    type Request = ShareGroupDescribeRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let member = |f: &mut Fields| {
+            let (id, _rack, _epoch) = (f.string()?, f.string()?, f.i32()?);
+            let (client_id, host, _subscribed_topics) = (f.string()?, f.string()?, f.strings()?);
+            Ok(Member { id, client_id, host, assigned: assignment(f)? })
+        };
+        described(f, |f| {
+            let _assignor = f.string()?;
+            f.structs(member)
+        })
+        .map(Self)
+    }
+}

@@ -1,0 +1,54 @@
+//! The responses that we read, other than Fetch.
+//!
+//! `kafka-protocol` encodes our requests. Its decoders reserve memory for whatever length a response
+//! claims, so responses are parsed here, where memory follows the bytes that arrived.
+
+mod cluster;
+mod fields;
+mod groups;
+mod login;
+mod streams;
+#[cfg(test)]
+mod tests;
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::protocol::{Encodable, HeaderVersion, Message};
+
+pub use cluster::{CreatedTopics, ListedOffsets, Metadata, TopicConfigs};
+pub use fields::Fields;
+pub use groups::{
+    ClassicGroups, CommittedOffsets, ConsumerGroups, Coordinator, DescribedGroup, ListedGroups,
+    Member, ShareGroups, ShareOffsets,
+};
+pub use login::{ApiVersions, SaslAuthenticated, SaslMechanisms};
+pub use streams::StreamsGroups;
+
+use crate::kafka::reader::Malformed;
+
+/// One kind of request, with the versions of it that we speak.
+#[derive(Debug)]
+pub struct Api {
+    pub name: &'static str,
+    pub key: i16,
+    pub versions: RangeInclusive<i16>,
+    /// The Kafka release that brought the oldest of them.
+    pub since: &'static str,
+}
+
+pub trait Response: Sized {
+    const API: Api;
+    type Request: Encodable + HeaderVersion + Message;
+
+    fn read(fields: &mut Fields) -> Result<Self, Malformed>;
+
+    /// Parses the bytes after the response's header.
+    fn parse(body: &[u8], version: i16) -> Result<Self, Malformed> {
+        Self::read(&mut Fields::new(body, version, is_flexible::<Self::Request>(version)))
+    }
+}
+
+/// Whether this version has compact lengths and tagged fields (KIP-482).
+pub fn is_flexible<R: HeaderVersion>(version: i16) -> bool {
+    R::header_version(version) >= 2
+}

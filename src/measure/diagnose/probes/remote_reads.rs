@@ -1,0 +1,59 @@
+//! Times a few reads from tiered storage on each leader, where the chosen offsets lie there.
+//!
+//! The object store decides these times, so they are only shown.
+
+use futures_util::future::LocalBoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
+
+use super::{Context, REQUEST_TIMEOUT};
+use crate::kafka::clock;
+use crate::kafka::protocol::{Connection, ProtocolError, fetch};
+use crate::measure::{Sample, SampleKind};
+use crate::model::{Broker, Observation, lock};
+
+/// On each broker. A read brings one batch.
+const MAX_READS: usize = 3;
+const BROKERS_AT_ONCE: usize = 4;
+
+pub fn run<'a>(context: &'a Context<'a>) -> LocalBoxFuture<'a, ()> {
+    let probe = move |broker: &'a &'a Broker| async move {
+        if let Err(why) = read(context, broker).await {
+            context.problem(broker, &why);
+        }
+    };
+    stream::iter(&context.brokers).for_each_concurrent(BROKERS_AT_ONCE, probe).boxed_local()
+}
+
+async fn read(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolError> {
+    let led = context.experiment.remote.iter().filter(|range| range.leader == Some(broker.id));
+    let positions = led.filter_map(|range| {
+        let offset = range.offsets.as_ref().ok()?.start;
+        Some(fetch::Position { id: &range.id, offset, leader_epoch: -1 })
+    });
+    let positions: Vec<_> = positions.take(MAX_READS).collect();
+    if positions.is_empty() {
+        return Ok(());
+    }
+    let mut connection =
+        Connection::open(context.settings, &broker.address, REQUEST_TIMEOUT).await?;
+    for from in positions {
+        let options = fetch::Options::new(1, fetch::Replica::Leader, REQUEST_TIMEOUT);
+        let fetched = clock::timeout(2 * REQUEST_TIMEOUT, connection.fetch([from], options)).await;
+        let Some((timing, response)) = fetched.transpose()? else { break };
+        if !response.throttle.is_zero() {
+            break;
+        } else if response.partitions.iter().any(|part| !part.records.is_empty()) {
+            context.observe(Observation::REMOTE_READ, broker.id, None, timing.sent, timing.total);
+            lock(&context.recorder.stats(broker.id)).sample(Sample {
+                partition: None,
+                sent: timing.sent,
+                time: timing.total,
+                queued: None,
+                first_byte: None,
+                bytes: timing.bytes,
+                kind: SampleKind::Remote,
+            });
+        }
+    }
+    Ok(())
+}

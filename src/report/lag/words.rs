@@ -1,0 +1,175 @@
+//! The sentences and the warnings of `lag`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::badness;
+use crate::model::{
+    GroupLag, GroupSnapshot, Level, PartitionLag, TrendKind, Warning, WarningCode, name, text,
+};
+
+/// `sentences` holds one for each of `groups`. Of many, only the worst are kept.
+pub fn summary(groups: &[GroupLag], sentences: &[String]) -> String {
+    const MAX_SENTENCES: usize = 5;
+    if groups.len() <= MAX_SENTENCES {
+        return sentences.join(" ");
+    }
+    let mut ranked: Vec<_> = groups.iter().zip(sentences).collect();
+    ranked.sort_by_key(|(group, _)| std::cmp::Reverse(badness(group)));
+    let levels = ranked.chunk_by(|a, b| a.0.status == b.0.status);
+    let levels = levels
+        .map(|alike| format!("{} at {}", text::count(alike.len() as u64), name(alike[0].0.status)));
+    let worst: Vec<_> =
+        ranked.iter().take(MAX_SENTENCES).map(|(_, sentence)| sentence.as_str()).collect();
+    format!(
+        "Of {}: {}. {}",
+        text::counted(groups.len() as u64, "group"),
+        text::list(levels),
+        worst.join(" ")
+    )
+}
+
+/// A sentence on one group.
+pub fn sentence(group: &GroupLag, seen: &GroupSnapshot) -> String {
+    let clause = seen.problem.clone().unwrap_or_else(|| describe(group, seen));
+    format!("{}.", text::capitalised(&clause))
+}
+
+fn describe(group: &GroupLag, seen: &GroupSnapshot) -> String {
+    let rows = &seen.rows;
+    let bound = if rows.iter().any(|row| row.compacted) { "at most " } else { "" };
+    let backlog = group
+        .total
+        .backlog
+        .map_or("an unknown backlog".into(), |n| format!("a backlog of {bound}{}", text::count(n)));
+    let mut clauses = vec![format!("group '{}' has {backlog}", group.group)];
+    for level in [Level::Page, Level::Unknown, Level::Warn] {
+        let ids: Vec<_> =
+            rows.iter().filter(|row| row.status == level).map(PartitionLag::id).collect();
+        match ids.len() {
+            0 => {}
+            1..=3 => clauses.push(format!("{} at {}", text::list(ids), name(level))),
+            many => clauses.push(format!(
+                "{} at {}",
+                text::counted(many as u64, "partition"),
+                name(level)
+            )),
+        }
+    }
+    clauses.extend(unconsumed(group, seen));
+    // A trend is that of what can be consumed, so it may have caught up beside a backlog.
+    let has_unread =
+        group.total.backlog > Some(0) || rows.iter().any(|row| row.awaited_transaction().is_some());
+    let trend =
+        group.trend.as_ref().filter(|trend| trend.kind != TrendKind::CaughtUp || !has_unread);
+    clauses.extend(trend.map(|trend| {
+        let those = text::named("partition", &trend.partitions);
+        match trend.kind {
+            TrendKind::CaughtUp => "it has caught up".into(),
+            TrendKind::Steady => "it is steady".into(),
+            TrendKind::Draining => format!(
+                "it is draining, and catches up in about {}",
+                text::roughly(trend.catch_up_s.unwrap_or_default())
+            ),
+            TrendKind::Growing => {
+                "it is growing, since records come faster than they are read".into()
+            }
+            TrendKind::Stalled => format!("it is stalled on {those}"),
+            TrendKind::Stopped => "the consumer has stopped: no partition's commit moves".into(),
+            TrendKind::Rewind => format!("a rewind took the commit back on {those}"),
+            TrendKind::Churn => "rebalance churn keeps moving partitions between members".into(),
+        }
+    }));
+    let run = group.next.as_ref().map_or(String::new(), |command| format!("; run `{command}`"));
+    clauses.extend(match (group.on_broker, &group.on_member) {
+        (Some(broker), None) => Some(format!("the lag sits on broker {broker}{run}")),
+        (None, Some(member)) => Some(format!(
+            "the lag sits on the member with client id '{member}', and on no one broker"
+        )),
+        (Some(broker), Some(member)) => {
+            Some(format!("the lag sits on broker {broker} and on member '{member}' alike{run}"))
+        }
+        (None, None) => None,
+    });
+    clauses.join("; ")
+}
+
+/// The reasons for a backlog that have nothing to do with the speed of brokers or consumers.
+fn unconsumed(group: &GroupLag, seen: &GroupSnapshot) -> Vec<String> {
+    let mut clauses = Vec::new();
+    if seen.is_idle(group.trend.as_ref()) && group.total.backlog > Some(0) {
+        let unless = match group.trend {
+            Some(_) => "",
+            None => {
+                ", unless its consumers assign partitions to themselves, which --for 1m would show"
+            }
+        };
+        clauses.push(format!("it has no members, so nobody is consuming{unless}"));
+    }
+    clauses.extend(topics_where(seen, |row| row.unassigned && row.backlog != Some(0)).map(|topics| {
+        format!("no member is assigned {topics}, so if the group has moved on, choose its topics with --topic")
+    }));
+    clauses.extend(open_transaction(&seen.rows));
+    clauses.extend(compaction(seen));
+    clauses
+}
+
+fn topics_where(seen: &GroupSnapshot, holds: impl Fn(&PartitionLag) -> bool) -> Option<String> {
+    let topics: BTreeSet<_> =
+        seen.rows.iter().filter(|row| holds(row)).map(|row| &row.topic).collect();
+    (!topics.is_empty())
+        .then(|| text::named("topic", topics.iter().map(|topic| format!("'{topic}'"))))
+}
+
+fn compaction(seen: &GroupSnapshot) -> Option<String> {
+    let topics = topics_where(seen, |row| row.compacted)?;
+    Some(format!(
+        "the figure is an upper bound, since offsets in compacted {topics} may hold no record"
+    ))
+}
+
+/// Names the oldest transaction that the group may be waiting for.
+fn open_transaction(rows: &[PartitionLag]) -> Option<String> {
+    let awaited: Vec<_> =
+        rows.iter().filter_map(|row| Some((row, row.awaited_transaction()?))).collect();
+    let (row, open) = awaited
+        .iter()
+        .max_by(|a, b| a.1.age_s.unwrap_or_default().total_cmp(&b.1.age_s.unwrap_or_default()))?;
+    let age =
+        open.age_s.map_or("of unknown age".into(), |age| format!("{} old", text::roughly(age)));
+    let more = match awaited.len() as u64 - 1 {
+        0 => String::new(),
+        more => format!(", as others do in {}", text::counted(more, "more partition")),
+    };
+    Some(format!(
+        "an open transaction at offset {} of {}, {age}, holds {} back from read_committed consumers{more}",
+        open.first_offset,
+        row.id(),
+        text::counted(row.behind(*open), "offset"),
+    ))
+}
+
+pub fn warnings(seen: &GroupSnapshot) -> Vec<Warning> {
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for (row, why) in seen.rows.iter().filter_map(|row| Some((row, row.problem.as_ref()?))) {
+        by_reason.entry(why).or_default().push(row);
+    }
+    let warning = |(why, rows): (_, Vec<&PartitionLag>)| {
+        let code = match rows[0] {
+            PartitionLag { expired: Some(1..), .. } => WarningCode::Expired,
+            PartitionLag {
+                committed: Some(at),
+                end_offset: Some(end),
+                open_transaction: None,
+                ..
+            } if at > end => WarningCode::CommitBeyondEnd,
+            _ => WarningCode::LagUnknown,
+        };
+        let ids = rows.iter().map(|row| row.id());
+        Warning::new(
+            code,
+            format!("group '{}', {}: {why}", seen.name, text::named("partition", ids)),
+        )
+    };
+    let missing = seen.problem.iter().map(|why| Warning::new(WarningCode::LagUnknown, why));
+    missing.chain(by_reason.into_iter().map(warning)).collect()
+}
