@@ -275,9 +275,7 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
     }
     if run.repeat.as_ref().is_some_and(|line| line.len() > CommandLine::MAX_RUNNABLE_BYTES) {
         let saved = args.output.path().filter(|_| destination.format == Format::Json);
-        run.repeat = Some(
-            run.like_command(&saved.map_or("result.json".into(), |path| path.to_string_lossy())),
-        );
+        run.repeat = Some(run.like_command(saved.and_then(|path| path.to_str())));
     }
     publisher.publish(run.metrics());
     match &intervals {

@@ -29,15 +29,6 @@ impl CheckResult {
         let cause = outcome.evidence().and_then(|evidence| evidence.cause.clone()).unwrap_or(cause);
         Self { subject, check, cause, outcome }
     }
-
-    /// Whether it stands in the way of `healthy` without being a finding.
-    pub fn is_open(&self) -> bool {
-        match self.outcome {
-            Outcome::Doubtful(..) => true,
-            Outcome::Untested(why) => why.is_lack_of_evidence(),
-            Outcome::Clear(_) | Outcome::Proven(_) => false,
-        }
-    }
 }
 
 /// What a check is about.
@@ -118,7 +109,7 @@ impl Assessment {
     }
 
     pub fn has_doubts(&self) -> bool {
-        !self.doubts.is_empty() || self.results.iter().any(CheckResult::is_open)
+        !self.doubts.is_empty() || self.results.iter().any(|result| result.outcome.is_open())
     }
 
     /// `healthy` needs every check that ran to be clear.

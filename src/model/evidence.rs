@@ -16,6 +16,15 @@ impl Outcome {
         matches!(self, Self::Proven(_))
     }
 
+    /// Whether it stands in the way of `healthy` without being a finding.
+    pub fn is_open(&self) -> bool {
+        match self {
+            Self::Doubtful(..) => true,
+            Self::Untested(why) => why.is_lack_of_evidence(),
+            Self::Clear(_) | Self::Proven(_) => false,
+        }
+    }
+
     pub fn evidence(&self) -> Option<&Evidence> {
         match self {
             Self::Doubtful(_, evidence) | Self::Proven(evidence) => Some(evidence),

@@ -54,8 +54,10 @@ impl Run {
         }
     }
 
-    /// The `perf` command that repeats this run once it is saved as `file`.
-    pub fn like_command(&self, file: &str) -> String {
+    /// The `perf` command that repeats this run from its saved result. If that has no `file` yet, it
+    /// names `result.json`.
+    pub fn like_command(&self, file: Option<&str>) -> String {
+        let file = file.unwrap_or("result.json");
         CommandLine::new("perf", &self.settings.connection_flags).flag("--like", file).finish()
     }
 

@@ -33,12 +33,10 @@ impl Report for Run {
                 .map_or_else(|| perf::heading(self), |l| diagnose::heading(self, l)),
         );
         page.blocks.extend(self.repeat.clone().map(|line| {
-            let is_like = line.ends_with("--like result.json");
-            if self.probes.is_none() && (is_like || line.len() > CommandLine::MAX_SHOWN_BYTES) {
-                Block::Command(
-                    "To repeat it, save it with --output result.json, and run:",
-                    self.like_command("result.json"),
-                )
+            let like = self.like_command(None);
+            if self.probes.is_none() && (line == like || line.len() > CommandLine::MAX_SHOWN_BYTES)
+            {
+                Block::Command("To repeat it, save it with --output result.json, and run:", like)
             } else {
                 Block::Command("To repeat it:", line)
             }

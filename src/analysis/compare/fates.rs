@@ -89,7 +89,8 @@ pub fn classify(
     };
     let has_doubts = !new.doubts.is_empty()
         || new.results.keys().any(|subject| {
-            !has_open_fate(subject) && new.of_subject(subject).any(CheckResult::is_open)
+            !has_open_fate(subject)
+                && new.of_subject(subject).any(|result| result.outcome.is_open())
         });
     (changes, has_doubts)
 }
@@ -293,10 +294,7 @@ impl Side {
 
     /// Whether this result rules `fault` out on `subject`: in some run, and against none.
     fn clears(&self, subject: &Subject, fault: &Fault) -> bool {
-        let speaks_against = |outcome: &Outcome| match outcome {
-            Outcome::Untested(why) => why.is_lack_of_evidence(),
-            other => other.evidence().is_some(),
-        };
+        let speaks_against = |outcome: &Outcome| outcome.is_open() || outcome.is_proven();
         let speaks_for =
             |outcome: &Outcome| matches!(outcome, Outcome::Clear(bound) if fault.is_beyond(*bound));
         self.outcomes(subject, fault).any(speaks_for)
@@ -329,14 +327,12 @@ impl Side {
         self.doubts.iter().any(|doubt| hides(&doubt))
     }
 
-    /// A subject that was clear of `fault` in `old`, and is doubtful now.
+    /// A subject that was clear of `fault` in `old`, and is now doubtful or has too little data.
     fn newly_doubtful(&self, fault: &Fault, old: &Side) -> Option<&Subject> {
         self.results.keys().find(|subject| {
             !self.faults.contains_key(subject)
                 && old.clears(subject, fault)
-                && self
-                    .outcomes(subject, fault)
-                    .any(|outcome| matches!(outcome, Outcome::Doubtful(..)))
+                && self.outcomes(subject, fault).any(Outcome::is_open)
         })
     }
 }

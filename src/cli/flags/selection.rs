@@ -68,32 +68,30 @@ impl SelectionArgs {
 
     /// Names what is read, for the labels of metrics.
     pub fn subject(&self, selection: &Selection, output: &OutputArgs) -> Vec<String> {
-        let list = |ids: &Option<List<i32>>| ids.clone().map(|List(ids)| text::ranges(ids));
         let parts = [
             Some(self.include.clone().unwrap_or_else(|| selection.topics.join(","))),
             self.from_group.clone(),
             self.offsets_json.as_ref().map(|given| offsets_name(given, &selection.starts, output)),
-            list(&self.partitions),
-            list(&self.brokers).map(|ids| format!("brokers {ids}")),
+            written(&self.partitions),
+            written(&self.brokers).map(|ids| format!("brokers {ids}")),
         ];
         parts.into_iter().flatten().collect()
     }
 
     /// Adds these flags to a command, as they were given.
     pub fn write(&self, line: &mut CommandLine) {
-        let ids = |ids: &Option<List<i32>>| ids.clone().map(|List(ids)| text::ranges(ids));
         let offsets =
             |list: &Option<List<i64>>| list.as_ref().map(|List(all)| lists::write_offsets(all));
         line.optional("--topic", Some(self.topic.join(",")).filter(|names| !names.is_empty()))
             .optional("--include", self.include.as_ref())
-            .optional("--partitions", ids(&self.partitions))
+            .optional("--partitions", written(&self.partitions))
             .optional("--offsets", offsets(&self.offsets))
             .optional("--end-offsets", offsets(&self.end_offsets))
             .optional("--offsets-json", self.offsets_json.as_ref())
             .optional("--end-offsets-json", self.end_offsets_json.as_ref())
             .optional("--from-group", self.from_group.as_ref())
             .optional("--from-time", self.from_time)
-            .optional("--brokers", ids(&self.brokers));
+            .optional("--brokers", written(&self.brokers));
     }
 
     /// Resolves `--include` and `--from-group`, which need requests to the cluster.
@@ -165,6 +163,10 @@ impl SelectionArgs {
             follows_consumer: false,
         })
     }
+}
+
+fn written(ids: &Option<List<i32>>) -> Option<String> {
+    ids.as_ref().map(|List(ids)| text::ranges(ids.iter().copied()))
 }
 
 /// The offsets of `flag` pair with `--partitions` by position, in each topic.

@@ -276,10 +276,6 @@ fn a_probe_and_a_cause_without_words_of_their_own_are_still_reported() {
     }
 }
 
-fn healthy(brokers: i32, replicas: i32) -> Run {
-    run(brokers, replicas, 0, 1, |_| Extra::default())
-}
-
 #[test]
 fn pauses_count_against_the_time_in_which_they_were_looked_for() {
     // Without `unwatched_s`, the looking ended with the hundredth.
@@ -314,7 +310,7 @@ fn late_fetches_are_found_beside_slow_large_reads() {
 
 #[test]
 fn a_broker_is_not_silent_between_two_rare_pings() {
-    let mut run = healthy(3, 3);
+    let mut run = run(3, 3, 0, 1, |_| Extra::default());
     let probes = run.probes.as_mut().unwrap();
     probes.ping_interval_s = Seconds(1.0);
     probes.broker_stats[1].last_response_s = Some(Seconds(9.01));

@@ -1,6 +1,6 @@
 //! What only the cluster can tell about a reading, once it is over.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::kafka::cluster::{Cluster, FIRST_RECORD_BUDGET};
 use crate::measure::{PartitionEnd, Range};
@@ -52,7 +52,7 @@ fn explain_missing_records(endings: &mut [PartitionEnd], cluster: &mut Cluster) 
 
 /// Marks the partitions of which the broker moved more to tiered storage while they were read.
 pub fn mark_became_remote(rows: &mut [PartitionRow], ranges: &[Range], cluster: &mut Cluster) {
-    let tiered: std::collections::BTreeMap<_, _> =
+    let tiered: BTreeMap<_, _> =
         ranges.iter().filter_map(|range| Some((&range.id, range.local_start?))).collect();
     let timed =
         rows.iter().filter(|row| row.fetch_ms.count() > 0 && tiered.contains_key(&row.id()));

@@ -12,7 +12,7 @@ pub fn all(assessment: &Assessment) -> Vec<String> {
     let mut clauses: Vec<_> = assessment.doubts.iter().map(cluster_doubt).collect();
     let accused = assessment.accused();
     let mut lacking = BTreeMap::<_, BTreeSet<_>>::new();
-    for result in assessment.results.iter().filter(|result| result.is_open()) {
+    for result in assessment.results.iter().filter(|result| result.outcome.is_open()) {
         match (&result.outcome, result.subject.broker()) {
             (_, Some(id)) if accused.contains(&id) => {}
             (Outcome::Doubtful(doubt, evidence), _) => clauses.push(format!(
