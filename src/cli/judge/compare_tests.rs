@@ -87,6 +87,15 @@ fn a_fault_that_follows_a_swapped_cable_has_moved() {
 }
 
 #[test]
+fn a_fault_may_have_moved_to_a_broker_with_too_little_data() {
+    let sparse = Shape { fetches: 4, ..Shape::steady(32.0) };
+    let after = judged(perf_run(&[Shape::steady(2.0), Shape::steady(2.0), sparse]));
+    let verdict = compared(&run(FAULTY), &after).verdict;
+    assert_eq!(verdict.status, Unknown);
+    assert!(verdict.summary.contains("may have moved to broker 3"), "{}", verdict.summary);
+}
+
+#[test]
 fn one_repair_of_two_is_not_better() {
     let five = |ms: [f64; 5]| judged(perf_run(&ms.map(Shape::steady)));
     let comparison =
