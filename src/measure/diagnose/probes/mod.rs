@@ -8,6 +8,7 @@ mod remote_reads;
 mod replica_reads;
 mod tcp_connect;
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -52,6 +53,9 @@ struct Context<'a> {
     experiment: &'a Experiment,
     recorder: &'a Recorder,
     results: Mutex<ProbeResults>,
+    /// The brokers whose silence has ended on one connection. A pause is recorded only once the
+    /// other has its response too.
+    resuming: Mutex<BTreeSet<BrokerId>>,
 }
 
 /// Probes until `is_decided` or the end of the duration. After a stop it returns what it has.
@@ -77,6 +81,7 @@ pub fn run(
             broker_stats: ids.iter().copied().map(BrokerProbeStats::new).collect(),
             ..ProbeResults::default()
         }),
+        resuming: Mutex::default(),
     };
     let own_runtime = runtime()?;
     let runtimes = BACKGROUND_PROBES.iter().map(|_| runtime()).collect::<Result<Vec<_>>>()?;
@@ -143,12 +148,14 @@ impl Context<'_> {
         }
     }
 
-    /// Whether a broker that has responded before is silent now, and may yet come back.
+    /// Whether a broker that has responded before is silent now and may yet come back, or is just
+    /// coming back.
     fn may_be_pausing(&self) -> bool {
         let results = lock(&self.results);
         let now = self.since_start(Instant::now()) - results.ping_interval_s;
         let mut responses = results.broker_stats.iter().filter_map(|stats| stats.last_response_s);
         responses.any(|at| (ping::SILENT_AFTER..LONGEST_PAUSE).contains(&(now - at)))
+            || !lock(&self.resuming).is_empty()
     }
 
     fn with_broker_stats<T>(

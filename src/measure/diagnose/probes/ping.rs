@@ -16,7 +16,7 @@ use super::{BACKOFF, Context, REQUEST_TIMEOUT};
 use crate::kafka::clock::{self, Instant, sleep};
 use crate::kafka::protocol::{Connection, ProtocolError, Timing};
 use crate::kafka::stop::Stop;
-use crate::model::{Broker, BrokerProbeStats, LatePing, Seconds};
+use crate::model::{Broker, BrokerProbeStats, LatePing, Seconds, lock};
 
 /// A ping is late when it takes this much longer than the fastest.
 const LATE: Duration = Duration::from_millis(40);
@@ -44,6 +44,7 @@ pub fn run<'a>(context: &'a Context<'a>) -> LocalBoxFuture<'a, ()> {
 async fn probe(context: &Context<'_>, broker: &Broker) {
     loop {
         let Err(why) = ping_until_failure(context, broker).await;
+        lock(&context.resuming).remove(&broker.id);
         let Some(problem) = context.problem(broker, &why) else { return };
         context.note(broker.id, problem);
         sleep(BACKOFF).await;
@@ -100,6 +101,9 @@ async fn ping_until_failure(
                 () = is_alone_late => return Err(ProtocolError::Timeout(REQUEST_TIMEOUT)),
             };
             has_responded.raise();
+            if timing.total >= SILENT_AFTER.duration() {
+                lock(&context.resuming).insert(broker.id);
+            }
             let now = context.since_start(Instant::now());
             context.with_broker_stats(broker.id, |stats| stats.last_response_s = Some(now));
             Ok(timing)
@@ -145,6 +149,7 @@ async fn ping_until_failure(
             let unwatched = if has_room { Duration::ZERO } else { time + interval };
             *stats.unwatched_s.get_or_insert_default() += unwatched.into();
         });
+        lock(&context.resuming).remove(&broker.id);
         sleep(interval).await;
     }
 }

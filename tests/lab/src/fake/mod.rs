@@ -149,6 +149,12 @@ fn serve(id: i32, mut client: TcpStream, state: &Mutex<State>) -> io::Result<()>
             let mut state = state.lock().unwrap();
             let broker = state.broker(id);
             *broker.requests.entry(header.request_api_key).or_default() += 1;
+            // A process that resumes serves its waiting connections one after another.
+            if let Some(until) =
+                broker.frozen_until.as_mut().filter(|until| **until > Instant::now())
+            {
+                *until += Duration::from_millis(30);
+            }
             let quirk = broker.quirk.filter(|_| is_fetch);
             let delay = broker.delay + quirk.map_or(Duration::ZERO, Quirk::fetch_delay);
             (
