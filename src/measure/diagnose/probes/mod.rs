@@ -94,7 +94,7 @@ pub fn run(
             }
             own_runtime.block_on(cluster.stop().or(async {
                 let deadline = recorder.origin() + experiment.duration + LAST_ROUND_TIMEOUT;
-                let is_decided = |results| !context.may_be_pausing() && is_decided(results);
+                let is_decided = || !context.may_be_pausing() && is_decided(context.snapshot());
                 clock::timeout_at(deadline, replica_reads::run(&context, is_decided)).await;
                 clock::timeout(LONGEST_PAUSE.duration(), async {
                     while context.may_be_pausing() && recorder.failure().is_none() {

@@ -12,7 +12,7 @@ use futures_util::{StreamExt, stream};
 
 use super::{BACKOFF, Context};
 use crate::kafka::clock::{Instant, sleep, sleep_until};
-use crate::model::{BrokerId, FetchErrors, Millis, ProbeResults, Problem, Round, lock};
+use crate::model::{BrokerId, FetchErrors, Millis, Problem, Round, lock};
 use prober::{ProbeError, Prober};
 use schedule::{NextRound, Schedule};
 
@@ -36,7 +36,7 @@ struct Rounds<'a> {
 }
 
 /// Returns at the end of the duration, or earlier once `is_decided`.
-pub async fn run(context: &Context<'_>, is_decided: impl Fn(ProbeResults) -> bool) {
+pub async fn run(context: &Context<'_>, is_decided: impl Fn() -> bool) {
     let start = context.recorder.origin();
     let duration = context.experiment.duration;
     let mut rounds = Rounds {
@@ -59,9 +59,7 @@ pub async fn run(context: &Context<'_>, is_decided: impl Fn(ProbeResults) -> boo
             }
             _ => sleep(IDLE).await,
         }
-        if decisions.next_if(|&due| Instant::now() >= due).is_some()
-            && is_decided(context.snapshot())
-        {
+        if decisions.next_if(|&due| Instant::now() >= due).is_some() && is_decided() {
             return;
         }
     }
