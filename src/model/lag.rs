@@ -144,14 +144,15 @@ impl PartitionLag {
         (open.high_watermark - open.first_offset.max(self.committed.unwrap_or(0))).max(0) as u64
     }
 
-    /// The part of the backlog that a faster broker or consumer could take away.
+    /// The part of the backlog that a faster broker or consumer could take away; `None` for a
+    /// topic that no member reads.
     pub fn consumable_backlog(&self) -> Option<u64> {
         let open = self.open_transaction.filter(|open| self.committed <= Some(open.first_offset));
         let held_back =
             open.zip(self.end_offset).map_or(0, |(open, end)| (end - open.first_offset).max(0));
-        self.backlog.map(
-            |backlog| if self.unassigned { 0 } else { backlog.saturating_sub(held_back as u64) },
-        )
+        self.backlog
+            .filter(|_| !self.unassigned)
+            .map(|backlog| backlog.saturating_sub(held_back as u64))
     }
 
     pub fn id(&self) -> TopicPartition {

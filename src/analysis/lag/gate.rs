@@ -53,7 +53,8 @@ impl Gate {
         let may_page = row.backlog_at_most.is_some_and(|most| {
             self.partition.level(most) == Level::Page || self.age_s.page.is_some()
         });
-        // Under `read_committed` they are no backlog, but they may become one at any moment.
+        // Under `read_committed`, records behind an open transaction are no backlog. But they may
+        // become one at any moment.
         let held_back = awaited.map_or(0, |open| row.behind(open));
         let by_transaction =
             self.partition.level(held_back).max(self.total.level(held_back)).min(Level::Warn);

@@ -48,6 +48,18 @@ mod tests {
     }
 
     #[test]
+    fn a_topic_that_nobody_reads_hides_no_broker() {
+        let row = |partition: i32| PartitionLag {
+            partition,
+            backlog: Some(if partition == 1 { 5000 } else { 0 }),
+            unassigned: partition >= 3,
+            ..PartitionLag::default()
+        };
+        let rows = Vec::from_iter((0..6).map(row));
+        assert_eq!(holder(&rows, |row| Some(row.partition % 3)), Some((1, 1.0)));
+    }
+
+    #[test]
     fn an_owner_is_named_only_if_most_of_its_partitions_lag() {
         assert_eq!(holders([5, 900, 0, 20, 700, 3]), (Some(1), None));
         assert_eq!(holders([5, 9, 800, 700, 7, 3]), (None, Some(1)));

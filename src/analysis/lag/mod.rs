@@ -9,7 +9,9 @@ use std::collections::BTreeMap;
 pub use gate::{Gate, Thresholds};
 pub use trend::{History, MIN_POLLS};
 
-use crate::model::{BrokerTotal, GroupLag, GroupSnapshot, Level, PartitionLag, TopicTotal, Total};
+use crate::model::{
+    BrokerTotal, GroupLag, GroupSnapshot, Level, PartitionLag, TopicTotal, Total, TrendKind,
+};
 
 /// Adds a group's newest figures to its history, and lets the trend raise or lower its level.
 pub fn apply_trend(
@@ -25,9 +27,20 @@ pub fn apply_trend(
     if let Some(trend) = &group.trend {
         group.status = history.adjust_level(group.status, trend.kind);
     }
-    // A trend lowers no level that is unknown, or that rests on a backlog which nobody can consume.
+    // A trend is that of what can be consumed, which may have caught up beside a backlog.
+    let has_unread =
+        |row: &PartitionLag| row.backlog > Some(0) || row.awaited_transaction().is_some();
+    if let Some(trend) = &mut group.trend
+        && trend.kind == TrendKind::CaughtUp
+        && rows.iter().any(has_unread)
+    {
+        trend.kind = TrendKind::Steady;
+    }
+    // A trend lowers no level that is unknown, or that rests on a guessed position or on a backlog
+    // which nobody can consume.
     let is_beyond_trend = |row: &&PartitionLag| {
         row.status == Level::Unknown
+            || row.backlog_at_most.is_some()
             || row.consumable_backlog().map(|part| 2 * part) < row.backlog
             || row.awaited_transaction().is_some()
     };

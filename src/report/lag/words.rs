@@ -56,12 +56,7 @@ fn describe(group: &GroupLag, seen: &GroupSnapshot) -> String {
         }
     }
     clauses.extend(unconsumed(group, seen));
-    // A trend is that of what can be consumed, so it may have caught up beside a backlog.
-    let has_unread =
-        group.total.backlog > Some(0) || rows.iter().any(|row| row.awaited_transaction().is_some());
-    let trend =
-        group.trend.as_ref().filter(|trend| trend.kind != TrendKind::CaughtUp || !has_unread);
-    clauses.extend(trend.map(|trend| {
+    clauses.extend(group.trend.as_ref().map(|trend| {
         let those = text::named("partition", &trend.partitions);
         match trend.kind {
             TrendKind::CaughtUp => "it has caught up".into(),
