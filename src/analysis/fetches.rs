@@ -21,6 +21,8 @@ pub struct Fetches<'a> {
     /// Set for a paced result that lacks `service_ms`. Its `times` are then estimated from the first
     /// byte and the transfer, and its windows and partitions still hold the queue.
     pub is_estimated: bool,
+    /// Whether some of them may have been served from tiered storage.
+    pub may_be_remote: bool,
 }
 
 impl<'a> Fetches<'a> {
@@ -41,6 +43,10 @@ impl<'a> Fetches<'a> {
                 .map(|window| window.service_ms.as_ref().unwrap_or(&window.fetch_ms))
                 .collect(),
             is_estimated: matches!(times, Cow::Owned(_)),
+            may_be_remote: run
+                .partitions
+                .iter()
+                .any(|p| p.became_remote && p.broker == Some(row.broker.id)),
             times,
         })
     }
@@ -55,6 +61,7 @@ impl<'a> Fetches<'a> {
             active: row.active_s,
             windows: Vec::new(),
             is_estimated: false,
+            may_be_remote: row.became_remote,
         })
     }
 

@@ -5,7 +5,7 @@ use super::racks;
 use super::rules::{self, RULES};
 use super::thresholds::{MIN_FETCHES, SLOW_LEADER, ZONE_DISTANCE};
 use crate::model::{
-    Assessment, BrokerId, BrokerRow, CheckResult, ClusterDoubt, Doubt, Millis, Note, Outcome,
+    Assessment, BrokerId, BrokerRow, CheckResult, ClusterDoubt, Millis, Note, Outcome,
     PartitionOutcome, PartitionRow, Run, Subject, Untested,
 };
 
@@ -34,12 +34,6 @@ pub fn assess(run: &Run) -> Assessment {
             let outcome = rule
                 .perf
                 .map_or(Outcome::Untested(Untested::NeedsDiagnose), |test| test(&measured, leader));
-            let is_about_times =
-                [rules::slow_fetches::RULE.check, rules::stalls::RULE.check].contains(&rule.check);
-            let outcome = outcome.doubt_if(
-                is_about_times && leader.partition_rows.iter().any(|p| p.became_remote),
-                Doubt::MayBeRemote,
-            );
             assessment.results.push(CheckResult::new(
                 Subject::Broker(leader.id()),
                 rule.check,
@@ -115,10 +109,10 @@ impl<'a> Measurements<'a> {
         self.leaders.iter().filter_map(|leader| Some((leader, leader.fetches.as_ref()?)))
     }
 
-    /// The other brokers that have enough fetches.
+    /// The other brokers that have enough fetches from their own disks.
     pub fn peers(&self, of: &Leader) -> impl Iterator<Item = (&Leader<'a>, &Fetches<'a>)> + Clone {
         let id = of.id();
-        self.with_fetches().filter(move |(peer, _)| peer.id() != id)
+        self.with_fetches().filter(move |(peer, theirs)| peer.id() != id && !theirs.may_be_remote)
     }
 
     /// The peer that `leader` is held against, and the `time` that it would need for responses of

@@ -229,6 +229,7 @@ fn slower_median(slow: &Fetches, fast: &Fetches, threshold: Threshold) -> Outcom
     let needs_low_quantile =
         threshold.needs_low_quantile || fetch.interval.is_none() && !slow.windows.is_empty();
     shift(fetch, ShiftThreshold::without_doubt(threshold.margin))
+        .doubt_if(slow.may_be_remote, Doubt::MayBeRemote)
         .doubt_if(slow.active < MIN_PARTITION_DURATION, Doubt::RunTooShort)
         .doubt_if(
             needs_low_quantile && !threshold.margin.is_reached(slow.low_quantile(), fast.median),

@@ -66,6 +66,7 @@ fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
             Outcome::Doubtful(Doubt::SomePartitionsOnly, evidence)
         }
         outcome => outcome
+            .doubt_if(own.may_be_remote, Doubt::MayBeRemote)
             .doubt_if(own.active < MIN_DURATION, Doubt::RunTooShort)
             .doubt_if(
                 host::is_contended(&measured.run.host) && !low_quantile_is_slow,

@@ -46,7 +46,7 @@ pub fn perf(
         result(
             row.id(),
             outcome
-                .doubt_if(row.became_remote, Doubt::MayBeRemote)
+                .doubt_if(own.may_be_remote, Doubt::MayBeRemote)
                 .doubt_if(leader_may_be_faulty, Doubt::SlowBroker),
         )
     };

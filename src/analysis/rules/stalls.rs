@@ -160,5 +160,7 @@ pub fn against(own: &Fetches, counted: &[&Latency], baseline: &Baseline) -> Outc
     let stalled_windows =
         own.windows.iter().enumerate().filter(|(_, window)| window.max() > Some(limit));
     let fifths: BTreeSet<_> = stalled_windows.map(|(i, _)| i * 5 / own.windows.len()).collect();
-    excess(stalls, STALL_RATE).doubt_if(fifths.len() < STALL_SPREAD, Doubt::NotPersistent)
+    excess(stalls, STALL_RATE)
+        .doubt_if(own.may_be_remote, Doubt::MayBeRemote)
+        .doubt_if(fifths.len() < STALL_SPREAD, Doubt::NotPersistent)
 }
