@@ -218,8 +218,7 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
     };
     let publisher = args.telemetry.start(job)?;
     // Nobody would see the result, so there is no reason to go on loading the brokers.
-    let serves_only_stdout =
-        intervals.is_some() || !(args.check || args.group.commit || publisher.is_active());
+    let serves_only_stdout = !(args.check || args.group.commit || publisher.is_active());
     let reader_has_left = AtomicBool::new(false);
     let watch_pipe = |_: &Recorder| {
         if destination.output.has_lost_its_reader() {
@@ -271,7 +270,7 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
         destination.note_failure(error);
     })?;
     if reader_has_left.into_inner() {
-        return Ok(if args.check { Exit::Unknown } else { Exit::Ok });
+        return Ok(Exit::Ok);
     }
     if run.repeat.as_ref().is_some_and(|line| line.len() > CommandLine::MAX_RUNNABLE_BYTES) {
         let saved = args.output.path().filter(|_| destination.format == Format::Json);

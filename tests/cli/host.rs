@@ -9,16 +9,17 @@ fn a_low_soft_limit_on_open_files_is_raised_and_a_hard_one_is_named() {
     let cluster = FakeCluster::start(40);
     cluster.create_topic("wide", 120);
     let perf = "perf --topic wide --brokers 1-10 --concurrency 3 --messages 3000";
+    let has_run = |finished: &lab::Finished| matches!(finished.code, Some(0 | 3 | 4));
     let lines = ENGINES.map(|engine| format!("{perf} {engine}"));
     for line in lines.iter().map(String::as_str).chain(["diagnose --duration 1s"]) {
         let line = format!("{line} -b {} --format json", cluster.bootstrap());
         let raised = fetchscope().run_after("ulimit -S -n 100", &line);
-        assert!(!raised.stdout.contains("does not respond") && raised.code != Some(1), "{raised}");
+        assert!(!raised.stdout.contains("does not respond") && has_run(&raised), "{raised}");
         let refused = fetchscope().run_after("ulimit -n 130", &line);
         let needed = refused.exits(1).stderr.split('`').nth(1).unwrap();
         assert!(needed.starts_with("ulimit -n ") && refused.stdout.is_empty(), "{refused}");
         let enough = fetchscope().run_after(needed, &line);
-        assert!(!enough.stdout.contains("does not respond") && enough.code != Some(1), "{enough}");
+        assert!(!enough.stdout.contains("does not respond") && has_run(&enough), "{enough}");
     }
 }
 

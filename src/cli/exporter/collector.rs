@@ -92,17 +92,24 @@ impl Collector {
     }
 
     /// Sends one export request, and sends it again within `retry_for` where the protocol allows
-    /// that. The error is a reason that is safe to show.
-    pub fn push(&mut self, families: &[Family], retry_for: Duration) -> Result<(), String> {
+    /// that. `wait` passes the time until the next try, and returns whether to make it. The error is
+    /// a reason that is safe to show.
+    pub fn push(
+        &mut self,
+        families: &[Family],
+        retry_for: Duration,
+        wait: impl Fn(Duration) -> bool,
+    ) -> Result<(), String> {
         let deadline = Instant::now() + retry_for;
         let body = otlp::request(families, &self.resource, self.started, jiff::Timestamp::now());
         let mut why = "it has asked for a longer pause".to_owned();
         let mut backoff = FIRST_BACKOFF;
         let mut retry_at = Instant::now();
         while retry_at.max(self.not_before) < deadline {
-            std::thread::sleep(
-                retry_at.max(self.not_before).saturating_duration_since(Instant::now()),
-            );
+            let pause = retry_at.max(self.not_before).saturating_duration_since(Instant::now());
+            if !pause.is_zero() && !wait(pause) {
+                break;
+            }
             match self.send(&body) {
                 Ok(()) => return Ok(()),
                 Err(failure) if failure.is_retryable => why = failure.why,

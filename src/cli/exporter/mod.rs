@@ -81,14 +81,22 @@ impl PushThread {
         let (stop, stopped) = channel();
         let (running, ended) = channel();
         limits::spawn("otlp", move || {
+            let runs_for = |time| stopped.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
             let mut warned = false;
             let mut is_last = false;
             while !is_last {
-                is_last =
-                    stopped.recv_timeout(collector.interval) != Err(RecvTimeoutError::Timeout);
+                is_last = !runs_for(collector.interval);
                 let retry_for =
                     if is_last { LAST_PUSH_TIMEOUT * 2 / 3 } else { collector.interval };
-                let failure = collector.push(&latest.export(), retry_for).err();
+                // The last push holds the verdict, so no retry of an earlier one may delay it.
+                let wait = |time| {
+                    if !is_last {
+                        return runs_for(time);
+                    }
+                    std::thread::sleep(time);
+                    true
+                };
+                let failure = collector.push(&latest.export(), retry_for, wait).err();
                 // Only the first of several failures in a row gets a warning.
                 if let Some(why) = failure.as_ref().filter(|_| !warned) {
                     console::warning(&format!(
