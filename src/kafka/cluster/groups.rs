@@ -84,7 +84,7 @@ impl Group {
 enum Refusal {
     Code(i16),
     NoSuchGroup,
-    /// Nor can the broker tell the lag of share groups.
+    /// No consumer group has this name, and the broker cannot tell the lag of share groups.
     NoSuchConsumerGroup,
     NoShareGroups,
 }

@@ -8,6 +8,7 @@ use kafka_protocol::messages::ListOffsetsRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 
 use super::Cluster;
+use crate::kafka::protocol::fetch::DEBUGGING_CONSUMER;
 use crate::kafka::protocol::responses::{ListedOffsets, Response};
 use crate::kafka::protocol::{Connection, ProtocolError, error_problem, topic_name};
 use crate::model::error::Result;
@@ -18,9 +19,8 @@ const LATEST_TIMESTAMP: i64 = -1;
 const EARLIEST_TIMESTAMP: i64 = -2;
 const EARLIEST_LOCAL_TIMESTAMP: i64 = -4;
 
-// The replica ids with which a client asks the leader, or any replica.
+/// The replica id with which a client asks the leader.
 const CONSUMER: i32 = -1;
-const DEBUGGING_CONSUMER: i32 = -2;
 
 /// A value for each partition, or the reason that it has none.
 pub type Lookup<T> = BTreeMap<TopicPartition, Result<T, Problem>>;

@@ -182,6 +182,7 @@ async fn connect(
     address: &Address,
     timeout: Duration,
 ) -> Result<Connection, ProtocolError> {
+    let deadline = Instant::now() + timeout;
     let mut running = FuturesUnordered::new();
     for _ in 1..CONNECTION_ATTEMPTS {
         running.push(Connection::open(settings, address, timeout));
@@ -191,5 +192,12 @@ async fn connect(
         }
     }
     running.push(Connection::open(settings, address, timeout));
-    running.next().await.expect("one was just added")
+    let mut opened = running.next().await.expect("one was just added");
+    // An attempt that is still under way may yet succeed.
+    while opened.is_err()
+        && let Some(Some(next)) = clock::timeout_at(deadline, running.next()).await
+    {
+        opened = next.or(opened);
+    }
+    opened
 }

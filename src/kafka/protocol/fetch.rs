@@ -23,8 +23,8 @@ const FOLLOWER_FETCH_VERSION: i16 = 11;
 /// The first version in which a broker sends a throttled response at once and then mutes the
 /// connection (KIP-219). Older versions delay the response itself.
 pub const CLIENT_THROTTLE_VERSION: i16 = 8;
-/// The replica id with which older brokers serve a consumer from a follower.
-const DEBUGGING_CONSUMER: i32 = -2;
+/// The replica id with which any replica serves a client, also on older brokers.
+pub const DEBUGGING_CONSUMER: i32 = -2;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
@@ -102,12 +102,18 @@ pub struct Partition<'a> {
 
 impl Partition<'_> {
     /// Checks what no CRC covers: that there is a whole batch, and that none lies past the log's end.
-    pub fn check_offsets(&self) -> Result<(), BatchError> {
+    /// `from` is the offset that was asked for.
+    pub fn check_offsets(&self, from: i64) -> Result<(), BatchError> {
         // A broker sends the first batch whole, however large it is.
         if !self.records.is_empty() && Batches(self.records).next().is_none() {
             return Err(Malformed::from("the first claims more bytes than were sent").into());
         }
-        let is_past = |batch: &Batch| batch.base_offset >= self.high_watermark;
+        // A broker notes its high watermark before it reads, so new batches may follow without a gap.
+        let mut expected = from;
+        let is_past = |batch: &Batch| {
+            let follows = batch.base_offset <= std::mem::replace(&mut expected, batch.next_offset);
+            batch.base_offset >= self.high_watermark && !follows
+        };
         match Batches(self.records).flatten().find(is_past) {
             Some(batch) if !self.may_pass_high_watermark => Err(Malformed(format!(
                 "it claims offset {}, past the end of the log",
@@ -210,12 +216,31 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::kafka::protocol::testing::TestBatch;
     use crate::model::testing::seeded;
 
     #[test]
     fn a_huge_claimed_count_is_an_error_not_an_allocation() {
         let body = [[0; 4], i32::MAX.to_be_bytes()].concat();
         assert!(parse(&body, 4).is_err());
+    }
+
+    #[test]
+    fn a_batch_past_the_high_watermark_is_corrupt_only_after_a_gap() {
+        for (second_base, is_sound) in [(10, true), (1 << 40, false)] {
+            let records = [0, second_base].map(|base| TestBatch::dense(base, 10).encode()).concat();
+            let part = Partition {
+                topic: "t",
+                partition: 0,
+                error: 0,
+                high_watermark: 10,
+                may_pass_high_watermark: false,
+                is_redirected: false,
+                aborted: Vec::new(),
+                records: &records,
+            };
+            assert_eq!(part.check_offsets(3).is_ok(), is_sound);
+        }
     }
 
     proptest! {

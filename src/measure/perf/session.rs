@@ -107,7 +107,11 @@ impl<'a> Session<'a> {
             lane_idle: Condvar::new(),
             finished: Stop::default(),
         };
-        self.has_remote_ranges = ranges.iter().any(Range::is_remote);
+        if !self.has_remote_ranges && ranges.iter().any(Range::is_remote) {
+            // These readers were made without a connection for tiered storage.
+            self.idle.clear();
+            self.has_remote_ranges = true;
+        }
         let single_consumer = self.options.single_consumer;
         let mut pacers = BTreeMap::new();
         let mut pacer_of = |broker| {

@@ -9,7 +9,7 @@ use super::{Context, REQUEST_TIMEOUT};
 use crate::kafka::clock;
 use crate::kafka::protocol::{Connection, ProtocolError, fetch};
 use crate::measure::{Sample, SampleKind};
-use crate::model::{Broker, Observation, lock};
+use crate::model::{Broker, Observation, ProblemKind, lock};
 
 /// On each broker. A read brings one batch.
 const MAX_READS: usize = 3;
@@ -39,10 +39,17 @@ async fn read(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErro
     for from in positions {
         let options = fetch::Options::new(1, fetch::Replica::Leader, REQUEST_TIMEOUT);
         let fetched = clock::timeout(2 * REQUEST_TIMEOUT, connection.fetch([from], options)).await;
-        let Some((timing, response)) = fetched.transpose()? else { break };
+        let Some((timing, response)) = fetched.transpose()? else {
+            let waited = ProtocolError::Timeout(2 * REQUEST_TIMEOUT);
+            let why = format!("a read of {} from tiered storage got {waited}", from.id);
+            context.note(broker.id, ProblemKind::Other.because(why));
+            break;
+        };
         if !response.throttle.is_zero() {
             break;
-        } else if response.partitions.iter().any(|part| !part.records.is_empty()) {
+        } else if !timing.spans_pause
+            && response.partitions.iter().any(|part| !part.records.is_empty())
+        {
             context.observe(Observation::REMOTE_READ, broker.id, None, timing.sent, timing.total);
             lock(&context.recorder.stats(broker.id)).sample(Sample {
                 partition: None,

@@ -188,7 +188,7 @@ impl Lane {
             sleep_until(until).await;
             recorder.waited(from, from.elapsed());
             if until < due {
-                // The only fetch came ahead of its time, and its rate is that over the whole run.
+                // The first fetch is not paced. If it is the only one, the whole run counts as its time.
                 if recorder.pacer.is_some_and(|pacer| lock(pacer).has_only_first_fetch()) {
                     recorder.count_as_active_until(until);
                 }
@@ -303,7 +303,7 @@ fn count_partition(
     // A false length would hold the cursor where it is, and a false offset would take it to the end.
     let counted = counted.and_then(|counted| {
         match [cursor.position, cursor.end].contains(&counted.next_offset) {
-            true => part.check_offsets().map(|()| counted),
+            true => part.check_offsets(cursor.position).map(|()| counted),
             false => Ok(counted),
         }
     });

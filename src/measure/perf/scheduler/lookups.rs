@@ -83,8 +83,8 @@ impl Scheduler {
             if now - *partition.failing_since.get_or_insert(now) >= self.limits.timeout {
                 partition.status = Status::Ended(PartitionOutcome::Stalled, why.clone());
             } else if let Some(leader) = topology.leader(&partition.id) {
-                (partition.broker, partition.leader_epoch) =
-                    (Some(leader), topology.leader_epoch(&partition.id));
+                partition.move_to(leader);
+                partition.leader_epoch = topology.leader_epoch(&partition.id);
                 self.set_status(index, Status::Idle, now);
             }
         }

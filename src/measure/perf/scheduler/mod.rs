@@ -70,6 +70,13 @@ impl PartitionState {
         self.position < self.local_start
     }
 
+    /// No broker is blamed for the responses of another.
+    fn move_to(&mut self, broker: BrokerId) {
+        if self.broker.replace(broker) != Some(broker) {
+            self.bad_responses = None;
+        }
+    }
+
     /// Its status after `error` in a lease on `broker`.
     fn after(&mut self, error: PartitionError, broker: BrokerId, was_remote: bool) -> Status {
         let other = |outcome, why: &str| Status::Ended(outcome, ProblemKind::Other.because(why));
@@ -79,7 +86,7 @@ impl PartitionState {
         };
         let problem = match error {
             PartitionError::ServedBy(other) => {
-                self.broker = Some(other);
+                self.move_to(other);
                 return Status::Idle;
             }
             PartitionError::Failed(why) => {
@@ -296,6 +303,7 @@ impl Scheduler {
     pub fn release(&mut self, lease: Lease, broker_error: Option<BrokerError>, now: Instant) {
         self.leases_out -= 1;
         let broker = lease.broker;
+        let is_remote_timeout = lease.is_remote && broker_error == Some(BrokerError::Timeout);
         let broker_status = broker_error.and_then(|broker_error| match broker_error {
             BrokerError::Timeout => {
                 let why = format!(
@@ -326,8 +334,12 @@ impl Scheduler {
         }
         if let Some(status) = broker_status {
             // The queued partitions would fail on the same broker, so they do not wait for it
-            // again.
+            // again. Slow tiered storage says nothing about those on its own disks.
             for index in self.queues.remove(&broker).unwrap_or_default() {
+                if is_remote_timeout && !self.partitions[index].is_remote() {
+                    self.queues.entry(broker).or_default().push_back(index);
+                    continue;
+                }
                 // Its earlier failure says nothing if the broker has served others since.
                 self.partitions[index]
                     .failing_since

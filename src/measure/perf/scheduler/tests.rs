@@ -95,6 +95,34 @@ fn a_moved_partition_goes_on_at_its_new_leader_from_where_it_was() {
 }
 
 #[test]
+fn a_new_leader_is_not_blamed_for_the_errors_of_the_old_one() {
+    let now = Instant::now();
+    let mut scheduler = scheduler(&[9], Budget::Unlimited, AtEnd::Finish, now);
+    let mut topology = Topology::example(3, 1, 3);
+    for next_leader in [1, 2] {
+        let mut lease = scheduler.acquire(BrokerId(1), false, now).unwrap();
+        lease.fail_open_cursors(&PartitionError::Retriable(
+            ProblemKind::StorageError.because("disk"),
+        ));
+        scheduler.release(lease, None, now);
+        topology.topics.get_mut("t").unwrap().partitions.get_mut(&0).unwrap().leader =
+            Some(BrokerId(next_leader));
+        scheduler.update_leaders(&topology, now);
+    }
+    assert_eq!(outcomes(&scheduler), [PartitionOutcome::Complete]);
+}
+
+#[test]
+fn slow_tiered_storage_does_not_end_the_local_partitions() {
+    let now = Instant::now();
+    let mut scheduler = scheduler(&[9; 4], Budget::Unlimited, AtEnd::Finish, now);
+    scheduler.partitions[0].local_start = 5;
+    let lease = scheduler.acquire(BrokerId(1), false, now).unwrap();
+    scheduler.release(lease, Some(BrokerError::Timeout), now);
+    assert_eq!(drain(&mut scheduler, |_, _| true, now), [0, 9, 9, 9]);
+}
+
+#[test]
 fn retries_end_at_the_timeout() {
     let start = Instant::now();
     let mut scheduler = scheduler(&[9], Budget::Unlimited, AtEnd::Finish, start);

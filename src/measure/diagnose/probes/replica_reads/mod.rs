@@ -12,7 +12,7 @@ use futures_util::{StreamExt, stream};
 
 use super::{BACKOFF, Context};
 use crate::kafka::clock::{Instant, sleep, sleep_until};
-use crate::model::{BrokerId, FetchErrors, Millis, Problem, Round, lock};
+use crate::model::{BrokerId, FetchErrors, Millis, Problem, ProblemKind, Round, lock};
 use prober::{ProbeError, Prober};
 use schedule::{NextRound, Schedule};
 
@@ -100,11 +100,14 @@ impl Rounds<'_> {
                 Err(error) => errors.push((broker, error)),
             }
         }
-        // What no replica can serve says nothing against any one of them.
+        // What no replica can serve says nothing against any one of them, but for a disk's error.
         let is_servable = !round.replica_times.is_empty() || target.replicas.len() == 1;
         for (broker, error) in errors {
             match error {
-                ProbeError::Failed(problem) if is_servable && problem.kind.is_broker_error() => {
+                ProbeError::Failed(problem)
+                    if is_servable && problem.kind.is_broker_error()
+                        || problem.kind == ProblemKind::StorageError =>
+                {
                     self.count_fetch_error(broker, problem);
                 }
                 error => self.handle_error(broker, Some(next.target), error),

@@ -215,7 +215,7 @@ fn count(
         Ok(part) => part,
         Err(error) => return Ok(Err(error)),
     };
-    let checked = part.check_offsets().and_then(|()| records::verify(part.records));
+    let checked = part.check_offsets(from.offset).and_then(|()| records::verify(part.records));
     let all = CountRange { from: from.offset, end: i64::MAX, max_records: u64::MAX };
     Ok(match checked.and_then(|()| counter.count(part.records, &[], all)) {
         Ok(counted) => Ok(counted),

@@ -163,8 +163,8 @@ impl ClientReader {
                 return Ok(());
             }
             let limit = self.options.timeout() + throttle.min(MAX_THROTTLE);
-            // Aborted records bring no message, yet the reading moves on. Nor do batches that
-            // librdkafka takes for cut short, which it would fetch again for ever.
+            // Aborted records bring data but no messages. So do truncated batches, which librdkafka
+            // would fetch again for ever, so `MAX_SKIPPING` limits the wait.
             let may_be_skipping = self.options.isolation_level == Isolation::ReadCommitted
                 && classifier.last_data.is_some_and(|at| at.elapsed() < limit);
             let waited = classifier.last_progress.elapsed();
