@@ -26,9 +26,13 @@ use crate::model::{Assessment, Run};
 pub fn assess(run: &Run) -> Assessment {
     let mut assessment = match &run.probes {
         Some(probes) => diagnose::assess(run, probes),
-        None => perf::assess(run),
+        None if run.is_diagnosis() => merge::hosts::assess(run),
+        None => {
+            let mut pooled = perf::assess(run);
+            merge::matrix::refine(&mut pooled, run);
+            pooled
+        }
     };
-    merge::matrix::refine(&mut assessment, run);
     let brokers: Vec<_> = run.brokers.iter().map(|row| &row.broker).collect();
     assessment.notes.extend(racks::shared_by(&brokers, &assessment.accused()));
     assessment

@@ -31,6 +31,16 @@ pub fn chance_of_at_least(ours: u64, theirs: u64, share: f64) -> f64 {
     sum.min(1.0)
 }
 
+/// Where the mean of a rare event's count lies with 95% confidence, to within a few percent.
+pub fn poisson_interval(count: u64) -> [f64; 2] {
+    // The square root of such a count is about normal, with a deviation of one half.
+    const REACH: f64 = 1.96 / 2.0;
+    [
+        ((count as f64).sqrt() - REACH).max(0.0).powi(2),
+        ((count as f64 + 1.0).sqrt() + REACH).powi(2),
+    ]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -42,6 +52,15 @@ mod tests {
         assert_eq!(upper_median([4.0, 1.0, 3.0, 2.0]), Some(3.0));
         assert_eq!(upper_median([1.0, 9.0, 2.0]), Some(2.0));
         assert_eq!(quantile([0.0; 0], 0.5), None);
+    }
+
+    #[test]
+    fn poisson_intervals_are_near_the_exact_ones() {
+        for (count, exact) in [(0, [0.0, 3.69]), (10, [4.80, 18.39]), (100, [81.36, 121.63])] {
+            for (ours, exact) in poisson_interval(count).into_iter().zip(exact) {
+                assert!((ours - exact).abs() < 0.25, "{count}: {ours}");
+            }
+        }
     }
 
     #[test]

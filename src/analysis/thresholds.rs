@@ -100,14 +100,34 @@ pub const FETCH_SHARE_OF_DELAY: f64 = 1.0 / 3.0;
 pub const JVM_WARM_UP: Millis = Millis(5.0);
 /// Below [`JVM_WARM_UP`], the p10 of the pings must be this late. A fresh JVM's reaches 1 ms.
 pub const MIN_LOW_QUANTILE_DELAY: Millis = Millis(1.4);
+/// The kernel's round trip holds no JVM's time. Paths within one zone differ by less than this.
+pub const NETWORK_DELAY: ShiftThreshold = ShiftThreshold {
+    persistence: PERSISTENCE,
+    ..ShiftThreshold::without_doubt(Margin::new(1.1, 0.35))
+};
+/// Where the peers differ among themselves by this share of a delay, it may be distance.
+pub const PEER_SPREAD_SHARE: f64 = 0.2;
+/// When every broker's fastest pings take this much longer than the kernel's round trip, a proxy may
+/// end the TCP connections.
+pub const PROXY_DELAY: Millis = Millis(1.0);
 /// `perf` names latency when the first byte holds this share of a broker's extra time.
 pub const FIRST_BYTE_SHARE_OF_LATENCY: f64 = 0.8;
 
 // Bandwidth and storage
 
+/// A JVM encrypts many times slower until it has compiled that code. It is taken to be at that if its
+/// better TLS handshakes take this much more work than its peers'.
+pub const COLD_TLS: Margin = Margin::new(1.5, 5.0);
+/// On a busy host those times tell little, so there a smaller ratio than this proves nothing with TLS.
+pub const BUSY_TLS_RATIO: f64 = 6.0;
 /// A cached read of 1 MiB takes about 1 ms on a fast link, so the floor is low.
 pub const BANDWIDTH: ShiftThreshold =
     ShiftThreshold::with_doubt(Margin::new(2.0, 0.5), PERSISTENCE);
+/// An upload is small, and a JVM has to take it in, so it needs a higher floor.
+pub const UPLOAD_BANDWIDTH: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(2.0, 3.0), PERSISTENCE);
+/// With fewer bytes in a round trip, no socket buffer is the limit.
+pub const MIN_WINDOW: u64 = 16 << 10;
 /// With more of the extra time before the first byte, the link's speed is not the cause.
 pub const MAX_FIRST_BYTE_SHARE: f64 = 0.5;
 /// How far behind the fastest broker's a transfer may be in a healthy cluster.
@@ -161,8 +181,80 @@ pub const PAUSES_PER_PEER_PAUSE: f64 = 3.0;
 /// The share of the run that lies between the first pause and the last.
 pub const PAUSE_SPREAD: f64 = 1.0 / 3.0;
 
+// Tails
+
+/// A small request is late from this much beyond the broker's typical one. Shorter waits are ordinary
+/// garbage collections, and waits for a core.
+pub const LATE_REQUEST: Millis = Millis(15.0);
+pub const LATE_REQUESTS: ExcessThreshold = ExcessThreshold {
+    ratio: 4.0,
+    min_share: 0.02,
+    doubt: Rarity { events: 5, chance: 0.02 },
+    fault: Rarity { events: 10, chance: FALSE_ALARM },
+};
+/// A tail is a fault from this share of the requests on.
+pub const MIN_TAIL_SHARE: f64 = 0.03;
+/// A healthy broker is taken to be late twice as often as its peers, and at least this often.
+pub const MIN_LATE_RATE: f64 = 0.005;
+/// If the kernel had to send more of the late pings again, they were lost and not kept waiting.
+pub const RETRANSMITTED_SHARE: f64 = 0.3;
+
+// Fresh connections
+
+/// Fewer say nothing about single ones.
+pub const MIN_FLOWS: usize = 8;
+/// How far above the broker's better connections one's fastest ping, or its transfer, must be.
+pub const LATE_FLOW: Margin = Margin::new(2.0, 5.0);
+pub const SLOW_FLOW_TRANSFER: Margin = Margin::new(3.0, 10.0);
+/// A lost SYN is sent again after a second.
+pub const SLOW_HANDSHAKE: Millis = Millis(900.0);
+pub const BAD_FLOWS: ExcessThreshold = ExcessThreshold {
+    ratio: 4.0,
+    min_share: 0.05,
+    doubt: Rarity { events: 3, chance: 0.05 },
+    fault: Rarity { events: 5, chance: FALSE_ALARM },
+};
+/// A healthy broker is taken to have twice its peers' share of bad connections, and at least this.
+pub const MIN_BAD_FLOW_RATE: f64 = 0.01;
+/// A trouble follows a port if it comes back in this share of the tries.
+pub const REPEATED_ON_PORT: f64 = 0.6;
+/// A JVM that has just started takes tens of milliseconds over TLS and a login.
+pub const SLOW_SETUP: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(3.0, 100.0), PERSISTENCE);
+/// For TCP, TLS, the versions and a login.
+pub const ROUND_TRIPS_PER_SETUP: f64 = 8.0;
+/// A black hole needs this many stalled transfers above the largest size that passed.
+pub const MTU_STALLS: usize = 4;
+
 // Loss
 
+/// Less loss than this costs TCP next to nothing.
+pub const MIN_LOSS: f64 = 0.0003;
+/// A healthy path is taken to lose twice as much as the peers', and at least this share of packets.
+pub const HEALTHY_LOSS: f64 = 0.00005;
+/// Transfers that lost packets, against the peers' number for as many packets.
+pub const LOSSY_TRANSFERS: ExcessThreshold = ExcessThreshold {
+    ratio: 8.0,
+    min_share: 0.0,
+    doubt: Rarity { events: 3, chance: 0.1 },
+    fault: Rarity { events: 6, chance: FALSE_ALARM },
+};
+/// Its fresh connections must lose this many times as often as the peers', if those lose too.
+pub const SHARED_FLOW_LOSS: f64 = 4.0;
+/// Loss comes in bursts if it hit at least so many transfers and at most this share of them, and
+/// either hit reads within this share of their packets, or took so many packets of each upload.
+pub const BURST_MIN_TRANSFERS: u64 = 5;
+pub const BURST_MAX_SHARE: f64 = 0.6;
+pub const BURST_EARLY_SHARE: f64 = 0.3;
+pub const BURST_LOST_PER_UPLOAD: u64 = 3;
+/// A hole that is filled within this share of a round trip was a late packet, and no lost one.
+pub const MIN_HOLE: f64 = 0.7;
+/// A path reorders if the kernel saw that in this share of the uploads.
+pub const REORDERING_UPLOADS: f64 = 0.2;
+/// From this rate on, real loss also makes some request wait for the retransmission timer.
+pub const LOSS_WITH_TIMEOUTS: f64 = 0.025;
+/// Where a smaller share of the retransmissions was needed, the rest may be lost reports of duplicates.
+pub const MIN_LOST_SHARE: f64 = 0.1;
 /// Where the path keeps packets in order, loss puts some out of order in this share of large reads.
 pub const REORDERED_READS: ExcessThreshold = ExcessThreshold {
     ratio: 2.5,

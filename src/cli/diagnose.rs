@@ -28,6 +28,9 @@ use crate::report::metrics::BrokerCounters;
     It writes nothing and needs only Read. It exits with 0 for healthy, 3 for suspect and 4 for \
     inconclusive.")]
 pub struct DiagnoseArgs {
+    /// A name for this host, by which `merge` tells it from others
+    #[arg(long, value_name = "NAME")]
+    label: Option<String>,
     #[command(flatten)]
     connection: ConnectionArgs,
     #[command(flatten)]
@@ -49,6 +52,9 @@ struct BudgetArgs {
     /// The maximum bytes per second from each broker [default: 20MiB/s; 5MiB/s with --watch]
     #[arg(long, value_name = "BYTES", value_parser = values::rate)]
     max_rate: Option<u64>,
+    /// The maximum new connections per second to each broker
+    #[arg(long, value_name = "N", default_value_t = diagnose::DEFAULT_CONNECT_RATE, value_parser = clap::value_parser!(u32).range(1..=50))]
+    max_connect_rate: u32,
     /// The random seed for the offsets and the order of the replicas [default: new in each run]
     #[arg(long, value_name = "N")]
     seed: Option<u32>,
@@ -64,7 +70,8 @@ struct BudgetArgs {
 }
 
 pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
-    let BudgetArgs { duration, max_rate, seed, dry_run, watch, interval } = args.budget;
+    let BudgetArgs { duration, max_rate, max_connect_rate, seed, dry_run, watch, interval } =
+        args.budget;
     let max_rate = max_rate.unwrap_or(diagnose::DEFAULT_RATE / if watch { 4 } else { 1 });
     let chosen = args.selection.selection()?;
     let settings = args.connection.settings()?;
@@ -72,7 +79,12 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
         let mut cluster = Cluster::connect(&settings, stop)?;
         let mut selection = chosen.clone();
         args.selection.complete(&mut selection, &mut cluster)?;
-        let budget = Budget { duration, max_rate, seed: seed.unwrap_or_else(|| fastrand::u32(..)) };
+        let budget = Budget {
+            duration,
+            max_rate,
+            connect_rate: max_connect_rate,
+            seed: seed.unwrap_or_else(|| fastrand::u32(..)),
+        };
         diagnose::plan(&mut cluster, &selection, budget)
             .map(|experiment| (cluster, selection, experiment))
     };
@@ -83,7 +95,9 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
         return Ok(Exit::Ok);
     }
 
-    let job = Job::new("diagnose", args.selection.subject(&chosen, &args.output), &settings);
+    let subject =
+        args.selection.subject(&chosen, &args.output).into_iter().chain(args.label.clone());
+    let job = Job::new("diagnose", subject, &settings);
     let destination = args.output.open::<Run>()?.with_job(&job);
     if destination.format == Format::Kafka {
         return Err(usage!(
@@ -104,6 +118,7 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
             &LiveView::default(),
             is_decided,
         )?);
+        run.label = args.label.clone();
         let exact = experiment
             .command(&settings.flags, |line| experiment.write_selection(line, &selection));
         // With very many partitions, the flags that chose them are shorter than their offsets.

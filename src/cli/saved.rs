@@ -15,7 +15,7 @@ pub fn load(path: &Path) -> Result<Saved> {
 /// Opens a result of `perf` for `needed_by`, the command or flag that takes no other kind.
 pub fn load_perf(path: &Path, needed_by: &str) -> Result<Run> {
     match load(path)? {
-        Saved::Run(run) if run.probes.is_none() => Ok(*run),
+        Saved::Run(run) if !run.is_diagnosis() => Ok(*run),
         _ => Err(usage!(
             "{needed_by} takes results of `perf`, and {} is of another command",
             path.display()

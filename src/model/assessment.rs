@@ -63,6 +63,8 @@ pub enum ClusterDoubt {
     /// Even the fastest broker sends no faster than this.
     AllSendSlowly(MibPerSec),
     MostLosePackets,
+    MostDropLargePackets,
+    MostHaveBadConnections,
     MostPause,
     /// These are well behind the fastest broker, but not behind the majority.
     BehindFastest {
@@ -76,6 +78,22 @@ pub enum ClusterDoubt {
     },
 }
 
+impl ClusterDoubt {
+    /// The kind of fault, if it is one that most brokers show and so points to this host.
+    pub fn cause(&self) -> Option<Cause> {
+        Some(match self {
+            Self::NoBrokerResponds => Cause::UNREACHABLE,
+            Self::AllRespondSlowly(_) => Cause::LATENCY,
+            Self::AllSendSlowly(_) => Cause::BANDWIDTH,
+            Self::MostLosePackets => Cause::LOSS,
+            Self::MostDropLargePackets => Cause::MTU,
+            Self::MostHaveBadConnections => Cause::CONNECTIONS,
+            Self::MostPause => Cause::UNKNOWN,
+            _ => return None,
+        })
+    }
+}
+
 /// What a reader should know beside the outcome.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Note {
@@ -85,6 +103,10 @@ pub enum Note {
     SuspectsShareRack { rack: String, spared: Vec<BrokerId> },
     /// Brokers were compared on different data, since each partition was read from one replica.
     LeadersOnly,
+    /// A proxy or a load balancer may end this host's TCP connections.
+    MayBeProxied,
+    /// Packets from these brokers come out of order, which hides small loss that way.
+    Reordering(Vec<BrokerId>),
     /// The client of a slow path read only one partition from that broker, which may be the cause.
     OnePartitionOnPath(NetworkPath),
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Latency, Millis, ProblemKind, Seconds, TopicPartition};
+use super::{BrokerId, Flow, Latency, Millis, MtuTrial, ProblemKind, Seconds, TopicPartition};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ProbeResults {
@@ -28,6 +28,11 @@ pub struct ProbeResults {
     pub rounds: Vec<Round>,
     #[serde(rename = "pulses")]
     pub broker_stats: Vec<BrokerProbeStats>,
+    /// In the order in which they ended.
+    #[serde(default)]
+    pub flows: Vec<Flow>,
+    #[serde(default)]
+    pub mtu_trials: Vec<MtuTrial>,
     /// The times of all other probes.
     #[serde(default)]
     pub observations: Vec<Observation>,
@@ -47,7 +52,6 @@ pub struct Observation {
 }
 
 impl Observation {
-    pub const TCP_CONNECT: &str = "TCP connect";
     pub const REMOTE_READ: &str = "remote read";
 }
 
@@ -56,6 +60,20 @@ impl ProbeResults {
     pub fn compares_leaders(&self) -> bool {
         2 * self.rounds.iter().filter(|round| round.replica_times.len() == 1).count()
             > self.rounds.len()
+    }
+
+    /// Whether no transfer claims more packets than the largest response has.
+    pub(super) fn has_sound_counts(&self) -> bool {
+        const MAX_PACKETS: u32 = 1 << 21;
+        let sets = self.rounds.iter().flat_map(|round| &round.replica_times);
+        let reads = sets
+            .flat_map(|set| [set.first, set.cached])
+            .chain(self.flows.iter().filter_map(|flow| flow.read));
+        let sent = self.flows.iter().filter_map(|flow| flow.upload?.packets);
+        let mut counts = reads
+            .filter_map(|read| read.in_order)
+            .chain(sent.flat_map(|sent| [sent.sent, sent.retransmitted]));
+        counts.all(|packets| packets <= MAX_PACKETS)
     }
 
     pub fn replica_times(&self, broker: BrokerId) -> impl Iterator<Item = &ReplicaTimes> {
@@ -110,7 +128,7 @@ pub struct ReplicaTimes {
 }
 
 /// A large fetch.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Read {
     pub bytes: u64,
     pub first_byte: Millis,
@@ -121,6 +139,12 @@ pub struct Read {
     pub packets: Option<u32>,
     /// Those that arrived after a gap.
     pub out_of_order: Option<u32>,
+    /// Those that arrived before the first gap, or all if there was none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_order: Option<u32>,
+    /// The wait for that gap to be filled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hole: Option<Millis>,
 }
 
 /// What steady pings saw of one broker, and the rounds that it missed.
@@ -187,7 +211,7 @@ impl BrokerProbeStats {
 }
 
 /// A ping whose response came late, and what was tried meanwhile.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 pub struct LatePing {
     pub at_s: Seconds,
     pub ms: Millis,
@@ -197,6 +221,12 @@ pub struct LatePing {
     /// Whether a TCP connect succeeded sooner.
     #[serde(rename = "network_answered")]
     pub connect_succeeded: bool,
+    /// Whether none was tried in time, for the cap on connections.
+    #[serde(default)]
+    pub connect_skipped: bool,
+    /// Whether this host's kernel had to send the ping again.
+    #[serde(default)]
+    pub retransmitted: bool,
 }
 
 /// What `diagnose` is about to read.
@@ -205,6 +235,10 @@ pub struct DiagnosePlan {
     pub duration_s: Seconds,
     /// Bytes per second from each broker.
     pub max_rate: u64,
+    /// The most bytes of padding, requests and new connections per second to each broker.
+    pub max_padding_rate: u64,
+    pub max_request_rate: u32,
+    pub max_connect_rate: u32,
     pub partitions: Vec<PlannedPartition>,
     /// Brokers that hold no replica of those partitions.
     pub uncovered: Vec<BrokerId>,

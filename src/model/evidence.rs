@@ -1,6 +1,6 @@
-//! What one check can conclude, and the figures that it rests on. `report` puts them into words.
+//! What one check can conclude. `report` puts it into words.
 
-use super::{Cause, Millis, Seconds};
+use super::{Cause, Figure, Millis};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Outcome {
@@ -87,8 +87,12 @@ pub enum Untested {
     NotProbed,
     /// No chosen partition with readable records has a replica on the broker.
     NoReadablePartition,
-    /// The kernel does not count packets that arrive out of order.
+    /// The kernel does not give the figures of a TCP connection.
     NoKernelCounters,
+    /// The broker, or a proxy, takes no padded requests.
+    NoUploads,
+    /// Connections to its peers lack TCP's window scaling too.
+    NoWindowScaling,
     NoOtherReplica,
     /// Its responses were too small to time a transfer, or all its bytes had been read before.
     NoLargeReads,
@@ -129,8 +133,18 @@ pub enum RuledOut {
     TimeShare { longer_than: Millis, share: f64 },
     /// Events in this share of the requests.
     RequestShare(f64),
+    /// Requests that are late `by` this much, in this share.
+    LateShare { by: Millis, share: f64 },
+    /// Trouble on this share of the connections.
+    ConnectionShare(f64),
+    /// Dropped packets of up to this many bytes.
+    PacketSize(u32),
+    /// Loss of this share of the packets.
+    Loss(f64),
     /// This many times the baseline's packets out of order.
     Reordering(f64),
+    /// Loss so heavy that it makes TCP wait for its retransmission timer.
+    Timeouts,
 }
 
 impl RuledOut {
@@ -141,8 +155,25 @@ impl RuledOut {
                 Self::TimeShare { longer_than: a, share: x },
                 Self::TimeShare { longer_than: b, share: y },
             ) => Self::TimeShare { longer_than: a.max(b), share: x.max(y) },
+            (Self::PacketSize(a), Self::PacketSize(b)) => Self::PacketSize(a.min(b)),
             _ if other > self => other,
             _ => self,
+        }
+    }
+
+    /// Whether a check with this bound would have seen a fault with that figure.
+    pub fn covers(self, figure: &Figure) -> bool {
+        match (self, figure) {
+            (Self::TimeShare { longer_than, .. }, Figure::Excess(events)) => {
+                events.waits.is_none_or(|waits| waits.mean >= longer_than)
+            }
+            (Self::Time { excess, .. }, Figure::Shift(shift)) => shift.extra_time() >= excess,
+            (Self::ConnectionShare(bound), Figure::BadFlows(bad)) => bad.share() >= Some(bound),
+            (Self::Loss(bound), Figure::Loss(loss)) => loss.rate >= bound,
+            (Self::Reordering(_) | Self::Timeouts, Figure::Loss(_)) => false,
+            (Self::PacketSize(passed), Figure::BlackHole(hole)) => passed >= hole.smallest_stalled,
+            (Self::LateShare { share, .. }, Figure::LateShare(late)) => late.share() >= share,
+            _ => true,
         }
     }
 }
@@ -173,6 +204,12 @@ pub enum Doubt {
     NoHealthyPeers,
     /// Its times may hold reads from tiered storage.
     MayBeRemote,
+    /// Most of its peers show it too.
+    SharedByPeers,
+    /// It showed on the connection of the rounds, and not on most fresh ones.
+    OneConnection,
+    /// Its TLS is slow too, as in a JVM that has just started.
+    WarmingUp,
 }
 
 impl Doubt {
@@ -202,114 +239,5 @@ pub struct Evidence {
 impl<F: Into<Figure>> From<F> for Evidence {
     fn from(main: F) -> Self {
         Self { main: main.into(), supporting: Vec::new(), cause: None }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Figure {
-    Shift(Shift),
-    Excess(Excess),
-    /// `count` of `total` of the things that `name` names.
-    Count {
-        name: &'static str,
-        count: usize,
-        total: usize,
-    },
-    /// The packets that arrive out of order in one of its better reads.
-    ReorderedPackets {
-        ours: f64,
-        baseline: f64,
-    },
-    /// It did not respond; with the last error, if there was one.
-    NoResponse(Option<String>),
-    /// What it responded with in place of records.
-    FetchError(String),
-    /// It should hold replicas, and the cluster does not list it as live.
-    NotLive,
-    Throttled(Seconds),
-}
-
-/// A typical time against its baseline.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Shift {
-    /// The name of what was timed, such as `ping`.
-    pub metric: &'static str,
-    pub ours: Millis,
-    pub baseline: Millis,
-    /// Where the true ratio lies with 95% confidence, if the samples can tell.
-    pub interval: Option<[f64; 2]>,
-    pub persistence: Option<Persistence>,
-    /// The probability that any subject of a healthy cluster is slow so often, if it can be computed.
-    pub chance: Option<f64>,
-    /// The size of a typical response, where the time is that of a transfer.
-    pub bytes: Option<u64>,
-}
-
-impl Shift {
-    pub fn new(metric: &'static str, ours: Millis, baseline: Millis) -> Self {
-        Self {
-            metric,
-            ours,
-            baseline,
-            interval: None,
-            persistence: None,
-            chance: None,
-            bytes: None,
-        }
-    }
-
-    pub fn extra_time(&self) -> Millis {
-        self.ours - self.baseline
-    }
-
-    pub fn ratio(&self) -> f64 {
-        self.ours / self.baseline
-    }
-}
-
-/// In how many parts of the run a subject was slow.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Persistence {
-    pub slow: usize,
-    pub total: usize,
-    /// The name of one part, such as `round`.
-    pub part: &'static str,
-}
-
-/// How often a rare event happened, against its baseline.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Excess {
-    /// The name of one event, such as `stall`.
-    pub event: &'static str,
-    pub count: u64,
-    /// The requests in which it could have happened.
-    pub requests: u64,
-    /// The count that the baseline's rate would give.
-    pub expected: f64,
-    /// The probability that any subject of a healthy cluster has so many.
-    pub chance: f64,
-    /// Where events are long waits.
-    pub waits: Option<LongWaits>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct LongWaits {
-    pub longer_than: Millis,
-    pub mean: Millis,
-    /// The share of the subject's time that they took.
-    pub time_share: f64,
-    /// The baseline's p99, where a wait is a slow request.
-    pub baseline: Option<Millis>,
-}
-
-impl From<Shift> for Figure {
-    fn from(shift: Shift) -> Self {
-        Self::Shift(shift)
-    }
-}
-
-impl From<Excess> for Figure {
-    fn from(excess: Excess) -> Self {
-        Self::Excess(excess)
     }
 }

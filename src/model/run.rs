@@ -41,6 +41,11 @@ pub struct Run {
     pub probes: Option<ProbeResults>,
     /// The results that were merged into this one.
     pub sources: Vec<Source>,
+    /// Those of them that are of `diagnose`, whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    // A schema that referred to itself would send tools that expand it into a loop.
+    #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
+    pub diagnoses: Vec<Run>,
     pub host: Host,
     pub verdict: Verdict,
     pub warnings: Vec<Warning>,
@@ -311,6 +316,11 @@ pub struct Link {
 impl Run {
     pub fn broker(&self, id: BrokerId) -> Option<&BrokerRow> {
         self.brokers.iter().find(|row| row.broker.id == id)
+    }
+
+    /// Whether it is of `diagnose`, or merged from such results.
+    pub fn is_diagnosis(&self) -> bool {
+        self.probes.is_some() || !self.diagnoses.is_empty()
     }
 
     /// Every broker's fetches in one histogram.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, FORMAT_VERSION, Lag, Run, ScenarioResult, SeedResult};
+use super::{Comparison, FORMAT_VERSION, Lag, ProbeResults, Run, ScenarioResult, SeedResult};
 
 /// A result that fetchscope saved. Its `command` tells which kind.
 #[derive(Debug, JsonSchema)]
@@ -93,6 +93,8 @@ impl Run {
             && self.brokers.iter().all(|row| (1e-3..1e9).contains(&row.series.window_s.0))
             && (1..=512 << 20).contains(&options.fetch_size)
             && (1..=256).contains(&options.concurrency)
+            && self.diagnoses.iter().all(|run| run.probes.is_some() && run.is_sound())
+            && self.probes.as_ref().is_none_or(ProbeResults::has_sound_counts)
             && options.rate != Some(0)
             && (!options.start_over || options.is_limited())
     }

@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Subject, TopicPartition};
+use super::{BrokerId, Direction, Subject, TopicPartition};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
@@ -45,6 +45,15 @@ pub struct Finding {
     pub message: String,
     /// How many times slower than its peers, where that is the evidence.
     pub ratio: Option<f64>,
+    /// Of the packets that are lost, dropped or slow.
+    pub direction: Option<Direction>,
+    /// The share of the packets that are lost: on the `source_ports` if there are any, and during
+    /// the bursts if the loss comes in bursts.
+    pub loss_rate: Option<f64>,
+    /// This host's ports whose connections showed the fault again and again, while others did not.
+    pub source_ports: Option<Vec<u16>>,
+    /// For `mtu`: the largest IP packet that passes, in bytes, if the search for it ended in time.
+    pub largest_packet: Option<u32>,
     pub evidence: Vec<String>,
     /// What to look at.
     #[serde(rename = "check")]
@@ -75,8 +84,9 @@ impl Finding {
     }
 }
 
-/// Such as `latency`, `bandwidth`, `loss`, `pauses`, `storage`, `throttled`, `unreachable`,
-/// `partition` or `unknown`. Later releases add causes within the same format version.
+/// Such as `latency`, `bandwidth`, `loss`, `mtu`, `connections`, `pauses`, `overload`, `storage`,
+/// `throttled`, `unreachable`, `partition` or `unknown`. Later releases add causes within the same
+/// format version.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Cause(Cow<'static, str>);
@@ -90,6 +100,9 @@ impl Cause {
     pub const THROTTLED: Self = Self::new("throttled");
     pub const UNREACHABLE: Self = Self::new("unreachable");
     pub const PARTITION: Self = Self::new("partition");
+    pub const MTU: Self = Self::new("mtu");
+    pub const CONNECTIONS: Self = Self::new("connections");
+    pub const OVERLOAD: Self = Self::new("overload");
     pub const UNKNOWN: Self = Self::new("unknown");
 
     pub const fn new(name: &'static str) -> Self {

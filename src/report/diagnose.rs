@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::Report;
+use super::{Report, flows};
 use crate::model::text::{self, figure};
 use crate::model::{
     BrokerRow, DiagnosePlan, MIB, MibPerSec, Millis, Observation, ProbeResults, Read, ReplicaTimes,
@@ -14,17 +14,21 @@ use crate::report::formats::csv;
 use crate::report::page::{Grid, MAX_ROWS, MISSING, Page, optional};
 use crate::report::perf::{identity, is_accused, worst_brokers};
 
-/// What a diagnosis may cost, in one sentence.
+/// What a diagnosis may cost, in words.
 pub fn cost(plan: &DiagnosePlan) -> String {
     let rate = plan.max_rate as f64 / MIB;
     let brokers: BTreeSet<_> = plan.partitions.iter().flat_map(|p| &p.replicas).collect();
     format!(
-        "Reading {} on {} for up to {}: at most {} MiB/s, and so {} MiB, from each broker.",
+        "Reading {} on {} for up to {}: at most {} MiB/s, and so {} MiB, from each broker. \
+         Each gets at most {} new connections, {} requests and {} MiB of padding a second.",
         text::counted(plan.partitions.len() as u64, "partition"),
         text::counted(brokers.len() as u64, "broker"),
         text::duration(plan.duration_s.duration()),
         figure(rate),
         figure(rate * plan.duration_s.0),
+        plan.max_connect_rate,
+        plan.max_request_rate,
+        figure(plan.max_padding_rate as f64 / MIB),
     )
 }
 
@@ -176,16 +180,14 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
         medians,
     );
     page.table("Connections and slowest reads (ms)", tails);
+    flows::tables(page, run, probes, &shown.rows);
     page.table("Other probes (ms)", observations(probes, &shown.rows));
 }
 
 /// A row for each broker of each probe that has no column of its own.
 fn observations(probes: &ProbeResults, brokers: &[&BrokerRow]) -> Grid {
     let mut times = BTreeMap::<_, Vec<_>>::new();
-    let is_shown = |seen: &&Observation| {
-        seen.probe != Observation::TCP_CONNECT
-            && brokers.iter().any(|row| row.broker.id == seen.broker)
-    };
+    let is_shown = |seen: &&Observation| brokers.iter().any(|row| row.broker.id == seen.broker);
     for seen in probes.observations.iter().filter(is_shown) {
         times.entry((&seen.probe, seen.broker)).or_default().push(seen.ms);
     }

@@ -7,6 +7,7 @@ pub mod capacity;
 mod charts;
 pub mod compare;
 pub mod diagnose;
+mod flows;
 pub mod formats;
 pub mod lag;
 pub mod metrics;

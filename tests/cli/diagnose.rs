@@ -17,13 +17,28 @@ fn a_delayed_broker_is_named_and_the_byte_cap_is_kept() {
 }
 
 #[test]
-fn it_holds_three_connections_to_a_broker_and_counts_a_record_once() {
+fn it_keeps_to_the_caps_that_a_dry_run_states_and_counts_a_record_once() {
+    let line = "diagnose --duration 4s --max-rate 4MiB --max-connect-rate 4";
+    let plan = run_on(&FakeCluster::start(3), &format!("{line} --dry-run")).exits(0).json();
     let cluster = FakeCluster::start(3);
-    let running = start_on(&cluster, "diagnose --duration 4s");
-    wait_for_fetches(&cluster, 40);
-    lab::wait_until("the TCP connects are over", || cluster.connections(1) <= 3);
-    assert_eq!(cluster.connections(1), 3);
-    let broker = &running.wait().json()["brokers"][0];
+    // Its pauses make every probe do the most that it may.
+    let running = start_on(&cluster, line);
+    for _ in 0..20 {
+        cluster.freeze(2, Duration::from_millis(30));
+        std::thread::sleep(Duration::from_millis(150));
+    }
+    let run = running.wait().json();
+    let allowed = |cap: &str| number(&plan[cap]) * number(&run["ladder"]["elapsed_s"]);
+    for load in [1, 2, 3].map(|broker| cluster.load(broker)) {
+        // Two connections look up the offsets, and three more are opened at once.
+        assert!(
+            (8.0..=5.0 + allowed("max_connect_rate")).contains(&(load.connections as f64)),
+            "{load:?}"
+        );
+        assert!(load.requests as f64 <= allowed("max_request_rate"), "{load:?}");
+        assert!((1e5..=allowed("max_padding_rate")).contains(&(load.bytes as f64)), "{load:?}");
+    }
+    let broker = &run["brokers"][0];
     // Each record takes a little over 1,000 bytes, and is read twice.
     assert!(number(&broker["records"]) * 2000.0 < number(&broker["wire_bytes"]), "{broker}");
 }

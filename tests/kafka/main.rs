@@ -7,6 +7,7 @@ mod experiments;
 mod faults;
 mod lag;
 mod lag_reasons;
+mod network;
 mod old;
 mod replicas;
 mod secure;

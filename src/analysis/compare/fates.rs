@@ -195,10 +195,9 @@ impl Fault {
         match (&self.found_by, bound) {
             // That a broker responds and has no quota says nothing about a saved finding of slowness.
             (None, RuledOut::Absent) => false,
-            (Some((_, Figure::Excess(events))), RuledOut::TimeShare { longer_than, .. }) => {
-                events.waits.is_none_or(|waits| waits.mean >= longer_than)
-            }
-            _ => true,
+            // A time that remains among peers that are now as slow is found by `is_as_slow`.
+            (None, _) | (_, RuledOut::Time { .. }) => true,
+            (Some((_, figure)), _) => bound.covers(figure),
         }
     }
 
@@ -220,7 +219,7 @@ impl Side {
         let mut side =
             Self { results: BTreeMap::new(), doubts: Vec::new(), faults: BTreeMap::new() };
         for run in runs {
-            let in_diagnose = run.probes.is_some();
+            let in_diagnose = run.is_diagnosis();
             let assessment = assess(run);
             for found in assessment.findings() {
                 side.add_fault(found.subject.clone(), Fault::of(found, in_diagnose));
@@ -319,6 +318,8 @@ impl Side {
             ClusterDoubt::AllRespondSlowly(_)
             | ClusterDoubt::AllSendSlowly(_)
             | ClusterDoubt::MostLosePackets
+            | ClusterDoubt::MostDropLargePackets
+            | ClusterDoubt::MostHaveBadConnections
             | ClusterDoubt::MostPause => {
                 old.doubts.iter().all(|known| discriminant(known) != discriminant(*doubt))
             }

@@ -93,7 +93,7 @@ impl<'a> Comparer<'a> {
         }
         let pair = rows::Pair { step, before: &old, after: &new, min_ratio: self.min_ratio };
         let mut brokers = pair.brokers();
-        let reads_replicas = [before[0], after[0]].iter().any(|run| run.probes.is_some());
+        let reads_replicas = [before[0], after[0]].iter().any(|run| run.is_diagnosis());
         shared_load::relabel(&mut brokers, &old, &new, reads_replicas);
         let has_vanished = |row: &RowChange| {
             row.reason == Some(ChangeReason::TooFewFetches)
@@ -167,8 +167,8 @@ fn differences(before: &Run, after: &Run) -> Vec<&'static str> {
     let [old, new] = [before, after].map(|run| BTreeMap::from_iter(run.offsets_to_repeat()));
     let conditions = [
         (before.topology.cluster_id != after.topology.cluster_id, "cluster"),
-        (before.probes.is_some() != after.probes.is_some(), "command"),
-        (before.probes.is_none() && old != new, "offsets"),
+        (before.is_diagnosis() != after.is_diagnosis(), "command"),
+        (!before.is_diagnosis() && old != new, "offsets"),
         (old.keys().eq(new.keys()) && leaders(before) != leaders(after), "leaders"),
     ];
     let mut names = before.settings.options.differences(&after.settings.options);

@@ -1,24 +1,56 @@
 //! The baseline of `diagnose`: each broker against its fellow replicas, on the same bytes.
 
+mod bad_flows;
 mod distance;
+mod late_requests;
+pub mod packet_loss;
+mod probed;
 mod shared_faults;
+mod source_ports;
 mod timings;
+mod warm_up;
 
 use std::collections::BTreeMap;
 
+use super::host;
 use super::outcome::{ShiftThreshold, shift};
 use super::rules::{self, RULES};
 use super::stats::upper_median;
 use super::thresholds::{
-    FULL_READ, LARGE_READ_BYTES, MIN_ROUNDS_TO_CLEAR, ROUND_TRIPS_PER_READ, UNREACHABLE_AFTER,
+    FETCH_SHARE_OF_DELAY, FULL_READ, LARGE_READ_BYTES, LATENCY, MIN_FLOWS, MIN_ROUNDS_TO_CLEAR,
+    ROUND_TRIPS_PER_READ,
 };
 use crate::model::{
-    Assessment, Broker, BrokerId, BrokerProbeStats, BrokerRow, CheckResult, ClusterDoubt, Millis,
-    Note, Outcome, Persistence, ProbeResults, Read, ReplicaTimes, Round, RuledOut, Run, Shift,
-    Subject, Untested, quantile,
+    Assessment, BrokerProbeStats, CheckResult, ClusterDoubt, Flow, Millis, Note, Outcome,
+    Persistence, ProbeResults, Read, ReplicaTimes, Round, RuledOut, Run, Shift, Subject, Untested,
+    quantile,
 };
 use distance::Distances;
+pub use probed::ProbedBroker;
+use probed::Samples;
 use timings::{Sample, Timings};
+
+// The times of fresh connections, by the names under which they are observed.
+pub const TCP_CONNECT: &str = "TCP connect";
+pub const SETUP: &str = "connection setup";
+pub const KERNEL_RTT: &str = Shift::KERNEL_RTT;
+pub const UPLOAD: &str = "upload";
+
+fn flow_times(flow: &Flow) -> [(&'static str, Option<Millis>); 4] {
+    let steps = [flow.setup.tcp, flow.setup.tls, flow.setup.first_request, flow.setup.login];
+    [
+        (TCP_CONNECT, flow.setup.tcp),
+        // The resolver is this host's, so its time is left out.
+        (SETUP, flow.ping.map(|_| steps.into_iter().flatten().sum())),
+        (KERNEL_RTT, flow.rtt),
+        (
+            UPLOAD,
+            flow.upload
+                .zip(flow.ping)
+                .map(|(upload, ping)| (upload.fastest - ping).max(Millis::ZERO)),
+        ),
+    ]
+}
 
 /// What the rules see of a run of `diagnose`.
 pub struct Measurements<'a> {
@@ -35,18 +67,7 @@ pub struct Measurements<'a> {
     /// By the name of the probe that made them.
     observed: BTreeMap<&'a str, Timings>,
     pub compares_leaders: bool,
-}
-
-/// One broker in a run of `diagnose`.
-pub struct ProbedBroker<'a> {
-    pub broker: &'a Broker,
-    pub row: &'a BrokerRow,
-    pub pings: &'a BrokerProbeStats,
-    /// Its part in each round that it took part in.
-    pub rounds: Vec<(&'a Round, &'a ReplicaTimes)>,
-    /// The size of its median cached read.
-    pub bytes: Option<u64>,
-    pub is_unreachable: bool,
+    is_host_busy: bool,
 }
 
 pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
@@ -85,61 +106,42 @@ pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
     assessment.doubts.extend(run.is_incomplete().then_some(ClusterDoubt::Incomplete));
     if assessment.findings().is_empty() {
         assessment.notes.extend(measured.distances.near_rack());
+        assessment.notes.extend(shared_faults::weaker_checks(&measured));
     }
     assessment.notes.extend(measured.compares_leaders.then_some(Note::LeadersOnly));
     assessment
 }
 
-impl<'a> ProbedBroker<'a> {
-    fn new(
-        row: &'a BrokerRow,
-        pings: &'a BrokerProbeStats,
-        rounds: Vec<(&'a Round, &'a ReplicaTimes)>,
-        probes: &ProbeResults,
-    ) -> Self {
-        let last_round = rounds.last().map(|(_, set)| set.at_s);
-        let is_unreachable =
-            match pings.last_response_s.into_iter().chain(last_round).reduce(|a, b| a.max(b)) {
-                Some(last_heard) => {
-                    probes.elapsed_s - last_heard >= UNREACHABLE_AFTER + probes.ping_interval_s
-                }
-                None => pings.problem.is_some(),
-            };
-        let bytes = quantile(rounds.iter().map(|(_, set)| set.cached.bytes as f64), 0.5)
-            .map(|bytes| bytes as u64);
-        Self { broker: &row.broker, row, pings, rounds, bytes, is_unreachable }
-    }
-
-    pub fn id(&self) -> BrokerId {
-        self.broker.id
-    }
-
-    /// Its first and its cached reads.
-    pub fn reads(&self) -> impl Iterator<Item = Read> {
-        self.rounds.iter().flat_map(|(_, set)| [set.first, set.cached])
-    }
-}
-
 impl<'a> Measurements<'a> {
     fn new(run: &'a Run, probes: &'a ProbeResults) -> Self {
-        let mut rounds = BTreeMap::<_, Vec<_>>::new();
+        let mut by_broker = BTreeMap::<_, Samples>::new();
         for round in &probes.rounds {
             for set in &round.replica_times {
-                rounds.entry(set.broker).or_default().push((round, set));
+                by_broker.entry(set.broker).or_default().rounds.push((round, set));
             }
         }
+        for flow in &probes.flows {
+            by_broker.entry(flow.broker).or_default().flows.push(flow);
+        }
+        for trial in &probes.mtu_trials {
+            by_broker.entry(trial.broker).or_default().mtu_trials.push(trial);
+        }
         let probed = |pings: &'a BrokerProbeStats| {
-            let rounds = rounds.remove(&pings.broker).unwrap_or_default();
-            Some(ProbedBroker::new(run.broker(pings.broker)?, pings, rounds, probes))
+            let samples = by_broker.remove(&pings.broker).unwrap_or_default();
+            Some(ProbedBroker::new(run.broker(pings.broker)?, pings, samples, probes))
         };
         let probed_brokers: Vec<_> = probes.broker_stats.iter().filter_map(probed).collect();
         let brokers: Vec<_> = probed_brokers.iter().map(|probed| probed.broker).collect();
         let timings =
             |metric, cost, time| Timings::new(metric, &brokers, samples(probes, cost, time));
         let mut observations = BTreeMap::<_, Vec<_>>::new();
-        for seen in &probes.observations {
-            let sample = Sample { broker: seen.broker, time: seen.ms, data_cost: None };
-            observations.entry(seen.probe.as_str()).or_default().push(sample);
+        let of_flows = probes.flows.iter().flat_map(|flow| {
+            flow_times(flow).into_iter().filter_map(|(name, time)| Some((name, flow.broker, time?)))
+        });
+        let of_others =
+            probes.observations.iter().map(|seen| (seen.probe.as_str(), seen.broker, seen.ms));
+        for (name, broker, time) in of_flows.chain(of_others) {
+            observations.entry(name).or_default().push(Sample { broker, time, data_cost: None });
         }
         Self {
             probes,
@@ -160,6 +162,7 @@ impl<'a> Measurements<'a> {
                 .map(|(probe, samples)| (probe, Timings::new("", &brokers, samples)))
                 .collect(),
             compares_leaders: probes.compares_leaders(),
+            is_host_busy: host::is_contended(&run.host),
             probed_brokers,
         }
     }
@@ -170,6 +173,20 @@ impl<'a> Measurements<'a> {
         let shift = timings.shift(probed.id()).ok_or(Untested::NotProbed)?;
         let persistence = shift.persistence.map(|slow| Persistence { part: "sample", ..slow });
         Ok(Shift { metric: probe, persistence, ..shift })
+    }
+
+    /// Whether the rounds happened to get a slow connection: their pings are late, and those of the
+    /// better fresh connections are not.
+    pub fn is_on_slow_connection(&self, probed: &ProbedBroker) -> bool {
+        let delay = self.ping.extra_time(probed.id());
+        let better = |of: &ProbedBroker| {
+            quantile(of.flows.iter().filter_map(|flow| flow.ping), 0.25).map(f64::from)
+        };
+        delay >= LATENCY.fault.floor
+            && probed.flows.len() >= MIN_FLOWS
+            && better(probed)
+                .zip(self.among_peers(probed, better))
+                .is_some_and(|(ours, theirs)| Millis(ours - theirs) < delay * FETCH_SHARE_OF_DELAY)
     }
 
     /// The other brokers that have responded to a ping.
@@ -244,7 +261,7 @@ impl<'a> Measurements<'a> {
         threshold: ShiftThreshold,
     ) -> Outcome {
         let as_measured = self.read_shift(&self.cached_read, probed).unwrap_or(transfer);
-        shift(transfer, threshold).shown_as(as_measured.into())
+        self.unless_cold(probed, shift(transfer, threshold).shown_as(as_measured.into()))
     }
 }
 

@@ -1,11 +1,12 @@
 //! Trouble that most brokers share. No broker stands out then, and this host is the first suspect.
 
 use super::{Measurements, ProbedBroker};
-use crate::analysis::rules::{loss, pauses};
+use crate::analysis::rules::{connections, loss, pauses};
 use crate::analysis::thresholds::{
-    LATENCY, ROUND_TRIPS_PER_READ, SLOW_PING, SLOW_TRANSFER, TRANSFER_BEHIND_FASTEST,
+    LATENCY, LOW_QUANTILE, MIN_LOSS, PROXY_DELAY, ROUND_TRIPS_PER_READ, SLOW_PING, SLOW_TRANSFER,
+    TRANSFER_BEHIND_FASTEST,
 };
-use crate::model::{Assessment, ClusterDoubt, MibPerSec};
+use crate::model::{Assessment, ClusterDoubt, Direction, MibPerSec, Note};
 
 pub fn doubts(measured: &Measurements, assessment: &Assessment) -> Vec<ClusterDoubt> {
     if measured.are_all_unreachable() {
@@ -22,11 +23,33 @@ pub fn doubts(measured: &Measurements, assessment: &Assessment) -> Vec<ClusterDo
     let doubts = [
         all_slow(measured),
         most(&loss::is_lossy).then_some(ClusterDoubt::MostLosePackets),
+        most(&|probed| probed.black_hole.is_some()).then_some(ClusterDoubt::MostDropLargePackets),
+        most(&connections::has_bad_ports).then_some(ClusterDoubt::MostHaveBadConnections),
         most(&|probed| pauses::pauses_often(measured, probed)).then_some(ClusterDoubt::MostPause),
         has_only_small_reads.then_some(ClusterDoubt::SmallPartitions),
         behind_fastest(measured, assessment),
     ];
     doubts.into_iter().flatten().collect()
+}
+
+/// What makes the checks of the network weaker on this path.
+pub fn weaker_checks(measured: &Measurements) -> impl Iterator<Item = Note> {
+    let all = &measured.probed_brokers;
+    let share_address = all.len() > 1
+        && all.iter().all(|probed| probed.broker.address.host == all[0].broker.address.host);
+    let ends_early = |probed: &ProbedBroker| {
+        let times = probed.pings.ping_ms.quantile(LOW_QUANTILE).zip(probed.pings.rtt);
+        times.is_some_and(|(ping, rtt)| ping - rtt >= PROXY_DELAY)
+    };
+    let reorders =
+        |probed: &&ProbedBroker| probed.loss(Direction::FromBroker).all.rate() >= MIN_LOSS;
+    let reordering: Vec<_> = all.iter().filter(reorders).map(ProbedBroker::id).collect();
+    [
+        (share_address || all.iter().all(ends_early)).then_some(Note::MayBeProxied),
+        (!reordering.is_empty()).then_some(Note::Reordering(reordering)),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 fn all_slow(measured: &Measurements) -> Option<ClusterDoubt> {

@@ -1,5 +1,6 @@
 //! Joins results. Histograms are added count by count; no percentile is ever averaged.
 
+pub(super) mod hosts;
 pub(super) mod matrix;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +24,11 @@ pub fn merge(mut runs: Vec<Run>) -> Result<(Run, Vec<Caveat>)> {
     if runs.iter().any(|run| run.topology.cluster_id != first.topology.cluster_id) {
         return Err(usage!(
             "the results are from different clusters, so their brokers are not the same"
+        ));
+    }
+    if runs.iter().any(|run| run.is_diagnosis() != first.is_diagnosis()) {
+        return Err(usage!(
+            "some results are of `perf` and some of `diagnose`; merge each kind by itself"
         ));
     }
     let offset = |run: &Run| Seconds(run.started_at.duration_since(first.started_at).as_secs_f64());
@@ -64,6 +70,12 @@ pub fn merge(mut runs: Vec<Run>) -> Result<(Run, Vec<Caveat>)> {
         .max_by_key(|run| host::is_contended(&run.host))
         .map(|run| run.host.clone())
         .unwrap_or_default();
+    for run in runs.into_iter().filter(Run::is_diagnosis) {
+        match run.probes {
+            Some(_) => merged.diagnoses.push(run),
+            None => merged.diagnoses.extend(run.diagnoses),
+        }
+    }
     Ok((merged, caveats))
 }
 
@@ -186,6 +198,8 @@ fn caveats(runs: &[Run], sources: &[Source]) -> Vec<Caveat> {
             last.duration_since(source.started_at).as_secs_f64() > elapsed.0
         })
     });
+    // Diagnoses are compared, and not added up, so they need not run together.
+    let ended_early = ended_early.filter(|_| !runs[0].is_diagnosis());
     caveats.extend(ended_early.map(|source| Caveat::EndedBeforeOthers(source.name())));
     let differences: BTreeSet<_> = runs
         .iter()

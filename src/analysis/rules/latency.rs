@@ -1,12 +1,12 @@
 //! Every request to the broker is late by about the same time, even one that does no work.
 
 use super::Rule;
-use crate::analysis::diagnose::{Measurements, ProbedBroker};
+use crate::analysis::diagnose::{KERNEL_RTT, Measurements, ProbedBroker, TCP_CONNECT};
 use crate::analysis::outcome::shift;
 use crate::analysis::thresholds::{
     FETCH_SHARE_OF_DELAY, JVM_WARM_UP, LATENCY, MIN_LOW_QUANTILE_DELAY,
 };
-use crate::model::{Cause, Figure, Observation, Outcome, RuledOut, Untested};
+use crate::model::{Cause, Doubt, Figure, Outcome, RuledOut, Untested};
 
 pub static RULE: Rule = Rule { check: "latency", cause: Cause::LATENCY, diagnose, perf: None };
 
@@ -25,7 +25,8 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     let supporting = [
         measured.small_fetch.shift(id),
         measured.cached_read.shift(id),
-        measured.observed(Observation::TCP_CONNECT, probed).ok(),
+        measured.observed(TCP_CONNECT, probed).ok(),
+        measured.observed(KERNEL_RTT, probed).ok(),
     ];
     match if is_excused { LATENCY.clear(ping) } else { shift(ping, LATENCY) } {
         // A smaller delay would have passed for a JVM's warm-up.
@@ -36,6 +37,8 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
                 measured,
             })
         }
-        outcome => outcome.supported_by(supporting.into_iter().flatten().map(Figure::from)),
+        outcome => outcome
+            .doubt_if(measured.is_on_slow_connection(probed), Doubt::OneConnection)
+            .supported_by(supporting.into_iter().flatten().map(Figure::from)),
     }
 }

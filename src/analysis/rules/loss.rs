@@ -1,121 +1,93 @@
-//! Packets from the broker are lost on their way to this host.
-//!
-//! A receiver sees no retransmissions. It sees the packets behind a lost one arrive out of order,
-//! and a long gap when the sender has to wait for its retransmission timer.
+//! Packets are lost between the broker and this host, one way or the other.
 
-use super::Rule;
+use super::{Rule, reordered_reads};
+use crate::analysis::diagnose::packet_loss::{Count, PacketLoss};
 use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::{RateBaseline, excess};
 use crate::analysis::thresholds::{
-    GROSS_REORDERED_SHARE, MIN_NOISE_RATE, MIN_ROUNDS_TO_CLEAR, NEARLY_ALL_READS,
-    REORDERED_PACKETS_SLACK, REORDERED_READS, RETRANSMISSION_GAP, RETRANSMISSIONS,
-    SHARED_LOSS_GAPS,
+    HEALTHY_LOSS, LOSSY_TRANSFERS, MIN_LOSS, SHARED_FLOW_LOSS, SHARED_LOSS_GAPS,
 };
-use crate::model::{
-    Cause, Doubt, Figure, Outcome, Read, RuledOut, Untested, quantile, reordered_reads,
-};
+use crate::model::{Cause, Direction, Doubt, Figure, LossPattern, Outcome, RuledOut, Untested};
 
-pub static RULE: Rule =
-    Rule { check: "loss_from_broker", cause: Cause::LOSS, diagnose, perf: None };
+pub static FROM_BROKER: Rule =
+    Rule { check: "loss_from_broker", cause: Cause::LOSS, diagnose: from_broker, perf: None };
+pub static TO_BROKER: Rule =
+    Rule { check: "loss_to_broker", cause: Cause::LOSS, diagnose: to_broker, perf: None };
 
-fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
-    let Some((reordered, reads)) = reordered_reads(probed.reads()) else {
-        return measured.untested(probed, Untested::NoKernelCounters);
-    };
-    let Some(rate) = measured.among_peers(probed, reordered_share) else {
-        return measured.untested(probed, Untested::NoPeer);
-    };
-    let baseline = RateBaseline {
-        rate,
-        healthy_rate: rate.max(MIN_NOISE_RATE),
-        subjects: measured.probed_brokers.len(),
-    };
-    let reordering = baseline.compare("reordered read", reordered, reads);
-    let share = reordered as f64 / reads as f64;
-    let has_timed_out = probed.reads().any(has_gap)
-        || probed
-            .pings
-            .late_pings
-            .iter()
-            .any(|late| late.control_responded && late.ms >= RETRANSMISSION_GAP);
-
-    // On a path that keeps packets in order: more reads have some out of order.
-    let more_often = match excess(reordering, REORDERED_READS) {
-        // The peers reorder so often that no share of reads could stand out.
-        Outcome::Clear(RuledOut::RequestShare(1.0)) => {
-            Outcome::Clear(RuledOut::Reordering(REORDERED_READS.ratio))
-        }
-        outcome => {
-            outcome.doubt_if(share < GROSS_REORDERED_SHARE && !has_timed_out, Doubt::OnlyReordering)
-        }
-    };
-    // On a path that reorders anyway: no read is spared, and each has more.
-    let (ours, theirs) = reordered_packets_p25(probed)
-        .zip(measured.among_peers(probed, reordered_packets_p25))
-        .unwrap_or_default();
-    let ratio = ours / (theirs + REORDERED_PACKETS_SLACK);
-    let mut outcome = more_often;
-    if share >= NEARLY_ALL_READS
-        && ratio >= REORDERED_READS.ratio
-        && reads >= 2 * MIN_ROUNDS_TO_CLEAR as u64
-    {
-        let is_gross = ratio >= 2.0 * REORDERED_READS.ratio;
-        outcome = outcome.most_severe(
-            Outcome::Proven(Figure::ReorderedPackets { ours, baseline: theirs }.into())
-                .doubt_if(!is_gross && !has_timed_out, Doubt::OnlyReordering),
-        );
+fn from_broker(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+    let own = probed.loss(Direction::FromBroker);
+    if own.all.transfers == 0 {
+        return reordered_reads::judge(measured, probed);
     }
-    let gaps = probed.reads().filter(|&read| has_gap(read)).count();
-    let gaps = (gaps > 0).then_some(Figure::Count {
-        name: "reads with a retransmission timeout",
-        count: gaps,
-        total: reads as usize,
-    });
-    outcome
-        .supported_by(gaps)
-        .most_severe(retransmission_timeouts(measured, probed))
-        .supported_by(measured.read_shift(&measured.cached_read, probed).map(Figure::from))
+    // Where packets come out of order anyway, only a wait for the retransmission timer shows loss.
+    let by_timeouts = match own.timeouts >= SHARED_LOSS_GAPS {
+        true => reordered_reads::judge(measured, probed),
+        false => Outcome::Clear(RuledOut::Timeouts),
+    };
+    match counted(measured, probed, Direction::FromBroker) {
+        _ if own.may_be_reordering => by_timeouts,
+        Outcome::Clear(RuledOut::Loss(bound)) if bound >= 1.0 => by_timeouts,
+        shared @ Outcome::Doubtful(Doubt::SharedByPeers, _) => shared,
+        outcome => {
+            let other_way = to_broker(measured, probed);
+            let other_way = other_way.evidence().filter(|_| other_way.is_proven());
+            outcome
+                .most_severe(by_timeouts)
+                .supported_by(other_way.map(|evidence| evidence.main.clone()))
+        }
+    }
 }
 
-/// Under heavy loss: many reads wait for the timer. Only cached reads count, since a slow disk
-/// leaves gaps in first reads; and only reordered ones, since a paused broker leaves gaps too.
-fn retransmission_timeouts(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
-    let count = |of: &ProbedBroker| {
-        of.rounds
-            .iter()
-            .filter(|(_, set)| has_gap(set.cached) && set.cached.out_of_order > Some(0))
-            .count() as u64
+fn to_broker(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+    match probed.loss(Direction::ToBroker).all.transfers {
+        0 => Outcome::Untested(probed.lacks_uploads()),
+        _ => counted(measured, probed, Direction::ToBroker),
+    }
+}
+
+fn counted(measured: &Measurements, probed: &ProbedBroker, direction: Direction) -> Outcome {
+    let own = probed.loss(direction);
+    let of_peers = |figure: fn(&PacketLoss) -> Option<f64>| {
+        measured.among_peers(probed, |peer| figure(peer.loss(direction)))
     };
-    let rate = |of: &ProbedBroker| {
-        (!of.rounds.is_empty()).then(|| count(of) as f64 / of.rounds.len() as f64)
+    let Some(their_rate) = of_peers(|peer| peer.all.event_rate().map(|_| peer.all.rate())) else {
+        return measured.untested(probed, Untested::NoPeer);
     };
-    let rate = measured.among_peers(probed, rate).unwrap_or(1.0);
-    let baseline = RateBaseline {
-        rate,
-        healthy_rate: rate.max(MIN_NOISE_RATE),
-        subjects: measured.probed_brokers.len(),
+    let test = |count: Count, rate: Option<f64>| {
+        let rate = rate.unwrap_or(their_rate);
+        let healthy_rate = (2.0 * rate).max(HEALTHY_LOSS);
+        let baseline = RateBaseline { rate, healthy_rate, subjects: measured.probed_brokers.len() };
+        excess(
+            baseline.compare("lossy transfer", count.lossy_transfers, count.watched),
+            LOSSY_TRANSFERS,
+        )
     };
-    excess(
-        baseline.compare("retransmission timeout", count(probed), probed.rounds.len() as u64),
-        RETRANSMISSIONS,
-    )
+    let on_their_flows = of_peers(|peer| peer.on_flows.event_rate());
+    let outcome = test(own.all, of_peers(|peer| peer.all.event_rate()))
+        .most_severe(test(own.on_flows, on_their_flows));
+    if outcome.evidence().is_none() || own.affected.rate() < MIN_LOSS || own.may_be_reordering {
+        let bound =
+            own.all.interval()[1].max(LOSSY_TRANSFERS.ratio * their_rate).clamp(MIN_LOSS, 1.0);
+        return Outcome::Clear(RuledOut::Loss(bound));
+    }
+    // A bad link in this host's own bundle may happen to carry the rounds of one broker only.
+    let is_shared = of_peers(|peer| Some(peer.on_flows.lossy_transfers as f64))
+        >= Some(LOSSY_TRANSFERS.doubt.events as f64)
+        && own.on_flows.event_rate() < on_their_flows.map(|rate| rate * SHARED_FLOW_LOSS);
+    outcome.shown_as(Figure::Loss(own.figure(their_rate))).doubt_if(is_shared, Doubt::SharedByPeers)
 }
 
 /// Whether the broker shows loss, whatever its peers show.
 pub fn is_lossy(probed: &ProbedBroker) -> bool {
-    reordered_share(probed) >= Some(REORDERED_READS.min_share)
-        && probed.reads().filter(|&read| has_gap(read)).count() >= SHARED_LOSS_GAPS
-}
-
-fn has_gap(read: Read) -> bool {
-    read.longest_gap >= RETRANSMISSION_GAP
-}
-
-fn reordered_share(probed: &ProbedBroker) -> Option<f64> {
-    reordered_reads(probed.reads()).map(|(reordered, reads)| reordered as f64 / reads as f64)
-}
-
-/// The lower quartile of the packets out of order in a read.
-fn reordered_packets_p25(probed: &ProbedBroker) -> Option<f64> {
-    quantile(probed.reads().filter_map(|read| read.out_of_order).map(f64::from), 0.25)
+    let shows_loss = |direction| {
+        let own = probed.loss(direction);
+        let is_certain = direction == Direction::ToBroker
+            || own.timeouts >= SHARED_LOSS_GAPS
+            || matches!(own.pattern, LossPattern::SourcePorts(_));
+        is_certain
+            && !own.may_be_reordering
+            && own.all.lossy_transfers >= LOSSY_TRANSFERS.fault.events
+            && own.affected.rate() >= MIN_LOSS
+    };
+    Direction::BOTH.into_iter().any(shows_loss) || reordered_reads::is_lossy(probed)
 }

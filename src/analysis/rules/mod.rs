@@ -1,14 +1,19 @@
 //! One file for each check. A rule gives an outcome with its figures, and no words.
 
 mod bandwidth;
-mod fetch_errors;
+pub mod connections;
+pub mod fetch_errors;
 mod latency;
 pub mod loss;
+pub mod mtu;
+mod network_delay;
 pub mod pauses;
+mod reordered_reads;
 pub mod slow_fetches;
 pub mod slow_partitions;
 pub mod stalls;
 mod storage;
+mod tail;
 mod throttled;
 pub mod unreachable;
 
@@ -20,11 +25,20 @@ use crate::model::{Cause, Outcome};
 pub static RULES: &[&Rule] = &[
     &unreachable::RULE,
     &fetch_errors::RULE,
-    &loss::RULE,
+    &mtu::RULE,
+    &loss::FROM_BROKER,
+    &loss::TO_BROKER,
     &latency::RULE,
+    &network_delay::RULE,
     &bandwidth::RULE,
+    &bandwidth::TO_BROKER,
     &storage::RULE,
     &pauses::RULE,
+    &tail::SHORT_PAUSES,
+    &connections::RULE,
+    &connections::SLOW_TO_SET_UP,
+    &connections::WINDOW_SCALING,
+    &tail::OVERLOAD,
     &slow_fetches::RULE,
     &stalls::RULE,
     &throttled::RULE,

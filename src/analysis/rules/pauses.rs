@@ -40,13 +40,12 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     let requests = probed.pings.ping_ms.count();
     let spread =
         own.first().zip(own.last()).map_or(Seconds::ZERO, |(first, last)| last.at_s - first.at_s);
-    let connected = own.iter().filter(|pause| pause.connect_succeeded).count();
     let counted =
         Excess { event: "pause", count, requests, expected, chance: 1.0, waits: Some(waits) };
     let is_long = |pause: &LatePing| pause.ms >= LONG_PAUSE && pause.connect_succeeded;
     let peers_too = measured.among_peers(probed, |peer| Some(pauses(peer).any(is_long).into()));
     let has_long_pause = own.iter().any(|pause| is_long(pause)) && peers_too == Some(0.0);
-    excess(counted, PAUSE_RATE)
+    let outcome = excess(counted, PAUSE_RATE)
         .doubt_if(
             (count as f64) < PAUSE_RATE.fault.events as f64 + PAUSES_PER_PEER_PAUSE * expected,
             Doubt::TooFewEvents,
@@ -56,14 +55,20 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
             Outcome::Proven(counted.into())
         } else {
             Outcome::Clear(RuledOut::Absent)
-        })
-        // If its kernel is silent too, it may as well be the link.
-        .cause_if(2 * connected <= own.len(), Cause::UNKNOWN)
-        .supported_by([Figure::Count {
-            name: "pauses during which a TCP connect succeeded",
-            count: connected,
-            total: own.len(),
-        }])
+        });
+    with_handshakes(outcome, &own)
+}
+
+/// Adds what TCP connects showed during `pauses`. If the broker's kernel is silent too, it may as
+/// well be the link.
+pub fn with_handshakes(outcome: Outcome, pauses: &[&LatePing]) -> Outcome {
+    let count = pauses.iter().filter(|pause| pause.connect_succeeded).count();
+    let total = pauses.iter().filter(|pause| !pause.connect_skipped).count();
+    outcome.cause_if(2 * count <= total, Cause::UNKNOWN).supported_by([Figure::Count {
+        name: "TCP connects during a pause that succeeded",
+        count,
+        total,
+    }])
 }
 
 /// Whether the broker pauses as often as a faulty one, whatever its peers do.

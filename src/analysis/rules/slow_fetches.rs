@@ -27,10 +27,17 @@ fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) 
         &measured.small_fetch
     };
     let small = small.shift(probed.id());
-    let small = small
-        .map(|fetch| if is_far { SLOW_REPLICA.clear(fetch) } else { shift(fetch, SLOW_REPLICA) });
+    let small = small.map(|fetch| {
+        if is_far {
+            SLOW_REPLICA.clear(fetch)
+        } else {
+            measured.unless_cold(probed, shift(fetch, SLOW_REPLICA))
+        }
+    });
     match small.into_iter().chain(large).reduce(Outcome::most_severe) {
-        Some(outcome) => outcome.supported_by(measured.ping.shift(probed.id()).map(Figure::from)),
+        Some(outcome) => outcome
+            .doubt_if(measured.is_on_slow_connection(probed), Doubt::OneConnection)
+            .supported_by(measured.ping.shift(probed.id()).map(Figure::from)),
         None => measured.untested(probed, Untested::NoPeer),
     }
 }

@@ -66,9 +66,11 @@ fn stalled_reads(measured: &diagnose::Measurements, probed: &diagnose::ProbedBro
         subjects: measured.probed_brokers.len(),
     };
     let (first, cached) = (first(probed), cached(probed));
-    excess(baseline.compare(EVENT, first + cached, reads(probed)), STALLED_READS)
-        // Whatever else stalls a read hits first and cached reads alike.
-        .cause_if(chance_of_at_least(first, cached, 0.5) <= FIRST_READ_CHANCE, Cause::STORAGE)
+    let outcome = excess(baseline.compare(EVENT, first + cached, reads(probed)), STALLED_READS);
+    // Whatever else stalls a read hits first and cached reads alike.
+    let is_disk = chance_of_at_least(first, cached, 0.5) <= FIRST_READ_CHANCE;
+    if is_disk { outcome } else { measured.unless_cold(probed, outcome) }
+        .cause_if(is_disk, Cause::STORAGE)
         .supported_by([Figure::Count {
             name: "stalls on a first read",
             count: first as usize,

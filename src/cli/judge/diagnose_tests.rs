@@ -13,7 +13,7 @@ use crate::report;
 
 /// What is added to one broker's times, in milliseconds.
 #[derive(Clone, Copy, Default)]
-struct Extra {
+pub(super) struct Extra {
     distance: f64,
     transfer: f64,
     disk: f64,
@@ -24,7 +24,13 @@ struct Extra {
 
 /// Thirty rounds for each broker, with noise and a bias of up to 30% for each. Broker `b` stands
 /// in rack `b % racks`, so that each partition's replicas span three racks.
-fn run(brokers: i32, replicas: i32, racks: i32, seed: u64, extra: impl Fn(i32) -> Extra) -> Run {
+pub(super) fn run(
+    brokers: i32,
+    replicas: i32,
+    racks: i32,
+    seed: u64,
+    extra: impl Fn(i32) -> Extra,
+) -> Run {
     let mut topology = Topology::example(brokers, brokers, replicas);
     let mut random = fastrand::Rng::with_seed(seed);
     let mut probes = ProbeResults { elapsed_s: Seconds(10.0), ..ProbeResults::default() };
@@ -43,6 +49,7 @@ fn run(brokers: i32, replicas: i32, racks: i32, seed: u64, extra: impl Fn(i32) -
             ms: Millis(200.0),
             control_responded: false,
             connect_succeeded: true,
+            ..LatePing::default()
         };
         pings.late_pings = (0..extra(id.0).pauses).map(pause).collect();
         probes.broker_stats.push(pings);
@@ -62,6 +69,7 @@ fn run(brokers: i32, replicas: i32, racks: i32, seed: u64, extra: impl Fn(i32) -
                     longest_gap: Millis(0.1),
                     packets: Some(700),
                     out_of_order: Some(0),
+                    ..Read::default()
                 }
             };
             let (first, cached) = (read(disk), read(0.0));
@@ -75,11 +83,11 @@ fn run(brokers: i32, replicas: i32, racks: i32, seed: u64, extra: impl Fn(i32) -
     Run { probes: Some(probes), ..empty_run(&topology) }
 }
 
-fn verdict(run: &Run) -> Verdict {
+pub(super) fn verdict(run: &Run) -> Verdict {
     judged(run.clone()).verdict
 }
 
-fn named(run: &Run) -> Vec<(i32, Cause)> {
+pub(super) fn named(run: &Run) -> Vec<(i32, Cause)> {
     named_in(&verdict(run))
 }
 
@@ -234,6 +242,7 @@ fn a_doubt_of_another_kind_after_a_repair_is_no_new_fault() {
         ms: Millis(600.0),
         control_responded: false,
         connect_succeeded: true,
+        ..LatePing::default()
     };
     after.probes.as_mut().unwrap().broker_stats[1].late_pings.push(pause);
     let changes = compare::runs(&before, &judged(after), 1000.0);

@@ -7,13 +7,15 @@ mod diagnose_tests;
 #[cfg(test)]
 mod merge_tests;
 #[cfg(test)]
+mod network_tests;
+#[cfg(test)]
 mod perf_tests;
 #[cfg(test)]
 mod recorded_tests;
 
 use crate::analysis;
 use crate::model::error::{Result, catch_panic};
-use crate::model::{Assessment, Run, Status, Verdict, Warning, WarningCode};
+use crate::model::{Assessment, Cause, Run, Status, Verdict, Warning, WarningCode};
 use crate::report::verdict::verdict;
 use crate::report::warnings::warning;
 
@@ -44,5 +46,9 @@ pub fn merged(runs: Vec<Run>) -> Result<Run> {
 
 /// Whether a diagnosis that is under way has seen enough.
 pub fn is_decided(run: &Run) -> bool {
-    analysis::assess(run).status() != Status::Inconclusive
+    // More samples can still find a cause, the source ports, or a closer loss rate.
+    const WORTH_MORE_TIME: [Cause; 3] = [Cause::UNKNOWN, Cause::CONNECTIONS, Cause::LOSS];
+    let assessment = analysis::assess(run);
+    assessment.status() != Status::Inconclusive
+        && assessment.findings().iter().all(|found| !WORTH_MORE_TIME.contains(&found.cause))
 }

@@ -216,6 +216,7 @@ impl<'a> Runner<'a> {
                 let budget = Budget {
                     duration: step.options.duration_s.map(Seconds::duration),
                     max_rate: max_rate.unwrap_or(diagnose::DEFAULT_RATE),
+                    connect_rate: diagnose::DEFAULT_CONNECT_RATE,
                     seed: fastrand::u32(..),
                 };
                 let experiment = diagnose::plan(self.cluster, selection, budget)?;

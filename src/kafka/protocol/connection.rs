@@ -9,15 +9,17 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Message, StrBytes};
 
+use super::packet_order::{HoleFinder, PacketOrder};
 use super::responses::{Api, ApiVersions, Response, is_flexible};
-use super::stream::{self, Stream};
+use super::stream::{self, SocketOptions, Stream};
+use super::tcp_info::PacketSize;
 use super::versions::Versions;
-use super::{ProtocolError, TcpInfo, error_name, string};
+use super::{ProtocolError, TcpInfo, error_name, ping, string};
 use crate::kafka::clock::{self, Instant};
 use crate::kafka::config::Settings;
 use crate::kafka::limits;
 use crate::kafka::reader::{Malformed, Reader};
-use crate::model::Address;
+use crate::model::{Address, Millis, Setup};
 
 /// The largest response that we accept from a broker.
 pub const MAX_RESPONSE: usize = 1 << 30;
@@ -38,6 +40,16 @@ pub struct Timing {
     pub bytes: u64,
     /// Whether this process stood still meanwhile. The times are then too short to be of use.
     pub spans_pause: bool,
+    /// After [`Connection::watch_packet_order`], where the kernel tells.
+    pub packet_order: Option<PacketOrder>,
+}
+
+/// How far the opening of a connection has come.
+#[derive(Debug, Default)]
+pub struct Opening {
+    pub times: Setup,
+    /// Once TCP has connected, where the kernel tells.
+    pub packet_size: Option<PacketSize>,
 }
 
 pub struct Connection {
@@ -51,6 +63,7 @@ pub struct Connection {
     client_id: StrBytes,
     versions: Versions,
     correlation_id: i32,
+    watches_packet_order: bool,
     request: Vec<u8>,
     /// Only grows, so that steady reading neither allocates nor clears memory.
     pub(super) response: Vec<u8>,
@@ -63,11 +76,38 @@ impl Connection {
         address: &Address,
         timeout: Duration,
     ) -> Result<Self, ProtocolError> {
-        let deadline = Instant::now() + timeout;
+        Self::open_with(
+            settings,
+            address,
+            timeout,
+            SocketOptions::default(),
+            &mut Opening::default(),
+        )
+        .await
+    }
+
+    /// Notes each step in `opening`, which so tells of a failed attempt too.
+    pub async fn open_with(
+        settings: &Settings,
+        address: &Address,
+        timeout: Duration,
+        options: SocketOptions,
+        opening: &mut Opening,
+    ) -> Result<Self, ProtocolError> {
+        let mut step_began = Instant::now();
+        let deadline = step_began + timeout;
+        let mut step_time = || {
+            let began = std::mem::replace(&mut step_began, Instant::now());
+            Some(Millis::from(step_began - began))
+        };
         let resolved = clock::timeout_at(deadline, stream::resolve(address)).await;
         let resolved = resolved.ok_or(ProtocolError::Resolve(io::ErrorKind::TimedOut.into()))??;
-        let dialled = clock::timeout_at(deadline, stream::dial(resolved, settings.socket_buffer));
+        opening.times.dns = step_time();
+        let dialled =
+            clock::timeout_at(deadline, stream::dial(resolved, settings.socket_buffer, options));
         let socket = dialled.await.ok_or(ProtocolError::ConnectTimeout(timeout))??;
+        opening.times.tcp = step_time();
+        opening.packet_size = PacketSize::of(&socket);
         let open = async {
             let mut connection = Self {
                 stream: Stream::over(socket, settings, &address.host).await?,
@@ -78,9 +118,11 @@ impl Connection {
                 client_id: string(&settings.client_id),
                 versions: Versions::default(),
                 correlation_id: 0,
+                watches_packet_order: false,
                 request: Vec::new(),
                 response: Vec::new(),
             };
+            opening.times.tls = step_time().filter(|_| settings.tls.is_some());
             connection.negotiate().await.map_err(|why| match why {
                 ProtocolError::Lost(_) => ProtocolError::Hangup(
                     "it closed the connection without a word of Kafka, as a TLS or HTTP port or a \
@@ -88,12 +130,14 @@ impl Connection {
                 ),
                 _ => why,
             })?;
+            opening.times.first_request = step_time();
             if let Some(sasl) = &settings.sasl {
                 connection.log_in(sasl).await.inspect_err(|why| {
                     if let ProtocolError::Login(_) = why {
                         settings.login_failures.add_one();
                     }
                 })?;
+                opening.times.login = step_time();
             }
             Ok(connection)
         };
@@ -101,17 +145,15 @@ impl Connection {
     }
 
     async fn negotiate(&mut self) -> Result<(), ProtocolError> {
-        let request = ApiVersionsRequest::default()
-            .with_client_software_name(string(env!("CARGO_PKG_NAME")))
-            .with_client_software_version(string(env!("CARGO_PKG_VERSION")));
         // A broker that lacks version 3 says so in the encoding of version 0.
-        let (_, body) = self.exchange(&ApiVersions::API, &request, 3).await?;
+        let (_, body) =
+            self.exchange(&ApiVersions::API, &ping::introduction(), ping::TAGGED_VERSION).await?;
         let supported = if body.starts_with(&ResponseError::UnsupportedVersion.code().to_be_bytes())
         {
             let request = ApiVersionsRequest::default();
             ApiVersions::parse(self.exchange(&ApiVersions::API, &request, 0).await?.1, 0)?
         } else {
-            ApiVersions::parse(body, 3)?
+            ApiVersions::parse(body, ping::TAGGED_VERSION)?
         };
         if supported.error != 0 {
             let why = error_name(supported.error);
@@ -141,23 +183,6 @@ impl Connection {
         )))
     }
 
-    /// Sends the smallest request that goes through a broker's request handlers.
-    pub async fn ping(&mut self) -> Result<Timing, ProtocolError> {
-        self.renew_login().await?;
-        // Version 0 has no throttle time, and version 3 has the broker list its features.
-        let version = self.version(&ApiVersions::API).unwrap_or(0).min(2);
-        let request = ApiVersionsRequest::default();
-        let (timing, body) = self.exchange(&ApiVersions::API, &request, version).await?;
-        let throttle_ms = ApiVersions::parse(body, version)?.throttle_ms;
-        self.note_throttle(throttle_ms);
-        Ok(timing)
-    }
-
-    fn note_throttle(&mut self, ms: i32) {
-        let time = u64::try_from(ms).ok().filter(|&ms| ms > 0).map(Duration::from_millis);
-        self.throttled_until = time.map(|time| Instant::now() + time);
-    }
-
     /// How much longer the broker has asked us to wait, for a quota. It would hold the next request
     /// back for that time, so a caller that times requests waits first.
     pub fn throttle_left(&self) -> Option<Duration> {
@@ -170,6 +195,15 @@ impl Connection {
 
     pub fn tcp_info(&self) -> Option<TcpInfo> {
         TcpInfo::of(self.stream.socket())
+    }
+
+    pub fn packet_size(&self) -> Option<PacketSize> {
+        PacketSize::of(self.stream.socket())
+    }
+
+    /// Has each later response's timing tell of missing packets, for a system call after each read.
+    pub fn watch_packet_order(&mut self) {
+        self.watches_packet_order = true;
     }
 
     /// The version of `api` that this connection uses.
@@ -228,10 +262,11 @@ impl Connection {
         version: i16,
     ) -> Result<(Timing, &[u8]), ProtocolError> {
         self.encode(api, request, version)?;
+        let before = self.watches_packet_order.then(|| self.tcp_info()).flatten();
         let paused_before = clock::paused();
         let sent = Instant::now();
         self.stream.write_all(&self.request).await?;
-        let mut timing = self.read_response(sent).await?;
+        let mut timing = self.read_response(sent, before).await?;
         timing.spans_pause = clock::paused() > paused_before;
         let mut body = Reader(&self.response[PREFIX..timing.bytes as usize]);
         // A client reads ApiVersions before it knows the broker's versions, so that has no tags.
@@ -266,8 +301,14 @@ impl Connection {
         Ok(())
     }
 
-    async fn read_response(&mut self, sent: Instant) -> Result<Timing, ProtocolError> {
+    async fn read_response(
+        &mut self,
+        sent: Instant,
+        before: Option<TcpInfo>,
+    ) -> Result<Timing, ProtocolError> {
         const FIRST_READ: usize = 4096;
+        let mut holes = before.map(HoleFinder::new);
+        let round_trip = before.map_or(Duration::ZERO, |before| before.min_rtt);
         let mut filled = 0;
         let mut size = None;
         let mut first_byte = None;
@@ -290,6 +331,11 @@ impl Connection {
             }
             first_byte.get_or_insert(now);
             filled += read;
+            if let Some(holes) = &mut holes {
+                // No response can begin before a round trip is over.
+                let wait = now.saturating_sub(total.max(round_trip));
+                holes.note_read(wait, filled as u64, || self.tcp_info());
+            }
             total = now;
             if size.is_none() && filled >= PREFIX {
                 size = Some(self.frame_size(filled)?);
@@ -303,6 +349,7 @@ impl Connection {
             longest_gap,
             bytes: filled as u64,
             spans_pause: false,
+            packet_order: holes.and_then(|holes| Some(holes.finish(self.tcp_info()?))),
         })
     }
 

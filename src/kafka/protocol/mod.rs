@@ -8,6 +8,8 @@ pub mod fetch;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod login;
+mod packet_order;
+mod ping;
 pub mod records;
 pub mod responses;
 mod stream;
@@ -16,8 +18,9 @@ mod tcp_info;
 pub mod testing;
 mod versions;
 
-pub use connection::{Connection, MAX_RESPONSE, Timing};
+pub use connection::{Connection, MAX_RESPONSE, Opening, Timing};
 pub use error::{ProtocolError, error_name, error_problem};
+pub use stream::SocketOptions;
 pub use tcp_info::TcpInfo;
 
 use kafka_protocol::messages::TopicName;

@@ -1,13 +1,14 @@
 //! A socket to a broker, in plaintext or in TLS.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
 use std::time::Duration;
 
 use futures_util::future::select_ok;
 use openssl::ssl::{ErrorCode, SslRef};
 use openssl::x509::X509VerifyResult;
+use socket2::SockRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio_openssl::SslStream;
@@ -87,10 +88,19 @@ pub async fn resolve(address: &Address) -> Result<Vec<SocketAddr>, ProtocolError
     Ok(found)
 }
 
+#[derive(Debug, Clone, Copy, Default)]
+pub struct SocketOptions {
+    /// It may be one that an earlier connection has just left.
+    pub source_port: Option<u16>,
+    /// The most data in one packet, either way. Only Linux applies it.
+    pub max_segment: Option<u32>,
+}
+
 /// Connects to whichever of a host's addresses accepts first.
 pub async fn dial(
     mut found: Vec<SocketAddr>,
     buffer: Option<u32>,
+    options: SocketOptions,
 ) -> Result<TcpStream, ProtocolError> {
     const ATTEMPT_DELAY: Duration = Duration::from_millis(100);
     let is_ipv4_only = found.iter().all(SocketAddr::is_ipv4);
@@ -104,12 +114,23 @@ pub async fn dial(
             if let Some(size) = buffer {
                 socket.set_recv_buffer_size(size)?;
             }
+            if let Some(size) = options.max_segment.filter(|_| cfg!(target_os = "linux")) {
+                SockRef::from(&socket).set_tcp_mss(size)?;
+            }
+            if let Some(port) = options.source_port {
+                let any: IpAddr =
+                    if address.is_ipv4() { [0u8; 4].into() } else { [0u8; 16].into() };
+                socket.set_reuseaddr(true)?;
+                socket.bind((any, port).into())?;
+            }
             socket.connect(address).await
         })
     });
     let (stream, _) = select_ok(attempts).await.map_err(|error| match error.kind() {
         // For IPv6 it mostly means that this host has no such address.
-        io::ErrorKind::AddrNotAvailable if is_ipv4_only => Exhausted::Ports.into(),
+        io::ErrorKind::AddrNotAvailable if is_ipv4_only && options.source_port.is_none() => {
+            Exhausted::Ports.into()
+        }
         _ => ProtocolError::of_io(error, ProtocolError::Connect),
     })?;
     stream.set_nodelay(true)?;

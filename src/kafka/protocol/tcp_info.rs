@@ -3,19 +3,53 @@
 #![allow(unsafe_code)]
 
 use std::os::fd::AsRawFd;
+use std::time::Duration;
 
-#[derive(Debug, Clone, Copy)]
+use tokio::net::TcpStream;
+
+use crate::model::SentPackets;
+
+/// Every count is of packets with data, since the connection began.
+#[derive(Debug, Clone, Copy, Default)]
 pub struct TcpInfo {
+    pub packets_received: u32,
     /// Packets that arrived after a gap. Loss towards us shows here, and not in retransmits.
     pub out_of_order: u32,
-    /// Packets with data that arrived.
-    pub packets: u32,
-    pub min_rtt_us: u32,
+    /// Up to the first gap.
+    pub bytes_received: u64,
+    pub sent: SentPackets,
+    pub min_rtt: Duration,
+    /// The data that fits in a packet, with room for TCP's options.
+    pub max_segment: u32,
+    pub window_scaling: bool,
+    /// The bytes that the other end is ready to receive.
+    pub peer_window: u32,
+}
+
+/// The size of a connection's full packets.
+#[derive(Debug, Clone, Copy)]
+pub struct PacketSize {
+    /// As `TCP_MAXSEG` takes it.
+    pub segment: u32,
+    /// With the IP and TCP headers.
+    pub packet: u32,
+}
+
+impl PacketSize {
+    pub fn of(socket: &TcpStream) -> Option<Self> {
+        let headers = if socket.peer_addr().ok()?.is_ipv4() { 40 } else { 60 };
+        let segment = TcpInfo::of(socket)?.max_segment;
+        Some(Self { segment, packet: segment + headers })
+    }
 }
 
 impl TcpInfo {
     #[cfg(target_os = "linux")]
     pub fn of(socket: &impl AsRawFd) -> Option<Self> {
+        // The bits of `tcpi_options`.
+        const TIMESTAMPS: u8 = 1;
+        const WINDOW_SCALING: u8 = 4;
+        const TIMESTAMP_BYTES: u32 = 12;
         let mut size = size_of::<libc::tcp_info>() as libc::socklen_t;
         // SAFETY: the structure holds only integers, and the kernel writes at most `size` bytes.
         let info = unsafe {
@@ -25,11 +59,22 @@ impl TcpInfo {
             (libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, out, &mut size) == 0)
                 .then_some(info)?
         };
-        // Kernels before 5.4 end the structure before the count that matters.
-        (size as usize > std::mem::offset_of!(libc::tcp_info, tcpi_rcv_ooopack)).then_some(Self {
+        let has = |option: u8| info.tcpi_options & option != 0;
+        // Kernels before 5.4 end the structure before the counts that matter.
+        (size as usize > std::mem::offset_of!(libc::tcp_info, tcpi_snd_wnd)).then_some(Self {
+            packets_received: info.tcpi_data_segs_in,
             out_of_order: info.tcpi_rcv_ooopack,
-            packets: info.tcpi_data_segs_in,
-            min_rtt_us: info.tcpi_min_rtt,
+            bytes_received: info.tcpi_bytes_received,
+            sent: SentPackets {
+                sent: info.tcpi_data_segs_out,
+                retransmitted: info.tcpi_total_retrans,
+                duplicates: info.tcpi_dsack_dups,
+                reorderings: info.tcpi_reord_seen,
+            },
+            min_rtt: Duration::from_micros(info.tcpi_min_rtt.into()),
+            max_segment: info.tcpi_snd_mss + if has(TIMESTAMPS) { TIMESTAMP_BYTES } else { 0 },
+            window_scaling: has(WINDOW_SCALING),
+            peer_window: info.tcpi_snd_wnd,
         })
     }
 

@@ -1,5 +1,6 @@
 //! The measurement of `diagnose`: from a selection to a [`Run`] that is yet to be judged.
 
+mod cost;
 mod plan;
 mod probes;
 
@@ -23,11 +24,15 @@ const ISOLATION: Isolation = Isolation::ReadUncommitted;
 /// The cap on each broker unless the user sets one, in bytes per second.
 pub const DEFAULT_RATE: u64 = 20 << 20;
 
+/// The same for new connections per second.
+pub const DEFAULT_CONNECT_RATE: u32 = 8;
+
 /// What the user may choose about an experiment's cost.
 #[derive(Debug, Clone, Copy)]
 pub struct Budget {
     pub duration: Option<Duration>,
     pub max_rate: u64,
+    pub connect_rate: u32,
     pub seed: u32,
 }
 
@@ -41,8 +46,7 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Res
         cluster.require_topics(&selection.topics)?;
     }
     let scope = Scope::new(&selection, cluster.topology(), whole_cluster)?;
-    // Pings are sent on two connections, reads on a third, and a fourth is open at times.
-    limits::require_open_files(4 * scope.brokers.len(), "choose fewer --brokers")?;
+    limits::require_open_files(probes::open_files(scope.brokers.len()), "choose fewer --brokers")?;
     let in_order = selection.has_starts();
     let (ranges, remote, unreadable) = cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| {
         let mut ranges = selection.look_up(cluster, scope.partitions.clone(), ISOLATION)?;
@@ -66,9 +70,9 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Res
     if let Some(topic) = unreadable.first().filter(|_| targets.is_empty()) {
         return Err(failed!("{}", cluster::acl_message("Read", "topic", topic)));
     }
-    let Budget { duration, max_rate, seed } = budget;
+    let Budget { duration, max_rate, connect_rate, seed } = budget;
     let duration = duration.unwrap_or_else(|| scope.default_duration());
-    Ok(Experiment { targets, remote, scope, in_order, duration, max_rate, seed })
+    Ok(Experiment { targets, remote, scope, in_order, duration, max_rate, connect_rate, seed })
 }
 
 /// Leaves out the offsets that any replica has only in tiered storage. Each moves them there by

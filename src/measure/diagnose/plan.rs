@@ -33,6 +33,8 @@ pub struct Experiment {
     pub duration: Duration,
     /// Bytes per second from each broker.
     pub max_rate: u64,
+    /// New connections per second to each broker.
+    pub connect_rate: u32,
     pub seed: u32,
 }
 
@@ -113,11 +115,6 @@ impl Scope {
 }
 
 impl Experiment {
-    /// The size of a large read: ten rounds a second fit under the cap.
-    pub fn read_bytes(&self) -> u32 {
-        (self.max_rate / 20).clamp(16 << 10, 1 << 20) as u32
-    }
-
     /// The place of a replica among those of all targets.
     pub fn row(&self, target: usize, broker: BrokerId) -> usize {
         let before: usize = self.targets[..target].iter().map(|t| t.replicas.len()).sum();
@@ -134,6 +131,10 @@ impl Experiment {
         select(&mut line);
         line.flag("--duration", text::duration(self.duration))
             .flag("--max-rate", text::size(self.max_rate))
+            .optional(
+                "--max-connect-rate",
+                Some(self.connect_rate).filter(|&rate| rate != super::DEFAULT_CONNECT_RATE),
+            )
             .flag("--seed", self.seed)
             .finish()
     }
@@ -166,6 +167,9 @@ impl Experiment {
         DiagnosePlan {
             duration_s: self.duration.into(),
             max_rate: self.max_rate,
+            max_padding_rate: self.padding_rate(),
+            max_request_rate: self.request_rate(),
+            max_connect_rate: self.connect_rate,
             partitions: self.targets.iter().map(planned).collect(),
             uncovered: self.uncovered(),
         }
@@ -199,6 +203,7 @@ impl Experiment {
             in_order: false,
             duration,
             max_rate: 20 << 20,
+            connect_rate: super::DEFAULT_CONNECT_RATE,
             seed: 1,
         }
     }

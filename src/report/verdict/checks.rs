@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::doubts;
-use super::figures::{self, percent};
+use super::figures::{self, percent, small_percent};
 use crate::model::text::{self, figure};
 use crate::model::{
     Assessment, BrokerId, Check, CheckOutcome, CheckResult, Outcome, RuledOut, Untested,
@@ -13,7 +13,14 @@ use crate::model::{
 pub fn fault_name(check: &str) -> String {
     match check {
         "unreachable" => "an outage",
-        "loss_from_broker" => "packet loss",
+        "mtu" => "an MTU black hole",
+        "loss_from_broker" => "packet loss from the broker",
+        "loss_to_broker" => "packet loss to the broker",
+        "bandwidth_to_broker" => "slow uploads",
+        "connections" => "bad connections",
+        "connection_setup" => "slow connection setup",
+        "window_scaling" => "missing window scaling",
+        "overload" => "late responses",
         "latency" => "added latency",
         "bandwidth" => "slow transfers",
         "storage" => "slow first reads",
@@ -54,7 +61,13 @@ pub fn why_untested(why: Untested) -> String {
             "no chosen partition with readable records has a replica there".into()
         }
         Untested::NoKernelCounters => {
-            "this host's kernel does not count packets out of order; Linux does from 5.4 on".into()
+            "it needs the TCP figures of Linux 5.4 or later on this host".into()
+        }
+        Untested::NoUploads => {
+            "it takes no padded requests, as before Kafka 2.4 or behind some proxies".into()
+        }
+        Untested::NoWindowScaling => {
+            "connections to most brokers lack it, which limits each to 64 KiB a round trip".into()
         }
         Untested::NoOtherReplica => "no second replica served the same bytes".into(),
         Untested::NoLargeReads => "too few large reads of bytes that were not read before".into(),
@@ -79,6 +92,15 @@ fn describe_bound(check: &str, bound: RuledOut) -> String {
         RuledOut::RequestShare(share) => {
             format!("{fault} in more than {} of the reads", percent(share))
         }
+        RuledOut::LateShare { by, share } => {
+            format!("{fault} of over {by} in {} of the requests", percent(share))
+        }
+        RuledOut::ConnectionShare(share) => {
+            format!("{fault} (more than {} of them)", percent(share))
+        }
+        RuledOut::PacketSize(bytes) => format!("{fault} for packets of up to {bytes} bytes"),
+        RuledOut::Loss(share) => format!("{fault} above {}", small_percent(share)),
+        RuledOut::Timeouts => format!("{fault} that is heavy enough for retransmission timeouts"),
         RuledOut::Reordering(ratio) => {
             format!("{fault} that puts {} times as many packets out of order", figure(ratio))
         }
@@ -139,7 +161,11 @@ pub fn not_tested(assessment: &Assessment) -> Option<String> {
         } else {
             String::new()
         };
-        format!("{}{on} ({})", text::list(checks.into_iter().map(fault_name)), why_untested(why))
+        let faults = match why {
+            Untested::NeedsDiagnose => "the network, the disks and pauses".into(),
+            _ => text::list(checks.into_iter().map(fault_name)),
+        };
+        format!("{faults}{on} ({})", why_untested(why))
     };
     let clauses: Vec<_> = by_reason.into_iter().map(clause).collect();
     (!clauses.is_empty()).then(|| format!("Not tested: {}.", clauses.join("; ")))

@@ -51,33 +51,50 @@ pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
         Doubt::SlowBroker => "its broker may be the cause",
         Doubt::NoHealthyPeers => "too few of its peers served records without such errors",
         Doubt::MayBeRemote => "some of its offsets moved to tiered storage while they were read",
+        Doubt::WarmingUp => {
+            "its TLS handshakes are slow too, as after a restart; if it has not just started, look at its CPU"
+        }
+        Doubt::SharedByPeers => "its peers show it too",
+        Doubt::OneConnection => "most new connections to it did not show it",
         Doubt::SlowPath => "one client's slow path may explain it",
     };
     format!("{why} ({})", figures::long(&evidence.main))
 }
 
 fn cluster_doubt(doubt: &ClusterDoubt) -> String {
-    let shared = |what: String| {
-        format!("{what}, which points to this host or its path; {FROM_ANOTHER_HOST}")
-    };
+    let symptom = cluster_symptom(doubt);
+    match doubt.cause() {
+        Some(_) if *doubt == ClusterDoubt::NoBrokerResponds => {
+            format!("{symptom}, which points to this host or its network")
+        }
+        Some(_) => format!("{symptom}, which points to this host or its path; {FROM_ANOTHER_HOST}"),
+        None => symptom,
+    }
+}
+
+pub fn cluster_symptom(doubt: &ClusterDoubt) -> String {
     match doubt {
         ClusterDoubt::NoRecords => {
             "no chosen partition has records to read; choose a topic with data".into()
         }
-        ClusterDoubt::NoBrokerResponds => {
-            "no broker responds, which points to this host or its network".into()
-        }
+        ClusterDoubt::NoBrokerResponds => "no broker responds".into(),
         ClusterDoubt::Incomplete => "the run is incomplete".into(),
         ClusterDoubt::FailedRequests(why) => format!("some requests failed ({why})"),
         ClusterDoubt::SmallPartitions => {
             "the partitions hold too few bytes to test a transfer; choose a larger topic".into()
         }
         ClusterDoubt::AllRespondSlowly(time) => {
-            shared(format!("every broker takes {time} or more to respond"))
+            format!("every broker takes {time} or more to respond")
         }
-        ClusterDoubt::AllSendSlowly(rate) => shared(format!("no broker sends more than {rate}")),
-        ClusterDoubt::MostLosePackets => shared("packets from most brokers are lost".into()),
-        ClusterDoubt::MostPause => shared("most brokers fall silent now and then".into()),
+        ClusterDoubt::AllSendSlowly(rate) => format!("no broker sends more than {rate}"),
+        ClusterDoubt::MostLosePackets => "packets to or from most brokers are lost".into(),
+        ClusterDoubt::MostDropLargePackets => {
+            "large packets to or from most brokers are dropped".into()
+        }
+        ClusterDoubt::MostHaveBadConnections => {
+            "some connections to most brokers fail or are slow".into()
+        }
+        ClusterDoubt::MostPause => "most brokers fall silent now and then".into(),
         ClusterDoubt::BehindFastest { brokers, for_larger_responses: true } => {
             format!(
                 "{} took longer than the fastest broker, but for larger responses",

@@ -1,7 +1,11 @@
 //! The words for subjects and for the figures of evidence.
 
+use super::doubts;
 use crate::model::text::{self, figure};
-use crate::model::{Excess, Figure, NetworkPath, Shift, Subject};
+use crate::model::{
+    BadFlows, BlackHole, Direction, Excess, Figure, FlowTrouble, Loss, LossPattern, NetworkPath,
+    Shift, Subject,
+};
 
 pub fn subject(subject: &Subject) -> String {
     match subject {
@@ -16,6 +20,60 @@ pub fn subject(subject: &Subject) -> String {
 
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
+}
+
+/// With two digits, however small.
+pub fn small_percent(share: f64) -> String {
+    if share <= 0.0 {
+        return "0%".into();
+    }
+    let decimals = (1.0 - (100.0 * share).log10().floor()).clamp(0.0, 4.0) as usize;
+    format!("{:.decimals$}%", 100.0 * share)
+}
+
+fn way(direction: Direction) -> &'static str {
+    match direction {
+        Direction::FromBroker => "from the broker",
+        Direction::ToBroker => "to the broker",
+    }
+}
+
+fn loss(loss: &Loss) -> String {
+    let lost = format!(
+        "about {} of the packets {} are lost",
+        small_percent(loss.rate),
+        way(loss.direction)
+    );
+    let when = match &loss.pattern {
+        LossPattern::Steady => String::new(),
+        LossPattern::Bursts { transfers, of } => {
+            format!(" in bursts, which hit {transfers} of {of} transfers")
+        }
+        LossPattern::SourcePorts(ports) => format!(" on {}", text::named("source port", ports)),
+    };
+    format!("{lost}{when}, against {} for its peers", small_percent(loss.baseline))
+}
+
+fn black_hole(hole: &BlackHole) -> String {
+    let way = hole.direction.map_or(String::new(), |direction| format!(" {}", way(direction)));
+    format!(
+        "packets of {} bytes pass, and those of {} bytes or more{way} do not",
+        hole.largest_passed, hole.smallest_stalled
+    )
+}
+
+fn bad_flows(bad: &BadFlows) -> String {
+    let time = bad.extra_time.unwrap_or_default();
+    let trouble = match bad.trouble {
+        FlowTrouble::Failed => "failed or stalled".into(),
+        FlowTrouble::SlowHandshake => format!("took {time} for the TCP handshake"),
+        FlowTrouble::Late => format!("got every response {time} later than the others"),
+        FlowTrouble::SlowTransfer => format!("took {time} longer over a transfer than the others"),
+    };
+    let ports = bad.source_ports.as_ref().map_or(String::new(), |ports| {
+        format!(", again and again on {}", text::named("source port", ports))
+    });
+    format!("{} of {} {trouble}{ports}", bad.count, text::counted(bad.total, "new connection"))
 }
 
 /// The figure against its baseline, without its statistics.
@@ -35,6 +93,21 @@ pub fn short(measured: &Figure) -> String {
         Figure::FetchError(error) => error.clone(),
         Figure::NotLive => "not among the live brokers".into(),
         Figure::Throttled(time) => format!("throttled for {time}"),
+        Figure::Loss(measured) => loss(measured),
+        Figure::BlackHole(hole) => black_hole(hole),
+        Figure::BadFlows(bad) => bad_flows(bad),
+        Figure::LateShare(late) => format!(
+            "{} of {} small requests were late, by about {}, against {} for its peers",
+            late.count,
+            late.requests,
+            late.by,
+            small_percent(late.baseline)
+        ),
+        Figure::BytesPerRoundTrip(bytes) => format!(
+            "{} KiB pass in each round trip; if a socket buffer is of about that size, it is the limit",
+            bytes >> 10
+        ),
+        Figure::OnMostBrokers(doubt) => doubts::cluster_symptom(doubt),
     }
 }
 
@@ -52,6 +125,9 @@ pub fn long(measured: &Figure) -> String {
                 format!("slow in {} of {}", p.slow, text::counted(p.total as u64, p.part))
             }),
         );
+    }
+    if let Figure::Loss(Loss { interval: [low, high], .. }) = measured {
+        parts.push(format!("95% interval {} to {}", small_percent(*low), small_percent(*high)));
     }
     parts.join("; ")
 }

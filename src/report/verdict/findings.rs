@@ -3,15 +3,18 @@
 
 use super::figures;
 use crate::model::text::{self, figure};
-use crate::model::{Cause, CheckResult, Figure, Finding, MibPerSec, Run, Subject};
+use crate::model::{
+    Cause, CheckResult, Direction, Evidence, Figure, Finding, FlowTrouble, LossPattern, MibPerSec,
+    Millis, Run, Shift, Subject,
+};
 
 /// What to look at for each cause.
-const ADVICE: [(Cause, &str); 8] = [
+const ADVICE: [(Cause, &str); 11] = [
     (Cause::UNREACHABLE, "whether its process runs, and the path from this host to it"),
     (
         Cause::LATENCY,
-        "the path to it with `ping` and `mtr`, and its switch port's queues. If its TCP connect is \
-         on time, the network is not the cause: look at a proxy in between and at its request queue",
+        "for time in the network, the path to it with `mtr` and its switch port's queues; for time \
+         in the broker, its request queue and any proxy in between",
     ),
     (
         Cause::BANDWIDTH,
@@ -22,6 +25,18 @@ const ADVICE: [(Cause, &str); 8] = [
         Cause::LOSS,
         "the error and drop counters of its interface (`ethtool -S`) and of its switch port, \
          then the cable and the optics",
+    ),
+    (
+        Cause::MTU,
+        "the MTU of its interface, of its switch port and of any tunnel on the path; confirm with `ping -M do -s SIZE`",
+    ),
+    (
+        Cause::CONNECTIONS,
+        "its network threads (`jstack`), its connection limits and listen queue (`ss -ltn`), its login backend, and any proxy or firewall in between",
+    ),
+    (
+        Cause::OVERLOAD,
+        "its request queue time, the idle share of its request handlers and network threads, and its CPU",
     ),
     (Cause::PAUSES, "its garbage collection log, swapping, CPU limits and stolen CPU time"),
     (
@@ -44,7 +59,7 @@ pub fn finding(run: &Run, result: &CheckResult) -> Option<Finding> {
     let evidence = result.outcome.evidence()?;
     let who = name_with_address(run, &result.subject);
     let mut lines: Vec<_> = evidence.supporting.iter().map(figures::short).collect();
-    let message = match symptom(result, &evidence.main) {
+    let message = match symptom(result, evidence).filter(|_| result.subject.broker().is_some()) {
         Some(symptom) => {
             let main = figures::long(&evidence.main);
             lines.splice(0..0, (!symptom.contains(&main)).then_some(main));
@@ -64,6 +79,14 @@ pub fn finding(run: &Run, result: &CheckResult) -> Option<Finding> {
         cause: result.cause.clone(),
         message,
         ratio: ratio(&evidence.main),
+        direction: direction(result.check, &evidence.main),
+        loss_rate: if let Figure::Loss(loss) = &evidence.main { Some(loss.rate) } else { None },
+        source_ports: source_ports(&evidence.main).cloned(),
+        largest_packet: if let Figure::BlackHole(hole) = &evidence.main {
+            hole.exact_size()
+        } else {
+            None
+        },
         evidence: lines,
         advice: advice(run, result),
     };
@@ -71,13 +94,44 @@ pub fn finding(run: &Run, result: &CheckResult) -> Option<Finding> {
         Subject::Broker(_) => {}
         Subject::Path(path) => finding.path = Some(path.clone()),
         Subject::Partition(id) => {
-            let rows = run.partitions.iter().filter(|row| run.probes.is_none() && row.id() == *id);
+            let rows = run.partitions.iter().filter(|row| !run.is_diagnosis() && row.id() == *id);
             finding.broker = rows.max_by_key(|row| row.fetch_ms.count()).and_then(|row| row.broker);
             finding.topic = Some(id.topic.clone());
             finding.partition = Some(id.partition);
         }
     }
     Some(finding)
+}
+
+fn direction(check: &str, main: &Figure) -> Option<Direction> {
+    match (check, main) {
+        (_, Figure::BlackHole(hole)) => hole.direction,
+        ("loss_from_broker" | "bandwidth", _) => Some(Direction::FromBroker),
+        ("loss_to_broker" | "bandwidth_to_broker", _) => Some(Direction::ToBroker),
+        _ => None,
+    }
+}
+
+fn source_ports(main: &Figure) -> Option<&Vec<u16>> {
+    match main {
+        Figure::Loss(loss) if let LossPattern::SourcePorts(ports) = &loss.pattern => Some(ports),
+        Figure::BadFlows(bad) => bad.source_ports.as_ref(),
+        _ => None,
+    }
+}
+
+/// Where a ping's `delay` arises, if the kernel's round trip is among the evidence.
+fn place_of_delay(delay: Millis, evidence: &Evidence) -> String {
+    let in_network = evidence.supporting.iter().find_map(|figure| match figure {
+        Figure::Shift(rtt) if rtt.metric == Shift::KERNEL_RTT => Some(rtt.extra_time()),
+        _ => None,
+    });
+    match in_network.map(|time| (time, time / delay)) {
+        None => String::new(),
+        Some((_, 0.8..)) => ", and that time passes in the network".into(),
+        Some((_, ..0.2)) => ", and that time passes in the broker or behind a proxy".into(),
+        Some((time, _)) => format!(", of which {time} pass in the network"),
+    }
 }
 
 fn name_with_address(run: &Run, subject: &Subject) -> String {
@@ -88,8 +142,8 @@ fn name_with_address(run: &Run, subject: &Subject) -> String {
 }
 
 /// What the subject does, for the checks that have words of their own.
-fn symptom(result: &CheckResult, main: &Figure) -> Option<String> {
-    Some(match (result.check, main) {
+fn symptom(result: &CheckResult, evidence: &Evidence) -> Option<String> {
+    Some(match (result.check, &evidence.main) {
         (_, Figure::NoResponse(_)) => "does not respond".into(),
         (_, Figure::NotLive) => "should hold replicas, but is not among the live brokers".into(),
         (_, Figure::Throttled(time)) => {
@@ -97,10 +151,13 @@ fn symptom(result: &CheckResult, main: &Figure) -> Option<String> {
         }
         (_, Figure::FetchError(error)) => format!("fails fetches ({error})"),
         ("latency", Figure::Shift(ping)) => {
-            format!("responds to every request {} later than its peers", ping.extra_time())
+            let delay = ping.extra_time();
+format!("responds to every request {delay} later than its peers{}", place_of_delay(delay, evidence))
         }
-        ("bandwidth", Figure::Shift(read)) => format!(
-            "sends {} times slower than its peers ({} against {})",
+        ("network_delay", Figure::Shift(rtt)) => format!("has a round trip in the network that is {} longer than its peers'", rtt.extra_time()),
+        ("bandwidth" | "bandwidth_to_broker", Figure::Shift(read)) => format!(
+            "{} {} times slower than its peers ({} against {})",
+            if result.check == "bandwidth" { "sends" } else { "receives" },
             figure(read.ratio()),
             MibPerSec::of(read.bytes?, read.ours.seconds()),
             MibPerSec::of(read.bytes?, read.baseline.seconds()),
@@ -109,11 +166,36 @@ fn symptom(result: &CheckResult, main: &Figure) -> Option<String> {
             "reads {} times slower than its peers from its disk or a cold cache, and as fast the second time",
             figure(read.ratio())
         ),
+        (_, Figure::Loss(loss)) => format!(
+            "loses about {} of the packets {}{}",
+            figures::small_percent(loss.rate),
+            match loss.direction {
+                Direction::FromBroker => "on the way to this host",
+                Direction::ToBroker => "that this host sends to it",
+            },
+            match loss.pattern {
+                LossPattern::Steady => "",
+                LossPattern::Bursts { .. } => ", in bursts",
+                LossPattern::SourcePorts(_) => ", but only on some source ports, as one link of a bundle would",
+            }
+        ),
+        (_, Figure::BlackHole(hole)) => format!("is behind an MTU black hole{}", hole.exact_size().map_or(String::new(), |bytes| format!(": the largest packet that passes has {bytes} bytes"))),
+(_, Figure::BadFlows(bad)) => format!(
+            "{} on some connections, and {}",
+            if bad.trouble == FlowTrouble::Failed { "fails" } else { "is slow" },
+            match bad.source_ports {
+                Some(_) => "that follows the source port, as with one link of a bundle",
+                None => "that was not seen to follow the source port, as a path's fault would",
+            }
+        ),
+        ("connection_setup", Figure::Shift(setup)) => format!("takes {} longer than its peers to set up a connection", setup.extra_time()),
+        ("window_scaling", _) => "accepts connections without TCP window scaling, which limits each to 64 KiB a round trip".into(),
+        ("overload", Figure::LateShare(late)) => format!("responds about {} late to {} of the requests", late.by, figures::percent(late.share())),
         ("loss_from_broker", _) => "loses packets on the way to this host".into(),
-        ("pauses", _) if result.cause == Cause::PAUSES => {
+        ("pauses" | "short_pauses", _) if result.cause == Cause::PAUSES => {
             "stops now and then while the network still responds".into()
         }
-        ("pauses", _) => "falls silent now and then, and so does the network to it".into(),
+        ("pauses" | "short_pauses", _) => "falls silent now and then, and so does the network to it".into(),
         ("stalls", _) if result.cause == Cause::STORAGE => {
             "stalls on first reads, from its disk or a cold cache".into()
         }
@@ -124,7 +206,7 @@ fn symptom(result: &CheckResult, main: &Figure) -> Option<String> {
 fn general_symptom(run: &Run, subject: &Subject, main: &Figure) -> String {
     let baseline = match subject {
         Subject::Broker(_) => "its peers",
-        Subject::Partition(_) if run.probes.is_some() => {
+        Subject::Partition(_) if run.is_diagnosis() => {
             "the others on every replica, so no broker is to blame"
         }
         Subject::Partition(_) => "the others on its broker",
@@ -136,6 +218,7 @@ fn general_symptom(run: &Run, subject: &Subject, main: &Figure) -> String {
             format!("is {} times slower than {baseline}", figure(shift.ratio()))
         }
         Figure::Excess(excess) => format!("has more {}s than {baseline}", excess.event),
+        Figure::Loss(_) => "loses packets".into(),
         _ => "is faulty".into(),
     }
 }
@@ -160,11 +243,16 @@ fn advice(run: &Run, result: &CheckResult) -> Option<String> {
              --entity-type clients` and `--entity-type users`",
             run.settings.client_id
         )),
+        _ if result.outcome.evidence().and_then(|evidence| source_ports(&evidence.main)).is_some() => Some(
+            "each link of the bundles and equal-cost routes on the path to it, and their error counters; `mtr --tcp --port PORT --localport SOURCE_PORT` takes the same one".into(),
+        ),
+        _ if result.check == "window_scaling" => Some("the sysctl net.ipv4.tcp_window_scaling on its host, SYN cookies in `nstat`, and any firewall in between".into()),
+        _ if result.check == "network_delay" => Some("the path to it with `mtr`, for a hop or a queue that its peers lack".into()),
         _ if result.check == "fetch_errors" => Some(
             "its log, its disks with `dmesg` and `kafka-log-dirs --describe`, and any proxy in between".into(),
         ),
         // After `perf`, the next step is `diagnose`.
-        _ if run.probes.is_none() && result.cause != Cause::UNREACHABLE => None,
+        _ if !run.is_diagnosis() && result.cause != Cause::UNREACHABLE => None,
         _ => ADVICE
             .iter()
             .find(|(cause, _)| *cause == result.cause)

@@ -85,6 +85,14 @@ fn describe_note(note: &Note, suspects: usize) -> String {
         Note::LeadersOnly => {
             "the evidence is weaker, since leaders were compared on different data".into()
         }
+        Note::MayBeProxied => {
+            "if a proxy or a load balancer is in between, the network was tested only up to it"
+                .into()
+        }
+        Note::Reordering(brokers) => format!(
+            "packets from {} arrive out of order, which hides light loss that way",
+            text::named("broker", brokers)
+        ),
         Note::OnePartitionOnPath(path) => format!(
             "{} read only one partition there, which may itself be slow; shard more partitions to tell",
             path.client
@@ -104,7 +112,7 @@ fn next_command(run: &Run, status: Status, findings: &[Finding]) -> Option<Strin
     };
     // The demo has no flags: its cluster is gone by the time that anyone reads this.
     let flags = &run.settings.connection_flags;
-    if !would_help || run.probes.is_some() || flags.is_empty() {
+    if !would_help || run.is_diagnosis() || flags.is_empty() {
         return None;
     }
     let topics: BTreeSet<_> = run.partitions.iter().map(|row| &row.topic).collect();

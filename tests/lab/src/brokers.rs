@@ -11,13 +11,12 @@ use crate::command::run;
 use crate::janitor::Janitor;
 use crate::jars::{self, NEWEST};
 use crate::network::{Namespace, ROUTED};
-use crate::{Proxy, Running, wait_until};
+use crate::{Proxy, Running, Switch, switch, wait_until};
 
 /// The id of the controller, or of ZooKeeper. It is a process of its own, so that any broker can
 /// be frozen or killed.
 const CONTROLLER: i32 = 0;
 const KDC: i32 = -1;
-const CONTROLLER_ADDRESS: &str = "127.0.0.1:19000";
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -25,6 +24,10 @@ pub struct Options {
     pub brokers: i32,
     /// In a network namespace of its own, which takes root. Otherwise on this host's loopback.
     pub isolated: bool,
+    /// Isolated, with each broker on a host of its own around a [`Switch`].
+    pub switched: bool,
+    /// Broker `id` stands in rack `id % 3`.
+    pub racks: bool,
     /// With the listeners for TLS and SASL, and with ACLs.
     pub secure: bool,
     /// With a reporter that takes client telemetry and logs each push.
@@ -41,6 +44,8 @@ impl Default for Options {
             version: NEWEST,
             brokers: 3,
             isolated: true,
+            switched: false,
+            racks: false,
             secure: false,
             telemetry: false,
             kerberos: false,
@@ -102,6 +107,7 @@ pub struct Lab {
     directory: PathBuf,
     classpath: String,
     namespace: Option<Namespace>,
+    switch: Option<Switch>,
     proxies: Vec<Proxy>,
     processes: Mutex<(BTreeMap<i32, Child>, Janitor)>,
 }
@@ -113,12 +119,21 @@ impl Lab {
         let directory =
             tempfile::Builder::new().prefix("fetchscope-lab-").tempdir().unwrap().keep();
         let processes = Mutex::new((BTreeMap::new(), Janitor::start(&directory)));
-        let namespace = options
-            .isolated
+        let switch = options.switched.then(|| Switch::start(options.brokers));
+        let namespace = (options.isolated && !options.switched)
             .then(|| Namespace::create(&format!("ip address add {ROUTED}/32 dev lo")));
-        let proxy = |id| Proxy::start(Listener::Proxied.port(id), (BEHIND_PROXY + id) as u16);
-        let proxies = (1..=options.brokers).map(proxy).collect();
-        let lab = Self { options, directory, classpath, namespace, proxies, processes };
+        let mut lab = Self {
+            options,
+            directory,
+            classpath,
+            namespace,
+            switch,
+            proxies: Vec::new(),
+            processes,
+        };
+        let proxy =
+            |id| Proxy::start(&lab.address(Listener::Proxied, id), (BEHIND_PROXY + id) as u16);
+        lab.proxies = lab.ids().map(|id| lab.on_host_of(id, || proxy(id))).collect();
         let plugins =
             [("Reporter", lab.options.telemetry), ("FollowerSelector", lab.options.redirects)];
         for (class, _) in plugins.into_iter().filter(|(_, is_used)| *is_used) {
@@ -142,7 +157,9 @@ impl Lab {
         });
         lab.launch(CONTROLLER);
         if !lab.has_controller() {
-            wait_until("ZooKeeper listens", || TcpStream::connect(CONTROLLER_ADDRESS).is_ok());
+            wait_until("ZooKeeper listens", || {
+                TcpStream::connect(lab.controller_address()).is_ok()
+            });
         }
         lab.ids().for_each(|id| lab.launch(id));
         lab.wait_for_brokers();
@@ -152,6 +169,29 @@ impl Lab {
     /// Lets this thread reach the brokers.
     pub fn enter(&self) {
         self.namespace.iter().for_each(Namespace::enter);
+        self.switch.iter().for_each(Switch::enter);
+    }
+
+    pub fn switch(&self) -> &Switch {
+        self.switch.as_ref().expect("the lab is switched")
+    }
+
+    fn on_host_of<T>(&self, id: i32, work: impl FnOnce() -> T) -> T {
+        match &self.switch {
+            Some(switch) if id != CONTROLLER => switch.on(id as u8, work),
+            _ => work(),
+        }
+    }
+
+    fn host_of(&self, id: i32) -> String {
+        match self.switch {
+            Some(_) => switch::address(if id == CONTROLLER { switch::LAB } else { id as u8 }),
+            None => "127.0.0.1".into(),
+        }
+    }
+
+    fn controller_address(&self) -> String {
+        format!("{}:19000", self.host_of(CONTROLLER))
     }
 
     pub fn ids(&self) -> std::ops::RangeInclusive<i32> {
@@ -159,7 +199,7 @@ impl Lab {
     }
 
     pub fn address(&self, listener: Listener, broker: i32) -> String {
-        let host = if listener == Listener::Routed { ROUTED } else { "127.0.0.1" };
+        let host = if listener == Listener::Routed { ROUTED.into() } else { self.host_of(broker) };
         format!("{host}:{}", listener.port(broker))
     }
 
@@ -266,7 +306,7 @@ impl Lab {
             java.arg("kafka.Kafka");
         }
         java.arg(self.file(id, "properties"));
-        self.spawn_managed(id, java);
+        self.on_host_of(id, || self.spawn_managed(id, java));
     }
 
     /// Starts a process that ends with the lab.
@@ -320,7 +360,7 @@ impl Lab {
     fn properties(&self, id: i32) -> String {
         let data = self.log_directory(id).display().to_string();
         let mut listeners = vec![Listener::Proxied, Listener::Direct, Listener::Internal];
-        listeners.extend(self.options.isolated.then_some(Listener::Routed));
+        listeners.extend(self.namespace.is_some().then_some(Listener::Routed));
         let mut security = String::new();
         if self.options.secure {
             listeners.extend([
@@ -372,31 +412,33 @@ impl Lab {
             auto.leader.rebalance.enable=false",
             list(&|l| format!("{}:{}", l.name(), l.protocol())),
         );
+        let controller = self.controller_address();
+        let rack =
+            if self.options.racks { format!("broker.rack=r{}", id % 3) } else { String::new() };
         let quorum = format!(
             "node.id={id}
             controller.listener.names=CONTROLLER
-            controller.quorum.voters={CONTROLLER}@{CONTROLLER_ADDRESS}"
+            controller.quorum.voters={CONTROLLER}@{controller}"
         );
         let broker = format!(
             "listeners={}
             advertised.listeners={}
-            inter.broker.listener.name=INTERNAL",
+            inter.broker.listener.name=INTERNAL
+            {rack}",
             list(&bound),
             list(&advertised),
         );
         match (id, self.has_controller()) {
             (CONTROLLER, true) => format!(
                 "{common}\n{quorum}\nprocess.roles=controller\n\
-                 listeners=CONTROLLER://{CONTROLLER_ADDRESS}"
+                 listeners=CONTROLLER://{controller}"
             ),
             (CONTROLLER, false) => {
                 format!("dataDir={data}\nclientPortAddress=127.0.0.1\nclientPort=19000")
             }
             (_, true) => format!("{common}\n{quorum}\n{broker}\nprocess.roles=broker"),
             (_, false) => {
-                format!(
-                    "{common}\n{broker}\nbroker.id={id}\nzookeeper.connect={CONTROLLER_ADDRESS}"
-                )
+                format!("{common}\n{broker}\nbroker.id={id}\nzookeeper.connect={controller}")
             }
         }
     }

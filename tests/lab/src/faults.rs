@@ -10,7 +10,7 @@ use rustix::fs::{Advice, fadvise, major, minor};
 use rustix::process::Signal;
 
 use crate::command::{shell, signal};
-use crate::{Lab, Listener};
+use crate::{Delayed, Lab, Listener};
 
 #[must_use = "the fault ends when this is dropped"]
 pub struct Fault<'a>(Option<Box<dyn FnOnce() + 'a>>);
@@ -41,11 +41,15 @@ pub fn cap_commands(link: &str, port: u16, bytes_per_s: f64) -> String {
 impl Lab {
     /// Delays every request on the proxied listener.
     pub fn delay(&self, broker: i32, delay: Duration) -> Fault<'_> {
-        self.delay_partitions(broker, delay, &[])
+        self.delay_some(broker, delay, Delayed::All)
     }
 
     pub fn delay_partitions(&self, broker: i32, delay: Duration, partitions: &[i32]) -> Fault<'_> {
-        self.proxy(broker).delay_partitions(delay, partitions);
+        self.delay_some(broker, delay, Delayed::FetchesOf(partitions.to_vec()))
+    }
+
+    pub fn delay_some(&self, broker: i32, delay: Duration, delayed: Delayed) -> Fault<'_> {
+        self.proxy(broker).delay_some(delay, delayed);
         Fault::until(move || self.proxy(broker).delay(Duration::ZERO))
     }
 

@@ -15,6 +15,7 @@ mod network;
 mod produce;
 mod proxy;
 mod security;
+mod switch;
 
 use std::time::{Duration, Instant};
 
@@ -26,8 +27,9 @@ pub use faults::Fault;
 pub use jars::{NEWEST, TIERED};
 pub use network::Host;
 pub use produce::{Fill, Writer};
-pub use proxy::Proxy;
+pub use proxy::{Delayed, Proxy};
 pub use security::PASSWORD;
+pub use switch::{Bundle, Direction, Effect, Impairment, Switch};
 
 /// Polls until `done` holds.
 pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {

@@ -13,11 +13,22 @@ use kafka_protocol::protocol::{Decodable, Encodable, decode_request_header_from_
 
 use crate::admin::{read_frame, write_frame};
 
+/// The requests that a proxy delays.
+#[derive(Debug, Clone, Default)]
+pub enum Delayed {
+    #[default]
+    All,
+    FetchesOf(Vec<i32>),
+    /// All of one connection in so many, in turn, as a broker's network threads get them.
+    OneConnectionIn(u64),
+    /// One in so many, at random.
+    OneRequestIn(u64),
+}
+
 #[derive(Default)]
 struct Rules {
     delay: Duration,
-    /// Only fetches of these partitions are delayed, if there are any.
-    partitions: Vec<i32>,
+    delayed: Delayed,
     /// The newest version to offer of each request, if the broker is to look older.
     versions: BTreeMap<i16, i16>,
     fetches: u64,
@@ -28,17 +39,18 @@ struct Rules {
 pub struct Proxy(Arc<Mutex<Rules>>);
 
 impl Proxy {
-    pub(crate) fn start(port: u16, broker_port: u16) -> Self {
-        let listener = TcpListener::bind(("127.0.0.1", port))
-            .unwrap_or_else(|e| panic!("the lab needs port {port}: {e}"));
+    pub(crate) fn start(address: &str, broker_port: u16) -> Self {
+        let listener =
+            TcpListener::bind(address).unwrap_or_else(|e| panic!("the lab needs {address}: {e}"));
         let proxy = Self(Arc::default());
         let shared = proxy.clone();
         thread::spawn(move || {
-            while let Ok((client, from)) = listener.accept() {
+            for (number, (client, from)) in (0..).zip(std::iter::from_fn(|| listener.accept().ok()))
+            {
                 let proxy = shared.clone();
                 proxy.rules().clients.insert(from.port(), client.try_clone().unwrap());
                 thread::spawn(move || {
-                    let _ = proxy.serve(&client, broker_port);
+                    let _ = proxy.serve(&client, number, broker_port);
                     proxy.rules().clients.remove(&from.port());
                 });
             }
@@ -52,12 +64,12 @@ impl Proxy {
 
     /// Holds every request back for this long.
     pub fn delay(&self, delay: Duration) {
-        self.delay_partitions(delay, &[]);
+        self.delay_some(delay, Delayed::All);
     }
 
-    pub fn delay_partitions(&self, delay: Duration, partitions: &[i32]) {
+    pub fn delay_some(&self, delay: Duration, delayed: Delayed) {
         let mut rules = self.rules();
-        (rules.delay, rules.partitions) = (delay, partitions.to_vec());
+        (rules.delay, rules.delayed) = (delay, delayed);
     }
 
     /// Offers only these requests, up to these versions. An empty list ends that.
@@ -75,7 +87,7 @@ impl Proxy {
     }
 
     /// A broker handles one request of a connection at a time, and so does this.
-    fn serve(&self, mut client: &TcpStream, broker_port: u16) -> io::Result<()> {
+    fn serve(&self, mut client: &TcpStream, connection: u64, broker_port: u16) -> io::Result<()> {
         let mut broker = &TcpStream::connect(("127.0.0.1", broker_port))?;
         client.set_nodelay(true).and(broker.set_nodelay(true))?;
         loop {
@@ -83,7 +95,7 @@ impl Proxy {
             let mut body = request.clone();
             let header = decode_request_header_from_buffer(&mut body).map_err(io::Error::other)?;
             let (key, version) = (header.request_api_key, header.request_api_version);
-            thread::sleep(self.delay_of(key, version, body));
+            thread::sleep(self.delay_of(connection, key, version, body));
             write_frame(&mut broker, &request)?;
             let pinned = self.rules().versions.clone();
             if key == ApiKey::ApiVersions as i16 && !pinned.is_empty() {
@@ -97,19 +109,22 @@ impl Proxy {
         }
     }
 
-    fn delay_of(&self, key: i16, version: i16, mut body: Bytes) -> Duration {
+    fn delay_of(&self, connection: u64, key: i16, version: i16, mut body: Bytes) -> Duration {
         let (mut rules, is_fetch) = (self.rules(), key == ApiKey::Fetch as i16);
         rules.fetches += u64::from(is_fetch);
-        let mut chosen = || {
-            let topics = FetchRequest::decode(&mut body, version).map(|fetch| fetch.topics);
-            let mut partitions = topics.into_iter().flatten().flat_map(|topic| topic.partitions);
-            partitions.any(|p| rules.partitions.contains(&p.partition))
+        let is_delayed = match &rules.delayed {
+            Delayed::All => true,
+            Delayed::FetchesOf(chosen) if is_fetch => {
+                let topics = FetchRequest::decode(&mut body, version).map(|fetch| fetch.topics);
+                let mut partitions =
+                    topics.into_iter().flatten().flat_map(|topic| topic.partitions);
+                partitions.any(|p| chosen.contains(&p.partition))
+            }
+            Delayed::FetchesOf(_) => false,
+            Delayed::OneConnectionIn(count) => connection.is_multiple_of(*count),
+            Delayed::OneRequestIn(count) => fastrand::u64(..*count) == 0,
         };
-        if rules.partitions.is_empty() || is_fetch && chosen() {
-            rules.delay
-        } else {
-            Duration::ZERO
-        }
+        if is_delayed { rules.delay } else { Duration::ZERO }
     }
 }
 

@@ -12,7 +12,7 @@ k() { keytool -J-XX:TieredStopAtLevel=1 -noprompt "$@" 2>&1; }
 pair() { k -genkeypair -keystore all.p12 -storepass $P -keyalg RSA -validity 2 -alias "$@"; }
 pair root -dname CN=root -ext bc:c
 pair middle -dname CN=middle -ext bc:c -signer root
-pair broker -dname CN=broker -ext san=ip:127.0.0.1,dns:broker.lab -signer middle
+pair broker -dname CN=broker -ext san=ip:127.0.0.1,dns:broker.lab$(seq -s "" -f ,ip:10.78.0.%g 5) -signer middle
 pair client -dname CN=client -signer middle
 for name in root middle; do
     k -exportcert -keystore all.p12 -storepass $P -alias $name -rfc -file $name.pem

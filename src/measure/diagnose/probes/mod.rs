@@ -3,10 +3,12 @@
 //! The replica reads set the pace and end the run. Every other probe runs beside them on a thread
 //! of its own, so that none delays another's clock readings.
 
+mod flows;
+mod mtu;
 mod ping;
 mod remote_reads;
 mod replica_reads;
-mod tcp_connect;
+mod transfers;
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -28,11 +30,12 @@ use crate::model::{
     Broker, BrokerId, BrokerProbeStats, Millis, Observation, ProbeResults, Problem, ProblemKind,
     Seconds, lock,
 };
+use transfers::Allowances;
 
 /// A probe is dropped when the run ends, so it records each observation at once.
 type Probe = for<'a> fn(&'a Context<'a>) -> LocalBoxFuture<'a, ()>;
 
-static BACKGROUND_PROBES: &[Probe] = &[ping::run, remote_reads::run, tcp_connect::run];
+static BACKGROUND_PROBES: &[Probe] = &[ping::run, flows::run, mtu::run, remote_reads::run];
 
 /// How long a broker may take over one request.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
@@ -56,6 +59,16 @@ struct Context<'a> {
     /// The brokers whose silence has ended on one connection. A pause is recorded only once the
     /// other has its response too.
     resuming: Mutex<BTreeSet<BrokerId>>,
+    /// The brokers whose largest packet size is being searched for.
+    searching: Mutex<BTreeSet<BrokerId>>,
+    /// In the order of `brokers`.
+    allowances: Vec<Allowances>,
+}
+
+/// The most connections that the probes have open at once.
+pub fn open_files(brokers: usize) -> usize {
+    // Pings are sent on two, reads on a third, and a fourth is open at times.
+    4 * brokers + (7 * brokers).min(flows::AT_ONCE + mtu::BROKERS_AT_ONCE)
 }
 
 /// Probes until `is_decided` or the end of the duration. After a stop it returns what it has.
@@ -82,6 +95,8 @@ pub fn run(
             ..ProbeResults::default()
         }),
         resuming: Mutex::default(),
+        searching: Mutex::default(),
+        allowances: ids.iter().map(|_| Allowances::new(experiment, recorder.origin())).collect(),
     };
     let own_runtime = runtime()?;
     let runtimes = BACKGROUND_PROBES.iter().map(|_| runtime()).collect::<Result<Vec<_>>>()?;
@@ -94,7 +109,11 @@ pub fn run(
             }
             own_runtime.block_on(cluster.stop().or(async {
                 let deadline = recorder.origin() + experiment.duration + LAST_ROUND_TIMEOUT;
-                let is_decided = || !context.may_be_pausing() && is_decided(context.snapshot());
+                let is_decided = || {
+                    !context.may_be_pausing()
+                        && lock(&context.searching).is_empty()
+                        && is_decided(context.snapshot())
+                };
                 clock::timeout_at(deadline, replica_reads::run(&context, is_decided)).await;
                 clock::timeout(LONGEST_PAUSE.duration(), async {
                     while context.may_be_pausing() && recorder.failure().is_none() {
@@ -163,9 +182,20 @@ impl Context<'_> {
         broker: BrokerId,
         act: impl FnOnce(&mut BrokerProbeStats) -> T,
     ) -> T {
-        let index =
-            self.brokers.binary_search_by_key(&broker, |broker| broker.id).expect("it is in scope");
-        act(&mut lock(&self.results).broker_stats[index])
+        act(&mut lock(&self.results).broker_stats[self.index(broker)])
+    }
+
+    fn allowances(&self, broker: BrokerId) -> &Allowances {
+        &self.allowances[self.index(broker)]
+    }
+
+    /// Every probe waits for this before it opens a connection.
+    async fn wait_to_connect(&self, broker: BrokerId) {
+        transfers::take(&self.allowances(broker).connections, 1.0).await;
+    }
+
+    fn index(&self, broker: BrokerId) -> usize {
+        self.brokers.binary_search_by_key(&broker, |broker| broker.id).expect("it is in scope")
     }
 
     fn since_start(&self, moment: Instant) -> Seconds {

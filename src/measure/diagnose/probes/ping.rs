@@ -5,21 +5,27 @@
 //! broker's process.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join_all};
+use tokio::net::TcpStream;
 
-use super::tcp_connect::connect;
+use super::transfers::within;
 use super::{BACKOFF, Context, REQUEST_TIMEOUT};
-use crate::kafka::clock::{self, Instant, sleep};
-use crate::kafka::protocol::{Connection, ProtocolError, Timing};
+use crate::kafka::clock::{self, Instant, sleep, sleep_until};
+use crate::kafka::limits::Exhausted;
+use crate::kafka::protocol::{Connection, ProtocolError};
 use crate::kafka::stop::Stop;
 use crate::model::{Broker, BrokerProbeStats, LatePing, Seconds, lock};
 
 /// A ping is late when it takes this much longer than the fastest.
-const LATE: Duration = Duration::from_millis(40);
+const LATE: Duration = Duration::from_millis(10);
+/// How long a TCP connect may take beyond the fastest ping, and the time from one to the next.
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(40);
+const CONNECT_INTERVAL: Duration = Duration::from_millis(500);
 /// A broker is silent when it has not responded for this much longer than the interval.
 pub const SILENT_AFTER: Seconds = Seconds(0.4);
 /// Long enough that a ping outlasts a pause, and so measures it.
@@ -51,7 +57,7 @@ async fn probe(context: &Context<'_>, broker: &Broker) {
     }
 }
 
-/// Each late ping costs the broker a connection and the result some bytes, so only so many are
+/// Each late ping costs the broker a request and the result some bytes, so only so many are
 /// looked into.
 fn has_room(context: &Context, broker: &Broker) -> bool {
     let share = context.recorder.origin().elapsed().div_duration_f64(context.experiment.duration);
@@ -63,18 +69,23 @@ fn has_room(context: &Context, broker: &Broker) -> bool {
 struct Controls {
     sent: Instant,
     ping: Duration,
-    connect: Option<Duration>,
+    /// When a TCP connect was tried, and its time if it succeeded.
+    connect: Option<(Instant, Option<Duration>)>,
 }
 
 async fn ping_until_failure(
     context: &Context<'_>,
     broker: &Broker,
 ) -> Result<Infallible, ProtocolError> {
-    let open = || Connection::open(context.settings, &broker.address, REQUEST_TIMEOUT);
+    let open = async || {
+        context.wait_to_connect(broker.id).await;
+        Connection::open(context.settings, &broker.address, REQUEST_TIMEOUT).await
+    };
     let (mut main, mut control) = tokio::try_join!(open(), open())?;
     let address = main.peer_addr()?;
     let interval = interval(context.brokers.len());
     let mut fastest = REQUEST_TIMEOUT;
+    let mut next_connect = Instant::now();
     loop {
         // The broker would hold the next ping back for a quota, which is no silence.
         if let Some(left) = main.throttle_left().max(control.throttle_left()) {
@@ -85,8 +96,10 @@ async fn ping_until_failure(
             });
             sleep(left).await;
         }
-        let renewed = clock::timeout(PING_TIMEOUT, main.renew_login()).await;
-        renewed.ok_or(ProtocolError::Timeout(PING_TIMEOUT))??;
+        within(PING_TIMEOUT, main.renew_login()).await?;
+        let retransmitted =
+            |connection: &Connection| connection.tcp_info().map(|info| info.sent.retransmitted);
+        let retransmitted_before = retransmitted(&main);
         let has_room = has_room(context, broker);
         let sent = Instant::now();
         let has_responded = Stop::default();
@@ -97,7 +110,7 @@ async fn ping_until_failure(
                 sleep(REQUEST_TIMEOUT).await;
             };
             let timing = tokio::select! {
-                timing = ping(connection, if has_room { PING_TIMEOUT } else { REQUEST_TIMEOUT }) => timing?,
+                timing = within(if has_room { PING_TIMEOUT } else { REQUEST_TIMEOUT }, connection.ping()) => timing?,
                 () = is_alone_late => return Err(ProtocolError::Timeout(REQUEST_TIMEOUT)),
             };
             has_responded.raise();
@@ -115,29 +128,40 @@ async fn ping_until_failure(
                 timing = &mut response => (timing?, None),
                 () = sleep(fastest + LATE), if has_room => {
                     let sent = Instant::now();
-                    let (timing, ping, connected) = tokio::join!(
-                        response,
-                        outlast_pause(&mut control),
-                        connect(context, address, fastest + LATE),
-                    );
-                    let connect = connected.map(|(time, _)| time);
+                    let connect = async {
+                        let turn = async {
+                            sleep_until(next_connect).await;
+                            context.wait_to_connect(broker.id).await;
+                        };
+                        has_responded.or(turn).await.ok()?;
+                        let started = Instant::now();
+                        next_connect = started + CONNECT_INTERVAL;
+                        Some((started, handshake(context, address, fastest + CONNECT_TIMEOUT).await))
+                    };
+                    let (timing, ping, connect) = tokio::join!(response, outlast_pause(&mut control), connect);
                     (timing?, Some(Controls { sent, ping: ping?.total, connect }))
                 }
             }
         };
         let time = timing.total;
         let late_ping = controls.and_then(|controls| {
-            // If the response came just after the controls had left, they prove nothing.
-            let remaining = sent + time - controls.sent;
-            let came_sooner = |control: Duration| control.saturating_sub(fastest) < remaining / 2;
-            (remaining >= LATE / 2).then(|| LatePing {
+            // If the response came just after a control had left, that proves nothing.
+            let came_sooner = |left: Instant, took: Option<Duration>| {
+                let remaining = sent + time - left;
+                (remaining >= LATE / 2)
+                    .then(|| took.is_some_and(|took| took.saturating_sub(fastest) < remaining / 2))
+            };
+            let connected = controls.connect.and_then(|(left, took)| came_sooner(left, took));
+            Some(LatePing {
                 at_s: context.since_start(sent),
                 ms: time.into(),
-                control_responded: came_sooner(controls.ping),
-                connect_succeeded: controls.connect.is_some_and(came_sooner),
+                control_responded: came_sooner(controls.sent, Some(controls.ping))?,
+                connect_succeeded: connected == Some(true),
+                connect_skipped: connected.is_none(),
+                retransmitted: retransmitted(&main) > retransmitted_before,
             })
         });
-        let rtt = main.tcp_info().map(|info| Duration::from_micros(info.min_rtt_us.into()).into());
+        let rtt = main.tcp_info().map(|info| info.min_rtt.into());
         context.with_broker_stats(broker.id, |stats| {
             // Across a pause of our own, the time is too short. A late ping was late all the same.
             if !timing.spans_pause {
@@ -154,6 +178,19 @@ async fn ping_until_failure(
     }
 }
 
-pub async fn ping(connection: &mut Connection, limit: Duration) -> Result<Timing, ProtocolError> {
-    clock::timeout(limit, connection.ping()).await.ok_or(ProtocolError::Timeout(limit))?
+/// The time of one TCP handshake, which the broker's kernel completes without its process.
+async fn handshake(
+    context: &Context<'_>,
+    address: SocketAddr,
+    limit: Duration,
+) -> Option<Duration> {
+    let paused_before = clock::paused();
+    let started = Instant::now();
+    match clock::timeout(limit, TcpStream::connect(address)).await? {
+        Ok(_) => (clock::paused() == paused_before).then(|| started.elapsed()),
+        Err(error) => {
+            context.recorder.fail(Exhausted::of(&error)?.into());
+            None
+        }
+    }
 }

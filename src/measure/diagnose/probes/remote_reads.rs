@@ -34,6 +34,7 @@ async fn read(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErro
     if positions.is_empty() {
         return Ok(());
     }
+    context.wait_to_connect(broker.id).await;
     let mut connection =
         Connection::open(context.settings, &broker.address, REQUEST_TIMEOUT).await?;
     for from in positions {

@@ -45,8 +45,16 @@ struct Broker {
     frozen_until: Option<Instant>,
     quirk: Option<Quirk>,
     ignores_next_connection: bool,
-    connections: u32,
     requests: BTreeMap<i16, u64>,
+    load: Load,
+}
+
+/// All that one broker has been sent.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Load {
+    pub connections: u64,
+    pub requests: u64,
+    pub bytes: u64,
 }
 
 /// Its threads end with the test process.
@@ -69,10 +77,9 @@ impl FakeCluster {
             thread::spawn(move || {
                 for client in listener.incoming().flatten() {
                     let state = state.clone();
+                    state.lock().unwrap().broker(id).load.connections += 1;
                     thread::spawn(move || {
-                        state.lock().unwrap().broker(id).connections += 1;
                         let _ = serve(id, client, &state);
-                        state.lock().unwrap().broker(id).connections -= 1;
                     });
                 }
             });
@@ -112,9 +119,8 @@ impl FakeCluster {
         self.state().broker(broker).ignores_next_connection = true;
     }
 
-    /// The connections that a broker has open now.
-    pub fn connections(&self, broker: i32) -> u32 {
-        self.state().broker(broker).connections
+    pub fn load(&self, broker: i32) -> Load {
+        self.state().broker(broker).load
     }
 
     /// The requests of one kind that all brokers have received.
@@ -143,12 +149,15 @@ fn serve(id: i32, mut client: TcpStream, state: &Mutex<State>) -> io::Result<()>
     let mut held_until = Instant::now();
     loop {
         let mut request = read_frame(&mut client)?;
+        let size = request.len() as u64;
         let header = decode_request_header_from_buffer(&mut request).map_err(io::Error::other)?;
         let is_fetch = header.request_api_key == ApiKey::Fetch as i16;
         let (due, quirk) = {
             let mut state = state.lock().unwrap();
             let broker = state.broker(id);
             *broker.requests.entry(header.request_api_key).or_default() += 1;
+            broker.load.requests += 1;
+            broker.load.bytes += size;
             // A process that resumes serves its waiting connections one after another.
             if let Some(until) =
                 broker.frozen_until.as_mut().filter(|until| **until > Instant::now())

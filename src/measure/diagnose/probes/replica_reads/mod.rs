@@ -94,6 +94,12 @@ impl Rounds<'_> {
             self.schedule.charge(broker, started, prober.take_bytes());
             match probed {
                 Ok((times, next_offset)) => {
+                    let stall = (times.first.total - times.cached.total).max(Millis::ZERO);
+                    self.schedule.rest_after_stall(
+                        broker,
+                        stall.seconds().duration(),
+                        Instant::now(),
+                    );
                     end_offset = end_offset.max(next_offset);
                     round.replica_times.push(times);
                 }

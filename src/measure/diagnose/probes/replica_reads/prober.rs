@@ -10,8 +10,7 @@ use crate::kafka::protocol::batch::BatchError;
 use crate::kafka::protocol::fetch::{self, Replica};
 use crate::kafka::protocol::records::{self, CountRange, Counted, RecordCounter};
 use crate::kafka::protocol::{Connection, ProtocolError, Timing, error_problem};
-use crate::measure::diagnose::probes::ping::ping;
-use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT};
+use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT, transfers};
 use crate::measure::{BrokerStats, Sample, SampleKind};
 use crate::model::{Broker, Problem, ProblemKind, Read, ReplicaTimes, TopicPartition, lock};
 
@@ -67,6 +66,7 @@ impl<'a> Prober<'a> {
     /// Connects, unless it is connected.
     pub async fn connect(&mut self) -> Result<(), ProbeError> {
         if self.connection.is_none() {
+            self.context.wait_to_connect(self.broker.id).await;
             let start = Instant::now();
             let opened =
                 Connection::open(self.context.settings, &self.broker.address, REQUEST_TIMEOUT)
@@ -89,7 +89,11 @@ impl<'a> Prober<'a> {
         self.connect().await?;
         self.check_throttle()?;
         let at_s = self.context.since_start(Instant::now());
-        let ping = ping(self.connection.as_mut().expect("just connected"), REQUEST_TIMEOUT).await;
+        let ping = transfers::within(
+            REQUEST_TIMEOUT,
+            self.connection.as_mut().expect("just connected").ping(),
+        )
+        .await;
         let ping = ping.map_err(|why| self.failed(&why))?;
         self.check_throttle()?;
         if ping.spans_pause {
@@ -144,22 +148,22 @@ impl<'a> Prober<'a> {
         let over_allowance = self.bytes.saturating_sub(3 * u64::from(self.read_bytes));
         if over_allowance > self.waited_for {
             clock::sleep(Duration::from_secs_f64(
-                (over_allowance - self.waited_for) as f64 / self.context.experiment.max_rate as f64,
+                (over_allowance - self.waited_for) as f64 / self.context.experiment.round_rate(),
             ))
             .await;
             self.waited_for = over_allowance;
         }
         let connection = self.connection.as_mut().expect("a failure ends the round");
         let fetch = async {
-            // That may open a new connection, whose counters start anew.
+            // That may open a new connection.
             connection.renew_login().await?;
-            let before = connection.tcp_info();
+            connection.watch_packet_order();
             let options = fetch::Options::new(bytes, replica, REQUEST_TIMEOUT / 2);
             let (timing, response) = connection.fetch([from], options).await?;
             let counted = count(&response, from, &mut self.counter)?;
-            Ok((timing, counted, before.zip(connection.tcp_info())))
+            Ok((timing, counted))
         };
-        let (timing, counted, kernel) = match clock::timeout(REQUEST_TIMEOUT, fetch).await {
+        let (timing, counted) = match clock::timeout(REQUEST_TIMEOUT, fetch).await {
             Some(fetched) => fetched.map_err(|why| self.failed(&why))?,
             None => {
                 self.bytes += u64::from(bytes);
@@ -172,7 +176,7 @@ impl<'a> Prober<'a> {
         };
         self.bytes += timing.bytes;
         let counted = counted?;
-        let Timing { sent, first_byte, total, longest_gap, spans_pause, .. } = timing;
+        let Timing { sent, first_byte, total, spans_pause, .. } = timing;
         let is_timed = bytes == self.read_bytes && !spans_pause;
         let mut stats = lock(&self.stats);
         stats.sample(Sample {
@@ -188,15 +192,7 @@ impl<'a> Prober<'a> {
         if spans_pause {
             return Err(ProbeError::OwnTrouble);
         }
-        let read = Read {
-            bytes: timing.bytes,
-            first_byte: first_byte.into(),
-            total: total.into(),
-            longest_gap: longest_gap.into(),
-            packets: kernel.map(|(a, b)| b.packets.wrapping_sub(a.packets)),
-            out_of_order: kernel.map(|(a, b)| b.out_of_order.wrapping_sub(a.out_of_order)),
-        };
-        Ok((read, counted))
+        Ok((transfers::saved(timing), counted))
     }
 
     fn failed(&mut self, why: &ProtocolError) -> ProbeError {

@@ -14,6 +14,11 @@ const MAX_ROUNDS: u32 = 3000;
 const MAX_ROUNDS_PER_BROKER: u32 = 20;
 /// Small reads would otherwise go by at thousands a second.
 const MIN_ROUND_INTERVAL: Duration = Duration::from_millis(40);
+/// After a first read that took this much longer than the second, the broker rests some times as
+/// long. A longer rest than the last would leave too few rounds to name the disk.
+const MIN_STALL: Duration = Duration::from_millis(20);
+const REST_PER_STALL: u32 = 4;
+const MAX_REST: Duration = Duration::from_millis(1500);
 /// How often a partition that seems slow on every replica is read in any case.
 const CONFIRMATIONS: usize = 5;
 
@@ -57,7 +62,7 @@ impl<'a> Schedule<'a> {
     pub fn new(experiment: &'a Experiment, now: Instant) -> Self {
         let state = experiment.targets.iter().map(|t| t.replicas.clone());
         // The first round waits for its own bytes, so the average stays under the cap at all times.
-        let first = 3.0 * f64::from(experiment.read_bytes()) / experiment.max_rate as f64;
+        let first = 3.0 * f64::from(experiment.read_bytes()) / experiment.round_rate();
         let under_cap_at = now + Duration::from_secs_f64(first);
         let broker_state =
             |&id| (id, BrokerState { rounds: 0, under_cap_at, backed_off_until: now });
@@ -116,11 +121,21 @@ impl<'a> Schedule<'a> {
 
     /// Counts a broker's part in a round against its cap, whether it succeeded or not.
     pub fn charge(&mut self, broker: BrokerId, began: Instant, bytes: u64) {
-        let cost = Duration::from_secs_f64(bytes as f64 / self.experiment.max_rate as f64);
+        let cost = Duration::from_secs_f64(bytes as f64 / self.experiment.round_rate());
         let broker_state = self.broker_state(broker);
         broker_state.rounds += 1;
         broker_state.under_cap_at =
             broker_state.under_cap_at.max(began) + cost.max(MIN_ROUND_INTERVAL);
+    }
+
+    /// Gives a broker a rest after a read for which its disk took `stall`. It reads on a network
+    /// thread, so other clients have waited as long.
+    pub fn rest_after_stall(&mut self, broker: BrokerId, stall: Duration, now: Instant) {
+        let state = self.broker_state(broker);
+        if stall >= MIN_STALL {
+            state.under_cap_at =
+                state.under_cap_at.max(now + (stall * REST_PER_STALL).min(MAX_REST));
+        }
     }
 
     /// Notes the offsets that a round read.
@@ -181,12 +196,25 @@ mod tests {
         let rounds = rounds(&experiment, bytes);
         for broker in &experiment.scope.brokers {
             let read = bytes * rounds.iter().filter(|r| r.order.contains(broker)).count() as u64;
-            assert!(read <= 10 * experiment.max_rate && read > 5 * experiment.max_rate, "{read}");
+            assert!((5.0..=10.0).contains(&(read as f64 / experiment.round_rate())), "{read}");
         }
         let firsts: BTreeSet<_> =
             rounds.iter().filter(|r| r.target == 0).map(|r| r.order[0]).collect();
         assert_eq!(firsts.len(), 3);
         assert!(rounds.iter().all(|round| round.fresh));
+    }
+
+    #[test]
+    fn a_broker_rests_after_a_stall_of_its_disk() {
+        let (experiment, start) = (experiment(), Instant::now());
+        for (stall_ms, rest_ms) in [(10, 0), (100, 400), (2000, 1500)] {
+            let mut schedule = Schedule::new(&experiment, start);
+            let now = start + Duration::from_secs(1);
+            schedule.rest_after_stall(BrokerId(1), Duration::from_millis(stall_ms), now);
+            let next = schedule.next(now).unwrap();
+            assert!(next.order.contains(&BrokerId(1)));
+            assert_eq!(next.not_before - now, Duration::from_millis(rest_ms));
+        }
     }
 
     #[test]

@@ -1,0 +1,155 @@
+//! All that varies between trials and is no fault.
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use fastrand::Rng;
+use lab::{Direction, Effect, Fault, Impairment, Lab, Listener, PASSWORD};
+
+use crate::faults::Kind;
+
+pub struct Conditions {
+    pub mtu: u32,
+    congestion_control: &'static str,
+    rtt_ms: f64,
+    pub listener: Listener,
+    restarted: Option<i32>,
+    has_live_producer: bool,
+    is_cold: bool,
+    /// These are only in trials without a fault.
+    reordering: Option<Impairment>,
+    /// How much further away racks 1 and 2 are than rack 0.
+    zones_ms: Option<[f64; 2]>,
+    busy_broker: Option<i32>,
+    is_host_overloaded: bool,
+}
+
+/// As likely in each decade.
+pub fn between(low: f64, high: f64, random: &mut Rng) -> f64 {
+    low * (high / low).powf(random.f64())
+}
+
+pub fn ms(ms: f64) -> Duration {
+    Duration::from_secs_f64(ms / 1000.0)
+}
+
+/// The topics that producers write to during a trial.
+pub fn create_topics(lab: &Lab) {
+    let short_lived = [("retention.bytes", "1"), ("segment.bytes", "33554432")];
+    lab.topic_on("live", &[vec![2, 3, 1]], &short_lived);
+    lab.topic_on("busy", &Vec::from_iter(lab.ids().map(|id| vec![id])), &short_lived);
+}
+
+pub fn connection_flags(lab: &Lab, listener: Listener) -> String {
+    let mut flags = format!("--bootstrap-server {}", lab.bootstrap(listener));
+    if listener == Listener::SaslTls {
+        flags += &format!(
+            " -X security.protocol=SASL_SSL -X ssl.ca.location={}/root.pem \
+                 -X sasl.mechanism=SCRAM-SHA-512 -X sasl.username=admin -X sasl.password={PASSWORD}",
+            lab.directory().display()
+        );
+    }
+    flags
+}
+
+impl Conditions {
+    pub fn draw(lab: &Lab, kind: Kind, random: &mut Rng) -> Self {
+        let [jumbo, bbr, secure, proxied, fresh, live, cold] =
+            [0.5, 0.5, 0.35, 0.15, 0.08, 0.4, 0.2].map(|share| random.f64() < share);
+        let [reorders, zones, busy, overloaded] =
+            [0.2, 0.3, 0.2, 0.2].map(|share| random.f64() < share && kind == Kind::None);
+        let effect = Effect::Reordering {
+            share: between(0.005, 0.2, random),
+            by: ms(between(0.02, 0.3, random)),
+        };
+        let only_on = Some(random.i32(lab.ids())).filter(|_| random.bool());
+        Self {
+            mtu: if jumbo { 9000 } else { 1500 },
+            congestion_control: if bbr { "bbr" } else { "cubic" },
+            rtt_ms: between(0.1, 2.0, random),
+            listener: match () {
+                () if kind.needs_proxy() || proxied => Listener::Proxied,
+                () if secure => Listener::SaslTls,
+                () => Listener::Direct,
+            },
+            restarted: Some(random.i32(lab.ids())).filter(|_| fresh),
+            has_live_producer: live,
+            is_cold: cold || kind == Kind::Disk,
+            reordering: reorders.then_some(Impairment { broker: only_on, ..effect.everywhere() }),
+            zones_ms: Some([(); 2].map(|()| between(0.4, 2.0, random)))
+                .filter(|_| zones && lab.options.racks),
+            busy_broker: Some(random.i32(lab.ids())).filter(|_| busy),
+            is_host_overloaded: overloaded,
+        }
+    }
+
+    pub fn set_up<'a>(&self, lab: &'a Lab) -> Vec<Fault<'a>> {
+        if let Some(id) = self.restarted {
+            lab.kill(id);
+            lab.revive();
+            lab.elect_preferred_leaders();
+        }
+        lab.switch().configure(self.mtu, self.congestion_control);
+        let zones = self.zones_ms.into_iter().flat_map(|[one, two]| {
+            lab.ids().map(move |id| {
+                Effect::Delay(ms([0.0, one, two][id as usize % 3])).on(id, Direction::FromBroker)
+            })
+        });
+        let distance = Effect::Delay(ms(self.rtt_ms / 2.0)).everywhere();
+        zones.chain([distance]).chain(self.reordering).map(|it| lab.switch().impair(it)).collect()
+    }
+
+    /// Runs `work` beside the producers, and the programs that overload this host.
+    pub fn under_load<T>(&self, lab: &Lab, work: impl FnOnce() -> T) -> T {
+        if self.is_cold {
+            lab.ids().for_each(|id| lab.evict(id));
+        }
+        let done = &AtomicBool::new(false);
+        let is_running = || !done.load(Ordering::Relaxed);
+        let produce = move |topic, partition, records, pause| {
+            let writer = lab.writer(&[("linger.ms", "0"), ("acks", "1")]);
+            while is_running() {
+                (0..records).for_each(|_| writer.send(topic, partition, None, &[7; 1000]));
+                writer.flush();
+                std::thread::sleep(pause);
+            }
+        };
+        std::thread::scope(|scope| {
+            if self.has_live_producer {
+                scope.spawn(move || produce("live", 0, 20, ms(20.0)));
+            }
+            if let Some(id) = self.busy_broker {
+                scope.spawn(move || produce("busy", id - 1, 2, Duration::ZERO));
+            }
+            let cores = std::thread::available_parallelism().unwrap().get();
+            for _ in 0..2 * cores * usize::from(self.is_host_overloaded) {
+                scope.spawn(move || {
+                    while is_running() {
+                        std::hint::spin_loop();
+                    }
+                });
+            }
+            let result = work();
+            done.store(true, Ordering::Relaxed);
+            result
+        })
+    }
+}
+
+impl fmt::Display for Conditions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { mtu, congestion_control, rtt_ms, listener, .. } = self;
+        let more = [
+            self.restarted.map(|id| format!("fresh {id}")),
+            self.has_live_producer.then(|| "live".into()),
+            self.is_cold.then(|| "cold".into()),
+            self.reordering.map(|it| format!("{:.3?} on {:?}", it.effect, it.broker)),
+            self.zones_ms.map(|zones| format!("zones {zones:.1?}")),
+            self.busy_broker.map(|id| format!("busy {id}")),
+            self.is_host_overloaded.then(|| "overloaded".into()),
+        ];
+        let more: String = more.into_iter().flatten().map(|word| format!(", {word}")).collect();
+        write!(f, "[{mtu}, {congestion_control}, {rtt_ms:.1} ms, {listener:?}{more}]")
+    }
+}

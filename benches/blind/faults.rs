@@ -1,0 +1,189 @@
+//! The faults of the trials, each of a random size and direction, and what a finding should say.
+
+use fastrand::Rng;
+use lab::{Bundle, Delayed, Direction, Effect, Fault, Impairment, Lab, Listener, number, rows};
+use serde_json::Value;
+
+use crate::conditions::{Conditions, between, ms};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Kind {
+    None,
+    Delay,
+    SmallDelay,
+    Cap,
+    LossFrom,
+    LossTo,
+    SmallLoss,
+    BurstyLoss,
+    LossyLink,
+    DeadLink,
+    BlackHole,
+    LateConnections,
+    LateRequests,
+    Pauses,
+    CpuLimit,
+    Disk,
+}
+
+impl Kind {
+    pub fn needs_proxy(self) -> bool {
+        matches!(self, Self::LateConnections | Self::LateRequests)
+    }
+}
+
+#[derive(Default)]
+pub struct Injected {
+    pub broker: i32,
+    pub cause: Option<&'static str>,
+    pub description: String,
+    pub loss_rate: Option<f64>,
+    direction: Option<Direction>,
+    link: Option<Bundle>,
+    largest_packet: Option<usize>,
+}
+
+impl Injected {
+    /// The first key of the finding that does not fit.
+    pub fn wrong_detail(&self, finding: &Value) -> Option<&'static str> {
+        let direction = self
+            .direction
+            .map(|way| if way == Direction::ToBroker { "to_broker" } else { "from_broker" });
+        let ports = finding["source_ports"].as_array();
+        let are_on = |link: Bundle| {
+            ports.is_some_and(|all| all.iter().all(|port| link.carries(number(port) as u16)))
+        };
+        let is_near = |real: f64| {
+            finding["loss_rate"].as_f64().is_some_and(|rate| (0.5..=2.0).contains(&(rate / real)))
+        };
+        let fits = [
+            ("direction", direction.is_none_or(|name| finding["direction"] == name)),
+            ("source_ports", self.link.map_or(ports.is_none(), are_on)),
+            ("loss_rate", self.loss_rate.is_none_or(is_near)),
+            (
+                "largest_packet",
+                self.largest_packet.is_none_or(|size| finding["largest_packet"] == size),
+            ),
+        ];
+        fits.into_iter().find(|(_, fits)| !fits).map(|(key, _)| key)
+    }
+}
+
+/// `healthy_run` diagnoses the cluster as it is.
+pub fn inject<'a>(
+    lab: &'a Lab,
+    kind: Kind,
+    conditions: &Conditions,
+    random: &mut Rng,
+    healthy_run: &dyn Fn() -> Value,
+) -> (Injected, Fault<'a>) {
+    let broker = random.i32(lab.ids());
+    let direction = match kind {
+        Kind::LossFrom => Direction::FromBroker,
+        Kind::LossTo => Direction::ToBroker,
+        _ => [Direction::FromBroker, Direction::ToBroker][random.usize(..2)],
+    };
+    let links = [2, 4, 4, 8][random.usize(..4)];
+    let link = matches!(kind, Kind::LossyLink | Kind::DeadLink).then_some(Bundle { links });
+    let is_both_ways = kind == Kind::BlackHole && random.bool();
+    let mut amount = |low, high| between(low, high, random);
+    let in_broker = |cause, description: String, fault| {
+        (
+            Injected {
+                broker,
+                cause,
+                description: format!("{description} on {broker}"),
+                ..Injected::default()
+            },
+            fault,
+        )
+    };
+    let (cause, effect) = match kind {
+        Kind::None => return (Injected::default(), Fault::until(|| ())),
+        Kind::Delay if conditions.listener == Listener::Proxied => {
+            let time = ms(amount(2.0, 40.0));
+            return in_broker(Some("latency"), format!("{time:.1?}"), lab.delay(broker, time));
+        }
+        Kind::LateConnections => {
+            let time = ms(amount(10.0, 40.0));
+            let fault = lab.delay_some(broker, time, Delayed::OneConnectionIn(3));
+            return in_broker(Some("connections"), format!("{time:.0?}"), fault);
+        }
+        Kind::LateRequests => {
+            let (time, one_in) = (ms(amount(30.0, 80.0)), amount(6.0, 15.0) as u64);
+            let fault = lab.delay_some(broker, time, Delayed::OneRequestIn(one_in));
+            return in_broker(Some("overload"), format!("{time:.0?} for 1 in {one_in}"), fault);
+        }
+        Kind::Pauses | Kind::CpuLimit => {
+            let period = if kind == Kind::Pauses { 1000.0 } else { 100.0 };
+            let pause =
+                ms(period
+                    * if kind == Kind::Pauses { amount(0.15, 0.4) } else { amount(0.3, 0.5) });
+            return in_broker(
+                Some("pauses"),
+                format!("{pause:.0?}"),
+                lab.pauses(broker, pause, ms(period)),
+            );
+        }
+        Kind::Disk => {
+            let rate = amount(5.0, 20.0);
+            return in_broker(
+                Some("storage"),
+                format!("{rate:.0} MB/s"),
+                lab.slow_disk(broker, (rate * 1e6) as u64),
+            );
+        }
+        Kind::Delay => ("latency", Effect::Delay(ms(amount(2.0, 40.0)))),
+        Kind::SmallDelay => ("latency", Effect::Delay(ms(0.5))),
+        Kind::Cap => ("bandwidth", Effect::Cap(rate(&healthy_run(), direction) / amount(3.0, 8.0))),
+        Kind::LossFrom | Kind::LossTo => ("loss", Effect::Loss(amount(0.001, 0.05))),
+        Kind::SmallLoss => ("loss", Effect::Loss(0.001)),
+        Kind::LossyLink => ("loss", Effect::Loss(amount(2.0, 5.0) / 100.0)),
+        Kind::BurstyLoss => (
+            "loss",
+            Effect::Bursts { share: amount(0.03, 0.08), length: ms(1000.0), period: ms(4000.0) },
+        ),
+        Kind::DeadLink => ("connections", Effect::Loss(1.0)),
+        Kind::BlackHole => {
+            let mtu = f64::from(conditions.mtu);
+            ("mtu", Effect::Mtu(amount(1000.0, mtu - 4.0) as usize))
+        }
+    };
+    let way = Some(direction).filter(|_| !is_both_ways);
+    let injected = Injected {
+        broker,
+        cause: Some(cause),
+        description: format!("{effect:.4?} {way:?} {link:?} on {broker}"),
+        loss_rate: match effect {
+            Effect::Loss(share) | Effect::Bursts { share, .. } if cause == "loss" => Some(share),
+            _ => None,
+        },
+        direction: way.filter(|_| ["loss", "bandwidth"].contains(&cause)),
+        link,
+        largest_packet: if let Effect::Mtu(size) = effect { Some(size) } else { None },
+    };
+    (
+        injected,
+        lab.switch().impair(Impairment {
+            direction: way,
+            bundle: link,
+            ..effect.on(broker, direction)
+        }),
+    )
+}
+
+/// The bytes per second of a median transfer.
+fn rate(run: &Value, direction: Direction) -> f64 {
+    let (transfers, time) = match direction {
+        Direction::ToBroker => (rows(&run["ladder"]["flows"], "upload"), "fastest"),
+        Direction::FromBroker => {
+            let rounds = rows(&run["ladder"]["rounds"], "climbs");
+            (rounds.iter().flat_map(|replicas| rows(replicas, "again")).collect(), "total")
+        }
+    };
+    let transfers = transfers.iter().filter(|transfer| !transfer.is_null());
+    let mut rates: Vec<_> =
+        transfers.map(|it| number(&it["bytes"]) / number(&it[time]) * 1000.0).collect();
+    rates.sort_by(f64::total_cmp);
+    rates[rates.len() / 2]
+}

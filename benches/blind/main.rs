@@ -1,0 +1,159 @@
+//! Blind, seeded trials of `diagnose` on real brokers behind a switch:
+//! `cargo bench --bench blind -- [OPTIONS]`.
+//!
+//! Each seed decides the conditions and the fault. `diagnose` gets an address and nothing else.
+
+mod conditions;
+mod faults;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Parser;
+use conditions::Conditions;
+use faults::{Injected, Kind};
+use lab::{Fill, Finished, Lab, Listener, Options, Tool, rows};
+
+#[derive(Parser)]
+struct Args {
+    /// The seed of the first trial
+    #[arg(long, default_value_t = 1000)]
+    seed: u64,
+    /// On each cluster
+    #[arg(long, default_value_t = 120)]
+    trials: u64,
+    /// Only these faults, in turn [default: all, and none between any two]
+    #[arg(long, value_delimiter = ',')]
+    faults: Vec<Kind>,
+    #[arg(long, value_delimiter = ',', default_value = "three,three-racks,five-racks")]
+    clusters: Vec<Cluster>,
+    /// Keep each result in this directory
+    #[arg(long)]
+    record: Option<PathBuf>,
+    /// The binary to try
+    #[arg(long, default_value = env!("CARGO_BIN_EXE_fetchscope"))]
+    binary: PathBuf,
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Cluster {
+    Three,
+    ThreeRacks,
+    FiveRacks,
+}
+
+#[derive(Default)]
+struct Tally {
+    verdicts: BTreeMap<Kind, BTreeMap<String, u32>>,
+    /// Each reported loss rate over the injected one.
+    rate_ratios: Vec<f64>,
+    /// By the number of brokers.
+    longest: BTreeMap<i32, Duration>,
+}
+
+fn main() {
+    let mut args = Args::parse();
+    if args.faults.is_empty() {
+        let all = <Kind as clap::ValueEnum>::value_variants().iter();
+        args.faults =
+            all.filter(|&&kind| kind != Kind::None).flat_map(|&kind| [Kind::None, kind]).collect();
+    }
+    let mut trials = (args.seed..).zip(args.faults.iter().cycle());
+    let mut tally = Tally::default();
+    for &cluster in &args.clusters {
+        let lab = start(cluster, &Tool(args.binary.clone()));
+        for (seed, &kind) in trials.by_ref().take(args.trials as usize) {
+            trial(&lab, &args, seed, kind, &mut tally);
+        }
+    }
+    println!("\n| Injected | Trials | Verdicts |\n|---|---|---|");
+    for (kind, verdicts) in tally.verdicts {
+        let cells: Vec<_> = verdicts.iter().map(|(verdict, n)| format!("{verdict} {n}")).collect();
+        println!("| {kind:?} | {} | {} |", verdicts.values().sum::<u32>(), cells.join(", "));
+    }
+    tally.rate_ratios.sort_by(f64::total_cmp);
+    println!("Reported over injected loss rates: {:.2?}", tally.rate_ratios);
+    println!("The longest verdict, by brokers: {:.1?}", tally.longest);
+}
+
+/// With topics that `diagnose` finds by itself: mixed record sizes, and leadership that is uneven.
+fn start(cluster: Cluster, tool: &Tool) -> Lab {
+    let brokers = if cluster == Cluster::FiveRacks { 5 } else { 3 };
+    let racks = cluster != Cluster::Three;
+    let lab =
+        Lab::start(Options { brokers, racks, switched: true, secure: true, ..Options::default() });
+    lab.switch().configure(9000, "cubic");
+    lab.topic_on(
+        "large",
+        &[vec![1, 2, 3], vec![1, brokers, brokers - 1], vec![1, 2, brokers]],
+        &[],
+    );
+    lab.topic("small", brokers, 3);
+    for (topic, partitions, bytes) in [("large", 3, 4000), ("small", brokers, 200)] {
+        let records = (40 << 20) / bytes as u64;
+        lab.writer(&[]).fill(topic, Fill { partitions: 0..partitions, records, bytes });
+    }
+    conditions::create_topics(&lab);
+    // Brokers in service have compiled their TLS code. Trials that restart one have it cold.
+    let flags = conditions::connection_flags(&lab, Listener::SaslTls);
+    for _ in 0..3 {
+        lab.switch()
+            .start_on(0, &mut tool.command(&format!("diagnose {flags} --max-connect-rate 50")))
+            .wait();
+    }
+    lab
+}
+
+fn trial(lab: &Lab, args: &Args, seed: u64, kind: Kind, tally: &mut Tally) {
+    // Neighbouring seeds would give related draws.
+    let mut random = fastrand::Rng::with_seed(seed).fork();
+    let conditions = Conditions::draw(lab, kind, &mut random);
+    let _network = conditions.set_up(lab);
+    let diagnose = |flags: &str| {
+        let line = format!(
+            "diagnose {} --format json {flags}",
+            conditions::connection_flags(lab, conditions.listener)
+        );
+        lab.switch().start_on(0, &mut Tool(args.binary.clone()).command(&line)).wait()
+    };
+    let (injected, _fault) =
+        faults::inject(lab, kind, &conditions, &mut random, &|| diagnose("--duration 2s").json());
+    let finished = conditions.under_load(lab, || diagnose(""));
+    let verdict = score(&finished, &injected, tally);
+    eprintln!(
+        "{seed} {kind:?} {} {conditions} in {:.1?}: {verdict}",
+        injected.description, finished.took
+    );
+    if let Some(directory) = &args.record {
+        let name = format!("{kind:?}-{}-{seed}.json", injected.broker);
+        std::fs::write(directory.join(name), &finished.stdout).unwrap();
+    }
+    *tally.verdicts.entry(kind).or_default().entry(verdict).or_default() += 1;
+    let longest = tally.longest.entry(lab.options.brokers).or_default();
+    *longest = finished.took.max(*longest);
+}
+
+/// `right`, or else the status, or what is wrong with the finding.
+fn score(finished: &Finished, injected: &Injected, tally: &mut Tally) -> String {
+    let Ok(run) = serde_json::from_str::<serde_json::Value>(&finished.stdout) else {
+        eprintln!("{finished}");
+        return "NO RESULT".into();
+    };
+    let findings = &run["verdict"]["findings"];
+    let finding = &findings[0];
+    match (&rows(findings, "broker")[..], injected.cause) {
+        ([], _) => run["verdict"]["status"].as_str().unwrap().into(),
+        ([named], Some(cause)) if *named == injected.broker && finding["cause"] == cause => {
+            let rates = finding["loss_rate"].as_f64().zip(injected.loss_rate);
+            tally.rate_ratios.extend(rates.map(|(reported, real)| reported / real));
+            injected
+                .wrong_detail(finding)
+                .map_or("right".into(), |key| format!("right but for {key}"))
+        }
+        ([named], Some(_)) if *named == injected.broker => format!("wrongly {}", finding["cause"]),
+        _ => "FALSE ACCUSATION".into(),
+    }
+}

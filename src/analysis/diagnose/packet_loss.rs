@@ -1,0 +1,191 @@
+//! Counts one broker's lost packets in one direction, whatever its peers show.
+
+use super::source_ports;
+use crate::analysis::stats::poisson_interval;
+use crate::analysis::thresholds::{
+    BURST_EARLY_SHARE, BURST_LOST_PER_UPLOAD, BURST_MAX_SHARE, BURST_MIN_TRANSFERS,
+    LOSS_WITH_TIMEOUTS, MIN_HOLE, MIN_LOSS, MIN_LOST_SHARE, REORDERING_UPLOADS, RETRANSMISSION_GAP,
+};
+use crate::model::{Direction, Flow, LatePing, Loss, LossPattern, Millis, Read, SentPackets};
+
+/// The sum over some transfers.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Count {
+    pub transfers: u64,
+    /// Those that lost any packet. Packets are often lost together, so these are what chance counts.
+    pub lossy_transfers: u64,
+    lost: u64,
+    /// The packets whose fate is known. In a read, that is up to the first lost one.
+    pub watched: u64,
+    packets: u64,
+}
+
+impl Count {
+    fn of(lost: u32, watched: u32, packets: u32) -> Self {
+        let (lost, packets) = (u64::from(lost), u64::from(packets));
+        Self {
+            transfers: 1,
+            lossy_transfers: lost.min(1),
+            lost,
+            watched: u64::from(watched).max(lost),
+            packets,
+        }
+    }
+
+    fn of_read(read: Read) -> Option<Self> {
+        let lost = u32::from(read.hole.is_some());
+        Some(Self::of(lost, read.in_order?.saturating_add(lost), read.packets?))
+    }
+
+    fn of_flow(flow: &Flow, direction: Direction) -> Option<Self> {
+        match direction {
+            Direction::FromBroker => Self::of_read(flow.read?),
+            Direction::ToBroker => {
+                sent(flow).map(|sent| Self::of(sent.lost(), sent.sent, sent.sent))
+            }
+        }
+    }
+
+    fn sum(counts: impl Iterator<Item = Self>) -> Self {
+        counts.fold(Self::default(), |a, b| Self {
+            transfers: a.transfers + b.transfers,
+            lossy_transfers: a.lossy_transfers + b.lossy_transfers,
+            lost: a.lost + b.lost,
+            watched: a.watched + b.watched,
+            packets: a.packets + b.packets,
+        })
+    }
+
+    pub fn rate(self) -> f64 {
+        self.lost as f64 / self.watched.max(1) as f64
+    }
+
+    /// Lossy transfers for each packet.
+    pub fn event_rate(self) -> Option<f64> {
+        (self.watched > 0).then(|| self.lossy_transfers as f64 / self.watched as f64)
+    }
+
+    /// Where the rate lies with 95% confidence.
+    pub fn interval(self) -> [f64; 2] {
+        let per_event = (self.lost as f64 / self.lossy_transfers.max(1) as f64).max(1.0);
+        poisson_interval(self.lossy_transfers)
+            .map(|events| (events * per_event / self.watched.max(1) as f64).min(1.0))
+    }
+}
+
+fn sent(flow: &Flow) -> Option<SentPackets> {
+    flow.upload?.packets
+}
+
+pub struct PacketLoss {
+    direction: Direction,
+    pub all: Count,
+    /// Without the rounds, which all take one path.
+    pub on_flows: Count,
+    pub pattern: LossPattern,
+    /// The transfers that the pattern picks out.
+    pub affected: Count,
+    /// Whether what was counted may be packets that were only late.
+    pub may_be_reordering: bool,
+    /// The requests and reads that waited as long as a retransmission timer does.
+    pub timeouts: usize,
+}
+
+impl PacketLoss {
+    /// `reads` are those of the rounds, and `rtt` is the kernel's shortest round trip.
+    pub fn new(
+        direction: Direction,
+        flows: &[&Flow],
+        reads: impl Iterator<Item = Read>,
+        late_pings: &[LatePing],
+        rtt: Option<Millis>,
+    ) -> Self {
+        let of_flow = |flow: &Flow| Count::of_flow(flow, direction);
+        let in_rounds: Vec<_> = reads.filter(|_| direction == Direction::FromBroker).collect();
+        let of_flows = || flows.iter().filter_map(|flow| of_flow(flow));
+        let transfers = || of_flows().chain(in_rounds.iter().copied().filter_map(Count::of_read));
+        let all = Count::sum(transfers());
+        let on_flows = Count::sum(of_flows());
+        let lossy = Count::sum(transfers().filter(|transfer| transfer.lost > 0));
+        let (pattern, affected) =
+            match source_ports::of_trouble(flows, |flow| Some(of_flow(flow)?.lost > 0)) {
+                Some(ports) => {
+                    let on_ports = flows.iter().filter(|flow| ports.contains(&flow.source_port));
+                    let affected = Count::sum(on_ports.filter_map(|flow| of_flow(flow)));
+                    (LossPattern::SourcePorts(ports), affected)
+                }
+                None if is_bursty(direction, all, lossy) => {
+                    (LossPattern::Bursts { transfers: lossy.transfers, of: all.transfers }, lossy)
+                }
+                // The rounds all take one path, which may be a sound link of a bundle.
+                None if lossy.transfers == on_flows.lossy_transfers && all.rate() < MIN_LOSS => {
+                    (LossPattern::Steady, on_flows)
+                }
+                None => (LossPattern::Steady, all),
+            };
+        let reads = || in_rounds.iter().copied().chain(flows.iter().filter_map(|flow| flow.read));
+        let timeouts = reads().filter(|read| read.longest_gap >= RETRANSMISSION_GAP).count()
+            + late_pings
+                .iter()
+                .filter(|late| late.control_responded && late.ms >= RETRANSMISSION_GAP)
+                .count();
+        let may_be_reordering = match direction {
+            Direction::FromBroker => {
+                reorders_uploads(flows)
+                    || has_short_holes(reads(), rtt)
+                    || pattern == LossPattern::Steady
+                        && all.rate() >= LOSS_WITH_TIMEOUTS
+                        && timeouts == 0
+            }
+            Direction::ToBroker => {
+                let retransmitted = flows
+                    .iter()
+                    .filter_map(|flow| sent(flow))
+                    .map(|sent| f64::from(sent.retransmitted));
+                (all.lost as f64) < MIN_LOST_SHARE * retransmitted.sum::<f64>()
+            }
+        };
+        Self { direction, all, on_flows, pattern, affected, may_be_reordering, timeouts }
+    }
+
+    pub fn figure(&self, baseline: f64) -> Loss {
+        Loss {
+            direction: self.direction,
+            rate: self.affected.rate(),
+            interval: self.affected.interval(),
+            baseline,
+            pattern: self.pattern.clone(),
+        }
+    }
+}
+
+/// Whether few transfers lost packets, but those lost far more than a steady rate would take.
+fn is_bursty(direction: Direction, all: Count, lossy: Count) -> bool {
+    let is_heavy = match direction {
+        Direction::FromBroker => {
+            // Light loss is as likely at any place of a read, so the mean place is near the middle.
+            let deviation = (12.0 * lossy.transfers as f64).sqrt().recip();
+            let early = BURST_EARLY_SHARE.min(0.5 - 2.5 * deviation);
+            lossy.watched as f64 <= early * lossy.packets as f64
+        }
+        Direction::ToBroker => lossy.lost >= BURST_LOST_PER_UPLOAD * lossy.transfers,
+    };
+    is_heavy
+        && lossy.transfers >= BURST_MIN_TRANSFERS
+        && lossy.transfers as f64 <= BURST_MAX_SHARE * all.transfers as f64
+}
+
+/// A sender can tell reordering from loss, and a path that reorders one way likely does both ways.
+fn reorders_uploads(flows: &[&Flow]) -> bool {
+    let uploads = || flows.iter().filter_map(|flow| sent(flow));
+    let reordered = uploads().filter(|sent| sent.reorderings > 0).count();
+    reordered > 1 && reordered as f64 >= REORDERING_UPLOADS * uploads().count() as f64
+}
+
+/// A lost packet cannot be replaced within a round trip.
+fn has_short_holes(reads: impl Iterator<Item = Read>, rtt: Option<Millis>) -> bool {
+    let (short, long): (Vec<_>, Vec<_>) = reads
+        .filter_map(|read| read.hole)
+        .partition(|&hole| Some(hole) < rtt.map(|rtt| rtt * MIN_HOLE));
+    2 * short.len() > long.len()
+}

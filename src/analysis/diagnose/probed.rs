@@ -1,0 +1,108 @@
+//! All that `diagnose` saw of one broker, before it is held against the others.
+
+use super::bad_flows;
+use super::late_requests::LateRequests;
+use super::packet_loss::PacketLoss;
+use crate::analysis::rules::mtu;
+use crate::analysis::thresholds::UNREACHABLE_AFTER;
+use crate::model::{
+    BadFlows, BlackHole, Broker, BrokerId, BrokerProbeStats, BrokerRow, Direction, Flow, MtuTrial,
+    ProbeResults, Read, ReplicaTimes, Round, Untested, quantile,
+};
+
+pub struct ProbedBroker<'a> {
+    pub broker: &'a Broker,
+    pub row: &'a BrokerRow,
+    pub pings: &'a BrokerProbeStats,
+    /// Its part in each round that it took part in.
+    pub rounds: Vec<(&'a Round, &'a ReplicaTimes)>,
+    /// In the order in which they began.
+    pub flows: Vec<&'a Flow>,
+    pub mtu_trials: Vec<&'a MtuTrial>,
+    /// The size of its median cached read.
+    pub bytes: Option<u64>,
+    pub is_unreachable: bool,
+    pub black_hole: Option<BlackHole>,
+    pub bad_flows: Vec<BadFlows>,
+    pub late: LateRequests,
+    /// In the order of [`Direction::BOTH`].
+    loss: [PacketLoss; 2],
+}
+
+/// One broker's share of a run's samples.
+#[derive(Default)]
+pub struct Samples<'a> {
+    pub rounds: Vec<(&'a Round, &'a ReplicaTimes)>,
+    pub flows: Vec<&'a Flow>,
+    pub mtu_trials: Vec<&'a MtuTrial>,
+}
+
+impl<'a> ProbedBroker<'a> {
+    pub fn new(
+        row: &'a BrokerRow,
+        pings: &'a BrokerProbeStats,
+        samples: Samples<'a>,
+        probes: &ProbeResults,
+    ) -> Self {
+        let Samples { rounds, mut flows, mtu_trials } = samples;
+        flows.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
+        let sets: Vec<_> = rounds.iter().map(|&(_, set)| set).collect();
+        let black_hole = mtu::black_hole(&mtu_trials);
+        let last_flow = flows.iter().rfind(|flow| flow.ping.is_some()).map(|flow| flow.at_s);
+        let heard = [pings.last_response_s, sets.last().map(|set| set.at_s), last_flow];
+        let is_silent = match heard.into_iter().flatten().reduce(|a, b| a.max(b)) {
+            Some(last_heard) => {
+                probes.elapsed_s - last_heard >= UNREACHABLE_AFTER + probes.ping_interval_s
+            }
+            None => pings.problem.is_some(),
+        };
+        let reads = || sets.iter().flat_map(|set| [set.first, set.cached]);
+        Self {
+            broker: &row.broker,
+            row,
+            pings,
+            bytes: quantile(sets.iter().map(|set| set.cached.bytes as f64), 0.5)
+                .map(|bytes| bytes as u64),
+            // Behind a black hole, no TLS handshake may get through.
+            is_unreachable: is_silent && black_hole.is_none(),
+            black_hole,
+            bad_flows: bad_flows::count(&flows, &pings.late_pings),
+            late: LateRequests::new(pings, &sets, probes.elapsed_s),
+            loss: Direction::BOTH
+                .map(|way| PacketLoss::new(way, &flows, reads(), &pings.late_pings, pings.rtt)),
+            rounds,
+            flows,
+            mtu_trials,
+        }
+    }
+
+    pub fn id(&self) -> BrokerId {
+        self.broker.id
+    }
+
+    /// Its first and its cached reads.
+    pub fn reads(&self) -> impl Iterator<Item = Read> {
+        self.rounds.iter().flat_map(|(_, set)| [set.first, set.cached])
+    }
+
+    pub fn loss(&self, direction: Direction) -> &PacketLoss {
+        &self.loss[direction as usize]
+    }
+
+    /// Why a check has too few of the kernel's figures.
+    pub fn lacks_kernel_figure(&self) -> Untested {
+        match self.pings.rtt.is_none() && self.pings.ping_ms.count() > 0 {
+            true => Untested::NoKernelCounters,
+            false => Untested::NotProbed,
+        }
+    }
+
+    /// Why a check has too few uploads, or too few counts of their packets.
+    pub fn lacks_uploads(&self) -> Untested {
+        let mut connected = self.flows.iter().filter(|flow| flow.problem.is_none()).peekable();
+        match connected.peek().is_some() && connected.all(|flow| flow.upload.is_none()) {
+            true => Untested::NoUploads,
+            false => self.lacks_kernel_figure(),
+        }
+    }
+}

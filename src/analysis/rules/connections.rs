@@ -1,0 +1,100 @@
+//! Some connections to the broker fail or are slow while its others are well, or all are slow to
+//! set up.
+
+use super::Rule;
+use crate::analysis::diagnose::{Measurements, ProbedBroker, SETUP};
+use crate::analysis::outcome::{RateBaseline, excess, shift};
+use crate::analysis::thresholds::{
+    BAD_FLOWS, MIN_BAD_FLOW_RATE, MIN_FLOWS, PAUSE_SPREAD, ROUND_TRIPS_PER_SETUP, SLOW_SETUP,
+};
+use crate::model::{
+    BadFlows, Cause, Doubt, Figure, FlowTrouble, Outcome, RuledOut, Shift, Untested,
+};
+
+pub static RULE: Rule =
+    Rule { check: "connections", cause: Cause::CONNECTIONS, diagnose, perf: None };
+pub static SLOW_TO_SET_UP: Rule =
+    Rule { check: "connection_setup", cause: Cause::CONNECTIONS, diagnose: setup, perf: None };
+pub static WINDOW_SCALING: Rule = Rule {
+    check: "window_scaling",
+    cause: Cause::CONNECTIONS,
+    diagnose: window_scaling,
+    perf: None,
+};
+
+fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+    if probed.flows.len() < MIN_FLOWS {
+        return Outcome::Untested(Untested::NotProbed);
+    }
+    let judge = |(kind, own): (usize, &BadFlows)| {
+        let rate = measured.among_peers(probed, |peer| peer.bad_flows[kind].share())?;
+        let healthy_rate = (2.0 * rate).max(MIN_BAD_FLOW_RATE);
+        let baseline = RateBaseline { rate, healthy_rate, subjects: measured.probed_brokers.len() };
+        let follows_port = own.source_ports.is_some();
+        // Any one transfer may be slow by chance.
+        (own.trouble != FlowTrouble::SlowTransfer || follows_port).then_some(())?;
+        Some(match excess(baseline.compare("bad connection", own.count, own.total), BAD_FLOWS) {
+            Outcome::Clear(RuledOut::RequestShare(share)) => {
+                Outcome::Clear(RuledOut::ConnectionShare(share))
+            }
+            outcome => outcome
+                .shown_as(Figure::BadFlows(own.clone()))
+                .supported_by(
+                    probed
+                        .flows
+                        .iter()
+                        .rev()
+                        .find_map(|flow| flow.problem.clone())
+                        .filter(|_| own.trouble == FlowTrouble::Failed)
+                        .map(|why| Figure::NoResponse(Some(why))),
+                )
+                .doubt_if(
+                    !follows_port && own.spread < measured.probes.elapsed_s * PAUSE_SPREAD,
+                    Doubt::NotPersistent,
+                ),
+        })
+    };
+    let outcomes = probed.bad_flows.iter().enumerate().filter_map(judge);
+    outcomes.reduce(Outcome::most_severe).unwrap_or(Outcome::Untested(Untested::NotProbed))
+}
+
+/// Whether some of the broker's connections are bad for certain, whatever its peers show.
+pub fn has_bad_ports(probed: &ProbedBroker) -> bool {
+    probed.bad_flows.iter().any(|bad| {
+        bad.source_ports.is_some()
+            || bad.trouble == FlowTrouble::Failed && bad.count >= BAD_FLOWS.fault.events
+    })
+}
+
+fn setup(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+    match measured.observed(SETUP, probed) {
+        Ok(times) => {
+            let distance = measured.distances.of(probed.id()).beyond_peers * ROUND_TRIPS_PER_SETUP;
+            shift(Shift { baseline: times.baseline + distance, ..times }, SLOW_SETUP)
+                .shown_as(times.into())
+        }
+        Err(why) => Outcome::Untested(why),
+    }
+}
+
+/// Without it, no more than 64 KiB can be under way.
+fn window_scaling(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+    let count = |of: &ProbedBroker, has: bool| {
+        of.flows.iter().filter(|flow| flow.window_scaling == Some(has)).count()
+    };
+    let (lacking, total) = (count(probed, false), count(probed, false) + count(probed, true));
+    let peers_lack_it =
+        measured.among_peers(probed, |peer| Some(count(peer, false) as f64)) != Some(0.0);
+    match lacking as u64 {
+        _ if total == 0 => Outcome::Untested(probed.lacks_kernel_figure()),
+        0 => Outcome::Clear(RuledOut::Absent),
+        _ if peers_lack_it => Outcome::Untested(Untested::NoWindowScaling),
+        // One may be a SYN cookie, while the broker's listen queue was full for a moment.
+        events if events < BAD_FLOWS.doubt.events => Outcome::Clear(RuledOut::Absent),
+        events => Outcome::Proven(
+            Figure::Count { name: "connections without window scaling", count: lacking, total }
+                .into(),
+        )
+        .doubt_if(events < BAD_FLOWS.fault.events, Doubt::TooFewEvents),
+    }
+}

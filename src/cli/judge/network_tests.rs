@@ -1,0 +1,222 @@
+//! Verdicts on made-up fresh connections, and on several hosts' diagnoses.
+
+use super::diagnose_tests::{Extra, named, run, verdict};
+use super::{judged, merged};
+use crate::analysis::compare;
+use crate::model::{
+    BrokerId, Cause, CheckOutcome, Direction, Fate, Flow, LatePing, Millis, MtuTrial, NetworkPath,
+    ProbeResults, Run, Seconds, Status,
+};
+
+/// Three brokers with 48 flows each. From the tenth on, every second one binds an earlier port again.
+fn with_flows(change: impl Fn(&mut Flow)) -> Run {
+    let mut run = run(3, 3, 0, 1, |_| Extra::default());
+    run.id = fastrand::u64(..).to_string();
+    for broker in 1..=3 {
+        for i in 0..48u16 {
+            let port = if i >= 10 && i % 2 == 0 { i / 2 % 2 * 4 } else { 2 * i + i / 2 % 2 };
+            let mut flow = Flow::example(broker, 40_000 + port, Seconds(f64::from(i) / 5.0));
+            change(&mut flow);
+            probes(&mut run).flows.push(flow);
+        }
+    }
+    run
+}
+
+fn probes(run: &mut Run) -> &mut ProbeResults {
+    run.probes.as_mut().unwrap()
+}
+
+fn on_broker_2(change: impl Fn(&mut Flow)) -> Run {
+    with_flows(|flow| {
+        if flow.broker.0 == 2 {
+            change(flow)
+        }
+    })
+}
+
+fn is_on_bad_link(flow: &Flow) -> bool {
+    flow.source_port.is_multiple_of(4)
+}
+
+fn retransmit(flow: &mut Flow, retransmitted: u32, duplicates: u32) {
+    let packets = flow.upload.as_mut().unwrap().packets.as_mut().unwrap();
+    (packets.retransmitted, packets.duplicates) = (retransmitted, duplicates);
+}
+
+fn make_hole(flow: &mut Flow, after_packets: u32, ms: f64) {
+    let read = flow.read.as_mut().unwrap();
+    (read.in_order, read.hole, read.out_of_order) =
+        (Some(after_packets), Some(Millis(ms)), Some(9));
+}
+
+#[test]
+fn healthy_states_its_bounds_for_both_directions() {
+    let verdict = verdict(&with_flows(|_| ()));
+    assert_eq!(verdict.status, Status::Healthy);
+    for words in ["loss to the broker above 0.045%", "network delay (more than 0.35 ms extra)"] {
+        assert!(verdict.summary.contains(words), "{}", verdict.summary);
+    }
+}
+
+#[test]
+fn loss_has_its_direction_and_rate() {
+    for (run, direction, rate) in [
+        (on_broker_2(|flow| retransmit(flow, 5, 1)), Direction::ToBroker, 4.0 / 181.0),
+        (on_broker_2(|flow| make_hole(flow, 49, 0.4)), Direction::FromBroker, 0.02),
+    ] {
+        assert_eq!(named(&run), [(2, Cause::LOSS)]);
+        let found = &verdict(&run).findings[0];
+        assert_eq!(
+            (found.direction, found.loss_rate, &found.source_ports),
+            (Some(direction), Some(rate), &None)
+        );
+    }
+}
+
+#[test]
+fn packets_that_were_only_late_are_no_loss() {
+    for run in
+        [on_broker_2(|flow| retransmit(flow, 5, 5)), on_broker_2(|flow| make_hole(flow, 3, 0.4))]
+    {
+        assert_eq!(verdict(&run).status, Status::Healthy);
+    }
+    let mut short_holes = on_broker_2(|flow| make_hole(flow, 99, 0.05));
+    probes(&mut short_holes).broker_stats[1].rtt = Some(Millis(0.2));
+    assert!(verdict(&short_holes).summary.contains("packets from broker 2 arrive out of order"));
+}
+
+#[test]
+fn a_bad_link_is_named_by_its_ports_unless_it_is_this_hosts() {
+    let troubles: [(fn(&mut Flow), _); 3] = [
+        (|flow| retransmit(flow, 6, 0), Cause::LOSS),
+        (|flow| flow.problem = Some("no TCP connection".into()), Cause::CONNECTIONS),
+        (|flow| flow.ping = Some(Millis(20.0)), Cause::CONNECTIONS),
+    ];
+    for (trouble, cause) in troubles {
+        let on_link = |flow: &mut Flow| {
+            if is_on_bad_link(flow) {
+                trouble(flow)
+            }
+        };
+        let run = on_broker_2(on_link);
+        assert_eq!(named(&run), [(2, cause)]);
+        assert_eq!(verdict(&run).findings[0].source_ports, Some(vec![40_000, 40_004]));
+        let shared = verdict(&with_flows(on_link));
+        assert!(
+            shared.findings.is_empty() && shared.summary.contains("this host or its path"),
+            "{}",
+            shared.summary
+        );
+    }
+}
+
+#[test]
+fn a_trouble_that_passes_or_goes_by_turns_is_not_put_on_ports() {
+    let in_turn = on_broker_2(|flow| {
+        if (flow.at_s.0 * 5.0).round() % 3.0 == 0.0 {
+            flow.ping = Some(Millis(20.0))
+        }
+    });
+    let burst = on_broker_2(|flow| {
+        if flow.at_s < Seconds(4.0) {
+            retransmit(flow, 9, 0)
+        }
+    });
+    for (run, cause) in [(in_turn, Cause::CONNECTIONS), (burst, Cause::LOSS)] {
+        assert_eq!(
+            (named(&run), &verdict(&run).findings[0].source_ports),
+            (vec![(2, cause)], &None)
+        );
+    }
+}
+
+#[test]
+fn half_a_millisecond_in_the_network_is_found_where_the_peers_agree() {
+    for (rtts, expected) in
+        [([0.2, 0.7, 0.2], vec![(2, Cause::LATENCY)]), ([0.2, 1.2, 0.7], vec![])]
+    {
+        assert_eq!(
+            named(&with_flows(|flow| flow.rtt = Some(Millis(rtts[flow.broker.0 as usize - 1])))),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_black_hole_needs_all_larger_packets_to_stall() {
+    let with_trials = |brokers: &[i32], last_passes: bool| {
+        let mut run = with_flows(|_| ());
+        let trials = [
+            (9000, false),
+            (576, true),
+            (4000, false),
+            (1500, true),
+            (1501, false),
+            (9000, last_passes),
+        ];
+        for &id in brokers {
+            let trial = |(packet_bytes, passed)| MtuTrial {
+                broker: BrokerId(id),
+                direction: Direction::FromBroker,
+                packet_bytes,
+                passed,
+            };
+            probes(&mut run).mtu_trials.extend(trials.map(trial));
+        }
+        verdict(&run)
+    };
+    let found = &with_trials(&[2], false).findings[0];
+    assert_eq!((&found.cause, found.largest_packet), (&Cause::MTU, Some(1500)));
+    assert_eq!(with_trials(&[2], true).status, Status::Healthy);
+    assert_eq!(with_trials(&[1, 2, 3], false).status, Status::Inconclusive);
+}
+
+#[test]
+fn a_second_connection_tells_short_pauses_from_overload() {
+    for (control_responded, cause) in [(true, Cause::OVERLOAD), (false, Cause::PAUSES)] {
+        let mut run = with_flows(|_| ());
+        let late = |i| LatePing {
+            at_s: Seconds(f64::from(i) / 4.0),
+            ms: Millis(35.0),
+            control_responded,
+            connect_succeeded: true,
+            ..LatePing::default()
+        };
+        probes(&mut run).broker_stats[1].late_pings = (0..40).map(late).collect();
+        assert_eq!(named(&run), [(2, cause)]);
+    }
+}
+
+#[test]
+fn checks_that_need_padding_are_untested_without_it_and_clear_no_fault() {
+    let before = judged(on_broker_2(|flow| retransmit(flow, 4, 0)));
+    let after = judged(with_flows(|flow| flow.upload = None));
+    let check = after.verdict.checks.iter().find(|check| check.check == "loss_to_broker").unwrap();
+    assert_eq!((after.verdict.status, check.outcome), (Status::Healthy, CheckOutcome::Untested));
+    for (after, fate) in [(after, Fate::Unknown), (judged(with_flows(|_| ())), Fate::Fixed)] {
+        assert_eq!(compare::runs(&before, &after, 1000.0).faults[0].fate, fate);
+    }
+}
+
+#[test]
+fn several_hosts_tell_a_broker_from_a_path_and_from_a_client() {
+    let one = || on_broker_2(|flow| retransmit(flow, 4, 0));
+    let all = || with_flows(|flow| retransmit(flow, 4, 0));
+    let none = || with_flows(|_| ());
+    let path = |broker| Some(NetworkPath { client: "a".into(), broker });
+    for (runs, broker, path) in [
+        ([one(), one()], Some(BrokerId(2)), None),
+        ([one(), none()], None, path(Some(BrokerId(2)))),
+        ([all(), none()], None, path(None)),
+    ] {
+        let labelled = runs
+            .into_iter()
+            .zip(["a", "b"])
+            .map(|(run, label)| Run { label: Some(label.into()), ..run });
+        let verdict = merged(labelled.collect()).unwrap().verdict;
+        let found: Vec<_> =
+            verdict.findings.into_iter().map(|f| (f.broker, f.path, f.cause)).collect();
+        assert_eq!(found, [(broker, path, Cause::LOSS)], "{}", verdict.summary);
+    }
+}

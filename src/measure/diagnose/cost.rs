@@ -1,0 +1,117 @@
+//! How an experiment divides what it may cost among its probes.
+
+use std::time::Duration;
+
+use super::Experiment;
+use crate::kafka::clock::Instant;
+
+/// The connections that a broker may get at once: those that last for the whole run.
+pub const CONNECT_BURST: u32 = 3;
+/// The share of the byte cap that fresh connections may read. The rounds get the rest.
+const FLOW_SHARE: f64 = 0.2;
+/// The share of the connections that are fresh flows. The rest is kept for looking into late pings.
+const FLOW_CONNECT_SHARE: f64 = 0.75;
+const MAX_FLOWS_PER_SECOND: u32 = 100;
+/// However long the run, its result holds about this many flows, within these limits for a broker.
+const MAX_FLOWS: u32 = 6000;
+const MAX_FLOWS_PER_BROKER: [u32; 2] = [60, 600];
+/// A second's pings, their controls, and rounds of four requests.
+const STEADY_REQUESTS: u32 = 40 + 40 + 25 * 4;
+/// For versions and a login, four pings, a read and three uploads.
+const REQUESTS_PER_CONNECTION: u32 = 6 + 4 + 1 + 3;
+
+impl Experiment {
+    /// The size of a large read: eight rounds a second fit under the cap.
+    pub fn read_bytes(&self) -> u32 {
+        (self.max_rate / 20).clamp(16 << 10, 1 << 20) as u32
+    }
+
+    /// The size of a fresh connection's read, and of each of its uploads.
+    pub fn flow_bytes(&self) -> u32 {
+        (self.max_rate / 80).clamp(16 << 10, 256 << 10) as u32
+    }
+
+    /// Bytes per second from each broker, for the rounds.
+    pub fn round_rate(&self) -> f64 {
+        self.max_rate as f64 - self.flow_read_rate()
+    }
+
+    /// Bytes per second from each broker, for fresh connections.
+    pub fn flow_read_rate(&self) -> f64 {
+        self.max_rate as f64 * FLOW_SHARE
+    }
+
+    /// Bytes of padding per second to each broker.
+    pub fn padding_rate(&self) -> u64 {
+        self.max_rate.min(super::DEFAULT_RATE) / 4
+    }
+
+    /// Requests per second to each broker, which the pace of each probe keeps to.
+    pub fn request_rate(&self) -> u32 {
+        STEADY_REQUESTS + REQUESTS_PER_CONNECTION * self.connect_rate
+    }
+
+    /// The time from one fresh connection to a broker until the next.
+    pub fn flow_interval(&self) -> Duration {
+        let brokers = self.scope.brokers.len().max(1) as u32;
+        let [few, many] = MAX_FLOWS_PER_BROKER;
+        Duration::from_secs_f64(1.0 / (FLOW_CONNECT_SHARE * f64::from(self.connect_rate)))
+            .max(Duration::from_secs(1) * brokers / MAX_FLOWS_PER_SECOND)
+            .max(self.duration / (MAX_FLOWS / brokers).clamp(few, many))
+    }
+}
+
+/// A token bucket for connections or bytes. It reads no clock.
+#[derive(Debug)]
+pub struct Allowance {
+    per_second: f64,
+    capacity: f64,
+    /// Negative once more was used than had been asked for.
+    tokens: f64,
+    at: Instant,
+}
+
+impl Allowance {
+    pub fn empty(per_second: f64, capacity: f64, now: Instant) -> Self {
+        Self { per_second, capacity, tokens: 0.0, at: now }
+    }
+
+    pub fn full(per_second: f64, capacity: f64, now: Instant) -> Self {
+        Self { tokens: capacity, ..Self::empty(per_second, capacity, now) }
+    }
+
+    /// Takes `amount`, or says how long it will be until there is enough. An amount above the
+    /// capacity raises that.
+    pub fn take(&mut self, amount: f64, now: Instant) -> Result<(), Duration> {
+        let gained = (now - self.at).as_secs_f64() * self.per_second;
+        self.capacity = self.capacity.max(amount);
+        self.tokens = (self.tokens + gained).min(self.capacity);
+        self.at = self.at.max(now);
+        if self.tokens < amount {
+            return Err(Duration::from_secs_f64((amount - self.tokens) / self.per_second));
+        }
+        self.tokens -= amount;
+        Ok(())
+    }
+
+    /// Takes `amount` that has been used already; a negative one gives back.
+    pub fn charge(&mut self, amount: f64) {
+        self.tokens -= amount;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_allowance_saves_up_only_its_capacity_and_a_debt_is_waited_off() {
+        let start = Instant::now();
+        let mut allowance = Allowance::empty(8.0, 3.0, start);
+        assert_eq!(allowance.take(1.0, start), Err(Duration::from_millis(125)));
+        let later = start + Duration::from_secs(60);
+        assert_eq!((0..9).filter(|_| allowance.take(1.0, later).is_ok()).count(), 3);
+        allowance.charge(7.0);
+        assert_eq!(allowance.take(1.0, later), Err(Duration::from_secs(1)));
+    }
+}

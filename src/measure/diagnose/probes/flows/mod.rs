@@ -1,0 +1,124 @@
+//! Opens many short connections to each broker. Each has another source port, so that it may take
+//! another link of a bundle, and another network thread of the broker.
+
+mod retests;
+mod sample;
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use futures_util::future::{LocalBoxFuture, join_all};
+use futures_util::{FutureExt, StreamExt, stream};
+use tokio::net::TcpSocket;
+use tokio::sync::Semaphore;
+
+use super::transfers::CachedRecords;
+use super::{Context, mtu};
+use crate::kafka::clock::{Instant, sleep, sleep_until};
+use crate::kafka::limits::Exhausted;
+use crate::model::{Broker, lock};
+use retests::Retests;
+
+/// To one broker, and to all. Dead ones must not hold the rest up.
+const AT_ONCE_PER_BROKER: usize = 6;
+pub const AT_ONCE: usize = 32;
+
+/// A TLS handshake holds up one of the broker's network threads, for tens of milliseconds in a JVM
+/// that has made few. So the next one waits this many times as long, within a limit.
+const REST_PER_HANDSHAKE: f64 = 8.0;
+const MAX_REST: Duration = Duration::from_secs(1);
+
+/// What the flows to one broker have learnt so far.
+struct Sampler<'a> {
+    context: &'a Context<'a>,
+    broker: &'a Broker,
+    records: Option<CachedRecords<'a>>,
+    retests: RefCell<Retests>,
+    /// The size of the last read. A batch comes whole, so it may be more than was asked for.
+    read_bytes: Cell<u64>,
+    has_cached: Cell<bool>,
+    /// The flows whose uploads lost packets.
+    lossy_uploads: Cell<u32>,
+    /// `None` until the first upload has ended.
+    takes_padding: Cell<Option<bool>>,
+    /// From the start of one flow to that of the next, for the cost of the last handshake.
+    rest: Cell<Duration>,
+    /// For a quota, or for the rest of the run after a refused login.
+    paused_until: Cell<Instant>,
+}
+
+pub fn run<'a>(context: &'a Context<'a>) -> LocalBoxFuture<'a, ()> {
+    async {
+        let in_flight = Semaphore::new(AT_ONCE);
+        let spacing = context.experiment.flow_interval() / context.brokers.len().max(1) as u32;
+        let probes = context.brokers.iter().zip(1..).map(async |(broker, place)| {
+            // Flows that began together would compete for this thread and this host's link.
+            sleep(spacing * place).await;
+            probe(context, broker, &in_flight).await;
+        });
+        join_all(probes).await;
+    }
+    .boxed_local()
+}
+
+async fn probe<'a>(context: &'a Context<'a>, broker: &'a Broker, in_flight: &Semaphore) {
+    let sampler = Sampler {
+        context,
+        broker,
+        records: CachedRecords::on(broker.id, context.experiment),
+        retests: RefCell::default(),
+        read_bytes: Cell::new(context.experiment.flow_bytes().into()),
+        has_cached: Cell::new(false),
+        lossy_uploads: Cell::new(0),
+        takes_padding: Cell::new(None),
+        rest: Cell::new(if context.settings.tls.is_some() { MAX_REST / 4 } else { Duration::ZERO }),
+        paused_until: Cell::new(Instant::now()),
+    };
+    let interval = context.experiment.flow_interval();
+    let ticks = stream::unfold(None, async |last: Option<Instant>| {
+        if let Some(last) = last {
+            sleep_until(last + interval).await;
+            sleep_until(last + sampler.rest.get()).await;
+        }
+        Some(((), Some(Instant::now())))
+    });
+    ticks
+        .for_each_concurrent(AT_ONCE_PER_BROKER, async |()| {
+            let _permit = in_flight.acquire().await;
+            let is_paused = Instant::now() < sampler.paused_until.get();
+            if !is_paused && !mtu::is_searching(context, broker.id) {
+                sampler.sample_next().await;
+            }
+        })
+        .await;
+}
+
+impl Sampler<'_> {
+    async fn sample_next(&self) {
+        let retest = self.retests.borrow_mut().next(self.context.since_start(Instant::now()));
+        let Some(port) = retest.or_else(|| self.fresh_port()) else { return };
+        let Some(flow) = self.sample(port).await else { return };
+        self.retests.borrow_mut().note(&flow, self.context.since_start(Instant::now()));
+        if let Some(work) = flow.setup.work().filter(|_| flow.setup.tls.is_some()) {
+            self.rest.set((work * REST_PER_HANDSHAKE).seconds().duration().min(MAX_REST));
+        }
+        if let Some(time) = flow.setup.tcp {
+            let time = time.seconds().duration();
+            self.context.with_broker_stats(self.broker.id, |stats| stats.connect_ms.record(time));
+        }
+        lock(&self.context.results).flows.push(flow);
+    }
+
+    /// A port from this host's own range. Linux gives odd ones to `bind` and even ones to `connect`,
+    /// and a switch's hash may tell them apart, so it takes both.
+    fn fresh_port(&self) -> Option<u16> {
+        let bound = TcpSocket::new_v4().and_then(|socket| {
+            socket.bind(([0; 4], 0).into())?;
+            socket.local_addr()
+        });
+        let failed = |error| {
+            self.context.recorder.fail(Exhausted::of(&error).unwrap_or(Exhausted::Ports).into())
+        };
+        Some(bound.map_err(failed).ok()?.port() ^ fastrand::u16(0..2))
+    }
+}

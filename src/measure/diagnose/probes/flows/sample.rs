@@ -1,0 +1,179 @@
+//! One flow: it is set up, pings, reads, uploads and is closed.
+
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use super::Sampler;
+use crate::kafka::clock::{self, Instant};
+use crate::kafka::protocol::{Connection, Opening, ProtocolError, SocketOptions, TcpInfo};
+use crate::measure::diagnose::probes::transfers::{self, within};
+use crate::model::{Flow, Millis, SentPackets, Setup, Upload};
+
+/// For each step. It outlasts one lost SYN, which is sent again after a second.
+const TIMEOUT: Duration = Duration::from_millis(1500);
+/// Ethernet's. On a path with jumbo frames, the same bytes would hold too few packets to count loss.
+const MAX_SEGMENT: u32 = 1460;
+/// Enough that the fastest is not one that was late by chance.
+const PINGS: usize = 3;
+/// From a broker's first lossy upload until so many, and where handshakes are too costly for many
+/// flows, each flow uploads this many times.
+const LOSSY_UPLOADS_WANTED: u32 = 30;
+const MAX_UPLOADS: usize = 3;
+
+impl Sampler<'_> {
+    /// `None` if it says nothing about the broker or the path.
+    pub(super) async fn sample(&self, source_port: u16) -> Option<Flow> {
+        let Self { context, broker, .. } = self;
+        context.wait_to_connect(broker.id).await;
+        let paused_before = clock::paused();
+        let mut flow = Flow {
+            broker: broker.id,
+            source_port,
+            at_s: context.since_start(Instant::now()),
+            setup: Setup::default(),
+            ping: None,
+            rtt: None,
+            window_scaling: None,
+            broker_window: None,
+            read: None,
+            upload: None,
+            problem: None,
+        };
+        let socket =
+            SocketOptions { source_port: Some(source_port), max_segment: Some(MAX_SEGMENT) };
+        let mut opening = Opening::default();
+        let opened =
+            Connection::open_with(context.settings, &broker.address, TIMEOUT, socket, &mut opening)
+                .await;
+        flow.setup = opening.times;
+        let measured = match opened {
+            Ok(mut connection) => {
+                let measured = self.measure(&mut connection, &mut flow).await;
+                if let Some(left) = connection.throttle_left() {
+                    self.paused_until.set(Instant::now() + left);
+                    return None;
+                }
+                measured
+            }
+            Err(why) => Err(why),
+        };
+        match measured {
+            Ok(()) => {}
+            Err(ProtocolError::Connect(error))
+                if [ErrorKind::AddrInUse, ErrorKind::AddrNotAvailable].contains(&error.kind()) =>
+            {
+                return None;
+            }
+            // The resolver is this host's.
+            Err(ProtocolError::Resolve(_)) => return None,
+            Err(why) if why.is_transient() => flow.problem = Some(why.to_string()),
+            // Many refused logins could lock the user out.
+            Err(why) => {
+                context.note(broker.id, context.problem(broker, &why)?);
+                self.paused_until.set(Instant::now() + 2 * context.experiment.duration);
+                return None;
+            }
+        }
+        (clock::paused() == paused_before).then_some(flow)
+    }
+
+    /// It ends early once the broker throttles the connection.
+    async fn measure(
+        &self,
+        connection: &mut Connection,
+        flow: &mut Flow,
+    ) -> Result<(), ProtocolError> {
+        for _ in 0..PINGS {
+            if connection.throttle_left().is_some() {
+                return Ok(());
+            }
+            let time = Millis::from(within(TIMEOUT, connection.ping()).await?.total);
+            flow.ping = Some(flow.ping.map_or(time, |fastest| fastest.min(time)));
+        }
+        self.read(connection, flow).await?;
+        flow.upload = match self.upload(connection).await {
+            // A proxy or another server may take no padding.
+            Err(
+                ProtocolError::Lost(_) | ProtocolError::Malformed(_) | ProtocolError::Refused(_),
+            ) if self.takes_padding.get().is_none() => {
+                self.takes_padding.set(Some(false));
+                None
+            }
+            upload => upload?,
+        };
+        let info = connection.tcp_info();
+        flow.rtt = info.map(|info| info.min_rtt.into());
+        flow.window_scaling = info.map(|info| info.window_scaling);
+        flow.broker_window = info.map(|info| info.peer_window);
+        Ok(())
+    }
+
+    async fn read(
+        &self,
+        connection: &mut Connection,
+        flow: &mut Flow,
+    ) -> Result<(), ProtocolError> {
+        let expected = self.read_bytes.get();
+        let allowance = &self.context.allowances(self.broker.id).reads;
+        let Some(records) = self.records.filter(|_| {
+            connection.throttle_left().is_none() && transfers::try_take(allowance, expected as f64)
+        }) else {
+            return Ok(());
+        };
+        let was_cached = self.has_cached.get();
+        connection.watch_packet_order();
+        let bytes = self.context.experiment.flow_bytes();
+        let read = within(TIMEOUT, records.read(self.context, connection, bytes, expected)).await;
+        match read {
+            Ok(Some(timing)) => {
+                self.read_bytes.set(timing.bytes);
+                self.has_cached.set(true);
+                flow.read = was_cached.then(|| transfers::saved(timing));
+            }
+            Ok(None) => {}
+            Err(why) => return Err(why),
+        }
+        Ok(())
+    }
+
+    async fn upload(&self, connection: &mut Connection) -> Result<Option<Upload>, ProtocolError> {
+        let bytes = self.context.experiment.flow_bytes();
+        let allowance = &self.context.allowances(self.broker.id).padding;
+        let is_in_doubt = (1..LOSSY_UPLOADS_WANTED).contains(&self.lossy_uploads.get());
+        let are_flows_few = self.rest.get() > 2 * self.context.experiment.flow_interval();
+        let wanted = if is_in_doubt || are_flows_few { MAX_UPLOADS } else { 1 };
+        let before = connection.tcp_info();
+        let mut times = Vec::new();
+        while times.len() < wanted
+            && connection.can_pad()
+            && self.takes_padding.get() != Some(false)
+            && connection.throttle_left().is_none()
+            && transfers::try_take(allowance, bytes.into())
+        {
+            times.push(within(TIMEOUT, connection.padded_ping(bytes)).await?.total);
+            self.takes_padding.set(Some(true));
+        }
+        let Some(&fastest) = times.iter().min().filter(|_| connection.throttle_left().is_none())
+        else {
+            return Ok(None);
+        };
+        // By its response, the broker's kernel has reported all that it got twice.
+        within(TIMEOUT, connection.ping()).await?;
+        let packets =
+            before.zip(connection.tcp_info()).map(|(before, after)| sent_between(before, after));
+        if packets.is_some_and(|packets| packets.lost() > 0) {
+            self.lossy_uploads.update(|count| count + 1);
+        }
+        Ok(Some(Upload { requests: times.len() as u32, bytes, fastest: fastest.into(), packets }))
+    }
+}
+
+fn sent_between(before: TcpInfo, after: TcpInfo) -> SentPackets {
+    let gain = |count: fn(SentPackets) -> u32| count(after.sent).wrapping_sub(count(before.sent));
+    SentPackets {
+        sent: gain(|packets| packets.sent),
+        retransmitted: gain(|packets| packets.retransmitted),
+        duplicates: gain(|packets| packets.duplicates),
+        reorderings: gain(|packets| packets.reorderings),
+    }
+}

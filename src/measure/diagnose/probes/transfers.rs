@@ -1,0 +1,117 @@
+//! Reads and uploads on fresh connections, within each broker's allowances.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use super::Context;
+use crate::kafka::clock::{self, Instant};
+use crate::kafka::protocol::fetch::{self, Replica};
+use crate::kafka::protocol::{Connection, ProtocolError, Timing};
+use crate::measure::diagnose::cost::{Allowance, CONNECT_BURST};
+use crate::measure::diagnose::plan::{Experiment, Target};
+use crate::measure::{Sample, SampleKind};
+use crate::model::{BrokerId, Read, lock};
+
+/// What the probes may still do to one broker.
+pub struct Allowances {
+    pub connections: Mutex<Allowance>,
+    pub reads: Mutex<Allowance>,
+    pub padding: Mutex<Allowance>,
+}
+
+impl Allowances {
+    pub fn new(experiment: &Experiment, now: Instant) -> Self {
+        let bytes = |rate: f64| Mutex::new(Allowance::empty(rate, rate, now));
+        let connections =
+            Allowance::full(experiment.connect_rate.into(), CONNECT_BURST.into(), now);
+        Self {
+            connections: Mutex::new(connections),
+            reads: bytes(experiment.flow_read_rate()),
+            padding: bytes(experiment.padding_rate() as f64),
+        }
+    }
+}
+
+pub fn try_take(allowance: &Mutex<Allowance>, amount: f64) -> bool {
+    lock(allowance).take(amount, Instant::now()).is_ok()
+}
+
+/// Waits until `amount` is allowed. Nothing is taken if this is dropped early.
+pub async fn take(allowance: &Mutex<Allowance>, amount: f64) {
+    loop {
+        let Err(wait) = lock(allowance).take(amount, Instant::now()) else { return };
+        clock::sleep(wait).await;
+    }
+}
+
+/// `work` within `limit`.
+pub async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, ProtocolError>>,
+) -> Result<T, ProtocolError> {
+    clock::timeout(limit, work).await.ok_or(ProtocolError::Timeout(limit))?
+}
+
+/// The one place that all fresh connections to a broker read, so that its page cache serves them.
+#[derive(Clone, Copy)]
+pub struct CachedRecords<'a> {
+    broker: BrokerId,
+    target: &'a Target,
+}
+
+impl<'a> CachedRecords<'a> {
+    /// `None` if no chosen partition has a replica on the broker.
+    pub fn on(broker: BrokerId, experiment: &'a Experiment) -> Option<Self> {
+        let held = experiment.targets.iter().filter(|target| target.replicas.contains(&broker));
+        let size = |target: &Target| target.offsets.end - target.offsets.start;
+        let target = held.max_by_key(|target| (target.leader == Some(broker), size(target)))?;
+        Some(Self { broker, target })
+    }
+
+    /// Reads `bytes`, or one batch if that is larger. The caller has taken `allowed` bytes from the
+    /// allowance. `None` if no records came; the rounds find out why.
+    pub async fn read(
+        self,
+        context: &Context<'_>,
+        connection: &mut Connection,
+        bytes: u32,
+        allowed: u64,
+    ) -> Result<Option<Timing>, ProtocolError> {
+        let Target { id, leader, offsets, .. } = self.target;
+        let offset = offsets.start + (offsets.end - offsets.start) / 2;
+        let replica =
+            if *leader == Some(self.broker) { Replica::Leader } else { Replica::Follower };
+        let from = fetch::Position { id, offset, leader_epoch: -1 };
+        let options = fetch::Options::new(bytes, replica, Duration::ZERO);
+        let (timing, response) = connection.fetch([from], options).await?;
+        lock(&context.allowances(self.broker).reads).charge(timing.bytes as f64 - allowed as f64);
+        if response.partitions.iter().all(|part| part.records.is_empty()) {
+            return Ok(None);
+        }
+        lock(&context.recorder.stats(self.broker)).sample(Sample {
+            partition: None,
+            sent: timing.sent,
+            time: timing.total,
+            queued: None,
+            first_byte: None,
+            bytes: timing.bytes,
+            kind: SampleKind::BytesOnly,
+        });
+        Ok(response.throttle.is_zero().then_some(timing))
+    }
+}
+
+/// The saved form of a fetch's timing.
+pub fn saved(timing: Timing) -> Read {
+    let order = timing.packet_order;
+    Read {
+        bytes: timing.bytes,
+        first_byte: timing.first_byte.into(),
+        total: timing.total.into(),
+        longest_gap: timing.longest_gap.into(),
+        packets: order.map(|order| order.packets),
+        out_of_order: order.map(|order| order.out_of_order),
+        in_order: order.map(|order| order.in_order),
+        hole: order.and_then(|order| order.hole).map(Into::into),
+    }
+}
