@@ -34,6 +34,17 @@ pub enum Figure {
     OnMostBrokers(ClusterDoubt),
 }
 
+impl Figure {
+    /// The ports that the fault follows, if it does.
+    pub fn source_ports(&self) -> Option<&Vec<u16>> {
+        match self {
+            Self::Loss(loss) if let LossPattern::SourcePorts(ports) = &loss.pattern => Some(ports),
+            Self::BadFlows(bad) => bad.source_ports.as_ref(),
+            _ => None,
+        }
+    }
+}
+
 /// A typical time against its baseline.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Shift {

@@ -1,58 +1,10 @@
-//! The words for what was proven. A check or a cause without words of its own here is described
-//! by its figures.
+//! Makes a finding of what was proven.
 
+use super::advice::advice;
 use super::figures;
+use super::symptoms::{general_symptom, symptom};
 use crate::model::text::{self, figure};
-use crate::model::{
-    Cause, CheckResult, Direction, Evidence, Figure, Finding, FlowTrouble, LossPattern, MibPerSec,
-    Millis, Run, Shift, Subject,
-};
-
-/// What to look at for each cause.
-const ADVICE: [(Cause, &str); 11] = [
-    (Cause::UNREACHABLE, "whether its process runs, and the path from this host to it"),
-    (
-        Cause::LATENCY,
-        "for time in the network, the path to it with `mtr` and its switch port's queues; for time \
-         in the broker, its request queue and any proxy in between",
-    ),
-    (
-        Cause::BANDWIDTH,
-        "its link's negotiated speed (`ethtool`), traffic shaping (`tc -s qdisc`) and other \
-         traffic on its switch port; confirm with `iperf3`",
-    ),
-    (
-        Cause::LOSS,
-        "the error and drop counters of its interface (`ethtool -S`) and of its switch port, \
-         then the cable and the optics",
-    ),
-    (
-        Cause::MTU,
-        "the MTU of its interface, of its switch port and of any tunnel on the path; confirm with `ping -M do -s SIZE`",
-    ),
-    (
-        Cause::CONNECTIONS,
-        "its network threads (`jstack`), its connection limits and listen queue (`ss -ltn`), its login backend, and any proxy or firewall in between",
-    ),
-    (
-        Cause::OVERLOAD,
-        "its request queue time, the idle share of its request handlers and network threads, and its CPU",
-    ),
-    (Cause::PAUSES, "its garbage collection log, swapping, CPU limits and stolen CPU time"),
-    (
-        Cause::STORAGE,
-        "its disks with `iostat -x` and `smartctl`. A cold page cache looks the same, as after \
-         a restart or with less memory than its peers",
-    ),
-    (
-        Cause::PARTITION,
-        "its batch sizes, its message format, and whether it lies in tiered storage",
-    ),
-    (
-        Cause::UNKNOWN,
-        "its CPU, its request queue and its log, and run again with a longer --duration",
-    ),
-];
+use crate::model::{Cause, CheckResult, Direction, Figure, Finding, Run, Subject};
 
 /// `None` unless the result has evidence.
 pub fn finding(run: &Run, result: &CheckResult) -> Option<Finding> {
@@ -81,7 +33,7 @@ pub fn finding(run: &Run, result: &CheckResult) -> Option<Finding> {
         ratio: ratio(&evidence.main),
         direction: direction(result.check, &evidence.main),
         loss_rate: if let Figure::Loss(loss) = &evidence.main { Some(loss.rate) } else { None },
-        source_ports: source_ports(&evidence.main).cloned(),
+        source_ports: evidence.main.source_ports().cloned(),
         largest_packet: if let Figure::BlackHole(hole) = &evidence.main {
             hole.exact_size()
         } else {
@@ -112,114 +64,10 @@ fn direction(check: &str, main: &Figure) -> Option<Direction> {
     }
 }
 
-fn source_ports(main: &Figure) -> Option<&Vec<u16>> {
-    match main {
-        Figure::Loss(loss) if let LossPattern::SourcePorts(ports) = &loss.pattern => Some(ports),
-        Figure::BadFlows(bad) => bad.source_ports.as_ref(),
-        _ => None,
-    }
-}
-
-/// Where a ping's `delay` arises, if the kernel's round trip is among the evidence.
-fn place_of_delay(delay: Millis, evidence: &Evidence) -> String {
-    let in_network = evidence.supporting.iter().find_map(|figure| match figure {
-        Figure::Shift(rtt) if rtt.metric == Shift::KERNEL_RTT => Some(rtt.extra_time()),
-        _ => None,
-    });
-    match in_network.map(|time| (time, time / delay)) {
-        None => String::new(),
-        Some((_, 0.8..)) => ", and that time passes in the network".into(),
-        Some((_, ..0.2)) => ", and that time passes in the broker or behind a proxy".into(),
-        Some((time, _)) => format!(", of which {time} pass in the network"),
-    }
-}
-
 fn name_with_address(run: &Run, subject: &Subject) -> String {
     match subject.broker().and_then(|id| run.broker(id)) {
         Some(row) => format!("{} ({})", figures::subject(subject), row.broker.address),
         None => figures::subject(subject),
-    }
-}
-
-/// What the subject does, for the checks that have words of their own.
-fn symptom(result: &CheckResult, evidence: &Evidence) -> Option<String> {
-    Some(match (result.check, &evidence.main) {
-        (_, Figure::NoResponse(_)) => "does not respond".into(),
-        (_, Figure::NotLive) => "should hold replicas, but is not among the live brokers".into(),
-        (_, Figure::Throttled(time)) => {
-            format!("throttled this client for {time}, which is a quota and no hardware fault")
-        }
-        (_, Figure::FetchError(error)) => format!("fails fetches ({error})"),
-        ("latency", Figure::Shift(ping)) => {
-            let delay = ping.extra_time();
-format!("responds to every request {delay} later than its peers{}", place_of_delay(delay, evidence))
-        }
-        ("network_delay", Figure::Shift(rtt)) => format!("has a round trip in the network that is {} longer than its peers'", rtt.extra_time()),
-        ("bandwidth" | "bandwidth_to_broker", Figure::Shift(read)) => format!(
-            "{} {} times slower than its peers ({} against {})",
-            if result.check == "bandwidth" { "sends" } else { "receives" },
-            figure(read.ratio()),
-            MibPerSec::of(read.bytes?, read.ours.seconds()),
-            MibPerSec::of(read.bytes?, read.baseline.seconds()),
-        ),
-        ("storage", Figure::Shift(read)) => format!(
-            "reads {} times slower than its peers from its disk or a cold cache, and as fast the second time",
-            figure(read.ratio())
-        ),
-        (_, Figure::Loss(loss)) => format!(
-            "loses about {} of the packets {}{}",
-            figures::small_percent(loss.rate),
-            match loss.direction {
-                Direction::FromBroker => "on the way to this host",
-                Direction::ToBroker => "that this host sends to it",
-            },
-            match loss.pattern {
-                LossPattern::Steady => "",
-                LossPattern::Bursts { .. } => ", in bursts",
-                LossPattern::SourcePorts(_) => ", but only on some source ports, as one link of a bundle would",
-            }
-        ),
-        (_, Figure::BlackHole(hole)) => format!("is behind an MTU black hole{}", hole.exact_size().map_or(String::new(), |bytes| format!(": the largest packet that passes has {bytes} bytes"))),
-(_, Figure::BadFlows(bad)) => format!(
-            "{} on some connections, and {}",
-            if bad.trouble == FlowTrouble::Failed { "fails" } else { "is slow" },
-            match bad.source_ports {
-                Some(_) => "that follows the source port, as with one link of a bundle",
-                None => "that was not seen to follow the source port, as a path's fault would",
-            }
-        ),
-        ("connection_setup", Figure::Shift(setup)) => format!("takes {} longer than its peers to set up a connection", setup.extra_time()),
-        ("window_scaling", _) => "accepts connections without TCP window scaling, which limits each to 64 KiB a round trip".into(),
-        ("overload", Figure::LateShare(late)) => format!("responds about {} late to {} of the requests", late.by, figures::percent(late.share())),
-        ("loss_from_broker", _) => "loses packets on the way to this host".into(),
-        ("pauses" | "short_pauses", _) if result.cause == Cause::PAUSES => {
-            "stops now and then while the network still responds".into()
-        }
-        ("pauses" | "short_pauses", _) => "falls silent now and then, and so does the network to it".into(),
-        ("stalls", _) if result.cause == Cause::STORAGE => {
-            "stalls on first reads, from its disk or a cold cache".into()
-        }
-        _ => return None,
-    })
-}
-
-fn general_symptom(run: &Run, subject: &Subject, main: &Figure) -> String {
-    let baseline = match subject {
-        Subject::Broker(_) => "its peers",
-        Subject::Partition(_) if run.is_diagnosis() => {
-            "the others on every replica, so no broker is to blame"
-        }
-        Subject::Partition(_) => "the others on its broker",
-        Subject::Path(path) if path.broker.is_some() => "the other paths, on which both are well",
-        Subject::Path(_) => "the other clients, from every broker",
-    };
-    match main {
-        Figure::Shift(shift) => {
-            format!("is {} times slower than {baseline}", figure(shift.ratio()))
-        }
-        Figure::Excess(excess) => format!("has more {}s than {baseline}", excess.event),
-        Figure::Loss(_) => "loses packets".into(),
-        _ => "is faulty".into(),
     }
 }
 
@@ -229,34 +77,6 @@ fn ratio(main: &Figure) -> Option<f64> {
         Figure::Shift(shift) => Some(shift.ratio()),
         Figure::Excess(excess) => excess.waits.and_then(|waits| Some(waits.mean / waits.baseline?)),
         _ => None,
-    }
-}
-
-fn advice(run: &Run, result: &CheckResult) -> Option<String> {
-    match &result.subject {
-        Subject::Path(path) if path.broker.is_some() => {
-            Some("the switches and links between those two".into())
-        }
-        Subject::Path(_) => Some("that host, its link and its switch".into()),
-        _ if result.cause == Cause::THROTTLED => Some(format!(
-            "the quotas of this user and of client id '{}', with `kafka-configs --describe \
-             --entity-type clients` and `--entity-type users`",
-            run.settings.client_id
-        )),
-        _ if result.outcome.evidence().and_then(|evidence| source_ports(&evidence.main)).is_some() => Some(
-            "each link of the bundles and equal-cost routes on the path to it, and their error counters; `mtr --tcp --port PORT --localport SOURCE_PORT` takes the same one".into(),
-        ),
-        _ if result.check == "window_scaling" => Some("the sysctl net.ipv4.tcp_window_scaling on its host, SYN cookies in `nstat`, and any firewall in between".into()),
-        _ if result.check == "network_delay" => Some("the path to it with `mtr`, for a hop or a queue that its peers lack".into()),
-        _ if result.check == "fetch_errors" => Some(
-            "its log, its disks with `dmesg` and `kafka-log-dirs --describe`, and any proxy in between".into(),
-        ),
-        // After `perf`, the next step is `diagnose`.
-        _ if !run.is_diagnosis() && result.cause != Cause::UNREACHABLE => None,
-        _ => ADVICE
-            .iter()
-            .find(|(cause, _)| *cause == result.cause)
-            .map(|(_, advice)| (*advice).into()),
     }
 }
 

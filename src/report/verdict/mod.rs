@@ -1,9 +1,11 @@
 //! Puts an [`Assessment`] into words, as the [`Verdict`] that a result saves.
 
+mod advice;
 mod checks;
 mod doubts;
 pub mod figures;
 mod findings;
+mod symptoms;
 
 use std::collections::BTreeSet;
 

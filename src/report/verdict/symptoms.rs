@@ -1,0 +1,105 @@
+//! The words for what a faulty subject does. A check without words of its own here is described by
+//! its figures.
+
+use super::figures;
+use crate::model::text::figure;
+use crate::model::{
+    Cause, CheckResult, Direction, Evidence, Figure, FlowTrouble, LossPattern, MibPerSec, Millis,
+    Run, Shift, Subject,
+};
+
+/// What the subject does, for the checks that have words of their own.
+pub fn symptom(result: &CheckResult, evidence: &Evidence) -> Option<String> {
+    Some(match (result.check, &evidence.main) {
+        (_, Figure::NoResponse(_)) => "does not respond".into(),
+        (_, Figure::NotLive) => "should hold replicas, but is not among the live brokers".into(),
+        (_, Figure::Throttled(time)) => {
+            format!("throttled this client for {time}, which is a quota and no hardware fault")
+        }
+        (_, Figure::FetchError(error)) => format!("fails fetches ({error})"),
+        ("latency", Figure::Shift(ping)) => {
+            let delay = ping.extra_time();
+format!("responds to every request {delay} later than its peers{}", place_of_delay(delay, evidence))
+        }
+        ("network_delay", Figure::Shift(rtt)) => format!("has a round trip in the network that is {} longer than its peers'", rtt.extra_time()),
+        ("bandwidth" | "bandwidth_to_broker", Figure::Shift(read)) => format!(
+            "{} {} times slower than its peers ({} against {})",
+            if result.check == "bandwidth" { "sends" } else { "receives" },
+            figure(read.ratio()),
+            MibPerSec::of(read.bytes?, read.ours.seconds()),
+            MibPerSec::of(read.bytes?, read.baseline.seconds()),
+        ),
+        ("storage", Figure::Shift(read)) => format!(
+            "reads {} times slower than its peers from its disk or a cold cache, and as fast the second time",
+            figure(read.ratio())
+        ),
+        (_, Figure::Loss(loss)) => format!(
+            "loses about {} of the packets {}{}",
+            figures::small_percent(loss.rate),
+            match loss.direction {
+                Direction::FromBroker => "on the way to this host",
+                Direction::ToBroker => "that this host sends to it",
+            },
+            match loss.pattern {
+                LossPattern::Steady => "",
+                LossPattern::Bursts { .. } => ", in bursts",
+                LossPattern::SourcePorts(_) => ", but only on some source ports, as one link of a bundle would",
+            }
+        ),
+        (_, Figure::BlackHole(hole)) => format!("is behind an MTU black hole{}", hole.exact_size().map_or(String::new(), |bytes| format!(": the largest packet that passes has {bytes} bytes"))),
+(_, Figure::BadFlows(bad)) => format!(
+            "{} on some connections, and {}",
+            if bad.trouble == FlowTrouble::Failed { "fails" } else { "is slow" },
+            match bad.source_ports {
+                Some(_) => "that follows the source port, as with one link of a bundle",
+                None => "that was not seen to follow the source port, as a path's fault would",
+            }
+        ),
+        ("connection_setup", Figure::Shift(setup)) => format!("takes {} longer than its peers to set up a connection", setup.extra_time()),
+        ("window_scaling", _) => "accepts connections without TCP window scaling, which limits each to 64 KiB a round trip".into(),
+        ("overload", Figure::LateShare(late)) => format!("responds about {} late to {} of the requests", late.by, figures::percent(late.share())),
+        ("loss_from_broker", _) => "loses packets on the way to this host".into(),
+        ("pauses" | "short_pauses", _) if result.cause == Cause::PAUSES => {
+            "stops now and then while the network still responds".into()
+        }
+        ("pauses" | "short_pauses", _) => "falls silent now and then, and so does the network to it".into(),
+        ("stalls", _) if result.cause == Cause::STORAGE => {
+            "stalls on first reads, from its disk or a cold cache".into()
+        }
+        _ => return None,
+    })
+}
+
+pub fn general_symptom(run: &Run, subject: &Subject, main: &Figure) -> String {
+    let baseline = match subject {
+        Subject::Broker(_) => "its peers",
+        Subject::Partition(_) if run.is_diagnosis() => {
+            "the others on every replica, so no broker is to blame"
+        }
+        Subject::Partition(_) => "the others on its broker",
+        Subject::Path(path) if path.broker.is_some() => "the other paths, on which both are well",
+        Subject::Path(_) => "the other clients, from every broker",
+    };
+    match main {
+        Figure::Shift(shift) => {
+            format!("is {} times slower than {baseline}", figure(shift.ratio()))
+        }
+        Figure::Excess(excess) => format!("has more {}s than {baseline}", excess.event),
+        Figure::Loss(_) => "loses packets".into(),
+        _ => "is faulty".into(),
+    }
+}
+
+/// Where a ping's `delay` arises, if the kernel's round trip is among the evidence.
+fn place_of_delay(delay: Millis, evidence: &Evidence) -> String {
+    let in_network = evidence.supporting.iter().find_map(|figure| match figure {
+        Figure::Shift(rtt) if rtt.metric == Shift::KERNEL_RTT => Some(rtt.extra_time()),
+        _ => None,
+    });
+    match in_network.map(|time| (time, time / delay)) {
+        None => String::new(),
+        Some((_, 0.8..)) => ", and that time passes in the network".into(),
+        Some((_, ..0.2)) => ", and that time passes in the broker or behind a proxy".into(),
+        Some((time, _)) => format!(", of which {time} pass in the network"),
+    }
+}
