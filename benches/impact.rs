@@ -3,26 +3,63 @@
 //! They use a partition of broker 2, and each record is timed from being sent to being acknowledged
 //! by all replicas, and to being received. Periods with and without `diagnose` take turns.
 
+use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use clap::Parser;
 use lab::{Lab, Listener, Options, Tool};
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
 const TURNS: usize = 5;
 const QUIET: Duration = Duration::from_secs(6);
 const PERIOD: Duration = Duration::from_millis(10);
 const SLOW_DISK: u64 = 10_000_000;
 
+#[derive(Parser)]
+struct Args {
+    /// The binary to try
+    #[arg(long, default_value = env!("CARGO_BIN_EXE_fetchscope"))]
+    binary: PathBuf,
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+/// Times records, each of which holds the microseconds from `start` to when it was sent.
+struct Timer {
+    start: Instant,
+    times: Mutex<Vec<Duration>>,
+}
+
+impl Timer {
+    fn note(&self, record: &impl Message) {
+        let sent = u64::from_be_bytes(*record.payload().unwrap().first_chunk().unwrap());
+        let time = (sent > 0).then(|| self.start.elapsed() - Duration::from_micros(sent));
+        self.times.lock().unwrap().extend(time);
+    }
+}
+
+impl ClientContext for Timer {}
+
+impl ProducerContext for Timer {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        self.note(result.as_ref().expect("the record is written"));
+    }
+}
+
 fn main() {
+    let tool = Tool(Args::parse().binary);
     let lab = Lab::start(Options { switched: true, ..Options::default() });
     lab.switch().configure(9000, "cubic");
     lab.filled("orders", 3, 3, 100_000, 1000);
     lab.topic_on("live", &[vec![2, 3, 1]], &[]);
     let line =
         format!("diagnose --bootstrap-server {} --topic orders", lab.bootstrap(Listener::Direct));
-    let tool = Tool(env!("CARGO_BIN_EXE_fetchscope").into());
     let diagnose = || drop(lab.switch().start_on(0, &mut tool.command(&line)).wait());
     // Fresh brokers get much faster over their first requests.
     timed(&lab, || (0..3).for_each(|_| diagnose()));
@@ -53,55 +90,49 @@ fn main() {
 
 /// The producer's and the consumer's times during `work`.
 fn timed(lab: &Lab, work: impl FnOnce()) -> [Vec<Duration>; 2] {
-    let servers = lab.bootstrap(Listener::Direct);
-    let writer = lab::Writer::new(&servers, &[("linger.ms", "0"), ("acks", "all")]);
+    let start = Instant::now();
+    let timer = || Timer { start, times: Mutex::default() };
     let mut config = ClientConfig::new();
-    let consumer: BaseConsumer =
-        config.set("bootstrap.servers", &servers).set("group.id", "impact").create().unwrap();
+    config.set("bootstrap.servers", lab.bootstrap(Listener::Direct));
+    let producer: ThreadedProducer<_> = config
+        .clone()
+        .set("linger.ms", "0")
+        .set("acks", "all")
+        .create_with_context(timer())
+        .unwrap();
+    let consumer: BaseConsumer = config.set("group.id", "impact").create().unwrap();
     let mut partitions = TopicPartitionList::new();
     partitions.add_partition_offset("live", 0, Offset::End).unwrap();
     consumer.assign(&partitions).unwrap();
-    let start = Instant::now();
-    let send = |due: Duration| {
-        writer.send(
-            "live",
-            0,
-            None,
-            &[&(due.as_micros() as u64).to_be_bytes()[..], &[0; 992]].concat(),
-        );
-        writer.flush();
+    let send = |at: Duration| {
+        let value = [&(at.as_micros() as u64).to_be_bytes()[..], &[0; 992]].concat();
+        producer.send(BaseRecord::<(), _>::to("live").partition(0).payload(&value)).unwrap();
     };
     lab::wait_until("the consumer follows the log", || {
         send(Duration::ZERO);
         consumer.poll(PERIOD).is_some()
     });
+    let received = timer();
     let done = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        let producing = scope.spawn(|| {
-            let mut times = Vec::new();
-            // A record counts from when it was due, so a stall counts for all that it holds up.
-            let mut due = start.elapsed();
+        scope.spawn(|| {
             while !done.load(Ordering::Relaxed) {
-                due += PERIOD;
-                std::thread::sleep(due.saturating_sub(start.elapsed()));
-                send(due);
-                times.push(start.elapsed() - due);
+                send(start.elapsed());
+                std::thread::sleep(PERIOD);
             }
-            times
         });
-        let consuming = scope.spawn(|| {
-            let mut times = Vec::new();
+        scope.spawn(|| {
             while !done.load(Ordering::Relaxed) {
-                let Some(Ok(message)) = consumer.poll(PERIOD) else { continue };
-                let due = u64::from_be_bytes(*message.payload().unwrap().first_chunk().unwrap());
-                times.extend((due > 0).then(|| start.elapsed() - Duration::from_micros(due)));
+                if let Some(Ok(record)) = consumer.poll(PERIOD) {
+                    received.note(&record);
+                }
             }
-            times
         });
         work();
         done.store(true, Ordering::Relaxed);
-        [producing, consuming].map(|thread| thread.join().unwrap())
-    })
+    });
+    producer.flush(QUIET).unwrap();
+    [&**producer.context(), &received].map(|timer| timer.times.lock().unwrap().clone())
 }
 
 fn quantiles(mut times: Vec<Duration>) -> String {

@@ -120,7 +120,7 @@ fn trial(lab: &Lab, args: &Args, seed: u64, kind: Kind, tally: &mut Tally) {
         lab.switch().start_on(0, &mut Tool(args.binary.clone()).command(&line)).wait()
     };
     let (injected, _fault) =
-        faults::inject(lab, kind, &conditions, &mut random, &|| diagnose("--duration 2s").json());
+        faults::inject(lab, kind, &conditions, &mut random, &|| diagnose("--duration 5s").json());
     let finished = conditions.under_load(lab, || diagnose(""));
     let verdict = score(&finished, &injected, tally);
     eprintln!(
