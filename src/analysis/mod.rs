@@ -21,6 +21,7 @@ mod stats;
 pub mod thresholds;
 
 use crate::model::{Assessment, Run};
+pub use diagnose::is_decided;
 
 /// Judges a run of `perf`, `diagnose` or `merge`.
 pub fn assess(run: &Run) -> Assessment {

@@ -75,6 +75,13 @@ pub fn shift(measured: Shift, threshold: ShiftThreshold) -> Outcome {
         )
 }
 
+/// The same, where `allowance` of the extra time is explained, as by distance. The evidence holds the
+/// times as they were measured.
+pub fn shift_beyond(measured: Shift, allowance: Millis, threshold: ShiftThreshold) -> Outcome {
+    shift(Shift { baseline: measured.baseline + allowance, ..measured }, threshold)
+        .shown_as(measured.into())
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct ExcessThreshold {
     /// How many times the expected count there must be.
@@ -123,6 +130,11 @@ pub struct RateBaseline {
 }
 
 impl RateBaseline {
+    /// A healthy subject is taken to have up to twice `rate`, and at least `floor`.
+    pub fn doubled(rate: f64, floor: f64, subjects: usize) -> Self {
+        Self { rate, healthy_rate: (2.0 * rate).max(floor), subjects }
+    }
+
     pub fn compare(&self, event: &'static str, count: u64, requests: u64) -> Excess {
         let chance = chance_of_at_least(count, requests - count, self.healthy_rate);
         Excess {
@@ -183,8 +195,7 @@ mod tests {
             (12, 0.0, Ok(true)),
             (12, 0.05, Ok(false)),
         ] {
-            let baseline =
-                RateBaseline { rate, healthy_rate: f64::max(2.0 * rate, 0.005), subjects: 3 };
+            let baseline = RateBaseline::doubled(rate, 0.005, 3);
             let outcome = excess(baseline.compare("stall", count, 100), STALLED_READS);
             assert_eq!(kind(outcome), expected, "{count} against {rate}");
         }

@@ -117,7 +117,7 @@ pub const FIRST_BYTE_SHARE_OF_LATENCY: f64 = 0.8;
 
 /// A JVM encrypts many times slower until it has compiled that code. It is taken to be at that if its
 /// better TLS handshakes take this much more work than its peers'.
-pub const COLD_TLS: Margin = Margin::new(1.5, 5.0);
+pub const COLD_TLS: Margin = Margin::new(1.25, 5.0);
 /// On a busy host those times tell little, so there a smaller ratio than this proves nothing with TLS.
 pub const BUSY_TLS_RATIO: f64 = 6.0;
 /// A cached read of 1 MiB takes about 1 ms on a fast link, so the floor is low.
@@ -194,6 +194,9 @@ pub const LATE_REQUESTS: ExcessThreshold = ExcessThreshold {
 };
 /// A tail is a fault from this share of the requests on.
 pub const MIN_TAIL_SHARE: f64 = 0.03;
+/// Short pauses need this share if this host was busy or the broker's JVM is cold: each garbage
+/// collection then takes several times as long.
+pub const BUSY_PAUSE_SHARE: f64 = 0.08;
 /// A healthy broker is taken to be late twice as often as its peers, and at least this often.
 pub const MIN_LATE_RATE: f64 = 0.005;
 /// If the kernel had to send more of the late pings again, they were lost and not kept waiting.
@@ -206,6 +209,8 @@ pub const MIN_FLOWS: usize = 8;
 /// How far above the broker's better connections one's fastest ping, or its transfer, must be.
 pub const LATE_FLOW: Margin = Margin::new(2.0, 5.0);
 pub const SLOW_FLOW_TRANSFER: Margin = Margin::new(3.0, 10.0);
+/// The same for the kernel's round trip, which holds no JVM's noise.
+pub const LONGER_PATH: Margin = Margin::new(1.5, 1.5);
 /// A lost SYN is sent again after a second.
 pub const SLOW_HANDSHAKE: Millis = Millis(900.0);
 pub const BAD_FLOWS: ExcessThreshold = ExcessThreshold {

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::console;
 use super::exporter::Job;
-use super::judge::{is_decided, judged};
+use super::judge::judged;
 use super::progress::LiveView;
+use crate::analysis::is_decided;
 use crate::cli::exit::exit;
 use crate::cli::flags::connection::ConnectionArgs;
 use crate::cli::flags::output::OutputArgs;

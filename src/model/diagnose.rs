@@ -12,7 +12,7 @@ pub struct ProbeResults {
     /// Decides the offsets and the order of the replicas.
     pub seed: u32,
     pub elapsed_s: Seconds,
-    /// The time from a ping's response to the next ping of that broker.
+    /// The mean time from a ping's response to the next ping of that broker.
     #[serde(default)]
     pub ping_interval_s: Seconds,
     /// The partitions whose chosen offsets were in tiered storage. Newer ones were compared.
@@ -28,7 +28,7 @@ pub struct ProbeResults {
     pub rounds: Vec<Round>,
     #[serde(rename = "pulses")]
     pub broker_stats: Vec<BrokerProbeStats>,
-    /// In the order in which they ended.
+    /// In the order in which their first transfers ended.
     #[serde(default)]
     pub flows: Vec<Flow>,
     #[serde(default)]
@@ -68,8 +68,8 @@ impl ProbeResults {
         let sets = self.rounds.iter().flat_map(|round| &round.replica_times);
         let reads = sets
             .flat_map(|set| [set.first, set.cached])
-            .chain(self.flows.iter().filter_map(|flow| flow.read));
-        let sent = self.flows.iter().filter_map(|flow| flow.upload?.packets);
+            .chain(self.flows.iter().flat_map(Flow::reads));
+        let sent = self.flows.iter().flat_map(Flow::sent_packets);
         let mut counts = reads
             .filter_map(|read| read.in_order)
             .chain(sent.flat_map(|sent| [sent.sent, sent.retransmitted]));

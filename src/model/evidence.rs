@@ -61,13 +61,16 @@ impl Outcome {
 
     /// The more severe of two outcomes, or the first if they are of one kind.
     pub fn most_severe(self, other: Self) -> Self {
-        let severity = |outcome: &Self| match outcome {
+        if other.severity() > self.severity() { other } else { self }
+    }
+
+    pub fn severity(&self) -> u8 {
+        match self {
             Self::Untested(_) => 0,
             Self::Clear(_) => 1,
             Self::Doubtful(..) => 2,
             Self::Proven(_) => 3,
-        };
-        if severity(&other) > severity(&self) { other } else { self }
+        }
     }
 
     fn edit_evidence(mut self, edit: impl FnOnce(&mut Evidence)) -> Self {

@@ -1,5 +1,7 @@
 //! What `diagnose` measured on its many short connections, as it is saved.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -37,14 +39,54 @@ pub struct Flow {
     pub upload: Option<Upload>,
     /// Why it could not be set up, or stalled.
     pub problem: Option<String>,
+    /// More transfers on the same connection: after a loss, and where handshakes are too costly for
+    /// many flows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repeats: Vec<Transfers>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+pub struct Transfers {
+    pub read: Option<Read>,
+    pub upload: Option<Upload>,
 }
 
 impl Flow {
-    /// Its fastest transfer in one direction.
+    /// The first flow on each port. Only ports that looked bad are bound again, so the others are
+    /// no fair sample.
+    pub fn on_fresh_ports<'a>(
+        flows: impl IntoIterator<Item = &'a Self>,
+    ) -> impl Iterator<Item = &'a Self> {
+        let mut seen = BTreeSet::new();
+        flows.into_iter().filter(move |flow| seen.insert((flow.broker, flow.source_port)))
+    }
+
+    /// Without DNS, since the resolver is this host's. `None` if it never got as far as a ping.
+    pub fn setup_time(&self) -> Option<Millis> {
+        let Setup { tcp, tls, first_request, login, .. } = self.setup;
+        self.ping.map(|_| [tcp, tls, first_request, login].into_iter().flatten().sum())
+    }
+
+    /// Its first transfers, and their repeats.
+    pub fn transfers(&self) -> impl Iterator<Item = Transfers> {
+        let first = Transfers { read: self.read, upload: self.upload };
+        std::iter::once(first).chain(self.repeats.iter().copied())
+    }
+
+    pub fn reads(&self) -> impl Iterator<Item = Read> {
+        self.transfers().filter_map(|transfers| transfers.read)
+    }
+
+    /// The packets of each of its uploads.
+    pub fn sent_packets(&self) -> impl Iterator<Item = SentPackets> {
+        self.transfers().filter_map(|transfers| transfers.upload?.packets)
+    }
+
+    /// The time of its first transfer in one direction.
     pub fn transfer(&self, direction: Direction) -> Option<Millis> {
         match direction {
             Direction::FromBroker => self.read.map(|read| read.total),
-            Direction::ToBroker => self.upload.map(|upload| upload.fastest),
+            Direction::ToBroker => self.upload.map(|upload| upload.total),
         }
     }
 }
@@ -70,13 +112,11 @@ impl Setup {
     }
 }
 
-/// Pings that were padded to a large size, so that this host's kernel counts the loss.
+/// A ping that was padded to a large size, so that this host's kernel counts the loss.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct Upload {
-    pub requests: u32,
-    /// Of each.
     pub bytes: u32,
-    pub fastest: Millis,
+    pub total: Millis,
     /// The kernel's counts, which only Linux gives.
     pub packets: Option<SentPackets>,
 }
@@ -156,8 +196,9 @@ impl Flow {
             window_scaling: Some(true),
             broker_window: Some(100 << 10),
             read: Some(read),
-            upload: Some(Upload { requests: 1, bytes: 256 << 10, fastest: Millis(2.0), packets }),
+            upload: Some(Upload { bytes: 256 << 10, total: Millis(2.0), packets }),
             problem: None,
+            repeats: Vec::new(),
         }
     }
 }

@@ -127,6 +127,10 @@ pub struct OpenTransaction {
 }
 
 impl PartitionLag {
+    pub fn has_unread(&self) -> bool {
+        self.backlog > Some(0) || self.awaited_transaction().is_some()
+    }
+
     /// The open transaction, if it may block the group and holds most of what is unread.
     pub fn awaited_transaction(&self) -> Option<OpenTransaction> {
         let open = self.open_transaction?;

@@ -1,7 +1,8 @@
 //! The tables of the fresh connections of `diagnose`.
 
 use crate::model::{
-    BrokerRow, Direction, Flow, Millis, MtuTrial, ProbeResults, Run, quantile, text,
+    BrokerRow, Direction, Flow, Millis, MtuTrial, ProbeResults, Run, quantile, reordered_reads,
+    text,
 };
 use crate::report::page::{Grid, Page, optional, or_missing};
 use crate::report::perf::is_accused;
@@ -42,7 +43,7 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults, brokers: &[&Bro
             continue;
         }
         let median = |of: fn(&Flow) -> Option<Millis>| {
-            optional(quantile(flows.iter().filter_map(|flow| of(flow)), 0.5))
+            optional(quantile(Flow::on_fresh_ports(flows.iter().copied()).filter_map(of), 0.5))
         };
         let cells = [
             id.to_string(),
@@ -58,10 +59,10 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults, brokers: &[&Bro
         ];
         setup.row(is_accused(run, row), cells);
 
-        let reads: Vec<_> = flows.iter().filter_map(|flow| flow.read?.out_of_order).collect();
-        let with_gap = reads.iter().filter(|&&packets| packets > 0).count();
-        let sent = flows.iter().filter_map(|flow| flow.upload?.packets);
-        let sent = sent
+        let gaps = reordered_reads(flows.iter().flat_map(|flow| flow.reads()));
+        let sent = flows
+            .iter()
+            .flat_map(|flow| flow.sent_packets())
             .map(|sent| [sent.sent, sent.lost()].map(u64::from))
             .reduce(|a, b| [a[0] + b[0], a[1] + b[1]]);
         let trials: Vec<_> = probes.mtu_trials.iter().filter(|trial| trial.broker == id).collect();
@@ -69,7 +70,7 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults, brokers: &[&Bro
         let cells = [
             id.to_string(),
             median(|flow| flow.transfer(Direction::FromBroker)),
-            or_missing((!reads.is_empty()).then(|| format!("{with_gap} of {}", reads.len()))),
+            or_missing(gaps.map(|(with_gap, reads)| format!("{with_gap} of {reads}"))),
             median(|flow| flow.transfer(Direction::ToBroker)),
             or_missing(sent.map(|[sent, _]| text::count(sent))),
             or_missing(sent.map(|[_, lost]| text::count(lost))),

@@ -1,7 +1,10 @@
 //! Finds those of one broker's fresh connections that failed, or fared far worse than its others.
 
 use super::source_ports;
-use crate::analysis::thresholds::{LATE_FLOW, MIN_PAUSE, SLOW_FLOW_TRANSFER, SLOW_HANDSHAKE};
+use crate::analysis::outcome::Margin;
+use crate::analysis::thresholds::{
+    LATE_FLOW, LONGER_PATH, MIN_PAUSE, SLOW_FLOW_TRANSFER, SLOW_HANDSHAKE,
+};
 use crate::model::{BadFlows, Direction, Flow, FlowTrouble, LatePing, Millis, Seconds, quantile};
 
 /// How long a flow may take that is held up at no step.
@@ -19,9 +22,10 @@ pub fn count(flows: &[&Flow], late_pings: &[LatePing]) -> Vec<BadFlows> {
     };
     let flows: Vec<_> = flows.iter().copied().filter(|flow| !is_in_pause(flow)).collect();
     let better = |time: &dyn Fn(&Flow) -> Option<Millis>| {
-        quantile(flows.iter().filter_map(|flow| time(flow)), 0.25)
+        quantile(Flow::on_fresh_ports(flows.iter().copied()).filter_map(time), 0.25)
     };
     let ping = better(&|flow| flow.ping);
+    let rtt = better(&|flow| flow.rtt);
     let transfers = Direction::BOTH.map(|way| (way, better(&|flow| flow.transfer(way))));
     // Whether a flow has the trouble, and by how much it is slower; `None` if it cannot tell.
     let has = |trouble: FlowTrouble, flow: &Flow| -> Option<(bool, Option<Millis>)> {
@@ -30,17 +34,12 @@ pub fn count(flows: &[&Flow], late_pings: &[LatePing]) -> Vec<BadFlows> {
             FlowTrouble::SlowHandshake => {
                 flow.setup.tcp.map(|time| (time >= SLOW_HANDSHAKE, Some(time)))
             }
-            FlowTrouble::Late => flow
-                .ping
-                .zip(ping)
-                .map(|(own, better)| (LATE_FLOW.is_reached(own, better), Some(own - better))),
-            FlowTrouble::SlowTransfer => transfers
-                .iter()
-                .filter_map(|&(way, better)| flow.transfer(way).zip(better))
-                .map(|(own, better)| {
-                    (SLOW_FLOW_TRANSFER.is_reached(own, better), Some(own - better))
-                })
-                .max_by_key(|&(is_slow, _)| is_slow),
+            FlowTrouble::Late => {
+                worst([(LATE_FLOW, flow.ping, ping), (LONGER_PATH, flow.rtt, rtt)])
+            }
+            FlowTrouble::SlowTransfer => worst(
+                transfers.map(|(way, better)| (SLOW_FLOW_TRANSFER, flow.transfer(way), better)),
+            ),
         }
     };
     let of_kind = |trouble| {
@@ -61,4 +60,12 @@ pub fn count(flows: &[&Flow], late_pings: &[LatePing]) -> Vec<BadFlows> {
     [FlowTrouble::Failed, FlowTrouble::SlowHandshake, FlowTrouble::Late, FlowTrouble::SlowTransfer]
         .map(of_kind)
         .into()
+}
+
+/// Whether either of a flow's times is a margin above that of the better flows, and by how much.
+fn worst(times: [(Margin, Option<Millis>, Option<Millis>); 2]) -> Option<(bool, Option<Millis>)> {
+    let judge = |(margin, own, better): (Margin, Option<Millis>, Option<Millis>)| {
+        Some((margin.is_reached(own?, better?), Some(own? - better?)))
+    };
+    times.into_iter().filter_map(judge).max_by_key(|&(is_slow, _)| is_slow)
 }

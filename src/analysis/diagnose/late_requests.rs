@@ -11,6 +11,11 @@ pub struct LateRequests {
     pub pings: Vec<LatePing>,
 }
 
+/// The lower quartile: under a tight CPU limit, the median ping is itself late.
+pub fn typical_ping(pings: &BrokerProbeStats) -> Millis {
+    pings.ping_ms.quantile(0.25).unwrap_or_default()
+}
+
 impl LateRequests {
     pub fn new(pings: &BrokerProbeStats, rounds: &[&ReplicaTimes], elapsed: Seconds) -> Self {
         // Our own reads from its disk hold up one of the broker's network threads.
@@ -19,7 +24,7 @@ impl LateRequests {
             .filter(|set| set.first.total - set.cached.total >= LATE_REQUEST)
             .map(|set| set.at_s..set.at_s + (set.ping + set.first.total).seconds())
             .collect();
-        let typical = pings.ping_ms.median().unwrap_or_default();
+        let typical = typical_ping(pings);
         let is_late = |ping: &&LatePing| {
             let end = ping.at_s + ping.ms.seconds();
             ping.ms - typical >= LATE_REQUEST

@@ -2,7 +2,7 @@
 
 mod bad_flows;
 mod distance;
-mod late_requests;
+pub mod late_requests;
 pub mod packet_loss;
 mod probed;
 mod shared_faults;
@@ -21,9 +21,9 @@ use super::thresholds::{
     ROUND_TRIPS_PER_READ,
 };
 use crate::model::{
-    Assessment, BrokerProbeStats, CheckResult, ClusterDoubt, Flow, Millis, Note, Outcome,
-    Persistence, ProbeResults, Read, ReplicaTimes, Round, RuledOut, Run, Shift, Subject, Untested,
-    quantile,
+    Assessment, BrokerProbeStats, Cause, CheckResult, ClusterDoubt, Flow, Millis, Note, Outcome,
+    Persistence, ProbeResults, Read, ReplicaTimes, Round, RuledOut, Run, Shift, Status, Subject,
+    Untested, quantile,
 };
 use distance::Distances;
 pub use probed::ProbedBroker;
@@ -37,17 +37,15 @@ pub const KERNEL_RTT: &str = Shift::KERNEL_RTT;
 pub const UPLOAD: &str = "upload";
 
 fn flow_times(flow: &Flow) -> [(&'static str, Option<Millis>); 4] {
-    let steps = [flow.setup.tcp, flow.setup.tls, flow.setup.first_request, flow.setup.login];
     [
         (TCP_CONNECT, flow.setup.tcp),
-        // The resolver is this host's, so its time is left out.
-        (SETUP, flow.ping.map(|_| steps.into_iter().flatten().sum())),
+        (SETUP, flow.setup_time()),
         (KERNEL_RTT, flow.rtt),
         (
             UPLOAD,
             flow.upload
                 .zip(flow.ping)
-                .map(|(upload, ping)| (upload.fastest - ping).max(Millis::ZERO)),
+                .map(|(upload, ping)| (upload.total - ping).max(Millis::ZERO)),
         ),
     ]
 }
@@ -67,7 +65,7 @@ pub struct Measurements<'a> {
     /// By the name of the probe that made them.
     observed: BTreeMap<&'a str, Timings>,
     pub compares_leaders: bool,
-    is_host_busy: bool,
+    pub is_host_busy: bool,
 }
 
 pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
@@ -112,6 +110,26 @@ pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
     assessment
 }
 
+/// Whether a diagnosis that is under way has seen enough.
+pub fn is_decided(run: &Run) -> bool {
+    // More samples can still find a cause, the source ports, or a closer loss rate.
+    const WORTH_MORE_TIME: [Cause; 3] = [Cause::UNKNOWN, Cause::CONNECTIONS, Cause::LOSS];
+    let Some(probes) = &run.probes else { return false };
+    let assessment = super::assess(run);
+    match assessment.status() {
+        Status::Inconclusive => false,
+        Status::Healthy => !Measurements::new(run, probes)
+            .probed_brokers
+            .iter()
+            .any(ProbedBroker::needs_more_samples),
+        // A JVM that has just started is slowest to encrypt at first.
+        Status::Suspect if probes.flows.iter().any(|flow| flow.setup.tls.is_some()) => false,
+        Status::Suspect => {
+            assessment.findings().iter().all(|found| !WORTH_MORE_TIME.contains(&found.cause))
+        }
+    }
+}
+
 impl<'a> Measurements<'a> {
     fn new(run: &'a Run, probes: &'a ProbeResults) -> Self {
         let mut by_broker = BTreeMap::<_, Samples>::new();
@@ -135,7 +153,7 @@ impl<'a> Measurements<'a> {
         let timings =
             |metric, cost, time| Timings::new(metric, &brokers, samples(probes, cost, time));
         let mut observations = BTreeMap::<_, Vec<_>>::new();
-        let of_flows = probes.flows.iter().flat_map(|flow| {
+        let of_flows = Flow::on_fresh_ports(&probes.flows).flat_map(|flow| {
             flow_times(flow).into_iter().filter_map(|(name, time)| Some((name, flow.broker, time?)))
         });
         let of_others =
@@ -180,7 +198,8 @@ impl<'a> Measurements<'a> {
     pub fn is_on_slow_connection(&self, probed: &ProbedBroker) -> bool {
         let delay = self.ping.extra_time(probed.id());
         let better = |of: &ProbedBroker| {
-            quantile(of.flows.iter().filter_map(|flow| flow.ping), 0.25).map(f64::from)
+            let fresh = Flow::on_fresh_ports(of.flows.iter().copied());
+            quantile(fresh.filter_map(|flow| flow.ping), 0.25).map(f64::from)
         };
         delay >= LATENCY.fault.floor
             && probed.flows.len() >= MIN_FLOWS

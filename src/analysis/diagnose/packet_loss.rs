@@ -6,7 +6,7 @@ use crate::analysis::thresholds::{
     BURST_EARLY_SHARE, BURST_LOST_PER_UPLOAD, BURST_MAX_SHARE, BURST_MIN_TRANSFERS,
     LOSS_WITH_TIMEOUTS, MIN_HOLE, MIN_LOSS, MIN_LOST_SHARE, REORDERING_UPLOADS, RETRANSMISSION_GAP,
 };
-use crate::model::{Direction, Flow, LatePing, Loss, LossPattern, Millis, Read, SentPackets};
+use crate::model::{Direction, Flow, LatePing, Loss, LossPattern, Millis, Read};
 
 /// The sum over some transfers.
 #[derive(Debug, Clone, Copy, Default)]
@@ -37,13 +37,14 @@ impl Count {
         Some(Self::of(lost, read.in_order?.saturating_add(lost), read.packets?))
     }
 
-    fn of_flow(flow: &Flow, direction: Direction) -> Option<Self> {
-        match direction {
-            Direction::FromBroker => Self::of_read(flow.read?),
+    /// One for each transfer of the flow.
+    fn of_flow(flow: &Flow, direction: Direction) -> impl Iterator<Item = Self> {
+        flow.transfers().filter_map(move |transfers| match direction {
+            Direction::FromBroker => Self::of_read(transfers.read?),
             Direction::ToBroker => {
-                sent(flow).map(|sent| Self::of(sent.lost(), sent.sent, sent.sent))
+                transfers.upload?.packets.map(|sent| Self::of(sent.lost(), sent.sent, sent.sent))
             }
-        }
+        })
     }
 
     fn sum(counts: impl Iterator<Item = Self>) -> Self {
@@ -73,10 +74,6 @@ impl Count {
     }
 }
 
-fn sent(flow: &Flow) -> Option<SentPackets> {
-    flow.upload?.packets
-}
-
 pub struct PacketLoss {
     direction: Direction,
     pub all: Count,
@@ -87,7 +84,7 @@ pub struct PacketLoss {
     pub affected: Count,
     /// Whether what was counted may be packets that were only late.
     pub may_be_reordering: bool,
-    /// The requests and reads that waited as long as a retransmission timer does.
+    /// See [`count_timeouts`].
     pub timeouts: usize,
 }
 
@@ -100,35 +97,32 @@ impl PacketLoss {
         late_pings: &[LatePing],
         rtt: Option<Millis>,
     ) -> Self {
-        let of_flow = |flow: &Flow| Count::of_flow(flow, direction);
+        let is_lossy =
+            |flow: &Flow| Count::of_flow(flow, direction).map(|count| count.lost > 0).max();
         let in_rounds: Vec<_> = reads.filter(|_| direction == Direction::FromBroker).collect();
-        let of_flows = || flows.iter().filter_map(|flow| of_flow(flow));
+        let of_flows = || flows.iter().flat_map(|flow| Count::of_flow(flow, direction));
         let transfers = || of_flows().chain(in_rounds.iter().copied().filter_map(Count::of_read));
         let all = Count::sum(transfers());
         let on_flows = Count::sum(of_flows());
         let lossy = Count::sum(transfers().filter(|transfer| transfer.lost > 0));
-        let (pattern, affected) =
-            match source_ports::of_trouble(flows, |flow| Some(of_flow(flow)?.lost > 0)) {
-                Some(ports) => {
-                    let on_ports = flows.iter().filter(|flow| ports.contains(&flow.source_port));
-                    let affected = Count::sum(on_ports.filter_map(|flow| of_flow(flow)));
-                    (LossPattern::SourcePorts(ports), affected)
-                }
-                None if is_bursty(direction, all, lossy) => {
-                    (LossPattern::Bursts { transfers: lossy.transfers, of: all.transfers }, lossy)
-                }
-                // The rounds all take one path, which may be a sound link of a bundle.
-                None if lossy.transfers == on_flows.lossy_transfers && all.rate() < MIN_LOSS => {
-                    (LossPattern::Steady, on_flows)
-                }
-                None => (LossPattern::Steady, all),
-            };
-        let reads = || in_rounds.iter().copied().chain(flows.iter().filter_map(|flow| flow.read));
-        let timeouts = reads().filter(|read| read.longest_gap >= RETRANSMISSION_GAP).count()
-            + late_pings
-                .iter()
-                .filter(|late| late.control_responded && late.ms >= RETRANSMISSION_GAP)
-                .count();
+        let (pattern, affected) = match source_ports::of_trouble(flows, is_lossy) {
+            Some(ports) => {
+                let on_ports = flows.iter().filter(|flow| ports.contains(&flow.source_port));
+                let affected =
+                    Count::sum(on_ports.flat_map(|flow| Count::of_flow(flow, direction)));
+                (LossPattern::SourcePorts(ports), affected)
+            }
+            None if is_bursty(direction, all, lossy) => {
+                (LossPattern::Bursts { transfers: lossy.transfers, of: all.transfers }, lossy)
+            }
+            // The rounds all take one path, which may be a sound link of a bundle.
+            None if lossy.transfers == on_flows.lossy_transfers && all.rate() < MIN_LOSS => {
+                (LossPattern::Steady, on_flows)
+            }
+            None => (LossPattern::Steady, all),
+        };
+        let reads = || in_rounds.iter().copied().chain(flows.iter().flat_map(|flow| flow.reads()));
+        let timeouts = count_timeouts(reads(), late_pings);
         let may_be_reordering = match direction {
             Direction::FromBroker => {
                 reorders_uploads(flows)
@@ -140,7 +134,7 @@ impl PacketLoss {
             Direction::ToBroker => {
                 let retransmitted = flows
                     .iter()
-                    .filter_map(|flow| sent(flow))
+                    .flat_map(|flow| flow.sent_packets())
                     .map(|sent| f64::from(sent.retransmitted));
                 (all.lost as f64) < MIN_LOST_SHARE * retransmitted.sum::<f64>()
             }
@@ -157,6 +151,16 @@ impl PacketLoss {
             pattern: self.pattern.clone(),
         }
     }
+}
+
+/// The reads and pings that waited as long as a retransmission timer does.
+pub fn count_timeouts(reads: impl Iterator<Item = Read>, late_pings: &[LatePing]) -> usize {
+    let has_waited = |late: &&LatePing| late.control_responded && late.ms >= RETRANSMISSION_GAP;
+    reads.filter(|&read| has_timeout(read)).count() + late_pings.iter().filter(has_waited).count()
+}
+
+pub fn has_timeout(read: Read) -> bool {
+    read.longest_gap >= RETRANSMISSION_GAP
 }
 
 /// Whether few transfers lost packets, but those lost far more than a steady rate would take.
@@ -177,7 +181,7 @@ fn is_bursty(direction: Direction, all: Count, lossy: Count) -> bool {
 
 /// A sender can tell reordering from loss, and a path that reorders one way likely does both ways.
 fn reorders_uploads(flows: &[&Flow]) -> bool {
-    let uploads = || flows.iter().filter_map(|flow| sent(flow));
+    let uploads = || flows.iter().flat_map(|flow| flow.sent_packets());
     let reordered = uploads().filter(|sent| sent.reorderings > 0).count();
     reordered > 1 && reordered as f64 >= REORDERING_UPLOADS * uploads().count() as f64
 }

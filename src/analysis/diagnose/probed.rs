@@ -4,10 +4,10 @@ use super::bad_flows;
 use super::late_requests::LateRequests;
 use super::packet_loss::PacketLoss;
 use crate::analysis::rules::mtu;
-use crate::analysis::thresholds::UNREACHABLE_AFTER;
+use crate::analysis::thresholds::{MIN_FLOWS, UNREACHABLE_AFTER};
 use crate::model::{
-    BadFlows, BlackHole, Broker, BrokerId, BrokerProbeStats, BrokerRow, Direction, Flow, MtuTrial,
-    ProbeResults, Read, ReplicaTimes, Round, Untested, quantile,
+    BadFlows, BlackHole, Broker, BrokerId, BrokerProbeStats, BrokerRow, Direction, Flow,
+    FlowTrouble, MtuTrial, ProbeResults, Read, ReplicaTimes, Round, Untested, quantile,
 };
 
 pub struct ProbedBroker<'a> {
@@ -87,6 +87,20 @@ impl<'a> ProbedBroker<'a> {
 
     pub fn loss(&self, direction: Direction) -> &PacketLoss {
         &self.loss[direction as usize]
+    }
+
+    pub fn uses_tls(&self) -> bool {
+        self.flows.iter().any(|flow| flow.setup.tls.is_some())
+    }
+
+    /// Whether it has had few flows, or any sign of a rare trouble.
+    pub fn needs_more_samples(&self) -> bool {
+        let has_lost = |loss: &PacketLoss| loss.all.lossy_transfers > 0 && !loss.may_be_reordering;
+        // Any one transfer may be slow by chance.
+        let has_bad = |bad: &BadFlows| bad.count > 0 && bad.trouble != FlowTrouble::SlowTransfer;
+        self.flows.len() < MIN_FLOWS
+            || self.loss.iter().any(has_lost)
+            || self.bad_flows.iter().any(has_bad)
     }
 
     /// Why a check has too few of the kernel's figures.

@@ -2,22 +2,33 @@
 
 use super::{Measurements, ProbedBroker};
 use crate::analysis::thresholds::{BUSY_TLS_RATIO, COLD_TLS};
-use crate::model::{Doubt, Figure, Millis, Outcome, quantile};
+use crate::model::{Doubt, Figure, Flow, Millis, Outcome, quantile};
 
 impl Measurements<'_> {
     /// Lowers an outcome that slow encryption would explain to a doubt.
     pub fn unless_cold(&self, probed: &ProbedBroker, outcome: Outcome) -> Outcome {
-        let Some(ours) = handshake_work(probed) else { return outcome };
-        let theirs = self.among_peers(probed, handshake_work).unwrap_or(ours);
         let is_gross = matches!(outcome.evidence().map(|evidence| &evidence.main), Some(Figure::Shift(shift)) if shift.ratio() >= BUSY_TLS_RATIO);
         outcome
-            .doubt_if(COLD_TLS.is_reached(Millis(ours), Millis(theirs)), Doubt::WarmingUp)
-            .doubt_if(self.is_host_busy && !is_gross, Doubt::BusyHost)
+            .doubt_if(self.is_cold(probed), Doubt::WarmingUp)
+            .doubt_if(probed.uses_tls() && self.is_host_busy && !is_gross, Doubt::BusyHost)
+    }
+
+    /// Whether the broker's TLS handshakes are slower than its peers'.
+    pub fn is_cold(&self, probed: &ProbedBroker) -> bool {
+        self.is_cold_beyond(probed, Millis::ZERO)
+    }
+
+    /// The same, where `allowance` of each handshake is explained otherwise.
+    pub fn is_cold_beyond(&self, probed: &ProbedBroker, allowance: Millis) -> bool {
+        handshake_work(probed).zip(self.among_peers(probed, handshake_work)).is_some_and(
+            |(ours, theirs)| COLD_TLS.is_reached(Millis(ours) - allowance, Millis(theirs)),
+        )
     }
 }
 
 /// The lower quartile, in milliseconds; `None` without TLS.
 fn handshake_work(of: &ProbedBroker) -> Option<f64> {
-    let with_tls = of.flows.iter().filter(|flow| flow.setup.tls.is_some());
+    let fresh = Flow::on_fresh_ports(of.flows.iter().copied());
+    let with_tls = fresh.filter(|flow| flow.setup.tls.is_some());
     quantile(with_tls.filter_map(|flow| flow.setup.work()), 0.25).map(f64::from)
 }

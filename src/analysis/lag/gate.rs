@@ -39,10 +39,9 @@ impl Gate {
     /// Sets the row's status.
     pub fn judge(&self, row: &mut PartitionLag) {
         let awaited = row.awaited_transaction();
-        let has_unread = row.backlog > Some(0) || awaited.is_some();
         let by_age = match row.age_s {
             Some(age_s) => self.age_s.level(age_s.0),
-            None if has_unread && self.age_s.is_set() => {
+            None if row.has_unread() && self.age_s.is_set() => {
                 row.problem = row.problem.take().or(row.age_problem.clone());
                 Level::Unknown
             }

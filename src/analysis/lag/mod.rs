@@ -28,11 +28,9 @@ pub fn apply_trend(
         group.status = history.adjust_level(group.status, trend.kind);
     }
     // A trend is that of what can be consumed, which may have caught up beside a backlog.
-    let has_unread =
-        |row: &PartitionLag| row.backlog > Some(0) || row.awaited_transaction().is_some();
     if let Some(trend) = &mut group.trend
         && trend.kind == TrendKind::CaughtUp
-        && rows.iter().any(has_unread)
+        && rows.iter().any(PartitionLag::has_unread)
     {
         trend.kind = TrendKind::Steady;
     }

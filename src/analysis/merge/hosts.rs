@@ -58,7 +58,7 @@ pub fn assess(run: &Run) -> Assessment {
             if !is_of_path || is_inside_broker(result) {
                 let known =
                     results.entry((result.subject.clone(), place)).or_insert(result.clone());
-                if known.outcome.clone().most_severe(result.outcome.clone()) != known.outcome {
+                if result.outcome.severity() > known.outcome.severity() {
                     *known = result.clone();
                 }
             }

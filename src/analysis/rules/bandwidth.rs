@@ -3,7 +3,7 @@
 
 use super::{Rule, reordered_reads};
 use crate::analysis::diagnose::{Measurements, ProbedBroker, UPLOAD};
-use crate::analysis::outcome::shift;
+use crate::analysis::outcome::shift_beyond;
 use crate::analysis::thresholds::{
     BANDWIDTH, MAX_FIRST_BYTE_SHARE, MIN_WINDOW, ROUND_TRIPS_PER_READ, UPLOAD_BANDWIDTH,
 };
@@ -36,9 +36,8 @@ fn to_broker(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     let bytes = probed.flows.iter().find_map(|flow| flow.upload).map(|upload| upload.bytes.into());
     let upload = Shift { bytes, ..upload };
     let distance = measured.distances.of(probed.id()).path_beyond_peers * ROUND_TRIPS_PER_READ;
-    let outcome = shift(Shift { baseline: upload.baseline + distance, ..upload }, UPLOAD_BANDWIDTH);
     measured
-        .unless_cold(probed, outcome.shown_as(upload.into()))
+        .unless_cold(probed, shift_beyond(upload, distance, UPLOAD_BANDWIDTH))
         .supported_by(window(probed, upload))
 }
 

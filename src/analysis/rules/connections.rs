@@ -3,12 +3,12 @@
 
 use super::Rule;
 use crate::analysis::diagnose::{Measurements, ProbedBroker, SETUP};
-use crate::analysis::outcome::{RateBaseline, excess, shift};
+use crate::analysis::outcome::{RateBaseline, excess, shift_beyond};
 use crate::analysis::thresholds::{
     BAD_FLOWS, MIN_BAD_FLOW_RATE, MIN_FLOWS, PAUSE_SPREAD, ROUND_TRIPS_PER_SETUP, SLOW_SETUP,
 };
 use crate::model::{
-    BadFlows, Cause, Doubt, Figure, FlowTrouble, Outcome, RuledOut, Shift, Untested,
+    BadFlows, Cause, Doubt, Figure, FlowTrouble, Millis, Outcome, RuledOut, Untested,
 };
 
 pub static RULE: Rule =
@@ -28,12 +28,18 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     }
     let judge = |(kind, own): (usize, &BadFlows)| {
         let rate = measured.among_peers(probed, |peer| peer.bad_flows[kind].share())?;
-        let healthy_rate = (2.0 * rate).max(MIN_BAD_FLOW_RATE);
-        let baseline = RateBaseline { rate, healthy_rate, subjects: measured.probed_brokers.len() };
+        let baseline =
+            RateBaseline::doubled(rate, MIN_BAD_FLOW_RATE, measured.probed_brokers.len());
         let follows_port = own.source_ports.is_some();
         // Any one transfer may be slow by chance.
         (own.trouble != FlowTrouble::SlowTransfer || follows_port).then_some(())?;
         Some(match excess(baseline.compare("bad connection", own.count, own.total), BAD_FLOWS) {
+            // They are too few for proof, or its peers have too many, but chance keeps to no port.
+            Outcome::Clear(_) if follows_port => {
+                let is_shared = own.share() < Some(BAD_FLOWS.ratio * rate);
+                let doubt = if is_shared { Doubt::SharedByPeers } else { Doubt::TooFewEvents };
+                Outcome::Doubtful(doubt, Figure::BadFlows(own.clone()).into())
+            }
             Outcome::Clear(RuledOut::RequestShare(share)) => {
                 Outcome::Clear(RuledOut::ConnectionShare(share))
             }
@@ -70,8 +76,13 @@ fn setup(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     match measured.observed(SETUP, probed) {
         Ok(times) => {
             let distance = measured.distances.of(probed.id()).beyond_peers * ROUND_TRIPS_PER_SETUP;
-            shift(Shift { baseline: times.baseline + distance, ..times }, SLOW_SETUP)
-                .shown_as(times.into())
+            // A JVM that has just started gets faster with each handshake, and a slow login does not.
+            let later = &probed.flows[probed.flows.len() / 2..];
+            let with_tls = later.iter().filter(|flow| flow.setup.tls.is_some());
+            let fastest = with_tls.filter_map(|flow| flow.setup_time()).reduce(Millis::min);
+            let is_warming_up = fastest
+                .is_some_and(|time| !SLOW_SETUP.doubt.is_reached(time, times.baseline + distance));
+            shift_beyond(times, distance, SLOW_SETUP).doubt_if(is_warming_up, Doubt::WarmingUp)
         }
         Err(why) => Outcome::Untested(why),
     }

@@ -4,7 +4,7 @@ use super::Rule;
 use crate::analysis::diagnose::{KERNEL_RTT, Measurements, ProbedBroker, TCP_CONNECT};
 use crate::analysis::outcome::shift;
 use crate::analysis::thresholds::{
-    FETCH_SHARE_OF_DELAY, JVM_WARM_UP, LATENCY, MIN_LOW_QUANTILE_DELAY,
+    FETCH_SHARE_OF_DELAY, JVM_WARM_UP, LATENCY, MIN_LOW_QUANTILE_DELAY, ROUND_TRIPS_PER_SETUP,
 };
 use crate::model::{Cause, Doubt, Figure, Outcome, RuledOut, Untested};
 
@@ -22,6 +22,7 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
         && measured.distances.of(id).beyond_peers < MIN_LOW_QUANTILE_DELAY;
     let is_excused =
         !delays_fetches || may_be_warming_up || measured.distances.is_in_far_zone(probed.broker);
+    let delay_in_setup = measured.distances.of(id).beyond_peers * ROUND_TRIPS_PER_SETUP;
     let supporting = [
         measured.small_fetch.shift(id),
         measured.cached_read.shift(id),
@@ -38,6 +39,7 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
             })
         }
         outcome => outcome
+            .doubt_if(measured.is_cold_beyond(probed, delay_in_setup), Doubt::WarmingUp)
             .doubt_if(measured.is_on_slow_connection(probed), Doubt::OneConnection)
             .supported_by(supporting.into_iter().flatten().map(Figure::from)),
     }

@@ -26,6 +26,7 @@ fn from_broker(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     };
     match counted(measured, probed, Direction::FromBroker) {
         _ if own.may_be_reordering => by_timeouts,
+        // The peers reorder so much that no rate could stand out.
         Outcome::Clear(RuledOut::Loss(bound)) if bound >= 1.0 => by_timeouts,
         shared @ Outcome::Doubtful(Doubt::SharedByPeers, _) => shared,
         outcome => {
@@ -55,8 +56,7 @@ fn counted(measured: &Measurements, probed: &ProbedBroker, direction: Direction)
     };
     let test = |count: Count, rate: Option<f64>| {
         let rate = rate.unwrap_or(their_rate);
-        let healthy_rate = (2.0 * rate).max(HEALTHY_LOSS);
-        let baseline = RateBaseline { rate, healthy_rate, subjects: measured.probed_brokers.len() };
+        let baseline = RateBaseline::doubled(rate, HEALTHY_LOSS, measured.probed_brokers.len());
         excess(
             baseline.compare("lossy transfer", count.lossy_transfers, count.watched),
             LOSSY_TRANSFERS,

@@ -2,7 +2,7 @@
 
 mod bandwidth;
 pub mod connections;
-pub mod fetch_errors;
+mod fetch_errors;
 mod latency;
 pub mod loss;
 pub mod mtu;

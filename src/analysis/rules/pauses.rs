@@ -2,6 +2,7 @@
 //! still accepts a third.
 
 use super::Rule;
+use crate::analysis::diagnose::late_requests::typical_ping;
 use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::excess;
 use crate::analysis::thresholds::{
@@ -90,7 +91,7 @@ fn time_share<'a>(
 
 /// The late pings during which the control connection was silent too.
 fn pauses<'a>(probed: &ProbedBroker<'a>) -> impl Iterator<Item = &'a LatePing> {
-    let typical = probed.pings.ping_ms.median().unwrap_or_default();
+    let typical = typical_ping(probed.pings);
     probed
         .pings
         .late_pings

@@ -1,14 +1,14 @@
 //! A weaker test for loss from the broker, by whole reads with packets out of order and by waits for
 //! the retransmission timer. It serves on paths that reorder, and for results without `in_order`.
 
+use crate::analysis::diagnose::packet_loss::{count_timeouts, has_timeout};
 use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::{RateBaseline, excess};
 use crate::analysis::thresholds::{
     GROSS_REORDERED_SHARE, MIN_NOISE_RATE, MIN_ROUNDS_TO_CLEAR, NEARLY_ALL_READS,
-    REORDERED_PACKETS_SLACK, REORDERED_READS, RETRANSMISSION_GAP, RETRANSMISSIONS,
-    SHARED_LOSS_GAPS,
+    REORDERED_PACKETS_SLACK, REORDERED_READS, RETRANSMISSIONS, SHARED_LOSS_GAPS,
 };
-use crate::model::{Doubt, Figure, Outcome, Read, RuledOut, Untested, quantile, reordered_reads};
+use crate::model::{Doubt, Figure, Outcome, RuledOut, Untested, quantile, reordered_reads};
 
 pub fn judge(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     let Some((reordered, reads)) = reordered_reads(probed.reads()) else {
@@ -24,12 +24,7 @@ pub fn judge(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     };
     let reordering = baseline.compare("reordered read", reordered, reads);
     let share = reordered as f64 / reads as f64;
-    let has_timed_out = probed.reads().any(has_gap)
-        || probed
-            .pings
-            .late_pings
-            .iter()
-            .any(|late| late.control_responded && late.ms >= RETRANSMISSION_GAP);
+    let has_timed_out = count_timeouts(probed.reads(), &probed.pings.late_pings) > 0;
 
     // On a path that keeps packets in order: more reads have some out of order.
     let more_often = match excess(reordering, REORDERED_READS) {
@@ -57,7 +52,7 @@ pub fn judge(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
                 .doubt_if(!is_gross && !has_timed_out, Doubt::OnlyReordering),
         );
     }
-    let gaps = probed.reads().filter(|&read| has_gap(read)).count();
+    let gaps = probed.reads().filter(|&read| has_timeout(read)).count();
     let gaps = (gaps > 0).then_some(Figure::Count {
         name: "reads with a retransmission timeout",
         count: gaps,
@@ -75,7 +70,7 @@ fn retransmission_timeouts(measured: &Measurements, probed: &ProbedBroker) -> Ou
     let count = |of: &ProbedBroker| {
         of.rounds
             .iter()
-            .filter(|(_, set)| has_gap(set.cached) && set.cached.out_of_order > Some(0))
+            .filter(|(_, set)| has_timeout(set.cached) && set.cached.out_of_order > Some(0))
             .count() as u64
     };
     let rate = |of: &ProbedBroker| {
@@ -96,11 +91,7 @@ fn retransmission_timeouts(measured: &Measurements, probed: &ProbedBroker) -> Ou
 /// Whether the broker shows loss, whatever its peers show.
 pub fn is_lossy(probed: &ProbedBroker) -> bool {
     reordered_share(probed) >= Some(REORDERED_READS.min_share)
-        && probed.reads().filter(|&read| has_gap(read)).count() >= SHARED_LOSS_GAPS
-}
-
-fn has_gap(read: Read) -> bool {
-    read.longest_gap >= RETRANSMISSION_GAP
+        && probed.reads().filter(|&read| has_timeout(read)).count() >= SHARED_LOSS_GAPS
 }
 
 fn reordered_share(probed: &ProbedBroker) -> Option<f64> {

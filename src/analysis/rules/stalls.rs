@@ -7,8 +7,8 @@ use crate::analysis::fetches::Fetches;
 use crate::analysis::outcome::{RateBaseline, excess};
 use crate::analysis::stats::chance_of_at_least;
 use crate::analysis::thresholds::{
-    FIRST_READ_CHANCE, MIN_STALL_RATE, STALL_MARGIN, STALL_RATE, STALL_SPREAD, STALLED_READS,
-    TIMED_OUT_READS,
+    FALSE_ALARM, FIRST_READ_CHANCE, MIN_STALL_RATE, STALL_MARGIN, STALL_RATE, STALL_SPREAD,
+    STALLED_READS, TIMED_OUT_READS,
 };
 use crate::analysis::{diagnose, perf};
 use crate::model::{
@@ -60,22 +60,24 @@ fn stalled_reads(measured: &diagnose::Measurements, probed: &diagnose::ProbedBro
     let Some(rate) = measured.among_peers(probed, rate).filter(|_| reads(probed) > 0) else {
         return measured.untested(probed, Untested::NoOtherReplica);
     };
-    let baseline = RateBaseline {
-        rate,
-        healthy_rate: (2.0 * rate).max(MIN_STALL_RATE),
-        subjects: measured.probed_brokers.len(),
-    };
+    let baseline = RateBaseline::doubled(rate, MIN_STALL_RATE, measured.probed_brokers.len());
     let (first, cached) = (first(probed), cached(probed));
     let outcome = excess(baseline.compare(EVENT, first + cached, reads(probed)), STALLED_READS);
-    // Whatever else stalls a read hits first and cached reads alike.
-    let is_disk = chance_of_at_least(first, cached, 0.5) <= FIRST_READ_CHANCE;
-    if is_disk { outcome } else { measured.unless_cold(probed, outcome) }
-        .cause_if(is_disk, Cause::STORAGE)
-        .supported_by([Figure::Count {
-            name: "stalls on a first read",
-            count: first as usize,
-            total: (first + cached) as usize,
-        }])
+    // Whatever else stalls a read hits first and cached reads alike. A cold JVM does so often, so
+    // there it takes more to rule out chance.
+    let accepted = if measured.is_cold(probed) { FALSE_ALARM } else { FIRST_READ_CHANCE };
+    let is_disk = chance_of_at_least(first, cached, 0.5) <= accepted;
+    let outcome = match is_disk {
+        true => outcome,
+        false => measured
+            .unless_cold(probed, outcome)
+            .doubt_if(measured.is_on_slow_connection(probed), Doubt::OneConnection),
+    };
+    outcome.cause_if(is_disk, Cause::STORAGE).supported_by([Figure::Count {
+        name: "stalls on a first read",
+        count: first as usize,
+        total: (first + cached) as usize,
+    }])
 }
 
 fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {

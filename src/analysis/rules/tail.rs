@@ -7,7 +7,8 @@ use super::{Rule, pauses};
 use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::{RateBaseline, excess};
 use crate::analysis::thresholds::{
-    LATE_REQUEST, LATE_REQUESTS, MIN_LATE_RATE, MIN_TAIL_SHARE, RETRANSMITTED_SHARE, STALL_SPREAD,
+    BUSY_PAUSE_SHARE, LATE_REQUEST, LATE_REQUESTS, MIN_LATE_RATE, MIN_TAIL_SHARE,
+    RETRANSMITTED_SHARE, STALL_SPREAD,
 };
 use crate::model::{Cause, Doubt, Figure, LateShare, Outcome, RuledOut, Untested, quantile};
 
@@ -18,7 +19,13 @@ pub static OVERLOAD: Rule =
 
 fn short_pauses(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     let silent: Vec<_> = probed.late.pings.iter().filter(|late| !late.control_responded).collect();
+    let is_small = probed.late.share() < Some(BUSY_PAUSE_SHARE);
+    // Both connections may be on one bad link of a bundle.
+    let has_bad_link = probed.bad_flows.iter().any(|bad| bad.source_ports.is_some());
     pauses::with_handshakes(judge(measured, probed, stops_whole(probed)), &silent)
+        .doubt_if(measured.is_cold(probed) && is_small, Doubt::WarmingUp)
+        .doubt_if(measured.is_host_busy && is_small, Doubt::BusyHost)
+        .doubt_if(has_bad_link, Doubt::OneConnection)
 }
 
 fn overload(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
@@ -50,8 +57,7 @@ fn judge(measured: &Measurements, probed: &ProbedBroker, is_of_kind: bool) -> Ou
         return Outcome::Untested(Untested::NoPeer);
     };
     let own = &probed.late;
-    let healthy_rate = (2.0 * rate).max(MIN_LATE_RATE);
-    let baseline = RateBaseline { rate, healthy_rate, subjects: measured.probed_brokers.len() };
+    let baseline = RateBaseline::doubled(rate, MIN_LATE_RATE, measured.probed_brokers.len());
     let count = if is_of_kind { own.late.len() as u64 } else { 0 };
     let fifths: BTreeSet<_> =
         own.late.iter().map(|&(at, _)| (5.0 * (at / measured.probes.elapsed_s)) as u8).collect();

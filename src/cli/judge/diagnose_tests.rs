@@ -95,7 +95,7 @@ fn named_in(verdict: &Verdict) -> Vec<(i32, Cause)> {
     verdict.findings.iter().map(|f| (f.broker.map_or(0, |id| id.0), f.cause.clone())).collect()
 }
 
-fn late(distance: f64) -> Extra {
+pub(super) fn late(distance: f64) -> Extra {
     Extra { distance, ..Extra::default() }
 }
 

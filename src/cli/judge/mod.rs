@@ -15,7 +15,7 @@ mod recorded_tests;
 
 use crate::analysis;
 use crate::model::error::{Result, catch_panic};
-use crate::model::{Assessment, Cause, Run, Status, Verdict, Warning, WarningCode};
+use crate::model::{Assessment, Run, Verdict, Warning, WarningCode};
 use crate::report::verdict::verdict;
 use crate::report::warnings::warning;
 
@@ -42,13 +42,4 @@ pub fn merged(runs: Vec<Run>) -> Result<Run> {
     run.warnings = caveats.iter().map(warning).collect();
     run.verdict = verdict(&run, &analysis::assess(&run));
     Ok(run)
-}
-
-/// Whether a diagnosis that is under way has seen enough.
-pub fn is_decided(run: &Run) -> bool {
-    // More samples can still find a cause, the source ports, or a closer loss rate.
-    const WORTH_MORE_TIME: [Cause; 3] = [Cause::UNKNOWN, Cause::CONNECTIONS, Cause::LOSS];
-    let assessment = analysis::assess(run);
-    assessment.status() != Status::Inconclusive
-        && assessment.findings().iter().all(|found| !WORTH_MORE_TIME.contains(&found.cause))
 }

@@ -1,11 +1,11 @@
 //! Verdicts on made-up fresh connections, and on several hosts' diagnoses.
 
-use super::diagnose_tests::{Extra, named, run, verdict};
+use super::diagnose_tests::{Extra, late, named, run, verdict};
 use super::{judged, merged};
-use crate::analysis::compare;
+use crate::analysis::{compare, is_decided};
 use crate::model::{
-    BrokerId, Cause, CheckOutcome, Direction, Fate, Flow, LatePing, Millis, MtuTrial, NetworkPath,
-    ProbeResults, Run, Seconds, Status,
+    BrokerId, Cause, CheckOutcome, Direction, Fate, Flow, LatePing, Latency, Millis, MtuTrial,
+    NetworkPath, ProbeResults, Run, Seconds, Status,
 };
 
 /// Three brokers with 48 flows each. From the tenth on, every second one binds an earlier port again.
@@ -112,6 +112,18 @@ fn a_bad_link_is_named_by_its_ports_unless_it_is_this_hosts() {
 }
 
 #[test]
+fn a_slow_link_is_not_cleared_by_peers_that_are_slow_by_chance() {
+    let run = with_flows(|flow| {
+        let is_slow =
+            if flow.broker.0 == 2 { is_on_bad_link(flow) } else { flow.source_port % 4 == 3 };
+        if is_slow {
+            flow.read.as_mut().unwrap().total = Millis(130.0);
+        }
+    });
+    assert_eq!(verdict(&run).status, Status::Inconclusive);
+}
+
+#[test]
 fn a_trouble_that_passes_or_goes_by_turns_is_not_put_on_ports() {
     let in_turn = on_broker_2(|flow| {
         if (flow.at_s.0 * 5.0).round() % 3.0 == 0.0 {
@@ -141,6 +153,34 @@ fn half_a_millisecond_in_the_network_is_found_where_the_peers_agree() {
             expected
         );
     }
+}
+
+#[test]
+fn a_slightly_longer_link_shows_in_the_kernels_round_trip() {
+    let run = on_broker_2(|flow| {
+        if is_on_bad_link(flow) {
+            (flow.rtt, flow.ping) = (Some(Millis(2.2)), Some(Millis(2.3)));
+        }
+    });
+    assert_eq!(named(&run), [(2, Cause::CONNECTIONS)]);
+}
+
+#[test]
+fn ports_that_are_bound_again_do_not_count_in_a_brokers_typical_time() {
+    let run = on_broker_2(|flow| {
+        if flow.at_s > Seconds(1.9) || flow.source_port == 40_000 {
+            (flow.source_port, flow.rtt) = (40_000, Some(Millis(20.0)));
+        }
+    });
+    assert_eq!(named(&run), [(2, Cause::CONNECTIONS)]);
+}
+
+#[test]
+fn one_lost_packet_keeps_a_healthy_run_going() {
+    let mut run = with_flows(|_| ());
+    assert!(is_decided(&run));
+    retransmit(&mut probes(&mut run).flows[5], 1, 0);
+    assert_eq!((verdict(&run).status, is_decided(&run)), (Status::Healthy, false));
 }
 
 #[test]
@@ -186,6 +226,59 @@ fn a_second_connection_tells_short_pauses_from_overload() {
         probes(&mut run).broker_stats[1].late_pings = (0..40).map(late).collect();
         assert_eq!(named(&run), [(2, cause)]);
     }
+}
+
+#[test]
+fn a_cpu_limit_is_named_even_where_it_holds_up_the_median_ping() {
+    let mut run = with_flows(|_| ());
+    let late = |i| LatePing {
+        at_s: Seconds(f64::from(i) / 10.0),
+        ms: Millis(45.0),
+        connect_succeeded: true,
+        ..LatePing::default()
+    };
+    let stats = &mut probes(&mut run).broker_stats[1];
+    stats.ping_ms = Latency::of((0..180).map(|i| if i < 100 { 45.0 } else { 0.3 }));
+    stats.late_pings = (0..100).map(late).collect();
+    assert_eq!(named(&run), [(2, Cause::PAUSES)]);
+}
+
+#[test]
+fn loss_counts_in_the_repeated_transfers_of_a_flow() {
+    let run = on_broker_2(|flow| {
+        let mut lossy = flow.clone();
+        retransmit(&mut lossy, 4, 0);
+        flow.repeats = lossy.transfers().chain(lossy.transfers()).collect();
+    });
+    let found = &verdict(&run).findings[0];
+    assert_eq!(found.direction, Some(Direction::ToBroker));
+    assert_eq!(found.loss_rate, Some(8.0 / (3.0 * 181.0)));
+}
+
+#[test]
+fn slow_tls_handshakes_are_a_fault_unless_they_get_faster() {
+    let with_handshakes = |ms: fn(Seconds) -> f64| {
+        named(&with_flows(|flow| {
+            flow.setup.tls = Some(Millis(if flow.broker.0 == 2 { ms(flow.at_s) } else { 15.0 }))
+        }))
+    };
+    assert_eq!(with_handshakes(|_| 300.0), [(2, Cause::CONNECTIONS)]);
+    assert_eq!(with_handshakes(|at| 400.0 - 38.0 * at.0), []);
+}
+
+#[test]
+fn late_pings_are_a_doubt_where_handshakes_are_slower_than_the_delay_explains() {
+    let with_handshake = |ms| {
+        let mut run = run(3, 3, 0, 1, |id| late(if id == 2 { 3.0 } else { 0.0 }));
+        let mut sampled = with_flows(|flow| {
+            let (tls, ping) = if flow.broker.0 == 2 { (ms, 3.3) } else { (30.0, 0.3) };
+            (flow.setup.tls, flow.ping) = (Some(Millis(tls)), Some(Millis(ping)));
+        });
+        std::mem::swap(&mut probes(&mut run).flows, &mut probes(&mut sampled).flows);
+        (verdict(&run).status, is_decided(&run))
+    };
+    assert_eq!(with_handshake(30.0 + 6.0 * 3.0), (Status::Suspect, false));
+    assert_eq!(with_handshake(80.0), (Status::Inconclusive, false));
 }
 
 #[test]

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::{Scenario, Step, Work};
 use crate::analysis::capacity;
+use crate::analysis::is_decided;
 use crate::cli::console;
-use crate::cli::judge::{is_decided, judged};
+use crate::cli::judge::judged;
 use crate::cli::progress::LiveView;
 use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;

@@ -17,8 +17,8 @@ const MAX_FLOWS: u32 = 6000;
 const MAX_FLOWS_PER_BROKER: [u32; 2] = [60, 600];
 /// A second's pings, their controls, and rounds of four requests.
 const STEADY_REQUESTS: u32 = 40 + 40 + 25 * 4;
-/// For versions and a login, four pings, a read and three uploads.
-const REQUESTS_PER_CONNECTION: u32 = 6 + 4 + 1 + 3;
+/// For versions and a login, three pings, and three times a read, an upload and a ping.
+const REQUESTS_PER_CONNECTION: u32 = 6 + 3 + 3 * 3;
 
 impl Experiment {
     /// The size of a large read: eight rounds a second fit under the cap.
@@ -26,7 +26,7 @@ impl Experiment {
         (self.max_rate / 20).clamp(16 << 10, 1 << 20) as u32
     }
 
-    /// The size of a fresh connection's read, and of each of its uploads.
+    /// The size of a fresh connection's read, and of its upload.
     pub fn flow_bytes(&self) -> u32 {
         (self.max_rate / 80).clamp(16 << 10, 256 << 10) as u32
     }

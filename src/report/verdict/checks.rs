@@ -64,7 +64,7 @@ pub fn why_untested(why: Untested) -> String {
             "it needs the TCP figures of Linux 5.4 or later on this host".into()
         }
         Untested::NoUploads => {
-            "it takes no padded requests, as before Kafka 2.4 or behind some proxies".into()
+            "no padded request was made or taken, as before Kafka 2.4, behind some proxies or with a very low --max-rate".into()
         }
         Untested::NoWindowScaling => {
             "connections to most brokers lack it, which limits each to 64 KiB a round trip".into()

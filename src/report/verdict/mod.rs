@@ -92,7 +92,7 @@ fn describe_note(note: &Note, suspects: usize) -> String {
                 .into()
         }
         Note::Reordering(brokers) => format!(
-            "packets from {} arrive out of order, which hides light loss that way",
+            "packets from {} arrive out of order, which on this path cannot be told from light loss",
             text::named("broker", brokers)
         ),
         Note::OnePartitionOnPath(path) => format!(

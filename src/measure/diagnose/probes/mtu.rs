@@ -23,6 +23,8 @@ const TRANSFER_BYTES: u32 = 32 << 10;
 const FIRST_TIMEOUT: Duration = Duration::from_millis(700);
 /// Later steps get this, and twice the control's time. It outlasts one retransmission.
 const SEARCH_TIMEOUT: Duration = Duration::from_millis(250);
+/// One connection in three may stall whatever it sends, if a network thread of the broker is stuck.
+const CONFIRMATIONS: usize = 3;
 
 pub fn run<'a>(context: &'a Context<'a>) -> LocalBoxFuture<'a, ()> {
     let probe = move |broker: &'a &'a Broker| async move {
@@ -68,24 +70,28 @@ impl Search<'_> {
         let (mut passes, mut stalls) = (MIN_SEGMENT, full.segment.min(MAX_SEGMENT));
         while passes + 1 < stalls {
             let middle = passes.midpoint(stalls);
-            match self.attempt(Some(middle), &stalling).await?.passed {
+            let Some(tried) = self.attempt(Some(middle), &stalling).await else { break };
+            match tried.passed {
                 true => passes = middle,
                 false => stalls = middle,
             }
         }
         // Loss or a pause can stall any one attempt, so the sizes that decide are tried again.
         self.timeout = self.timeout.max(FIRST_TIMEOUT);
-        self.attempt(Some(stalls), &stalling).await?;
-        self.attempt(None, &stalling).await.map(drop)
+        self.attempt(Some(stalls), &stalling).await;
+        for _ in 0..CONFIRMATIONS {
+            self.attempt(None, &stalling).await.filter(|full| !full.passed)?;
+        }
+        Some(())
     }
 
-    /// It tries other source ports while one gets no TCP connection, as on a dead link of a bundle.
+    /// It tries other source ports while even small packets stall, as on a dead link of a bundle.
     /// `None` if the size of the packets cannot be what decided it.
     async fn attempt(&self, max_segment: Option<u32>, directions: &[Direction]) -> Option<Attempt> {
         const TRIES: usize = 3;
         for _ in 0..TRIES {
             match self.try_once(max_segment, directions).await {
-                Err(ProtocolError::ConnectTimeout(_)) => {}
+                Err(ProtocolError::ConnectTimeout(_) | ProtocolError::Timeout(_)) => {}
                 tried => {
                     return tried.map_err(|why| self.context.problem(self.broker, &why)).ok()?;
                 }
@@ -119,7 +125,13 @@ impl Search<'_> {
         // Each direction, and the bytes that passed.
         let mut trials = Vec::new();
         match opened {
-            // A TLS handshake has full-sized packets, and either side's may be the ones.
+            // The first request and its response are small.
+            Err(why @ ProtocolError::Timeout(_))
+                if context.settings.tls.is_none() && opening.times.first_request.is_none() =>
+            {
+                return Err(why);
+            }
+            // A TLS handshake or a login may have full-sized packets, and either side's may be the ones.
             Err(ProtocolError::Timeout(_)) => {
                 trials.extend(directions.iter().map(|&way| (way, None)))
             }

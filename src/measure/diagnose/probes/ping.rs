@@ -33,9 +33,13 @@ const PING_TIMEOUT: Duration = Duration::from_secs(60);
 /// Each of so many parts of the run may add [`BrokerProbeStats::LATE_PINGS_PER_PART`].
 const PARTS: f64 = 10.0;
 
+/// The time between two pings also varies by this much, so that they cannot fall in step with a
+/// trouble that comes at fixed times, such as a CPU limit.
+const MIN_INTERVAL: Duration = Duration::from_millis(25);
+
 /// With more than 25 brokers it is a millisecond for each, which caps the pings of all together.
 pub fn interval(brokers: usize) -> Duration {
-    Duration::from_millis(brokers.max(25) as u64)
+    Duration::from_millis(brokers as u64).max(MIN_INTERVAL)
 }
 
 pub fn run<'a>(context: &'a Context<'a>) -> LocalBoxFuture<'a, ()> {
@@ -174,7 +178,7 @@ async fn ping_until_failure(
             *stats.unwatched_s.get_or_insert_default() += unwatched.into();
         });
         lock(&context.resuming).remove(&broker.id);
-        sleep(interval).await;
+        sleep(interval - MIN_INTERVAL + MIN_INTERVAL.mul_f64(2.0 * fastrand::f64())).await;
     }
 }
 

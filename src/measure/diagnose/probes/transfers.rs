@@ -12,6 +12,9 @@ use crate::measure::diagnose::plan::{Experiment, Target};
 use crate::measure::{Sample, SampleKind};
 use crate::model::{BrokerId, Read, lock};
 
+/// Unused bytes are saved up for this long.
+const BURST_SECONDS: f64 = 0.25;
+
 /// What the probes may still do to one broker.
 pub struct Allowances {
     pub connections: Mutex<Allowance>,
@@ -21,7 +24,7 @@ pub struct Allowances {
 
 impl Allowances {
     pub fn new(experiment: &Experiment, now: Instant) -> Self {
-        let bytes = |rate: f64| Mutex::new(Allowance::empty(rate, rate, now));
+        let bytes = |rate: f64| Mutex::new(Allowance::empty(rate, rate * BURST_SECONDS, now));
         let connections =
             Allowance::full(experiment.connect_rate.into(), CONNECT_BURST.into(), now);
         Self {

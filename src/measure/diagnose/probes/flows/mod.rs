@@ -16,7 +16,8 @@ use super::transfers::CachedRecords;
 use super::{Context, mtu};
 use crate::kafka::clock::{Instant, sleep, sleep_until};
 use crate::kafka::limits::Exhausted;
-use crate::model::{Broker, lock};
+use crate::kafka::protocol::Connection;
+use crate::model::{Broker, Direction, Millis, lock};
 use retests::Retests;
 
 /// To one broker, and to all. Dead ones must not hold the rest up.
@@ -27,6 +28,11 @@ pub const AT_ONCE: usize = 32;
 /// that has made few. So the next one waits this many times as long, within a limit.
 const REST_PER_HANDSHAKE: f64 = 8.0;
 const MAX_REST: Duration = Duration::from_secs(1);
+/// Such a JVM is slow to encrypt too, so a repeat waits this many times as long as the last transfers took.
+const REST_PER_REPEAT: u32 = 3;
+/// From a broker's first lossy upload until so many, its transfers come this many times as often.
+const LOSSY_UPLOADS_WANTED: u32 = 60;
+const SPEED_UP_AFTER_LOSS: u32 = 3;
 
 /// What the flows to one broker have learnt so far.
 struct Sampler<'a> {
@@ -37,12 +43,14 @@ struct Sampler<'a> {
     /// The size of the last read. A batch comes whole, so it may be more than was asked for.
     read_bytes: Cell<u64>,
     has_cached: Cell<bool>,
-    /// The flows whose uploads lost packets.
+    /// The uploads that lost packets.
     lossy_uploads: Cell<u32>,
     /// `None` until the first upload has ended.
     takes_padding: Cell<Option<bool>>,
     /// From the start of one flow to that of the next, for the cost of the last handshake.
     rest: Cell<Duration>,
+    /// When the latest flow was due.
+    latest_tick: Cell<Instant>,
     /// For a quota, or for the rest of the run after a refused login.
     paused_until: Cell<Instant>,
 }
@@ -72,6 +80,7 @@ async fn probe<'a>(context: &'a Context<'a>, broker: &'a Broker, in_flight: &Sem
         lossy_uploads: Cell::new(0),
         takes_padding: Cell::new(None),
         rest: Cell::new(if context.settings.tls.is_some() { MAX_REST / 4 } else { Duration::ZERO }),
+        latest_tick: Cell::new(Instant::now()),
         paused_until: Cell::new(Instant::now()),
     };
     let interval = context.experiment.flow_interval();
@@ -80,25 +89,26 @@ async fn probe<'a>(context: &'a Context<'a>, broker: &'a Broker, in_flight: &Sem
             sleep_until(last + interval).await;
             sleep_until(last + sampler.rest.get()).await;
         }
-        Some(((), Some(Instant::now())))
+        let now = Instant::now();
+        sampler.latest_tick.set(now);
+        Some((now, Some(now)))
     });
     ticks
-        .for_each_concurrent(AT_ONCE_PER_BROKER, async |()| {
+        .for_each_concurrent(AT_ONCE_PER_BROKER, async |tick| {
             let _permit = in_flight.acquire().await;
             let is_paused = Instant::now() < sampler.paused_until.get();
             if !is_paused && !mtu::is_searching(context, broker.id) {
-                sampler.sample_next().await;
+                sampler.sample_next(tick).await;
             }
         })
         .await;
 }
 
 impl Sampler<'_> {
-    async fn sample_next(&self) {
+    async fn sample_next(&self, tick: Instant) {
         let retest = self.retests.borrow_mut().next(self.context.since_start(Instant::now()));
         let Some(port) = retest.or_else(|| self.fresh_port()) else { return };
-        let Some(flow) = self.sample(port).await else { return };
-        self.retests.borrow_mut().note(&flow, self.context.since_start(Instant::now()));
+        let Some((flow, connection)) = self.sample(port).await else { return };
         if let Some(work) = flow.setup.work().filter(|_| flow.setup.tls.is_some()) {
             self.rest.set((work * REST_PER_HANDSHAKE).seconds().duration().min(MAX_REST));
         }
@@ -106,7 +116,49 @@ impl Sampler<'_> {
             let time = time.seconds().duration();
             self.context.with_broker_stats(self.broker.id, |stats| stats.connect_ms.record(time));
         }
-        lock(&self.context.results).flows.push(flow);
+        let index = {
+            let flows = &mut lock(&self.context.results).flows;
+            flows.push(flow);
+            flows.len() - 1
+        };
+        if let Some(connection) = connection {
+            self.repeat_until_next_flow(connection, index, tick).await;
+        }
+        let now = self.context.since_start(Instant::now());
+        self.retests.borrow_mut().note(&lock(&self.context.results).flows[index], now);
+    }
+
+    /// Repeats the transfers of the flow at `index`, where there is time. Loss that comes in bursts
+    /// would otherwise fall between two flows, or show in too few.
+    async fn repeat_until_next_flow(
+        &self,
+        mut connection: Connection,
+        index: usize,
+        tick: Instant,
+    ) {
+        let interval = self.context.experiment.flow_interval();
+        let step = || match self.lossy_uploads.get() {
+            1..LOSSY_UPLOADS_WANTED => interval / SPEED_UP_AFTER_LOSS,
+            _ => interval,
+        };
+        let is_encrypted = self.context.settings.tls.is_some();
+        let rest_after = |took: Duration| took * REST_PER_REPEAT * u32::from(is_encrypted);
+        let first: Millis = {
+            let flow = &lock(&self.context.results).flows[index];
+            Direction::BOTH.into_iter().filter_map(|direction| flow.transfer(direction)).sum()
+        };
+        let mut due = (tick + step()).max(Instant::now() + rest_after(first.seconds().duration()));
+        while due + step() / 2 < tick + interval.max(self.rest.get()) {
+            sleep_until(due).await;
+            if self.latest_tick.get() != tick {
+                return;
+            }
+            let started = Instant::now();
+            if !self.repeat(&mut connection, index).await {
+                return;
+            }
+            due = (started + step()).max(Instant::now() + rest_after(started.elapsed()));
+        }
     }
 
     /// A port from this host's own range. Linux gives odd ones to `bind` and even ones to `connect`,

@@ -15,6 +15,8 @@ const SLOW_HANDSHAKE: Millis = Millis(500.0);
 /// How far above the best so far a ping looks late, or a transfer slow.
 const SLOW_RATIO: f64 = 2.5;
 const SLOW_FROM: Millis = Millis(4.0);
+/// The same for the kernel's round trip.
+const LONGER_PATH_FROM: Millis = Millis(1.0);
 
 /// In the order in which they are looked into.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,8 +33,8 @@ pub struct Retests {
     ports: BTreeMap<u16, (u32, Option<Symptom>)>,
     /// With when each is due.
     waiting: Vec<(Symptom, u16, Seconds)>,
-    /// The shortest ping, read and upload.
-    best: [Option<Millis>; 3],
+    /// The shortest kernel round trip, ping, read and upload.
+    best: [Option<Millis>; 4],
     was_last: bool,
 }
 
@@ -65,20 +67,23 @@ impl Retests {
 
     fn symptom(&mut self, flow: &Flow) -> Option<Symptom> {
         let [read, upload] = Direction::BOTH.map(|direction| flow.transfer(direction));
-        let mut is_slow = [false; 3];
-        for (kind, time) in [flow.ping, read, upload].into_iter().enumerate() {
+        let mut is_slow = [false; 4];
+        for (kind, time) in [flow.rtt, flow.ping, read, upload].into_iter().enumerate() {
             let Some(time) = time else { continue };
             let best = self.best[kind].map_or(time, |best| best.min(time));
             self.best[kind] = Some(best);
-            is_slow[kind] = time >= (best * SLOW_RATIO).max(best + SLOW_FROM);
+            is_slow[kind] = match kind {
+                0 => time >= best + LONGER_PATH_FROM,
+                _ => time >= (best * SLOW_RATIO).max(best + SLOW_FROM),
+            };
         }
-        let is_lossy = flow.read.is_some_and(|read| read.hole.is_some())
-            || flow.upload.and_then(|upload| upload.packets).is_some_and(|sent| sent.lost() > 0);
+        let is_lossy = flow.reads().any(|read| read.hole.is_some())
+            || flow.sent_packets().any(|sent| sent.lost() > 0);
         let symptoms = [
             (Symptom::Failed, flow.problem.is_some() || flow.setup.tcp >= Some(SLOW_HANDSHAKE)),
             (Symptom::Lossy, is_lossy),
-            (Symptom::Late, is_slow[0]),
-            (Symptom::SlowTransfer, is_slow[1] || is_slow[2]),
+            (Symptom::Late, is_slow[0] || is_slow[1]),
+            (Symptom::SlowTransfer, is_slow[2] || is_slow[3]),
         ];
         symptoms.into_iter().find(|(_, has)| *has).map(|(symptom, _)| symptom)
     }

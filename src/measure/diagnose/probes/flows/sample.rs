@@ -1,4 +1,4 @@
-//! One flow: it is set up, pings, reads, uploads and is closed.
+//! One flow: it is set up, pings, reads and uploads.
 
 use std::io::ErrorKind;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use super::Sampler;
 use crate::kafka::clock::{self, Instant};
 use crate::kafka::protocol::{Connection, Opening, ProtocolError, SocketOptions, TcpInfo};
 use crate::measure::diagnose::probes::transfers::{self, within};
-use crate::model::{Flow, Millis, SentPackets, Setup, Upload};
+use crate::model::{Flow, Millis, Read, SentPackets, Setup, Transfers, Upload, lock};
 
 /// For each step. It outlasts one lost SYN, which is sent again after a second.
 const TIMEOUT: Duration = Duration::from_millis(1500);
@@ -15,14 +15,11 @@ const TIMEOUT: Duration = Duration::from_millis(1500);
 const MAX_SEGMENT: u32 = 1460;
 /// Enough that the fastest is not one that was late by chance.
 const PINGS: usize = 3;
-/// From a broker's first lossy upload until so many, and where handshakes are too costly for many
-/// flows, each flow uploads this many times.
-const LOSSY_UPLOADS_WANTED: u32 = 30;
-const MAX_UPLOADS: usize = 3;
 
 impl Sampler<'_> {
-    /// `None` if it says nothing about the broker or the path.
-    pub(super) async fn sample(&self, source_port: u16) -> Option<Flow> {
+    /// The flow, and its connection if that is sound. `None` if it says nothing about the broker or
+    /// the path.
+    pub(super) async fn sample(&self, source_port: u16) -> Option<(Flow, Option<Connection>)> {
         let Self { context, broker, .. } = self;
         context.wait_to_connect(broker.id).await;
         let paused_before = clock::paused();
@@ -38,6 +35,7 @@ impl Sampler<'_> {
             read: None,
             upload: None,
             problem: None,
+            repeats: Vec::new(),
         };
         let socket =
             SocketOptions { source_port: Some(source_port), max_segment: Some(MAX_SEGMENT) };
@@ -49,16 +47,15 @@ impl Sampler<'_> {
         let measured = match opened {
             Ok(mut connection) => {
                 let measured = self.measure(&mut connection, &mut flow).await;
-                if let Some(left) = connection.throttle_left() {
-                    self.paused_until.set(Instant::now() + left);
+                if self.pause_if_throttled(&connection) {
                     return None;
                 }
-                measured
+                measured.map(|()| connection)
             }
             Err(why) => Err(why),
         };
-        match measured {
-            Ok(()) => {}
+        let connection = match measured {
+            Ok(connection) => Some(connection),
             Err(ProtocolError::Connect(error))
                 if [ErrorKind::AddrInUse, ErrorKind::AddrNotAvailable].contains(&error.kind()) =>
             {
@@ -66,15 +63,44 @@ impl Sampler<'_> {
             }
             // The resolver is this host's.
             Err(ProtocolError::Resolve(_)) => return None,
-            Err(why) if why.is_transient() => flow.problem = Some(why.to_string()),
+            Err(why) if why.is_transient() => {
+                flow.problem = Some(why.to_string());
+                None
+            }
             // Many refused logins could lock the user out.
             Err(why) => {
                 context.note(broker.id, context.problem(broker, &why)?);
                 self.paused_until.set(Instant::now() + 2 * context.experiment.duration);
                 return None;
             }
+        };
+        (clock::paused() == paused_before).then_some((flow, connection))
+    }
+
+    /// Another read and upload on the connection of the flow at `index`. Returns whether the
+    /// connection is of further use.
+    pub(super) async fn repeat(&self, connection: &mut Connection, index: usize) -> bool {
+        let paused_before = clock::paused();
+        let mut transfers = Transfers { read: None, upload: None };
+        let ended: Result<(), ProtocolError> = async {
+            transfers.read = self.read(connection).await?;
+            transfers.upload = self.upload(connection).await?;
+            Ok(())
         }
-        (clock::paused() == paused_before).then_some(flow)
+        .await;
+        if self.pause_if_throttled(connection) || clock::paused() > paused_before {
+            return false;
+        }
+        let flow = &mut lock(&self.context.results).flows[index];
+        flow.repeats.push(transfers);
+        let problem = ended.as_ref().err().filter(|why| why.is_transient());
+        flow.problem = problem.map(ToString::to_string);
+        ended.is_ok()
+    }
+
+    fn pause_if_throttled(&self, connection: &Connection) -> bool {
+        let left = connection.throttle_left();
+        left.inspect(|&left| self.paused_until.set(Instant::now() + left)).is_some()
     }
 
     /// It ends early once the broker throttles the connection.
@@ -90,7 +116,7 @@ impl Sampler<'_> {
             let time = Millis::from(within(TIMEOUT, connection.ping()).await?.total);
             flow.ping = Some(flow.ping.map_or(time, |fastest| fastest.min(time)));
         }
-        self.read(connection, flow).await?;
+        flow.read = self.read(connection).await?;
         flow.upload = match self.upload(connection).await {
             // A proxy or another server may take no padding.
             Err(
@@ -108,55 +134,40 @@ impl Sampler<'_> {
         Ok(())
     }
 
-    async fn read(
-        &self,
-        connection: &mut Connection,
-        flow: &mut Flow,
-    ) -> Result<(), ProtocolError> {
+    async fn read(&self, connection: &mut Connection) -> Result<Option<Read>, ProtocolError> {
         let expected = self.read_bytes.get();
         let allowance = &self.context.allowances(self.broker.id).reads;
         let Some(records) = self.records.filter(|_| {
             connection.throttle_left().is_none() && transfers::try_take(allowance, expected as f64)
         }) else {
-            return Ok(());
+            return Ok(None);
         };
         let was_cached = self.has_cached.get();
         connection.watch_packet_order();
         let bytes = self.context.experiment.flow_bytes();
         let read = within(TIMEOUT, records.read(self.context, connection, bytes, expected)).await;
-        match read {
-            Ok(Some(timing)) => {
-                self.read_bytes.set(timing.bytes);
-                self.has_cached.set(true);
-                flow.read = was_cached.then(|| transfers::saved(timing));
-            }
-            Ok(None) => {}
-            Err(why) => return Err(why),
-        }
-        Ok(())
+        let Some(timing) = read? else { return Ok(None) };
+        self.read_bytes.set(timing.bytes);
+        self.has_cached.set(true);
+        Ok(was_cached.then(|| transfers::saved(timing)))
     }
 
     async fn upload(&self, connection: &mut Connection) -> Result<Option<Upload>, ProtocolError> {
         let bytes = self.context.experiment.flow_bytes();
         let allowance = &self.context.allowances(self.broker.id).padding;
-        let is_in_doubt = (1..LOSSY_UPLOADS_WANTED).contains(&self.lossy_uploads.get());
-        let are_flows_few = self.rest.get() > 2 * self.context.experiment.flow_interval();
-        let wanted = if is_in_doubt || are_flows_few { MAX_UPLOADS } else { 1 };
-        let before = connection.tcp_info();
-        let mut times = Vec::new();
-        while times.len() < wanted
-            && connection.can_pad()
-            && self.takes_padding.get() != Some(false)
-            && connection.throttle_left().is_none()
-            && transfers::try_take(allowance, bytes.into())
+        if !connection.can_pad()
+            || self.takes_padding.get() == Some(false)
+            || connection.throttle_left().is_some()
+            || !transfers::try_take(allowance, bytes.into())
         {
-            times.push(within(TIMEOUT, connection.padded_ping(bytes)).await?.total);
-            self.takes_padding.set(Some(true));
-        }
-        let Some(&fastest) = times.iter().min().filter(|_| connection.throttle_left().is_none())
-        else {
             return Ok(None);
-        };
+        }
+        let before = connection.tcp_info();
+        let total = within(TIMEOUT, connection.padded_ping(bytes)).await?.total.into();
+        self.takes_padding.set(Some(true));
+        if connection.throttle_left().is_some() {
+            return Ok(None);
+        }
         // By its response, the broker's kernel has reported all that it got twice.
         within(TIMEOUT, connection.ping()).await?;
         let packets =
@@ -164,7 +175,7 @@ impl Sampler<'_> {
         if packets.is_some_and(|packets| packets.lost() > 0) {
             self.lossy_uploads.update(|count| count + 1);
         }
-        Ok(Some(Upload { requests: times.len() as u32, bytes, fastest: fastest.into(), packets }))
+        Ok(Some(Upload { bytes, total, packets }))
     }
 }
 
