@@ -9,12 +9,23 @@ use lab::{Direction, Effect, Fault, Impairment, Lab, Listener, PASSWORD};
 
 use crate::faults::Kind;
 
+/// A condition that makes a verdict harder.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Hardship {
+    Tls,
+    Fresh,
+    Reordering,
+    Zones,
+    Busy,
+    Overloaded,
+}
+
 pub struct Conditions {
     pub mtu: u32,
     congestion_control: &'static str,
     rtt_ms: f64,
     pub listener: Listener,
-    restarted: Option<i32>,
+    pub restarted: Option<i32>,
     has_live_producer: bool,
     is_cold: bool,
     /// These are only in trials without a fault.
@@ -54,11 +65,18 @@ pub fn connection_flags(lab: &Lab, listener: Listener) -> String {
 }
 
 impl Conditions {
-    pub fn draw(lab: &Lab, kind: Kind, random: &mut Rng) -> Self {
-        let [jumbo, bbr, secure, proxied, fresh, live, cold] =
-            [0.5, 0.5, 0.35, 0.15, 0.08, 0.4, 0.2].map(|share| random.f64() < share);
-        let [reorders, zones, busy, overloaded] =
-            [0.2, 0.3, 0.2, 0.2].map(|share| random.f64() < share && kind == Kind::None);
+    pub fn draw(lab: &Lab, kind: Kind, always: &[Hardship], random: &mut Rng) -> Self {
+        let [jumbo, bbr, proxied, live, cold] =
+            [0.5, 0.5, 0.2, 0.4, 0.2].map(|share| random.f64() < share);
+        let mut has = |hardship, share| random.f64() < share || always.contains(&hardship);
+        let [secure, fresh] = [has(Hardship::Tls, 0.35), has(Hardship::Fresh, 0.08)];
+        let [reorders, zones, busy, overloaded] = [
+            has(Hardship::Reordering, 0.2),
+            has(Hardship::Zones, 0.3),
+            has(Hardship::Busy, 0.2),
+            has(Hardship::Overloaded, 0.2),
+        ]
+        .map(|has| has && kind == Kind::None);
         let effect = Effect::Reordering {
             share: between(0.005, 0.2, random),
             by: ms(between(0.02, 0.3, random)),
@@ -69,8 +87,9 @@ impl Conditions {
             congestion_control: if bbr { "bbr" } else { "cubic" },
             rtt_ms: between(0.1, 2.0, random),
             listener: match () {
-                () if kind.needs_proxy() || proxied => Listener::Proxied,
+                () if kind.needs_proxy() => Listener::Proxied,
                 () if secure => Listener::SaslTls,
+                () if proxied => Listener::Proxied,
                 () => Listener::Direct,
             },
             restarted: Some(random.i32(lab.ids())).filter(|_| fresh),
@@ -111,16 +130,16 @@ impl Conditions {
             let writer = lab.writer(&[("linger.ms", "0"), ("acks", "1")]);
             while is_running() {
                 (0..records).for_each(|_| writer.send(topic, partition, None, &[7; 1000]));
-                writer.flush();
                 std::thread::sleep(pause);
             }
+            writer.flush();
         };
         std::thread::scope(|scope| {
             if self.has_live_producer {
-                scope.spawn(move || produce("live", 0, 20, ms(20.0)));
+                scope.spawn(move || produce("live", 0, 4, ms(20.0)));
             }
             if let Some(id) = self.busy_broker {
-                scope.spawn(move || produce("busy", id - 1, 2, Duration::ZERO));
+                scope.spawn(move || produce("busy", id - 1, 10, ms(1.0)));
             }
             let cores = std::thread::available_parallelism().unwrap().get();
             for _ in 0..2 * cores * usize::from(self.is_host_overloaded) {

@@ -24,11 +24,23 @@ pub enum Kind {
     Pauses,
     CpuLimit,
     Disk,
+    // The rarer forms, which are tried only when asked for.
+    LossBothWays,
+    HeavyLoss,
+    ShortBursts,
+    SlowLink,
+    CappedLink,
+    RareLateRequests,
+    TightCpuLimit,
 }
 
 impl Kind {
+    pub fn is_common(self) -> bool {
+        self <= Self::Disk
+    }
+
     pub fn needs_proxy(self) -> bool {
-        matches!(self, Self::LateConnections | Self::LateRequests)
+        matches!(self, Self::LateConnections | Self::LateRequests | Self::RareLateRequests)
     }
 }
 
@@ -84,8 +96,9 @@ pub fn inject<'a>(
         _ => [Direction::FromBroker, Direction::ToBroker][random.usize(..2)],
     };
     let links = [2, 4, 4, 8][random.usize(..4)];
-    let link = matches!(kind, Kind::LossyLink | Kind::DeadLink).then_some(Bundle { links });
-    let is_both_ways = kind == Kind::BlackHole && random.bool();
+    let link = matches!(kind, Kind::LossyLink | Kind::DeadLink | Kind::SlowLink | Kind::CappedLink)
+        .then_some(Bundle { links });
+    let is_both_ways = kind == Kind::BlackHole && random.bool() || kind == Kind::LossBothWays;
     let mut amount = |low, high| between(low, high, random);
     let in_broker = |cause, description: String, fault| {
         (
@@ -109,16 +122,20 @@ pub fn inject<'a>(
             let fault = lab.delay_some(broker, time, Delayed::OneConnectionIn(3));
             return in_broker(Some("connections"), format!("{time:.0?}"), fault);
         }
-        Kind::LateRequests => {
-            let (time, one_in) = (ms(amount(30.0, 80.0)), amount(6.0, 15.0) as u64);
+        Kind::LateRequests | Kind::RareLateRequests => {
+            let (time, one_in) = match kind {
+                Kind::LateRequests => (ms(amount(30.0, 80.0)), amount(6.0, 15.0) as u64),
+                _ => (ms(amount(100.0, 300.0)), amount(20.0, 40.0) as u64),
+            };
             let fault = lab.delay_some(broker, time, Delayed::OneRequestIn(one_in));
             return in_broker(Some("overload"), format!("{time:.0?} for 1 in {one_in}"), fault);
         }
-        Kind::Pauses | Kind::CpuLimit => {
-            let period = if kind == Kind::Pauses { 1000.0 } else { 100.0 };
-            let pause =
-                ms(period
-                    * if kind == Kind::Pauses { amount(0.15, 0.4) } else { amount(0.3, 0.5) });
+        Kind::Pauses | Kind::CpuLimit | Kind::TightCpuLimit => {
+            let (pause, period) = match kind {
+                Kind::Pauses => (ms(amount(150.0, 400.0)), 1000.0),
+                Kind::CpuLimit => (ms(amount(30.0, 50.0)), 100.0),
+                _ => (ms(amount(55.0, 85.0)), 100.0),
+            };
             return in_broker(
                 Some("pauses"),
                 format!("{pause:.0?}"),
@@ -136,13 +153,22 @@ pub fn inject<'a>(
         Kind::Delay => ("latency", Effect::Delay(ms(amount(2.0, 40.0)))),
         Kind::SmallDelay => ("latency", Effect::Delay(ms(0.5))),
         Kind::Cap => ("bandwidth", Effect::Cap(rate(&healthy_run(), direction) / amount(3.0, 8.0))),
-        Kind::LossFrom | Kind::LossTo => ("loss", Effect::Loss(amount(0.001, 0.05))),
+        Kind::LossFrom | Kind::LossTo | Kind::LossBothWays => {
+            ("loss", Effect::Loss(amount(0.001, 0.05)))
+        }
         Kind::SmallLoss => ("loss", Effect::Loss(0.001)),
         Kind::LossyLink => ("loss", Effect::Loss(amount(2.0, 5.0) / 100.0)),
         Kind::BurstyLoss => (
             "loss",
             Effect::Bursts { share: amount(0.03, 0.08), length: ms(1000.0), period: ms(4000.0) },
         ),
+        Kind::HeavyLoss => ("loss", Effect::Loss(amount(0.08, 0.25))),
+        Kind::ShortBursts => (
+            "loss",
+            Effect::Bursts { share: amount(0.05, 0.2), length: ms(300.0), period: ms(1700.0) },
+        ),
+        Kind::SlowLink => ("connections", Effect::Delay(ms(amount(3.0, 30.0)))),
+        Kind::CappedLink => ("connections", Effect::Cap(amount(2e6, 8e6))),
         Kind::DeadLink => ("connections", Effect::Loss(1.0)),
         Kind::BlackHole => {
             let mtu = f64::from(conditions.mtu);
@@ -174,16 +200,16 @@ pub fn inject<'a>(
 
 /// The bytes per second of a median transfer.
 fn rate(run: &Value, direction: Direction) -> f64 {
-    let (transfers, time) = match direction {
-        Direction::ToBroker => (rows(&run["ladder"]["flows"], "upload"), "fastest"),
+    let transfers = match direction {
+        Direction::ToBroker => rows(&run["ladder"]["flows"], "upload"),
         Direction::FromBroker => {
             let rounds = rows(&run["ladder"]["rounds"], "climbs");
-            (rounds.iter().flat_map(|replicas| rows(replicas, "again")).collect(), "total")
+            rounds.iter().flat_map(|replicas| rows(replicas, "again")).collect()
         }
     };
     let transfers = transfers.iter().filter(|transfer| !transfer.is_null());
     let mut rates: Vec<_> =
-        transfers.map(|it| number(&it["bytes"]) / number(&it[time]) * 1000.0).collect();
+        transfers.map(|it| number(&it["bytes"]) / number(&it["total"]) * 1000.0).collect();
     rates.sort_by(f64::total_cmp);
     rates[rates.len() / 2]
 }

@@ -8,10 +8,11 @@ mod faults;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
 use clap::Parser;
-use conditions::Conditions;
+use conditions::{Conditions, Hardship};
 use faults::{Injected, Kind};
 use lab::{Fill, Finished, Lab, Listener, Options, Tool, rows};
 
@@ -21,13 +22,16 @@ struct Args {
     #[arg(long, default_value_t = 1000)]
     seed: u64,
     /// On each cluster
-    #[arg(long, default_value_t = 120)]
+    #[arg(long, default_value_t = 100)]
     trials: u64,
-    /// Only these faults, in turn [default: all, and none between any two]
+    /// Only these faults, in turn [default: the common ones, and none between any two]
     #[arg(long, value_delimiter = ',')]
     faults: Vec<Kind>,
     #[arg(long, value_delimiter = ',', default_value = "three,three-racks,five-racks")]
     clusters: Vec<Cluster>,
+    /// Conditions that every trial has, where otherwise the seed decides
+    #[arg(long, value_delimiter = ',')]
+    always: Vec<Hardship>,
     /// Keep each result in this directory
     #[arg(long)]
     record: Option<PathBuf>,
@@ -45,6 +49,13 @@ enum Cluster {
     FiveRacks,
 }
 
+struct Trial<'a> {
+    seed: u64,
+    kind: Kind,
+    conditions: &'a Conditions,
+    random: fastrand::Rng,
+}
+
 #[derive(Default)]
 struct Tally {
     verdicts: BTreeMap<Kind, BTreeMap<String, u32>>,
@@ -58,15 +69,24 @@ fn main() {
     let mut args = Args::parse();
     if args.faults.is_empty() {
         let all = <Kind as clap::ValueEnum>::value_variants().iter();
-        args.faults =
-            all.filter(|&&kind| kind != Kind::None).flat_map(|&kind| [Kind::None, kind]).collect();
+        args.faults = all
+            .filter(|&&kind| kind != Kind::None && kind.is_common())
+            .flat_map(|&kind| [Kind::None, kind])
+            .collect();
     }
     let mut trials = (args.seed..).zip(args.faults.iter().cycle());
+    let tool = Tool(args.binary.clone());
     let mut tally = Tally::default();
     for &cluster in &args.clusters {
-        let lab = start(cluster, &Tool(args.binary.clone()));
+        let lab = start(cluster, &tool);
         for (seed, &kind) in trials.by_ref().take(args.trials as usize) {
-            trial(&lab, &args, seed, kind, &mut tally);
+            // Neighbouring seeds would give related draws.
+            let mut random = fastrand::Rng::with_seed(seed).fork();
+            let conditions = Conditions::draw(&lab, kind, &args.always, &mut random);
+            trial(&lab, &args, Trial { seed, kind, conditions: &conditions, random }, &mut tally);
+            if let Some(id) = conditions.restarted {
+                warm_up(&lab, id, &tool);
+            }
         }
     }
     println!("\n| Injected | Trials | Verdicts |\n|---|---|---|");
@@ -97,20 +117,23 @@ fn start(cluster: Cluster, tool: &Tool) -> Lab {
         lab.writer(&[]).fill(topic, Fill { partitions: 0..partitions, records, bytes });
     }
     conditions::create_topics(&lab);
-    // Brokers in service have compiled their TLS code. Trials that restart one have it cold.
-    let flags = conditions::connection_flags(&lab, Listener::SaslTls);
-    for _ in 0..3 {
-        lab.switch()
-            .start_on(0, &mut tool.command(&format!("diagnose {flags} --max-connect-rate 50")))
-            .wait();
-    }
+    lab.ids().for_each(|id| warm_up(&lab, id, tool));
     lab
 }
 
-fn trial(lab: &Lab, args: &Args, seed: u64, kind: Kind, tally: &mut Tally) {
-    // Neighbouring seeds would give related draws.
-    let mut random = fastrand::Rng::with_seed(seed).fork();
-    let conditions = Conditions::draw(lab, kind, &mut random);
+/// Brokers in service have compiled their TLS code. Only the trial that restarts one has it cold.
+fn warm_up(lab: &Lab, broker: i32, tool: &Tool) {
+    let address = lab.address(Listener::SaslTls, broker);
+    lab::run(Command::new("openssl").args(["s_time", "-connect", &address, "-new", "-time", "4"]));
+    let flags = conditions::connection_flags(lab, Listener::SaslTls);
+    let line = format!(
+        "diagnose {flags} --brokers {broker} --duration 6s --max-connect-rate 50 --max-rate 200MiB/s"
+    );
+    lab.switch().start_on(0, &mut tool.command(&line)).wait();
+}
+
+fn trial(lab: &Lab, args: &Args, trial: Trial, tally: &mut Tally) {
+    let Trial { seed, kind, conditions, mut random } = trial;
     let _network = conditions.set_up(lab);
     let diagnose = |flags: &str| {
         let line = format!(
@@ -120,7 +143,7 @@ fn trial(lab: &Lab, args: &Args, seed: u64, kind: Kind, tally: &mut Tally) {
         lab.switch().start_on(0, &mut Tool(args.binary.clone()).command(&line)).wait()
     };
     let (injected, _fault) =
-        faults::inject(lab, kind, &conditions, &mut random, &|| diagnose("--duration 5s").json());
+        faults::inject(lab, kind, conditions, &mut random, &|| diagnose("--duration 5s").json());
     let finished = conditions.under_load(lab, || diagnose(""));
     let verdict = score(&finished, &injected, tally);
     eprintln!(
