@@ -32,7 +32,7 @@ pub fn doubts(measured: &Measurements, assessment: &Assessment) -> Vec<ClusterDo
     doubts.into_iter().flatten().collect()
 }
 
-/// What makes the checks of the network weaker on this path.
+/// What makes the checks weaker on this path, or at this rate.
 pub fn weaker_checks(measured: &Measurements) -> impl Iterator<Item = Note> {
     let all = &measured.probed_brokers;
     let share_address = all.len() > 1
@@ -44,9 +44,16 @@ pub fn weaker_checks(measured: &Measurements) -> impl Iterator<Item = Note> {
     let reorders =
         |probed: &&ProbedBroker| probed.loss(Direction::FromBroker).all.rate() >= MIN_LOSS;
     let reordering: Vec<_> = all.iter().filter(reorders).map(ProbedBroker::id).collect();
+    let first_read_rate = |probed: &ProbedBroker| {
+        let fresh = probed.rounds.iter().filter(|(round, _)| round.fresh);
+        let bytes = fresh.map(|(_, set)| set.first.bytes).fold(0, u64::saturating_add);
+        measured.first_read.shift(probed.id())?;
+        Some(MibPerSec::of(bytes, measured.probes.elapsed_s))
+    };
     [
         (share_address || all.iter().all(ends_early)).then_some(Note::MayBeProxied),
         (!reordering.is_empty()).then_some(Note::Reordering(reordering)),
+        all.iter().filter_map(first_read_rate).reduce(MibPerSec::min).map(Note::FirstReadRate),
     ]
     .into_iter()
     .flatten()

@@ -2,7 +2,7 @@
 //!
 //! Each file is named `FAULT-BROKER-AMOUNT-...`. Those in `repairs` are steps of a repair: 0 is healthy,
 //! 1 and 2 are faulty, 3 has the fault on another broker, and 4 is healthy. Release fd3a365 measured
-//! all but those in `repairs/noisy`.
+//! all but those in `repairs/noisy` and those with fresh connections, whose seeds are from 8000 to 8199.
 
 use std::io::Read;
 use std::path::Path;
@@ -35,8 +35,11 @@ fn fault_of(name: &str) -> Option<(i32, Cause)> {
     let cause = match fault {
         "delay" => Cause::LATENCY,
         "cap" => Cause::BANDWIDTH,
-        "loss" => Cause::LOSS,
-        "pauses" => Cause::PAUSES,
+        "loss" | "loss_to" | "bursts" | "lossy_link" => Cause::LOSS,
+        "dead_link" | "late_connections" => Cause::CONNECTIONS,
+        "mtu" => Cause::MTU,
+        "late_requests" => Cause::OVERLOAD,
+        "pauses" | "cpu_limit" => Cause::PAUSES,
         "disk" => Cause::STORAGE,
         _ => return None,
     };
@@ -50,7 +53,7 @@ fn named(run: &Run) -> Vec<(i32, Cause)> {
 #[test]
 fn diagnose_names_the_recorded_fault() {
     let recordings = recordings("");
-    assert!(recordings.len() >= 21);
+    assert!(recordings.len() >= 35);
     for (name, run) in recordings {
         let run = judged(run);
         assert_eq!(named(&run), Vec::from_iter(fault_of(&name)), "{name}: {}", run.verdict.summary);

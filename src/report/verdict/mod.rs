@@ -95,6 +95,11 @@ fn describe_note(note: &Note, suspects: usize) -> String {
             "packets from {} arrive out of order, which on this path cannot be told from light loss",
             text::named("broker", brokers)
         ),
+        Note::FirstReadRate(rate) => {
+            format!(
+                "a disk that is capped above {rate}, the rate of the first reads, would not show"
+            )
+        }
         Note::OnePartitionOnPath(path) => format!(
             "{} read only one partition there, which may itself be slow; shard more partitions to tell",
             path.client
