@@ -12,7 +12,7 @@ fn parse<R: Response>(choice: u8, body: &[u8]) {
     let _ = R::parse(body, version(&R::API, choice));
 }
 
-const PARSERS: [fn(u8, &[u8]); 16] = [
+const PARSERS: [fn(u8, &[u8]); 20] = [
     |choice, body| drop(fetch::parse(body, version(&FETCH, choice))),
     parse::<ApiVersions>,
     parse::<SaslMechanisms>,
@@ -29,6 +29,10 @@ const PARSERS: [fn(u8, &[u8]); 16] = [
     parse::<ConsumerGroups>,
     parse::<ShareGroups>,
     parse::<StreamsGroups>,
+    parse::<LogDirs>,
+    parse::<Reassignments>,
+    parse::<Producers>,
+    parse::<Produced>,
 ];
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

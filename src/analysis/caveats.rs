@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use super::host;
 use super::thresholds::{
-    BUSY_CPU, FASTER_ALONE, KEPT_RATE, MIN_DURATION_FOR_LIMITS, MIN_FETCHES, NOTABLE_OWN_PAUSE,
-    TOOL_TIME_SHARE,
+    BUSY_CPU, FASTER_ALONE, KEPT_RATE, MIN_DURATION_FOR_LIMITS, MIN_FETCHES, NEARLY_FULL_DISK,
+    NOTABLE_OWN_PAUSE, TOOL_TIME_SHARE,
 };
 use crate::model::{
-    BrokerId, BrokerRow, Caveat, Engine, MibPerSec, PartitionOutcome, ProbeResults, Run, Seconds,
+    AffectedPartition, BrokerId, BrokerRow, Caveat, Engine, MibPerSec, PartitionOutcome,
+    ProbeResults, ReplicaTrouble, Run, Seconds,
 };
 
 pub fn of_run(run: &Run) -> Vec<Caveat> {
@@ -41,7 +42,52 @@ pub fn of_run(run: &Run) -> Vec<Caveat> {
             remote(run),
         ],
     };
-    failures(run).into_iter().chain(found.into_iter().flatten()).collect()
+    failures(run).into_iter().chain(found.into_iter().flatten()).chain(of_state(run)).collect()
+}
+
+/// What the cluster says of its replicas and disks.
+pub fn of_state(run: &Run) -> Vec<Caveat> {
+    let dirs =
+        run.probes.iter().flat_map(|probes| &probes.write_path).flat_map(|path| &path.log_dirs);
+    let full = dirs.filter_map(|dir| {
+        let used_share = dir.used_share.filter(|&share| share >= NEARLY_FULL_DISK)?;
+        Some(Caveat::FullDisk { broker: dir.broker, log_dir: dir.path.clone(), used_share })
+    });
+    of_replicas(&run.affected_partitions).into_iter().chain(full).collect()
+}
+
+/// Each partition counts once, under its gravest trouble.
+pub fn of_replicas(affected: &[AffectedPartition]) -> Vec<Caveat> {
+    let mut by_trouble = BTreeMap::<_, Vec<_>>::new();
+    for partition in affected {
+        let trouble = match partition {
+            p if p.leader.is_none() => ReplicaTrouble::Leaderless,
+            p if p.is_under_min_isr() => ReplicaTrouble::UnderMinIsr,
+            p if !p.offline.is_empty() => ReplicaTrouble::Offline,
+            p if p.is_reassigning == Some(true) => ReplicaTrouble::Reassigning,
+            _ => ReplicaTrouble::UnderReplicated,
+        };
+        by_trouble.entry(trouble).or_default().push(partition);
+    }
+    let caveat = |(trouble, partitions): (_, Vec<&AffectedPartition>)| {
+        let misses = |p: &&AffectedPartition, id: &BrokerId| {
+            p.out_of_sync.contains(id)
+                || p.offline.contains(id)
+                || p.leader.is_none() && p.replicas.contains(id)
+        };
+        let in_common = partitions[0]
+            .replicas
+            .iter()
+            .copied()
+            .filter(|id| partitions.iter().all(|p| misses(p, id)))
+            .collect();
+        Caveat::Replicas {
+            trouble,
+            partitions: partitions.iter().map(|p| p.id.clone()).collect(),
+            in_common,
+        }
+    };
+    by_trouble.into_iter().map(caveat).collect()
 }
 
 /// The brokers that `pick` chooses; `None` if there are none.

@@ -12,13 +12,16 @@ mod fetches;
 mod host;
 mod interval;
 pub mod lag;
+pub mod leader_move;
 pub mod merge;
 mod outcome;
 mod perf;
 mod racks;
 mod rules;
+pub mod seed;
 mod stats;
 pub mod thresholds;
+mod writes;
 
 use crate::model::{Assessment, Run};
 pub use diagnose::is_decided;

@@ -284,6 +284,63 @@ pub const RETRANSMISSIONS: ExcessThreshold = ExcessThreshold {
 /// Most brokers lose packets when each has this many gaps beside its reordered reads.
 pub const SHARED_LOSS_GAPS: usize = 2;
 
+// Disks and writes
+
+/// A disk gets a warning from the first share on, and is a finding from the second.
+pub const NEARLY_FULL_DISK: f64 = 0.9;
+pub const FULL_DISK: f64 = 0.95;
+/// With fewer appends seen, or fewer requests for their locks, a directory is untested.
+pub const MIN_WRITES: u64 = 20;
+/// Requests that waited for a log's lock, against the pings beside them that waited. The chance is
+/// that of a coin falling so unevenly.
+pub const LOCK_WAITS: ExcessThreshold = ExcessThreshold {
+    ratio: 4.0,
+    min_share: 0.0,
+    doubt: Rarity { events: 8, chance: 0.005 },
+    fault: Rarity { events: 10, chance: FALSE_ALARM },
+};
+/// They must fall in this many different seconds.
+pub const LOCK_WAIT_SECONDS: u32 = 3;
+/// On a busy host an append may lose its core while it holds the lock, so this share must wait.
+pub const BUSY_LOCK_WAIT_SHARE: f64 = 0.1;
+/// Of the waits that a peer's writes would cause on the suspect's disk, it has at most the first
+/// share if its disk is faster, and at least the second if it is as slow.
+pub const FASTER_DISK_SHARE: f64 = 1.0 / 8.0;
+pub const AS_SLOW_DISK_SHARE: f64 = 1.0 / 3.0;
+/// An append stalls from this long on, and so many stalls are a finding.
+pub const WRITE_STALL: Millis = Millis(100.0);
+pub const WRITE_STALLS: u64 = 2;
+/// With `--write-topic`: a write with `acks=1`, beyond the delay of a ping, and one with `acks=all`.
+pub const SLOW_ACKS_1: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(2.5, 5.0), PERSISTENCE);
+pub const SLOW_ACKS_ALL: ShiftThreshold = ShiftThreshold::without_doubt(Margin::new(3.0, 15.0));
+/// In `seed`, whose own load delays them, a broker's pings must be this late.
+pub const LATE_UNDER_LOAD: Margin = Margin::new(3.0, 10.0);
+
+// Replication
+
+/// A link with fewer timed catch-ups is untested.
+pub const MIN_CATCH_UPS: u64 = 20;
+/// A link's median against that of the quicker links between other brokers, on a quiet host and on
+/// a busy one.
+pub const SLOW_LINK: Margin = Margin::new(3.0, 8.0);
+pub const BUSY_SLOW_LINK: Margin = Margin::new(3.0, 25.0);
+/// Polls blur a median by up to this many intervals, divided by the root of the number of times.
+pub const POLL_NOISE: f64 = 2.3;
+/// A follower needs up to this many round trips to learn of a record and fetch it.
+pub const ROUND_TRIPS_PER_CATCH_UP: f64 = 1.5;
+/// Up to this time, a link between two racks may be as slow as the others between those two.
+pub const REGION_CATCH_UP: Millis = Millis(150.0);
+/// A link stalls if it does so this often, in this share of the catch-ups, and in so many times the
+/// share of the quicker links.
+pub const LINK_STALLS: u32 = 3;
+pub const LINK_STALL_SHARE: f64 = 0.05;
+pub const LINK_STALL_RATIO: f64 = 4.0;
+/// A follower that is out of sync is watched for this many seconds before it counts as stuck.
+pub const MIN_GAPS: usize = 4;
+/// With this many replicas in sync, one more that is not may be a reassignment's.
+pub const USUAL_REPLICAS: usize = 3;
+
 // Comparing two runs
 
 /// Healthy brokers differ by up to 30% from run to run, so a change must be larger.

@@ -1,12 +1,13 @@
 //! `fetchscope diagnose`: probes every replica to name a faulty broker, once or at an interval.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::console;
 use super::exporter::Job;
 use super::judge::judged;
 use super::progress::LiveView;
-use crate::analysis::is_decided;
+use crate::analysis::{self, is_decided};
 use crate::cli::exit::exit;
 use crate::cli::flags::connection::ConnectionArgs;
 use crate::cli::flags::output::OutputArgs;
@@ -17,16 +18,16 @@ use crate::cli::poll::poll_loop;
 use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
-use crate::measure::diagnose::{self, Budget};
+use crate::measure::diagnose::{self, Budget, WriteTopic};
 use crate::model::error::{Exit, Result, usage};
-use crate::model::{CommandLine, Run};
-use crate::report::Format;
+use crate::model::{Cause, CommandLine, Finding, LeaderMove, Run};
 use crate::report::diagnose::{DryRun, cost};
 use crate::report::metrics::BrokerCounters;
+use crate::report::{self, Format};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fetchscope diagnose --bootstrap-server localhost:9092\n\n\
-    It writes nothing and needs only Read. It exits with 0 for healthy, 3 for suspect and 4 for \
+    Without --write-topic it writes nothing and needs only Read. It exits with 0 for healthy, 3 for suspect and 4 for \
     inconclusive.")]
 pub struct DiagnoseArgs {
     /// A name for this host, by which `merge` tells it from others
@@ -59,6 +60,9 @@ struct BudgetArgs {
     /// The random seed for the offsets and the order of the replicas [default: new in each run]
     #[arg(long, value_name = "N")]
     seed: Option<u32>,
+    /// Also time up to 100 small writes to each leader of this topic, which must hold no other records
+    #[arg(long, value_name = "NAME")]
+    write_topic: Option<String>,
     /// Show what would be read, and read no record
     #[arg(long)]
     dry_run: bool,
@@ -71,12 +75,13 @@ struct BudgetArgs {
 }
 
 pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
-    let BudgetArgs { duration, max_rate, max_connect_rate, seed, dry_run, watch, interval } =
+    let BudgetArgs { duration, max_rate, max_connect_rate, seed, dry_run, watch, interval, .. } =
         args.budget;
     let max_rate = max_rate.unwrap_or(diagnose::DEFAULT_RATE / if watch { 4 } else { 1 });
     let chosen = args.selection.selection()?;
     let settings = args.connection.settings()?;
-    let plan = || {
+    let mut write_topic = args.budget.write_topic.as_deref().map(WriteTopic::new);
+    let mut plan = || {
         let mut cluster = Cluster::connect(&settings, stop)?;
         let mut selection = chosen.clone();
         args.selection.complete(&mut selection, &mut cluster)?;
@@ -86,7 +91,7 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
             connect_rate: max_connect_rate,
             seed: seed.unwrap_or_else(|| fastrand::u32(..)),
         };
-        diagnose::plan(&mut cluster, &selection, budget)
+        diagnose::plan(&mut cluster, &selection, budget, write_topic.as_mut())
             .map(|experiment| (cluster, selection, experiment))
     };
     if dry_run {
@@ -120,6 +125,7 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
             is_decided,
         )?);
         run.label = args.label.clone();
+        run.leader_move = leader_move(&mut cluster, &run);
         let exact = experiment
             .command(&settings.flags, |line| experiment.write_selection(line, &selection));
         // With very many partitions, the flags that chose them are shorter than their offsets.
@@ -140,4 +146,17 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
         once,
     )?;
     Ok(last.map_or(Exit::Interrupted, |run| exit(&run, true, stop)))
+}
+
+/// How to relieve the brokers that `run` names, by the ISR as it is now.
+fn leader_move(cluster: &mut Cluster, run: &Run) -> Option<LeaderMove> {
+    const TIMEOUT: Duration = Duration::from_secs(2);
+    // The controller itself replaces a leader that is down.
+    let faults = run.verdict.findings.iter().filter(|finding| finding.cause != Cause::UNREACHABLE);
+    let faulty: BTreeSet<_> = faults.filter_map(Finding::accused).collect();
+    faulty.first()?;
+    cluster.with_timeout(TIMEOUT, |cluster| cluster.refresh(None)).ok()?;
+    let reassigning = cluster.reassignments();
+    let plan = analysis::leader_move::plan(cluster.topology(), &faulty, reassigning.as_ref())?;
+    Some(LeaderMove { commands: report::leader_move::commands(&plan, &run.settings), ..plan })
 }

@@ -30,7 +30,7 @@ pub fn run(args: &ReportArgs) -> Result<Exit> {
         Saved::ScenarioResult(scenario_result) => deliver(&scenario_result, &args.output),
         Saved::Comparison(comparison) => deliver(&comparison, &args.output),
         Saved::Lag(lag) => deliver(&lag, &args.output),
-        Saved::SeedResult(seeded) => deliver(&seeded, &args.output),
+        Saved::SeedResult(seeded) => deliver(&*seeded, &args.output),
     }?;
     Ok(Exit::Ok)
 }

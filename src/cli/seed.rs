@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::judge::judge_seed;
 use super::progress::LiveView;
 use crate::cli::flags::connection::ConnectionArgs;
 use crate::cli::flags::output::OutputArgs;
@@ -110,9 +111,10 @@ pub fn run(args: &SeedArgs, stop: &Stop) -> Result<Exit> {
             ("acks", "all".into()),
         ],
     };
-    let mut seeded =
+    let (mut seeded, watched) =
         seed::run(&mut Cluster::connect(&settings, stop)?, &order, &LiveView::default())?;
     seeded.summary = report::seed::summary(&seeded);
+    judge_seed(&mut seeded, &watched);
     destination.deliver(&seeded)?;
     Ok(match seeded.warnings.first().map(|warning| warning.code) {
         Some(WarningCode::Interrupted) => Exit::Interrupted,

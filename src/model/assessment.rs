@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::{BrokerId, Cause, MibPerSec, Millis, NetworkPath, Outcome, Status, TopicPartition};
+use super::{
+    BrokerId, Cause, MibPerSec, Millis, NetworkPath, Outcome, ReplicationLink, Status,
+    TopicPartition,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Assessment {
-    /// Every broker's outcome of every check, in the order of the rules. Then those of partitions
-    /// and of paths.
+    /// Every broker's outcome of every check, in the order of the rules. Then those of partitions,
+    /// paths and links.
     pub results: Vec<CheckResult>,
     /// What keeps the cluster from being called healthy, although no one subject is to blame.
     pub doubts: Vec<ClusterDoubt>,
@@ -37,13 +40,14 @@ pub enum Subject {
     Broker(BrokerId),
     Partition(TopicPartition),
     Path(NetworkPath),
+    Link(ReplicationLink),
 }
 
 impl Subject {
     pub fn broker(&self) -> Option<BrokerId> {
         match self {
             Self::Broker(id) => Some(*id),
-            Self::Partition(_) | Self::Path(_) => None,
+            Self::Partition(_) | Self::Path(_) | Self::Link(_) => None,
         }
     }
 }
@@ -66,6 +70,11 @@ pub enum ClusterDoubt {
     MostDropLargePackets,
     MostHaveBadConnections,
     MostPause,
+    MostReplicateSlowly,
+    /// So many partitions have no leader, or too few replicas in sync for `acks=all`.
+    Unwritable(usize),
+    /// The writes of `seed` were over before the probes had seen enough of them.
+    TooFewWrites,
     /// These are well behind the fastest broker, but not behind the majority.
     BehindFastest {
         brokers: Vec<BrokerId>,
@@ -111,6 +120,12 @@ pub enum Note {
     FirstReadRate(MibPerSec),
     /// The client of a slow path read only one partition from that broker, which may be the cause.
     OnePartitionOnPath(NetworkPath),
+    /// Appends hold the log's lock for about this long on most brokers.
+    AllWriteSlowly(Millis),
+    /// So many partitions are being reassigned.
+    Reassigning(usize),
+    /// These were out of sync, and are gaining on their leaders or have caught up.
+    CatchingUp(Vec<BrokerId>),
 }
 
 impl Assessment {

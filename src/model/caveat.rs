@@ -3,6 +3,15 @@
 
 use super::{BrokerId, FetchOptions, MibPerSec, Seconds, TopicPartition, Warning};
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ReplicaTrouble {
+    Leaderless,
+    UnderMinIsr,
+    Offline,
+    UnderReplicated,
+    Reassigning,
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Caveat {
     NotReadToEnd {
@@ -56,6 +65,18 @@ pub enum Caveat {
     OverCap(Vec<BrokerId>),
     LeadersOnly {
         followers_refused: bool,
+    },
+
+    Replicas {
+        trouble: ReplicaTrouble,
+        partitions: Vec<TopicPartition>,
+        /// Those whose replica is missing from every one of these partitions.
+        in_common: Vec<BrokerId>,
+    },
+    FullDisk {
+        broker: BrokerId,
+        log_dir: String,
+        used_share: f64,
     },
 
     /// A warning of a merged result, with that result's name unless the message has it already.

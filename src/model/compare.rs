@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Cause, Latency, MibPerSec, NetworkPath, Warning};
+use super::{BrokerId, Cause, Latency, MibPerSec, NetworkPath, ReplicationLink, Warning};
 
 /// The result of `compare`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -22,7 +22,7 @@ pub struct Comparison {
     pub warnings: Vec<Warning>,
 }
 
-/// A fault of a broker, or else of a partition or a path.
+/// A fault of a broker, or else of a partition, a path or a replication link.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct FaultFate {
     /// For a fault that moved, the broker that had it first.
@@ -30,6 +30,7 @@ pub struct FaultFate {
     pub topic: Option<String>,
     pub partition: Option<i32>,
     pub path: Option<NetworkPath>,
+    pub link: Option<ReplicationLink>,
     pub cause: Cause,
     pub fate: Fate,
     /// The broker that has it now, if it moved to one.

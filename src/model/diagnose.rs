@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Flow, Latency, Millis, MtuTrial, ProblemKind, Seconds, TopicPartition};
+use super::{
+    BrokerId, Flow, Latency, Millis, MtuTrial, ProblemKind, Seconds, TopicPartition, WritePath,
+};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ProbeResults {
@@ -36,6 +38,8 @@ pub struct ProbeResults {
     /// The times of all other probes.
     #[serde(default)]
     pub observations: Vec<Observation>,
+    #[serde(default)]
+    pub write_path: Option<WritePath>,
 }
 
 /// One time that a probe took on one broker.
@@ -53,6 +57,9 @@ pub struct Observation {
 
 impl Observation {
     pub const REMOTE_READ: &str = "remote read";
+    pub const ACKS_1: &str = "write with acks=1";
+    pub const ACKS_ALL: &str = "write with acks=all";
+    pub const TO_CONSUMER: &str = "write to consumer";
 }
 
 impl ProbeResults {
@@ -239,6 +246,9 @@ pub struct DiagnosePlan {
     pub max_padding_rate: u64,
     pub max_request_rate: u32,
     pub max_connect_rate: u32,
+    /// With `--write-topic`: the topic, and the most records that it gets in all.
+    pub write_topic: Option<String>,
+    pub max_written: u64,
     pub partitions: Vec<PlannedPartition>,
     /// Brokers that hold no replica of those partitions.
     pub uncovered: Vec<BrokerId>,

@@ -59,6 +59,10 @@ impl Outcome {
         })
     }
 
+    pub fn in_log_dir(self, log_dir: Option<String>) -> Self {
+        self.edit_evidence(|evidence| evidence.log_dir = log_dir)
+    }
+
     /// The more severe of two outcomes, or the first if they are of one kind.
     pub fn most_severe(self, other: Self) -> Self {
         if other.severity() > self.severity() { other } else { self }
@@ -100,6 +104,21 @@ pub enum Untested {
     /// Its responses were too small to time a transfer, or all its bytes had been read before.
     NoLargeReads,
     NotResponding,
+    /// Too few writes to the chosen partitions were seen on the broker.
+    NoWrites,
+    NotAskedToWrite,
+    /// It leads no partition of `--write-topic`, or the writes failed.
+    NoOwnWrites,
+    NoDescribeProducers,
+    NoFollowerOffsets,
+    /// It has writes, but too few on partitions that it shares with another examined broker.
+    NoTimedLinks,
+    NoLogDirs,
+    NoDiskSizes,
+    /// Writes are as slow on its peers.
+    PeersWriteSlowly,
+    /// Slow writes at one end hold up all of its links.
+    BehindSlowWrites,
     TooFewFetches {
         needed: u64,
     },
@@ -148,6 +167,14 @@ pub enum RuledOut {
     Reordering(f64),
     /// Loss so heavy that it makes TCP wait for its retransmission timer.
     Timeouts,
+    /// Appends that take this long, but for so many log directories that saw too few.
+    Writes { idle_dirs: usize, longer_than: Millis },
+    /// Appends that stall for this long.
+    WriteStalls(Millis),
+    /// Followers that take this much longer than those of other links.
+    Replication(Millis),
+    /// A disk of which this share is used.
+    DiskUse(f64),
 }
 
 impl RuledOut {
@@ -158,6 +185,10 @@ impl RuledOut {
                 Self::TimeShare { longer_than: a, share: x },
                 Self::TimeShare { longer_than: b, share: y },
             ) => Self::TimeShare { longer_than: a.max(b), share: x.max(y) },
+            (
+                Self::Writes { idle_dirs: a, longer_than: x },
+                Self::Writes { idle_dirs: b, longer_than: y },
+            ) => Self::Writes { idle_dirs: a + b, longer_than: x.max(y) },
             (Self::PacketSize(a), Self::PacketSize(b)) => Self::PacketSize(a.min(b)),
             _ if other > self => other,
             _ => self,
@@ -176,6 +207,12 @@ impl RuledOut {
             (Self::Reordering(_) | Self::Timeouts, Figure::Loss(_)) => false,
             (Self::PacketSize(passed), Figure::BlackHole(hole)) => passed >= hole.smallest_stalled,
             (Self::LateShare { share, .. }, Figure::LateShare(late)) => late.share() >= share,
+            (Self::Writes { idle_dirs, longer_than }, Figure::WriteWaits(waits)) => {
+                idle_dirs == 0 && waits.time >= longer_than
+            }
+            (Self::Replication(excess), Figure::SlowReplication(slow)) => {
+                slow.p90 - slow.baseline >= excess
+            }
             _ => true,
         }
     }
@@ -213,6 +250,21 @@ pub enum Doubt {
     OneConnection,
     /// Its TLS is slow too, as in a JVM that has just started.
     WarmingUp,
+    /// Its peers had too few writes to show the same.
+    IdlePeers,
+    /// Requests that take no lock were late too.
+    OtherRequestsToo,
+    MayBeCatchingUp,
+    /// Replicas are being copied to or from it, in a reassignment or after a restart.
+    CopyingReplicas,
+    /// Appends may be slow at one end of the link.
+    MayBeSlowWrites,
+    /// Only one of its links is surely slow.
+    OneLink,
+    /// It has as many replicas in sync as is usual, and we may not list reassignments.
+    MayBeReassigned,
+    /// A write with `acks=all` waits for both.
+    LeaderOrFollowers,
 }
 
 impl Doubt {
@@ -237,10 +289,12 @@ pub struct Evidence {
     pub supporting: Vec<Figure>,
     /// Set where the figures point to another cause than the rule's own.
     pub cause: Option<Cause>,
+    /// Set where only one of the broker's directories shows it.
+    pub log_dir: Option<String>,
 }
 
 impl<F: Into<Figure>> From<F> for Evidence {
     fn from(main: F) -> Self {
-        Self { main: main.into(), supporting: Vec::new(), cause: None }
+        Self { main: main.into(), supporting: Vec::new(), cause: None, log_dir: None }
     }
 }

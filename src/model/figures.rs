@@ -1,6 +1,6 @@
 //! The figures that a check's outcome rests on.
 
-use super::{ClusterDoubt, Direction, Millis, Seconds};
+use super::{BrokerId, ClusterDoubt, Direction, Millis, Seconds};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Figure {
@@ -32,6 +32,13 @@ pub enum Figure {
     BytesPerRoundTrip(u64),
     /// What one client has with most brokers.
     OnMostBrokers(ClusterDoubt),
+    FailedLogDirs(Vec<String>),
+    OfflineReplicas(usize),
+    /// The share of a disk that is used.
+    DiskUse(f64),
+    WriteWaits(WriteWaits),
+    OutOfSync(OutOfSync),
+    SlowReplication(SlowReplication),
 }
 
 impl Figure {
@@ -217,4 +224,42 @@ impl LateShare {
     pub fn share(self) -> f64 {
         self.count as f64 / self.requests.max(1) as f64
     }
+}
+
+/// The requests that waited for the lock which an append holds.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct WriteWaits {
+    pub count: u64,
+    pub requests: u64,
+    /// The p90 of the waits, which is about what one append takes.
+    pub time: Millis,
+    /// How often the ping beside a request was the one that waited.
+    pub of_pings: u64,
+}
+
+/// The other ends of a subject's replication links.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Partners {
+    /// The subject follows these.
+    Leaders(Vec<BrokerId>),
+    /// The subject leads these.
+    Followers(Vec<BrokerId>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct OutOfSync {
+    pub partners: Partners,
+    pub partitions: usize,
+    /// The offsets by which the followers were behind, at first and at last.
+    pub behind: Option<[u64; 2]>,
+}
+
+/// How long followers take to reach their leader's offsets.
+#[derive(Debug, Clone, PartialEq)]
+pub struct SlowReplication {
+    pub partners: Partners,
+    pub median: Millis,
+    pub p90: Millis,
+    /// The median of the quicker links between other brokers.
+    pub baseline: Millis,
 }

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Broker, BrokerId, Latency, MibPerSec, ProbeResults, ProblemKind, RunSettings, Seconds,
-    TopicPartition, Verdict, Warning, WarningCode,
+    AffectedPartition, Broker, BrokerId, Latency, LeaderMove, MibPerSec, ProbeResults, ProblemKind,
+    RunSettings, Seconds, TopicPartition, Verdict, Warning, WarningCode,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -36,6 +36,9 @@ pub struct Run {
     /// One row for each partition and broker that served it.
     pub partitions: Vec<PartitionRow>,
     pub brokers: Vec<BrokerRow>,
+    /// Those of the chosen partitions whose replicas are not all well.
+    #[serde(default)]
+    pub affected_partitions: Vec<AffectedPartition>,
     /// The experiment of `diagnose`.
     #[serde(rename = "ladder")]
     pub probes: Option<ProbeResults>,
@@ -48,6 +51,9 @@ pub struct Run {
     pub diagnoses: Vec<Run>,
     pub host: Host,
     pub verdict: Verdict,
+    /// From `diagnose`, if it names a broker that leads partitions.
+    #[serde(default)]
+    pub leader_move: Option<LeaderMove>,
     pub warnings: Vec<Warning>,
 }
 

@@ -18,7 +18,7 @@ pub enum Saved {
     /// Of `lag`.
     Lag(Lag),
     /// Of `seed`.
-    SeedResult(SeedResult),
+    SeedResult(Box<SeedResult>),
 }
 
 impl Saved {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Broker, Latency, Seconds, Warning};
+use super::{Broker, Latency, Seconds, Verdict, Warning, WritePath};
 
 /// The result of `seed`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -21,6 +21,11 @@ pub struct SeedResult {
     pub payload_bytes: u64,
     pub elapsed_s: Seconds,
     pub brokers: Vec<SeededBroker>,
+    #[serde(default)]
+    pub write_path: Option<WritePath>,
+    /// On disks and replication under these writes.
+    #[serde(default)]
+    pub verdict: Option<Verdict>,
     pub summary: String,
     pub warnings: Vec<Warning>,
 }

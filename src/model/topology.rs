@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, BrokerId, TopicPartition};
+use super::{Address, AffectedPartition, BrokerId, TopicPartition};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Broker {
@@ -15,12 +15,15 @@ pub struct Broker {
     pub rack: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Partition {
     pub leader: Option<BrokerId>,
     /// -1 from brokers that do not tell.
     pub leader_epoch: i32,
     pub replicas: Vec<BrokerId>,
+    pub out_of_sync: Vec<BrokerId>,
+    /// Live brokers whose replica is on a failed disk.
+    pub offline: Vec<BrokerId>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -48,6 +51,31 @@ impl Topology {
         self.topics.get(&id.topic)?.partitions.get(&id.partition)
     }
 
+    pub fn partitions(&self) -> impl Iterator<Item = (TopicPartition, &Partition)> {
+        self.topics.iter().flat_map(|(name, topic)| {
+            topic
+                .partitions
+                .iter()
+                .map(move |(&number, partition)| (TopicPartition::new(name, number), partition))
+        })
+    }
+
+    /// `None` if all is well with the partition. What only other requests can tell is left open.
+    pub fn affected(&self, id: &TopicPartition) -> Option<AffectedPartition> {
+        let Partition { leader, replicas, out_of_sync, offline, .. } = self.partition(id)?;
+        (leader.is_none() || !out_of_sync.is_empty() || !offline.is_empty()).then(|| {
+            AffectedPartition {
+                id: id.clone(),
+                leader: *leader,
+                replicas: replicas.clone(),
+                out_of_sync: out_of_sync.clone(),
+                offline: offline.clone(),
+                min_in_sync: None,
+                is_reassigning: None,
+            }
+        })
+    }
+
     pub fn was_recreated(&self, topic: &str) -> bool {
         self.topics.get(topic).is_some_and(|topic| topic.was_recreated)
     }
@@ -71,7 +99,7 @@ impl Topology {
         };
         let partition = |p: i32| {
             let replicas: Vec<_> = (0..replicas).map(|r| BrokerId((p + r) % brokers + 1)).collect();
-            (p, Partition { leader: Some(replicas[0]), leader_epoch: 0, replicas })
+            (p, Partition { leader: Some(replicas[0]), replicas, ..Partition::default() })
         };
         let topic =
             Topic { partitions: (0..partitions).map(partition).collect(), ..Topic::default() };

@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Direction, Subject, TopicPartition};
+use super::{BrokerId, Direction, ReplicationLink, Subject, TopicPartition};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
@@ -41,6 +41,8 @@ pub struct Finding {
     pub partition: Option<i32>,
     /// In place of a broker, when several clients show that the fault is on one side or path.
     pub path: Option<NetworkPath>,
+    /// In place of a broker, when replication is slow between only these two.
+    pub link: Option<ReplicationLink>,
     pub cause: Cause,
     pub message: String,
     /// How many times slower than its peers, where that is the evidence.
@@ -54,6 +56,8 @@ pub struct Finding {
     pub source_ports: Option<Vec<u16>>,
     /// For `mtu`: the largest IP packet that passes, in bytes, if the search for it ended in time.
     pub largest_packet: Option<u32>,
+    /// The broker's directory, when the fault shows in only that one.
+    pub log_dir: Option<String>,
     pub evidence: Vec<String>,
     /// What to look at.
     #[serde(rename = "check")]
@@ -80,13 +84,16 @@ impl Finding {
 
     pub fn subject(&self) -> Option<Subject> {
         let partition = self.topic_partition().map(Subject::Partition);
-        partition.or(self.path.clone().map(Subject::Path)).or(self.broker.map(Subject::Broker))
+        partition
+            .or(self.path.clone().map(Subject::Path))
+            .or(self.link.map(Subject::Link))
+            .or(self.broker.map(Subject::Broker))
     }
 }
 
 /// Such as `latency`, `bandwidth`, `loss`, `mtu`, `connections`, `pauses`, `overload`, `storage`,
-/// `throttled`, `unreachable`, `partition` or `unknown`. Later releases add causes within the same
-/// format version.
+/// `replication`, `throttled`, `unreachable`, `partition` or `unknown`. Later releases add causes
+/// within the same format version.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Cause(Cow<'static, str>);
@@ -103,6 +110,7 @@ impl Cause {
     pub const MTU: Self = Self::new("mtu");
     pub const CONNECTIONS: Self = Self::new("connections");
     pub const OVERLOAD: Self = Self::new("overload");
+    pub const REPLICATION: Self = Self::new("replication");
     pub const UNKNOWN: Self = Self::new("unknown");
 
     pub const fn new(name: &'static str) -> Self {

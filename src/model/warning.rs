@@ -60,4 +60,11 @@ pub enum WarningCode {
     CommitBeyondEnd,
     /// Some offsets were in tiered storage, whose times are kept apart.
     TieredStorage,
+    Leaderless,
+    /// Partitions have fewer replicas in sync than `min.insync.replicas`.
+    UnderMinIsr,
+    OfflineReplicas,
+    UnderReplicated,
+    Reassignment,
+    FullDisk,
 }

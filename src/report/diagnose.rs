@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Report, flows};
+use super::{Report, flows, write_path};
 use crate::model::text::{self, figure};
 use crate::model::{
     BrokerRow, DiagnosePlan, MIB, MibPerSec, Millis, Observation, ProbeResults, Read, ReplicaTimes,
@@ -17,10 +17,16 @@ use crate::report::perf::{identity, is_accused, worst_brokers};
 /// What a diagnosis may cost, in words.
 pub fn cost(plan: &DiagnosePlan) -> String {
     let rate = plan.max_rate as f64 / MIB;
+    let writes = plan.write_topic.as_ref().map_or(String::new(), |topic| {
+        format!(
+            " Topic '{topic}' gets at most {}.",
+            text::counted(plan.max_written, "small record")
+        )
+    });
     let brokers: BTreeSet<_> = plan.partitions.iter().flat_map(|p| &p.replicas).collect();
     format!(
         "Reading {} on {} for up to {}: at most {} MiB/s, and so {} MiB, from each broker. \
-         Each gets at most {} new connections, {} requests and {} MiB of padding a second.",
+         Each gets at most {} new connections, {} requests and {} MiB of padding a second.{writes}",
         text::counted(plan.partitions.len() as u64, "partition"),
         text::counted(brokers.len() as u64, "broker"),
         text::duration(plan.duration_s.duration()),
@@ -44,7 +50,12 @@ impl DryRun {
     const HEADER: &str = "topic partition replicas start_offset end_offset";
 
     pub fn new(plan: DiagnosePlan) -> Self {
-        let mut summary = format!("Dry run; no record was read. {}", cost(&plan));
+        let nothing = if plan.write_topic.is_some() {
+            "no record was written, and only those of --write-topic were read"
+        } else {
+            "no record was read"
+        };
+        let mut summary = format!("Dry run; {nothing}. {}", cost(&plan));
         if !plan.uncovered.is_empty() {
             summary += &format!(" It cannot cover {}.", text::named("broker", &plan.uncovered));
         }
@@ -95,13 +106,16 @@ impl Report for DryRun {
 }
 
 pub fn heading(run: &Run, probes: &ProbeResults) -> String {
+    let written = probes.write_path.as_ref().and_then(|path| path.written.as_ref());
+    let written =
+        written.map_or(String::new(), |written| format!(" {}", write_path::written(written)));
     let what = if probes.compares_leaders() {
         "from leaders"
     } else {
         "of the same bytes from each replica"
     };
     format!(
-        "Made {} {what} in {}: {} MiB in all, under a cap of {} MiB/s for each broker.",
+        "Made {} {what} in {}: {} MiB in all, under a cap of {} MiB/s for each broker.{written}",
         text::counted(probes.rounds.len() as u64, "round"),
         text::seconds(probes.elapsed_s),
         figure(run.totals.volume.wire_bytes.unwrap_or(0) as f64 / MIB),
@@ -182,6 +196,9 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
     page.table("Connections and slowest reads (ms)", tails);
     flows::tables(page, run, probes, &shown.rows);
     page.table("Other probes (ms)", observations(probes, &shown.rows));
+    if let Some(path) = &probes.write_path {
+        write_path::tables(page, path, &run.verdict);
+    }
 }
 
 /// A row for each broker of each probe that has no column of its own.

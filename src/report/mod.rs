@@ -10,6 +10,7 @@ pub mod diagnose;
 mod flows;
 pub mod formats;
 pub mod lag;
+pub mod leader_move;
 pub mod metrics;
 mod page;
 mod perf;
@@ -18,6 +19,7 @@ mod scenario;
 pub mod seed;
 pub mod verdict;
 pub mod warnings;
+mod write_path;
 
 use crate::model::{Run, Warning};
 use formats::{hdr, html, json, kafka, markdown, prometheus, terminal};

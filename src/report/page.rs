@@ -80,6 +80,8 @@ pub struct Page {
 pub enum Block {
     Prose(String),
     Command(&'static str, String),
+    /// A lead, and lines for a shell that are never wrapped.
+    Script(String, Vec<String>),
     Table(String, Grid),
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Format, Report, charts, diagnose, metrics, perf};
+use super::{Format, Report, charts, diagnose, leader_move, metrics, perf};
 use crate::model::{
-    Check, CheckOutcome, CommandLine, Finding, Latency, Millis, Run, Status, Warning, name, text,
+    Check, CheckOutcome, CommandLine, Finding, Latency, Millis, Run, Status, Verdict, Warning,
+    name, text,
 };
 use crate::report::formats::csv;
 use crate::report::metrics::{Family, JobLabels};
@@ -21,7 +22,6 @@ impl Report for Run {
     const MORE_FORMATS: &[Format] = &[Format::Prometheus, Format::Hdr, Format::Kafka];
 
     fn page(&self) -> Page {
-        const MAX_FINDINGS: usize = 10;
         let mut page = Page {
             title: format!("fetchscope {}", self.command),
             facts: facts(self),
@@ -47,23 +47,11 @@ impl Report for Run {
         }
         matrix(&mut page, self);
         page.table("Checks (the brokers with each outcome)", checks(&self.verdict.checks));
-        page.charts = charts::of_run(self);
-        let verdict = &self.verdict;
-        let detailed = |f: &&Finding| {
-            verdict.findings.len() > 2 || !f.evidence.is_empty() || f.advice.is_some()
-        };
-        page.findings =
-            verdict.findings.iter().filter(detailed).take(MAX_FINDINGS).map(detail).collect();
-        // The summary of an inconclusive run names the first few itself.
-        if verdict.status == Status::Suspect || verdict.doubts.len() > MAX_DOUBTS_IN_SUMMARY {
-            page.findings.extend(doubts(&verdict.doubts));
+        if let Some(plan) = &self.leader_move {
+            leader_move::show(&mut page, plan);
         }
-        let tone = match verdict.status {
-            Status::Healthy => Tone::Good,
-            Status::Suspect => Tone::Bad,
-            Status::Inconclusive => Tone::Doubtful,
-        };
-        page.conclude(tone, name(verdict.status), &verdict.summary);
+        page.charts = charts::of_run(self);
+        conclude(&mut page, &self.verdict);
         page
     }
 
@@ -94,6 +82,25 @@ impl Report for Run {
     fn runs(&self) -> Vec<&Run> {
         vec![self]
     }
+}
+
+/// Ends the page with the findings, the doubts and the verdict.
+pub fn conclude(page: &mut Page, verdict: &Verdict) {
+    const MAX_FINDINGS: usize = 10;
+    let detailed =
+        |f: &&Finding| verdict.findings.len() > 2 || !f.evidence.is_empty() || f.advice.is_some();
+    page.findings =
+        verdict.findings.iter().filter(detailed).take(MAX_FINDINGS).map(detail).collect();
+    // The summary of an inconclusive run names the first few itself.
+    if verdict.status == Status::Suspect || verdict.doubts.len() > MAX_DOUBTS_IN_SUMMARY {
+        page.findings.extend(doubts(&verdict.doubts));
+    }
+    let tone = match verdict.status {
+        Status::Healthy => Tone::Good,
+        Status::Suspect => Tone::Bad,
+        Status::Inconclusive => Tone::Doubtful,
+    };
+    page.conclude(tone, name(verdict.status), &verdict.summary);
 }
 
 pub fn detail(finding: &Finding) -> Detail {

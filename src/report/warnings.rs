@@ -2,7 +2,9 @@
 
 use super::verdict::figures::percent;
 use crate::model::text::{self, figure};
-use crate::model::{BrokerId, Caveat, Engine, FetchOptions, Warning, WarningCode as Code};
+use crate::model::{
+    BrokerId, Caveat, Engine, FetchOptions, ReplicaTrouble, Warning, WarningCode as Code,
+};
 
 pub const PER_BROKER_ONLY: &str =
     "each fetch covers several partitions under --single-consumer, so latency is per broker only";
@@ -151,6 +153,41 @@ pub fn warning(caveat: &Caveat) -> Warning {
                 format!("{why}, so leaders are compared on different data: weaker evidence"),
             )
         }
+        Caveat::Replicas { trouble, partitions, in_common } => {
+            let (code, what) = match trouble {
+                ReplicaTrouble::Leaderless => {
+                    (Code::Leaderless, "no leader, so no reads or writes")
+                }
+                ReplicaTrouble::UnderMinIsr => (
+                    Code::UnderMinIsr,
+                    "fewer replicas in sync than min.insync.replicas, so writes with acks=all fail",
+                ),
+                ReplicaTrouble::Offline => (
+                    Code::OfflineReplicas,
+                    "a replica is offline on a live broker, as after a disk has failed",
+                ),
+                ReplicaTrouble::UnderReplicated => {
+                    (Code::UnderReplicated, "a replica is out of sync")
+                }
+                ReplicaTrouble::Reassigning => (
+                    Code::Reassignment,
+                    "a reassignment is copying a replica, which adds load and is no fault",
+                ),
+            };
+            let shared = match trouble {
+                ReplicaTrouble::Reassigning => String::new(),
+                _ if in_common.is_empty() => "; no one broker is missing from all".into(),
+                _ => format!("; missing from each: {}", brokers(in_common)),
+            };
+            (code, format!("{}: {what}{shared}", text::named("partition", partitions)))
+        }
+        Caveat::FullDisk { broker, log_dir, used_share } => (
+            Code::FullDisk,
+            format!(
+                "the disk of {log_dir} on broker {broker} is {} full, and Kafka fails a directory that fills up",
+                percent(*used_share)
+            ),
+        ),
         Caveat::Inherited { source: None, warning } => return warning.clone(),
         Caveat::Inherited { source: Some(name), warning } => {
             (warning.code, format!("{name}: {}", warning.message))

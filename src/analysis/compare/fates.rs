@@ -320,6 +320,7 @@ impl Side {
             | ClusterDoubt::MostLosePackets
             | ClusterDoubt::MostDropLargePackets
             | ClusterDoubt::MostHaveBadConnections
+            | ClusterDoubt::MostReplicateSlowly
             | ClusterDoubt::MostPause => {
                 old.doubts.iter().all(|known| discriminant(known) != discriminant(*doubt))
             }

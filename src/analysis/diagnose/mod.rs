@@ -3,6 +3,7 @@
 mod bad_flows;
 mod distance;
 pub mod late_requests;
+mod log_dirs;
 pub mod packet_loss;
 mod probed;
 mod shared_faults;
@@ -20,10 +21,11 @@ use super::thresholds::{
     FETCH_SHARE_OF_DELAY, FULL_READ, LARGE_READ_BYTES, LATENCY, MIN_FLOWS, MIN_ROUNDS_TO_CLEAR,
     ROUND_TRIPS_PER_READ,
 };
+use super::writes::Writes;
 use crate::model::{
-    Assessment, BrokerProbeStats, Cause, CheckResult, ClusterDoubt, Flow, Millis, Note, Outcome,
-    Persistence, ProbeResults, Read, ReplicaTimes, Round, RuledOut, Run, Shift, Status, Subject,
-    Untested, quantile,
+    Assessment, BrokerId, BrokerProbeStats, Cause, CheckResult, ClusterDoubt, Flow, Millis, Note,
+    Outcome, Persistence, ProbeResults, Read, ReplicaTimes, Round, RuledOut, Run, Shift, Status,
+    Subject, Untested, quantile,
 };
 use distance::Distances;
 pub use probed::ProbedBroker;
@@ -35,6 +37,8 @@ pub const TCP_CONNECT: &str = "TCP connect";
 pub const SETUP: &str = "connection setup";
 pub const KERNEL_RTT: &str = Shift::KERNEL_RTT;
 pub const UPLOAD: &str = "upload";
+
+const FIRST_READ: &str = "first read";
 
 fn flow_times(flow: &Flow) -> [(&'static str, Option<Millis>); 4] {
     [
@@ -64,6 +68,10 @@ pub struct Measurements<'a> {
     pub first_read: Timings,
     /// By the name of the probe that made them.
     observed: BTreeMap<&'a str, Timings>,
+    /// The same, for the first of each broker's log directories, for the second, and so on.
+    first_read_by_dir: log_dirs::FirstReads<'a>,
+    /// `None` in the results of releases that did not look at it.
+    pub writes: Option<Writes<'a>>,
     pub compares_leaders: bool,
     pub is_host_busy: bool,
 }
@@ -102,6 +110,9 @@ pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
     assessment.doubts = shared_faults::doubts(&measured, &assessment);
     assessment.doubts.splice(0..0, probes.problem.clone().map(ClusterDoubt::FailedRequests));
     assessment.doubts.extend(run.is_incomplete().then_some(ClusterDoubt::Incomplete));
+    if let Some(writes) = &measured.writes {
+        writes.complete(&mut assessment);
+    }
     if assessment.findings().is_empty() {
         assessment.notes.extend(measured.distances.near_rack());
         assessment.notes.extend(shared_faults::weaker_checks(&measured));
@@ -113,17 +124,26 @@ pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
 /// Whether a diagnosis that is under way has seen enough.
 pub fn is_decided(run: &Run) -> bool {
     // More samples can still find a cause, the source ports, or a closer loss rate.
-    const WORTH_MORE_TIME: [Cause; 3] = [Cause::UNKNOWN, Cause::CONNECTIONS, Cause::LOSS];
+    const WORTH_MORE_TIME: [Cause; 4] =
+        [Cause::REPLICATION, Cause::UNKNOWN, Cause::CONNECTIONS, Cause::LOSS];
     let Some(probes) = &run.probes else { return false };
     let assessment = super::assess(run);
+    let measured = Measurements::new(run, probes);
+    let writes = measured.writes.as_ref();
     match assessment.status() {
         Status::Inconclusive => false,
-        Status::Healthy => !Measurements::new(run, probes)
-            .probed_brokers
-            .iter()
-            .any(ProbedBroker::needs_more_samples),
+        Status::Healthy if writes.is_some_and(Writes::are_under_way) => false,
+        Status::Healthy => !measured.probed_brokers.iter().any(ProbedBroker::needs_more_samples),
         // A JVM that has just started is slowest to encrypt at first.
         Status::Suspect if probes.flows.iter().any(|flow| flow.setup.tls.is_some()) => false,
+        Status::Suspect
+            if assessment
+                .accused()
+                .into_iter()
+                .any(|id| writes.is_some_and(|writes| writes.has_signs(id))) =>
+        {
+            false
+        }
         Status::Suspect => {
             assessment.findings().iter().all(|found| !WORTH_MORE_TIME.contains(&found.cause))
         }
@@ -131,7 +151,7 @@ pub fn is_decided(run: &Run) -> bool {
 }
 
 impl<'a> Measurements<'a> {
-    fn new(run: &'a Run, probes: &'a ProbeResults) -> Self {
+    pub(super) fn new(run: &'a Run, probes: &'a ProbeResults) -> Self {
         let mut by_broker = BTreeMap::<_, Samples>::new();
         for round in &probes.rounds {
             for set in &round.replica_times {
@@ -150,8 +170,9 @@ impl<'a> Measurements<'a> {
         };
         let probed_brokers: Vec<_> = probes.broker_stats.iter().filter_map(probed).collect();
         let brokers: Vec<_> = probed_brokers.iter().map(|probed| probed.broker).collect();
-        let timings =
-            |metric, cost, time| Timings::new(metric, &brokers, samples(probes, cost, time));
+        let timings = |metric, cost, time: fn(&Round, &ReplicaTimes) -> Option<Millis>| {
+            Timings::new(metric, &brokers, samples(probes, cost, time))
+        };
         let mut observations = BTreeMap::<_, Vec<_>>::new();
         let of_flows = Flow::on_fresh_ports(&probes.flows).flat_map(|flow| {
             flow_times(flow).into_iter().filter_map(|(name, time)| Some((name, flow.broker, time?)))
@@ -172,17 +193,34 @@ impl<'a> Measurements<'a> {
             cached_read: timings("cached read", Cost::OfData, |round, set| {
                 full_read(round, set.cached)
             }),
-            first_read: timings("first read", Cost::OfData, |round, set| {
-                full_read(round, set.first).filter(|_| round.fresh)
-            }),
+            first_read: timings(FIRST_READ, Cost::OfData, first_read),
             observed: observations
                 .into_iter()
                 .map(|(probe, samples)| (probe, Timings::new("", &brokers, samples)))
                 .collect(),
+            first_read_by_dir: log_dirs::FirstReads::new(probes, &brokers),
+            writes: probes.write_path.as_ref().map(|path| Writes::new(run, path)),
             compares_leaders: probes.compares_leaders(),
             is_host_busy: host::is_contended(&run.host),
             probed_brokers,
         }
+    }
+
+    /// The outcome of a check of the write path.
+    pub fn of_writes(
+        &self,
+        probed: &ProbedBroker,
+        check: impl Fn(&Writes, BrokerId) -> Outcome,
+    ) -> Outcome {
+        self.writes
+            .as_ref()
+            .map_or(Outcome::Untested(Untested::NotProbed), |writes| check(writes, probed.id()))
+    }
+
+    /// The first reads from each of the broker's directories, if it has several.
+    pub fn first_reads_by_dir(&self, probed: &ProbedBroker) -> Vec<(&'a str, Shift)> {
+        let dirs = self.first_read_by_dir.of(probed.id());
+        dirs.filter_map(|(path, timings)| Some((path, self.read_shift(timings, probed)?))).collect()
     }
 
     /// The median of the broker's observations of `probe`, against those of its peers.
@@ -295,7 +333,7 @@ enum Cost {
 fn samples(
     probes: &ProbeResults,
     cost: Cost,
-    time: fn(&Round, &ReplicaTimes) -> Option<Millis>,
+    time: impl Fn(&Round, &ReplicaTimes) -> Option<Millis>,
 ) -> Vec<Sample> {
     let mut samples = Vec::new();
     for round in &probes.rounds {
@@ -309,6 +347,10 @@ fn samples(
         samples.extend(timed.into_iter().map(|(broker, time)| Sample { broker, time, data_cost }));
     }
     samples
+}
+
+fn first_read(round: &Round, set: &ReplicaTimes) -> Option<Millis> {
+    full_read(round, set.first).filter(|_| round.fresh)
 }
 
 /// The time of a read that is large, and about as large as the others of its round.

@@ -95,7 +95,8 @@ fn add_new<'a, T: PartialEq + Clone + 'a>(all: &mut Vec<T>, more: impl IntoItera
 
 /// Whether it proves what no path could cause, however few hosts happened to see it.
 fn is_inside_broker(result: &CheckResult) -> bool {
-    const CAUSES: [Cause; 4] = [Cause::STORAGE, Cause::PAUSES, Cause::OVERLOAD, Cause::THROTTLED];
+    const CAUSES: [Cause; 5] =
+        [Cause::STORAGE, Cause::REPLICATION, Cause::PAUSES, Cause::OVERLOAD, Cause::THROTTLED];
     let Outcome::Proven(evidence) = &result.outcome else { return false };
     CAUSES.contains(&result.cause)
         || matches!(evidence.main, Figure::NotLive | Figure::FetchError(_))

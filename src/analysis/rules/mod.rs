@@ -2,6 +2,7 @@
 
 mod bandwidth;
 pub mod connections;
+mod disks;
 mod fetch_errors;
 mod latency;
 pub mod loss;
@@ -16,6 +17,7 @@ mod storage;
 mod tail;
 mod throttled;
 pub mod unreachable;
+mod write_path;
 
 use super::{diagnose, perf};
 use crate::model::{Cause, Outcome};
@@ -24,24 +26,41 @@ use crate::model::{Cause, Outcome};
 /// rule stands before the rules in which it also shows.
 pub static RULES: &[&Rule] = &[
     &unreachable::RULE,
+    &disks::FAILED,
     &fetch_errors::RULE,
     &mtu::RULE,
     &loss::FROM_BROKER,
     &loss::TO_BROKER,
+    &write_path::SLOW_WRITES,
     &latency::RULE,
     &network_delay::RULE,
     &bandwidth::RULE,
     &bandwidth::TO_BROKER,
     &storage::RULE,
+    &write_path::WRITE_STALLS,
     &pauses::RULE,
     &tail::SHORT_PAUSES,
     &connections::RULE,
     &connections::SLOW_TO_SET_UP,
     &connections::WINDOW_SCALING,
     &tail::OVERLOAD,
+    &write_path::OUT_OF_SYNC,
+    &write_path::REPLICATION,
+    &write_path::SLOW_ACKS,
     &slow_fetches::RULE,
     &stalls::RULE,
+    &disks::FULL,
     &throttled::RULE,
+];
+
+/// Those that need only the probes which watch others write.
+pub static OF_WRITES: &[&Rule] = &[
+    &disks::FAILED,
+    &write_path::SLOW_WRITES,
+    &write_path::WRITE_STALLS,
+    &write_path::OUT_OF_SYNC,
+    &write_path::REPLICATION,
+    &disks::FULL,
 ];
 
 pub struct Rule {

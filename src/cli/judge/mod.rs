@@ -12,10 +12,12 @@ mod network_tests;
 mod perf_tests;
 #[cfg(test)]
 mod recorded_tests;
+#[cfg(test)]
+mod write_path_tests;
 
 use crate::analysis;
 use crate::model::error::{Result, catch_panic};
-use crate::model::{Assessment, Run, Verdict, Warning, WarningCode};
+use crate::model::{Assessment, Run, SeedResult, Verdict, Warning, WarningCode};
 use crate::report::verdict::verdict;
 use crate::report::warnings::warning;
 
@@ -35,6 +37,12 @@ fn judged_by(mut run: Run, assess: impl FnOnce(&Run) -> Assessment) -> Run {
         Verdict { summary: "The run could not be judged.".into(), ..Verdict::default() }
     });
     run
+}
+
+/// Gives `seeded` the verdict and the warnings of what was `watched` meanwhile.
+pub fn judge_seed(seeded: &mut SeedResult, watched: &Run) {
+    seeded.warnings.extend(analysis::caveats::of_state(watched).iter().map(warning));
+    seeded.verdict = Some(verdict(watched, &analysis::seed::assess(seeded, watched)));
 }
 
 pub fn merged(runs: Vec<Run>) -> Result<Run> {

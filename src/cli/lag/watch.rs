@@ -2,11 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use crate::analysis::caveats;
 use crate::analysis::lag::{Gate, History, apply_trend, clear_idle_group, judge};
 use crate::kafka::cluster::Cluster;
 use crate::measure::lag::{self, AgeCache, LagOptions, OffsetSource};
 use crate::model::error::Result;
-use crate::model::{BrokerId, CommandLine, FORMAT_VERSION, GroupSnapshot, Lag, Level, Total};
+use crate::model::{
+    BrokerId, CommandLine, FORMAT_VERSION, GroupSnapshot, Lag, Level, TopicPartition, Total,
+};
 use crate::report;
 
 pub struct Watch {
@@ -58,6 +61,9 @@ impl Watch {
             groups.push(group);
             partitions.extend(snapshot.rows);
         }
+        let affected = cluster
+            .affected(partitions.iter().map(|row| TopicPartition::new(&row.topic, row.partition)));
+        warnings.extend(caveats::of_replicas(&affected).iter().map(report::warnings::warning));
         let total = Total::of(&partitions);
         Ok(Lag {
             format_version: FORMAT_VERSION,

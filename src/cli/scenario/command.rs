@@ -11,6 +11,7 @@ use crate::cli::flags::selection::SelectionArgs;
 use crate::cli::output::Output;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
+use crate::measure::diagnose::WriteTopic;
 use crate::model::error::{Exit, Result};
 use crate::model::{FetchOptions, Forecast, ScenarioResult};
 
@@ -27,6 +28,9 @@ pub struct RunArgs {
     /// Show the steps with their time and bytes, and measure nothing
     #[arg(long)]
     dry_run: bool,
+    /// In diagnose steps, also time small writes to this topic, which must hold no other records
+    #[arg(long, value_name = "NAME")]
+    write_topic: Option<String>,
     /// A name for this host or this run
     #[arg(long, value_name = "NAME")]
     label: Option<String>,
@@ -55,6 +59,7 @@ pub fn run(args: &RunArgs, stop: &Stop) -> Result<Exit> {
     let mut cluster = Cluster::connect(&settings, stop)?;
     args.selection.complete(&mut selection, &mut cluster)?;
     let mut runner = Runner::new(&mut cluster, &scenario, &selection, args.label.clone())?;
+    runner.write_topic = args.write_topic.as_deref().map(WriteTopic::new);
     if args.dry_run {
         return destination.deliver(&runner.forecast()?).map(|()| Exit::Ok);
     }

@@ -10,7 +10,7 @@ use crate::cli::judge::judged;
 use crate::cli::progress::LiveView;
 use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
-use crate::measure::diagnose::{self, Budget};
+use crate::measure::diagnose::{self, Budget, WriteTopic};
 use crate::measure::perf::{self, Plan, RunOptions, Session};
 use crate::measure::{Selection, Start};
 use crate::model::error::{Error, Result, failed, usage};
@@ -25,6 +25,7 @@ pub struct Runner<'a> {
     cluster: &'a mut Cluster,
     scenario: &'a Scenario,
     label: Option<String>,
+    pub write_topic: Option<WriteTopic>,
     /// For each step: what it reads, and the same as a selection.
     step_plans: Vec<(Plan, Selection)>,
 }
@@ -88,7 +89,7 @@ impl<'a> Runner<'a> {
             Ok((Plan { ranges, fixed_ends: true, from_latest: false }, chosen))
         };
         let step_plans = scenario.steps.iter().map(step_plan).collect::<Result<_>>()?;
-        Ok(Self { cluster, scenario, label, step_plans })
+        Ok(Self { cluster, scenario, label, write_topic: None, step_plans })
     }
 
     /// Reads one small fetch from each broker, to learn the size of a record.
@@ -220,7 +221,8 @@ impl<'a> Runner<'a> {
                     connect_rate: diagnose::DEFAULT_CONNECT_RATE,
                     seed: fastrand::u32(..),
                 };
-                let experiment = diagnose::plan(self.cluster, selection, budget)?;
+                let experiment =
+                    diagnose::plan(self.cluster, selection, budget, self.write_topic.as_mut())?;
                 Run {
                     label: self.label.clone(),
                     ..judged(diagnose::run(

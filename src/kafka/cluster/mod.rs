@@ -5,6 +5,8 @@ mod first_records;
 mod groups;
 mod metadata;
 mod offsets;
+mod record_keys;
+mod replicas;
 mod requests;
 mod topics;
 
@@ -16,7 +18,7 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 
 pub use first_records::FIRST_RECORD_BUDGET;
 pub use groups::Group;
-pub use offsets::{Bounds, Lookup, OffsetSpec};
+pub use offsets::{Bounds, Lookup, OffsetSpec, log_ends};
 pub use topics::acl_message;
 
 use crate::kafka::config::Settings;
@@ -39,8 +41,10 @@ pub struct Cluster {
     timeout: Duration,
     /// Whether any group is known to exist, and so the topic in which groups keep their offsets.
     has_groups: bool,
-    /// Whether each topic that was asked about is compacted.
-    compacts: HashMap<String, bool>,
+    /// For each setting, its value in the topics that were asked about.
+    topic_settings: HashMap<&'static str, HashMap<String, Option<String>>>,
+    /// Whether a broker has said that we may not list reassignments.
+    hides_reassignments: bool,
     runtime: LocalRuntime,
 }
 
@@ -55,7 +59,8 @@ impl Cluster {
             connections: HashMap::new(),
             timeout: REQUEST_TIMEOUT,
             has_groups: false,
-            compacts: HashMap::new(),
+            topic_settings: HashMap::new(),
+            hides_reassignments: false,
             runtime: runtime()?,
         };
         cluster.refresh(Some(&[]))?;

@@ -10,7 +10,7 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use super::Cluster;
 use crate::kafka::protocol::fetch::DEBUGGING_CONSUMER;
 use crate::kafka::protocol::responses::{ListedOffsets, Response};
-use crate::kafka::protocol::{Connection, ProtocolError, error_problem, topic_name};
+use crate::kafka::protocol::{Connection, ProtocolError, by_topic, error_problem};
 use crate::model::error::Result;
 use crate::model::{BrokerId, Isolation, Problem, ProblemKind, TopicPartition};
 
@@ -161,18 +161,35 @@ pub(super) async fn local_starts(
     if !tells_local_start(connection) {
         return Ok(BTreeMap::new());
     }
-    let listed =
-        list_offsets(connection, ids, OffsetSpec::EarliestLocal, DEBUGGING_CONSUMER).await?;
+    own_offsets(connection, ids, OffsetSpec::EarliestLocal).await
+}
+
+/// Where this broker's own copy of each log ends, be it the leader or a follower.
+pub async fn log_ends(
+    connection: &mut Connection,
+    ids: &[&TopicPartition],
+) -> Result<BTreeMap<TopicPartition, i64>, ProtocolError> {
+    own_offsets(connection, ids.iter().copied(), OffsetSpec::Latest(Isolation::ReadUncommitted))
+        .await
+}
+
+/// Partitions for which the broker does not tell are left out.
+async fn own_offsets(
+    connection: &mut Connection,
+    ids: impl IntoIterator<Item = &TopicPartition>,
+    at: OffsetSpec,
+) -> Result<BTreeMap<TopicPartition, i64>, ProtocolError> {
+    let listed = list_offsets(connection, ids, at, DEBUGGING_CONSUMER).await?;
     Ok(listed
         .into_iter()
-        .filter_map(|(id, (error, at))| (error == 0).then_some((id, at)))
+        .filter_map(|(id, (error, at))| (error == 0 && at >= 0).then_some((id, at)))
         .collect())
 }
 
 /// The error code and the offset of each partition.
 async fn list_offsets(
     connection: &mut Connection,
-    ids: &[TopicPartition],
+    ids: impl IntoIterator<Item = &TopicPartition>,
     at: OffsetSpec,
     replica_id: i32,
 ) -> Result<BTreeMap<TopicPartition, (i16, i64)>, ProtocolError> {
@@ -182,13 +199,13 @@ async fn list_offsets(
         OffsetSpec::Latest(isolation) => (LATEST_TIMESTAMP, isolation),
         OffsetSpec::Time(ms) => (ms.max(0), Isolation::ReadUncommitted),
     };
-    let mut by_topic: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-    for id in ids {
-        let partition = ListOffsetsPartition::default().with_partition_index(id.partition);
-        by_topic.entry(&id.topic).or_default().push(partition.with_timestamp(timestamp));
-    }
-    let topics = by_topic.into_iter().map(|(name, partitions)| {
-        ListOffsetsTopic::default().with_name(topic_name(name)).with_partitions(partitions)
+    let partition = |number| {
+        ListOffsetsPartition::default().with_partition_index(number).with_timestamp(timestamp)
+    };
+    let topics = by_topic(ids).map(|(name, numbers)| {
+        ListOffsetsTopic::default()
+            .with_name(name)
+            .with_partitions(numbers.into_iter().map(partition).collect())
     });
     let request = ListOffsetsRequest::default()
         .with_replica_id(replica_id.into())

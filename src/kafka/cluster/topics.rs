@@ -120,17 +120,27 @@ impl Cluster {
     }
 
     /// Those of these topics whose `cleanup.policy` compacts them, as far as we may see it.
-    /// Each topic is asked about once, since a broker logs every refusal.
-    pub fn compacted(&mut self, mut names: BTreeSet<String>) -> BTreeSet<String> {
+    pub fn compacted(&mut self, names: BTreeSet<String>) -> BTreeSet<String> {
+        let policies = self.topic_setting("cleanup.policy", names).into_iter();
+        policies.filter(|(_, policy)| policy.contains("compact")).map(|(name, _)| name).collect()
+    }
+
+    /// Each topic's value of `key`, where we may see it. Each is asked for once, since a broker logs
+    /// every refusal.
+    pub(super) fn topic_setting(
+        &mut self,
+        key: &'static str,
+        names: BTreeSet<String>,
+    ) -> BTreeMap<String, String> {
         const TOPIC: i8 = 2;
-        const POLICY: &str = "cleanup.policy";
         let resource = |name: &String| {
             DescribeConfigsResource::default()
                 .with_resource_type(TOPIC)
                 .with_resource_name(string(name))
-                .with_configuration_keys(Some(vec![string(POLICY)]))
+                .with_configuration_keys(Some(vec![string(key)]))
         };
-        let new: Vec<_> = names.iter().filter(|name| !self.compacts.contains_key(*name)).collect();
+        let known = self.topic_settings.entry(key).or_default();
+        let new: Vec<_> = names.iter().filter(|name| !known.contains_key(*name)).collect();
         if !new.is_empty() {
             let resources = new.iter().copied().map(resource).collect();
             let request = DescribeConfigsRequest::default().with_resources(resources);
@@ -139,15 +149,17 @@ impl Cluster {
                     true => Ok(connection.call::<TopicConfigs>(&request).await?.0),
                     false => Ok(BTreeMap::new()),
                 });
-            let Ok(configs) = configs else { return BTreeSet::new() };
-            for name in new {
-                let policy = configs.get(name).and_then(|settings| settings.get(POLICY));
-                self.compacts
-                    .insert(name.clone(), policy.is_some_and(|policy| policy.contains("compact")));
-            }
+            let Ok(configs) = configs else { return BTreeMap::new() };
+            let value = |name: &String| {
+                (name.clone(), configs.get(name).and_then(|all| all.get(key)).cloned())
+            };
+            self.topic_settings.entry(key).or_default().extend(new.into_iter().map(value));
         }
-        names.retain(|name| self.compacts[name]);
+        let known = &self.topic_settings[key];
         names
+            .into_iter()
+            .filter_map(|name| known[&name].clone().map(|value| (name, value)))
+            .collect()
     }
 
     fn suggest_topics(&mut self, missing: &str) -> Result<String> {

@@ -217,6 +217,13 @@ impl Connection {
 
     /// Sends `request` and parses its response.
     pub async fn call<R: Response>(&mut self, request: &R::Request) -> Result<R, ProtocolError> {
+        Ok(self.timed_call(request).await?.1)
+    }
+
+    pub(super) async fn timed_call<R: Response>(
+        &mut self,
+        request: &R::Request,
+    ) -> Result<(Timing, R), ProtocolError> {
         self.renew_login().await?;
         self.call_without_reauth(request).await
     }
@@ -224,10 +231,10 @@ impl Connection {
     pub(super) async fn call_without_reauth<R: Response>(
         &mut self,
         request: &R::Request,
-    ) -> Result<R, ProtocolError> {
+    ) -> Result<(Timing, R), ProtocolError> {
         let version = self.version(&R::API)?;
-        let (_, body) = self.exchange(&R::API, request, version).await?;
-        Ok(R::parse(body, version)?)
+        let (timing, body) = self.exchange(&R::API, request, version).await?;
+        Ok((timing, R::parse(body, version)?))
     }
 
     /// Logs in again when that is due, before the next request's clock starts.

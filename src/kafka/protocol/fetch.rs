@@ -34,14 +34,22 @@ pub struct Options {
     pub isolation: Isolation,
     pub replica: Replica,
     /// How long the broker may take to read from tiered storage. Kafka 3.6 and 3.7 give that up at
-    /// the request's maximum wait. It is no long poll, since we ask for a minimum of no bytes.
+    /// the request's maximum wait. It is no long poll, unless `waits_for_records`.
     pub max_wait: Duration,
+    pub waits_for_records: bool,
 }
 
 impl Options {
     pub fn new(bytes: u32, replica: Replica, max_wait: Duration) -> Self {
         let isolation = Isolation::ReadUncommitted;
-        Self { partition_bytes: bytes, response_bytes: bytes, isolation, replica, max_wait }
+        Self {
+            partition_bytes: bytes,
+            response_bytes: bytes,
+            isolation,
+            replica,
+            max_wait,
+            waits_for_records: false,
+        }
     }
 }
 
@@ -126,7 +134,7 @@ impl Partition<'_> {
 }
 
 impl Connection {
-    /// Fetches from each offset, without waiting for new records.
+    /// Fetches from each offset.
     pub async fn fetch<'p>(
         &mut self,
         from: impl IntoIterator<Item = Position<'p>>,
@@ -136,7 +144,7 @@ impl Connection {
         let mut version = self.version(&FETCH)?;
         let mut request = FetchRequest::default()
             .with_max_wait_ms(options.max_wait.as_millis().min(i32::MAX as u128) as i32)
-            .with_min_bytes(0)
+            .with_min_bytes(options.waits_for_records.into())
             .with_max_bytes(options.response_bytes as i32)
             .with_isolation_level(options.isolation as i8);
         match (options.replica, version >= FOLLOWER_FETCH_VERSION) {

@@ -23,7 +23,7 @@ impl Connection {
         &mut self,
         mechanism: &str,
     ) -> Result<Option<String>, ProtocolError> {
-        let response = self
+        let (_, response) = self
             .call_without_reauth::<SaslMechanisms>(
                 &SaslHandshakeRequest::default().with_mechanism(string(mechanism)),
             )
@@ -95,7 +95,7 @@ impl Connection {
     ) -> Result<Vec<u8>, ProtocolError> {
         let request = SaslAuthenticateRequest::default().with_auth_bytes(bytes.into().into());
         let sent = Instant::now();
-        let response: SaslAuthenticated = self.call_without_reauth(&request).await?;
+        let (_, response) = self.call_without_reauth::<SaslAuthenticated>(&request).await?;
         if response.error != 0 {
             let advice = match self.settings.sasl {
                 _ if response.error != ResponseError::SaslAuthenticationFailed.code() => {

@@ -17,14 +17,19 @@ mod tcp_info;
 #[cfg(any(test, feature = "internals"))]
 pub mod testing;
 mod versions;
+pub mod write_path;
 
 pub use connection::{Connection, MAX_RESPONSE, Opening, Timing};
 pub use error::{ProtocolError, error_name, error_problem};
 pub use stream::SocketOptions;
 pub use tcp_info::TcpInfo;
 
+use std::collections::BTreeMap;
+
 use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::StrBytes;
+
+use crate::model::TopicPartition;
 
 pub fn string(text: &str) -> StrBytes {
     StrBytes::from_string(text.to_owned())
@@ -32,4 +37,15 @@ pub fn string(text: &str) -> StrBytes {
 
 pub fn topic_name(name: &str) -> TopicName {
     TopicName(string(name))
+}
+
+/// Each topic once, with the numbers of its partitions.
+pub fn by_topic<'a>(
+    ids: impl IntoIterator<Item = &'a TopicPartition>,
+) -> impl Iterator<Item = (TopicName, Vec<i32>)> {
+    let mut topics = BTreeMap::<&str, Vec<_>>::new();
+    for id in ids {
+        topics.entry(&id.topic).or_default().push(id.partition);
+    }
+    topics.into_iter().map(|(name, numbers)| (topic_name(name), numbers))
 }

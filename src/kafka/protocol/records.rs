@@ -134,6 +134,29 @@ impl RecordCounter {
         Ok(first)
     }
 
+    /// Whether every record in `data` has this key, and the offset after the last batch.
+    pub fn all_have_key(
+        &mut self,
+        data: &[u8],
+        key: &[u8],
+    ) -> Result<(bool, Option<i64>), BatchError> {
+        let mut next_offset = None;
+        for batch in Batches(data) {
+            let batch = batch?;
+            let mut input = Reader(self.decompressor.decompress(batch.codec(), batch.body)?);
+            for _ in 0..batch.count {
+                let mut record = Reader(input.varint_bytes()?);
+                let _attributes = record.u8()?;
+                let (_timestamp_delta, _offset_delta) = (record.varint()?, record.varint()?);
+                if record.varint_bytes()? != key {
+                    return Ok((false, next_offset));
+                }
+            }
+            next_offset = Some(batch.next_offset);
+        }
+        Ok((true, next_offset))
+    }
+
     /// `None` if the batch has to be decoded.
     fn count_by_header(&self, batch: &Batch, wanted: CountRange) -> Option<Counted> {
         let whole = wanted.from == batch.base_offset && wanted.end == batch.next_offset;

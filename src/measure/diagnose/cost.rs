@@ -17,6 +17,10 @@ const MAX_FLOWS: u32 = 6000;
 const MAX_FLOWS_PER_BROKER: [u32; 2] = [60, 600];
 /// A second's pings, their controls, and rounds of four requests.
 const STEADY_REQUESTS: u32 = 40 + 40 + 25 * 4;
+/// Log ends and their survey, and the requests for the logs' locks with their pings.
+const WRITE_PATH_REQUESTS: u32 = 100 + 2 + 40 + 40;
+/// With `--write-topic`: the writes, and the fetches that wait for them.
+const WRITE_REQUESTS: u32 = 10 + 5;
 /// For versions and a login, three pings, and three times a read, an upload and a ping.
 const REQUESTS_PER_CONNECTION: u32 = 6 + 3 + 3 * 3;
 
@@ -48,7 +52,8 @@ impl Experiment {
 
     /// Requests per second to each broker, which the pace of each probe keeps to.
     pub fn request_rate(&self) -> u32 {
-        STEADY_REQUESTS + REQUESTS_PER_CONNECTION * self.connect_rate
+        let writes = if self.writes.is_some() { WRITE_REQUESTS } else { 0 };
+        STEADY_REQUESTS + WRITE_PATH_REQUESTS + writes + REQUESTS_PER_CONNECTION * self.connect_rate
     }
 
     /// The time from one fresh connection to a broker until the next.

@@ -3,19 +3,26 @@
 mod cost;
 mod plan;
 mod probes;
+mod state;
+mod write_topic;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use plan::Experiment;
+pub use write_topic::WriteTopic;
 
 use super::{PartitionEnd, Progress, Range, Recorder, Selection, Stage};
 use crate::kafka::clock::Instant;
 use crate::kafka::cluster::{self, Cluster};
 use crate::kafka::limits;
 use crate::model::error::{Result, failed};
-use crate::model::{Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResults, Run};
+use crate::model::{
+    Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResults, ProblemKind, Run,
+    TopicPartition,
+};
 use plan::Scope;
+use state::State;
 
 /// A broker that is slower than this is left to the experiment, which will say so.
 const LOOKUP_TIMEOUT: Duration = Duration::from_millis(2500);
@@ -36,8 +43,13 @@ pub struct Budget {
     pub seed: u32,
 }
 
-/// Chooses partitions that have data and that we may read. It reads no record.
-pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Result<Experiment> {
+/// Chooses partitions that have data and that we may read. It reads no record but those of `write_topic`.
+pub fn plan(
+    cluster: &mut Cluster,
+    selection: &Selection,
+    budget: Budget,
+    mut write_topic: Option<&mut WriteTopic>,
+) -> Result<Experiment> {
     let whole_cluster = selection.topics.is_empty();
     let mut selection = selection.clone();
     if whole_cluster {
@@ -47,6 +59,7 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Res
     }
     let scope = Scope::new(&selection, cluster.topology(), whole_cluster)?;
     limits::require_open_files(probes::open_files(scope.brokers.len()), "choose fewer --brokers")?;
+    let written = write_topic.as_mut().map(|topic| topic.check(cluster)).transpose()?;
     let in_order = selection.has_starts();
     let (ranges, remote, unreadable) = cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| {
         let mut ranges = selection.look_up(cluster, scope.partitions.clone(), ISOLATION)?;
@@ -65,14 +78,32 @@ pub fn plan(cluster: &mut Cluster, selection: &Selection, budget: Budget) -> Res
         let ends = ranges.iter().filter_map(|r| Some((r.id.clone(), r.offsets.as_ref().ok()?.end)));
         cluster.unreadable(&ends.collect::<Vec<_>>()).map(|topics| (ranges, remote, topics))
     })?;
+    let is_silent = |range: &&Range| {
+        range.offsets.as_ref().is_err_and(|why| why.kind == ProblemKind::NoResponse)
+    };
+    let silent = ranges.iter().filter(is_silent).filter_map(|range| range.leader).collect();
+    let ids: Vec<_> = written.iter().flatten().chain(&scope.partitions).collect();
+    let state = State::look_up(cluster, &ids, &scope.brokers, &silent)?;
+    let writes = write_topic.map(|topic| topic.choose(&state)).transpose()?;
     let readable = ranges.into_iter().filter(|range| !unreadable.contains(&range.id.topic));
-    let targets = scope.choose(readable.collect(), cluster.topology());
+    let targets = scope.choose(readable.collect(), cluster.topology(), &state);
     if let Some(topic) = unreadable.first().filter(|_| targets.is_empty()) {
         return Err(failed!("{}", cluster::acl_message("Read", "topic", topic)));
     }
     let Budget { duration, max_rate, connect_rate, seed } = budget;
     let duration = duration.unwrap_or_else(|| scope.default_duration());
-    Ok(Experiment { targets, remote, scope, in_order, duration, max_rate, connect_rate, seed })
+    Ok(Experiment {
+        targets,
+        remote,
+        scope,
+        state,
+        writes,
+        in_order,
+        duration,
+        max_rate,
+        connect_rate,
+        seed,
+    })
 }
 
 /// Leaves out the offsets that any replica has only in tiered storage. Each moves them there by
@@ -105,11 +136,12 @@ pub fn run(
     progress: &impl Progress,
     is_decided: impl Fn(&Run) -> bool,
 ) -> Result<Run> {
+    let affected = cluster.affected(examined(cluster, &experiment.scope));
     cluster.disconnect();
-    let cluster = &*cluster;
+    let shared = &*cluster;
     let recorder = Recorder::start(experiment.targets.len(), false, false);
     let result = |probes: ProbeResults| {
-        let mut run = recorder.finish(endings(experiment), cluster.topology());
+        let mut run = recorder.finish(endings(experiment), shared.topology());
         let options = FetchOptions {
             engine: Engine::Wire,
             fetch_size: experiment.read_bytes(),
@@ -117,16 +149,78 @@ pub fn run(
             ..FetchOptions::default()
         };
         run.command = "diagnose".into();
-        run.settings = cluster.settings().to_saved(&options);
+        run.settings = shared.settings().to_saved(&options);
         run.totals.setup_s += (recorder.origin() - launched).into();
+        run.affected_partitions = affected.clone();
         run.probes = Some(probes);
         run
     };
     let has_enough = |probes: ProbeResults| is_decided(&result(probes));
-    let work = || probes::run(cluster, experiment, &recorder, has_enough);
+    let work = || probes::run(shared, experiment, &recorder, has_enough);
     let probes = progress
         .during(Stage::Diagnosing { recorder: &recorder, duration: experiment.duration }, work)?;
-    Ok(result(probes))
+    let mut run = result(probes);
+    // A replica that has caught up meanwhile is no longer held against its broker.
+    let topics = Vec::from_iter(BTreeSet::from_iter(
+        affected.into_iter().map(|partition| partition.id.topic),
+    ));
+    if !topics.is_empty()
+        && cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.refresh(Some(&topics))).is_ok()
+    {
+        run.affected_partitions = cluster.affected(examined(cluster, &experiment.scope));
+    }
+    Ok(run)
+}
+
+/// The partitions whose state is reported. For a whole cluster, those of Kafka's own topics count too.
+fn examined(cluster: &Cluster, scope: &Scope) -> Vec<TopicPartition> {
+    match scope.is_whole_cluster {
+        true => cluster.topology().partitions().map(|(id, _)| id).collect(),
+        false => scope.partitions.clone(),
+    }
+}
+
+/// Runs the probes of disks and replication on `topic` while `write` writes to it.
+pub fn watch_writes<T>(
+    cluster: &mut Cluster,
+    topic: &str,
+    write: impl FnOnce() -> T,
+) -> Result<(T, Run)> {
+    let selection = Selection { topics: vec![topic.into()], ..Selection::default() };
+    let scope = Scope::new(&selection, cluster.topology(), false)?;
+    limits::require_open_files(
+        probes::open_files(scope.brokers.len()),
+        "choose fewer --partitions",
+    )?;
+    let state = State::look_up(
+        cluster,
+        &Vec::from_iter(&scope.partitions),
+        &scope.brokers,
+        &BTreeSet::new(),
+    )?;
+    let experiment = Experiment {
+        targets: Vec::new(),
+        remote: Vec::new(),
+        duration: scope.default_duration(),
+        scope,
+        state,
+        writes: None,
+        in_order: false,
+        max_rate: DEFAULT_RATE,
+        connect_rate: DEFAULT_CONNECT_RATE,
+        seed: 0,
+    };
+    let recorder = Recorder::start(0, false, false);
+    for &broker in &experiment.scope.brokers {
+        recorder.stats(broker);
+    }
+    let (written, probes) = probes::watch_writes(cluster, &experiment, &recorder, write)?;
+    let run = Run {
+        probes: Some(probes),
+        affected_partitions: cluster.affected(experiment.scope.partitions),
+        ..recorder.finish(Vec::new(), cluster.topology())
+    };
+    Ok((written, run))
 }
 
 /// A row for each replica, in the order of [`Experiment::row`].

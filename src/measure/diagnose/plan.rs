@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::state::State;
+use super::write_topic::{MAX_RECORDS, Writes};
 use crate::measure::{Range, Selection};
 use crate::model::error::Result;
 use crate::model::{
@@ -28,6 +30,8 @@ pub struct Experiment {
     /// The chosen ranges that begin in tiered storage. They are timed apart, on their leaders.
     pub remote: Vec<Range>,
     pub scope: Scope,
+    pub state: State,
+    pub writes: Option<Writes>,
     /// Read on from the chosen offsets, and not at random places.
     pub in_order: bool,
     pub duration: Duration,
@@ -44,6 +48,8 @@ pub struct Scope {
     pub brokers: BTreeSet<BrokerId>,
     pub absent: BTreeSet<BrokerId>,
     pub partitions: Vec<TopicPartition>,
+    /// Whether no topic was named.
+    pub is_whole_cluster: bool,
     /// How many partitions to read on each broker.
     per_broker: usize,
 }
@@ -75,14 +81,15 @@ impl Scope {
             (None, false) => 48,
             (None, true) => 6,
         };
-        Ok(Self { brokers, absent, partitions, per_broker })
+        Ok(Self { brokers, absent, partitions, is_whole_cluster: whole_cluster, per_broker })
     }
 
-    /// Covers every broker, with the largest partitions that have several replicas first.
-    pub fn choose(&self, ranges: Vec<Range>, topology: &Topology) -> Vec<Target> {
+    /// Covers every broker and each of its log directories, with the largest partitions that have several replicas first.
+    pub fn choose(&self, ranges: Vec<Range>, topology: &Topology, state: &State) -> Vec<Target> {
         let target = |range: Range| {
-            let mut replicas = topology.partition(&range.id)?.replicas.clone();
-            replicas.retain(|id| self.brokers.contains(id));
+            let partition = topology.partition(&range.id)?;
+            let mut replicas = partition.replicas.clone();
+            replicas.retain(|id| self.brokers.contains(id) && !partition.offline.contains(id));
             let offsets = range.offsets.ok().filter(|offsets| !offsets.is_empty())?;
             Some(Target { id: range.id, leader: range.leader, replicas, offsets })
         };
@@ -90,17 +97,20 @@ impl Scope {
         let size = |target: &Target| target.offsets.end - target.offsets.start;
         targets.sort_by_key(|t| Reverse((size(t) >= 100, t.replicas.len() > 1, size(t))));
         let mut covered = BTreeMap::<BrokerId, (usize, i64)>::new();
+        let mut covered_dirs = BTreeSet::new();
         targets.retain(|target| {
+            let dir = |id: &BrokerId| (*id, state.log_dir(*id, &target.id));
             // Beside a large partition, a tiny one would only dilute the evidence.
             let needs = |id| {
                 covered.get(id).is_none_or(|&(count, largest)| {
-                    count < self.per_broker
+                    (count < self.per_broker || !covered_dirs.contains(&dir(id)))
                         && (self.per_broker == usize::MAX || size(target) >= largest / 100)
                 })
             };
             let needed = target.replicas.iter().any(needs);
             for &id in target.replicas.iter().filter(|_| needed) {
                 covered.entry(id).or_insert((0, size(target))).0 += 1;
+                covered_dirs.insert(dir(&id));
             }
             needed
         });
@@ -135,6 +145,7 @@ impl Experiment {
                 "--max-connect-rate",
                 Some(self.connect_rate).filter(|&rate| rate != super::DEFAULT_CONNECT_RATE),
             )
+            .optional("--write-topic", self.writes.as_ref().map(|writes| &writes.topic))
             .flag("--seed", self.seed)
             .finish()
     }
@@ -170,6 +181,11 @@ impl Experiment {
             max_padding_rate: self.padding_rate(),
             max_request_rate: self.request_rate(),
             max_connect_rate: self.connect_rate,
+            write_topic: self.writes.as_ref().map(|writes| writes.topic.clone()),
+            max_written: self
+                .writes
+                .as_ref()
+                .map_or(0, |writes| writes.by_leader.len() as u64 * u64::from(MAX_RECORDS)),
             partitions: self.targets.iter().map(planned).collect(),
             uncovered: self.uncovered(),
         }
@@ -194,12 +210,15 @@ impl Experiment {
             local_start: None,
             offsets: Ok(0..sizes[id.partition as usize]),
         };
-        let targets = scope.choose(scope.partitions.iter().map(range).collect(), topology);
+        let targets =
+            scope.choose(scope.partitions.iter().map(range).collect(), topology, &State::default());
         let duration = scope.default_duration();
         Self {
             targets,
             remote: Vec::new(),
             scope,
+            state: State::default(),
+            writes: None,
             in_order: false,
             duration,
             max_rate: 20 << 20,

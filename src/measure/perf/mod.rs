@@ -108,6 +108,8 @@ pub fn read(
     }
     run.partitions.retain(|row| row.broker.is_some() || row.outcome.is_failure());
     review::mark_became_remote(&mut run.partitions, &plan.ranges, session.cluster);
+    run.affected_partitions =
+        session.cluster.affected(plan.ranges.iter().map(|range| range.id.clone()));
     run.command = "perf".into();
     run.label = run_options.label.clone();
     run.shard = run_options.shard;

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 pub use data::RecordSpec;
 
-use super::{Progress, Stage};
+use super::{Progress, Stage, diagnose};
 use crate::kafka::clock::Instant;
 use crate::kafka::cluster::{self, Bounds, Cluster};
 use crate::kafka::rdkafka::{ProduceError, Producer};
 use crate::model::error::{Error, Result, failed, usage};
 use crate::model::{
-    Broker, FORMAT_VERSION, Isolation, SeedResult, SeededBroker, TopicPartition, Warning,
+    Broker, FORMAT_VERSION, Isolation, Run, SeedResult, SeededBroker, TopicPartition, Warning,
     WarningCode, text,
 };
 
@@ -35,12 +35,13 @@ pub enum Amount {
     PerPartition(u64),
 }
 
-/// Creates the topic if needed, and writes the records. The result's summary is left to the caller.
+/// Creates the topic if needed, and writes the records. The result's summary and verdict are left to
+/// the caller, who gets what the probes saw meanwhile as a run.
 pub fn run(
     cluster: &mut Cluster,
     options: &SeedOptions,
     progress: &impl Progress,
-) -> Result<SeedResult> {
+) -> Result<(SeedResult, Run)> {
     let created = ensure_topic(cluster, options)?;
     let before = log_bounds(cluster, &options.topic)?;
     let held: i64 = before.values().map(|log| log.end - log.start).sum();
@@ -57,11 +58,10 @@ pub fn run(
     };
     let total = per_partition.saturating_mul(before.len() as u64);
     let sent = AtomicU64::new(0);
-    let start = Instant::now();
     let producer =
         Producer::new(cluster.settings(), &options.producer, &options.topic, cluster.stop())?;
     let mut payload_bytes = 0;
-    let written = progress.during(Stage::Writing { written: &sent, records: total }, || {
+    let write = || {
         // Writing about 1 MiB to each partition in turn fills whole batches, and keeps every broker
         // busy.
         let chunk = ((1 << 20) / options.record_spec.bytes.end().max(&1)).max(1) as u64;
@@ -77,8 +77,16 @@ pub fn run(
             }
         }
         producer.flush()
-    });
-    let elapsed_s = start.elapsed().into();
+    };
+    let ((written, elapsed_s), mut watched) =
+        diagnose::watch_writes(cluster, &options.topic, || {
+            let start = Instant::now();
+            (
+                progress.during(Stage::Writing { written: &sent, records: total }, write),
+                start.elapsed().into(),
+            )
+        })?;
+    watched.command = "seed".into();
     let mut warnings = Vec::from_iter(written.err().map(|error| warning(error, &options.topic)));
 
     let after = log_bounds(cluster, &options.topic).ok();
@@ -104,7 +112,7 @@ pub fn run(
             produce_ms,
         })
     };
-    Ok(SeedResult {
+    let seeded = SeedResult {
         format_version: FORMAT_VERSION,
         tool_version: env!("CARGO_PKG_VERSION").into(),
         command: "seed".into(),
@@ -115,9 +123,12 @@ pub fn run(
         payload_bytes,
         elapsed_s,
         brokers: topology.brokers.values().filter_map(row).collect(),
+        write_path: watched.probes.as_ref().and_then(|probes| probes.write_path.clone()),
+        verdict: None,
         summary: String::new(),
         warnings,
-    })
+    };
+    Ok((seeded, watched))
 }
 
 fn warning(error: ProduceError, topic: &str) -> Warning {

@@ -81,6 +81,7 @@ fn fault_fate(change: &FaultChange) -> FaultFate {
         topic: None,
         partition: None,
         path: None,
+        link: None,
         cause: change.cause.clone(),
         fate: change.fate,
         moved_to: change.moved_to.as_ref().and_then(Subject::broker),
@@ -88,6 +89,7 @@ fn fault_fate(change: &FaultChange) -> FaultFate {
     };
     match &change.subject {
         Subject::Broker(_) => {}
+        Subject::Link(link) => fault.link = Some(*link),
         Subject::Partition(id) => {
             fault.topic = Some(id.topic.clone());
             fault.partition = Some(id.partition);

@@ -105,6 +105,9 @@ fn faults(faults: &[&FaultFate]) -> Grid {
                 path.client,
                 path.broker.map_or("all brokers".into(), |id| format!("broker {id}"))
             ),
+            _ if let Some(link) = fault.link => {
+                format!("broker {} to follower {}", link.leader, link.follower)
+            }
             _ => format!("broker {}", or_missing(fault.broker)),
         };
         let to = fault.moved_to.map_or(String::new(), |id| format!(" to broker {id}"));

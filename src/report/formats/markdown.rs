@@ -56,6 +56,12 @@ pub fn render(page: &Page) -> String {
         Block::Prose(text) => format!("{}\n", escape(text)),
         // An indented block has no fence that its text could close.
         Block::Command(lead, line) => format!("{lead}\n\n    {}\n", escape_controls(line)),
+        Block::Script(lead, lines) => {
+            format!("{}\n\n", escape(lead))
+                + &String::from_iter(
+                    lines.iter().map(|line| format!("    {}\n", escape_controls(line))),
+                )
+        }
         Block::Table(title, grid) => format!("## {}\n\n{}", escape(title), table(grid)),
     }));
     parts.push(

@@ -21,6 +21,12 @@ pub fn render(page: &Page) -> String {
         .map(|block| match block {
             Block::Prose(text) => paragraph("", text, 0),
             Block::Command(lead, line) => format!("{lead}\n{}", command(line)),
+            Block::Script(lead, lines) => {
+                paragraph("", lead, 0)
+                    + &String::from_iter(
+                        lines.iter().map(|line| format!("  {}\n", escape_controls(line))),
+                    )
+            }
             Block::Table(title, grid) => {
                 format!("{BOLD}{}{BOLD:#}\n{}", paragraph("", title, 0).trim_end(), grid.render())
             }

@@ -2,7 +2,11 @@
 
 use crate::model::{Cause, CheckResult, Run, Subject};
 
-const ADVICE: [(Cause, &str); 11] = [
+const ADVICE: [(Cause, &str); 12] = [
+    (
+        Cause::REPLICATION,
+        "the path between the brokers' inter-broker listeners, with `mtr` and `iperf3`; replication throttles left by a reassignment, with `kafka-configs --describe`; and the follower's log for errors of its fetchers",
+    ),
     (Cause::UNREACHABLE, "whether its process runs, and the path from this host to it"),
     (
         Cause::LATENCY,
@@ -61,7 +65,10 @@ pub fn advice(run: &Run, result: &CheckResult) -> Option<String> {
         _ if result.outcome.evidence().and_then(|evidence| evidence.main.source_ports()).is_some() => Some(
             "each link of the bundles and equal-cost routes on the path to it, and their error counters; `mtr --tcp --port PORT --localport SOURCE_PORT` takes the same one".into(),
         ),
-        _ if result.check == "window_scaling" => Some("the sysctl net.ipv4.tcp_window_scaling on its host, SYN cookies in `nstat`, and any firewall in between".into()),
+        _ if result.check == "failed_disk" => Some("its log for the I/O error, and the disk with `dmesg` and `smartctl`; Kafka uses the directory again only after a restart".into()),
+_ if result.check == "full_disk" => Some("the retention of its largest topics, with `kafka-log-dirs --describe`; free space before the disk fills".into()),
+_ if result.cause == Cause::STORAGE && ["slow_writes", "write_stalls", "slow_acks"].contains(&result.check) => Some("its disk's write times with `iostat -x`, `dmesg` and `smartctl`; a RAID controller's cache and battery; a cloud volume's limits; and flush settings that its peers lack".into()),
+_ if result.check == "window_scaling" => Some("the sysctl net.ipv4.tcp_window_scaling on its host, SYN cookies in `nstat`, and any firewall in between".into()),
         _ if result.check == "network_delay" => Some("the path to it with `mtr`, for a hop or a queue that its peers lack".into()),
         _ if result.check == "fetch_errors" => Some(
             "its log, its disks with `dmesg` and `kafka-log-dirs --describe`, and any proxy in between".into(),

@@ -26,6 +26,11 @@ pub fn fault_name(check: &str) -> String {
         "storage" => "slow first reads",
         "slow_partition" => "slow fetches",
         "throttled" => "a quota",
+        "failed_disk" => "a failed disk",
+        "full_disk" => "a full disk",
+        "out_of_sync" => "replicas out of sync",
+        "replication" => "slow replication",
+        "slow_acks" => "slow responses to writes",
         other => return other.replace('_', " "),
     }
     .into()
@@ -72,7 +77,17 @@ pub fn why_untested(why: Untested) -> String {
         Untested::NoOtherReplica => "no second replica served the same bytes".into(),
         Untested::NoLargeReads => "too few large reads of bytes that were not read before".into(),
         Untested::NotResponding => "it does not respond".into(),
-        Untested::TooFewFetches { needed } => format!("fewer than {needed} fetches with records"),
+        Untested::NoWrites => "too few writes to the chosen partitions were seen; --write-topic makes some".into(),
+Untested::NotAskedToWrite => "it needs --write-topic".into(),
+Untested::NoOwnWrites => "too few of our writes were taken by it, or by a peer".into(),
+Untested::NoDescribeProducers => "it needs DescribeProducers, which takes Kafka 2.8, Read on the topic, and at most 200 producers on a partition".into(),
+Untested::NoFollowerOffsets => "the broker does not tell where a follower's log ends, as with some managed services".into(),
+Untested::NoTimedLinks => "too few writes to replicated partitions were seen to compare its links with others".into(),
+Untested::NoLogDirs => "it needs Describe on the cluster, and a service that tells its log directories".into(),
+Untested::NoDiskSizes => "brokers tell their disks' sizes from Kafka 3.3 on".into(),
+Untested::PeersWriteSlowly => "its peers append as slowly".into(),
+Untested::BehindSlowWrites => "slow appends hold up the links".into(),
+Untested::TooFewFetches { needed } => format!("fewer than {needed} fetches with records"),
         Untested::TooFewRounds { needed } => {
             format!("fewer than {needed} rounds; raise --duration or --max-rate")
         }
@@ -98,6 +113,13 @@ fn describe_bound(check: &str, bound: RuledOut) -> String {
         RuledOut::ConnectionShare(share) => {
             format!("{fault} (more than {} of them)", percent(share))
         }
+        RuledOut::Writes { idle_dirs: 0, longer_than } => format!("{fault} of over {longer_than}"),
+        RuledOut::Writes { idle_dirs, longer_than } => format!(
+            "{fault} of over {longer_than}, except in {idle_dirs} of the log directories, which had too few writes"
+        ),
+        RuledOut::WriteStalls(time) => format!("{fault} of over {time} during the run"),
+        RuledOut::Replication(excess) => format!("{fault} (more than {excess} extra)"),
+        RuledOut::DiskUse(share) => format!("{fault} ({} used)", percent(share)),
         RuledOut::PacketSize(bytes) => format!("{fault} for packets of up to {bytes} bytes"),
         RuledOut::Loss(share) => format!("{fault} above {}", small_percent(share)),
         RuledOut::Timeouts => format!("{fault} that is heavy enough for retransmission timeouts"),
@@ -146,7 +168,9 @@ pub fn ruled_out(assessment: &Assessment) -> Option<String> {
 pub fn not_tested(assessment: &Assessment) -> Option<String> {
     let mut by_reason = BTreeMap::<Untested, (Vec<&str>, BTreeSet<BrokerId>)>::new();
     for (id, result) in of_brokers(assessment) {
-        if let Outcome::Untested(why) = result.outcome {
+        if let Outcome::Untested(why) = result.outcome
+            && why != Untested::NotAskedToWrite
+        {
             let (checks, brokers) = by_reason.entry(why).or_default();
             brokers.insert(id);
             if !checks.contains(&result.check) {

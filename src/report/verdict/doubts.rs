@@ -56,6 +56,20 @@ pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
         }
         Doubt::SharedByPeers => "its peers show it too",
         Doubt::OneConnection => "most new connections to it did not show it",
+        Doubt::IdlePeers => "its peers had too few writes to compare with",
+        Doubt::OtherRequestsToo => "requests that need no lock were late too",
+        Doubt::MayBeCatchingUp => {
+            "it is not clear whether the follower is catching up, as after a restart"
+        }
+        Doubt::CopyingReplicas => {
+            "replicas are being copied there, in a reassignment or after a restart"
+        }
+        Doubt::MayBeSlowWrites => "slow appends at one end may be the cause",
+        Doubt::OneLink => "too few of its links are surely affected",
+        Doubt::MayBeReassigned => {
+            "it may be a reassignment, which only Describe on the cluster would tell"
+        }
+        Doubt::LeaderOrFollowers => "such a write waits for the followers too",
         Doubt::SlowPath => "one client's slow path may explain it",
     };
     format!("{why} ({})", figures::long(&evidence.main))
@@ -93,6 +107,17 @@ pub fn cluster_symptom(doubt: &ClusterDoubt) -> String {
         }
         ClusterDoubt::MostHaveBadConnections => {
             "some connections to most brokers fail or are slow".into()
+        }
+        ClusterDoubt::MostReplicateSlowly => {
+            "replication is slow or stalls on most links alike".into()
+        }
+        ClusterDoubt::Unwritable(count) => format!(
+            "writes with acks=all fail on {}, for lack of a leader or of replicas in sync",
+            text::counted(*count as u64, "partition")
+        ),
+        ClusterDoubt::TooFewWrites => {
+            "the writes were over too soon to judge disks and replication; write for 10 s or more"
+                .into()
         }
         ClusterDoubt::MostPause => "most brokers fall silent now and then".into(),
         ClusterDoubt::BehindFastest { brokers, for_larger_responses: true } => {

@@ -4,12 +4,15 @@ use super::doubts;
 use crate::model::text::{self, figure};
 use crate::model::{
     BadFlows, BlackHole, Direction, Excess, Figure, FlowTrouble, Loss, LossPattern, NetworkPath,
-    Shift, Subject,
+    Partners, Shift, Subject,
 };
 
 pub fn subject(subject: &Subject) -> String {
     match subject {
         Subject::Broker(id) => format!("broker {id}"),
+        Subject::Link(link) => {
+            format!("the link from broker {} to follower {}", link.leader, link.follower)
+        }
         Subject::Partition(id) => format!("partition {id}"),
         Subject::Path(NetworkPath { client, broker: None }) => format!("client {client}"),
         Subject::Path(NetworkPath { client, broker: Some(id) }) => {
@@ -76,6 +79,13 @@ fn bad_flows(bad: &BadFlows) -> String {
     format!("{} of {} {trouble}{ports}", bad.count, text::counted(bad.total, "new connection"))
 }
 
+fn partners(partners: &Partners) -> String {
+    match partners {
+        Partners::Leaders(ids) => format!("that follow {}", text::named("broker", ids)),
+        Partners::Followers(ids) => format!("on {}", text::named("follower", ids)),
+    }
+}
+
 /// The figure against its baseline, without its statistics.
 pub fn short(measured: &Figure) -> String {
     match measured {
@@ -106,6 +116,32 @@ pub fn short(measured: &Figure) -> String {
         Figure::BytesPerRoundTrip(bytes) => format!(
             "{} KiB pass in each round trip; if a socket buffer is of about that size, it is the limit",
             bytes >> 10
+        ),
+        Figure::FailedLogDirs(paths) => format!("Kafka has taken {} offline", text::list(paths)),
+        Figure::OfflineReplicas(count) => {
+            format!("{} on it", text::counted(*count as u64, "offline replica"))
+        }
+        Figure::DiskUse(share) => format!("{} of the disk is used", percent(*share)),
+        Figure::WriteWaits(waits) => format!(
+            "{} of {} requests for a log's lock waited, up to about {}, against {} of the pings beside them",
+            waits.count, waits.requests, waits.time, waits.of_pings
+        ),
+        Figure::OutOfSync(lag) => format!(
+            "out of sync: {} {}{}",
+            text::counted(lag.partitions as u64, "replica"),
+            partners(&lag.partners),
+            lag.behind.map_or(String::new(), |[first, last]| format!(
+                "; {} offsets behind at first, and {} at last",
+                text::count(first),
+                text::count(last)
+            ))
+        ),
+        Figure::SlowReplication(slow) => format!(
+            "replicas {} catch up in {} (p90 {}) against {} on other links, and a write with acks=all waits that long",
+            partners(&slow.partners),
+            slow.median,
+            slow.p90,
+            slow.baseline
         ),
         Figure::OnMostBrokers(doubt) => doubts::cluster_symptom(doubt),
     }

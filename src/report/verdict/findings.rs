@@ -15,7 +15,9 @@ pub fn finding(run: &Run, result: &CheckResult) -> Option<Finding> {
         Some(symptom) => {
             let main = figures::long(&evidence.main);
             lines.splice(0..0, (!symptom.contains(&main)).then_some(main));
-            format!("{who} {symptom}")
+            let place =
+                evidence.log_dir.as_ref().map_or(String::new(), |path| format!(", in {path}"));
+            format!("{who} {symptom}{place}")
         }
         None => format!(
             "{who} {} ({})",
@@ -28,6 +30,8 @@ pub fn finding(run: &Run, result: &CheckResult) -> Option<Finding> {
         topic: None,
         partition: None,
         path: None,
+        link: None,
+        log_dir: evidence.log_dir.clone(),
         cause: result.cause.clone(),
         message,
         ratio: ratio(&evidence.main),
@@ -44,6 +48,7 @@ pub fn finding(run: &Run, result: &CheckResult) -> Option<Finding> {
     };
     match &result.subject {
         Subject::Broker(_) => {}
+        Subject::Link(link) => finding.link = Some(*link),
         Subject::Path(path) => finding.path = Some(path.clone()),
         Subject::Partition(id) => {
             let rows = run.partitions.iter().filter(|row| !run.is_diagnosis() && row.id() == *id);
@@ -107,6 +112,9 @@ pub fn clauses(findings: &[Finding]) -> Vec<String> {
     });
     add(those(|f| f.path.is_some()), 2, &|found| {
         format!("{} clients or paths are slow", found.len())
+    });
+    add(those(|f| f.link.is_some()), 2, &|found| {
+        format!("{} replication links are slow or stuck", found.len())
     });
     add(those(|f| f.cause == Cause::THROTTLED), 1, &|found| {
         format!("{} throttled this client, which is a quota and no hardware fault", brokers(found))

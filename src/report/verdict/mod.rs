@@ -100,6 +100,17 @@ fn describe_note(note: &Note, suspects: usize) -> String {
                 "a disk that is capped above {rate}, the rate of the first reads, would not show"
             )
         }
+        Note::AllWriteSlowly(time) => format!(
+            "appends take about {time} on several brokers alike, which is their disks or their flush settings and no one broker's fault"
+        ),
+        Note::Reassigning(count) => format!(
+            "a reassignment of {} is under way, which is no fault",
+            text::counted(*count as u64, "partition")
+        ),
+        Note::CatchingUp(brokers) => format!(
+            "replicas on {} were out of sync and are catching up, as after a restart, which is no hardware fault",
+            text::named("broker", brokers)
+        ),
         Note::OnePartitionOnPath(path) => format!(
             "{} read only one partition there, which may itself be slow; shard more partitions to tell",
             path.client

@@ -5,7 +5,7 @@ use super::figures;
 use crate::model::text::figure;
 use crate::model::{
     Cause, CheckResult, Direction, Evidence, Figure, FlowTrouble, LossPattern, MibPerSec, Millis,
-    Run, Shift, Subject,
+    OutOfSync, Partners, Run, Shift, Subject,
 };
 
 /// What the subject does, for the checks that have words of their own.
@@ -17,7 +17,17 @@ pub fn symptom(result: &CheckResult, evidence: &Evidence) -> Option<String> {
             format!("throttled this client for {time}, which is a quota and no hardware fault")
         }
         (_, Figure::FetchError(error)) => format!("fails fetches ({error})"),
-        ("latency", Figure::Shift(ping)) => {
+        (_, Figure::FailedLogDirs(_)) => "has a failed disk".into(),
+(_, Figure::OfflineReplicas(_)) => "is live but has offline replicas, as after a disk has failed".into(),
+(_, Figure::DiskUse(share)) => format!("has a disk that is {} full", figures::percent(*share)),
+("write_stalls", Figure::WriteWaits(waits)) => format!("stalls on writes to its disk, for up to {}", waits.time),
+(_, Figure::WriteWaits(waits)) => format!("takes about {} over a write to its disk", waits.time),
+(_, Figure::OutOfSync(OutOfSync { partners: Partners::Leaders(_), .. })) => "is out of sync as a follower, and is not catching up".into(),
+(_, Figure::OutOfSync(_)) => "leads partitions whose followers are out of sync, and are not catching up".into(),
+(_, Figure::SlowReplication(slow)) => format!("{}, which holds one write with acks=all in ten for {} or more",
+match slow.partners { Partners::Leaders(_) => "is slow to replicate from its leaders", Partners::Followers(_) => "is slow to replicate to its followers" }, slow.p90),
+("slow_acks", Figure::Shift(write)) => format!("takes {} longer than its peers to respond to a write", write.extra_time()),
+("latency", Figure::Shift(ping)) => {
             let delay = ping.extra_time();
 format!("responds to every request {delay} later than its peers{}", place_of_delay(delay, evidence))
         }
@@ -73,6 +83,7 @@ format!("responds to every request {delay} later than its peers{}", place_of_del
 pub fn general_symptom(run: &Run, subject: &Subject, main: &Figure) -> String {
     let baseline = match subject {
         Subject::Broker(_) => "its peers",
+        Subject::Link(_) => "the other links",
         Subject::Partition(_) if run.is_diagnosis() => {
             "the others on every replica, so no broker is to blame"
         }
@@ -86,6 +97,10 @@ pub fn general_symptom(run: &Run, subject: &Subject, main: &Figure) -> String {
         }
         Figure::Excess(excess) => format!("has more {}s than {baseline}", excess.event),
         Figure::Loss(_) => "loses packets".into(),
+        Figure::OutOfSync(_) => {
+            "leaves replicas out of sync, and either end may be the cause".into()
+        }
+        Figure::SlowReplication(_) => "replicates slowly, and either end may be the cause".into(),
         _ => "is faulty".into(),
     }
 }

@@ -50,10 +50,12 @@ fn topic(f: &mut Fields, live: &BTreeSet<BrokerId>) -> Result<(String, Topic), M
         let leader = live.get(&BrokerId(f.i32()?)).copied();
         let leader_epoch = f.since(7, |f| f.i32())?.unwrap_or(-1);
         let replicas = f.values(|f| f.i32().map(BrokerId))?;
-        let _in_sync = f.i32s()?;
-        let _offline = f.since(5, Fields::i32s)?;
+        let in_sync = BTreeSet::from_iter(f.i32s()?);
+        let out_of_sync = replicas.iter().copied().filter(|id| !in_sync.contains(&id.0)).collect();
+        let offline = f.since(5, Fields::i32s)?.into_iter().flatten().map(BrokerId);
+        let offline = offline.filter(|id| live.contains(id)).collect();
         let index = index.ok_or("a partition's number is negative")?;
-        Ok((index, Partition { leader, leader_epoch, replicas }))
+        Ok((index, Partition { leader, leader_epoch, replicas, out_of_sync, offline }))
     })?;
     let _authorized_operations = f.since(8, |f| f.i32())?;
     let partitions = BTreeMap::from_iter(partitions);

@@ -10,6 +10,7 @@ mod login;
 mod streams;
 #[cfg(test)]
 mod tests;
+mod write_path;
 
 use std::ops::RangeInclusive;
 
@@ -23,6 +24,7 @@ pub use groups::{
 };
 pub use login::{ApiVersions, SaslAuthenticated, SaslMechanisms};
 pub use streams::StreamsGroups;
+pub use write_path::{DescribedLogDir, LogDirs, Produced, Producers, Reassignments};
 
 use crate::kafka::reader::Malformed;
 

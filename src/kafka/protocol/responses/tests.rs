@@ -34,6 +34,8 @@ fn metadata() {
             .with_leader_id((index + 2).into())
             .with_leader_epoch(7)
             .with_replica_nodes(vec![2.into(), 3.into()])
+            .with_isr_nodes(vec![3.into()])
+            .with_offline_replicas(vec![2.into(), 3.into()])
     };
     let topic = |name| {
         MetadataResponseTopic::default()
@@ -48,6 +50,10 @@ fn metadata() {
         assert_eq!(topology.brokers[&BrokerId(2)].address.to_string(), "h:9092");
         assert_eq!([topology.leader(&t(0)), topology.leader(&t(1))], [Some(BrokerId(2)), None]);
         assert_eq!(topology.leader_epoch(&t(1)), if version >= 7 { 7 } else { -1 });
+        let partition = topology.partition(&t(0)).unwrap();
+        assert_eq!(partition.out_of_sync, [BrokerId(2)]);
+        // Broker 3 is down, which says nothing about its disks.
+        assert_eq!(partition.offline, Vec::from_iter((version >= 5).then_some(BrokerId(2))));
         assert_eq!(topology.topics["t"].id, (version >= 10).then_some(5));
     }
 }
@@ -140,5 +146,82 @@ fn api_versions() {
             (&supported.versions[&1], supported.throttle_ms),
             (&(4..=9), if version > 0 { 30 } else { 0 })
         );
+    }
+}
+
+#[test]
+fn log_dirs() {
+    use encoded::describe_log_dirs_response::*;
+    let partition = |index| {
+        DescribeLogDirsPartition::default()
+            .with_partition_index(index)
+            .with_is_future_key(index == 0)
+    };
+    let topic = DescribeLogDirsTopic::default()
+        .with_name(topic_name("t"))
+        .with_partitions(vec![partition(0), partition(1)]);
+    let dir = DescribeLogDirsResult::default()
+        .with_error_code(56)
+        .with_log_dir(string("/a"))
+        .with_topics(vec![topic])
+        .with_total_bytes(8)
+        .with_usable_bytes(2);
+    for (version, LogDirs(dirs)) in
+        parsed(DescribeLogDirsResponse::default().with_results(vec![dir; 2]))
+    {
+        let DescribedLogDir { error, path, partitions, used_share } = &dirs[1];
+        assert_eq!((*error, path.as_str(), &partitions[..]), (56, "/a", &[t(1)][..]));
+        assert_eq!(*used_share, (version >= 4).then_some(0.75));
+    }
+}
+
+#[test]
+fn reassignments() {
+    use encoded::list_partition_reassignments_response::*;
+    let partition = |index| {
+        OngoingPartitionReassignment::default()
+            .with_partition_index(index)
+            .with_adding_replicas(vec![3.into()])
+    };
+    let topic = OngoingTopicReassignment::default()
+        .with_name(topic_name("t"))
+        .with_partitions(vec![partition(0), partition(4)]);
+    for (_, listed) in parsed::<Reassignments, _>(
+        ListPartitionReassignmentsResponse::default().with_topics(vec![topic]),
+    ) {
+        assert_eq!(listed.partitions, [t(0), t(4)].into());
+    }
+}
+
+#[test]
+fn producers() {
+    use encoded::describe_producers_response::*;
+    let partition = |index| {
+        PartitionResponse::default()
+            .with_partition_index(index)
+            .with_active_producers(vec![ProducerState::default(); 3])
+    };
+    let topic = TopicResponse::default()
+        .with_name(topic_name("t"))
+        .with_partitions(vec![partition(0), partition(1)]);
+    for (_, producers) in
+        parsed::<Producers, _>(DescribeProducersResponse::default().with_topics(vec![topic]))
+    {
+        assert_eq!(producers.partitions[&t(1)], (0, 3));
+    }
+}
+
+#[test]
+fn produced() {
+    use encoded::produce_response::*;
+    let partition =
+        PartitionProduceResponse::default().with_index(1).with_error_code(7).with_base_offset(40);
+    let topic = TopicProduceResponse::default()
+        .with_name(topic_name("t"))
+        .with_partition_responses(vec![partition]);
+    for (_, produced) in parsed::<Produced, _>(
+        ProduceResponse::default().with_responses(vec![topic]).with_throttle_time_ms(5),
+    ) {
+        assert_eq!((produced.partitions[&t(1)], produced.throttle_ms), ((7, 40), 5));
     }
 }

@@ -4,38 +4,52 @@
 //! of its own, so that none delays another's clock readings.
 
 mod flows;
+mod log_ends;
+mod log_locks;
 mod mtu;
 mod ping;
 mod remote_reads;
 mod replica_reads;
+mod tracker;
 mod transfers;
+mod writes;
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{LocalBoxFuture, join_all};
 
 use super::plan::Experiment;
+use super::write_topic::Writes;
 use crate::kafka::clock::{self, Instant};
 use crate::kafka::cluster::Cluster;
 use crate::kafka::config::Settings;
 use crate::kafka::limits;
-use crate::kafka::protocol::ProtocolError;
+use crate::kafka::protocol::{Connection, ProtocolError};
 use crate::kafka::runtime::runtime;
 use crate::kafka::stop::Stop;
 use crate::measure::Recorder;
-use crate::model::error::Result;
+use crate::model::error::{Result, catch_panic};
 use crate::model::{
     Broker, BrokerId, BrokerProbeStats, Millis, Observation, ProbeResults, Problem, ProblemKind,
-    Seconds, lock,
+    Seconds, Written, lock,
 };
+use tracker::Tracker;
 use transfers::Allowances;
 
 /// A probe is dropped when the run ends, so it records each observation at once.
-type Probe = for<'a> fn(&'a Context<'a>) -> LocalBoxFuture<'a, ()>;
+type Probe = for<'a> fn(&'a Context<'_>) -> LocalBoxFuture<'a, ()>;
 
-static BACKGROUND_PROBES: &[Probe] = &[ping::run, flows::run, mtu::run, remote_reads::run];
+static BACKGROUND_PROBES: &[Probe] = &[
+    ping::run,
+    flows::run,
+    mtu::run,
+    remote_reads::run,
+    log_ends::run,
+    log_locks::run,
+    writes::run,
+];
 
 /// How long a broker may take over one request.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
@@ -63,12 +77,14 @@ struct Context<'a> {
     searching: Mutex<BTreeSet<BrokerId>>,
     /// In the order of `brokers`.
     allowances: Vec<Allowances>,
+    tracker: Mutex<Tracker<'a>>,
+    written: Mutex<Option<Written>>,
 }
 
 /// The most connections that the probes have open at once.
 pub fn open_files(brokers: usize) -> usize {
-    // Pings are sent on two, reads on a third, and a fourth is open at times.
-    4 * brokers + (7 * brokers).min(flows::AT_ONCE + mtu::BROKERS_AT_ONCE)
+    // Two each for pings, locks and writes, one each for reads and log ends, and one is open at times.
+    9 * brokers + (7 * brokers).min(flows::AT_ONCE + mtu::BROKERS_AT_ONCE)
 }
 
 /// Probes until `is_decided` or the end of the duration. After a stop it returns what it has.
@@ -78,35 +94,10 @@ pub fn run(
     recorder: &Recorder,
     is_decided: impl Fn(ProbeResults) -> bool,
 ) -> Result<ProbeResults> {
-    let ids = &experiment.scope.brokers;
-    let context = Context {
-        settings: cluster.settings(),
-        brokers: ids.iter().map(|id| &cluster.topology().brokers[id]).collect(),
-        experiment,
-        recorder,
-        results: Mutex::new(ProbeResults {
-            max_rate: experiment.max_rate,
-            seed: experiment.seed,
-            ping_interval_s: ping::interval(ids.len()).into(),
-            remote: experiment.remote.iter().map(|range| range.id.clone()).collect(),
-            uncovered: experiment.uncovered(),
-            absent: experiment.scope.absent.iter().copied().collect(),
-            broker_stats: ids.iter().copied().map(BrokerProbeStats::new).collect(),
-            ..ProbeResults::default()
-        }),
-        resuming: Mutex::default(),
-        searching: Mutex::default(),
-        allowances: ids.iter().map(|_| Allowances::new(experiment, recorder.origin())).collect(),
-    };
+    let context = Context::new(cluster, experiment, recorder);
     let own_runtime = runtime()?;
-    let runtimes = BACKGROUND_PROBES.iter().map(|_| runtime()).collect::<Result<Vec<_>>>()?;
-    let finished = Stop::default();
-    std::thread::scope(|scope| {
+    context.beside(BACKGROUND_PROBES, || {
         recorder.guard(|| {
-            for (probe, runtime) in BACKGROUND_PROBES.iter().zip(&runtimes) {
-                let work = || recorder.guard(|| runtime.block_on(finished.or(probe(&context))));
-                limits::spawn_scoped(scope, "probe", work)?;
-            }
             own_runtime.block_on(cluster.stop().or(async {
                 let deadline = recorder.origin() + experiment.duration + LAST_ROUND_TIMEOUT;
                 let is_decided = || {
@@ -122,13 +113,74 @@ pub fn run(
                 })
                 .await
             }))
-        });
-        finished.raise();
-    });
+        })
+    })?;
     Ok(context.snapshot())
 }
 
-impl Context<'_> {
+/// Runs only the probes that watch others write, for as long as `write` does.
+pub fn watch_writes<T>(
+    cluster: &Cluster,
+    experiment: &Experiment,
+    recorder: &Recorder,
+    write: impl FnOnce() -> T,
+) -> Result<(T, ProbeResults)> {
+    let context = Context::new(cluster, experiment, recorder);
+    let written = context.beside(&[log_ends::run, log_locks::run], write)?;
+    Ok((written, context.snapshot()))
+}
+
+/// `mean`, give or take half, so that a probe cannot fall in step with what it samples.
+fn jittered(mean: Duration) -> Duration {
+    mean.mul_f64(0.5 + fastrand::f64())
+}
+
+impl<'a> Context<'a> {
+    fn new(cluster: &'a Cluster, experiment: &'a Experiment, recorder: &'a Recorder) -> Self {
+        let ids = &experiment.scope.brokers;
+        let written =
+            |writes: &Writes| Written { topic: writes.topic.clone(), ..Written::default() };
+        Self {
+            settings: cluster.settings(),
+            brokers: ids.iter().map(|id| &cluster.topology().brokers[id]).collect(),
+            experiment,
+            recorder,
+            results: Mutex::new(ProbeResults {
+                max_rate: experiment.max_rate,
+                seed: experiment.seed,
+                ping_interval_s: ping::interval(ids.len()).into(),
+                remote: experiment.remote.iter().map(|range| range.id.clone()).collect(),
+                uncovered: experiment.uncovered(),
+                absent: experiment.scope.absent.iter().copied().collect(),
+                broker_stats: ids.iter().copied().map(BrokerProbeStats::new).collect(),
+                ..ProbeResults::default()
+            }),
+            resuming: Mutex::default(),
+            searching: Mutex::default(),
+            allowances: ids
+                .iter()
+                .map(|_| Allowances::new(experiment, recorder.origin()))
+                .collect(),
+            tracker: Mutex::new(Tracker::new(&experiment.state, log_ends::interval(ids.len()))),
+            written: Mutex::new(experiment.writes.as_ref().map(written)),
+        }
+    }
+
+    /// Runs each of `probes` on a thread of its own until `work` is done.
+    fn beside<T>(&self, probes: &[Probe], work: impl FnOnce() -> T) -> Result<T> {
+        let runtimes = probes.iter().map(|_| runtime()).collect::<Result<Vec<_>>>()?;
+        let finished = Stop::default();
+        std::thread::scope(|scope| {
+            for (probe, runtime) in probes.iter().zip(&runtimes) {
+                let run = || self.recorder.guard(|| runtime.block_on(finished.or(probe(self))));
+                self.recorder.guard(|| limits::spawn_scoped(scope, "probe", run));
+            }
+            let done = catch_panic(work);
+            finished.raise();
+            done
+        })
+    }
+
     /// Records that `probe` took `time` on `broker`, from `started` on.
     fn observe(
         &self,
@@ -194,6 +246,25 @@ impl Context<'_> {
         transfers::take(&self.allowances(broker).connections, 1.0).await;
     }
 
+    async fn connect(&self, broker: &Broker) -> Result<Connection, ProtocolError> {
+        self.wait_to_connect(broker.id).await;
+        Connection::open(self.settings, &broker.address, REQUEST_TIMEOUT).await
+    }
+
+    /// Runs `probe` on all brokers at once, and on one again after it has failed. What such a failure
+    /// says about the broker is left to the pings.
+    async fn on_each_broker(&self, probe: impl AsyncFn(&Broker) -> Result<(), ProtocolError>) {
+        join_all(self.brokers.iter().map(async |broker| {
+            while let Err(why) = probe(broker).await
+                && self.problem(broker, &why).is_some()
+                && why.is_transient()
+            {
+                clock::sleep(BACKOFF).await;
+            }
+        }))
+        .await;
+    }
+
     fn index(&self, broker: BrokerId) -> usize {
         self.brokers.binary_search_by_key(&broker, |broker| broker.id).expect("it is in scope")
     }
@@ -203,6 +274,11 @@ impl Context<'_> {
     }
 
     fn snapshot(&self) -> ProbeResults {
-        ProbeResults { elapsed_s: self.since_start(Instant::now()), ..lock(&self.results).clone() }
+        let write_path = lock(&self.tracker).snapshot(self.experiment, lock(&self.written).clone());
+        ProbeResults {
+            elapsed_s: self.since_start(Instant::now()),
+            write_path: Some(write_path),
+            ..lock(&self.results).clone()
+        }
     }
 }

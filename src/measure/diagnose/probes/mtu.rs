@@ -26,7 +26,7 @@ const SEARCH_TIMEOUT: Duration = Duration::from_millis(250);
 /// One connection in three may stall whatever it sends, if a network thread of the broker is stuck.
 const CONFIRMATIONS: usize = 3;
 
-pub fn run<'a>(context: &'a Context<'a>) -> LocalBoxFuture<'a, ()> {
+pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
     let probe = move |broker: &'a &'a Broker| async move {
         let records = CachedRecords::on(broker.id, context.experiment);
         Search { context, broker, records, timeout: FIRST_TIMEOUT }.run().await;
@@ -40,8 +40,8 @@ pub fn is_searching(context: &Context, broker: BrokerId) -> bool {
     lock(&context.searching).contains(&broker)
 }
 
-struct Search<'a> {
-    context: &'a Context<'a>,
+struct Search<'a, 'b> {
+    context: &'a Context<'b>,
     broker: &'a Broker,
     records: Option<CachedRecords<'a>>,
     timeout: Duration,
@@ -55,7 +55,7 @@ struct Attempt {
     took: Duration,
 }
 
-impl Search<'_> {
+impl Search<'_, '_> {
     async fn run(mut self) -> Option<()> {
         let full = self.attempt(None, &Direction::BOTH).await.filter(|full| !full.passed)?;
         let mut stalling = Vec::new();

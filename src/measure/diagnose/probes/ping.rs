@@ -29,7 +29,7 @@ const CONNECT_INTERVAL: Duration = Duration::from_millis(500);
 /// A broker is silent when it has not responded for this much longer than the interval.
 pub const SILENT_AFTER: Seconds = Seconds(0.4);
 /// Long enough that a ping outlasts a pause, and so measures it.
-const PING_TIMEOUT: Duration = Duration::from_secs(60);
+pub const PING_TIMEOUT: Duration = Duration::from_secs(60);
 /// Each of so many parts of the run may add [`BrokerProbeStats::LATE_PINGS_PER_PART`].
 const PARTS: f64 = 10.0;
 
@@ -42,7 +42,7 @@ pub fn interval(brokers: usize) -> Duration {
     Duration::from_millis(brokers as u64).max(MIN_INTERVAL)
 }
 
-pub fn run<'a>(context: &'a Context<'a>) -> LocalBoxFuture<'a, ()> {
+pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
     let probes = context.brokers.iter().zip(0..).map(async |(broker, place)| {
         // Pings that left together would wait for each other on this thread.
         sleep(Duration::from_millis(place)).await;
@@ -81,11 +81,8 @@ async fn ping_until_failure(
     context: &Context<'_>,
     broker: &Broker,
 ) -> Result<Infallible, ProtocolError> {
-    let open = async || {
-        context.wait_to_connect(broker.id).await;
-        Connection::open(context.settings, &broker.address, REQUEST_TIMEOUT).await
-    };
-    let (mut main, mut control) = tokio::try_join!(open(), open())?;
+    let (mut main, mut control) =
+        tokio::try_join!(context.connect(broker), context.connect(broker))?;
     let address = main.peer_addr()?;
     let interval = interval(context.brokers.len());
     let mut fastest = REQUEST_TIMEOUT;

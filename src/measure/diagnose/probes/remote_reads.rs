@@ -7,7 +7,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 
 use super::{Context, REQUEST_TIMEOUT};
 use crate::kafka::clock;
-use crate::kafka::protocol::{Connection, ProtocolError, fetch};
+use crate::kafka::protocol::{ProtocolError, fetch};
 use crate::measure::{Sample, SampleKind};
 use crate::model::{Broker, Observation, ProblemKind, lock};
 
@@ -15,7 +15,7 @@ use crate::model::{Broker, Observation, ProblemKind, lock};
 const MAX_READS: usize = 3;
 const BROKERS_AT_ONCE: usize = 4;
 
-pub fn run<'a>(context: &'a Context<'a>) -> LocalBoxFuture<'a, ()> {
+pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
     let probe = move |broker: &'a &'a Broker| async move {
         if let Err(why) = read(context, broker).await {
             context.problem(broker, &why);
@@ -34,9 +34,7 @@ async fn read(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErro
     if positions.is_empty() {
         return Ok(());
     }
-    context.wait_to_connect(broker.id).await;
-    let mut connection =
-        Connection::open(context.settings, &broker.address, REQUEST_TIMEOUT).await?;
+    let mut connection = context.connect(broker).await?;
     for from in positions {
         let options = fetch::Options::new(1, fetch::Replica::Leader, REQUEST_TIMEOUT);
         let fetched = clock::timeout(2 * REQUEST_TIMEOUT, connection.fetch([from], options)).await;

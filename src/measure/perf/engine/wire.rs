@@ -201,6 +201,7 @@ impl Lane {
             isolation,
             replica: fetch::Replica::Leader,
             max_wait: self.options.remote_wait(),
+            waits_for_records: false,
         };
         let from = lease.cursors.iter().filter(|c| c.is_open()).map(|c| fetch::Position {
             id: &c.id,

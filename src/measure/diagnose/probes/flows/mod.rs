@@ -35,8 +35,8 @@ const LOSSY_UPLOADS_WANTED: u32 = 60;
 const SPEED_UP_AFTER_LOSS: u32 = 3;
 
 /// What the flows to one broker have learnt so far.
-struct Sampler<'a> {
-    context: &'a Context<'a>,
+struct Sampler<'a, 'b> {
+    context: &'a Context<'b>,
     broker: &'a Broker,
     records: Option<CachedRecords<'a>>,
     retests: RefCell<Retests>,
@@ -55,7 +55,7 @@ struct Sampler<'a> {
     paused_until: Cell<Instant>,
 }
 
-pub fn run<'a>(context: &'a Context<'a>) -> LocalBoxFuture<'a, ()> {
+pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
     async {
         let in_flight = Semaphore::new(AT_ONCE);
         let spacing = context.experiment.flow_interval() / context.brokers.len().max(1) as u32;
@@ -69,7 +69,7 @@ pub fn run<'a>(context: &'a Context<'a>) -> LocalBoxFuture<'a, ()> {
     .boxed_local()
 }
 
-async fn probe<'a>(context: &'a Context<'a>, broker: &'a Broker, in_flight: &Semaphore) {
+async fn probe<'a>(context: &'a Context<'_>, broker: &'a Broker, in_flight: &Semaphore) {
     let sampler = Sampler {
         context,
         broker,
@@ -104,7 +104,7 @@ async fn probe<'a>(context: &'a Context<'a>, broker: &'a Broker, in_flight: &Sem
         .await;
 }
 
-impl Sampler<'_> {
+impl Sampler<'_, '_> {
     async fn sample_next(&self, tick: Instant) {
         let retest = self.retests.borrow_mut().next(self.context.since_start(Instant::now()));
         let Some(port) = retest.or_else(|| self.fresh_port()) else { return };

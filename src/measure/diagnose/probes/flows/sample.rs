@@ -16,7 +16,7 @@ const MAX_SEGMENT: u32 = 1460;
 /// Enough that the fastest is not one that was late by chance.
 const PINGS: usize = 3;
 
-impl Sampler<'_> {
+impl Sampler<'_, '_> {
     /// The flow, and its connection if that is sound. `None` if it says nothing about the broker or
     /// the path.
     pub(super) async fn sample(&self, source_port: u16) -> Option<(Flow, Option<Connection>)> {

@@ -29,10 +29,10 @@ const RECENT_ROUNDS: usize = 8;
 /// More handshakes at once would wait for this thread, and time out.
 const CONNECTS_AT_ONCE: usize = 64;
 
-struct Rounds<'a> {
-    context: &'a Context<'a>,
+struct Rounds<'a, 'b> {
+    context: &'a Context<'b>,
     schedule: Schedule<'a>,
-    probers: BTreeMap<BrokerId, Prober<'a>>,
+    probers: BTreeMap<BrokerId, Prober<'a, 'b>>,
 }
 
 /// Returns at the end of the duration, or earlier once `is_decided`.
@@ -65,7 +65,7 @@ pub async fn run(context: &Context<'_>, is_decided: impl Fn() -> bool) {
     }
 }
 
-impl Rounds<'_> {
+impl Rounds<'_, '_> {
     async fn connect(&mut self) {
         let connects =
             self.probers.iter_mut().map(async |(&id, prober)| (id, prober.connect().await));

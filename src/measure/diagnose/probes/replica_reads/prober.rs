@@ -27,8 +27,8 @@ pub enum ProbeError {
     OwnTrouble,
 }
 
-pub struct Prober<'a> {
-    context: &'a Context<'a>,
+pub struct Prober<'a, 'b> {
+    context: &'a Context<'b>,
     broker: &'a Broker,
     read_bytes: u32,
     stats: Arc<Mutex<BrokerStats>>,
@@ -42,8 +42,8 @@ pub struct Prober<'a> {
     waited_for: u64,
 }
 
-impl<'a> Prober<'a> {
-    pub fn new(context: &'a Context<'a>, broker: &'a Broker) -> Self {
+impl<'a, 'b> Prober<'a, 'b> {
+    pub fn new(context: &'a Context<'b>, broker: &'a Broker) -> Self {
         Self {
             context,
             broker,

@@ -1,0 +1,67 @@
+//! The broker is slow to append, or to replicate. Locks and links are judged together in
+//! `analysis::writes`, since slow appends slow every link of their broker.
+
+use super::Rule;
+use crate::analysis::diagnose::{Measurements, ProbedBroker};
+use crate::analysis::outcome::{shift, shift_beyond};
+use crate::analysis::thresholds::{SLOW_ACKS_1, SLOW_ACKS_ALL};
+use crate::analysis::writes;
+use crate::model::{Cause, Doubt, Figure, Millis, Observation, Outcome, Untested};
+
+pub static SLOW_WRITES: Rule = Rule {
+    check: "slow_writes",
+    cause: Cause::STORAGE,
+    diagnose: |measured, probed| {
+        let acks = measured.observed(Observation::ACKS_1, probed).ok().map(Figure::from);
+        measured
+            .of_writes(probed, |writes, id| {
+                writes.slow_writes(id).supported_by(writes.slowest_link(id))
+            })
+            .supported_by(acks)
+    },
+    perf: None,
+};
+
+pub static WRITE_STALLS: Rule = Rule {
+    check: "write_stalls",
+    cause: Cause::STORAGE,
+    diagnose: |measured, probed| measured.of_writes(probed, |writes, id| writes.write_stalls(id)),
+    perf: None,
+};
+
+pub static OUT_OF_SYNC: Rule = Rule {
+    check: writes::OUT_OF_SYNC,
+    cause: Cause::REPLICATION,
+    diagnose: |measured, probed| measured.of_writes(probed, |writes, id| writes.out_of_sync(id)),
+    perf: None,
+};
+
+pub static REPLICATION: Rule = Rule {
+    check: writes::REPLICATION,
+    cause: Cause::REPLICATION,
+    diagnose: |measured, probed| measured.of_writes(probed, |writes, id| writes.replication(id)),
+    perf: None,
+};
+
+/// The times of our own writes, with `--write-topic`.
+pub static SLOW_ACKS: Rule =
+    Rule { check: "slow_acks", cause: Cause::STORAGE, diagnose: slow_acks, perf: None };
+
+fn slow_acks(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+    let Some(writes) = measured.writes.as_ref().filter(|writes| writes.path.written.is_some())
+    else {
+        return Outcome::Untested(Untested::NotAskedToWrite);
+    };
+    let Ok(by_leader) = measured.observed(Observation::ACKS_1, probed) else {
+        return Outcome::Untested(Untested::NoOwnWrites);
+    };
+    let delay = measured.ping.extra_time(probed.id()).max(Millis::ZERO);
+    let outcome = shift_beyond(by_leader, delay, SLOW_ACKS_1)
+        .doubt_if(measured.is_host_busy, Doubt::BusyHost);
+    match measured.observed(Observation::ACKS_ALL, probed) {
+        // A slow link says more than the writes that wait for it.
+        Ok(by_all) if !writes.has_bad_links() => outcome
+            .most_severe(shift(by_all, SLOW_ACKS_ALL).doubt_if(true, Doubt::LeaderOrFollowers)),
+        _ => outcome,
+    }
+}

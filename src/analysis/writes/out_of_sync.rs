@@ -1,0 +1,72 @@
+//! Tells followers that are stuck from those that are catching up or being reassigned.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::analysis::thresholds::{MIN_GAPS, USUAL_REPLICAS};
+use crate::model::{
+    AffectedPartition, Doubt, Figure, OutOfSync, Outcome, Partners, ReplicationLink, Run, WritePath,
+};
+
+/// The links whose follower is, or was at the start, out of sync.
+#[derive(Default)]
+pub struct Followers {
+    pub stuck: BTreeMap<ReplicationLink, Outcome>,
+    pub gaining: BTreeSet<ReplicationLink>,
+    pub reassigned: BTreeSet<ReplicationLink>,
+}
+
+pub fn followers(run: &Run, path: &WritePath) -> Followers {
+    let examined: BTreeSet<_> = run
+        .probes
+        .iter()
+        .flat_map(|probes| &probes.broker_stats)
+        .map(|stats| stats.broker)
+        .collect();
+    let mut found = Followers::default();
+    let mut lagging = BTreeMap::<_, Vec<&AffectedPartition>>::new();
+    for partition in &run.affected_partitions {
+        let Some(leader) = partition.leader else { continue };
+        for &follower in partition.out_of_sync.iter().filter(|id| examined.contains(id)) {
+            let link = ReplicationLink { leader, follower };
+            if partition.lags_on(follower) {
+                lagging.entry(link).or_default().push(partition);
+            } else if partition.is_reassigning == Some(true) {
+                found.reassigned.insert(link);
+            }
+        }
+    }
+    let gaps: BTreeMap<_, _> = path.gaps.iter().map(|gap| (gap.link, &gap.behind[..])).collect();
+    found.gaining.extend(
+        gaps.keys().filter(|link| !lagging.contains_key(link) && !found.reassigned.contains(link)),
+    );
+    for (link, partitions) in lagging {
+        let behind = gaps.get(&link).copied().unwrap_or_default();
+        let is_gaining = is_gaining(behind);
+        if is_gaining == Some(true) {
+            found.gaining.insert(link);
+            continue;
+        }
+        let may_be_added =
+            |p: &&AffectedPartition| p.is_reassigning.is_none() && p.in_sync() >= USUAL_REPLICAS;
+        let figure = Figure::OutOfSync(OutOfSync {
+            partners: Partners::Followers(vec![link.follower]),
+            partitions: partitions.len(),
+            behind: behind.first().zip(behind.last()).map(|(&first, &last)| [first, last]),
+        });
+        let outcome = Outcome::Proven(figure.into())
+            .doubt_if(partitions.iter().all(may_be_added), Doubt::MayBeReassigned)
+            .doubt_if(found.reassigned.contains(&link), Doubt::CopyingReplicas)
+            .doubt_if(is_gaining.is_none(), Doubt::MayBeCatchingUp);
+        found.stuck.insert(link, outcome);
+    }
+    found
+}
+
+/// `None` if the gaps are too few, or their ends and their halves disagree. A fetch brings many
+/// offsets at once, so a gap may shrink for a second while it grows.
+fn is_gaining(gaps: &[u64]) -> Option<bool> {
+    let half = Some(gaps.len() / 2).filter(|_| gaps.len() >= MIN_GAPS)?;
+    let sum = |gaps: &[u64]| gaps.iter().map(|&gap| u128::from(gap)).sum::<u128>();
+    let by_halves = sum(&gaps[gaps.len() - half..]) < sum(&gaps[..half]);
+    (by_halves == (gaps.last() < gaps.first())).then_some(by_halves)
+}

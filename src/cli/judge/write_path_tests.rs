@@ -1,0 +1,197 @@
+//! Verdicts on made-up disks and replication.
+
+use super::diagnose_tests::{self, Extra, named, verdict};
+use super::judged;
+use crate::analysis::compare;
+use crate::analysis::thresholds::DEFAULT_CHANGE_RATIO;
+use crate::model::{
+    AffectedPartition, BrokerId, CatchUp, Cause, Fate, Latency, LogDir, LogLocks, Millis,
+    ReplicaGap, ReplicationLink, Run, Seconds, Status, TopicPartition, WarningCode, WritePath,
+};
+
+fn link(leader: i32, follower: i32) -> ReplicationLink {
+    ReplicationLink { leader: BrokerId(leader), follower: BrokerId(follower) }
+}
+
+/// Three healthy brokers in `racks` racks, each with two disks that are being written.
+fn run(racks: i32, change: impl FnOnce(&mut WritePath)) -> Run {
+    let mut run = diagnose_tests::run(3, 3, racks, 1, |_| Extra::default());
+    let mut path = WritePath { poll_interval_ms: Millis(10.0), ..WritePath::default() };
+    for (id, dir) in (1..=3).flat_map(|id| [(id, "/a"), (id, "/b")]) {
+        let broker = BrokerId(id);
+        path.log_dirs.push(LogDir {
+            broker,
+            path: dir.into(),
+            has_failed: false,
+            used_share: Some(0.5),
+            partitions: Vec::new(),
+        });
+        path.log_locks.push(LogLocks {
+            writes_seen: 600,
+            span_s: Seconds(10.0),
+            ping_ms: Latency::of([0.5; 170]),
+            wait_ms: Latency::of([5.0]),
+            ping_wait_ms: Latency::of([5.0]),
+            ..LogLocks::new(broker, Some(dir.into()))
+        });
+    }
+    for (a, b) in (1..=3).flat_map(|a| (1..=3).map(move |b| (a, b))).filter(|(a, b)| a != b) {
+        path.catch_ups.push(CatchUp { link: link(a, b), ms: Latency::of([1.5; 400]), stalls: 0 });
+    }
+    change(&mut path);
+    run.probes.as_mut().unwrap().write_path = Some(path);
+    run
+}
+
+fn slow_links(path: &mut WritePath, ms: f64, is_slow: impl Fn(i32, i32) -> bool) {
+    for catch_up in
+        path.catch_ups.iter_mut().filter(|it| is_slow(it.link.leader.0, it.link.follower.0))
+    {
+        catch_up.ms = Latency::of([ms; 400]);
+    }
+}
+
+/// `dirs` are places in `log_locks`, where broker 2 has 2 and 3.
+fn waits(path: &mut WritePath, dirs: std::ops::Range<usize>, count: usize, ms: f64) {
+    for locks in &mut path.log_locks[dirs] {
+        locks.wait_ms = Latency::of(vec![ms; count]);
+        locks.seconds_with_waits = count.min(10) as u32;
+    }
+}
+
+/// Broker 2 is out of sync with both of its leaders, by these offsets in each second.
+fn lagging(behind: &[u64], is_reassigning: Option<bool>) -> Run {
+    let mut run = run(0, |path| {
+        path.catch_ups.retain(|it| it.link.follower.0 != 2);
+        path.gaps =
+            [1, 3].map(|leader| ReplicaGap { link: link(leader, 2), behind: behind.into() }).into();
+    });
+    run.affected_partitions = [1, 3]
+        .map(|leader| AffectedPartition {
+            id: TopicPartition::new("t", leader - 1),
+            leader: Some(BrokerId(leader)),
+            replicas: [1, 2, 3].map(BrokerId).into(),
+            out_of_sync: vec![BrokerId(2)],
+            offline: Vec::new(),
+            min_in_sync: Some(2),
+            is_reassigning,
+        })
+        .into();
+    run
+}
+
+#[test]
+fn slow_appends_are_storage_although_they_slow_the_links_and_one_disk_is_named() {
+    for (dirs, log_dir) in [(2..4, None), (3..4, Some("/b"))] {
+        let run = run(0, |path| {
+            waits(path, dirs, 90, 20.0);
+            slow_links(path, 25.0, |a, b| a == 2 || b == 2);
+        });
+        assert_eq!(named(&run), [(2, Cause::STORAGE)]);
+        assert_eq!(verdict(&run).findings[0].log_dir.as_deref(), log_dir);
+    }
+}
+
+#[test]
+fn equally_slow_disks_and_idle_peers_name_nobody() {
+    let alike = verdict(&run(0, |path| {
+        waits(path, 0..6, 90, 20.0);
+        slow_links(path, 25.0, |_, _| true);
+    }));
+    assert!(
+        alike.status == Status::Healthy && alike.summary.contains("several brokers alike"),
+        "{alike:?}"
+    );
+    let alone = run(0, |path| {
+        path.log_locks
+            .iter_mut()
+            .filter(|locks| locks.broker.0 != 2)
+            .for_each(|locks| locks.writes_seen = 20);
+        waits(path, 2..4, 90, 20.0);
+    });
+    assert_eq!(verdict(&alone).status, Status::Inconclusive);
+}
+
+#[test]
+fn one_stall_is_a_doubt_and_two_are_a_finding() {
+    assert_eq!(verdict(&run(0, |path| waits(path, 2..3, 1, 500.0))).status, Status::Inconclusive);
+    assert_eq!(named(&run(0, |path| waits(path, 2..4, 1, 500.0))), [(2, Cause::STORAGE)]);
+    assert_eq!(named(&run(0, |path| waits(path, 0..6, 1, 500.0))), []);
+}
+
+#[test]
+fn a_row_or_a_column_names_a_broker_and_a_cell_a_link() {
+    assert_eq!(
+        named(&run(0, |path| slow_links(path, 40.0, |a, _| a == 3))),
+        [(3, Cause::REPLICATION)]
+    );
+    assert_eq!(
+        named(&run(0, |path| slow_links(path, 40.0, |_, b| b == 1))),
+        [(1, Cause::REPLICATION)]
+    );
+    let findings =
+        verdict(&run(0, |path| slow_links(path, 40.0, |a, b| (a, b) == (1, 3)))).findings;
+    assert_eq!(
+        Vec::from_iter(findings.iter().map(|f| (f.broker, f.link))),
+        [(None, Some(link(1, 3)))]
+    );
+    assert_eq!(
+        verdict(&run(0, |path| slow_links(path, 400.0, |_, _| true))).status,
+        Status::Inconclusive
+    );
+}
+
+#[test]
+fn a_far_rack_is_no_fault() {
+    let far = run(3, |path| slow_links(path, 40.0, |a, b| a == 3 || b == 3));
+    assert_eq!(verdict(&far).status, Status::Healthy);
+}
+
+#[test]
+fn a_follower_is_named_only_if_it_is_stuck() {
+    let stuck = judged(lagging(&[10, 30, 25, 60, 80], Some(false)));
+    assert_eq!(named(&stuck), [(2, Cause::REPLICATION)]);
+    assert!(
+        stuck
+            .warnings
+            .iter()
+            .any(|w| w.code == WarningCode::UnderReplicated && w.message.ends_with("broker 2"))
+    );
+    for (run, words) in [
+        (lagging(&[900, 800, 700, 600], Some(false)), "are catching up"),
+        (lagging(&[10, 30, 50, 60], Some(true)), "reassignment of 2 partitions"),
+    ] {
+        let verdict = verdict(&run);
+        assert!(
+            verdict.status == Status::Healthy && verdict.summary.contains(words),
+            "{verdict:?}"
+        );
+    }
+    assert_eq!(verdict(&lagging(&[10, 30], Some(false))).status, Status::Inconclusive);
+}
+
+#[test]
+fn a_full_disk_is_named_unless_all_are_and_a_failed_one_always() {
+    let full = |dirs: std::ops::Range<usize>| {
+        run(0, |path| path.log_dirs[dirs].iter_mut().for_each(|dir| dir.used_share = Some(0.97)))
+    };
+    assert_eq!(named(&full(4..5)), [(3, Cause::STORAGE)]);
+    assert_eq!(verdict(&full(0..6)).status, Status::Inconclusive);
+    let failed = verdict(&run(0, |path| path.log_dirs[1].has_failed = true));
+    assert_eq!(failed.findings[0].log_dir.as_deref(), Some("/b"));
+}
+
+#[test]
+fn a_repair_is_verified_only_under_writes() {
+    let idle = run(0, |path| (path.log_locks, path.catch_ups) = Default::default());
+    for before in [
+        run(0, |path| waits(path, 2..4, 90, 20.0)),
+        run(0, |path| slow_links(path, 40.0, |a, b| (a, b) == (1, 3))),
+    ] {
+        let fate = |after: &Run| compare::runs(&before, after, DEFAULT_CHANGE_RATIO).faults[0].fate;
+        assert_eq!(
+            [fate(&before), fate(&run(0, |_| ())), fate(&idle)],
+            [Fate::Remains, Fate::Fixed, Fate::Unknown]
+        );
+    }
+}

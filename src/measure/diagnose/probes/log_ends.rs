@@ -1,0 +1,61 @@
+//! Polls where each broker's logs end, to find those that others write to and to time their followers.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+
+use super::transfers::within;
+use super::{Context, REQUEST_TIMEOUT, jittered};
+use crate::kafka::clock::{Instant, sleep};
+use crate::kafka::cluster::log_ends;
+use crate::kafka::protocol::ProtocolError;
+use crate::model::{Broker, lock};
+
+/// The time from one survey of all logs to the next. The second comes early, to find writes soon.
+const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
+const SECOND_SURVEY: Duration = Duration::from_millis(300);
+
+/// The mean rest between two polls of the watched logs. With more than 10 brokers it is a millisecond
+/// for each, which caps the polls of all together.
+pub fn interval(brokers: usize) -> Duration {
+    Duration::from_millis(brokers.max(10) as u64)
+}
+
+pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
+    context.on_each_broker(async |broker| poll(context, broker).await).boxed_local()
+}
+
+async fn poll(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolError> {
+    let all = lock(&context.tracker).surveyed(broker.id);
+    if all.is_empty() {
+        return Ok(());
+    }
+    let mut connection = context.connect(broker).await?;
+    let mut next_survey = Instant::now();
+    let mut until_survey = SECOND_SURVEY;
+    loop {
+        let watched = lock(&context.tracker).watched(broker.id);
+        let is_survey = Instant::now() >= next_survey;
+        let mut rest = jittered(interval(context.brokers.len()));
+        if is_survey || !watched.is_empty() {
+            within(REQUEST_TIMEOUT, connection.renew_login()).await?;
+            let sent = Instant::now();
+            let ends = within(
+                REQUEST_TIMEOUT,
+                log_ends(&mut connection, if is_survey { &all } else { &watched }),
+            )
+            .await?;
+            let received = Instant::now();
+            let mut tracker = lock(&context.tracker);
+            tracker.note_ends(broker.id, sent..received, &ends);
+            if is_survey {
+                tracker.note_survey(broker.id, &ends, until_survey == SURVEY_INTERVAL);
+                next_survey = received + std::mem::replace(&mut until_survey, SURVEY_INTERVAL);
+            }
+            // A broker that is slow to respond is asked less often.
+            rest = rest.max(received - sent);
+        }
+        sleep(rest).await;
+    }
+}

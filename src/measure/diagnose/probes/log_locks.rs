@@ -1,0 +1,67 @@
+//! Feels how long others' appends take, with a request that needs the lock which an append holds.
+//!
+//! A ping leaves at the same moment on a second connection, and the two swap places each time. So the
+//! network, a pause and a slow thread delay both alike, and only the lock tells them apart.
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+
+use super::transfers::within;
+use super::{Context, REQUEST_TIMEOUT, jittered, ping};
+use crate::kafka::clock::sleep;
+use crate::kafka::protocol::ProtocolError;
+use crate::kafka::protocol::responses::Producers;
+use crate::model::{Broker, lock};
+
+/// A log with more producers is left alone, since listing them holds up its appends.
+const MAX_PRODUCERS: usize = 200;
+
+pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
+    context.on_each_broker(async |broker| probe(context, broker).await).boxed_local()
+}
+
+async fn probe(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolError> {
+    let interval = ping::interval(context.brokers.len());
+    let next_logs = async |turn| loop {
+        if let Some(logs) = lock(&context.tracker).locked_logs(broker.id, turn) {
+            return logs;
+        }
+        sleep(interval).await;
+    };
+    next_logs(0).await;
+    let mut one = context.connect(broker).await?;
+    if !one.offers::<Producers>() {
+        lock(&context.tracker).note_locks_refused(broker.id);
+        return Ok(());
+    }
+    let mut other = context.connect(broker).await?;
+    for turn in 0.. {
+        let (log_dir, ids) = next_logs(turn).await;
+        if fastrand::bool() {
+            std::mem::swap(&mut one, &mut other);
+        }
+        within(REQUEST_TIMEOUT, async { tokio::try_join!(one.renew_login(), other.renew_login()) })
+            .await?;
+        // A blocked request holds one of the broker's handlers, so it is never given up for another.
+        let ((timing, response), ping) = tokio::try_join!(
+            one.describe_producers(&ids),
+            within(ping::PING_TIMEOUT, other.ping())
+        )?;
+        let is_usable = |id| {
+            response
+                .partitions
+                .get(id)
+                .is_some_and(|&(error, producers)| error == 0 && producers <= MAX_PRODUCERS)
+        };
+        let unusable: Vec<_> = ids.into_iter().filter(|id| !is_usable(*id)).collect();
+        let throttle = one.throttle_left().max(other.throttle_left());
+        if !unusable.is_empty() {
+            lock(&context.tracker).leave_unlocked(broker.id, log_dir, &unusable);
+        } else if !timing.spans_pause && !ping.spans_pause {
+            let at = context.since_start(timing.sent);
+            lock(&context.tracker).note_lock(broker.id, log_dir, at, timing.total, ping.total);
+        }
+        sleep(jittered(interval).max(timing.total).max(throttle.unwrap_or_default())).await;
+    }
+    Ok(())
+}
