@@ -1,7 +1,8 @@
 //! What a default `diagnose` does to a real producer and consumer: `cargo bench --bench impact`.
 //!
 //! They use a partition of broker 2, and each record is timed from being sent to being acknowledged
-//! by all replicas, and to being received. Periods with and without `diagnose` take turns.
+//! by all replicas, and to being received. Periods without `diagnose`, with one that is given
+//! another topic, and with one that also watches their partition's lock and followers take turns.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -18,6 +19,7 @@ const TURNS: usize = 5;
 const QUIET: Duration = Duration::from_secs(6);
 const PERIOD: Duration = Duration::from_millis(10);
 const SLOW_DISK: u64 = 10_000_000;
+const SLOW_APPEND: Duration = Duration::from_millis(20);
 
 #[derive(Parser)]
 struct Args {
@@ -54,30 +56,39 @@ impl ProducerContext for Timer {
 
 fn main() {
     let tool = Tool(Args::parse().binary);
-    let lab = Lab::start(Options { switched: true, ..Options::default() });
+    let lab = Lab::start(Options { switched: true, two_disks: true, ..Options::default() });
     lab.switch().configure(9000, "cubic");
     lab.filled("orders", 3, 3, 100_000, 1000);
     lab.topic_on("live", &[vec![2, 3, 1]], &[]);
-    let line =
-        format!("diagnose --bootstrap-server {} --topic orders", lab.bootstrap(Listener::Direct));
-    let diagnose = || drop(lab.switch().start_on(0, &mut tool.command(&line)).wait());
+    let diagnose = |flags: &str| {
+        let line =
+            format!("diagnose --bootstrap-server {} {flags}", lab.bootstrap(Listener::Direct));
+        drop(lab.switch().start_on(0, &mut tool.command(&line)).wait())
+    };
     // Fresh brokers get much faster over their first requests.
-    timed(&lab, || (0..3).for_each(|_| diagnose()));
+    timed(&lab, || (0..3).for_each(|_| diagnose("")));
     println!(
         "| Broker 2 | `diagnose` | Records | Producer p50 | p99 | Consumer p50 | p99 |\n|---|---|---|---|---|---|---|"
     );
-    for (name, is_slow) in [("Cached data", false), ("Cold data on a disk of 10 MB/s", true)] {
-        let _disk = is_slow.then(|| lab.slow_disk(2, SLOW_DISK));
-        let mut periods = [("No", [vec![], vec![]]), ("Yes", [vec![], vec![]])];
-        for turn in 0..2 * TURNS {
-            if is_slow {
+    let cases = [
+        ("Cached data", false, false),
+        ("Appends of 20 ms", false, true),
+        ("Cold data on a disk of 10 MB/s", true, false),
+    ];
+    let runs = [("No", None), ("Of another topic", Some("--topic orders")), ("Of all", Some(""))];
+    for (name, is_cold, appends_slowly) in cases {
+        let _reads = is_cold.then(|| lab.slow_disk(2, SLOW_DISK));
+        let _writes = appends_slowly.then(|| lab.slow_writes(2, None, SLOW_APPEND));
+        let mut periods = runs.map(|run| (run, [vec![], vec![]]));
+        for turn in 0..runs.len() * TURNS {
+            let ((_, flags), all) = &mut periods[turn % runs.len()];
+            if is_cold {
                 lab.evict(2);
             }
-            let times =
-                timed(&lab, || if turn % 2 == 0 { std::thread::sleep(QUIET) } else { diagnose() });
-            periods[turn % 2].1.iter_mut().zip(times).for_each(|(all, new)| all.extend(new));
+            let times = timed(&lab, || flags.map_or_else(|| std::thread::sleep(QUIET), diagnose));
+            all.iter_mut().zip(times).for_each(|(all, new)| all.extend(new));
         }
-        for (is_running, [produced, consumed]) in periods {
+        for ((is_running, _), [produced, consumed]) in periods {
             println!(
                 "| {name} | {is_running} | {} | {} | {} |",
                 produced.len(),

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use lab::{Direction, Effect, Fault, Impairment, Lab, Listener, PASSWORD};
 
 use crate::faults::Kind;
+use crate::write_path::Load;
 
 /// A condition that makes a verdict harder.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -28,6 +29,8 @@ pub struct Conditions {
     pub restarted: Option<i32>,
     has_live_producer: bool,
     is_cold: bool,
+    /// With `--write-path`.
+    pub load: Option<Load>,
     /// These are only in trials without a fault.
     reordering: Option<Impairment>,
     /// How much further away racks 1 and 2 are than rack 0.
@@ -82,6 +85,8 @@ impl Conditions {
             by: ms(between(0.02, 0.3, random)),
         };
         let only_on = Some(random.i32(lab.ids())).filter(|_| random.bool());
+        let load = lab.options.two_disks.then(|| Load::draw(lab, kind, random));
+        let is_idle = load.as_ref().is_some_and(Load::is_idle);
         Self {
             mtu: if jumbo { 9000 } else { 1500 },
             congestion_control: if bbr { "bbr" } else { "cubic" },
@@ -93,12 +98,13 @@ impl Conditions {
                 () => Listener::Direct,
             },
             restarted: Some(random.i32(lab.ids())).filter(|_| fresh),
-            has_live_producer: live,
+            has_live_producer: live && load.is_none(),
+            load,
             is_cold: cold || kind == Kind::Disk,
             reordering: reorders.then_some(Impairment { broker: only_on, ..effect.everywhere() }),
             zones_ms: Some([(); 2].map(|()| between(0.4, 2.0, random)))
                 .filter(|_| zones && lab.options.racks),
-            busy_broker: Some(random.i32(lab.ids())).filter(|_| busy),
+            busy_broker: Some(random.i32(lab.ids())).filter(|_| busy && !is_idle),
             is_host_overloaded: overloaded,
         }
     }
@@ -162,6 +168,7 @@ impl fmt::Display for Conditions {
         let more = [
             self.restarted.map(|id| format!("fresh {id}")),
             self.has_live_producer.then(|| "live".into()),
+            self.load.as_ref().map(Load::to_string),
             self.is_cold.then(|| "cold".into()),
             self.reordering.map(|it| format!("{:.3?} on {:?}", it.effect, it.broker)),
             self.zones_ms.map(|zones| format!("zones {zones:.1?}")),

@@ -32,11 +32,23 @@ pub enum Kind {
     CappedLink,
     RareLateRequests,
     TightCpuLimit,
+    // Those of `--write-path`.
+    SlowWrites,
+    WriteStalls,
+    OneSlowDisk,
+    DeadDisk,
+    LossyReplication,
+    CappedReplication,
+    OutOfSync,
 }
 
 impl Kind {
     pub fn is_common(self) -> bool {
         self <= Self::Disk
+    }
+
+    pub fn is_of_write_path(self) -> bool {
+        self >= Self::SlowWrites
     }
 
     pub fn needs_proxy(self) -> bool {
@@ -50,9 +62,10 @@ pub struct Injected {
     pub cause: Option<&'static str>,
     pub description: String,
     pub loss_rate: Option<f64>,
-    direction: Option<Direction>,
-    link: Option<Bundle>,
-    largest_packet: Option<usize>,
+    pub direction: Option<Direction>,
+    pub link: Option<Bundle>,
+    pub largest_packet: Option<usize>,
+    pub log_dir: Option<String>,
 }
 
 impl Injected {
@@ -69,6 +82,7 @@ impl Injected {
             finding["loss_rate"].as_f64().is_some_and(|rate| (0.5..=2.0).contains(&(rate / real)))
         };
         let fits = [
+            ("log_dir", finding["log_dir"].as_str() == self.log_dir.as_deref()),
             ("direction", direction.is_none_or(|name| finding["direction"] == name)),
             ("source_ports", self.link.map_or(ports.is_none(), are_on)),
             ("loss_rate", self.loss_rate.is_none_or(is_near)),
@@ -89,6 +103,9 @@ pub fn inject<'a>(
     random: &mut Rng,
     healthy_run: &dyn Fn() -> Value,
 ) -> (Injected, Fault<'a>) {
+    if let Some(load) = conditions.load.as_ref().filter(|_| kind.is_of_write_path()) {
+        return load.inject(lab, kind, random);
+    }
     let broker = random.i32(lab.ids());
     let direction = match kind {
         Kind::LossFrom => Direction::FromBroker,
@@ -174,6 +191,7 @@ pub fn inject<'a>(
             let mtu = f64::from(conditions.mtu);
             ("mtu", Effect::Mtu(amount(1000.0, mtu - 4.0) as usize))
         }
+        _ => panic!("{kind:?} needs --write-path"),
     };
     let way = Some(direction).filter(|_| !is_both_ways);
     let injected = Injected {
@@ -187,6 +205,7 @@ pub fn inject<'a>(
         direction: way.filter(|_| ["loss", "bandwidth"].contains(&cause)),
         link,
         largest_packet: if let Effect::Mtu(size) = effect { Some(size) } else { None },
+        log_dir: None,
     };
     (
         injected,

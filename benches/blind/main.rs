@@ -5,6 +5,7 @@
 
 mod conditions;
 mod faults;
+mod write_path;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use clap::Parser;
 use conditions::{Conditions, Hardship};
 use faults::{Injected, Kind};
 use lab::{Fill, Finished, Lab, Listener, Options, Tool, rows};
+use serde_json::Value;
 
 #[derive(Parser)]
 struct Args {
@@ -29,6 +31,9 @@ struct Args {
     faults: Vec<Kind>,
     #[arg(long, value_delimiter = ',', default_value = "three,three-racks,five-racks")]
     clusters: Vec<Cluster>,
+    /// Try the faults of disks and replication, on brokers with two disks and under writes
+    #[arg(long)]
+    write_path: bool,
     /// Conditions that every trial has, where otherwise the seed decides
     #[arg(long, value_delimiter = ',')]
     always: Vec<Hardship>,
@@ -70,7 +75,10 @@ fn main() {
     if args.faults.is_empty() {
         let all = <Kind as clap::ValueEnum>::value_variants().iter();
         args.faults = all
-            .filter(|&&kind| kind != Kind::None && kind.is_common())
+            .filter(|&&kind| {
+                kind != Kind::None
+                    && if args.write_path { kind.is_of_write_path() } else { kind.is_common() }
+            })
             .flat_map(|&kind| [Kind::None, kind])
             .collect();
     }
@@ -78,13 +86,25 @@ fn main() {
     let tool = Tool(args.binary.clone());
     let mut tally = Tally::default();
     for &cluster in &args.clusters {
-        let lab = start(cluster, &tool);
+        let lab = start(cluster, args.write_path, &tool);
         for (seed, &kind) in trials.by_ref().take(args.trials as usize) {
             // Neighbouring seeds would give related draws.
             let mut random = fastrand::Rng::with_seed(seed).fork();
             let conditions = Conditions::draw(&lab, kind, &args.always, &mut random);
-            trial(&lab, &args, Trial { seed, kind, conditions: &conditions, random }, &mut tally);
-            if let Some(id) = conditions.restarted {
+            let faulty = trial(
+                &lab,
+                &args,
+                Trial { seed, kind, conditions: &conditions, random },
+                &mut tally,
+            );
+            if args.write_path {
+                write_path::wait_until_recovered(&lab);
+            }
+            for id in conditions
+                .restarted
+                .into_iter()
+                .chain(Some(faulty).filter(|_| kind == Kind::DeadDisk))
+            {
                 warm_up(&lab, id, &tool);
             }
         }
@@ -100,11 +120,17 @@ fn main() {
 }
 
 /// With topics that `diagnose` finds by itself: mixed record sizes, and leadership that is uneven.
-fn start(cluster: Cluster, tool: &Tool) -> Lab {
+fn start(cluster: Cluster, two_disks: bool, tool: &Tool) -> Lab {
     let brokers = if cluster == Cluster::FiveRacks { 5 } else { 3 };
     let racks = cluster != Cluster::Three;
-    let lab =
-        Lab::start(Options { brokers, racks, switched: true, secure: true, ..Options::default() });
+    let lab = Lab::start(Options {
+        brokers,
+        racks,
+        two_disks,
+        switched: true,
+        secure: true,
+        ..Options::default()
+    });
     lab.switch().configure(9000, "cubic");
     lab.topic_on(
         "large",
@@ -117,6 +143,9 @@ fn start(cluster: Cluster, tool: &Tool) -> Lab {
         lab.writer(&[]).fill(topic, Fill { partitions: 0..partitions, records, bytes });
     }
     conditions::create_topics(&lab);
+    if two_disks {
+        write_path::create_topics(&lab);
+    }
     lab.ids().for_each(|id| warm_up(&lab, id, tool));
     lab
 }
@@ -132,9 +161,13 @@ fn warm_up(lab: &Lab, broker: i32, tool: &Tool) {
     lab.switch().start_on(0, &mut tool.command(&line)).wait();
 }
 
-fn trial(lab: &Lab, args: &Args, trial: Trial, tally: &mut Tally) {
+/// Returns the broker that had the fault.
+fn trial(lab: &Lab, args: &Args, trial: Trial, tally: &mut Tally) -> i32 {
     let Trial { seed, kind, conditions, mut random } = trial;
     let _network = conditions.set_up(lab);
+    if args.write_path {
+        write_path::wait_until_recovered(lab);
+    }
     let diagnose = |flags: &str| {
         let line = format!(
             "diagnose {} --format json {flags}",
@@ -144,7 +177,10 @@ fn trial(lab: &Lab, args: &Args, trial: Trial, tally: &mut Tally) {
     };
     let (injected, _fault) =
         faults::inject(lab, kind, conditions, &mut random, &|| diagnose("--duration 5s").json());
-    let finished = conditions.under_load(lab, || diagnose(""));
+    let finished = conditions.under_load(lab, || match &conditions.load {
+        Some(load) => load.beside(lab, kind, injected.broker, || diagnose("")),
+        None => diagnose(""),
+    });
     let verdict = score(&finished, &injected, tally);
     eprintln!(
         "{seed} {kind:?} {} {conditions} in {:.1?}: {verdict}",
@@ -157,11 +193,12 @@ fn trial(lab: &Lab, args: &Args, trial: Trial, tally: &mut Tally) {
     *tally.verdicts.entry(kind).or_default().entry(verdict).or_default() += 1;
     let longest = tally.longest.entry(lab.options.brokers).or_default();
     *longest = finished.took.max(*longest);
+    injected.broker
 }
 
 /// `right`, or else the status, or what is wrong with the finding.
 fn score(finished: &Finished, injected: &Injected, tally: &mut Tally) -> String {
-    let Ok(run) = serde_json::from_str::<serde_json::Value>(&finished.stdout) else {
+    let Ok(run) = serde_json::from_str::<Value>(&finished.stdout) else {
         eprintln!("{finished}");
         return "NO RESULT".into();
     };
@@ -177,6 +214,11 @@ fn score(finished: &Finished, injected: &Injected, tally: &mut Tally) -> String 
                 .map_or("right".into(), |key| format!("right but for {key}"))
         }
         ([named], Some(_)) if *named == injected.broker => format!("wrongly {}", finding["cause"]),
+        ([Value::Null], Some(_))
+            if ["leader", "follower"].iter().any(|end| finding["link"][end] == injected.broker) =>
+        {
+            "one of its links".into()
+        }
         _ => "FALSE ACCUSATION".into(),
     }
 }

@@ -14,6 +14,7 @@ mod secure;
 mod slow;
 mod telemetry;
 mod tiered;
+mod write_path;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;

@@ -15,7 +15,7 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 
-use crate::{Lab, Listener, wait_until};
+use crate::{Fault, Lab, Listener, wait_until};
 
 pub fn text(text: &str) -> StrBytes {
     StrBytes::from_string(text.to_owned())
@@ -135,6 +135,44 @@ impl Lab {
 
     /// Moves a partition to these replicas, and makes the first its leader.
     pub fn reassign(&self, topic: &str, partition: i32, replicas: &[i32]) {
+        self.start_reassignment(topic, partition, replicas);
+        wait_until("the new leader leads", || {
+            self.elect_preferred_leaders();
+            self.leaders(1, topic)[partition as usize].0 == replicas[0]
+        });
+    }
+
+    /// Adds a replica on the last of `replicas` to partition 0, which copies at this rate until the fault ends.
+    pub fn slow_reassignment<'a>(
+        &'a self,
+        topic: &'a str,
+        replicas: &'a [i32],
+        bytes_per_s: u64,
+    ) -> Fault<'a> {
+        const TOPIC: i8 = 2;
+        const BROKER: i8 = 4;
+        self.set_configs(TOPIC, topic, &[("leader.replication.throttled.replicas", "*")]);
+        self.set_configs(
+            BROKER,
+            "",
+            &[("leader.replication.throttled.rate", &bytes_per_s.to_string())],
+        );
+        self.start_reassignment(topic, 0, replicas);
+        Fault::until(move || self.reassign(topic, 0, &replicas[..replicas.len() - 1]))
+    }
+
+    /// Waits until each partition of the topics has all replicas in sync, and its first one leads.
+    pub fn wait_until_in_sync(&self, topics: &[&str]) {
+        wait_until("all replicas are in sync", || {
+            self.elect_preferred_leaders();
+            let topics = self.ids().flat_map(|id| self.metadata(id, topics).unwrap().topics);
+            topics.flat_map(|topic| topic.partitions).all(|p| {
+                p.isr_nodes.len() == p.replica_nodes.len() && p.leader_id == p.replica_nodes[0]
+            })
+        });
+    }
+
+    fn start_reassignment(&self, topic: &str, partition: i32, replicas: &[i32]) {
         let part = moves::ReassignablePartition::default()
             .with_partition_index(partition)
             .with_replicas(Some(replicas.iter().map(|&id| id.into()).collect()));
@@ -142,10 +180,6 @@ impl Lab {
         let request = AlterPartitionReassignmentsRequest::default()
             .with_topics(vec![moved.with_partitions(vec![part])]);
         assert_eq!(self.call(1, &request, 0).responses[0].partitions[0].error_code, 0);
-        wait_until("the new leader leads", || {
-            self.elect_preferred_leaders();
-            self.leaders(1, topic)[partition as usize].0 == replicas[0]
-        });
     }
 
     /// Waits until all brokers are back, and a topic made by [`Lab::topic`] is as it was.
@@ -166,15 +200,21 @@ impl Lab {
     /// Asks the clients that match for all their metrics, ten times a second.
     pub fn subscribe_to_telemetry(&self, matching: &str) {
         const CLIENT_METRICS: i8 = 16;
-        let config = |(key, value)| {
+        self.set_configs(
+            CLIENT_METRICS,
+            "lab",
+            &[("metrics", "*"), ("interval.ms", "100"), ("match", matching)],
+        );
+    }
+
+    fn set_configs(&self, resource_type: i8, name: &str, values: &[(&str, &str)]) {
+        let config = |&(key, value): &(&str, &str)| {
             configs::AlterableConfig::default().with_name(text(key)).with_value(Some(text(value)))
         };
         let resource = configs::AlterConfigsResource::default()
-            .with_resource_type(CLIENT_METRICS)
-            .with_resource_name(text("lab"))
-            .with_configs(
-                [("metrics", "*"), ("interval.ms", "100"), ("match", matching)].map(config).into(),
-            );
+            .with_resource_type(resource_type)
+            .with_resource_name(text(name))
+            .with_configs(values.iter().map(config).collect());
         let response = self.call(
             1,
             &IncrementalAlterConfigsRequest::default().with_resources(vec![resource]),

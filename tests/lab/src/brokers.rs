@@ -36,6 +36,8 @@ pub struct Options {
     pub kerberos: bool,
     /// With a replica selector that sends every consumer to a follower.
     pub redirects: bool,
+    /// With two log directories whose writes can be slowed, and followers that soon leave the ISR.
+    pub two_disks: bool,
 }
 
 impl Default for Options {
@@ -50,6 +52,7 @@ impl Default for Options {
             telemetry: false,
             kerberos: false,
             redirects: false,
+            two_disks: false,
         }
     }
 }
@@ -142,6 +145,9 @@ impl Lab {
                 .args(["-proc:none", "-cp", &lab.classpath, "-d"])
                 .arg(&lab.directory)
                 .arg(source(class)));
+        }
+        if lab.options.two_disks {
+            lab.build_preloaded();
         }
         if lab.options.kerberos {
             lab.spawn_managed(KDC, lab.make_realm());
@@ -306,6 +312,9 @@ impl Lab {
             java.arg("kafka.Kafka");
         }
         java.arg(self.file(id, "properties"));
+        if self.options.two_disks {
+            self.preload(id, &mut java);
+        }
         self.on_host_of(id, || self.spawn_managed(id, java));
     }
 
@@ -336,10 +345,15 @@ impl Lab {
         }
     }
 
-    fn plugin_properties(&self) -> String {
+    fn optional_properties(&self) -> String {
         let mut properties = String::new();
         if self.options.redirects {
             properties += "replica.selector.class=FollowerSelector\n";
+        }
+        if self.options.two_disks {
+            properties += "replica.lag.time.max.ms=5000
+                replica.socket.timeout.ms=4000
+                replica.high.watermark.checkpoint.interval.ms=1000\n";
         }
         if self.options.version == jars::TIERED {
             properties += &format!(
@@ -358,7 +372,9 @@ impl Lab {
     }
 
     fn properties(&self, id: i32) -> String {
-        let data = self.log_directory(id).display().to_string();
+        let data =
+            Vec::from_iter(self.log_directories(id).iter().map(|path| path.display().to_string()))
+                .join(",");
         let mut listeners = vec![Listener::Proxied, Listener::Direct, Listener::Internal];
         listeners.extend(self.namespace.is_some().then_some(Listener::Routed));
         let mut security = String::new();
@@ -388,10 +404,10 @@ impl Lab {
             Listener::Proxied => format!("PROXIED://127.0.0.1:{}", BEHIND_PROXY + id),
             _ => plain(l),
         };
-        let plugins = self.plugin_properties();
+        let optional = self.optional_properties();
         let copies = self.options.brokers.min(3);
         let common = format!(
-            "{security}{plugins}log.dirs={data}
+            "{security}{optional}log.dirs={data}
             listener.security.protocol.map=CONTROLLER:PLAINTEXT,{}
             offsets.topic.replication.factor={copies}
             offsets.topic.num.partitions=3

@@ -114,8 +114,12 @@ impl Lab {
 
     /// Takes a broker's logs out of the page cache, so that first reads come from the disk.
     pub fn evict(&self, broker: i32) {
+        self.log_directories(broker).iter().for_each(|directory| self.evict_from(directory));
+    }
+
+    pub fn evict_from(&self, log_directory: &Path) {
         let entries = |path: &Path| fs::read_dir(path).into_iter().flatten().flatten();
-        for entry in entries(&self.log_directory(broker)).flat_map(|dir| entries(&dir.path())) {
+        for entry in entries(log_directory).flat_map(|dir| entries(&dir.path())) {
             let is_log = entry.path().extension().is_some_and(|extension| extension == "log");
             if let (true, Ok(file)) = (is_log, File::open(entry.path())) {
                 file.sync_data().unwrap();

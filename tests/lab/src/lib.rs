@@ -6,6 +6,7 @@ mod admin;
 mod brokers;
 mod command;
 mod consume;
+mod disks;
 mod fake;
 mod faults;
 mod janitor;

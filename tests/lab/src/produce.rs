@@ -1,13 +1,13 @@
 //! Writes test data with librdkafka's producer.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientConfig, ClientContext};
 
-use crate::{Lab, Listener};
+use crate::{Fault, Lab, Listener};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -111,6 +111,28 @@ impl Writer {
 impl Lab {
     pub fn writer(&self, settings: &[(&str, &str)]) -> Writer {
         Writer::new(&self.bootstrap(Listener::Internal), settings)
+    }
+
+    /// Runs `work` while partition `p` of the topic gets `rates[p]` records of 2,000 bytes a second.
+    pub fn while_writing<T>(&self, topic: &str, rates: &[f64], work: impl FnOnce() -> T) -> T {
+        let done = AtomicBool::new(false);
+        let writer = self.writer(&[("linger.ms", "0"), ("acks", "1")]);
+        writer.prefetch_metadata(topic);
+        let write = || {
+            let mut due = vec![Instant::now(); rates.len()];
+            while let Some((partition, at)) = due.iter_mut().enumerate().min_by_key(|(_, at)| **at)
+                && !done.load(Ordering::Relaxed)
+            {
+                std::thread::sleep(at.saturating_duration_since(Instant::now()));
+                writer.send(topic, partition as i32, None, &[7; 2000]);
+                *at += Duration::from_secs_f64((0.5 + fastrand::f64()) / rates[partition]);
+            }
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(write);
+            let _ends = Fault::until(|| done.store(true, Ordering::Relaxed));
+            work()
+        })
     }
 
     /// Creates a topic as [`Lab::topic`] does, with `records` records in each partition.

@@ -1,10 +1,11 @@
-//! What the switch does to the packets between clients and brokers. Replication is spared.
+//! What the switch does to the packets between clients and brokers, or from leaders to followers.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
-use super::CLIENTS;
+use super::{CLIENTS, LAB};
+use crate::Listener;
 
 // Places in an IPv4 packet without options. Of an address, only the last byte matters.
 const PROTOCOL_AT: usize = 9;
@@ -65,15 +66,29 @@ pub struct Impairment {
     pub client: Option<usize>,
     pub direction: Option<Direction>,
     pub bundle: Option<Bundle>,
+    /// To those from leaders to followers, and not to the clients'.
+    pub replication: bool,
 }
 
 impl Effect {
     pub fn everywhere(self) -> Impairment {
-        Impairment { effect: self, broker: None, client: None, direction: None, bundle: None }
+        Impairment {
+            effect: self,
+            broker: None,
+            client: None,
+            direction: None,
+            bundle: None,
+            replication: false,
+        }
     }
 
     pub fn on(self, broker: i32, direction: Direction) -> Impairment {
         Impairment { broker: Some(broker), direction: Some(direction), ..self.everywhere() }
+    }
+
+    /// On what the broker sends as a leader, or gets as a follower.
+    pub fn on_replication(self, broker: i32, direction: Direction) -> Impairment {
+        Impairment { replication: true, ..self.on(broker, direction) }
     }
 }
 
@@ -109,18 +124,35 @@ impl Table {
         const TCP: u8 = 6;
         let ports = packet.get(PORTS_AT..PORTS_AT + 4)?;
         (packet[0] == IPV4 && packet[PROTOCOL_AT] == TCP).then_some(())?;
-        let client_at = |at: usize| CLIENTS.iter().position(|&node| node == packet[at]);
-        let (direction, client, broker, port) = match [SOURCE_AT, DESTINATION_AT].map(client_at) {
-            [Some(client), _] => (Direction::ToBroker, client, packet[DESTINATION_AT], &ports[..2]),
-            [_, Some(client)] => (Direction::FromBroker, client, packet[SOURCE_AT], &ports[2..]),
-            _ => return Some(now),
+        let [source_port, destination_port] =
+            [0, 2].map(|at| u16::from_be_bytes([ports[at], ports[at + 1]]));
+        let [source, destination] = [packet[SOURCE_AT], packet[DESTINATION_AT]];
+        let client_of = |node| CLIENTS.iter().position(|&client| client == node);
+        let of_client = match [source, destination].map(client_of) {
+            [Some(client), _] => Some((Direction::ToBroker, client, destination, source_port)),
+            [_, Some(client)] => Some((Direction::FromBroker, client, source, destination_port)),
+            _ => None,
         };
-        let port = u16::from_be_bytes([port[0], port[1]]);
-        let applies = |only: &Impairment| {
-            only.broker.is_none_or(|id| id == i32::from(broker))
-                && only.client.is_none_or(|index| index == client)
-                && only.direction.is_none_or(|way| way == direction)
-                && only.bundle.is_none_or(|link| link.carries(port))
+        let is_replicated =
+            destination != LAB && source_port == Listener::Internal.port(source.into());
+        let applies = |only: &Impairment| match of_client {
+            Some((direction, client, broker, port)) => {
+                !only.replication
+                    && only.broker.is_none_or(|id| id == i32::from(broker))
+                    && only.client.is_none_or(|index| index == client)
+                    && only.direction.is_none_or(|way| way == direction)
+                    && only.bundle.is_none_or(|link| link.carries(port))
+            }
+            None => {
+                let end = if only.direction == Some(Direction::FromBroker) {
+                    source
+                } else {
+                    destination
+                };
+                only.replication
+                    && is_replicated
+                    && only.broker.is_none_or(|id| id == i32::from(end))
+            }
         };
         let mut active = self.active.values_mut().filter(|active| applies(&active.impairment));
         active.try_fold(now, |due, active| active.apply(packet.len(), due, &mut self.random))

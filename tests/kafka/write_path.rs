@@ -1,0 +1,227 @@
+//! Disks, replication and writes. The blind benchmark measures how often the verdict is right.
+
+use lab::{Direction, Effect, Fill, number, wait_until};
+
+use super::*;
+
+const WRITES: &str = "writes";
+
+/// The cluster with two disks in each broker, for one test alone.
+fn two_disks() -> (MutexGuard<'static, ()>, &'static Lab) {
+    static LAB: LazyLock<Lab> = LazyLock::new(|| {
+        let lab = Lab::start(Options { switched: true, two_disks: true, ..Options::default() });
+        lab.switch().configure(9000, "cubic");
+        lab.filled(ORDERS, 6, 3, 20_000, 1000);
+        lab.topic(WRITES, 6, 3);
+        // Fresh brokers get twice as fast over their first thousand requests.
+        under_writes(&lab, || {
+            perf(&lab, "--topic orders --engine wire --fetch-size 64KiB --duration 8s --loop")
+        })
+        .exits(0);
+        lab
+    });
+    let turn = turn();
+    LAB.enter();
+    LAB.wait_until_in_sync(&[ORDERS, WRITES]);
+    (turn, &LAB)
+}
+
+fn under_writes<T>(lab: &Lab, work: impl FnOnce() -> T) -> T {
+    lab.while_writing(WRITES, &[30.0; 6], work)
+}
+
+fn run(lab: &Lab, command: &str, flags: &str) -> Finished {
+    start(lab, Listener::Direct, command, flags).wait()
+}
+
+/// Asserts that broker 2 alone is named, for `cause`, and returns the finding.
+#[track_caller]
+fn finding(finished: &Finished, cause: &str) -> Value {
+    let run = finished.json();
+    let finding = run["verdict"]["findings"][0].clone();
+    assert!(accused(&run) == [2] && finding["cause"] == cause, "{finished}");
+    finding
+}
+
+fn second_disk(lab: &Lab) -> String {
+    lab.log_directories(2)[1].display().to_string()
+}
+
+/// The bytes of all topics' logs.
+fn logged_bytes(lab: &Lab) -> u64 {
+    let entries =
+        |path| std::fs::read_dir(path).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let partitions = lab.ids().flat_map(|id| lab.log_directories(id)).flat_map(entries);
+    let files = partitions.filter(|path| !path.ends_with("__cluster_metadata-0")).flat_map(entries);
+    files
+        .filter(|file| file.extension().is_some_and(|it| it == "log"))
+        .map(|file| file.metadata().unwrap().len())
+        .sum()
+}
+
+#[test]
+fn one_slow_disk_is_named_and_the_commands_move_the_leadership_away() {
+    let (_turn, lab) = two_disks();
+    let [before, after] = ["slow", "repaired"].map(|name| saved(lab, name));
+    let fault = lab.slow_writes(2, Some(1), ms(20));
+    let finished = under_writes(lab, || run(lab, "diagnose", ""));
+    assert_eq!(finding(finished.exits(3), "storage")["log_dir"], second_disk(lab));
+    std::fs::write(&before, &finished.stdout).unwrap();
+    drop(fault);
+    under_writes(lab, || run(lab, "diagnose", &format!("--output {after}")));
+    let compared = fetchscope().run(&format!("compare {before} {after} --format json"));
+    assert_eq!(rows(&compared.json()["faults"], "fate"), ["fixed"], "{compared}");
+
+    let commands = &finished.json()["leader_move"]["commands"];
+    let command = |index: usize| commands[index].as_str().unwrap();
+    lab::run(
+        std::process::Command::new("sh").args(["-c", command(0)]).current_dir(lab.directory()),
+    );
+    for (index, class) in [(1, "reassign.ReassignPartitionsCommand"), (2, "LeaderElectionCommand")]
+    {
+        lab::run(
+            lab.tool(class, command(index).split_once(' ').unwrap().1).current_dir(lab.directory()),
+        );
+    }
+    wait_until("broker 2 leads nothing", || {
+        [ORDERS, WRITES]
+            .iter()
+            .flat_map(|topic| lab.leaders(1, topic))
+            .all(|(leader, isr)| leader != 2 && isr.len() == 3)
+    });
+    for moved in finished.json()["leader_move"]["partitions"].as_array().unwrap() {
+        lab.reassign(
+            moved["topic"].as_str().unwrap(),
+            number(&moved["partition"]) as i32,
+            &[2, 3, 1],
+        );
+    }
+}
+
+#[test]
+fn slow_reads_from_one_disk_name_it() {
+    let (_turn, lab) = two_disks();
+    let _fault = lab.slow_disk(2, 5_000_000);
+    lab.evict_from(&lab.log_directories(2)[1]);
+    let finished = run(lab, "diagnose", "--topic orders --duration 20s");
+    assert_eq!(finding(&finished, "storage")["log_dir"], second_disk(lab), "{finished}");
+}
+
+#[test]
+fn a_lossy_link_and_a_follower_out_of_sync_are_replication() {
+    let (_turn, lab) = two_disks();
+    under_writes(lab, || {
+        let lossy = lab.switch().impair(Effect::Loss(0.1).on_replication(2, Direction::FromBroker));
+        finding(run(lab, "diagnose", "").exits(3), "replication");
+        drop(lossy);
+        lab.wait_until_in_sync(&[WRITES]);
+        let _cut = lab.switch().impair(Effect::Loss(1.0).on_replication(2, Direction::ToBroker));
+        wait_until("it has left the ISR", || {
+            lab.leaders(1, WRITES).iter().all(|(leader, isr)| *leader == 2 || isr.len() == 2)
+        });
+        finding(run(lab, "diagnose", "").exits(3), "replication");
+        let offsets = r#"--offsets-json '{"writes":{"0":0}}'"#;
+        for (command, flags) in [("perf", "--topic writes --messages 10"), ("lag", offsets)] {
+            let finished = run(lab, command, flags);
+            assert!(warns(&finished.json(), "under_replicated"), "{finished}");
+        }
+    });
+}
+
+#[test]
+fn a_dead_disk_is_named_from_only_an_address() {
+    let (_turn, lab) = two_disks();
+    let _fault = lab.fail_disk(2);
+    wait_until("its replicas are offline", || {
+        lab.leaders(1, ORDERS).iter().any(|(_, isr)| isr.len() == 2)
+    });
+    let finished = run(lab, "diagnose", "");
+    assert_eq!(finding(finished.exits(3), "storage")["log_dir"], second_disk(lab));
+    assert!(warns(&finished.json(), "offline_replicas"));
+}
+
+#[test]
+fn a_reassignment_is_said_as_such() {
+    let (_turn, lab) = two_disks();
+    lab.topic_on("moving", &[vec![1, 2]], &[]);
+    lab.writer(&[]).fill("moving", Fill { partitions: 0..1, records: 30_000, bytes: 1000 });
+    let moving = lab.slow_reassignment("moving", &[1, 2, 3], 1_000_000);
+    let finished = run(lab, "diagnose", "--duration 5s");
+    drop(moving);
+    lab.delete_topic("moving");
+    assert!(
+        accused(&finished.json()).is_empty() && warns(&finished.json(), "reassignment"),
+        "{finished}"
+    );
+}
+
+#[test]
+fn logs_grow_only_with_write_topic_and_by_what_it_says() {
+    let (_turn, lab) = two_disks();
+    lab.topic("probe", 3, 3);
+    let _fault = lab.slow_writes(2, None, ms(20));
+    let before = logged_bytes(lab);
+    assert!(accused(&run(lab, "diagnose", "--duration 4s").json()).is_empty());
+    run(lab, "diagnose", "--write-topic probe --dry-run").exits(0);
+    run(lab, "diagnose", "--write-topic orders")
+        .exits(2)
+        .says("holds records that --write-topic did not write");
+    run(lab, "diagnose", "--write-topic missing").exits(2).says("never creates one");
+    assert_eq!((logged_bytes(lab), lab.leaders(1, "missing")), (before, vec![]));
+
+    let finished = run(lab, "diagnose", "--write-topic probe");
+    finding(finished.exits(3), "storage");
+    let probes = &finished.json()["ladder"];
+    let written = &probes["write_path"]["written"];
+    assert!(number(&written["records"]) <= 300.0);
+    wait_until("all replicas have it", || {
+        logged_bytes(lab) - before == 3 * number(&written["bytes"]) as u64
+    });
+    for probe in ["write with acks=1", "write with acks=all", "write to consumer"] {
+        assert!(rows(&probes["observations"], "probe").contains(&probe.into()), "{probe}");
+    }
+    run(lab, "diagnose", "--write-topic probe --dry-run").exits(0);
+    lab.delete_topic("probe");
+}
+
+#[test]
+fn seed_names_a_slow_disk() {
+    let (_turn, lab) = two_disks();
+    let _fault = lab.slow_writes(2, None, ms(30));
+    let finished = run(lab, "seed", "--topic seeded --messages 30000 --batch-size 32KiB");
+    lab.delete_topic("seeded");
+    finding(finished.exits(0), "storage");
+}
+
+#[test]
+fn read_alone_gives_a_verdict_with_its_untested_checks_and_write_alone_writes() {
+    let secure = secure::secure();
+    let (lab, reader) = (secure.lab, secure::scram(512, "reader"));
+    let diagnose = |flags: &str| {
+        secure.run(Listener::SaslTls, &reader, &format!("diagnose --format json {flags}"))
+    };
+    lab.topic("read-only", 2, 2);
+    lab.acls("--add --allow-principal User:reader --operation Read --topic read-only");
+    let finished = lab.while_writing("read-only", &[30.0; 2], || diagnose(""));
+    let checks = finished.json()["verdict"]["checks"].as_array().unwrap().clone();
+    let check = |name: &str| checks.iter().find(|check| check["check"] == name).unwrap();
+    assert!(accused(&finished.json()).is_empty(), "{finished}");
+    assert!(
+        check("full_disk")["outcome"] == "untested"
+            && check("full_disk")["detail"].as_str().unwrap().contains("Describe on the cluster")
+    );
+    for name in ["slow_writes", "replication"] {
+        assert_ne!(check(name)["outcome"], "untested", "{}", check(name));
+    }
+    lab.delete_topic("read-only");
+
+    lab.topic("write-only", 2, 2);
+    lab.acls("--add --allow-principal User:reader --operation Write --topic write-only");
+    let finished = diagnose("--topic orders --duration 3s --write-topic write-only");
+    assert!(
+        number(&finished.json()["ladder"]["write_path"]["written"]["records"]) > 10.0,
+        "{finished}"
+    );
+    diagnose("--topic orders --write-topic write-only").exits(1).says("cannot be checked");
+    lab.delete_topic("write-only");
+}
