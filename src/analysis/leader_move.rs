@@ -11,6 +11,7 @@ use crate::model::{BrokerId, LeaderMove, ReplicaOrder, TopicPartition, Topology}
 pub fn plan(
     topology: &Topology,
     faulty: &BTreeSet<BrokerId>,
+    unreachable: &BTreeSet<BrokerId>,
     reassigning: Option<&BTreeSet<TopicPartition>>,
 ) -> Option<LeaderMove> {
     let mut plan =
@@ -23,6 +24,7 @@ pub fn plan(
             reassigning.map_or(!partition.out_of_sync.is_empty(), |ids| ids.contains(&id));
         let can_lead = |id: &&BrokerId| {
             !faulty.contains(id)
+                && !unreachable.contains(id)
                 && !partition.out_of_sync.contains(id)
                 && !partition.offline.contains(id)
                 && topology.brokers.contains_key(id)
@@ -52,7 +54,7 @@ mod tests {
         partitions.get_mut(&9).unwrap().out_of_sync = vec![BrokerId(2), BrokerId(3)];
         let faulty = BTreeSet::from([BrokerId(1)]);
         let planned = |reassigning| {
-            let plan = plan(&topology, &faulty, reassigning).unwrap();
+            let plan = plan(&topology, &faulty, &BTreeSet::new(), reassigning).unwrap();
             let orders = plan
                 .partitions
                 .iter()
@@ -68,6 +70,8 @@ mod tests {
             (vec![(0, vec![2, 3, 1]), (3, vec![3, 2, 1]), (6, vec![3, 2, 1])], vec![9, 12])
         );
         assert_eq!(planned(None).1, [6, 9]);
-        assert!(plan(&topology, &BTreeSet::from([BrokerId(7)]), None).is_none());
+        assert!(plan(&topology, &BTreeSet::from([BrokerId(7)]), &faulty, None).is_none());
+        let around_two = plan(&topology, &faulty, &BTreeSet::from([BrokerId(2)]), None).unwrap();
+        assert_eq!(Vec::from_iter(around_two.partitions.iter().map(|p| p.replicas[0].0)), [3; 3]);
     }
 }

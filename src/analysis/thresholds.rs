@@ -310,6 +310,14 @@ pub const AS_SLOW_DISK_SHARE: f64 = 1.0 / 3.0;
 /// An append stalls from this long on, and so many stalls are a finding.
 pub const WRITE_STALL: Millis = Millis(100.0);
 pub const WRITE_STALLS: u64 = 2;
+/// Fewer than this are a doubt where packets are lost, or pings stall too.
+pub const SURE_WRITE_STALLS: u64 = 5;
+/// On a busy host, the longest must last this long.
+pub const BUSY_WRITE_STALL: Millis = Millis(250.0);
+/// So many waits must be for logs that the broker only follows, unless it is slow to replicate them.
+pub const FOLLOWER_LOCK_WAITS: i64 = 3;
+/// A request for several logs' locks, or a follower's fetch, may wait for this many appends.
+pub const APPENDS_IN_A_ROW: f64 = 8.0;
 /// With `--write-topic`: a write with `acks=1`, beyond the delay of a ping, and one with `acks=all`.
 pub const SLOW_ACKS_1: ShiftThreshold =
     ShiftThreshold::with_doubt(Margin::new(2.5, 5.0), PERSISTENCE);

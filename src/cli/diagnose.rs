@@ -152,11 +152,18 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
 fn leader_move(cluster: &mut Cluster, run: &Run) -> Option<LeaderMove> {
     const TIMEOUT: Duration = Duration::from_secs(2);
     // The controller itself replaces a leader that is down.
-    let faults = run.verdict.findings.iter().filter(|finding| finding.cause != Cause::UNREACHABLE);
-    let faulty: BTreeSet<_> = faults.filter_map(Finding::accused).collect();
+    let [faulty, unreachable] = [false, true].map(|is_unreachable| {
+        let alike = |finding: &&Finding| (finding.cause == Cause::UNREACHABLE) == is_unreachable;
+        BTreeSet::from_iter(run.verdict.findings.iter().filter(alike).filter_map(Finding::accused))
+    });
     faulty.first()?;
     cluster.with_timeout(TIMEOUT, |cluster| cluster.refresh(None)).ok()?;
     let reassigning = cluster.reassignments();
-    let plan = analysis::leader_move::plan(cluster.topology(), &faulty, reassigning.as_ref())?;
+    let plan = analysis::leader_move::plan(
+        cluster.topology(),
+        &faulty,
+        &unreachable,
+        reassigning.as_ref(),
+    )?;
     Some(LeaderMove { commands: report::leader_move::commands(&plan, &run.settings), ..plan })
 }

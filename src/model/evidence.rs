@@ -254,6 +254,10 @@ pub enum Doubt {
     IdlePeers,
     /// Requests that take no lock were late too.
     OtherRequestsToo,
+    /// A leader holds a log's lock for more than the write.
+    OnlyAsLeader,
+    /// A request that is sent again is as late as one that waited.
+    MayBeRetransmitted,
     MayBeCatchingUp,
     /// Replicas are being copied to or from it, in a reassignment or after a restart.
     CopyingReplicas,

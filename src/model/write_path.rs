@@ -75,6 +75,8 @@ pub struct LogLocks {
     /// The same where the ping took longer, which shows what chance does.
     pub ping_wait_ms: Latency,
     pub seconds_with_waits: u32,
+    /// Some requests ask only for logs that the broker follows. These are their waits, less their pings'.
+    pub net_waits_as_follower: i64,
 }
 
 impl LogLocks {
@@ -90,6 +92,7 @@ impl LogLocks {
             wait_ms: Latency::default(),
             ping_wait_ms: Latency::default(),
             seconds_with_waits: 0,
+            net_waits_as_follower: 0,
         }
     }
 }

@@ -30,7 +30,10 @@ pub fn commands(plan: &LeaderMove, settings: &RunSettings) -> Vec<String> {
     let cluster = format!("--bootstrap-server {}", shell_word(&settings.bootstrap_server));
     vec![
         write,
-        format!("kafka-reassign-partitions.sh {cluster} --reassignment-json-file {FILE} --execute"),
+        // Without --additional it refuses while any other partition is being reassigned.
+        format!(
+            "kafka-reassign-partitions.sh {cluster} --reassignment-json-file {FILE} --execute --additional"
+        ),
         format!(
             "kafka-leader-election.sh {cluster} --election-type preferred --path-to-json-file {FILE}"
         ),

@@ -1,5 +1,8 @@
 //! Disks, replication and writes. The blind benchmark measures how often the verdict is right.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use lab::{Direction, Effect, Fill, number, wait_until};
 
 use super::*;
@@ -47,16 +50,19 @@ fn second_disk(lab: &Lab) -> String {
     lab.log_directories(2)[1].display().to_string()
 }
 
-/// The bytes of all topics' logs.
-fn logged_bytes(lab: &Lab) -> u64 {
+/// The size of each segment, but for those of deleted topics.
+fn segments(lab: &Lab) -> BTreeMap<PathBuf, u64> {
     let entries =
         |path| std::fs::read_dir(path).into_iter().flatten().map(|entry| entry.unwrap().path());
     let partitions = lab.ids().flat_map(|id| lab.log_directories(id)).flat_map(entries);
-    let files = partitions.filter(|path| !path.ends_with("__cluster_metadata-0")).flat_map(entries);
+    let is_kept = |path: &PathBuf| {
+        !["__cluster_metadata-0", "-delete"].iter().any(|end| path.to_str().unwrap().ends_with(end))
+    };
+    let files = partitions.filter(is_kept).flat_map(entries);
     files
         .filter(|file| file.extension().is_some_and(|it| it == "log"))
-        .map(|file| file.metadata().unwrap().len())
-        .sum()
+        .filter_map(|file| Some((file.clone(), file.metadata().ok()?.len())))
+        .collect()
 }
 
 #[test]
@@ -160,23 +166,24 @@ fn logs_grow_only_with_write_topic_and_by_what_it_says() {
     let (_turn, lab) = two_disks();
     lab.topic("probe", 3, 3);
     let _fault = lab.slow_writes(2, None, ms(20));
-    let before = logged_bytes(lab);
+    let before = segments(lab);
+    let grown = || -> u64 {
+        segments(lab).iter().map(|(file, size)| size - before.get(file).unwrap_or(&0)).sum()
+    };
     assert!(accused(&run(lab, "diagnose", "--duration 4s").json()).is_empty());
     run(lab, "diagnose", "--write-topic probe --dry-run").exits(0);
     run(lab, "diagnose", "--write-topic orders")
         .exits(2)
         .says("holds records that --write-topic did not write");
     run(lab, "diagnose", "--write-topic missing").exits(2).says("never creates one");
-    assert_eq!((logged_bytes(lab), lab.leaders(1, "missing")), (before, vec![]));
+    assert_eq!((grown(), lab.leaders(1, "missing")), (0, vec![]));
 
     let finished = run(lab, "diagnose", "--write-topic probe");
     finding(finished.exits(3), "storage");
     let probes = &finished.json()["ladder"];
     let written = &probes["write_path"]["written"];
     assert!(number(&written["records"]) <= 300.0);
-    wait_until("all replicas have it", || {
-        logged_bytes(lab) - before == 3 * number(&written["bytes"]) as u64
-    });
+    wait_until("all replicas have it", || grown() == 3 * number(&written["bytes"]) as u64);
     for probe in ["write with acks=1", "write with acks=all", "write to consumer"] {
         assert!(rows(&probes["observations"], "probe").contains(&probe.into()), "{probe}");
     }
@@ -203,6 +210,7 @@ fn read_alone_gives_a_verdict_with_its_untested_checks_and_write_alone_writes() 
     lab.topic("read-only", 2, 2);
     lab.acls("--add --allow-principal User:reader --operation Read --topic read-only");
     let finished = lab.while_writing("read-only", &[30.0; 2], || diagnose(""));
+
     let checks = finished.json()["verdict"]["checks"].as_array().unwrap().clone();
     let check = |name: &str| checks.iter().find(|check| check["check"] == name).unwrap();
     assert!(accused(&finished.json()).is_empty(), "{finished}");
@@ -211,7 +219,7 @@ fn read_alone_gives_a_verdict_with_its_untested_checks_and_write_alone_writes() 
             && check("full_disk")["detail"].as_str().unwrap().contains("Describe on the cluster")
     );
     for name in ["slow_writes", "replication"] {
-        assert_ne!(check(name)["outcome"], "untested", "{}", check(name));
+        assert_ne!(check(name)["outcome"], "untested", "{finished}");
     }
     lab.delete_topic("read-only");
 

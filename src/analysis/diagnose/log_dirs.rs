@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::timings::Timings;
+use super::timings::{Sample, Timings};
 use super::{Cost, FIRST_READ, first_read, samples};
 use crate::model::{Broker, BrokerId, ProbeResults};
 
@@ -28,12 +28,13 @@ impl<'a> FirstReads<'a> {
         }
         paths.retain(|_, paths| paths.len() > 1);
         let timings = |place| {
-            let samples = samples(probes, Cost::OfData, |round, set| {
-                let is_split = paths.get(&set.broker).is_some_and(|paths| place < paths.len());
-                first_read(round, set)
-                    .filter(|_| !is_split || places.get(&(set.broker, &round.id)) == Some(&place))
+            // A read keeps the cost of its data, although the other replicas may be in other places.
+            let mut samples = samples(probes, Cost::OfData, first_read);
+            samples.retain(|(round, Sample { broker, .. })| {
+                let is_split = paths.get(broker).is_some_and(|paths| place < paths.len());
+                !is_split || places.get(&(*broker, &round.id)) == Some(&place)
             });
-            Timings::new(FIRST_READ, brokers, samples)
+            Timings::new(FIRST_READ, brokers, samples.into_iter().map(|(_, sample)| sample))
         };
         let timings = (0..paths.values().map(Vec::len).max().unwrap_or(0)).map(timings).collect();
         Self { paths, timings }

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use super::host;
 use super::outcome::{ShiftThreshold, shift};
-use super::rules::{self, RULES};
+use super::rules::{self, OF_WRITES, RULES};
 use super::stats::upper_median;
 use super::thresholds::{
     FETCH_SHARE_OF_DELAY, FULL_READ, LARGE_READ_BYTES, LATENCY, MIN_FLOWS, MIN_ROUNDS_TO_CLEAR,
@@ -84,10 +84,14 @@ pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
     }
     for probed in &measured.probed_brokers {
         for rule in RULES {
+            // The checks of writes count their own samples.
+            let needs_rounds = !OF_WRITES.iter().any(|of_writes| of_writes.check == rule.check);
             let outcome = match (rule.diagnose)(&measured, probed) {
                 // Too short a run clears nobody.
                 Outcome::Clear(ruled_out)
-                    if ruled_out != RuledOut::Absent && measured.has_too_few_rounds(probed) =>
+                    if needs_rounds
+                        && ruled_out != RuledOut::Absent
+                        && measured.has_too_few_rounds(probed) =>
                 {
                     Outcome::Untested(Untested::TooFewRounds { needed: MIN_ROUNDS_TO_CLEAR })
                 }
@@ -171,7 +175,11 @@ impl<'a> Measurements<'a> {
         let probed_brokers: Vec<_> = probes.broker_stats.iter().filter_map(probed).collect();
         let brokers: Vec<_> = probed_brokers.iter().map(|probed| probed.broker).collect();
         let timings = |metric, cost, time: fn(&Round, &ReplicaTimes) -> Option<Millis>| {
-            Timings::new(metric, &brokers, samples(probes, cost, time))
+            Timings::new(
+                metric,
+                &brokers,
+                samples(probes, cost, time).into_iter().map(|(_, sample)| sample),
+            )
         };
         let mut observations = BTreeMap::<_, Vec<_>>::new();
         let of_flows = Flow::on_fresh_ports(&probes.flows).flat_map(|flow| {
@@ -334,7 +342,7 @@ fn samples(
     probes: &ProbeResults,
     cost: Cost,
     time: impl Fn(&Round, &ReplicaTimes) -> Option<Millis>,
-) -> Vec<Sample> {
+) -> Vec<(&Round, Sample)> {
     let mut samples = Vec::new();
     for round in &probes.rounds {
         let timed: Vec<_> = round
@@ -344,7 +352,9 @@ fn samples(
             .collect();
         let fastest = timed.iter().map(|&(_, time)| time).reduce(Millis::min);
         let data_cost = fastest.filter(|_| cost == Cost::OfData && timed.len() > 1);
-        samples.extend(timed.into_iter().map(|(broker, time)| Sample { broker, time, data_cost }));
+        samples.extend(
+            timed.into_iter().map(|(broker, time)| (round, Sample { broker, time, data_cost })),
+        );
     }
     samples
 }

@@ -4,9 +4,9 @@
 use super::Rule;
 use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::{shift, shift_beyond};
-use crate::analysis::thresholds::{SLOW_ACKS_1, SLOW_ACKS_ALL};
+use crate::analysis::thresholds::{LOSSY_TRANSFERS, SLOW_ACKS_1, SLOW_ACKS_ALL, SURE_WRITE_STALLS};
 use crate::analysis::writes;
-use crate::model::{Cause, Doubt, Figure, Millis, Observation, Outcome, Untested};
+use crate::model::{Cause, Direction, Doubt, Figure, Millis, Observation, Outcome, Untested};
 
 pub static SLOW_WRITES: Rule = Rule {
     check: "slow_writes",
@@ -22,12 +22,8 @@ pub static SLOW_WRITES: Rule = Rule {
     perf: None,
 };
 
-pub static WRITE_STALLS: Rule = Rule {
-    check: "write_stalls",
-    cause: Cause::STORAGE,
-    diagnose: |measured, probed| measured.of_writes(probed, |writes, id| writes.write_stalls(id)),
-    perf: None,
-};
+pub static WRITE_STALLS: Rule =
+    Rule { check: "write_stalls", cause: Cause::STORAGE, diagnose: write_stalls, perf: None };
 
 pub static OUT_OF_SYNC: Rule = Rule {
     check: writes::OUT_OF_SYNC,
@@ -46,6 +42,15 @@ pub static REPLICATION: Rule = Rule {
 /// The times of our own writes, with `--write-topic`.
 pub static SLOW_ACKS: Rule =
     Rule { check: "slow_acks", cause: Cause::STORAGE, diagnose: slow_acks, perf: None };
+
+fn write_stalls(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+    let outcome = measured.of_writes(probed, |writes, id| writes.write_stalls(id));
+    let are_few = outcome.evidence().is_some_and(|evidence| matches!(evidence.main, Figure::WriteWaits(stalls) if stalls.count < SURE_WRITE_STALLS));
+    let loses_packets = Direction::BOTH.map(|way| probed.loss(way)).iter().any(|loss| {
+        !loss.may_be_reordering && loss.all.lossy_transfers >= LOSSY_TRANSFERS.fault.events
+    });
+    outcome.doubt_if(are_few && loses_packets, Doubt::MayBeRetransmitted)
+}
 
 fn slow_acks(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     let Some(writes) = measured.writes.as_ref().filter(|writes| writes.path.written.is_some())

@@ -1,6 +1,6 @@
 //! Reads the leader-by-follower matrix: a bad row blames a leader, and a bad column a follower.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{BrokerId, Figure, Outcome, Partners, ReplicationLink};
 
@@ -28,6 +28,13 @@ pub fn lines(links: &BTreeMap<ReplicationLink, bool>) -> Vec<Line> {
         }
     }
     all.retain(|_, (count, bad)| bad.len() >= MIN_LINKS && 2 * bad.len() > *count);
+    // Followers that are well nowhere else may each be at fault, however many share a leader.
+    let well: BTreeSet<_> =
+        links.iter().filter(|(_, is_bad)| !**is_bad).flat_map(|(link, _)| link.ends()).collect();
+    let has_columns = all.keys().any(|&(_, leads)| !leads);
+    all.retain(|&(_, leads), (_, bad)| {
+        !leads || has_columns || bad.iter().any(|link| well.contains(&link.follower))
+    });
     let is_in_one = |link: &ReplicationLink| {
         !all.contains_key(&(link.leader, true)) || !all.contains_key(&(link.follower, false))
     };
@@ -98,5 +105,8 @@ mod tests {
         assert_eq!(blamed(3, |a, b| a + b == 3), []);
         assert_eq!(blamed(6, |a, b| a == 1 && b < 4), []);
         assert_eq!(blamed(3, |_, _| true), []);
+        let from_one = [2, 3]
+            .map(|id| (ReplicationLink { leader: BrokerId(1), follower: BrokerId(id) }, true));
+        assert_eq!(lines(&from_one.into()), []);
     }
 }

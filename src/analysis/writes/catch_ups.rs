@@ -7,7 +7,7 @@ use crate::analysis::thresholds::{
     REGION_CATCH_UP, ROUND_TRIPS_PER_CATCH_UP, SLOW_LINK, ZONE_DISTANCE,
 };
 use crate::model::{
-    BrokerId, CatchUp, Figure, Millis, Outcome, Partners, ReplicationLink, RuledOut, Run,
+    BrokerId, CatchUp, Doubt, Figure, Millis, Outcome, Partners, ReplicationLink, RuledOut, Run,
     SlowReplication, Untested, WritePath, quantile,
 };
 
@@ -24,6 +24,11 @@ impl Timed<'_> {
         self.catch_up.stalls >= LINK_STALLS && self.stalled_share >= LINK_STALL_SHARE
     }
 
+    /// Slower than any distance explains.
+    fn is_slow_anywhere(&self) -> bool {
+        self.stalls() || self.median > REGION_CATCH_UP
+    }
+
     /// Whether a fault in this link's row or column would spare the other.
     fn is_apart_from(&self, other: &Timed) -> bool {
         self.link.leader != other.link.leader && self.link.follower != other.link.follower
@@ -36,7 +41,10 @@ impl Timed<'_> {
 }
 
 fn timed(path: &WritePath) -> Vec<Timed<'_>> {
-    let enough = path.catch_ups.iter().filter(|catch_up| catch_up.ms.count() >= MIN_CATCH_UPS);
+    let enough = path
+        .catch_ups
+        .iter()
+        .filter(|catch_up| catch_up.ms.count() >= MIN_CATCH_UPS || catch_up.stalls >= LINK_STALLS);
     let timed = enough.map(|catch_up| Timed {
         link: catch_up.link,
         catch_up,
@@ -65,9 +73,14 @@ pub fn judge(
         [a.min(b), a.max(b)]
     };
     let outcome = |own: &Timed| {
+        let to_follower = || Partners::Followers(vec![own.link.follower]);
         let others = || all.iter().filter(|other| own.is_apart_from(other));
         let Some(baseline) = quicker(others().map(|other| other.median)) else {
-            return Outcome::Untested(Untested::NoTimedLinks);
+            let best = quicker(all.iter().map(|any| any.median)).unwrap_or(own.median);
+            return match own.is_slow_anywhere() {
+                true => Outcome::Doubtful(Doubt::IdlePeers, own.figure(to_follower(), best).into()),
+                false => Outcome::Untested(Untested::NoTimedLinks),
+            };
         };
         let mut limit = margin.limit(baseline);
         if let own_racks @ [a, b] = racks(own.link)
@@ -86,9 +99,7 @@ pub fn judge(
         if own.median >= limit
             || own.stalls() && own.stalled_share >= LINK_STALL_RATIO * usual_share
         {
-            Outcome::Proven(
-                own.figure(Partners::Followers(vec![own.link.follower]), baseline).into(),
-            )
+            Outcome::Proven(own.figure(to_follower(), baseline).into())
         } else {
             Outcome::Clear(RuledOut::Replication(limit - baseline))
         }
@@ -99,7 +110,7 @@ pub fn judge(
 /// Then no link stands out, and yet replication is not well.
 pub fn are_most_slow(path: &WritePath) -> bool {
     let all = timed(path);
-    2 * all.iter().filter(|own| own.stalls() || own.median > REGION_CATCH_UP).count() > all.len()
+    2 * all.iter().filter(|own| own.is_slow_anywhere()).count() > all.len()
 }
 
 /// The slowest link on which the broker follows, if that is slower than the others.

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::analysis::stats::{chance_of_at_least, upper_median};
 use crate::analysis::thresholds::{
-    AS_SLOW_DISK_SHARE, BUSY_LOCK_WAIT_SHARE, FASTER_DISK_SHARE, LOCK_WAIT_SECONDS, LOCK_WAITS,
-    LONG_PAUSE, MIN_WRITES, WRITE_STALL, WRITE_STALLS,
+    APPENDS_IN_A_ROW, AS_SLOW_DISK_SHARE, BUSY_LOCK_WAIT_SHARE, BUSY_WRITE_STALL,
+    FASTER_DISK_SHARE, FOLLOWER_LOCK_WAITS, LOCK_WAIT_SECONDS, LOCK_WAITS, LONG_PAUSE, MIN_WRITES,
+    SURE_WRITE_STALLS, WRITE_STALL, WRITE_STALLS,
 };
 use crate::model::{
     BrokerId, Doubt, Figure, LogLocks, Millis, Outcome, RuledOut, Untested, WritePath, WriteWaits,
@@ -75,7 +76,9 @@ impl<'a> Dir<'a> {
         let waits_as_long = self.waits.time >= slow.waits.time * AS_SLOW_DISK_SHARE;
         if self.may_be_slow && waits_as_long {
             Some(true)
-        } else if expected < LOCK_WAITS.doubt.events as f64 {
+        } else if expected < LOCK_WAITS.doubt.events as f64
+            || self.may_be_slow && self.waits.time * APPENDS_IN_A_ROW >= slow.waits.time
+        {
             None
         } else if self.net_waits() <= expected * FASTER_DISK_SHARE || !waits_as_long {
             Some(false)
@@ -119,17 +122,29 @@ impl<'a> Locks<'a> {
         self.of(id).iter().any(|dir| dir.locks.writes_seen >= MIN_WRITES)
     }
 
+    /// Whether appends to logs that it only follows take long too.
+    pub fn waits_as_follower(&self, id: BrokerId) -> bool {
+        self.of(id).iter().any(|dir| dir.locks.net_waits_as_follower >= FOLLOWER_LOCK_WAITS)
+    }
+
+    /// Whether its appends are slow, and those of all its peers as well.
+    pub fn is_like_slow_peers(&self, id: BrokerId) -> bool {
+        self.steady.get(&id) == Some(&Outcome::Untested(Untested::PeersWriteSlowly))
+    }
+
+    /// Whether appends that are slow on several brokers alike can add up to `time`.
+    pub fn shared_time_explains(&self, time: Millis) -> bool {
+        self.shared_time().is_some_and(|append| time <= append * APPENDS_IN_A_ROW)
+    }
+
     pub fn has_waits(&self, id: BrokerId) -> bool {
         self.of(id).iter().any(|dir| dir.net_waits() > 1.0 || dir.stalls.count > 0)
     }
 
     /// What an append takes, if that is long on several brokers alike.
     pub fn shared_time(&self) -> Option<Millis> {
-        let shared = self
-            .steady
-            .iter()
-            .filter(|(_, outcome)| **outcome == Outcome::Untested(Untested::PeersWriteSlowly));
-        upper_median(shared.filter_map(|(&id, _)| Some(self.slowest(id)?.waits.time)))
+        let shared = self.steady.keys().filter(|&&id| self.is_like_slow_peers(id));
+        upper_median(shared.filter_map(|&id| Some(self.slowest(id)?.waits.time)))
     }
 
     fn untested(&self, id: BrokerId) -> Outcome {
@@ -212,6 +227,16 @@ impl<'a> Locks<'a> {
             let is_tested = self.of(id).iter().any(Dir::is_tested);
             return is_tested.then_some(Outcome::Clear(RuledOut::WriteStalls(WRITE_STALL)));
         }
+        if self.is_like_slow_peers(id) && self.shared_time_explains(own.time) {
+            return Some(self.steady(id));
+        }
+        let with_late_pings = self
+            .dirs
+            .values()
+            .filter(|dirs| dirs.iter().any(|dir| dir.stalls.of_pings > 0))
+            .count();
+        let are_pings_often_late =
+            LOCK_WAITS.ratio * with_late_pings as f64 >= self.dirs.len() as f64;
         let tested_peers = self.peers(id).filter(|dirs| dirs.iter().any(Dir::is_tested));
         let usual = upper_median(tested_peers.filter_map(|dirs| Some(joint(dirs)?.count as f64)));
         let outcome = Outcome::Proven(Figure::WriteWaits(own).into())
@@ -220,7 +245,13 @@ impl<'a> Locks<'a> {
                 (own.count as f64) < LOCK_WAITS.ratio * own.of_pings as f64,
                 Doubt::OtherRequestsToo,
             )
+            .doubt_if(
+                own.count < SURE_WRITE_STALLS && are_pings_often_late,
+                Doubt::OtherRequestsToo,
+            )
+            .doubt_if(self.is_host_busy && own.time < BUSY_WRITE_STALL, Doubt::BusyHost)
             .doubt_if(usual.is_none(), Doubt::IdlePeers)
+            .doubt_if(self.shared_time_explains(own.time), Doubt::SharedByPeers)
             .doubt_if(
                 usual.is_some_and(|usual| (own.count as f64) < LOCK_WAITS.ratio * usual),
                 Doubt::SharedByPeers,

@@ -42,19 +42,24 @@ impl<'a> Writes<'a> {
             out_of_sync::followers(run, path);
         let copying: BTreeSet<_> =
             gaining.iter().chain(&reassigned).flat_map(|link| link.ends()).collect();
+        let explains = |slow: &Figure| matches!(slow, Figure::SlowReplication(slow) if locks.shared_time_explains(slow.p90));
         let mut timed = catch_ups::judge(run, path, is_host_busy);
         for (link, outcome) in &mut timed {
             let of_locks = link.ends().map(|id| locks.steady(id).most_severe(locks.stalls(id)));
-            let writes_slowly = |outcome: &Outcome| {
-                outcome.is_proven() || *outcome == Outcome::Untested(Untested::PeersWriteSlowly)
-            };
-            if outcome.evidence().is_some() && of_locks.iter().any(writes_slowly) {
+            let is_shared = link.ends().into_iter().any(|id| locks.is_like_slow_peers(id));
+            if let Some(evidence) = outcome.evidence()
+                && (of_locks.iter().any(Outcome::is_proven)
+                    || is_shared && explains(&evidence.main))
+            {
                 *outcome = Outcome::Untested(Untested::BehindSlowWrites);
             }
             *outcome = outcome
                 .clone()
                 .doubt_if(link.ends().iter().any(|id| copying.contains(id)), Doubt::CopyingReplicas)
-                .doubt_if(of_locks.iter().any(Outcome::is_open), Doubt::MayBeSlowWrites);
+                .doubt_if(
+                    is_shared || of_locks.iter().any(Outcome::is_open),
+                    Doubt::MayBeSlowWrites,
+                );
         }
         let judged = timed
             .iter()
@@ -67,12 +72,25 @@ impl<'a> Writes<'a> {
         Self { run, path, locks, catching_up, copying, stuck, timed, lines }
     }
 
+    /// A leader also holds the lock while it decompresses a batch to check it. A follower only writes.
+    fn waits_only_as_leader(&self, id: BrokerId) -> bool {
+        self.locks.steady(id).evidence().is_some()
+            && !self.locks.waits_as_follower(id)
+            && self.slowest_link(id).is_none()
+    }
+
     pub fn slow_writes(&self, id: BrokerId) -> Outcome {
-        self.locks.steady(id).doubt_if(self.copying.contains(&id), Doubt::CopyingReplicas)
+        self.of_appends(id, self.locks.steady(id))
     }
 
     pub fn write_stalls(&self, id: BrokerId) -> Outcome {
-        self.locks.stalls(id).doubt_if(self.copying.contains(&id), Doubt::CopyingReplicas)
+        self.of_appends(id, self.locks.stalls(id))
+    }
+
+    fn of_appends(&self, id: BrokerId, outcome: Outcome) -> Outcome {
+        outcome
+            .doubt_if(self.waits_only_as_leader(id), Doubt::OnlyAsLeader)
+            .doubt_if(self.copying.contains(&id), Doubt::CopyingReplicas)
     }
 
     pub fn out_of_sync(&self, id: BrokerId) -> Outcome {

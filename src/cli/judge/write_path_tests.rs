@@ -56,6 +56,7 @@ fn waits(path: &mut WritePath, dirs: std::ops::Range<usize>, count: usize, ms: f
     for locks in &mut path.log_locks[dirs] {
         locks.wait_ms = Latency::of(vec![ms; count]);
         locks.seconds_with_waits = count.min(10) as u32;
+        locks.net_waits_as_follower = count as i64 / 3;
     }
 }
 
@@ -193,5 +194,57 @@ fn a_repair_is_verified_only_under_writes() {
             [fate(&before), fate(&run(0, |_| ())), fate(&idle)],
             [Fate::Remains, Fate::Fixed, Fate::Unknown]
         );
+    }
+}
+
+#[test]
+fn waits_only_as_a_leader_may_be_compression() {
+    let run = run(0, |path| {
+        waits(path, 2..4, 90, 120.0);
+        path.log_locks.iter_mut().for_each(|locks| locks.net_waits_as_follower = 0);
+    });
+    let verdict = verdict(&run);
+    assert!(
+        verdict.status == Status::Inconclusive && verdict.summary.contains("compressed"),
+        "{verdict:?}"
+    );
+}
+
+#[test]
+fn waits_that_add_up_on_equally_slow_disks_name_nobody() {
+    let run = run(0, |path| {
+        waits(path, 0..6, 90, 30.0);
+        waits(path, 2..4, 90, 110.0);
+    });
+    assert_eq!(named(&run), []);
+}
+
+#[test]
+fn two_stalls_are_a_doubt_where_pings_stall_too() {
+    let run = run(0, |path| {
+        waits(path, 2..4, 1, 220.0);
+        path.log_locks[0].ping_wait_ms = Latency::of([220.0]);
+    });
+    assert_eq!(verdict(&run).status, Status::Inconclusive);
+}
+
+#[test]
+fn a_very_slow_link_is_never_healthy() {
+    let behind_slow_disks = run(0, |path| {
+        waits(path, 0..6, 90, 10.0);
+        slow_links(path, 400.0, |a, _| a == 2);
+    });
+    let of_the_only_leader = run(0, |path| {
+        path.catch_ups.retain(|it| it.link.leader.0 == 1);
+        slow_links(path, 2000.0, |_, b| b == 3);
+    });
+    let seldom_written = run(0, |path| {
+        for catch_up in &mut path.catch_ups {
+            (catch_up.ms, catch_up.stalls) = (Latency::of([1200.0; 8]), 4);
+        }
+    });
+    for run in [behind_slow_disks, of_the_only_leader, seldom_written] {
+        let verdict = verdict(&run);
+        assert_eq!(verdict.status, Status::Inconclusive, "{}", verdict.summary);
     }
 }

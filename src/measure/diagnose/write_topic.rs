@@ -67,6 +67,13 @@ impl WriteTopic {
                 .filter(|at| (bounds.start..=bounds.end).contains(at));
             ranges.push((id, checked.unwrap_or(bounds.start)..bounds.end));
         }
+        let is_emptied = ranges.iter().all(|(_, offsets)| offsets.is_empty())
+            && ranges.iter().any(|(_, offsets)| offsets.end > 0);
+        if is_emptied && self.checked.1.is_empty() {
+            return Err(usage!(
+                "the records of topic '{name}' have expired, so it may be an application's; give --write-topic a newly created topic"
+            ));
+        }
         if !cluster.all_have_key(ranges.clone(), KEY)?.map_err(cannot_check)? {
             return Err(usage!(
                 "topic '{name}' holds records that --write-topic did not write, and a stray record can stop the application that reads them; give it an empty topic of its own"

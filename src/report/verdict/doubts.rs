@@ -57,6 +57,10 @@ pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
         Doubt::SharedByPeers => "its peers show it too",
         Doubt::OneConnection => "most new connections to it did not show it",
         Doubt::IdlePeers => "its peers had too few writes to compare with",
+        Doubt::OnlyAsLeader => {
+            "it was seen only on partitions that it leads, where checking compressed batches may be the cause"
+        }
+        Doubt::MayBeRetransmitted => "lost packets may have delayed those requests",
         Doubt::OtherRequestsToo => "requests that need no lock were late too",
         Doubt::MayBeCatchingUp => {
             "it is not clear whether the follower is catching up, as after a restart"

@@ -5,7 +5,7 @@ use super::figures;
 use crate::model::text::figure;
 use crate::model::{
     Cause, CheckResult, Direction, Evidence, Figure, FlowTrouble, LossPattern, MibPerSec, Millis,
-    OutOfSync, Partners, Run, Shift, Subject,
+    Partners, Run, Shift, Subject,
 };
 
 /// What the subject does, for the checks that have words of their own.
@@ -17,21 +17,17 @@ pub fn symptom(result: &CheckResult, evidence: &Evidence) -> Option<String> {
             format!("throttled this client for {time}, which is a quota and no hardware fault")
         }
         (_, Figure::FetchError(error)) => format!("fails fetches ({error})"),
-        (_, Figure::FailedLogDirs(_)) => "has a failed disk".into(),
-(_, Figure::OfflineReplicas(_)) => "is live but has offline replicas, as after a disk has failed".into(),
-(_, Figure::DiskUse(share)) => format!("has a disk that is {} full", figures::percent(*share)),
-("write_stalls", Figure::WriteWaits(waits)) => format!("stalls on writes to its disk, for up to {}", waits.time),
-(_, Figure::WriteWaits(waits)) => format!("takes about {} over a write to its disk", waits.time),
-(_, Figure::OutOfSync(OutOfSync { partners: Partners::Leaders(_), .. })) => "is out of sync as a follower, and is not catching up".into(),
-(_, Figure::OutOfSync(_)) => "leads partitions whose followers are out of sync, and are not catching up".into(),
-(_, Figure::SlowReplication(slow)) => format!("{}, which holds one write with acks=all in ten for {} or more",
-match slow.partners { Partners::Leaders(_) => "is slow to replicate from its leaders", Partners::Followers(_) => "is slow to replicate to its followers" }, slow.p90),
-("slow_acks", Figure::Shift(write)) => format!("takes {} longer than its peers to respond to a write", write.extra_time()),
-("latency", Figure::Shift(ping)) => {
+        ("latency", Figure::Shift(ping)) => {
             let delay = ping.extra_time();
-format!("responds to every request {delay} later than its peers{}", place_of_delay(delay, evidence))
+            format!(
+                "responds to every request {delay} later than its peers{}",
+                place_of_delay(delay, evidence)
+            )
         }
-        ("network_delay", Figure::Shift(rtt)) => format!("has a round trip in the network that is {} longer than its peers'", rtt.extra_time()),
+        ("network_delay", Figure::Shift(rtt)) => format!(
+            "has a round trip in the network that is {} longer than its peers'",
+            rtt.extra_time()
+        ),
         ("bandwidth" | "bandwidth_to_broker", Figure::Shift(read)) => format!(
             "{} {} times slower than its peers ({} against {})",
             if result.check == "bandwidth" { "sends" } else { "receives" },
@@ -40,7 +36,8 @@ format!("responds to every request {delay} later than its peers{}", place_of_del
             MibPerSec::of(read.bytes?, read.baseline.seconds()),
         ),
         ("storage", Figure::Shift(read)) => format!(
-            "reads {} times slower than its peers from its disk or a cold cache, and as fast the second time",
+            "reads {} times slower than its peers from its disk or a cold cache, and as fast the \
+             second time",
             figure(read.ratio())
         ),
         (_, Figure::Loss(loss)) => format!(
@@ -53,11 +50,18 @@ format!("responds to every request {delay} later than its peers{}", place_of_del
             match loss.pattern {
                 LossPattern::Steady => "",
                 LossPattern::Bursts { .. } => ", in bursts",
-                LossPattern::SourcePorts(_) => ", but only on some source ports, as one link of a bundle would",
+                LossPattern::SourcePorts(_) => {
+                    ", but only on some source ports, as one link of a bundle would"
+                }
             }
         ),
-        (_, Figure::BlackHole(hole)) => format!("is behind an MTU black hole{}", hole.exact_size().map_or(String::new(), |bytes| format!(": the largest packet that passes has {bytes} bytes"))),
-(_, Figure::BadFlows(bad)) => format!(
+        (_, Figure::BlackHole(hole)) => format!(
+            "is behind an MTU black hole{}",
+            hole.exact_size().map_or(String::new(), |bytes| format!(
+                ": the largest packet that passes has {bytes} bytes"
+            ))
+        ),
+        (_, Figure::BadFlows(bad)) => format!(
             "{} on some connections, and {}",
             if bad.trouble == FlowTrouble::Failed { "fails" } else { "is slow" },
             match bad.source_ports {
@@ -65,16 +69,64 @@ format!("responds to every request {delay} later than its peers{}", place_of_del
                 None => "that was not seen to follow the source port, as a path's fault would",
             }
         ),
-        ("connection_setup", Figure::Shift(setup)) => format!("takes {} longer than its peers to set up a connection", setup.extra_time()),
-        ("window_scaling", _) => "accepts connections without TCP window scaling, which limits each to 64 KiB a round trip".into(),
-        ("overload", Figure::LateShare(late)) => format!("responds about {} late to {} of the requests", late.by, figures::percent(late.share())),
+        ("connection_setup", Figure::Shift(setup)) => {
+            format!("takes {} longer than its peers to set up a connection", setup.extra_time())
+        }
+        ("window_scaling", _) => {
+            "accepts connections without TCP window scaling, which limits each to 64 KiB a \
+             round trip"
+                .into()
+        }
+        ("overload", Figure::LateShare(late)) => format!(
+            "responds about {} late to {} of the requests",
+            late.by,
+            figures::percent(late.share())
+        ),
         ("loss_from_broker", _) => "loses packets on the way to this host".into(),
         ("pauses" | "short_pauses", _) if result.cause == Cause::PAUSES => {
             "stops now and then while the network still responds".into()
         }
-        ("pauses" | "short_pauses", _) => "falls silent now and then, and so does the network to it".into(),
+        ("pauses" | "short_pauses", _) => {
+            "falls silent now and then, and so does the network to it".into()
+        }
         ("stalls", _) if result.cause == Cause::STORAGE => {
             "stalls on first reads, from its disk or a cold cache".into()
+        }
+        _ => return write_path_symptom(result.check, &evidence.main),
+    })
+}
+
+/// The same for disks, replication and writes.
+fn write_path_symptom(check: &str, main: &Figure) -> Option<String> {
+    Some(match main {
+        Figure::FailedLogDirs(_) => "has a failed disk".into(),
+        Figure::OfflineReplicas(_) => {
+            "is live but has offline replicas, as after a disk has failed".into()
+        }
+        Figure::DiskUse(share) => format!("has a disk that is {} full", figures::percent(*share)),
+        Figure::WriteWaits(waits) if check == "write_stalls" => {
+            format!("stalls on writes to its disk, for up to {}", waits.time)
+        }
+        Figure::WriteWaits(waits) => format!(
+            "is slow to write to its disk, which holds up requests for about {}",
+            waits.time
+        ),
+        Figure::OutOfSync(lag) => match lag.partners {
+            Partners::Leaders(_) => "is out of sync as a follower, and is not catching up".into(),
+            Partners::Followers(_) => {
+                "leads partitions whose followers are out of sync and not catching up".into()
+            }
+        },
+        Figure::SlowReplication(slow) => format!(
+            "is slow to replicate {}, which holds one write with acks=all in ten for {} or more",
+            match slow.partners {
+                Partners::Leaders(_) => "from its leaders",
+                Partners::Followers(_) => "to its followers",
+            },
+            slow.p90
+        ),
+        Figure::Shift(write) if check == "slow_acks" => {
+            format!("takes {} longer than its peers to respond to a write", write.extra_time())
         }
         _ => return None,
     })

@@ -3,9 +3,14 @@
 //! A ping leaves at the same moment on a second connection, and the two swap places each time. So the
 //! network, a pause and a slow thread delay both alike, and only the lock tells them apart.
 
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::time::Duration;
+
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
+use super::tracker::LockRequest;
 use super::transfers::within;
 use super::{Context, REQUEST_TIMEOUT, jittered, ping};
 use crate::kafka::clock::sleep;
@@ -36,32 +41,55 @@ async fn probe(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErr
     }
     let mut other = context.connect(broker).await?;
     for turn in 0.. {
-        let (log_dir, ids) = next_logs(turn).await;
+        let request = next_logs(turn).await;
         if fastrand::bool() {
             std::mem::swap(&mut one, &mut other);
         }
         within(REQUEST_TIMEOUT, async { tokio::try_join!(one.renew_login(), other.renew_login()) })
             .await?;
         // A blocked request holds one of the broker's handlers, so it is never given up for another.
-        let ((timing, response), ping) = tokio::try_join!(
-            one.describe_producers(&ids),
-            within(ping::PING_TIMEOUT, other.ping())
-        )?;
+        let has_ping = Cell::new(false);
+        let ping = within(ping::PING_TIMEOUT, other.ping()).inspect(|_| has_ping.set(true));
+        let both = tokio::select! {
+            biased;
+            both = async { tokio::try_join!(one.describe_producers(&request.ids), ping) } => both,
+            never = count_while_blocked(context, &request, &has_ping) => match never {},
+        };
+        lock(&context.tracker).note_blocked(&request, None);
+        let ((timing, response), ping) = both?;
         let is_usable = |id| {
             response
                 .partitions
                 .get(id)
                 .is_some_and(|&(error, producers)| error == 0 && producers <= MAX_PRODUCERS)
         };
-        let unusable: Vec<_> = ids.into_iter().filter(|id| !is_usable(*id)).collect();
+        let unusable: Vec<_> = request.ids.iter().copied().filter(|id| !is_usable(*id)).collect();
         let throttle = one.throttle_left().max(other.throttle_left());
         if !unusable.is_empty() {
-            lock(&context.tracker).leave_unlocked(broker.id, log_dir, &unusable);
+            lock(&context.tracker).leave_unlocked(&request, &unusable);
         } else if !timing.spans_pause && !ping.spans_pause {
             let at = context.since_start(timing.sent);
-            lock(&context.tracker).note_lock(broker.id, log_dir, at, timing.total, ping.total);
+            lock(&context.tracker).note_lock(&request, at, timing.total, ping.total);
         }
         sleep(jittered(interval).max(timing.total).max(throttle.unwrap_or_default())).await;
     }
     Ok(())
+}
+
+/// Keeps the tracker told how long `request` has outlasted its ping. It counts steps and reads no
+/// clock, so that a pause of this process is not taken for a wait.
+async fn count_while_blocked<'a>(
+    context: &Context<'a>,
+    request: &LockRequest<'a>,
+    has_ping: &Cell<bool>,
+) -> Infallible {
+    const STEP: Duration = Duration::from_millis(100);
+    let mut waited = Duration::ZERO;
+    loop {
+        sleep(STEP).await;
+        if has_ping.get() {
+            lock(&context.tracker).note_blocked(request, Some(waited).filter(|_| waited > STEP));
+            waited += STEP;
+        }
+    }
 }

@@ -20,6 +20,10 @@ const MAX_WATCHED_PER_BROKER: usize = 64;
 /// A follower that is further behind is recorded with this time.
 const MAX_CATCH_UP: Duration = Duration::from_secs(2);
 const MAX_GAPS: usize = 60;
+/// Of a directory's turns, one in so many asks only for logs that the broker follows.
+const TURNS_PER_FOLLOWER_TURN: usize = 3;
+/// A JVM loads classes for its first request of a kind, which takes no longer than this.
+const CLASS_LOADING: Duration = Duration::from_secs(1);
 
 pub struct Tracker<'a> {
     state: &'a State,
@@ -65,6 +69,25 @@ struct Dir<'a> {
     locks: LogLocks,
     first_request: Option<Seconds>,
     last_second_with_wait: Option<u64>,
+    /// How long the request in flight has waited so far.
+    blocked: Option<Duration>,
+}
+
+/// The logs whose locks one request asks for.
+pub struct LockRequest<'a> {
+    broker: BrokerId,
+    log_dir: Option<&'a str>,
+    pub ids: Vec<&'a TopicPartition>,
+}
+
+impl Dir<'_> {
+    fn locks(&self) -> LogLocks {
+        let mut locks = self.locks.clone();
+        if let Some(waited) = self.blocked {
+            locks.wait_ms.record(waited);
+        }
+        locks
+    }
 }
 
 impl<'a> Tracker<'a> {
@@ -272,6 +295,7 @@ impl<'a> Tracker<'a> {
                 locks: LogLocks::new(broker, log_dir.map(Into::into)),
                 first_request: None,
                 last_second_with_wait: None,
+                blocked: None,
             });
             if dir.logs.len() < LOGS_PER_DIR {
                 dir.logs.push(id);
@@ -280,11 +304,7 @@ impl<'a> Tracker<'a> {
     }
 
     /// A directory with its logs that are being written. The directories take turns.
-    pub fn locked_logs(
-        &self,
-        broker: BrokerId,
-        turn: usize,
-    ) -> Option<(Option<&'a str>, Vec<&'a TopicPartition>)> {
+    pub fn locked_logs(&self, broker: BrokerId, turn: usize) -> Option<LockRequest<'a>> {
         let dirs: Vec<_> = self
             .brokers
             .get(&broker)?
@@ -293,23 +313,29 @@ impl<'a> Tracker<'a> {
             .filter(|(_, dir)| !dir.logs.is_empty())
             .collect();
         let (&log_dir, dir) = dirs[turn.checked_rem(dirs.len())?];
-        Some((log_dir, dir.logs.clone()))
+        let mut ids = dir.logs.clone();
+        let is_followed = |id: &&TopicPartition| self.follows(broker, id);
+        if (turn / dirs.len()).is_multiple_of(TURNS_PER_FOLLOWER_TURN)
+            && ids.iter().any(is_followed)
+        {
+            ids.retain(is_followed);
+        }
+        Some(LockRequest { broker, log_dir, ids })
     }
 
-    fn dir(&mut self, broker: BrokerId, log_dir: Option<&'a str>) -> &mut Dir<'a> {
-        self.own(broker).dirs.get_mut(&log_dir).expect("`locked_logs` gave it")
+    fn follows(&self, broker: BrokerId, id: &TopicPartition) -> bool {
+        self.state.surveyed[id].leader != Some(broker)
+    }
+
+    fn dir(&mut self, request: &LockRequest<'a>) -> &mut Dir<'a> {
+        self.own(request.broker).dirs.get_mut(&request.log_dir).expect("`locked_logs` gave it")
     }
 
     /// Never asks for these logs' locks again.
-    pub fn leave_unlocked(
-        &mut self,
-        broker: BrokerId,
-        log_dir: Option<&'a str>,
-        ids: &[&TopicPartition],
-    ) {
-        self.dir(broker, log_dir).logs.retain(|id| !ids.contains(id));
-        if self.locked_logs(broker, 0).is_none() {
-            self.note_locks_refused(broker);
+    pub fn leave_unlocked(&mut self, request: &LockRequest<'a>, ids: &[&TopicPartition]) {
+        self.dir(request).logs.retain(|id| !ids.contains(id));
+        if self.locked_logs(request.broker, 0).is_none() {
+            self.note_locks_refused(request.broker);
         }
     }
 
@@ -317,19 +343,26 @@ impl<'a> Tracker<'a> {
         self.locks_refused.insert(broker);
     }
 
+    /// A request that has `waited` so far counts even if the run ends before it does. `None` ends that.
+    pub fn note_blocked(&mut self, request: &LockRequest<'a>, waited: Option<Duration>) {
+        self.dir(request).blocked = waited;
+    }
+
     /// Takes in the `time` of a request for the locks, and that of the `ping` beside it.
     pub fn note_lock(
         &mut self,
-        broker: BrokerId,
-        log_dir: Option<&'a str>,
+        request: &LockRequest<'a>,
         at: Seconds,
         time: Duration,
         ping: Duration,
     ) {
-        let dir = self.dir(broker, log_dir);
-        // A JVM loads classes for its first request of a kind.
-        let Some(first) = dir.first_request else { return dir.first_request = Some(at) };
-        dir.locks.span_s = at - first;
+        let as_follower = i64::from(request.ids.iter().all(|id| self.follows(request.broker, id)));
+        let dir = self.dir(request);
+        let is_first = dir.first_request.is_none();
+        dir.locks.span_s = at - *dir.first_request.get_or_insert(at);
+        if is_first && time < CLASS_LOADING {
+            return;
+        }
         dir.locks.ping_ms.record(ping);
         let wait = time.abs_diff(ping);
         if Millis::from(wait) < LogLocks::MIN_WAIT {
@@ -337,8 +370,10 @@ impl<'a> Tracker<'a> {
         }
         if time < ping {
             dir.locks.ping_wait_ms.record(wait);
+            dir.locks.net_waits_as_follower -= as_follower;
         } else {
             dir.locks.wait_ms.record(wait);
+            dir.locks.net_waits_as_follower += as_follower;
             let second = Some(at.0 as u64);
             dir.locks.seconds_with_waits +=
                 u32::from(std::mem::replace(&mut dir.last_second_with_wait, second) != second);
@@ -368,7 +403,7 @@ impl<'a> Tracker<'a> {
                 .brokers
                 .values()
                 .flat_map(|own| own.dirs.values())
-                .map(|dir| dir.locks.clone())
+                .map(Dir::locks)
                 .collect(),
             offsets_refused: self.offsets_refused.iter().copied().collect(),
             locks_refused: self.locks_refused.iter().copied().collect(),

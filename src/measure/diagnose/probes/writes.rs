@@ -142,6 +142,13 @@ impl Writer<'_, '_> {
                 if !timing.spans_pause {
                     context.observe(probe, broker.id, None, timing.sent, timing.total);
                 }
+                if error != 0 {
+                    let why = format!(
+                        "a write to {id} did not reach enough replicas in time ({})",
+                        error_name(error)
+                    );
+                    context.note(broker.id, ProblemKind::Other.because(why));
+                }
                 return Ok(Some((timing, offset)));
             }
             Some(ResponseError::TopicAuthorizationFailed) => {
