@@ -158,7 +158,8 @@ fn warm_up(lab: &Lab, broker: i32, tool: &Tool) {
     let line = format!(
         "diagnose {flags} --brokers {broker} --duration 6s --max-connect-rate 50 --max-rate 200MiB/s"
     );
-    lab.switch().start_on(0, &mut tool.command(&line)).wait();
+    let diagnose = || drop(lab.switch().start_on(0, &mut tool.command(&line)).wait());
+    if lab.options.two_disks { write_path::warm_up(lab, diagnose) } else { diagnose() }
 }
 
 /// Returns the broker that had the fault.

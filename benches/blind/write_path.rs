@@ -17,6 +17,11 @@ pub fn create_topics(lab: &Lab) {
     lab.writer(&[]).fill("moving", Fill { partitions: 0..1, records: 60_000, bytes: 1000 });
 }
 
+/// Runs `work` under enough writes that the brokers compile their code for them.
+pub fn warm_up(lab: &Lab, work: impl FnOnce()) {
+    lab.while_writing(TOPIC, &vec![50.0; 2 * lab.options.brokers as usize], work);
+}
+
 pub fn wait_until_recovered(lab: &Lab) {
     lab.wait_until_in_sync(&[TOPIC, "large", "small", "live", "moving"]);
 }
@@ -45,7 +50,7 @@ impl Load {
             [Shape::Even, Shape::Uneven, Shape::EquallySlowDisks, Shape::Reassignment, Shape::Idle];
         let shape =
             if kind == Kind::None { shapes[random.usize(..shapes.len())] } else { Shape::Even };
-        let (low, high) = if shape == Shape::Uneven { (0.5, 300.0) } else { (10.0, 60.0) };
+        let (low, high) = if shape == Shape::Uneven { (0.5, 100.0) } else { (5.0, 20.0) };
         let partitions = if shape == Shape::Idle { 0 } else { 2 * lab.options.brokers };
         let rates = (0..partitions).map(|_| between(low, high, random)).collect();
         Self {
@@ -159,6 +164,11 @@ impl Load {
 
 impl fmt::Display for Load {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {:.0} a second", self.shape, self.rates.iter().sum::<f64>())
+        write!(
+            f,
+            "{:?} {:.0} a second",
+            self.shape,
+            self.rates.iter().fold(0.0, |sum, rate| sum + rate)
+        )
     }
 }

@@ -312,7 +312,7 @@ pub const WRITE_STALL: Millis = Millis(100.0);
 pub const WRITE_STALLS: u64 = 2;
 /// Fewer than this are a doubt where packets are lost, or pings stall too.
 pub const SURE_WRITE_STALLS: u64 = 5;
-/// On a busy host, the longest must last this long.
+/// On a busy host, the longest must last this long, and a single shorter one is no doubt.
 pub const BUSY_WRITE_STALL: Millis = Millis(250.0);
 /// So many waits must be for logs that the broker only follows, unless it is slow to replicate them.
 pub const FOLLOWER_LOCK_WAITS: i64 = 3;

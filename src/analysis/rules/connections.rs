@@ -57,6 +57,14 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
                 .doubt_if(
                     !follows_port && own.spread < measured.probes.elapsed_s * PAUSE_SPREAD,
                     Doubt::NotPersistent,
+                )
+                // Handshakes hold up a network thread, and with it whichever connections it serves.
+                .doubt_if(
+                    own.trouble == FlowTrouble::Late
+                        && !follows_port
+                        && probed.uses_tls()
+                        && measured.is_host_busy,
+                    Doubt::BusyHost,
                 ),
         })
     };

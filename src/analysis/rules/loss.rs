@@ -1,7 +1,7 @@
 //! Packets are lost between the broker and this host, one way or the other.
 
 use super::{Rule, reordered_reads};
-use crate::analysis::diagnose::packet_loss::{Count, PacketLoss};
+use crate::analysis::diagnose::packet_loss::{Count, PacketLoss, count_timeouts};
 use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::{RateBaseline, excess};
 use crate::analysis::thresholds::{
@@ -25,7 +25,11 @@ fn from_broker(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
         false => Outcome::Clear(RuledOut::Timeouts),
     };
     match counted(measured, probed, Direction::FromBroker) {
-        _ if own.may_be_reordering => by_timeouts,
+        _ if own.may_be_reordering => {
+            // On a busy host, a ping may be as late as a retransmitted one.
+            let are_only_pings = count_timeouts(probed.reads(), &[]) < SHARED_LOSS_GAPS;
+            by_timeouts.doubt_if(measured.is_host_busy && are_only_pings, Doubt::BusyHost)
+        }
         // The peers reorder so much that no rate could stand out.
         Outcome::Clear(RuledOut::Loss(bound)) if bound >= 1.0 => by_timeouts,
         shared @ Outcome::Doubtful(Doubt::SharedByPeers, _) => shared,

@@ -24,7 +24,6 @@ pub struct Locks<'a> {
 struct Dir<'a> {
     locks: &'a LogLocks,
     waits: WriteWaits,
-    stalls: WriteWaits,
     /// Whether the waits are many and one-sided enough for a doubt, and for a finding.
     may_be_slow: bool,
     is_slow: bool,
@@ -38,19 +37,23 @@ impl<'a> Dir<'a> {
             time: locks.wait_ms.quantile(0.9).unwrap_or_default(),
             of_pings: locks.ping_wait_ms.count(),
         };
-        let stalls = WriteWaits {
-            count: locks.wait_ms.above(WRITE_STALL).0,
-            time: locks.wait_ms.max().unwrap_or_default(),
-            of_pings: locks.ping_wait_ms.above(WRITE_STALL).0,
-            ..waits
-        };
         // The chance is summed term by term, and more events than this change nothing.
         let scale = waits.count.saturating_add(waits.of_pings) / 1000 + 1;
         let chance = chance_of_at_least(waits.count / scale, waits.of_pings / scale, 0.5);
         let stands_out = waits.count as f64 >= LOCK_WAITS.ratio * waits.of_pings as f64;
         let [may_be_slow, is_slow] = [LOCK_WAITS.doubt, LOCK_WAITS.fault]
             .map(|rarity| stands_out && waits.count >= rarity.events && chance <= rarity.chance);
-        Self { locks, waits, stalls, may_be_slow, is_slow }
+        Self { locks, waits, may_be_slow, is_slow }
+    }
+
+    /// The waits that lasted longer than `from`.
+    fn stalls(&self, from: Millis) -> WriteWaits {
+        WriteWaits {
+            count: self.locks.wait_ms.above(from).0,
+            time: self.locks.wait_ms.max().unwrap_or_default(),
+            of_pings: self.locks.ping_wait_ms.above(from).0,
+            ..self.waits
+        }
     }
 
     fn is_tested(&self) -> bool {
@@ -138,7 +141,7 @@ impl<'a> Locks<'a> {
     }
 
     pub fn has_waits(&self, id: BrokerId) -> bool {
-        self.of(id).iter().any(|dir| dir.net_waits() > 1.0 || dir.stalls.count > 0)
+        self.of(id).iter().any(|dir| dir.net_waits() > 1.0 || dir.stalls(WRITE_STALL).count > 0)
     }
 
     /// What an append takes, if that is long on several brokers alike.
@@ -213,9 +216,18 @@ impl<'a> Locks<'a> {
         Some(outcome.in_log_dir(self.only(slow, |dir| dir.is_as_slow_as(slow) == Some(false))))
     }
 
+    /// Long stalls are judged by themselves too, since shorter ones elsewhere do not explain them.
     fn judge_stalls(&self, id: BrokerId) -> Option<Outcome> {
+        let longest = self.of(id).iter().filter_map(|dir| dir.locks.wait_ms.max());
+        let half = longest.fold(Millis::ZERO, Millis::max) * 0.5;
+        let outcomes =
+            [WRITE_STALL, half.max(WRITE_STALL)].map(|from| self.judge_stalls_from(id, from));
+        outcomes.into_iter().flatten().reduce(Outcome::most_severe)
+    }
+
+    fn judge_stalls_from(&self, id: BrokerId, from: Millis) -> Option<Outcome> {
         let joint = |dirs: &[Dir]| {
-            dirs.iter().map(|dir| dir.stalls).reduce(|a, b| WriteWaits {
+            dirs.iter().map(|dir| dir.stalls(from)).reduce(|a, b| WriteWaits {
                 count: a.count + b.count,
                 requests: a.requests + b.requests,
                 time: a.time.max(b.time),
@@ -223,9 +235,11 @@ impl<'a> Locks<'a> {
             })
         };
         let own = joint(self.of(id))?;
-        if own.count <= own.of_pings {
+        let may_be_this_host = self.is_host_busy && own.time < BUSY_WRITE_STALL;
+        if own.count <= own.of_pings + u64::from(may_be_this_host) {
             let is_tested = self.of(id).iter().any(Dir::is_tested);
-            return is_tested.then_some(Outcome::Clear(RuledOut::WriteStalls(WRITE_STALL)));
+            let bound = if own.count > own.of_pings { BUSY_WRITE_STALL } else { from };
+            return is_tested.then_some(Outcome::Clear(RuledOut::WriteStalls(bound)));
         }
         if self.is_like_slow_peers(id) && self.shared_time_explains(own.time) {
             return Some(self.steady(id));
@@ -233,7 +247,7 @@ impl<'a> Locks<'a> {
         let with_late_pings = self
             .dirs
             .values()
-            .filter(|dirs| dirs.iter().any(|dir| dir.stalls.of_pings > 0))
+            .filter(|dirs| dirs.iter().any(|dir| dir.stalls(from).of_pings > 0))
             .count();
         let are_pings_often_late =
             LOCK_WAITS.ratio * with_late_pings as f64 >= self.dirs.len() as f64;
@@ -249,7 +263,7 @@ impl<'a> Locks<'a> {
                 own.count < SURE_WRITE_STALLS && are_pings_often_late,
                 Doubt::OtherRequestsToo,
             )
-            .doubt_if(self.is_host_busy && own.time < BUSY_WRITE_STALL, Doubt::BusyHost)
+            .doubt_if(may_be_this_host, Doubt::BusyHost)
             .doubt_if(usual.is_none(), Doubt::IdlePeers)
             .doubt_if(self.shared_time_explains(own.time), Doubt::SharedByPeers)
             .doubt_if(
@@ -257,10 +271,9 @@ impl<'a> Locks<'a> {
                 Doubt::SharedByPeers,
             );
         // Two stalls fall into one of two directories by chance too often.
-        let worst = self.of(id).iter().find(|dir| dir.stalls.count > WRITE_STALLS);
-        Some(
-            outcome
-                .in_log_dir(worst.and_then(|worst| self.only(worst, |dir| dir.stalls.count == 0))),
-        )
+        let worst = self.of(id).iter().find(|dir| dir.stalls(from).count > WRITE_STALLS);
+        Some(outcome.in_log_dir(
+            worst.and_then(|worst| self.only(worst, |dir| dir.stalls(from).count == 0)),
+        ))
     }
 }

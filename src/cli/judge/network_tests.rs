@@ -144,6 +144,33 @@ fn a_trouble_that_passes_or_goes_by_turns_is_not_put_on_ports() {
 }
 
 #[test]
+fn late_connections_are_a_doubt_where_tls_keeps_this_host_busy() {
+    let mut run = with_flows(|flow| {
+        flow.setup.tls = Some(Millis(30.0));
+        if flow.broker.0 == 2 && (flow.at_s.0 * 5.0).round() % 3.0 == 0.0 {
+            flow.ping = Some(Millis(20.0))
+        }
+    });
+    assert_eq!(named(&run), [(2, Cause::CONNECTIONS)]);
+    run.host.busy_share = Some(1.0);
+    assert_eq!(verdict(&run).status, Status::Inconclusive);
+}
+
+#[test]
+fn late_pings_on_a_busy_host_do_not_make_loss_of_reordering() {
+    let mut run = on_broker_2(|flow| {
+        flow.upload.as_mut().unwrap().packets.as_mut().unwrap().reorderings = 2;
+    });
+    let times = probes(&mut run).rounds.iter_mut().flat_map(|round| &mut round.replica_times);
+    times.filter(|set| set.broker.0 == 2).for_each(|set| set.cached.out_of_order = Some(9));
+    let late = LatePing { ms: Millis(210.0), control_responded: true, ..LatePing::default() };
+    probes(&mut run).broker_stats[1].late_pings = vec![late; 2];
+    assert_eq!(named(&run), [(2, Cause::LOSS)]);
+    run.host.busy_share = Some(1.0);
+    assert_eq!(verdict(&run).status, Status::Inconclusive);
+}
+
+#[test]
 fn half_a_millisecond_in_the_network_is_found_where_the_peers_agree() {
     for (rtts, expected) in
         [([0.2, 0.7, 0.2], vec![(2, Cause::LATENCY)]), ([0.2, 1.2, 0.7], vec![])]

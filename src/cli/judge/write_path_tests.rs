@@ -229,6 +229,21 @@ fn two_stalls_are_a_doubt_where_pings_stall_too() {
 }
 
 #[test]
+fn short_stalls_on_a_busy_host_neither_hide_long_ones_nor_raise_a_doubt() {
+    let with_stalls = |ms: &[f64]| {
+        let mut run = run(0, |path| {
+            path.log_locks[0].wait_ms = Latency::of([120.0]);
+            path.log_locks[2].wait_ms = Latency::of(ms.iter().copied());
+            path.log_locks[4].ping_wait_ms = Latency::of([130.0]);
+        });
+        run.host.busy_share = Some(1.0);
+        run
+    };
+    assert_eq!(named(&with_stalls(&[480.0, 450.0])), [(2, Cause::STORAGE)]);
+    assert_eq!(verdict(&with_stalls(&[])).status, Status::Healthy);
+}
+
+#[test]
 fn a_very_slow_link_is_never_healthy() {
     let behind_slow_disks = run(0, |path| {
         waits(path, 0..6, 90, 10.0);
