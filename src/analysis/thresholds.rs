@@ -299,6 +299,8 @@ pub const LOCK_WAITS: ExcessThreshold = ExcessThreshold {
     doubt: Rarity { events: 8, chance: 0.005 },
     fault: Rarity { events: 10, chance: FALSE_ALARM },
 };
+/// Where the pings wait often too, this ratio is enough for a doubt.
+pub const NOISY_LOCK_WAIT_RATIO: f64 = 2.0;
 /// They must fall in this many different seconds.
 pub const LOCK_WAIT_SECONDS: u32 = 3;
 /// On a busy host an append may lose its core while it holds the lock, so this share must wait.

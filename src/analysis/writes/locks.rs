@@ -6,7 +6,7 @@ use crate::analysis::stats::{chance_of_at_least, upper_median};
 use crate::analysis::thresholds::{
     APPENDS_IN_A_ROW, AS_SLOW_DISK_SHARE, BUSY_LOCK_WAIT_SHARE, BUSY_WRITE_STALL,
     FASTER_DISK_SHARE, FOLLOWER_LOCK_WAITS, LOCK_WAIT_SECONDS, LOCK_WAITS, LONG_PAUSE, MIN_WRITES,
-    SURE_WRITE_STALLS, WRITE_STALL, WRITE_STALLS,
+    NOISY_LOCK_WAIT_RATIO, SURE_WRITE_STALLS, WRITE_STALL, WRITE_STALLS,
 };
 use crate::model::{
     BrokerId, Doubt, Figure, LogLocks, Millis, Outcome, RuledOut, Untested, WritePath, WriteWaits,
@@ -27,6 +27,8 @@ struct Dir<'a> {
     /// Whether the waits are many and one-sided enough for a doubt, and for a finding.
     may_be_slow: bool,
     is_slow: bool,
+    /// Whether they are more than chance explains, even if the pings waited often too.
+    waits_more: bool,
 }
 
 impl<'a> Dir<'a> {
@@ -43,7 +45,9 @@ impl<'a> Dir<'a> {
         let stands_out = waits.count as f64 >= LOCK_WAITS.ratio * waits.of_pings as f64;
         let [may_be_slow, is_slow] = [LOCK_WAITS.doubt, LOCK_WAITS.fault]
             .map(|rarity| stands_out && waits.count >= rarity.events && chance <= rarity.chance);
-        Self { locks, waits, may_be_slow, is_slow }
+        let waits_more = waits.count as f64 >= NOISY_LOCK_WAIT_RATIO * waits.of_pings as f64
+            && chance <= LOCK_WAITS.fault.chance;
+        Self { locks, waits, may_be_slow, is_slow, waits_more }
     }
 
     /// The waits that lasted longer than `from`.
@@ -188,6 +192,12 @@ impl<'a> Locks<'a> {
 
     fn judge_steady(&self, id: BrokerId) -> Option<Outcome> {
         let Some(slow) = self.slowest(id) else {
+            if let Some(dir) = self.of(id).iter().find(|dir| dir.waits_more) {
+                return Some(Outcome::Doubtful(
+                    Doubt::OtherRequestsToo,
+                    Figure::WriteWaits(dir.waits).into(),
+                ));
+            }
             let tested: Vec<_> = self.of(id).iter().filter(|dir| dir.is_tested()).collect();
             let known =
                 self.path.log_dirs.iter().filter(|dir| dir.broker == id && !dir.has_failed).count();

@@ -244,6 +244,15 @@ fn short_stalls_on_a_busy_host_neither_hide_long_ones_nor_raise_a_doubt() {
 }
 
 #[test]
+fn waits_among_many_late_pings_are_never_healthy() {
+    let run = run(0, |path| {
+        waits(path, 2..3, 44, 11.0);
+        path.log_locks[2].ping_wait_ms = Latency::of([6.0; 16]);
+    });
+    assert_eq!(verdict(&run).status, Status::Inconclusive);
+}
+
+#[test]
 fn a_very_slow_link_is_never_healthy() {
     let behind_slow_disks = run(0, |path| {
         waits(path, 0..6, 90, 10.0);

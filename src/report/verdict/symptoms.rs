@@ -108,7 +108,7 @@ fn write_path_symptom(check: &str, main: &Figure) -> Option<String> {
             format!("stalls on writes to its disk, for up to {}", waits.time)
         }
         Figure::WriteWaits(waits) => format!(
-            "is slow to write to its disk, which holds up requests for about {}",
+            "is slow to write to its disk, which holds up requests for up to about {}",
             waits.time
         ),
         Figure::OutOfSync(lag) => match lag.partners {
