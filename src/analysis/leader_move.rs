@@ -1,6 +1,6 @@
 //! Plans how to take the leadership away from faulty brokers without moving any data.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{BrokerId, LeaderMove, ReplicaOrder, TopicPartition, Topology};
 
@@ -16,7 +16,7 @@ pub fn plan(
 ) -> Option<LeaderMove> {
     let mut plan =
         LeaderMove { brokers: faulty.iter().copied().collect(), ..LeaderMove::default() };
-    let mut gained = std::collections::BTreeMap::<_, usize>::new();
+    let mut gained = BTreeMap::<_, usize>::new();
     for (id, partition) in
         topology.partitions().filter(|(_, p)| p.leader.is_some_and(|id| faulty.contains(&id)))
     {

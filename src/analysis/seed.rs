@@ -2,7 +2,7 @@
 
 use super::diagnose::Measurements;
 use super::outcome::shift;
-use super::rules::OF_WRITES;
+use super::rules::{OF_WRITES, Rule};
 use super::stats::upper_median;
 use super::thresholds::{LATE_UNDER_LOAD, MIN_FETCHES, SLOW_LEADER};
 use crate::model::{
@@ -17,7 +17,7 @@ pub fn assess(seeded: &SeedResult, watched: &Run) -> Assessment {
     let measured = Measurements::new(watched, probes);
     for probed in &measured.probed_brokers {
         let subject = || Subject::Broker(probed.id());
-        let result = |rule: &&super::rules::Rule| {
+        let result = |rule: &&Rule| {
             CheckResult::new(
                 subject(),
                 rule.check,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 
 use crate::kafka::clock::Instant;
+use crate::kafka::protocol::Timing;
 use crate::model::{
     Broker, BrokerRow, Latency, PartitionRow, Precision, Series, Volume, Waits, Window,
 };
@@ -35,6 +36,12 @@ pub enum SampleKind {
 }
 
 impl Sample {
+    /// A request that did not queue and belongs to no one partition.
+    pub fn of(timing: &Timing, kind: SampleKind) -> Self {
+        let &Timing { sent, total: time, bytes, .. } = timing;
+        Self { partition: None, sent, time, queued: None, first_byte: None, bytes, kind }
+    }
+
     /// Records its time with the queue in `fetch`, and at a set rate without it in `service`.
     fn record(&self, fetch: &mut Latency, service: &mut Option<Latency>, precision: Precision) {
         fetch.record(self.queued.unwrap_or_default() + self.time);

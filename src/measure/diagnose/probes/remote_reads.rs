@@ -50,15 +50,8 @@ async fn read(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErro
             && response.partitions.iter().any(|part| !part.records.is_empty())
         {
             context.observe(Observation::REMOTE_READ, broker.id, None, timing.sent, timing.total);
-            lock(&context.recorder.stats(broker.id)).sample(Sample {
-                partition: None,
-                sent: timing.sent,
-                time: timing.total,
-                queued: None,
-                first_byte: None,
-                bytes: timing.bytes,
-                kind: SampleKind::Remote,
-            });
+            lock(&context.recorder.stats(broker.id))
+                .sample(Sample::of(&timing, SampleKind::Remote));
         }
     }
     Ok(())

@@ -91,15 +91,8 @@ impl<'a> CachedRecords<'a> {
         if response.partitions.iter().all(|part| part.records.is_empty()) {
             return Ok(None);
         }
-        lock(&context.recorder.stats(self.broker)).sample(Sample {
-            partition: None,
-            sent: timing.sent,
-            time: timing.total,
-            queued: None,
-            first_byte: None,
-            bytes: timing.bytes,
-            kind: SampleKind::BytesOnly,
-        });
+        lock(&context.recorder.stats(self.broker))
+            .sample(Sample::of(&timing, SampleKind::BytesOnly));
         Ok(response.throttle.is_zero().then_some(timing))
     }
 }
