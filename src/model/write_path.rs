@@ -47,6 +47,8 @@ pub struct CatchUp {
 
 impl CatchUp {
     pub const STALL: Millis = Millis(100.0);
+    /// Polls cannot tell shorter times apart.
+    pub const RESOLUTION: Millis = Millis(1.0);
 }
 
 /// How far a follower was behind on those partitions of one leader on which it was out of sync.

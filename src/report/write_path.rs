@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::page::{Grid, MISSING, Page, Shown, optional, or_missing};
 use super::verdict::figures::percent;
 use crate::model::{
-    BrokerId, CatchUp, Finding, LogDir, LogLocks, Verdict, WritePath, Written, text,
+    BrokerId, CatchUp, Finding, LogDir, LogLocks, Millis, Verdict, WritePath, Written, text,
 };
 
 /// A matrix with more followers is too wide for a terminal.
@@ -31,7 +31,11 @@ fn catch_ups(page: &mut Page, all: &[CatchUp], findings: &[Finding]) {
             .iter()
             .any(|f| f.link == Some(catch_up.link) || f.accused() == Some(catch_up.link.leader))
     };
-    let times = |catch_up: &CatchUp| [0.5, 0.9].map(|q| optional(catch_up.ms.quantile(q)));
+    let cell = |time: Option<Millis>| match time {
+        Some(time) if time < CatchUp::RESOLUTION => format!("<{}", CatchUp::RESOLUTION.0),
+        time => optional(time),
+    };
+    let times = |catch_up: &CatchUp| [0.5, 0.9].map(|q| cell(catch_up.ms.quantile(q)));
     let followers: BTreeSet<_> = all.iter().map(|catch_up| catch_up.link.follower).collect();
     if followers.len() > MAX_COLUMNS {
         let shown = Shown::worst(all, |catch_up| catch_up.ms.quantile(0.9));

@@ -3,8 +3,8 @@
 use super::doubts;
 use crate::model::text::{self, figure};
 use crate::model::{
-    BadFlows, BlackHole, Direction, Excess, Figure, FlowTrouble, Loss, LossPattern, NetworkPath,
-    Partners, Shift, Subject,
+    BadFlows, BlackHole, CatchUp, Direction, Excess, Figure, FlowTrouble, Loss, LossPattern,
+    Millis, NetworkPath, Partners, Shift, Subject,
 };
 
 pub fn subject(subject: &Subject) -> String {
@@ -139,11 +139,18 @@ pub fn short(measured: &Figure) -> String {
         Figure::SlowReplication(slow) => format!(
             "replicas {} catch up in {} (p90 {}) against {} on other links, and a write with acks=all waits that long",
             partners(&slow.partners),
-            slow.median,
-            slow.p90,
-            slow.baseline
+            catch_up(slow.median),
+            catch_up(slow.p90),
+            catch_up(slow.baseline)
         ),
         Figure::OnMostBrokers(doubt) => doubts::cluster_symptom(doubt),
+    }
+}
+
+fn catch_up(time: Millis) -> String {
+    match time < CatchUp::RESOLUTION {
+        true => format!("under {} ms", CatchUp::RESOLUTION.0),
+        false => time.to_string(),
     }
 }
 
