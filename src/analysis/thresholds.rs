@@ -118,6 +118,8 @@ pub const FIRST_BYTE_SHARE_OF_LATENCY: f64 = 0.8;
 /// A JVM encrypts many times slower until it has compiled that code. It is taken to be at that if its
 /// better TLS handshakes take this much more work than its peers'.
 pub const COLD_TLS: Margin = Margin::new(1.25, 5.0);
+/// Where the better TLS handshakes take this long, the others may outlast a flow's timeout.
+pub const VERY_SLOW_TLS: Millis = Millis(250.0);
 /// On a busy host those times tell little, so there a smaller ratio than this proves nothing with TLS.
 pub const BUSY_TLS_RATIO: f64 = 6.0;
 /// A cached read of 1 MiB takes about 1 ms on a fast link, so the floor is low.
@@ -309,11 +311,16 @@ pub const BUSY_LOCK_WAIT_SHARE: f64 = 0.1;
 /// share if its disk is faster, and at least the second if it is as slow.
 pub const FASTER_DISK_SHARE: f64 = 1.0 / 8.0;
 pub const AS_SLOW_DISK_SHARE: f64 = 1.0 / 3.0;
+/// A busy host lengthens a few waits at random, so a peer's are also as long if their median is this
+/// share of the suspect's.
+pub const AS_LONG_MEDIAN_WAIT: f64 = 0.75;
 /// An append stalls from this long on, and so many stalls are a finding.
 pub const WRITE_STALL: Millis = Millis(100.0);
 pub const WRITE_STALLS: u64 = 2;
 /// Fewer than this are a doubt where packets are lost, or pings stall too.
 pub const SURE_WRITE_STALLS: u64 = 5;
+/// Stalls name a directory if a fault of all would have put them into one with at most this chance.
+pub const ONE_DIRECTORY_CHANCE: f64 = 0.02;
 /// On a busy host, the longest must last this long, and a single shorter one is no doubt.
 pub const BUSY_WRITE_STALL: Millis = Millis(250.0);
 /// So many waits must be for logs that the broker only follows, unless it is slow to replicate them.

@@ -48,7 +48,9 @@ impl<'a> ProbedBroker<'a> {
         flows.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
         let sets: Vec<_> = rounds.iter().map(|&(_, set)| set).collect();
         let black_hole = mtu::black_hole(&mtu_trials);
-        let last_flow = flows.iter().rfind(|flow| flow.ping.is_some()).map(|flow| flow.at_s);
+        // The broker's kernel completes a TCP connect by itself, but not a TLS handshake.
+        let has_response = |flow: &&&Flow| flow.ping.is_some() || flow.setup.tls.is_some();
+        let last_flow = flows.iter().rfind(has_response).map(|flow| flow.at_s);
         let heard = [pings.last_response_s, sets.last().map(|set| set.at_s), last_flow];
         let is_silent = match heard.into_iter().flatten().reduce(|a, b| a.max(b)) {
             Some(last_heard) => {

@@ -1,16 +1,19 @@
 //! Keeps a JVM that has not yet compiled its cryptography from being taken for faulty hardware.
 
 use super::{Measurements, ProbedBroker};
-use crate::analysis::thresholds::{BUSY_TLS_RATIO, COLD_TLS};
+use crate::analysis::thresholds::{BUSY_TLS_RATIO, COLD_TLS, VERY_SLOW_TLS};
 use crate::model::{Doubt, Figure, Flow, Millis, Outcome, quantile};
 
 impl Measurements<'_> {
     /// Lowers an outcome that slow encryption would explain to a doubt.
     pub fn unless_cold(&self, probed: &ProbedBroker, outcome: Outcome) -> Outcome {
+        self.unless_busy(probed, outcome.doubt_if(self.is_cold(probed), Doubt::WarmingUp))
+    }
+
+    /// Lowers an outcome that this host's share of the encryption would explain to a doubt.
+    pub fn unless_busy(&self, probed: &ProbedBroker, outcome: Outcome) -> Outcome {
         let is_gross = matches!(outcome.evidence().map(|evidence| &evidence.main), Some(Figure::Shift(shift)) if shift.ratio() >= BUSY_TLS_RATIO);
-        outcome
-            .doubt_if(self.is_cold(probed), Doubt::WarmingUp)
-            .doubt_if(probed.uses_tls() && self.is_host_busy && !is_gross, Doubt::BusyHost)
+        outcome.doubt_if(probed.uses_tls() && self.is_host_busy && !is_gross, Doubt::BusyHost)
     }
 
     /// Whether the broker's TLS handshakes are slower than its peers'.
@@ -23,6 +26,13 @@ impl Measurements<'_> {
         handshake_work(probed).zip(self.among_peers(probed, handshake_work)).is_some_and(
             |(ours, theirs)| COLD_TLS.is_reached(Millis(ours) - allowance, Millis(theirs)),
         )
+    }
+}
+
+impl ProbedBroker<'_> {
+    /// Whether even its better TLS handshakes are so slow that the others may simply run out of time.
+    pub fn may_time_out_on_tls(&self) -> bool {
+        quantile(self.flows.iter().filter_map(|flow| flow.setup.tls), 0.25) >= Some(VERY_SLOW_TLS)
     }
 }
 

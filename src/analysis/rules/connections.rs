@@ -58,6 +58,12 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
                     !follows_port && own.spread < measured.probes.elapsed_s * PAUSE_SPREAD,
                     Doubt::NotPersistent,
                 )
+                .doubt_if(
+                    own.trouble == FlowTrouble::Failed
+                        && !follows_port
+                        && probed.may_time_out_on_tls(),
+                    Doubt::WarmingUp,
+                )
                 // Handshakes hold up a network thread, and with it whichever connections it serves.
                 .doubt_if(
                     own.trouble == FlowTrouble::Late
@@ -90,7 +96,8 @@ fn setup(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
             let fastest = with_tls.filter_map(|flow| flow.setup_time()).reduce(Millis::min);
             let is_warming_up = fastest
                 .is_some_and(|time| !SLOW_SETUP.doubt.is_reached(time, times.baseline + distance));
-            shift_beyond(times, distance, SLOW_SETUP).doubt_if(is_warming_up, Doubt::WarmingUp)
+            let outcome = shift_beyond(times, distance, SLOW_SETUP);
+            measured.unless_busy(probed, outcome.doubt_if(is_warming_up, Doubt::WarmingUp))
         }
         Err(why) => Outcome::Untested(why),
     }

@@ -294,6 +294,21 @@ fn slow_tls_handshakes_are_a_fault_unless_they_get_faster() {
 }
 
 #[test]
+fn connections_that_time_out_are_a_doubt_where_all_tls_handshakes_are_very_slow() {
+    let with_handshakes = |ms: f64| {
+        with_flows(|flow| {
+            flow.setup.tls = Some(Millis(ms));
+            if flow.broker.0 == 2 && (flow.at_s.0 * 5.0).round() % 3.0 == 0.0 {
+                (flow.setup.tls, flow.ping) = (None, None);
+                flow.problem = Some("no response within 1s500ms".into());
+            }
+        })
+    };
+    assert_eq!(named(&with_handshakes(15.0)), [(2, Cause::CONNECTIONS)]);
+    assert_eq!(verdict(&with_handshakes(600.0)).status, Status::Inconclusive);
+}
+
+#[test]
 fn late_pings_are_a_doubt_where_handshakes_are_slower_than_the_delay_explains() {
     let with_handshake = |ms| {
         let mut run = run(3, 3, 0, 1, |id| late(if id == 2 { 3.0 } else { 0.0 }));

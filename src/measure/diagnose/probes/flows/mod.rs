@@ -111,6 +111,9 @@ impl Sampler<'_, '_> {
         let Some((flow, connection)) = self.sample(port).await else { return };
         if let Some(work) = flow.setup.work().filter(|_| flow.setup.tls.is_some()) {
             self.rest.set((work * REST_PER_HANDSHAKE).seconds().duration().min(MAX_REST));
+        } else if self.context.settings.tls.is_some() && flow.setup.tcp.is_some() {
+            // The broker goes on with a handshake that we gave up, so more would pile up on it.
+            self.rest.set(MAX_REST);
         }
         if let Some(time) = flow.setup.tcp {
             let time = time.seconds().duration();
