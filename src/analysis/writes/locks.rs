@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use crate::analysis::stats::{chance_of_at_least, upper_median};
 use crate::analysis::thresholds::{
-    APPENDS_IN_A_ROW, AS_SLOW_DISK_SHARE, BUSY_LOCK_WAIT_SHARE, BUSY_WRITE_STALL,
-    FASTER_DISK_SHARE, FOLLOWER_LOCK_WAITS, LOCK_WAIT_SECONDS, LOCK_WAITS, LONG_PAUSE, MIN_WRITES,
-    NOISY_LOCK_WAIT_RATIO, SURE_WRITE_STALLS, WRITE_STALL, WRITE_STALLS,
+    APPENDS_IN_A_ROW, AS_LONG_MEDIAN_WAIT, AS_SLOW_DISK_SHARE, BUSY_LOCK_WAIT_SHARE,
+    BUSY_WRITE_STALL, FASTER_DISK_SHARE, FOLLOWER_LOCK_WAITS, LOCK_WAIT_SECONDS, LOCK_WAITS,
+    LONG_PAUSE, MIN_WRITES, NOISY_LOCK_WAIT_RATIO, ONE_DIRECTORY_CHANCE, SURE_WRITE_STALLS,
+    WRITE_STALL, WRITE_STALLS,
 };
 use crate::model::{
     BrokerId, Doubt, Figure, LogLocks, Millis, Outcome, RuledOut, Untested, WritePath, WriteWaits,
@@ -80,7 +81,10 @@ impl<'a> Dir<'a> {
         let by_share =
             slow.net_waits() * self.waits.requests as f64 / slow.waits.requests.max(1) as f64;
         let expected = by_rate.min(by_share);
-        let waits_as_long = self.waits.time >= slow.waits.time * AS_SLOW_DISK_SHARE;
+        let [median, slow_median] =
+            [self, slow].map(|dir| dir.locks.wait_ms.median().unwrap_or_default());
+        let waits_as_long = self.waits.time >= slow.waits.time * AS_SLOW_DISK_SHARE
+            || median >= slow_median * AS_LONG_MEDIAN_WAIT;
         if self.may_be_slow && waits_as_long {
             Some(true)
         } else if expected < LOCK_WAITS.doubt.events as f64
@@ -280,10 +284,18 @@ impl<'a> Locks<'a> {
                 usual.is_some_and(|usual| (own.count as f64) < LOCK_WAITS.ratio * usual),
                 Doubt::SharedByPeers,
             );
-        // Two stalls fall into one of two directories by chance too often.
-        let worst = self.of(id).iter().find(|dir| dir.stalls(from).count > WRITE_STALLS);
-        Some(outcome.in_log_dir(
-            worst.and_then(|worst| self.only(worst, |dir| dir.stalls(from).count == 0)),
-        ))
+        Some(outcome.in_log_dir(self.stalling_dir(id, from)))
+    }
+
+    /// One request is in flight, so a stall of all directories shows in the one whose turn it is.
+    /// A few stalls therefore often fall into the same one.
+    fn stalling_dir(&self, id: BrokerId, from: Millis) -> Option<String> {
+        let dirs = self.of(id);
+        let worst = dirs.iter().max_by_key(|dir| dir.stalls(from).count)?;
+        let share = |of: fn(&Dir) -> f64| of(worst) / dirs.iter().map(of).sum::<f64>();
+        let of_turns = share(|dir| dir.waits.requests as f64).max(share(|dir| dir.exposure()));
+        let chance = dirs.len() as f64 * of_turns.powf(worst.stalls(from).count as f64);
+        self.only(worst, |dir| dir.stalls(from).count == 0)
+            .filter(|_| chance <= ONE_DIRECTORY_CHANCE)
     }
 }

@@ -47,9 +47,10 @@ impl<'a> Writes<'a> {
         for (link, outcome) in &mut timed {
             let of_locks = link.ends().map(|id| locks.steady(id).most_severe(locks.stalls(id)));
             let is_shared = link.ends().into_iter().any(|id| locks.is_like_slow_peers(id));
-            if let Some(evidence) = outcome.evidence()
-                && (of_locks.iter().any(Outcome::is_proven)
-                    || is_shared && explains(&evidence.main))
+            let fits_shared_time =
+                outcome.evidence().is_some_and(|evidence| explains(&evidence.main));
+            if outcome.evidence().is_some()
+                && (of_locks.iter().any(Outcome::is_proven) || is_shared && fits_shared_time)
             {
                 *outcome = Outcome::Untested(Untested::BehindSlowWrites);
             }
@@ -57,7 +58,7 @@ impl<'a> Writes<'a> {
                 .clone()
                 .doubt_if(link.ends().iter().any(|id| copying.contains(id)), Doubt::CopyingReplicas)
                 .doubt_if(
-                    is_shared || of_locks.iter().any(Outcome::is_open),
+                    is_shared || fits_shared_time || of_locks.iter().any(Outcome::is_open),
                     Doubt::MayBeSlowWrites,
                 );
         }

@@ -94,6 +94,30 @@ fn slow_appends_are_storage_although_they_slow_the_links_and_one_disk_is_named()
 }
 
 #[test]
+fn a_few_long_waits_do_not_single_out_one_of_equally_slow_disks() {
+    let run = run(0, |path| {
+        waits(path, 0..6, 90, 16.0);
+        path.log_locks[2].wait_ms = Latency::of([vec![16.0; 75], vec![90.0; 16]].concat());
+    });
+    assert_eq!(named(&run), []);
+}
+
+#[test]
+fn a_link_is_a_doubt_if_appends_that_are_slow_on_several_brokers_could_explain_it() {
+    let run = run(0, |path| {
+        waits(path, 2..4, 90, 20.0);
+        // Broker 1 is not watched, and broker 3 waits as much as broker 2 among as many late pings.
+        waits(path, 4..6, 90, 20.0);
+        for locks in &mut path.log_locks[4..6] {
+            locks.ping_wait_ms = Latency::of([20.0; 55]);
+        }
+        path.log_locks.drain(0..2);
+        slow_links(path, 40.0, |a, b| (a, b) == (1, 3));
+    });
+    assert_eq!(verdict(&run).status, Status::Inconclusive);
+}
+
+#[test]
 fn equally_slow_disks_and_idle_peers_name_nobody() {
     let alike = verdict(&run(0, |path| {
         waits(path, 0..6, 90, 20.0);
@@ -118,6 +142,14 @@ fn one_stall_is_a_doubt_and_two_are_a_finding() {
     assert_eq!(verdict(&run(0, |path| waits(path, 2..3, 1, 500.0))).status, Status::Inconclusive);
     assert_eq!(named(&run(0, |path| waits(path, 2..4, 1, 500.0))), [(2, Cause::STORAGE)]);
     assert_eq!(named(&run(0, |path| waits(path, 0..6, 1, 500.0))), []);
+}
+
+#[test]
+fn stalls_name_a_directory_only_when_chance_would_have_spread_them() {
+    for (count, log_dir) in [(3, None), (6, None), (7, Some("/a"))] {
+        let findings = verdict(&run(0, |path| waits(path, 2..3, count, 500.0))).findings;
+        assert_eq!(findings[0].log_dir.as_deref(), log_dir, "{count} stalls");
+    }
 }
 
 #[test]
