@@ -20,6 +20,8 @@ const QUIET: Duration = Duration::from_secs(6);
 const PERIOD: Duration = Duration::from_millis(10);
 const SLOW_DISK: u64 = 10_000_000;
 const SLOW_APPEND: Duration = Duration::from_millis(20);
+/// Each record is an append of its own, so a shorter period would queue them without end.
+const SLOW_APPEND_PERIOD: Duration = Duration::from_millis(40);
 
 #[derive(Parser)]
 struct Args {
@@ -66,7 +68,7 @@ fn main() {
         drop(lab.switch().start_on(0, &mut tool.command(&line)).wait())
     };
     // Fresh brokers get much faster over their first requests.
-    timed(&lab, || (0..3).for_each(|_| diagnose("")));
+    timed(&lab, PERIOD, || (0..3).for_each(|_| diagnose("")));
     println!(
         "| Broker 2 | `diagnose` | Records | Producer p50 | p99 | Consumer p50 | p99 |\n|---|---|---|---|---|---|---|"
     );
@@ -79,13 +81,15 @@ fn main() {
     for (name, is_cold, appends_slowly) in cases {
         let _reads = is_cold.then(|| lab.slow_disk(2, SLOW_DISK));
         let _writes = appends_slowly.then(|| lab.slow_writes(2, None, SLOW_APPEND));
+        let period = if appends_slowly { SLOW_APPEND_PERIOD } else { PERIOD };
         let mut periods = runs.map(|run| (run, [vec![], vec![]]));
         for turn in 0..runs.len() * TURNS {
             let ((_, flags), all) = &mut periods[turn % runs.len()];
             if is_cold {
                 lab.evict(2);
             }
-            let times = timed(&lab, || flags.map_or_else(|| std::thread::sleep(QUIET), diagnose));
+            let times =
+                timed(&lab, period, || flags.map_or_else(|| std::thread::sleep(QUIET), diagnose));
             all.iter_mut().zip(times).for_each(|(all, new)| all.extend(new));
         }
         for ((is_running, _), [produced, consumed]) in periods {
@@ -99,8 +103,8 @@ fn main() {
     }
 }
 
-/// The producer's and the consumer's times during `work`.
-fn timed(lab: &Lab, work: impl FnOnce()) -> [Vec<Duration>; 2] {
+/// The producer's and the consumer's times during `work`, with one record in each `period`.
+fn timed(lab: &Lab, period: Duration, work: impl FnOnce()) -> [Vec<Duration>; 2] {
     let start = Instant::now();
     let timer = || Timer { start, times: Mutex::default() };
     let mut config = ClientConfig::new();
@@ -121,7 +125,7 @@ fn timed(lab: &Lab, work: impl FnOnce()) -> [Vec<Duration>; 2] {
     };
     lab::wait_until("the consumer follows the log", || {
         send(Duration::ZERO);
-        consumer.poll(PERIOD).is_some()
+        consumer.poll(period).is_some()
     });
     let received = timer();
     let done = AtomicBool::new(false);
@@ -129,7 +133,7 @@ fn timed(lab: &Lab, work: impl FnOnce()) -> [Vec<Duration>; 2] {
         scope.spawn(|| {
             while !done.load(Ordering::Relaxed) {
                 send(start.elapsed());
-                std::thread::sleep(PERIOD);
+                std::thread::sleep(period);
             }
         });
         scope.spawn(|| {
