@@ -77,7 +77,8 @@ fn a_broker_whose_fetches_alone_are_late_is_named() {
 fn a_broker_that_freezes_for_seconds_pauses_even_across_the_end_of_the_run() {
     let cluster = FakeCluster::start(3);
     let running = start_on(&cluster, "diagnose --duration 4s");
-    wait_for_fetches(&cluster, 12);
+    // A broker that freezes before its first steady ping is never seen to be up.
+    wait_for_fetches(&cluster, 60);
     cluster.freeze(2, ms(5500));
     assert_names_broker_2(&running.wait().exits(3).json(), "pauses", "stops");
 }
