@@ -120,6 +120,8 @@ pub const FIRST_BYTE_SHARE_OF_LATENCY: f64 = 0.8;
 pub const COLD_TLS: Margin = Margin::new(1.25, 5.0);
 /// Where the better TLS handshakes take this long, the others may outlast a flow's timeout.
 pub const VERY_SLOW_TLS: Millis = Millis(250.0);
+/// On a busy host, a network thread may be held for this many times the better handshakes.
+pub const HANDSHAKES_IN_A_ROW: f64 = 4.0;
 /// On a busy host those times tell little, so there a smaller ratio than this proves nothing with TLS.
 pub const BUSY_TLS_RATIO: f64 = 6.0;
 /// A cached read of 1 MiB takes about 1 ms on a fast link, so the floor is low.

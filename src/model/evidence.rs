@@ -250,6 +250,8 @@ pub enum Doubt {
     OneConnection,
     /// Its TLS is slow too, as in a JVM that has just started.
     WarmingUp,
+    /// Requests pile up during a long pause, and then compete with each other.
+    AfterPause,
     /// Its peers had too few writes to show the same.
     IdlePeers,
     /// Requests that take no lock were late too.

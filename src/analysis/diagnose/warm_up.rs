@@ -1,7 +1,7 @@
 //! Keeps a JVM that has not yet compiled its cryptography from being taken for faulty hardware.
 
 use super::{Measurements, ProbedBroker};
-use crate::analysis::thresholds::{BUSY_TLS_RATIO, COLD_TLS, VERY_SLOW_TLS};
+use crate::analysis::thresholds::{BUSY_TLS_RATIO, COLD_TLS, HANDSHAKES_IN_A_ROW, VERY_SLOW_TLS};
 use crate::model::{Doubt, Figure, Flow, Millis, Outcome, quantile};
 
 impl Measurements<'_> {
@@ -32,7 +32,16 @@ impl Measurements<'_> {
 impl ProbedBroker<'_> {
     /// Whether even its better TLS handshakes are so slow that the others may simply run out of time.
     pub fn may_time_out_on_tls(&self) -> bool {
-        quantile(self.flows.iter().filter_map(|flow| flow.setup.tls), 0.25) >= Some(VERY_SLOW_TLS)
+        self.better_handshake() >= Some(VERY_SLOW_TLS)
+    }
+
+    /// Whether our own TLS handshakes may have held the broker's network threads for `time`.
+    pub fn handshakes_explain(&self, time: Millis) -> bool {
+        self.better_handshake().is_some_and(|one| time <= one * HANDSHAKES_IN_A_ROW)
+    }
+
+    fn better_handshake(&self) -> Option<Millis> {
+        quantile(self.flows.iter().filter_map(|flow| flow.setup.tls), 0.25)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The broker starts its responses on time, but sends them slowly even from its page cache; or it
 //! receives large requests slowly.
 
-use super::{Rule, reordered_reads};
+use super::{Rule, pauses, reordered_reads};
 use crate::analysis::diagnose::{Measurements, ProbedBroker, UPLOAD};
 use crate::analysis::outcome::shift_beyond;
 use crate::analysis::thresholds::{
@@ -38,6 +38,7 @@ fn to_broker(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     let distance = measured.distances.of(probed.id()).path_beyond_peers * ROUND_TRIPS_PER_READ;
     measured
         .unless_cold(probed, shift_beyond(upload, distance, UPLOAD_BANDWIDTH))
+        .doubt_if(pauses::has_long_pause(probed), Doubt::AfterPause)
         .supported_by(window(probed, upload))
 }
 

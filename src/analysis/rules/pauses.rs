@@ -43,21 +43,29 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
         own.first().zip(own.last()).map_or(Seconds::ZERO, |(first, last)| last.at_s - first.at_s);
     let counted =
         Excess { event: "pause", count, requests, expected, chance: 1.0, waits: Some(waits) };
-    let is_long = |pause: &LatePing| pause.ms >= LONG_PAUSE && pause.connect_succeeded;
-    let peers_too = measured.among_peers(probed, |peer| Some(pauses(peer).any(is_long).into()));
-    let has_long_pause = own.iter().any(|pause| is_long(pause)) && peers_too == Some(0.0);
+    let peers_too = measured.among_peers(probed, |peer| Some(has_long_pause(peer).into()));
+    let stopped_alone = own.iter().any(|pause| is_long(pause)) && peers_too == Some(0.0);
     let outcome = excess(counted, PAUSE_RATE)
         .doubt_if(
             (count as f64) < PAUSE_RATE.fault.events as f64 + PAUSES_PER_PEER_PAUSE * expected,
             Doubt::TooFewEvents,
         )
         .doubt_if(spread < watched * PAUSE_SPREAD, Doubt::NotPersistent)
-        .most_severe(if has_long_pause {
+        .doubt_if(measured.is_host_busy && probed.handshakes_explain(waits.mean), Doubt::BusyHost)
+        .most_severe(if stopped_alone {
             Outcome::Proven(counted.into())
         } else {
             Outcome::Clear(RuledOut::Absent)
         });
     with_handshakes(outcome, &own)
+}
+
+fn is_long(pause: &LatePing) -> bool {
+    pause.ms >= LONG_PAUSE && pause.connect_succeeded
+}
+
+pub fn has_long_pause(probed: &ProbedBroker) -> bool {
+    pauses(probed).any(is_long)
 }
 
 /// Adds what TCP connects showed during `pauses`. If the broker's kernel is silent too, it may as

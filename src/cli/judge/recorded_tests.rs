@@ -2,7 +2,7 @@
 //!
 //! Each file is named `FAULT-BROKER-AMOUNT-...`. Those in `repairs` are steps of a repair: 0 is healthy,
 //! 1 and 2 are faulty, 3 has the fault on another broker, and 4 is healthy. Release fd3a365 measured
-//! all but those in `repairs/noisy` and those with fresh connections, whose seeds are from 8000 to 8199.
+//! all but those in `repairs/noisy` and those with fresh connections.
 
 use std::io::Read;
 use std::path::Path;
@@ -10,7 +10,7 @@ use std::path::Path;
 use super::judged;
 use crate::analysis::compare;
 use crate::analysis::thresholds::DEFAULT_CHANGE_RATIO;
-use crate::model::{Cause, ChangeStatus, Fate, Run, Status};
+use crate::model::{Cause, ChangeStatus, Fate, Millis, Run, Status};
 
 /// Each recording's name and its run.
 fn recordings(directory: &str) -> Vec<(String, Run)> {
@@ -59,6 +59,22 @@ fn diagnose_names_the_recorded_fault() {
         assert_eq!(named(&run), Vec::from_iter(fault_of(&name)), "{name}: {}", run.verdict.summary);
         assert_ne!(run.verdict.status, Status::Inconclusive, "{name}: {:?}", run.verdict.doubts);
     }
+}
+
+#[test]
+fn uploads_that_pile_up_during_a_long_pause_are_no_slow_link() {
+    let mut run = named_like(&recordings(""), "pauses-2-3500").clone();
+    let flows = run.probes.iter_mut().flat_map(|probes| &mut probes.flows);
+    for upload in flows.filter(|flow| flow.broker.0 == 2).filter_map(|flow| flow.upload.as_mut()) {
+        upload.total += Millis(10.0);
+    }
+    assert_eq!(named(&judged(run)), [(2, Cause::PAUSES)]);
+}
+
+#[test]
+fn slow_handshakes_on_full_cores_are_no_pauses() {
+    let run = judged(recordings("cold_tls").remove(0).1);
+    assert_eq!(run.verdict.status, Status::Inconclusive, "{}", run.verdict.summary);
 }
 
 #[test]

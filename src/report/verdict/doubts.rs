@@ -54,6 +54,7 @@ pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
         Doubt::WarmingUp => {
             "its TLS handshakes are slow too, as after a restart; if it has not just started, look at its CPU"
         }
+        Doubt::AfterPause => "requests may have piled up during its pause",
         Doubt::SharedByPeers => "its peers show it too",
         Doubt::OneConnection => "most new connections to it did not show it",
         Doubt::IdlePeers => "its peers had too few writes to compare with",
