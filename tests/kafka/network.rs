@@ -7,7 +7,7 @@ use super::*;
 /// The switched cluster, for one test alone.
 fn switched() -> (MutexGuard<'static, ()>, &'static Lab) {
     static LAB: LazyLock<Lab> = LazyLock::new(|| {
-        let lab = Lab::start(Options { switched: true, ..Options::default() });
+        let lab = Lab::start(Options { switched: true, light_jit: true, ..Options::default() });
         lab.filled(ORDERS, 3, 3, 20_000, 1000);
         // Fresh brokers get twice as fast over their first thousand fetches.
         perf(&lab, "--topic orders --engine wire --fetch-size 64KiB --duration 5s --loop").exits(0);

@@ -14,16 +14,15 @@ fn reads_and_diagnoses(lab: &Lab, topic: &str) {
         );
     }
     let _fault = lab.delay(2, ms(40));
-    let run = start(lab, Listener::Proxied, "diagnose", &format!("--topic {topic} --duration 6s"))
-        .wait()
-        .exits(3)
-        .json();
-    assert!(accused(&run) == [2] && !warns(&run, "weaker_evidence"));
+    let finished =
+        start(lab, Listener::Proxied, "diagnose", &format!("--topic {topic} --duration 6s")).wait();
+    let run = finished.exits(3).json();
+    assert!(accused(&run) == [2] && !warns(&run, "weaker_evidence"), "{finished}");
 }
 
 fn on_real(version: &'static str) {
     let _turn = turn();
-    let lab = Lab::start(Options { version, brokers: 2, ..Options::default() });
+    let lab = Lab::start(Options { version, brokers: 2, light_jit: true, ..Options::default() });
     lab.filled("aged", 2, 2, 3000, 1000);
     reads_and_diagnoses(&lab, "aged");
     let lag = |flags| start(&lab, Listener::Direct, "lag", flags).wait();

@@ -9,20 +9,23 @@ use super::*;
 
 const WRITES: &str = "writes";
 
-/// The cluster with two disks in each broker, for one test alone.
-fn two_disks() -> (MutexGuard<'static, ()>, &'static Lab) {
-    static LAB: LazyLock<Lab> = LazyLock::new(|| {
-        let lab = Lab::start(Options { switched: true, two_disks: true, ..Options::default() });
+fn start_with_two_disks(switched: bool) -> Lab {
+    let lab =
+        Lab::start(Options { switched, two_disks: true, light_jit: true, ..Options::default() });
+    if switched {
         lab.switch().configure(9000, "cubic");
-        lab.filled(ORDERS, 6, 3, 20_000, 1000);
-        lab.topic(WRITES, 6, 3);
-        // Fresh brokers get twice as fast over their first thousand requests.
-        under_writes(&lab, || {
-            perf(&lab, "--topic orders --engine wire --fetch-size 64KiB --duration 8s --loop")
-        })
-        .exits(0);
-        lab
-    });
+    }
+    lab.filled(ORDERS, 6, 3, 20_000, 1000);
+    lab.topic(WRITES, 6, 3);
+    // Fresh brokers get twice as fast over their first thousand requests.
+    under_writes(&lab, || run(&lab, "diagnose", "--duration 6s"));
+    lab
+}
+
+/// The cluster with two disks in each broker, for one test alone. It has no switch, which would
+/// take the cores that the brokers need.
+fn two_disks() -> (MutexGuard<'static, ()>, &'static Lab) {
+    static LAB: LazyLock<Lab> = LazyLock::new(|| start_with_two_disks(false));
     let turn = turn();
     LAB.enter();
     LAB.wait_until_in_sync(&[ORDERS, WRITES]);
@@ -30,7 +33,7 @@ fn two_disks() -> (MutexGuard<'static, ()>, &'static Lab) {
 }
 
 fn under_writes<T>(lab: &Lab, work: impl FnOnce() -> T) -> T {
-    lab.while_writing(WRITES, &[30.0; 6], work)
+    lab.while_writing(WRITES, &[15.0; 6], work)
 }
 
 fn run(lab: &Lab, command: &str, flags: &str) -> Finished {
@@ -71,7 +74,7 @@ fn one_slow_disk_is_named_and_the_commands_move_the_leadership_away() {
     let [before, after] = ["slow", "repaired"].map(|name| saved(lab, name));
     let fault = lab.slow_writes(2, Some(1), ms(20));
     let finished = under_writes(lab, || run(lab, "diagnose", ""));
-    assert_eq!(finding(finished.exits(3), "storage")["log_dir"], second_disk(lab));
+    assert_eq!(finding(finished.exits(3), "storage")["log_dir"], second_disk(lab), "{finished}");
     std::fs::write(&before, &finished.stdout).unwrap();
     drop(fault);
     under_writes(lab, || run(lab, "diagnose", &format!("--output {after}")));
@@ -114,18 +117,26 @@ fn slow_reads_from_one_disk_name_it() {
 }
 
 #[test]
-fn a_lossy_link_and_a_follower_out_of_sync_are_replication() {
+fn a_lossy_link_is_replication() {
     let (_turn, lab) = two_disks();
+    let finished = under_writes(lab, || {
+        let _fault = lab.loss_from(Listener::Internal, 2, 0.1);
+        run(lab, "diagnose", "")
+    });
+    finding(finished.exits(3), "replication");
+}
+
+#[test]
+fn a_follower_out_of_sync_is_replication() {
+    let _turn = turn();
+    let lab = &start_with_two_disks(true);
     under_writes(lab, || {
-        let lossy = lab.switch().impair(Effect::Loss(0.1).on_replication(2, Direction::FromBroker));
-        finding(run(lab, "diagnose", "").exits(3), "replication");
-        drop(lossy);
         lab.wait_until_in_sync(&[WRITES]);
         let _cut = lab.switch().impair(Effect::Loss(1.0).on_replication(2, Direction::ToBroker));
         wait_until("it has left the ISR", || {
             lab.leaders(1, WRITES).iter().all(|(leader, isr)| *leader == 2 || isr.len() == 2)
         });
-        finding(run(lab, "diagnose", "").exits(3), "replication");
+        finding(run(lab, "diagnose", "--max-rate 4MiB").exits(3), "replication");
         let offsets = r#"--offsets-json '{"writes":{"0":0}}'"#;
         for (command, flags) in [("perf", "--topic writes --messages 10"), ("lag", offsets)] {
             let finished = run(lab, command, flags);

@@ -38,6 +38,8 @@ pub struct Options {
     pub redirects: bool,
     /// With two log directories whose writes can be slowed, and followers that soon leave the ISR.
     pub two_disks: bool,
+    /// Without the JVM's optimizing compiler, which keeps two cores busy for the first minutes.
+    pub light_jit: bool,
 }
 
 impl Default for Options {
@@ -53,6 +55,7 @@ impl Default for Options {
             kerberos: false,
             redirects: false,
             two_disks: false,
+            light_jit: false,
         }
     }
 }
@@ -304,6 +307,7 @@ impl Lab {
     fn launch(&self, id: i32) {
         let mut java = self.java();
         java.args(["-Xms512m", "-Xmx512m", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]);
+        java.args(self.options.light_jit.then_some("-XX:TieredStopAtLevel=1"));
         if id == CONTROLLER && !self.has_controller() {
             java.args(["-Dzookeeper.admin.enableServer=false", "-Dzookeeper.forceSync=no"]);
             java.arg("-Dzookeeper.jmx.log4j.disable=true");

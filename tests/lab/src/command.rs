@@ -125,11 +125,20 @@ pub struct Finished {
 impl std::fmt::Display for Finished {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { described, code, stdout, stderr, .. } = self;
-        let verdict =
-            serde_json::from_str::<Value>(stdout).ok().map(|json| json["verdict"].clone());
-        let stdout = verdict.filter(|v| !v.is_null()).map_or(stdout.clone(), |v| format!("{v:#}"));
+        let run = serde_json::from_str::<Value>(stdout).ok();
+        let stdout = run.as_ref().and_then(verdict_in_brief).unwrap_or_else(|| stdout.clone());
         write!(f, "{described}\nexit {code:?}\n{stdout:.5000}\n{stderr:.5000}")
     }
+}
+
+/// The summary and the checks that it rests on, which explain a failed assertion.
+fn verdict_in_brief(run: &Value) -> Option<String> {
+    let verdict = &run["verdict"];
+    let stands_out =
+        |check: &&Value| check["outcome"] == "proven" || check["outcome"] == "doubtful";
+    let checks = verdict["checks"].as_array()?.iter().filter(stands_out);
+    let lines = [&verdict["summary"], &run["host"]].into_iter().chain(checks);
+    Some(lines.chain([&verdict["findings"]]).map(|line| format!("{line}\n")).collect())
 }
 
 impl Finished {

@@ -85,7 +85,11 @@ impl Lab {
 
     /// Drops a share of the packets from the broker's direct listener.
     pub fn loss(&self, broker: i32, share: f64) -> Fault<'_> {
-        let (port, per_100k) = (Listener::Direct.port(broker), (share * 1e5).round());
+        self.loss_from(Listener::Direct, broker, share)
+    }
+
+    pub fn loss_from(&self, listener: Listener, broker: i32, share: f64) -> Fault<'_> {
+        let (port, per_100k) = (listener.port(broker), (share * 1e5).round());
         let table = format!("table ip loss{broker}");
         let rule = format!("tcp sport {port} numgen random mod 100000 < {per_100k} drop");
         self.shape(
