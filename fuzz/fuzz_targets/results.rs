@@ -5,7 +5,7 @@ use fetchscope::internals::{Format, Report, Saved, assess, compare, render, verd
 
 fn show<R: Report>(result: &R) {
     for &format in [Format::Table, Format::Csv, Format::Html].iter().chain(R::MORE_FORMATS) {
-        render(result, format, &Default::default());
+        render(result, format, &Default::default(), Some(80));
     }
 }
 

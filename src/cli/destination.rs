@@ -29,7 +29,7 @@ impl Destination {
     }
 
     pub fn render(&self, result: &impl Report) -> String {
-        report::render(result, self.format, &self.job.state())
+        report::render(result, self.format, &self.job.state(), self.output.columns())
     }
 
     pub fn deliver(&self, result: &impl Report) -> Result<()> {

@@ -64,6 +64,13 @@ impl Output {
         matches!(self, Self::Stdout)
     }
 
+    /// The width of the terminal, if this is one.
+    pub fn columns(&self) -> Option<usize> {
+        let (width, _) =
+            terminal_size::terminal_size_of(io::stdout()).filter(|_| self.is_stdout())?;
+        Some(width.0.into())
+    }
+
     /// Whether this is stdout, and a pipe whose reader has left.
     pub fn has_lost_its_reader(&self) -> bool {
         let stdout = io::stdout();

@@ -138,7 +138,8 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
             "MiB/s",
         ],
         1..3,
-    );
+    )
+    .dropping(&["rack", "rounds", "connect", "host"]);
     let mut tails = Grid::new(
         &[
             "broker",
@@ -151,7 +152,8 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
             "skipped",
         ],
         0..0,
-    );
+    )
+    .dropping(&["skipped", "first byte"]);
     let shown = worst_brokers(run);
     let stats =
         |row: &BrokerRow| probes.broker_stats.iter().find(|stats| stats.broker == row.broker.id);

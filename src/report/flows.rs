@@ -22,7 +22,8 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults, brokers: &[&Bro
             "kernel rtt",
         ],
         0..0,
-    );
+    )
+    .dropping(&["DNS", "first request"]);
     let mut transfers = Grid::new(
         &[
             "broker",
@@ -35,7 +36,8 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults, brokers: &[&Bro
             "window KiB",
         ],
         0..0,
-    );
+    )
+    .dropping(&["window KiB", "packets sent"]);
     for &row in brokers {
         let id = row.broker.id;
         let flows: Vec<_> = probes.flows.iter().filter(|flow| flow.broker == id).collect();

@@ -116,11 +116,16 @@ pub fn offers<R: Report>(format: Format) -> bool {
 }
 
 /// The report's text. Tables carry colour codes, which the caller removes unless it writes to a
-/// terminal.
-pub fn render(report: &impl Report, format: Format, process: &Process) -> String {
+/// terminal. Then `columns` is its width.
+pub fn render(
+    report: &impl Report,
+    format: Format,
+    process: &Process,
+    columns: Option<usize>,
+) -> String {
     let page = || Page { warnings: shown_warnings(report), ..report.page() };
     match format {
-        Format::Table => terminal::render(&page()),
+        Format::Table => terminal::render(&page(), columns),
         Format::Html => html::render(&page()),
         Format::Markdown => markdown::render(&page()),
         Format::Json => json::render(report, true),

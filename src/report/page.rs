@@ -121,6 +121,8 @@ pub struct Grid {
     pub header: Vec<String>,
     /// With whether the row is one to look at.
     pub rows: Vec<(bool, Vec<String>)>,
+    /// The columns that a narrow terminal loses first, in that order.
+    drop_first: &'static [&'static str],
 }
 
 impl Grid {
@@ -129,7 +131,21 @@ impl Grid {
             texts,
             header: header.iter().map(|name| escape_controls(name)).collect(),
             rows: Vec::new(),
+            drop_first: &[],
         }
+    }
+
+    pub fn dropping(self, drop_first: &'static [&'static str]) -> Self {
+        Self { drop_first, ..self }
+    }
+
+    /// All columns but the first: those of [`Self::dropping`], and then the others from the right.
+    pub fn least_important(&self) -> impl Iterator<Item = usize> {
+        let named = self
+            .drop_first
+            .iter()
+            .filter_map(|name| self.header.iter().position(|known| known == name));
+        named.chain((1..self.header.len()).rev())
     }
 
     pub fn row(&mut self, marked: bool, cells: impl IntoIterator<Item = String>) {

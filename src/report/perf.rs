@@ -77,7 +77,8 @@ fn partitions(page: &mut Page, run: &Run) {
     let header =
         [&["partition", "broker"][..], &FIGURES, if with_outcome { &["outcome"] } else { &[] }]
             .concat();
-    let mut grid = Grid::new(&header, 0..1);
+    let mut grid =
+        Grid::new(&header, 0..1).dropping(&["p99.9", "records/s", "p90", "fetches", "records"]);
     for row in rows {
         let marked = is_blamed(row) || row.outcome.is_failure();
         let cells = [row.id().to_string(), or_missing(row.broker)]
@@ -122,7 +123,8 @@ pub fn identity(row: &BrokerRow) -> [String; 3] {
 }
 
 fn brokers(page: &mut Page, run: &Run, shown: &Shown<&BrokerRow>) {
-    let mut grid = Grid::new(&[&["broker", "host", "rack"][..], &FIGURES].concat(), 1..3);
+    let mut grid = Grid::new(&[&["broker", "host", "rack"][..], &FIGURES].concat(), 1..3)
+        .dropping(&["rack", "p99.9", "records/s", "p90", "fetches", "records", "host"]);
     for row in &shown.rows {
         grid.row(
             is_accused(run, row),
@@ -158,7 +160,7 @@ fn time_breakdown(page: &mut Page, run: &Run, shown: &Shown<&BrokerRow>) {
     }
     let header: Vec<_> =
         ["broker"].into_iter().chain(columns.iter().map(|column| column.0)).collect();
-    let mut grid = Grid::new(&header, 0..0);
+    let mut grid = Grid::new(&header, 0..0).dropping(&["connect", "empty", "KiB/fetch"]);
     for row in &shown.rows {
         let cells = columns.iter().map(|(_, of)| optional(of(row)));
         grid.row(is_accused(run, row), [row.broker.id.to_string()].into_iter().chain(cells));
@@ -188,7 +190,7 @@ mod tests {
         let summary = format!("Broker 2 ({}) is slow.", run.brokers[1].broker.address);
         run.verdict = Verdict { status: Status::Suspect, summary, ..Verdict::default() };
         run.repeat = run.repeat_command();
-        let report = render(&run, Format::Table, &Default::default());
+        let report = render(&run, Format::Table, &Default::default(), None);
         assert!(!report.contains("\x1b[2J"));
         let plain = anstream::adapter::strip_str(&report).to_string();
         assert!(plain.lines().all(|line| line.chars().count() <= 100), "{plain}");

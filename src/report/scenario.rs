@@ -26,11 +26,13 @@ impl Report for ScenarioResult {
         let mut steps = Grid::new(
             &["step", "broker", "MiB/s", "fetches", "p50", "p99", "max", "finding"],
             0..1,
-        );
+        )
+        .dropping(&["fetches", "max"]);
         let mut capacities = Grid::new(
             &["step", "broker", "MiB/s", "p99 there", "p99 budget", "unpaced MiB/s", "limit"],
             0..1,
-        );
+        )
+        .dropping(&["unpaced MiB/s", "p99 budget"]);
         let mut checks = Grid::new(&["step", "expectation", "measured", "result"], 0..3);
         for step in &self.steps {
             for (run, row) in step

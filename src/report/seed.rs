@@ -30,7 +30,8 @@ impl Report for SeedResult {
         let mut grid = Grid::new(
             &[&["broker", "host", "partitions", "records", "requests"][..], &PERCENTILES].concat(),
             1..2,
-        );
+        )
+        .dropping(&["p99.9", "p90", "requests", "host"]);
         let shown = Shown::worst(&self.brokers, |row| row.produce_ms.median());
         for row in &shown.rows {
             let counts = [row.partitions, row.records, row.produce_ms.count()].map(text::count);

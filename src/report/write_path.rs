@@ -101,7 +101,8 @@ fn log_dirs(page: &mut Page, path: &WritePath, findings: &[Finding]) {
             "pings waited",
         ],
         1..2,
-    );
+    )
+    .dropping(&["lock requests", "writes seen"]);
     for (key, (dir, locks)) in &shown.rows {
         let used = match dir {
             Some(dir) if dir.has_failed => "failed".into(),

@@ -277,7 +277,7 @@ fn a_probe_and_a_cause_without_words_of_their_own_are_still_reported() {
         &Assessment { results: vec![result], ..Assessment::default() },
     );
     assert_eq!(named_in(&run.verdict), [(2, Cause::new("login"))]);
-    let page = report::render(&run, report::Format::Markdown, &Default::default());
+    let page = report::render(&run, report::Format::Markdown, &Default::default(), None);
     for words in
         ["Other probes", "is 10.0 times slower than its peers", "login 80.0 ms against 8.00 ms"]
     {

@@ -150,7 +150,8 @@ fn worst(changes: &[Change]) -> Shown<&Change> {
 
 fn brokers(changes: &[&Change]) -> Grid {
     let mut grid =
-        Grid::new(&["broker", "p50", "times", "95% interval", "p99", "MiB/s", "change"], 0..1);
+        Grid::new(&["broker", "p50", "times", "95% interval", "p99", "MiB/s", "change"], 0..1)
+            .dropping(&["95% interval", "MiB/s", "p99"]);
     for change in changes {
         let interval = change
             .interval
@@ -168,7 +169,8 @@ fn brokers(changes: &[&Change]) -> Grid {
 fn partitions(page: &mut Page, changes: &[Change]) {
     let shown = worst(changes);
     let mut grid =
-        Grid::new(&["partition", "broker", "p50", "times", "p99", "MiB/s", "change"], 0..1);
+        Grid::new(&["partition", "broker", "p50", "times", "p99", "MiB/s", "change"], 0..1)
+            .dropping(&["MiB/s", "p99"]);
     for change in &shown.rows {
         let partition =
             format!("{}-{}", or_missing(change.topic.as_ref()), or_missing(change.partition));

@@ -47,7 +47,8 @@ fn partitions(page: &mut Page, lag: &Lag, group: &GroupLag) {
         "age",
         "status",
     ];
-    let mut grid = Grid::new(&header, 0..3);
+    let mut grid =
+        Grid::new(&header, 0..3).dropping(&["host", "end", "committed", "lag", "client id"]);
     for row in shown.rows {
         let names = [
             row.id().to_string(),
@@ -94,7 +95,8 @@ fn overview<'a>(page: &mut Page, groups: &'a [GroupLag]) -> Vec<&'a GroupLag> {
     let mut grid = Grid::new(
         &["group", "state", "members", "partitions", "lag", "backlog", "oldest", "status"],
         0..2,
-    );
+    )
+    .dropping(&["partitions", "lag", "state"]);
     for group in &shown.rows {
         let names = [group.group.clone(), group.state.clone(), text::count(group.members)];
         grid.row(

@@ -49,7 +49,9 @@ mod tests {
         let text = || "<x a=\"\x1b\"> `<x>\u{202e}`".to_owned();
         let line = Line { name: text(), colour: 0, dashed: false, points: vec![(1.0, 1.0)] };
         let axis = Axis::Linear("ms");
-        let grid = Grid { texts: 0..1, header: vec![text()], rows: vec![(true, vec![text()])] };
+        let mut grid = Grid::new(&[""], 0..1);
+        grid.header = vec![text()];
+        grid.rows = vec![(true, vec![text()])];
         let mut page = Page {
             title: text(),
             blocks: vec![
