@@ -33,6 +33,13 @@ groups:
         annotations:
           summary: Several diagnoses in a row name broker {{ $labels.broker }}.
 
+      - alert: KafkaBrokerEvent
+        expr: time() - fetchscope_event_timestamp_seconds{broker!="", cause!~"joined|left"} < 300
+        labels:
+          severity: info
+        annotations:
+          summary: Broker {{ $labels.broker }} had an event ({{ $labels.cause }}) in the last five minutes.
+
       - alert: KafkaSlowFetches
         expr: >-
           histogram_quantile(0.99, sum by (cluster_id, broker, le)
@@ -51,7 +58,7 @@ groups:
           summary: The brokers turn the credentials or the certificate of fetchscope down.
 
       - alert: FetchscopeBlind
-        expr: fetchscope_up == 0 or time() - fetchscope_lag_timestamp_seconds > 900
+        expr: fetchscope_up == 0 or fetchscope_groups_missing == 1 or time() - fetchscope_lag_timestamp_seconds > 900
         for: 5m
         labels:
           severity: warning

@@ -189,6 +189,7 @@ fn trial(lab: &Lab, args: &Args, trial: Trial, tally: &mut Tally) -> i32 {
     );
     if let Some(directory) = &args.record {
         let name = format!("{kind:?}-{}-{seed}.json", injected.broker);
+        std::fs::create_dir_all(directory).unwrap();
         std::fs::write(directory.join(name), &finished.stdout).unwrap();
     }
     *tally.verdicts.entry(kind).or_default().entry(verdict).or_default() += 1;

@@ -12,7 +12,7 @@ fn parse<R: Response>(choice: u8, body: &[u8]) {
     let _ = R::parse(body, version(&R::API, choice));
 }
 
-const PARSERS: [fn(u8, &[u8]); 20] = [
+const PARSERS: [fn(u8, &[u8]); 21] = [
     |choice, body| drop(fetch::parse(body, version(&FETCH, choice))),
     parse::<ApiVersions>,
     parse::<SaslMechanisms>,
@@ -33,6 +33,7 @@ const PARSERS: [fn(u8, &[u8]); 20] = [
     parse::<Reassignments>,
     parse::<Producers>,
     parse::<Produced>,
+    parse::<OffsetsOfGroups>,
 ];
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

@@ -21,9 +21,10 @@ mod rules;
 pub mod seed;
 mod stats;
 pub mod thresholds;
+pub mod watch;
 mod writes;
 
-use crate::model::{Assessment, Run};
+use crate::model::{Assessment, ClusterDoubt, Event, Run, unix_time};
 pub use diagnose::is_decided;
 
 /// Judges a run of `perf`, `diagnose` or `merge`.
@@ -37,6 +38,14 @@ pub fn assess(run: &Run) -> Assessment {
             pooled
         }
     };
+    let is_meanwhile = |event: &&Event| {
+        run.probed_during().is_some_and(|time| event.overlaps(time))
+            && unix_time(run.started_at) - unix_time(event.start) < thresholds::WATCH_STANDING
+    };
+    let events = run.events.iter().filter(is_meanwhile).filter(|event| event.is_fault()).count();
+    if events > 0 && assessment.findings().is_empty() {
+        assessment.doubts.push(ClusterDoubt::Events(events));
+    }
     let brokers: Vec<_> = run.brokers.iter().map(|row| &row.broker).collect();
     assessment.notes.extend(racks::shared_by(&brokers, &assessment.accused()));
     assessment

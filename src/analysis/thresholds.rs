@@ -413,3 +413,41 @@ pub const LAG_MIN_RATIO: f64 = 4.0;
 pub const LAG_MIN_BACKLOG: u64 = 10;
 /// The fraction by which the backlog must change over the window to count as draining or growing.
 pub const LAG_MIN_CHANGE: f64 = 0.05;
+/// A backlog sits on a broker that is already a suspect if its partitions there have this many times
+/// the mean of the others.
+pub const LAG_AFFECTED_RATIO: f64 = 2.0;
+
+// The events of a watch
+
+/// A broker is held against so many of its latest samples, which is a minute or two.
+pub const WATCH_PAST: usize = 480;
+/// Its usual time is known after so many, and its usual share of troubled requests after so many.
+pub const WATCH_MIN_PAST_TIMES: usize = 4;
+pub const WATCH_MIN_PAST_SHARE: usize = 20;
+/// A ping is late at this many times its usual time, and this much above it. A busy but healthy
+/// broker adds a few milliseconds.
+pub const WATCH_LATE_RATIO: f64 = 2.0;
+pub const WATCH_LATE_FLOOR: Millis = Millis(15.0);
+/// Late pings go on while each is at least this share as late as their median. So the load of the
+/// diagnosis that an event sets off does not lengthen it.
+pub const WATCH_STILL_LATE: f64 = 0.25;
+/// An event lasts at least this long. Anything shorter may be one garbage collection.
+pub const WATCH_MIN_EVENT: Seconds = Seconds(1.0);
+/// So many pings in a row must be late, unless they are as late together as an event is long.
+pub const WATCH_MIN_LATE_PINGS: u64 = 4;
+/// One ping with this share of the lateness of all shows a stop, and no added latency.
+pub const WATCH_SILENCE_SHARE: f64 = 0.75;
+/// A request has stalled when it takes this much longer than usual, as after TCP's shortest timeout.
+pub const WATCH_STALL: Millis = Millis(150.0);
+/// The fewest lossy transfers and stalled requests of an event. One short pause stalls three.
+pub const WATCH_MIN_LOSSY: u64 = 3;
+pub const WATCH_MIN_STALLS: u64 = 5;
+/// They must be this many times as frequent as in the broker's past, and this unlikely by chance.
+/// The chance is small since every request is a new occasion.
+pub const WATCH_BURST_RATIO: f64 = 3.0;
+pub const WATCH_BURST_CHANCE: f64 = 1e-5;
+/// Such an event ends with so many sound transfers in a row, or twice as many requests.
+pub const WATCH_SOUND_IN_A_ROW: u64 = 6;
+/// An event that has lasted this long is a standing one. Later faults are told apart from it, and it
+/// no longer keeps a diagnosis that finds nothing from `healthy`.
+pub const WATCH_STANDING: Seconds = Seconds(60.0);

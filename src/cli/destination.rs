@@ -1,6 +1,6 @@
 //! Renders a result in the chosen format, and delivers it with its warnings.
 
-use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::console;
 use super::exporter::Job;
@@ -15,12 +15,12 @@ pub struct Destination {
     pub format: Format,
     pub output: Output,
     job: Job,
-    pipe_closed: Cell<bool>,
+    pipe_closed: AtomicBool,
 }
 
 impl Destination {
     pub fn new(format: Format, output: Output) -> Self {
-        Self { format, output, job: Job::default(), pipe_closed: Cell::new(false) }
+        Self { format, output, job: Job::default(), pipe_closed: AtomicBool::new(false) }
     }
 
     /// Sets the labels that the Prometheus format puts on the series about this process.
@@ -65,14 +65,19 @@ impl Destination {
 
     fn write(&self, text: &str) -> Result<()> {
         if self.output.write(text)? == Written::PipeClosed {
-            self.pipe_closed.set(true);
+            self.pipe_closed.store(true, Ordering::Relaxed);
         }
         Ok(())
     }
 
     /// Whether the reader has closed the pipe during a series of results, so that a watch can end.
     pub fn is_closed(&self) -> bool {
-        self.pipe_closed.get()
+        self.pipe_closed.load(Ordering::Relaxed)
+    }
+
+    /// Whether each result takes the place of the one before.
+    pub fn is_file(&self) -> bool {
+        matches!(self.output, Output::File(_))
     }
 
     /// Whether this is a file for the node exporter's textfile collector.

@@ -13,6 +13,7 @@ mod flags;
 mod interval_rows;
 mod judge;
 mod lag;
+mod live;
 mod merge;
 mod output;
 mod perf;
@@ -57,7 +58,7 @@ enum Command {
     Perf(Box<perf::PerfArgs>),
     /// Read the same bytes from every replica, and name the faulty broker and the kind of fault
     Diagnose(Box<diagnose::DiagnoseArgs>),
-    /// Show a group's lag for each partition and broker, as a gate for schedulers
+    /// Show which groups lag, and on which partitions and brokers; also a gate for schedulers
     Lag(Box<lag::LagArgs>),
     /// Run a capacity experiment from a scenario file
     Run(Box<scenario::RunArgs>),
@@ -69,7 +70,7 @@ enum Command {
     Report(report::ReportArgs),
     /// Write reproducible test data; the only command that writes records
     Seed(Box<seed::SeedArgs>),
-    /// Run `perf` on an embedded cluster with one slow broker; needs no Kafka
+    /// Run `perf` or `diagnose` on an embedded cluster with one slow broker; needs no Kafka
     Demo(demo::DemoArgs),
     /// Print the completion script for a shell
     #[command(after_help = "Example:\n  fetchscope completions bash > fetchscope.bash")]

@@ -8,14 +8,24 @@ use super::exporter::Publisher;
 use crate::kafka::stop::Stop;
 use crate::model::error::{Error, Result};
 
+/// When to poll.
+pub struct Schedule<'a> {
+    pub interval: Duration,
+    pub end: Option<Instant>,
+    /// Whether the next poll is due before its time.
+    pub is_urgent: &'a dyn Fn() -> bool,
+}
+
+/// How often [`Schedule::is_urgent`] is asked.
+const URGENCY_INTERVAL: Duration = Duration::from_millis(100);
+
 /// Calls `poll` at each `interval` until it returns `true` with its result, and returns the last
 /// result.
 ///
 /// If a poll has succeeded before, or metrics are exported, a failed poll is only a warning until
 /// `end`: monitoring is needed most while the cluster is failing.
 pub fn poll_loop<T>(
-    interval: Duration,
-    end: Option<Instant>,
+    Schedule { interval, end, is_urgent }: Schedule,
     destination: &Destination,
     publisher: &Publisher,
     stop: &Stop,
@@ -43,7 +53,13 @@ pub fn poll_loop<T>(
             }
         }
         due = (due + interval).max(Instant::now());
-        if stop.sleep(due - Instant::now().min(due)).is_err() || destination.is_closed() {
+        while !stop.is_raised() && !destination.is_closed() && Instant::now() < due {
+            if is_urgent() {
+                due = Instant::now();
+            }
+            let _ = stop.sleep(due.saturating_duration_since(Instant::now()).min(URGENCY_INTERVAL));
+        }
+        if stop.is_raised() || destination.is_closed() {
             return Ok(last);
         }
     }

@@ -15,7 +15,7 @@ use crate::model::error::catch_panic;
 use crate::model::text::{self, figure};
 
 /// Runs `work`, and meanwhile calls `poll` at every multiple of `interval`.
-fn poll_during<T>(
+pub fn poll_during<T>(
     interval: Duration,
     mut poll: impl FnMut() + Send,
     work: impl FnOnce() -> T,
@@ -88,7 +88,7 @@ fn with_watchers<T>(watchers: &[Watcher], recorder: &Recorder, work: impl FnOnce
 /// line of text.
 fn bar<T>(title: &str, state: impl Fn() -> (f64, String) + Sync, work: impl FnOnce() -> T) -> T {
     const STEPS: f64 = 1000.0;
-    if !std::io::stderr().is_terminal() {
+    if !std::io::stderr().is_terminal() || super::console::is_held() {
         return work();
     }
     let style = ProgressStyle::with_template("{prefix} [{bar:20}] {elapsed:>3} {wide_msg}");

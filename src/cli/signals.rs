@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::kafka::limits;
-use crate::kafka::runtime::runtime;
+use crate::kafka::runtime::{LocalRuntime, runtime};
 use crate::kafka::stop::Stop;
 use crate::model::error::{Exit, Result, failed};
 
@@ -13,12 +13,9 @@ use crate::model::error::{Exit, Result, failed};
 pub fn stop_on_signals() -> Result<Stop> {
     let stop = Stop::default();
     let runtime = runtime()?;
-    let listen = |kind| {
-        let _context = runtime.enter();
-        signal(kind).map_err(|e| failed!("cannot listen for signals: {e}"))
-    };
-    let mut interrupt = listen(SignalKind::interrupt())?;
-    let mut terminate = listen(SignalKind::terminate())?;
+
+    let mut interrupt = listen(&runtime, SignalKind::interrupt())?;
+    let mut terminate = listen(&runtime, SignalKind::terminate())?;
     let raised = stop.clone();
     limits::spawn("signals", move || {
         let mut next_signal = async || {
@@ -37,7 +34,30 @@ pub fn stop_on_signals() -> Result<Stop> {
             let _ = tokio::time::timeout(Duration::from_millis(200), duplicates).await;
             next_signal().await;
         });
-        std::process::exit(Exit::Interrupted as i32);
+        exit_at_once();
     })?;
     Ok(stop)
+}
+
+/// SIGHUP and SIGQUIT still end the process at once, but give the terminal back first.
+pub fn restore_terminal_on_signals() -> Result<()> {
+    let runtime = runtime()?;
+    let mut hangup = listen(&runtime, SignalKind::hangup())?;
+    let mut quit = listen(&runtime, SignalKind::quit())?;
+    limits::spawn("signals", move || {
+        runtime.block_on(async {
+            tokio::select! { _ = hangup.recv() => {}, _ = quit.recv() => {} }
+        });
+        exit_at_once();
+    })
+}
+
+fn listen(runtime: &LocalRuntime, kind: SignalKind) -> Result<Signal> {
+    let _context = runtime.enter();
+    signal(kind).map_err(|e| failed!("cannot listen for signals: {e}"))
+}
+
+fn exit_at_once() {
+    super::live::restore_terminal();
+    std::process::exit(Exit::Interrupted as i32);
 }

@@ -73,6 +73,8 @@ pub enum ClusterDoubt {
     MostReplicateSlowly,
     /// So many partitions have no leader, or too few replicas in sync for `acks=all`.
     Unwritable(usize),
+    /// The light probes logged so many events while it ran.
+    Events(usize),
     /// The writes of `seed` were over before the probes had seen enough of them.
     TooFewWrites,
     /// These are well behind the fastest broker, but not behind the majority.

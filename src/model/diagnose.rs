@@ -246,6 +246,8 @@ pub struct DiagnosePlan {
     pub max_padding_rate: u64,
     pub max_request_rate: u32,
     pub max_connect_rate: u32,
+    /// Whether the light probes of a watch run beside it.
+    pub light_probes: bool,
     /// With `--write-topic`: the topic, and the most records that it gets in all.
     pub write_topic: Option<String>,
     pub max_written: u64,

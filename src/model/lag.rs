@@ -18,9 +18,29 @@ pub struct Lag {
     /// Of the partitions whose lag is known; `null` if there are none.
     pub total_lag: Option<u64>,
     pub total_backlog: Option<u64>,
+    /// Whether groups were looked for, and not only named.
+    #[serde(default)]
+    pub all_groups: bool,
+    /// Whether some may be missing, as when a broker does not list its groups.
+    #[serde(default)]
+    pub groups_missing: bool,
+    /// The broker on which the backlog of several groups sits.
+    pub on_broker: Option<BrokerId>,
+    /// Those groups, the worst first.
+    #[serde(default)]
+    pub affected_groups: Vec<AffectedGroup>,
     pub groups: Vec<GroupLag>,
     pub partitions: Vec<PartitionLag>,
     pub warnings: Vec<Warning>,
+}
+
+/// A group whose backlog sits on a suspect broker.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct AffectedGroup {
+    pub group: String,
+    /// On the partitions that the broker leads.
+    pub backlog: u64,
+    pub members: u64,
 }
 
 /// In the order in which one outweighs another.
@@ -42,6 +62,9 @@ pub struct GroupLag {
     /// As the coordinator names it.
     pub state: String,
     pub members: u64,
+    /// Whether it was not named, and nobody was seen to consume in it. Then it reaches at most `warn`.
+    #[serde(default)]
+    pub abandoned: bool,
     pub status: Level,
     #[serde(flatten)]
     pub total: Total,
@@ -106,6 +129,9 @@ pub struct PartitionLag {
     pub expired: Option<u64>,
     /// Of the oldest unread record.
     pub age_s: Option<Seconds>,
+    /// How near the oldest unread record is to the topic's retention by time or by size; from 1 on,
+    /// it may be deleted at any moment.
+    pub retention_used: Option<f64>,
     /// Why the age is missing.
     pub age_problem: Option<String>,
     pub member_id: Option<String>,
@@ -127,6 +153,12 @@ pub struct OpenTransaction {
 }
 
 impl PartitionLag {
+    /// Whether retention is about to delete records that the group has not read.
+    pub fn is_near_retention(&self) -> bool {
+        const NEAR: f64 = 0.8;
+        self.retention_used >= Some(NEAR)
+    }
+
     pub fn has_unread(&self) -> bool {
         self.backlog > Some(0) || self.awaited_transaction().is_some()
     }
@@ -210,6 +242,8 @@ impl Total {
 /// One group at one moment.
 pub struct GroupSnapshot {
     pub name: String,
+    /// Whether the user named it.
+    pub is_named: bool,
     pub state: String,
     /// `None` for offsets that are kept outside Kafka.
     pub members: Option<usize>,

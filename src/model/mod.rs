@@ -32,6 +32,7 @@ mod topology;
 mod units;
 mod verdict;
 mod warning;
+mod watch;
 mod write_path;
 
 pub use assessment::*;
@@ -58,4 +59,5 @@ pub use topology::*;
 pub use units::*;
 pub use verdict::*;
 pub use warning::*;
+pub use watch::*;
 pub use write_path::*;

@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AffectedPartition, Broker, BrokerId, Latency, LeaderMove, MibPerSec, ProbeResults, ProblemKind,
-    RunSettings, Seconds, TopicPartition, Verdict, Warning, WarningCode,
+    AffectedGroup, AffectedPartition, Broker, BrokerId, Event, Latency, LeaderMove, MibPerSec,
+    ProbeResults, ProblemKind, RunSettings, Seconds, TopicPartition, Verdict, Warning, WarningCode,
+    WatchHistory,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -54,6 +55,15 @@ pub struct Run {
     /// From `diagnose`, if it names a broker that leads partitions.
     #[serde(default)]
     pub leader_move: Option<LeaderMove>,
+    /// From `diagnose`: the groups whose backlog sits on a broker that it names, the worst first.
+    #[serde(default)]
+    pub affected_groups: Vec<AffectedGroup>,
+    /// From a watch or a long `diagnose`, in the order of their starts. Of over 1,000, the shortest
+    /// of the older ones are left out.
+    #[serde(default)]
+    pub events: Vec<Event>,
+    #[serde(default)]
+    pub history: Option<WatchHistory>,
     pub warnings: Vec<Warning>,
 }
 
@@ -327,6 +337,12 @@ impl Run {
     /// Whether it is of `diagnose`, or merged from such results.
     pub fn is_diagnosis(&self) -> bool {
         self.probes.is_some() || !self.diagnoses.is_empty()
+    }
+
+    /// The clock times between which `diagnose` probed.
+    pub fn probed_during(&self) -> Option<(jiff::Timestamp, jiff::Timestamp)> {
+        let end = super::unix_time(self.started_at) + self.probes.as_ref()?.elapsed_s;
+        Some((self.started_at, super::timestamp(end)))
     }
 
     /// Every broker's fetches in one histogram.

@@ -95,6 +95,7 @@ impl Run {
             && (1..=256).contains(&options.concurrency)
             && self.diagnoses.iter().all(|run| run.probes.is_some() && run.is_sound())
             && self.probes.as_ref().is_none_or(ProbeResults::has_sound_counts)
+            && self.history.as_ref().is_none_or(|history| (1e-3..1e9).contains(&history.window_s.0))
             && options.rate != Some(0)
             && (!options.start_over || options.is_limited())
     }

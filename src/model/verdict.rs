@@ -112,6 +112,9 @@ impl Cause {
     pub const OVERLOAD: Self = Self::new("overload");
     pub const REPLICATION: Self = Self::new("replication");
     pub const UNKNOWN: Self = Self::new("unknown");
+    /// These two are only of events.
+    pub const JOINED: Self = Self::new("joined");
+    pub const LEFT: Self = Self::new("left");
 
     pub const fn new(name: &'static str) -> Self {
         Self(Cow::Borrowed(name))

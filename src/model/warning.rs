@@ -57,6 +57,8 @@ pub enum WarningCode {
     LagUnknown,
     /// Records were deleted before a group had read them.
     Expired,
+    /// Retention is about to delete records that a group has not read.
+    NearRetention,
     CommitBeyondEnd,
     /// Some offsets were in tiered storage, whose times are kept apart.
     TieredStorage,

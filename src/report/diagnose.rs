@@ -23,10 +23,12 @@ pub fn cost(plan: &DiagnosePlan) -> String {
             text::counted(plan.max_written, "small record")
         )
     });
+    let light =
+        if plan.light_probes { " The light probes add at most 1 connection a second." } else { "" };
     let brokers: BTreeSet<_> = plan.partitions.iter().flat_map(|p| &p.replicas).collect();
     format!(
         "Reading {} on {} for up to {}: at most {} MiB/s, and so {} MiB, from each broker. \
-         Each gets at most {} new connections, {} requests and {} MiB of padding a second.{writes}",
+         Each gets at most {} new connections, {} requests and {} MiB of padding a second.{writes}{light}",
         text::counted(plan.partitions.len() as u64, "partition"),
         text::counted(brokers.len() as u64, "broker"),
         text::duration(plan.duration_s.duration()),

@@ -42,6 +42,13 @@ impl<T> Shown<T> {
         Self { rows, all }
     }
 
+    /// The first `count` of `rows`, which are in order already.
+    pub fn first(mut rows: Vec<T>, count: usize) -> Self {
+        let all = rows.len();
+        rows.truncate(count);
+        Self { rows, all }
+    }
+
     /// `Brokers`, or `The 20 worst of 300 brokers`. `noun` is in the plural.
     pub fn title(&self, noun: &str) -> String {
         match self.is_cut() {
@@ -70,6 +77,8 @@ pub struct Page {
     /// What stands behind the verdict.
     pub findings: Vec<Detail>,
     pub verdict: Option<Conclusion>,
+    /// What follows from the verdict.
+    pub consequences: Vec<String>,
     /// On a terminal they go to stderr; a document that is sent on must carry them.
     pub warnings: Vec<String>,
     /// When, where and how it was measured.
@@ -160,6 +169,13 @@ pub enum Chart {
         y: Axis,
         lines: Vec<Line>,
     },
+    /// Lines over clock time, which is in seconds since 1970.
+    Timeline {
+        title: String,
+        y: Axis,
+        lines: Vec<Line>,
+        marks: Vec<Mark>,
+    },
     /// A row of cells for each name, coloured by their milliseconds.
     Heat {
         title: String,
@@ -173,6 +189,17 @@ pub enum Axis {
     Logarithmic(&'static str),
     /// Its values are the number of nines: 2 is p99.
     Percentiles,
+    /// Its values are seconds since 1970.
+    Clock,
+}
+
+/// A shaded span of time.
+pub struct Mark {
+    pub from: f64,
+    pub to: f64,
+    /// That of its line, if it has one.
+    pub colour: Option<usize>,
+    pub text: String,
 }
 
 pub struct Line {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Format, Report, charts, diagnose, leader_move, metrics, perf};
+use super::{Format, Report, charts, diagnose, events, lag, leader_move, metrics, perf};
 use crate::model::{
     Check, CheckOutcome, CommandLine, Finding, Latency, Millis, Run, Status, Verdict, Warning,
     name, text,
@@ -52,6 +52,8 @@ impl Report for Run {
         }
         page.charts = charts::of_run(self);
         conclude(&mut page, &self.verdict);
+        events::show(&mut page, self);
+        page.consequences.extend(lag::affected(&self.affected_groups));
         page
     }
 
@@ -95,12 +97,15 @@ pub fn conclude(page: &mut Page, verdict: &Verdict) {
     if verdict.status == Status::Suspect || verdict.doubts.len() > MAX_DOUBTS_IN_SUMMARY {
         page.findings.extend(doubts(&verdict.doubts));
     }
-    let tone = match verdict.status {
+    page.conclude(tone(verdict.status), name(verdict.status), &verdict.summary);
+}
+
+pub fn tone(status: Status) -> Tone {
+    match status {
         Status::Healthy => Tone::Good,
         Status::Suspect => Tone::Bad,
         Status::Inconclusive => Tone::Doubtful,
-    };
-    page.conclude(tone, name(verdict.status), &verdict.summary);
+    }
 }
 
 pub fn detail(finding: &Finding) -> Detail {

@@ -204,7 +204,9 @@ impl ScenarioResult {
             .iter()
             .find(|step| step.run.as_ref().zip(shown).is_some_and(|(a, b)| a.id == b.id));
         for mut chart in shown.into_iter().flat_map(charts::of_run) {
-            let (Chart::Lines { title, .. } | Chart::Heat { title, .. }) = &mut chart;
+            let (Chart::Lines { title, .. }
+            | Chart::Timeline { title, .. }
+            | Chart::Heat { title, .. }) = &mut chart;
             *title += &step.map_or(String::new(), |step| format!(": {}", step.title()));
             all.push(chart);
         }

@@ -19,6 +19,50 @@ fn the_backlog_is_counted_and_traced_to_its_broker() {
 }
 
 #[test]
+fn an_address_is_enough_to_find_the_broker_that_groups_share() {
+    let cluster = FakeCluster::start(3);
+    for (group, behind) in [("billing", 900), ("search", 4000), ("quick", 2)] {
+        cluster.commit(group, &[END, END - behind, END - 1]);
+        cluster.join(group, &[0, 1, 2]);
+    }
+    cluster.commit("retired", &[0; 3]);
+    let finished = run_on(&cluster, "lag --page 5000");
+    let lag = finished.exits(0).prints("groups 'search' and 'billing' sits on broker 2").json();
+    assert_eq!(rows(&lag["affected_groups"], "backlog"), [4000, 900]);
+    assert_eq!(rows(&lag["groups"], "status"), ["ok", "ok", "warn", "ok"]);
+    run_on(&cluster, "lag --page 3000").exits(3);
+    run_on(&cluster, "lag --page 5000 --group retired").exits(3);
+
+    cluster.delay(2, ms(30));
+    let diagnosed = fetchscope().run(&format!("diagnose -b {} --duration 4s", cluster.bootstrap()));
+    let last = "Affected, with their backlog there: groups 'search' (4,000) and 'billing' (900).\n";
+    assert!(diagnosed.exits(3).stdout.ends_with(last), "{diagnosed}");
+}
+
+#[test]
+fn groups_are_chosen_by_pattern_or_topic_and_a_mistyped_one_gets_a_suggestion() {
+    let cluster = FakeCluster::start(1);
+    cluster.create_topic("clicks", 1);
+    cluster.commit("billing-eu", &[END]);
+    cluster.commit("billing-us", &[END]);
+    cluster.commit_in("search", "clicks", &[END]);
+    let groups = |flags| rows(&run_on(&cluster, flags).exits(0).json()["groups"], "group");
+    assert_eq!(groups("lag --group-pattern 'billing-.*'"), ["billing-eu", "billing-us"]);
+    assert_eq!(groups("lag --topic clicks"), ["search"]);
+    run_on(&cluster, "lag --group-pattern billing").exits(4).says("the cluster has billing-eu");
+    run_on(&cluster, "lag --group-pattern '('").exits(2).says("no regular expression");
+    run_on(&cluster, "lag --group serach").exits(4).says("did you mean 'search'?");
+}
+
+#[test]
+fn a_gate_over_all_groups_does_not_pass_without_those_of_a_silent_broker() {
+    let cluster = FakeCluster::start(2);
+    cluster.commit("app", &[END]);
+    cluster.freeze(2, ms(8000));
+    run_on(&cluster, "lag --page 0").exits(4).says("groups of broker 2 are missing");
+}
+
+#[test]
 fn waiting_passes_only_once_the_group_has_caught_up() {
     let cluster = FakeCluster::start(1);
     let wait = || fetchscope().run(&format!("lag -b {} -g app --wait 200ms", cluster.bootstrap()));
@@ -76,5 +120,7 @@ fn an_age_that_cannot_be_read_has_its_own_reason_and_costs_no_other() {
 fn a_cluster_without_groups_is_not_asked_for_a_coordinator() {
     let cluster = FakeCluster::start(3);
     run_on(&cluster, "lag --group app").exits(4).says("does not exist");
+    run_on(&cluster, "lag").exits(0).prints("No group with commits");
+    run_on(&cluster, "lag --page 10").exits(4);
     assert_eq!(cluster.requests(ApiKey::FindCoordinator), 0);
 }

@@ -17,6 +17,7 @@ mod secrets;
 mod seed;
 mod snapshots;
 mod spark;
+mod watch;
 
 use std::path::Path;
 use std::time::Duration;

@@ -1,5 +1,6 @@
 //! Every claim about Kafka, on real Apache Kafka.
 
+mod all_groups;
 mod counts;
 mod diagnose;
 mod dropin;
@@ -7,6 +8,7 @@ mod experiments;
 mod faults;
 mod lag;
 mod lag_reasons;
+mod live;
 mod network;
 mod old;
 mod replicas;
@@ -14,6 +16,7 @@ mod secure;
 mod slow;
 mod telemetry;
 mod tiered;
+mod watch;
 mod write_path;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};

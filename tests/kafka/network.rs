@@ -5,7 +5,7 @@ use lab::{Bundle, Delayed, Direction, Effect, Impairment, number};
 use super::*;
 
 /// The switched cluster, for one test alone.
-fn switched() -> (MutexGuard<'static, ()>, &'static Lab) {
+pub fn switched() -> (MutexGuard<'static, ()>, &'static Lab) {
     static LAB: LazyLock<Lab> = LazyLock::new(|| {
         let lab = Lab::start(Options { switched: true, light_jit: true, ..Options::default() });
         lab.filled(ORDERS, 3, 3, 20_000, 1000);

@@ -32,6 +32,7 @@ fn on_real(version: &'static str) {
     let joined = perf(&lab, "--topic aged --group g --commit --messages 10").exits(0).json();
     assert_eq!(joined["totals"]["records"], 10);
     assert_eq!(lag("--group g").exits(0).json()["total_lag"], 5990);
+    assert_eq!(lag("").exits(0).json()["total_lag"], 5990);
     lag("--share-group g").exits(4).says("Kafka 4.2");
     assert_eq!(
         start(&lab, Listener::Direct, "seed", "--topic new -n 60").wait().exits(0).json()["records"],

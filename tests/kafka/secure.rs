@@ -322,3 +322,24 @@ fn a_login_that_is_renewed_under_another_name_goes_on_on_a_new_connection() {
         secure.run(Listener::Sasl, properties, &format!("diagnose --duration 6s {token}")).json();
     assert_eq!(rows(&run["ladder"]["pulses"], "problem"), [Value::Null, Value::Null]);
 }
+
+#[test]
+fn missing_rights_shorten_the_lag_of_all_groups() {
+    let secure = secure();
+    let (lab, reader) = (secure.lab, scram(512, "reader"));
+    lab.filled("private", 1, 1, 10, 10);
+    for group in ["visible", "invisible"] {
+        lab.commit(group, "hidden", &[4]);
+        lab.commit(group, "private", &[0]);
+    }
+    lab.acls("--add --allow-principal User:reader --operation Describe --group visible");
+    let finished = secure.run(Listener::SaslTls, &reader, "lag --format json --page 100");
+    let lag = finished.exits(0).json();
+    let groups = rows(&lag["groups"], "group");
+    assert!(
+        groups.contains(&"visible".into()) && !groups.contains(&"invisible".into()),
+        "{finished}"
+    );
+    assert!(!rows(&lag["partitions"], "topic").contains(&"private".into()), "{finished}");
+    lab.delete_topic("private");
+}

@@ -66,6 +66,16 @@ impl Gate {
             .max(if is_odd { Level::Warn } else { Level::Ok });
     }
 
+    /// Whether the rows are under all thresholds.
+    pub fn passes(&self, rows: &[PartitionLag]) -> bool {
+        let is_ok = |row: &PartitionLag| {
+            let mut row = row.clone();
+            self.judge(&mut row);
+            row.status == Level::Ok
+        };
+        !self.is_set() || self.total_level(rows) == Level::Ok && rows.iter().all(is_ok)
+    }
+
     /// The level of a group's total backlog.
     pub fn total_level(&self, rows: &[PartitionLag]) -> Level {
         let level = |of: fn(&PartitionLag) -> Option<u64>| {

@@ -2,11 +2,13 @@
 
 mod gate;
 mod locate;
+mod shared;
 mod trend;
 
 use std::collections::BTreeMap;
 
 pub use gate::{Gate, Thresholds};
+pub use shared::{affected_groups, shared_broker};
 pub use trend::{History, MIN_POLLS};
 
 use crate::model::{
@@ -54,6 +56,15 @@ pub fn clear_idle_group(group: &mut GroupLag, snapshot: &GroupSnapshot) {
     }
 }
 
+/// Keeps a group in which nobody consumes from paging.
+pub fn mark_abandoned(group: &mut GroupLag, rows: &mut [PartitionLag]) {
+    group.abandoned = true;
+    group.status = group.status.min(Level::Warn);
+    for row in rows {
+        row.status = row.status.min(Level::Warn);
+    }
+}
+
 /// Sums the rows by `key`, and leaves out those without one.
 fn totals<K: Ord>(
     rows: &[PartitionLag],
@@ -87,6 +98,7 @@ pub fn judge(snapshot: &mut GroupSnapshot, gate: &Gate) -> GroupLag {
         group: snapshot.name.clone(),
         state: snapshot.state.clone(),
         members: snapshot.members.unwrap_or(0) as u64,
+        abandoned: false,
         status: worst.max(gate.total_level(rows)),
         total,
         topics: totals(rows, |row| Some(row.topic.clone()))

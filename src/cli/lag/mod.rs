@@ -1,5 +1,6 @@
 //! `fetchscope lag`: polls the lag of groups, once or over time, and exits by their level.
 
+mod live;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,25 +14,36 @@ use crate::cli::flags::output::OutputArgs;
 use crate::cli::flags::selection::offsets_name;
 use crate::cli::flags::telemetry::TelemetryArgs;
 use crate::cli::flags::values::{self, List};
-use crate::cli::poll::poll_loop;
-use crate::kafka::cluster::Cluster;
+use crate::cli::output::Output;
+use crate::cli::poll::{Schedule, poll_loop};
+use crate::cli::{self, console};
+use crate::kafka::cluster::{Cluster, whole_name};
 use crate::kafka::stop::Stop;
 use crate::measure::lag::{LagOptions, OffsetSource};
 use crate::measure::spark_offsets;
 use crate::model::error::{Error, Exit, Result, usage};
-use crate::model::{Isolation, Lag, Level, PartitionLag, text};
-use crate::report::Report;
+use crate::model::{Isolation, Lag, Level, PartitionLag, name, text};
+use crate::report::events::clock;
+use crate::report::{Format, Report};
+use live::LiveLag;
 use watch::Watch;
+
+const POLL_TIMEOUT: Duration = Duration::from_secs(3);
+/// A watch prints warnings when their kind first comes up.
+const MAX_NEW_WARNINGS: usize = 5;
 
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Example:\n  fetchscope lag --bootstrap-server localhost:9092 --group orders-service \\\n    \
+    after_help = "Example:\n  fetchscope lag --bootstrap-server localhost:9092\n  fetchscope lag --bootstrap-server localhost:9092 --group orders-service \\\n    \
     --warn 10000 --page 100000\n\nIt never joins the group. It exits with 3 for page and with 4 for unknown."
 )]
 pub struct LagArgs {
-    /// A consumer group or a share group; repeat it for more
-    #[arg(long, short, value_name = "NAME", value_parser = values::group, required_unless_present_any = ["offsets_json", "share_group"])]
+    /// A consumer group or a share group; repeat it for more [default: all groups]
+    #[arg(long, short, value_name = "NAME", value_parser = values::group)]
     group: Vec<String>,
+    /// The groups whose whole name matches this regular expression
+    #[arg(long, value_name = "REGEX")]
+    group_pattern: Option<String>,
     /// A group that must be a share group, which needs Kafka 4.2 or newer
     #[arg(long, value_name = "NAME", value_parser = values::group)]
     share_group: Vec<String>,
@@ -91,9 +103,12 @@ struct TimeArgs {
     /// Block until the group has caught up, or is under the thresholds, for at most this long
     #[arg(long, value_name = "TIME", value_parser = values::duration, conflicts_with_all = ["watch", "span"])]
     wait: Option<Duration>,
-    /// Report every poll, until --for is up or Ctrl-C
+    /// Report every poll, until --for is up or Ctrl-C; on a terminal, in a live view
     #[arg(long)]
     watch: bool,
+    /// Print one report after another, also on a terminal
+    #[arg(long, requires = "watch")]
+    plain: bool,
     /// Poll for this long, and judge by the trend
     #[arg(long = "for", value_name = "TIME", value_parser = values::duration)]
     span: Option<Duration>,
@@ -146,6 +161,12 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
         names.push(offsets_name(given, &offsets.starts, &args.output));
         subjects.push(OffsetSource::Offsets(given.clone()));
     }
+    let pattern = args
+        .group_pattern
+        .as_ref()
+        .map(|pattern| whole_name("--group-pattern", pattern))
+        .transpose()?;
+    names.extend(args.group_pattern.clone());
     let default_interval = Duration::from_secs(if time.wait.is_some() { 1 } else { 10 });
     let interval = match (time.interval, time.span) {
         (Some(interval), _) => interval,
@@ -170,13 +191,19 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
     let publisher = args.telemetry.start(job)?;
 
     let options = LagOptions {
+        finds_groups: subjects.is_empty() || pattern.is_some(),
+        named: subjects,
+        pattern,
+        timeout: POLL_TIMEOUT,
         topics: args.topic.clone(),
         partitions,
         isolation: args.isolation_level.unwrap_or(settings.options.isolation_level),
         needs_ages: gate.age_s.is_set(),
     };
-    let mut watch = Watch::new(subjects, options, gate, window);
+    let mut watch = Watch::new(options, gate, window, time.wait.is_some());
+    let mut warned = BTreeSet::new();
     let mut cluster = None;
+    let live = (time.watch && !time.plain && cli::live::suits(&destination)).then(LiveLag::new);
     let poll = || {
         let cluster = match &mut cluster {
             Some(cluster) => cluster,
@@ -186,10 +213,41 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
                 none.insert(connected)
             }
         };
-        watch.poll(cluster)
+        let lag = watch.poll(cluster)?;
+        match &live {
+            Some(live) => live.show(&lag),
+            None if time.watch && destination.format == Format::Table => {
+                console::note(&format!("Lag at {} UTC:", clock(lag.at)));
+            }
+            None => {}
+        }
+        if time.watch {
+            for warning in lag
+                .warnings
+                .iter()
+                .filter(|it| !warned.contains(&name(it.code)))
+                .take(MAX_NEW_WARNINGS)
+            {
+                console::warning(&warning.message);
+            }
+            warned = lag.warnings.iter().map(|warning| name(warning.code)).collect();
+        }
+        if time.watch && (live.is_none() || destination.is_file()) {
+            destination.deliver_next(&lag)?;
+        }
+        Ok(lag)
     };
-    let lag = observe(time, interval, gate, &destination, &publisher, stop, poll)?;
+    let observe = || observe(time, interval, gate, &destination, &publisher, stop, poll);
+    let (lag, has_quit) = match &live {
+        Some(live) => cli::live::during(live, stop, observe)?,
+        None => (observe()?, false),
+    };
+    if live.is_some() {
+        Destination::new(Format::Table, Output::Stdout).deliver(&lag)?;
+    }
     Ok(match lag.status {
+        // With --for it is a gate, which must not pass by being cut short.
+        _ if has_quit && time.span.is_none() => Exit::Ok,
         _ if stop.is_raised() => Exit::Interrupted,
         Level::Page => Exit::Problem,
         Level::Unknown => Exit::Unknown,
@@ -198,7 +256,8 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
     })
 }
 
-/// Polls for as long as the flags ask, writes the report, and returns the last result.
+/// Polls for as long as the flags ask, and returns the last result. Unless this is a watch, it writes
+/// that too.
 fn observe(
     time: &TimeArgs,
     interval: Duration,
@@ -212,17 +271,13 @@ fn observe(
     let mut first = None;
     let limit = time.wait.or(time.span).or((!time.watch).then_some(Duration::ZERO));
     let lag = poll_loop(
-        interval,
-        limit.map(|limit| start + limit),
+        Schedule { interval, end: limit.map(|limit| start + limit), is_urgent: &|| false },
         destination,
         publisher,
         stop,
         || {
             let mut lag = poll()?;
             publisher.publish(lag.metrics());
-            if time.watch {
-                destination.deliver_next(&lag)?;
-            }
             let caught_up = time.wait.is_some()
                 && has_caught_up(&lag, first.get_or_insert_with(|| lag.clone()), gate);
             let timed_out = limit.is_some_and(|limit| start.elapsed() + interval / 2 > limit);
@@ -244,8 +299,11 @@ fn observe(
 /// With thresholds, the lag must be under all of them. Without, each partition must be committed up
 /// to the end offset that it had at the `first` poll.
 fn has_caught_up(lag: &Lag, first: &Lag, gate: Gate) -> bool {
+    let abandoned: BTreeSet<_> =
+        lag.groups.iter().filter(|group| group.abandoned).map(|group| &group.group).collect();
     if gate.is_set() {
-        return lag.status == Level::Ok;
+        return lag.status <= Level::Warn
+            && lag.groups.iter().all(|group| group.abandoned || group.status == Level::Ok);
     }
     // An open transaction holds back records that were there all the same.
     let end = |row: &PartitionLag| {
@@ -259,5 +317,6 @@ fn has_caught_up(lag: &Lag, first: &Lag, gate: Gate) -> bool {
             && row.open_transaction.is_none_or(|open| Some(open.first_offset) >= end);
         row.backlog_at_most.is_none() && (has_read_all || end.is_some() && row.committed >= end)
     };
-    lag.status != Level::Unknown && lag.partitions.iter().all(past)
+    lag.status != Level::Unknown
+        && lag.partitions.iter().all(|row| abandoned.contains(&row.group) || past(row))
 }

@@ -1,84 +1,158 @@
-//! Polls the lag of some groups and builds the result. It keeps the history that trends need.
+//! Polls the lag of groups and builds the result. It keeps the history that trends need.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::analysis::caveats;
-use crate::analysis::lag::{Gate, History, apply_trend, clear_idle_group, judge};
+use crate::analysis::lag::{
+    Gate, History, apply_trend, clear_idle_group, judge, mark_abandoned, shared_broker,
+};
 use crate::kafka::cluster::Cluster;
-use crate::measure::lag::{self, AgeCache, LagOptions, OffsetSource};
+use crate::measure::lag::{self, AgeCache, Ages, LagOptions, OffsetSource, Poll};
 use crate::model::error::Result;
 use crate::model::{
-    BrokerId, CommandLine, FORMAT_VERSION, GroupSnapshot, Lag, Level, TopicPartition, Total,
+    BrokerId, CommandLine, FORMAT_VERSION, GroupLag, GroupSnapshot, Lag, Level, PartitionLag,
+    Total, Warning, WarningCode,
 };
 use crate::report;
 
+/// After the last record of a partition.
+const MAX_MARKERS: u64 = 2;
+
 pub struct Watch {
-    subjects: Vec<(OffsetSource, History, AgeCache)>,
     options: LagOptions,
     gate: Gate,
     /// How far back trends go. Without it no trend is computed.
     window: Option<Duration>,
+    /// Whether there is a trend, or a wait.
+    is_over_time: bool,
     origin: Instant,
+    /// By the group's name.
+    pasts: BTreeMap<String, Past>,
+    ages: BTreeMap<String, AgeCache>,
+}
+
+#[derive(Default)]
+struct Past {
+    history: History,
+    /// Then a group that is left without consumers has stopped, and is not abandoned.
+    was_consuming: bool,
 }
 
 impl Watch {
-    pub fn new(
-        subjects: Vec<OffsetSource>,
-        options: LagOptions,
-        gate: Gate,
-        window: Option<Duration>,
-    ) -> Self {
-        let subjects = subjects
-            .into_iter()
-            .map(|subject| (subject, History::default(), AgeCache::default()))
-            .collect();
-        Self { subjects, options, gate, window, origin: Instant::now() }
+    pub fn new(options: LagOptions, gate: Gate, window: Option<Duration>, waits: bool) -> Self {
+        Self {
+            options,
+            gate,
+            window,
+            is_over_time: waits || window.is_some(),
+            origin: Instant::now(),
+            pasts: BTreeMap::new(),
+            ages: BTreeMap::new(),
+        }
     }
 
     pub fn poll(&mut self, cluster: &mut Cluster) -> Result<Lag> {
-        let mut groups = Vec::new();
-        let mut partitions = Vec::new();
-        let mut warnings = Vec::new();
-        let mut sentences = Vec::new();
-        for (subject, history, ages) in &mut self.subjects {
-            let mut snapshot = lag::poll(cluster, subject, &self.options, ages)?;
-            let mut group = judge(&mut snapshot, &self.gate);
-            if let Some(window) = self.window {
-                apply_trend(
-                    &mut group,
-                    &snapshot.rows,
-                    &self.gate,
-                    history,
-                    self.origin.elapsed().as_secs_f64(),
-                    window.as_secs_f64(),
-                );
-            }
-            clear_idle_group(&mut group, &snapshot);
+        let depends_on_them = |group: &GroupSnapshot| {
+            // Transaction markers look like a backlog that never moves.
+            let may_be_markers = (1..=MAX_MARKERS)
+                .contains(&group.rows.iter().filter_map(|row| row.backlog).max().unwrap_or(0));
+            let may_page = group.members > Some(0) || self.gate.age_s.is_set();
+            may_page && (self.is_over_time && may_be_markers || !self.gate.passes(&group.rows))
+        };
+        let ages = Ages { caches: &mut self.ages, depends_on_them: &depends_on_them };
+        let mut poll = lag::poll(cluster, &self.options, Some(ages))?;
+        let mut groups = self.judge(&mut poll);
+        for (index, (group, snapshot)) in groups.iter_mut().zip(&poll.groups).enumerate() {
+            let source = self.options.named.get(index);
             group.next =
-                group.on_broker.map(|broker| diagnose_command(cluster, subject, &snapshot, broker));
-            sentences.push(report::lag::sentence(&group, &snapshot));
-            warnings.extend(report::lag::warnings(&snapshot));
-            groups.push(group);
-            partitions.extend(snapshot.rows);
+                group.on_broker.map(|broker| diagnose_command(cluster, source, snapshot, broker));
         }
-        let affected = cluster
-            .affected(partitions.iter().map(|row| TopicPartition::new(&row.topic, row.partition)));
+        let judged = || groups.iter().zip(&poll.groups);
+        let sentences: Vec<_> =
+            judged().map(|(group, seen)| report::lag::sentence(group, seen)).collect();
+        let consuming = judged().filter(|(group, seen)| !seen.is_idle(group.trend.as_ref()));
+        let (on_broker, affected_groups) =
+            shared_broker(&Vec::from_iter(consuming.map(|(_, seen)| seen))).unzip();
+        let mut warnings = self.warnings(&groups, &poll);
+        // A gate that sees no group must not pass.
+        let is_blind = !poll.failures.is_empty() || groups.is_empty() && self.gate.is_set();
+        let lowest = if is_blind { Level::Unknown } else { Level::Ok };
+        let partitions: Vec<_> =
+            poll.groups.into_iter().flat_map(|snapshot| snapshot.rows).collect();
+        let affected = cluster.affected(partitions.iter().map(PartitionLag::id));
         warnings.extend(caveats::of_replicas(&affected).iter().map(report::warnings::warning));
         let total = Total::of(&partitions);
-        Ok(Lag {
+        let mut lag = Lag {
             format_version: FORMAT_VERSION,
             tool_version: env!("CARGO_PKG_VERSION").into(),
             command: "lag".into(),
             at: jiff::Timestamp::now(),
             cluster_id: cluster.topology().cluster_id.clone(),
-            status: groups.iter().map(|group| group.status).max().unwrap_or(Level::Unknown),
+            status: groups.iter().map(|group| group.status).fold(lowest, Level::max),
             summary: report::lag::summary(&groups, &sentences),
             total_lag: total.lag,
             total_backlog: total.backlog,
+            all_groups: self.options.finds_groups,
+            groups_missing: is_blind,
+            on_broker,
+            affected_groups: affected_groups.unwrap_or_default(),
             groups,
             partitions,
             warnings,
-        })
+        };
+        if lag.all_groups {
+            let next = CommandLine::new("diagnose", &cluster.settings().flags).finish();
+            lag.summary =
+                report::lag::summary_of_all(&lag, &sentences, &next, poll.failures.first());
+        }
+        Ok(lag)
+    }
+
+    fn judge(&mut self, poll: &mut Poll) -> Vec<GroupLag> {
+        let mut earlier = std::mem::take(&mut self.pasts);
+        let mut groups = Vec::new();
+        for snapshot in &mut poll.groups {
+            let mut past = earlier.remove(&snapshot.name).unwrap_or_default();
+            let mut group = judge(snapshot, &self.gate);
+            if let Some(window) = self.window {
+                let at_s = self.origin.elapsed().as_secs_f64();
+                apply_trend(
+                    &mut group,
+                    &snapshot.rows,
+                    &self.gate,
+                    &mut past.history,
+                    at_s,
+                    window.as_secs_f64(),
+                );
+            }
+            clear_idle_group(&mut group, snapshot);
+            past.was_consuming |= !snapshot.is_idle(group.trend.as_ref());
+            if !snapshot.is_named && !past.was_consuming {
+                mark_abandoned(&mut group, &mut snapshot.rows);
+            }
+            self.pasts.insert(snapshot.name.clone(), past);
+            groups.push(group);
+        }
+        // A group whose coordinator is away will come back.
+        if !poll.failures.is_empty() {
+            self.pasts.append(&mut earlier);
+        }
+        groups
+    }
+
+    fn warnings(&self, groups: &[GroupLag], poll: &Poll) -> Vec<Warning> {
+        if !self.options.finds_groups {
+            return poll.groups.iter().flat_map(report::lag::warnings).collect();
+        }
+        let mut ranked: Vec<_> = groups.iter().zip(&poll.groups).collect();
+        ranked.sort_by_key(|(group, _)| Reverse(report::lag::badness(group)));
+        let each = ranked.into_iter().flat_map(|(_, seen)| {
+            report::lag::warnings(seen).into_iter().map(|warning| (seen.name.clone(), warning))
+        });
+        let failures = poll.failures.iter().map(|why| Warning::new(WarningCode::LagUnknown, why));
+        failures.chain(report::lag::warnings_of_all(each.collect(), &poll.denied)).collect()
     }
 }
 
@@ -86,18 +160,18 @@ impl Watch {
 /// largest backlog on `broker`. Offsets that are too long to print are left out.
 fn diagnose_command(
     cluster: &Cluster,
-    subject: &OffsetSource,
+    source: Option<&OffsetSource>,
     snapshot: &GroupSnapshot,
     broker: BrokerId,
 ) -> String {
     let on_broker = snapshot.rows.iter().filter(|row| row.leader == Some(broker));
     let topic = on_broker.max_by_key(|row| row.consumable_backlog()).map(|row| &row.topic);
-    let (flag, value) = match subject {
-        OffsetSource::Group { name, .. } => ("--from-group", Some(name)),
-        OffsetSource::Offsets(given) => (
+    let (flag, value) = match source {
+        Some(OffsetSource::Offsets(given)) => (
             "--offsets-json",
             Some(given).filter(|text| text.len() < CommandLine::MAX_SHOWN_BYTES / 2),
         ),
+        _ => ("--from-group", Some(&snapshot.name)),
     };
     CommandLine::new("diagnose", &cluster.settings().flags)
         .optional("--topic", topic)

@@ -216,6 +216,7 @@ impl<'a> Runner<'a> {
             Work::Diagnose { max_rate } => {
                 let launched = Instant::now();
                 let budget = Budget {
+                    light_probes: false,
                     duration: step.options.duration_s.map(Seconds::duration),
                     max_rate: max_rate.unwrap_or(diagnose::DEFAULT_RATE),
                     connect_rate: diagnose::DEFAULT_CONNECT_RATE,

@@ -10,7 +10,7 @@ mod replicas;
 mod requests;
 mod topics;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use kafka_protocol::messages::MetadataRequest;
@@ -19,7 +19,7 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 pub use first_records::FIRST_RECORD_BUDGET;
 pub use groups::Group;
 pub use offsets::{Bounds, Lookup, OffsetSpec, log_ends};
-pub use topics::acl_message;
+pub use topics::{Retention, acl_message, whole_name};
 
 use crate::kafka::config::Settings;
 use crate::kafka::protocol::responses::Metadata;
@@ -27,7 +27,7 @@ use crate::kafka::protocol::{Connection, topic_name};
 use crate::kafka::runtime::{LocalRuntime, runtime};
 use crate::kafka::stop::Stop;
 use crate::model::error::Result;
-use crate::model::{Address, BrokerId, Topology};
+use crate::model::{Address, Broker, BrokerId, Topology};
 
 /// How long a broker may take to connect or to respond to a request.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,6 +35,8 @@ pub struct Cluster {
     settings: Settings,
     stop: Stop,
     topology: Topology,
+    /// The brokers in the last Metadata response.
+    live: BTreeSet<BrokerId>,
     /// The connection that last served [`Cluster::request_any`].
     any_broker: Option<(Address, Connection)>,
     connections: HashMap<BrokerId, Connection>,
@@ -55,6 +57,7 @@ impl Cluster {
             settings: settings.clone(),
             stop: stop.clone(),
             topology: Topology::default(),
+            live: BTreeSet::new(),
             any_broker: None,
             connections: HashMap::new(),
             timeout: REQUEST_TIMEOUT,
@@ -79,6 +82,11 @@ impl Cluster {
         &self.topology
     }
 
+    /// The topology keeps brokers that have left, and this does not.
+    pub fn live_brokers(&self) -> impl Iterator<Item = &Broker> {
+        self.live.iter().filter_map(|id| self.topology.brokers.get(id))
+    }
+
     /// Runs `requests` with `timeout` for each request, so that a dead broker cannot hold up a run.
     pub fn with_timeout<T>(
         &mut self,
@@ -100,6 +108,7 @@ impl Cluster {
             .with_allow_auto_topic_creation(false);
         let Metadata(newer) =
             self.request_any(async |connection| connection.call(&request).await)?;
+        self.live = newer.brokers.keys().copied().collect();
         metadata::update(&mut self.topology, newer);
         Ok(())
     }

@@ -6,12 +6,21 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::DescribeConfigsRequest;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use regex::Regex;
 
 use super::Cluster;
 use crate::kafka::protocol::responses::TopicConfigs;
 use crate::kafka::protocol::{Connection, error_name, fetch, string};
 use crate::model::error::{Result, failed, usage};
-use crate::model::{TopicPartition, text};
+use crate::model::{Millis, Seconds, TopicPartition, text};
+
+/// When a topic's oldest records are deleted. `None` is no limit.
+#[derive(Debug, Clone, Copy)]
+pub struct Retention {
+    pub time: Option<Seconds>,
+    /// For each partition.
+    pub bytes: Option<f64>,
+}
 
 impl Cluster {
     /// Loads these topics into the topology. Each must exist, and we must be allowed to describe
@@ -69,14 +78,7 @@ impl Cluster {
 
     /// The topics whose whole name matches, as in Kafka's tools.
     pub fn matching_topics(&mut self, pattern: &str) -> Result<Vec<String>> {
-        let whole =
-            regex::Regex::new(pattern).and_then(|_| regex::Regex::new(&format!("^(?:{pattern})$")));
-        let whole = whole.map_err(|e| {
-            usage!(
-                "--include is no regular expression: {}",
-                e.to_string().lines().last().unwrap_or_default()
-            )
-        })?;
+        let whole = whole_name("--include", pattern)?;
         let topics: Vec<_> =
             self.all_topics()?.into_iter().filter(|name| whole.is_match(name)).collect();
         if topics.is_empty() {
@@ -125,6 +127,20 @@ impl Cluster {
         policies.filter(|(_, policy)| policy.contains("compact")).map(|(name, _)| name).collect()
     }
 
+    /// That of each of these topics whose `cleanup.policy` deletes, as far as we may see it.
+    pub fn retention(&mut self, mut names: BTreeSet<String>) -> BTreeMap<String, Retention> {
+        let policies = self.topic_setting("cleanup.policy", names.clone());
+        names.retain(|name| policies.get(name).is_some_and(|policy| policy.contains("delete")));
+        let [times, sizes] =
+            ["retention.ms", "retention.bytes"].map(|key| self.topic_setting(key, names.clone()));
+        let of_topic = |name: String| {
+            let [ms, bytes] = [&times, &sizes]
+                .map(|values| values.get(&name)?.parse::<f64>().ok().filter(|&limit| limit > 0.0));
+            (name, Retention { time: ms.map(|ms| Millis(ms).seconds()), bytes })
+        };
+        names.into_iter().map(of_topic).collect()
+    }
+
     /// Each topic's value of `key`, where we may see it. Each is asked for once, since a broker logs
     /// every refusal.
     pub(super) fn topic_setting(
@@ -170,6 +186,16 @@ impl Cluster {
             None => format!("the cluster has {}", text::list(names)),
         })
     }
+}
+
+/// A pattern that matches whole names, as in Kafka's tools.
+pub fn whole_name(flag: &str, pattern: &str) -> Result<Regex> {
+    Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))).map_err(|e| {
+        usage!(
+            "{flag} is no regular expression: {}",
+            e.to_string().lines().last().unwrap_or_default()
+        )
+    })
 }
 
 fn check_name(name: &str) -> Result<()> {

@@ -44,6 +44,17 @@ impl PacketSize {
 }
 
 impl TcpInfo {
+    pub fn sent_since(self, before: Self) -> SentPackets {
+        let gain =
+            |count: fn(SentPackets) -> u32| count(self.sent).wrapping_sub(count(before.sent));
+        SentPackets {
+            sent: gain(|packets| packets.sent),
+            retransmitted: gain(|packets| packets.retransmitted),
+            duplicates: gain(|packets| packets.duplicates),
+            reorderings: gain(|packets| packets.reorderings),
+        }
+    }
+
     #[cfg(target_os = "linux")]
     pub fn of(socket: &impl AsRawFd) -> Option<Self> {
         // The bits of `tcpi_options`.

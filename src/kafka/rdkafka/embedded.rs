@@ -17,11 +17,20 @@ const RECORD_BYTES: usize = 1000;
 pub struct DemoCluster(MockCluster<'static, DefaultProducerContext>);
 
 impl DemoCluster {
-    pub fn start(slow: Option<(i32, Duration)>) -> KafkaResult<Self> {
+    /// Of a partition, the embedded cluster lets at most one follower serve reads, and then sends
+    /// every consumer there. So `follower_reads` suits `diagnose`, and not `perf`.
+    pub fn start(slow: Option<(i32, Duration)>, follower_reads: bool) -> KafkaResult<Self> {
         let cluster = MockCluster::new(BROKERS)?;
-        cluster.create_topic(TOPIC, PARTITIONS, BROKERS)?;
+        cluster.create_topic(TOPIC, PARTITIONS, if follower_reads { 2 } else { BROKERS })?;
         for partition in 0..PARTITIONS {
-            cluster.partition_leader(TOPIC, partition, Some(partition % BROKERS + 1))?;
+            // The cluster deals the replicas in turn.
+            let replica = |place| (2 * partition + place) % BROKERS + 1;
+            if follower_reads {
+                cluster.partition_leader(TOPIC, partition, Some(replica(0)))?;
+                cluster.partition_follower(TOPIC, partition, replica(1))?;
+            } else {
+                cluster.partition_leader(TOPIC, partition, Some(partition % BROKERS + 1))?;
+            }
         }
         let producer: BaseProducer = ClientConfig::new()
             .set("bootstrap.servers", cluster.bootstrap_servers())
@@ -38,6 +47,10 @@ impl DemoCluster {
             cluster.broker_round_trip_time(broker, delay)?;
         }
         Ok(Self(cluster))
+    }
+
+    pub fn delay(&self, broker: i32, delay: Duration) -> KafkaResult<()> {
+        self.0.broker_round_trip_time(broker, delay)
     }
 
     pub fn address(&self) -> String {

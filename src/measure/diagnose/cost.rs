@@ -21,6 +21,8 @@ const STEADY_REQUESTS: u32 = 40 + 40 + 25 * 4;
 const WRITE_PATH_REQUESTS: u32 = 100 + 2 + 40 + 40;
 /// With `--write-topic`: the writes, and the fetches that wait for them.
 const WRITE_REQUESTS: u32 = 10 + 5;
+/// The light probes' pings and transfers.
+const LIGHT_REQUESTS: u32 = 4 + 4;
 /// For versions and a login, three pings, and three times a read, an upload and a ping.
 const REQUESTS_PER_CONNECTION: u32 = 6 + 3 + 3 * 3;
 
@@ -37,12 +39,17 @@ impl Experiment {
 
     /// Bytes per second from each broker, for the rounds.
     pub fn round_rate(&self) -> f64 {
-        self.max_rate as f64 - self.flow_read_rate()
+        self.max_rate as f64 - self.flow_read_rate() - self.light_rate()
     }
 
     /// Bytes per second from each broker, for fresh connections.
     pub fn flow_read_rate(&self) -> f64 {
         self.max_rate as f64 * FLOW_SHARE
+    }
+
+    /// Bytes per second each way for the light probes, which the other probes leave to them.
+    pub fn light_rate(&self) -> f64 {
+        if self.light_probes { (self.max_rate / 20).clamp(1, 512 << 10) as f64 } else { 0.0 }
     }
 
     /// Bytes of padding per second to each broker.
@@ -53,7 +60,12 @@ impl Experiment {
     /// Requests per second to each broker, which the pace of each probe keeps to.
     pub fn request_rate(&self) -> u32 {
         let writes = if self.writes.is_some() { WRITE_REQUESTS } else { 0 };
-        STEADY_REQUESTS + WRITE_PATH_REQUESTS + writes + REQUESTS_PER_CONNECTION * self.connect_rate
+        let light = if self.light_probes { LIGHT_REQUESTS } else { 0 };
+        STEADY_REQUESTS
+            + WRITE_PATH_REQUESTS
+            + writes
+            + light
+            + REQUESTS_PER_CONNECTION * self.connect_rate
     }
 
     /// The time from one fresh connection to a broker until the next.

@@ -1,6 +1,7 @@
 //! The measurement of `diagnose`: from a selection to a [`Run`] that is yet to be judged.
 
 mod cost;
+mod light_probes;
 mod plan;
 mod probes;
 mod state;
@@ -9,6 +10,7 @@ mod write_topic;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+pub use light_probes::LightProbes;
 pub use plan::Experiment;
 pub use write_topic::WriteTopic;
 
@@ -41,6 +43,8 @@ pub struct Budget {
     pub max_rate: u64,
     pub connect_rate: u32,
     pub seed: u32,
+    /// Whether [`LightProbes`] run beside it, and need their share.
+    pub light_probes: bool,
 }
 
 /// Chooses partitions that have data and that we may read. It reads no record but those of `write_topic`.
@@ -90,7 +94,7 @@ pub fn plan(
     if let Some(topic) = unreadable.first().filter(|_| targets.is_empty()) {
         return Err(failed!("{}", cluster::acl_message("Read", "topic", topic)));
     }
-    let Budget { duration, max_rate, connect_rate, seed } = budget;
+    let Budget { duration, max_rate, connect_rate, seed, light_probes } = budget;
     let duration = duration.unwrap_or_else(|| scope.default_duration());
     Ok(Experiment {
         targets,
@@ -103,6 +107,7 @@ pub fn plan(
         max_rate,
         connect_rate,
         seed,
+        light_probes,
     })
 }
 
@@ -209,6 +214,7 @@ pub fn watch_writes<T>(
         max_rate: DEFAULT_RATE,
         connect_rate: DEFAULT_CONNECT_RATE,
         seed: 0,
+        light_probes: false,
     };
     let recorder = Recorder::start(0, false, false);
     for &broker in &experiment.scope.brokers {

@@ -40,6 +40,7 @@ pub struct Experiment {
     /// New connections per second to each broker.
     pub connect_rate: u32,
     pub seed: u32,
+    pub light_probes: bool,
 }
 
 /// The part of the cluster that is examined.
@@ -50,6 +51,8 @@ pub struct Scope {
     pub partitions: Vec<TopicPartition>,
     /// Whether no topic was named.
     pub is_whole_cluster: bool,
+    /// Whether no broker was named either, so that one which joins belongs to it.
+    pub has_all_brokers: bool,
     /// How many partitions to read on each broker.
     per_broker: usize,
 }
@@ -81,7 +84,15 @@ impl Scope {
             (None, false) => 48,
             (None, true) => 6,
         };
-        Ok(Self { brokers, absent, partitions, is_whole_cluster: whole_cluster, per_broker })
+        let has_all_brokers = whole_cluster && named.is_none();
+        Ok(Self {
+            brokers,
+            absent,
+            partitions,
+            is_whole_cluster: whole_cluster,
+            has_all_brokers,
+            per_broker,
+        })
     }
 
     /// Covers every broker and each of its log directories, with the largest partitions that have several replicas first.
@@ -129,6 +140,12 @@ impl Experiment {
     pub fn row(&self, target: usize, broker: BrokerId) -> usize {
         let before: usize = self.targets[..target].iter().map(|t| t.replicas.len()).sum();
         before + self.targets[target].replicas.iter().take_while(|&&id| id != broker).count()
+    }
+
+    /// Of the targets that `broker` leads, or else of those that it holds.
+    pub fn largest_on(&self, broker: BrokerId) -> Option<&Target> {
+        let held = self.targets.iter().filter(|target| target.replicas.contains(&broker));
+        held.max_by_key(|t| (t.leader == Some(broker), t.offsets.end - t.offsets.start))
     }
 
     /// The command that repeats it with the same seed. `select` adds the flags that say what to read.
@@ -181,6 +198,7 @@ impl Experiment {
             max_padding_rate: self.padding_rate(),
             max_request_rate: self.request_rate(),
             max_connect_rate: self.connect_rate,
+            light_probes: self.light_probes,
             write_topic: self.writes.as_ref().map(|writes| writes.topic.clone()),
             max_written: self
                 .writes
@@ -224,6 +242,7 @@ impl Experiment {
             max_rate: 20 << 20,
             connect_rate: super::DEFAULT_CONNECT_RATE,
             seed: 1,
+            light_probes: false,
         }
     }
 }

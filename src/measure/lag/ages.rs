@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::figures;
-use crate::kafka::cluster::{Bounds, Cluster, Lookup};
+use crate::kafka::cluster::{Bounds, Cluster, Lookup, Retention};
 use crate::kafka::protocol::records::FirstRecord;
 use crate::model::error::Result;
 use crate::model::{Isolation, PartitionLag, TopicPartition};
@@ -26,6 +26,7 @@ pub fn add(
     logs: &Lookup<Bounds>,
     cluster: &mut Cluster,
     (isolation, budget): (Isolation, u32),
+    retention: &BTreeMap<String, Retention>,
     cache: &mut AgeCache,
 ) -> Result<()> {
     let unread = rows.iter().filter_map(|row| {
@@ -43,6 +44,9 @@ pub fn add(
     for row in rows {
         if let Some(first) = unread.get(&row.id()) {
             figures::add_first_record(row, first, now_ms);
+            if let (Ok(first), Some(&retention)) = (first, retention.get(&row.topic)) {
+                row.retention_used = figures::retention_used(row, first, retention);
+            }
         }
         if let (Some(first), Some(open)) = (held_back.get(&row.id()), &mut row.open_transaction) {
             let age = figures::age(first, now_ms);

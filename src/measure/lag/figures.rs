@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::kafka::cluster::Bounds;
+use crate::kafka::cluster::{Bounds, Retention};
 use crate::kafka::protocol::records::FirstRecord;
 use crate::model::{Millis, PartitionLag, Problem, Seconds};
 
@@ -52,6 +52,21 @@ pub fn add_first_record(row: &mut PartitionLag, first: &Result<FirstRecord, Prob
     if row.backlog > Some(0) {
         set_age(row, age(first, now_ms));
     }
+}
+
+/// The size of the backlog is estimated from its first batch.
+pub fn retention_used(
+    row: &PartitionLag,
+    first: &FirstRecord,
+    retention: Retention,
+) -> Option<f64> {
+    let backlog = row.backlog.filter(|&backlog| backlog > 0)?;
+    let by_time = row.age_s.zip(retention.time).map(|(age, limit)| age / limit);
+    let by_size = first
+        .bytes_per_offset
+        .zip(retention.bytes)
+        .map(|(each, limit)| each * backlog as f64 / limit);
+    by_time.into_iter().chain(by_size).reduce(f64::max)
 }
 
 pub fn set_age(row: &mut PartitionLag, age: Result<Seconds, String>) {

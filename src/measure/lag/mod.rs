@@ -1,22 +1,28 @@
 //! Measures how far consumer groups are behind.
 
 mod ages;
+mod consumer;
 mod figures;
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub use ages::AgeCache;
 
-use super::Start;
-use super::spark_offsets::{self, Offsets};
-use crate::kafka::cluster::{Bounds, Cluster, FIRST_RECORD_BUDGET, Group, OffsetSpec};
-use crate::kafka::protocol::error_name;
-use crate::model::error::{Result, usage};
-use crate::model::{GroupSnapshot, Isolation, OpenTransaction, PartitionLag, TopicPartition, text};
+use regex::Regex;
 
-/// The timeout of each request. A lag check must finish even while a broker does not respond.
-const POLL_TIMEOUT: Duration = Duration::from_secs(3);
+use super::spark_offsets;
+use crate::kafka::clock::Instant;
+use crate::kafka::cluster::{Cluster, FIRST_RECORD_BUDGET, Group};
+use crate::model::error::Result;
+use crate::model::{GroupSnapshot, Isolation, Total, text};
+use consumer::{Consumer, Logs};
+
+/// An age takes fetches for each group. So of the groups that were not named, only the worst get
+/// theirs, and those that a gate would not pass without.
+const AGES_OF_WORST: (usize, Duration) = (20, Duration::from_secs(1));
+const AGES_FOR_GATE: Duration = Duration::from_secs(20);
 
 pub enum OffsetSource {
     Group {
@@ -28,6 +34,10 @@ pub enum OffsetSource {
 }
 
 pub struct LagOptions {
+    pub named: Vec<OffsetSource>,
+    /// Whether to look for groups too, and which of them to keep.
+    pub finds_groups: bool,
+    pub pattern: Option<Regex>,
     /// Only these, unless it is empty.
     pub topics: Vec<String>,
     /// Only these of each topic.
@@ -36,203 +46,144 @@ pub struct LagOptions {
     pub isolation: Isolation,
     /// Whether a gate needs every age, so that more may be read for them.
     pub needs_ages: bool,
+    /// Of each request. A lag check must finish even while a broker does not respond.
+    pub timeout: Duration,
 }
 
-/// A group, or offsets in its place.
-struct Consumer {
-    name: String,
-    group: Group,
-    external: Option<Offsets>,
+/// The groups at one moment.
+#[derive(Default)]
+pub struct Poll {
+    pub groups: Vec<GroupSnapshot>,
+    /// Why groups may be missing.
+    pub failures: Vec<String>,
+    /// The groups that are left out for a missing right.
+    pub denied: Vec<String>,
 }
 
-pub fn poll(
-    cluster: &mut Cluster,
-    subject: &OffsetSource,
-    options: &LagOptions,
-    cache: &mut AgeCache,
-) -> Result<GroupSnapshot> {
-    cluster.with_timeout(POLL_TIMEOUT, |cluster| {
+/// Which groups' oldest unread records are read.
+pub struct Ages<'a> {
+    /// By the group's name.
+    pub caches: &'a mut BTreeMap<String, AgeCache>,
+    /// Whether a group's level may depend on those records.
+    pub depends_on_them: &'a dyn Fn(&GroupSnapshot) -> bool,
+}
+
+pub fn poll(cluster: &mut Cluster, options: &LagOptions, ages: Option<Ages>) -> Result<Poll> {
+    cluster.with_timeout(options.timeout, |cluster| {
         // Commits are read before end offsets, so that a fast consumer is never ahead of the log.
-        let consumer = match subject {
-            OffsetSource::Group { name, share } => match cluster.group(name, *share)? {
-                Ok(group) => Consumer { name: name.clone(), group, external: None },
-                Err(why) => {
-                    let (name, state) = (name.clone(), "Unknown".into());
-                    return Ok(GroupSnapshot {
-                        name,
-                        state,
-                        members: None,
-                        rows: Vec::new(),
-                        problem: Some(why),
-                    });
-                }
-            },
-            OffsetSource::Offsets(given) => Consumer {
-                name: "offsets".into(),
-                group: Group::external(),
-                external: Some(spark_offsets::progress("--offsets-json", given, &options.topics)?),
-            },
-        };
-        let rows = rows(cluster, &consumer, options, cache)?;
-        let Consumer { name, group, external } = consumer;
-        Ok(GroupSnapshot {
-            problem: rows.is_empty().then(|| format!("group '{name}' has committed no offsets")),
-            members: external.is_none().then_some(group.members.len()),
-            state: group.state,
-            name,
-            rows,
-        })
+        let mut poll = Poll::default();
+        let mut consumers = Vec::new();
+        for source in &options.named {
+            consumers.push(named(cluster, source, options)?);
+        }
+        if options.finds_groups {
+            let found = find(cluster, options, &consumers, &mut poll)?;
+            consumers.extend(found);
+        }
+        let logs = Logs::look_up(cluster, &mut consumers, options)?;
+        consumers.retain(|consumer| consumer.is_named || !consumer.partitions.is_empty());
+        poll.groups =
+            consumers.iter().map(|consumer| consumer.snapshot(cluster, &logs, options)).collect();
+        if let Some(ages) = ages {
+            add_ages(cluster, &consumers, &mut poll.groups, &logs, options, ages)?;
+        }
+        for (consumer, snapshot) in consumers.iter().zip(&mut poll.groups) {
+            consumer.use_share_lag(&mut snapshot.rows);
+        }
+        Ok(poll)
     })
 }
 
-/// Every partition of the consumer's topics, even those of which it says nothing.
-fn partitions(
-    cluster: &mut Cluster,
-    consumer: &Consumer,
-    options: &LagOptions,
-) -> Result<Vec<TopicPartition>> {
-    let Consumer { group, external, .. } = consumer;
-    let external = external.iter().flat_map(|offsets| offsets.starts.keys());
-    let named = group
-        .committed
-        .keys()
-        .chain(group.commit_errors.keys())
-        .chain(group.assigned())
-        .chain(external);
-    let is_chosen =
-        |id: &&TopicPartition| options.topics.is_empty() || options.topics.contains(&id.topic);
-    let mut ids: BTreeSet<_> = named.filter(is_chosen).cloned().collect();
-    let topics: BTreeSet<_> =
-        ids.iter().map(|id| &id.topic).chain(&options.topics).cloned().collect();
-    cluster.refresh(Some(&Vec::from_iter(topics.clone())))?;
-    for topic in &topics {
-        if let Some(known) = cluster.topology().topics.get(topic) {
-            ids.extend(known.partitions.keys().map(|&p| TopicPartition::new(topic, p)));
-        }
-    }
-    if let Some(chosen) = options.partitions.as_ref().filter(|_| !ids.is_empty()) {
-        let all: BTreeSet<_> = ids.iter().map(|id| id.partition).collect();
-        if let Some(missing) = chosen.iter().find(|number| !all.contains(number)) {
-            return Err(usage!(
-                "--partitions lists {missing}, and the partitions of {} are {}",
-                text::named("topic", &topics),
-                text::ranges(all)
-            ));
-        }
-        ids.retain(|id| chosen.contains(&id.partition));
-    }
-    Ok(Vec::from_iter(ids))
-}
-
-fn rows(
-    cluster: &mut Cluster,
-    consumer: &Consumer,
-    options: &LagOptions,
-    cache: &mut AgeCache,
-) -> Result<Vec<PartitionLag>> {
-    let ids = partitions(cluster, consumer, options)?;
-    let mut logs = cluster.bounds(&ids, Isolation::ReadUncommitted)?;
-    // These are looked up second, so only an open transaction puts one below its high watermark.
-    let reachable = logs.iter().filter(|(_, log)| log.is_ok()).map(|(id, _)| id.clone());
-    let stable = cluster
-        .offsets(&Vec::from_iter(reachable), OffsetSpec::Latest(Isolation::ReadCommitted))?;
-    // The brokers apply a share group's own level.
-    let isolation = if consumer.group.share_lag.is_some() {
-        Isolation::ReadUncommitted
-    } else {
-        options.isolation
+fn named(cluster: &mut Cluster, source: &OffsetSource, options: &LagOptions) -> Result<Consumer> {
+    let consumer = match source {
+        OffsetSource::Group { name, share } => match cluster.group(name, *share)? {
+            Ok(group) => Consumer::new(name, group),
+            Err(why) => Consumer { problem: Some(why), ..Consumer::new(name, Group::default()) },
+        },
+        OffsetSource::Offsets(given) => Consumer {
+            external: Some(spark_offsets::progress("--offsets-json", given, &options.topics)?),
+            ..Consumer::new("offsets", Group::external())
+        },
     };
-    for (id, why) in stable.iter().filter_map(|(id, offset)| Some((id, offset.as_ref().err()?))) {
-        if isolation == Isolation::ReadCommitted {
-            logs.insert(id.clone(), Err(why.clone()));
-        }
-    }
-    let assigned_topics: BTreeSet<_> = consumer.group.assigned().map(|id| &id.topic).collect();
-    let is_settled = consumer.group.state == "Stable" && !assigned_topics.is_empty();
-    let mut rows = Vec::new();
-    for (id, log) in &logs {
-        let owner = consumer.group.owner(id);
-        let mut row = PartitionLag {
-            group: consumer.name.clone(),
-            topic: id.topic.clone(),
-            partition: id.partition,
-            leader: cluster.topology().leader(id),
-            committed: consumer.committed(id, None),
-            unassigned: is_settled && !assigned_topics.contains(&id.topic),
-            member_id: owner.map(|member| member.id.clone()),
-            client_id: owner.map(|member| member.client_id.clone()),
-            host: owner.map(|member| member.host.clone()),
-            ..PartitionLag::default()
-        };
-        match log {
-            Ok(log) => {
-                let stable =
-                    stable[id].as_ref().map_or(log.end, |&at| at.clamp(log.start, log.end));
-                consumer.add_offsets(&mut row, *log, stable, isolation);
-            }
-            Err(why) if cluster.topology().partition(id).is_some() => {
-                row.problem = Some(why.to_string())
-            }
-            Err(_) => {
-                let why = cluster.why_missing(&id.topic);
-                row.problem = why.or(Some("its topic has no such partition".into()));
-            }
-        }
-        rows.push(row);
-    }
-    let budget = if options.needs_ages { 1 << 30 } else { FIRST_RECORD_BUDGET };
-    ages::add(&mut rows, &logs, cluster, (isolation, budget), cache)?;
-    if let Some(lags) = &consumer.group.share_lag {
-        for row in rows.iter_mut().filter(|row| row.lag.is_some()) {
-            row.lag = lags.get(&row.id()).copied();
-            row.backlog = row.lag;
-            row.age_s = row.age_s.filter(|_| row.lag > Some(0));
-            row.problem = row
-                .problem
-                .take()
-                .or(row.lag.is_none().then(|| "its coordinator tells no lag".into()));
-        }
-    }
-    let lagging = rows.iter().filter(|row| row.backlog > Some(0)).map(|row| row.topic.clone());
-    let compacted = cluster.compacted(lagging.collect());
-    for row in &mut rows {
-        row.compacted = row.backlog > Some(0) && (row.compacted || compacted.contains(&row.topic));
-    }
-    Ok(rows)
+    Ok(Consumer { is_named: true, ..consumer })
 }
 
-impl Consumer {
-    /// `readable` gives the offsets that stand for the two ends of a log.
-    fn committed(&self, id: &TopicPartition, readable: Option<Bounds>) -> Option<i64> {
-        let Some(external) = &self.external else { return self.group.committed.get(id).copied() };
-        match *external.starts.get(id)? {
-            Start::Offset(offset) => Some(offset),
-            Start::Latest => Some(readable?.end),
-            Start::Earliest | Start::Time(_) => Some(readable?.start),
-        }
+/// The groups that match, but for those that are `known`.
+fn find(
+    cluster: &mut Cluster,
+    options: &LagOptions,
+    known: &[Consumer],
+    poll: &mut Poll,
+) -> Result<Vec<Consumer>> {
+    cluster.refresh(Some(&[]))?;
+    let listing = cluster.list_groups()?;
+    let matches =
+        |name: &str| options.pattern.as_ref().is_none_or(|pattern| pattern.is_match(name));
+    let is_new = |name: &str| known.iter().all(|consumer| consumer.name != name);
+    let groups = cluster.groups(&listing, |name| matches(name) && is_new(name))?;
+    poll.failures = groups.failures;
+    poll.denied = groups.denied;
+    if options.pattern.is_some() && !listing.names().any(matches) {
+        let others = match listing.names().next() {
+            Some(_) => format!("the cluster has {}", text::list(listing.names())),
+            None => "this user sees none".into(),
+        };
+        poll.failures.push(format!("--group-pattern matches the whole name of no group; {others}"));
     }
+    Ok(groups.described.into_iter().map(|(name, group)| Consumer::new(&name, group)).collect())
+}
 
-    /// `stable` is the log's last stable offset.
-    fn add_offsets(&self, row: &mut PartitionLag, log: Bounds, stable: i64, isolation: Isolation) {
-        let id = row.id();
-        let end = if isolation == Isolation::ReadCommitted { stable } else { log.end };
-        row.committed = self.committed(&id, Some(Bounds { end, ..log }));
-        let open = OpenTransaction { first_offset: stable, high_watermark: log.end, age_s: None };
-        row.open_transaction = (stable < log.end).then_some(open);
-        figures::fill_in(row, log, end);
-        if row.backlog.is_none() {
-            row.problem = Some(match (&self.external, self.group.commit_errors.get(&id)) {
-                (Some(_), _) => {
-                    "the given offsets leave it out; add it, or choose with --partitions".into()
-                }
-                (_, Some(&code)) => {
-                    format!("the coordinator responded with {} for its commit", error_name(code))
-                }
-                (None, None) => "the group has committed no offset for it".into(),
-            });
-        } else if self.external.as_ref().is_some_and(|offsets| offsets.is_unconfirmed) {
-            figures::allow_for_whole_log(row, log);
-            row.problem.get_or_insert(spark_offsets::UNCONFIRMED.into());
+fn add_ages(
+    cluster: &mut Cluster,
+    consumers: &[Consumer],
+    snapshots: &mut [GroupSnapshot],
+    logs: &Logs,
+    options: &LagOptions,
+    ages: Ages,
+) -> Result<()> {
+    let rows = snapshots.iter().flat_map(|snapshot| &snapshot.rows);
+    let lagging: BTreeSet<_> =
+        rows.filter(|row| row.backlog > Some(0)).map(|row| row.topic.clone()).collect();
+    let compacted = cluster.compacted(lagging.clone());
+    let retention = cluster.retention(lagging);
+    let bytes = if options.needs_ages { 1 << 30 } else { FIRST_RECORD_BUDGET };
+    let mut order: Vec<_> = consumers
+        .iter()
+        .zip(snapshots)
+        .map(|(consumer, snapshot)| ((ages.depends_on_them)(snapshot), consumer, snapshot))
+        .collect();
+    order.sort_by_cached_key(|(is_gated, consumer, snapshot)| {
+        Reverse((
+            consumer.is_named,
+            *is_gated,
+            snapshot.members > Some(0),
+            Total::of(&snapshot.rows).backlog,
+        ))
+    });
+    let mut earlier = std::mem::take(ages.caches);
+    let started = Instant::now();
+    for (rank, (is_gated, consumer, snapshot)) in order.into_iter().enumerate() {
+        let (worst, time_for_worst) = AGES_OF_WORST;
+        let is_read = consumer.is_named
+            || is_gated && started.elapsed() < AGES_FOR_GATE
+            || rank < worst && started.elapsed() < time_for_worst;
+        if is_read {
+            let mut cache = earlier.remove(&consumer.name).unwrap_or_default();
+            let shares = if consumer.is_named { 1 } else { worst as u32 };
+            let reading = (consumer.isolation(options), bytes / shares);
+            ages::add(&mut snapshot.rows, &logs.bounds, cluster, reading, &retention, &mut cache)?;
+            ages.caches.insert(consumer.name.clone(), cache);
+        }
+        for row in &mut snapshot.rows {
+            row.compacted =
+                row.backlog > Some(0) && (row.compacted || compacted.contains(&row.topic));
+            if !is_read && row.has_unread() {
+                row.age_problem = Some(
+                    "its age was not read, among so many groups; name its group with --group"
+                        .into(),
+                );
+            }
         }
     }
+    Ok(())
 }

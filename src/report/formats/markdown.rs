@@ -51,6 +51,7 @@ pub fn render(page: &Page) -> String {
             escape(&finding.message)
         ));
     }
+    parts.extend(page.consequences.iter().map(|text| format!("{}\n", escape(text))));
     parts.extend(page.warnings.iter().map(|warning| format!("> Warning: {}\n", escape(warning))));
     parts.extend(page.blocks.iter().map(|block| match block {
         Block::Prose(text) => format!("{}\n", escape(text)),

@@ -8,5 +8,5 @@ pub mod kafka;
 pub mod markdown;
 pub mod otlp;
 pub mod prometheus;
-pub mod table;
+pub(super) mod table;
 pub mod terminal;

@@ -57,6 +57,7 @@ pub fn render(page: &Page, columns: Option<usize>) -> String {
         };
         paragraph(&format!("{style}Verdict: {}.{style:#} ", verdict.word), &verdict.summary, 0)
     }));
+    parts.extend(page.consequences.iter().map(|text| paragraph("", text, 0)));
     parts.join("\n")
 }
 

@@ -1,9 +1,11 @@
 //! The page and the CSV of `lag`.
 
+mod all_groups;
 mod words;
 
 use std::collections::BTreeSet;
 
+pub use all_groups::{affected, summary_of_all, warnings_of_all};
 pub use words::{sentence, summary, warnings};
 
 use super::{Format, Report, metrics};
@@ -15,11 +17,22 @@ use crate::report::page::{Grid, MISSING, Page, Shown, Tone, optional, or_missing
 /// With more groups than this, they get one row each, and only so many of the worst their own tables.
 const DETAILED_GROUPS: usize = 3;
 
-fn count(value: Option<u64>) -> String {
+/// With the verdict, so many fill a terminal of 24 lines.
+const GROUPS_ON_A_SCREEN: usize = 12;
+
+pub fn tone(level: Level) -> Tone {
+    match level {
+        Level::Ok => Tone::Good,
+        Level::Page => Tone::Bad,
+        Level::Warn | Level::Unknown => Tone::Doubtful,
+    }
+}
+
+pub fn count(value: Option<u64>) -> String {
     or_missing(value.map(text::count))
 }
 
-fn age(seconds: Option<Seconds>) -> String {
+pub fn age(seconds: Option<Seconds>) -> String {
     or_missing(seconds.map(text::roughly))
 }
 
@@ -80,35 +93,41 @@ fn totals<'a>(page: &mut Page, what: &str, totals: impl Iterator<Item = (String,
     );
 }
 
-fn badness(group: &GroupLag) -> (Level, Option<u64>) {
-    (group.status, group.total.backlog)
+pub fn badness(group: &GroupLag) -> (Level, bool, Option<u64>) {
+    (group.status, !group.abandoned && group.total.backlog > Some(0), group.total.backlog)
 }
 
 /// Adds a row for each group if there are many, and returns those that get their own tables.
-fn overview<'a>(page: &mut Page, groups: &'a [GroupLag]) -> Vec<&'a GroupLag> {
-    let mut groups: Vec<_> = groups.iter().collect();
-    if groups.len() <= DETAILED_GROUPS {
+fn overview<'a>(page: &mut Page, lag: &'a Lag) -> Vec<&'a GroupLag> {
+    let mut groups: Vec<_> = lag.groups.iter().collect();
+    if groups.len() <= DETAILED_GROUPS && !lag.all_groups {
         return groups;
     }
     groups.sort_by_key(|group| std::cmp::Reverse(badness(group)));
-    let shown = Shown::worst(groups.iter().copied(), |group| badness(group));
-    let mut grid = Grid::new(
-        &["group", "state", "members", "partitions", "lag", "backlog", "oldest", "status"],
-        0..2,
-    )
-    .dropping(&["partitions", "lag", "state"]);
+    let shown = match lag.all_groups {
+        true => Shown::first(groups.clone(), GROUPS_ON_A_SCREEN),
+        false => Shown::worst(groups.iter().copied(), |group| badness(group)),
+    };
+    let header = ["group", "state", "members", "partitions", "lag", "backlog", "oldest"];
+    let last: &[_] = if lag.all_groups { &["on broker", "status"] } else { &["status"] };
+    let mut grid =
+        Grid::new(&[&header, last].concat(), 0..2).dropping(&["partitions", "lag", "state"]);
     for group in &shown.rows {
         let names = [group.group.clone(), group.state.clone(), text::count(group.members)];
         grid.row(
             group.status != Level::Ok,
-            names.into_iter().chain(total_cells(&group.total)).chain([name(group.status)]),
+            names
+                .into_iter()
+                .chain(total_cells(&group.total))
+                .chain(lag.all_groups.then(|| or_missing(group.on_broker)))
+                .chain([name(group.status)]),
         );
     }
     page.table(
         format!("{} (--format csv lists all their partitions)", shown.title("groups")),
         grid,
     );
-    groups.truncate(DETAILED_GROUPS);
+    groups.truncate(if lag.all_groups { 0 } else { DETAILED_GROUPS });
     groups
 }
 
@@ -121,7 +140,7 @@ impl Report for Lag {
             ("Measured", format!("{:.0}", self.at)),
             ("Cluster", self.cluster_id.clone().unwrap_or(MISSING.into())),
         ];
-        for group in overview(&mut page, &self.groups) {
+        for group in overview(&mut page, self) {
             partitions(&mut page, self, group);
             totals(&mut page, "topic", group.topics.iter().map(|t| (t.topic.clone(), &t.total)));
             totals(&mut page, "broker", group.brokers.iter().map(|b| (b.id.to_string(), &b.total)));
@@ -134,12 +153,7 @@ impl Report for Lag {
                 ));
             }
         }
-        let tone = match self.status {
-            Level::Ok => Tone::Good,
-            Level::Page => Tone::Bad,
-            Level::Warn | Level::Unknown => Tone::Doubtful,
-        };
-        page.conclude(tone, name(self.status), &self.summary);
+        page.conclude(tone(self.status), name(self.status), &self.summary);
         page
     }
 
@@ -179,6 +193,9 @@ impl Report for Lag {
     }
 
     fn job(&self) -> JobLabels {
+        if self.all_groups {
+            return JobLabels::new(&self.command, []);
+        }
         let groups = self.groups.iter().map(|group| group.group.as_str());
         let topics: BTreeSet<_> = self.partitions.iter().map(|row| row.topic.as_str()).collect();
         JobLabels::new(

@@ -15,17 +15,19 @@ pub fn summary(groups: &[GroupLag], sentences: &[String]) -> String {
     }
     let mut ranked: Vec<_> = groups.iter().zip(sentences).collect();
     ranked.sort_by_key(|(group, _)| std::cmp::Reverse(badness(group)));
-    let levels = ranked.chunk_by(|a, b| a.0.status == b.0.status);
-    let levels = levels
-        .map(|alike| format!("{} at {}", text::count(alike.len() as u64), name(alike[0].0.status)));
     let worst: Vec<_> =
         ranked.iter().take(MAX_SENTENCES).map(|(_, sentence)| sentence.as_str()).collect();
-    format!(
-        "Of {}: {}. {}",
-        text::counted(groups.len() as u64, "group"),
-        text::list(levels),
-        worst.join(" ")
-    )
+    format!("{} {}", levels(groups), worst.join(" "))
+}
+
+/// How many of the groups are at each level.
+pub fn levels(groups: &[GroupLag]) -> String {
+    let levels =
+        [Level::Page, Level::Unknown, Level::Warn, Level::Ok].into_iter().filter_map(|level| {
+            let count = groups.iter().filter(|group| group.status == level).count() as u64;
+            (count > 0).then(|| format!("{} at {}", text::count(count), name(level)))
+        });
+    format!("Of {}: {}.", text::counted(groups.len() as u64, "group"), text::list(levels))
 }
 
 /// A sentence on one group.
@@ -166,5 +168,18 @@ pub fn warnings(seen: &GroupSnapshot) -> Vec<Warning> {
         )
     };
     let missing = seen.problem.iter().map(|why| Warning::new(WarningCode::LagUnknown, why));
-    missing.chain(by_reason.into_iter().map(warning)).collect()
+    let near: Vec<_> =
+        seen.rows.iter().filter(|row| row.is_near_retention() && row.expired == Some(0)).collect();
+    let used = near.iter().filter_map(|row| row.retention_used).reduce(f64::max);
+    let near_retention = used.map(|used| {
+        let message = format!(
+            "group '{}', {}: retention is about to delete unread records, which have used \
+             {:.0}% of it; raise retention.ms or retention.bytes",
+            seen.name,
+            text::named("partition", near.iter().map(|row| row.id())),
+            100.0 * used.min(1.0)
+        );
+        Warning::new(WarningCode::NearRetention, message)
+    });
+    missing.chain(by_reason.into_iter().map(warning)).chain(near_retention).collect()
 }

@@ -22,6 +22,13 @@ pub fn of_lag(lag: &Lag) -> Vec<Family> {
     families.extend(group_gauges(lag, &cluster));
     families.push(omitted_partitions(&cluster, lag.partitions.len()));
     families.push(timestamp);
+    families.push(Family::new(
+        Kind::Gauge,
+        "groups.missing",
+        "",
+        "1 if some groups could not be listed or read.",
+        lag.all_groups.then(|| (cluster, indicator(lag.groups_missing))),
+    ));
     families
 }
 

@@ -1,5 +1,6 @@
 //! Results as metrics, in one model from which both Prometheus's text and OTLP are written.
 
+mod events;
 mod labels;
 mod lag;
 mod process;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::events::of_events;
 use super::labels::{
     BROKER, CAUSE, CLIENT, CLUSTER, COMMAND, Labels, PARTITION, STATUS, TOPIC, with,
 };
@@ -60,7 +61,12 @@ impl BrokerCounters {
             counts.bytes += row.volume.wire_bytes.unwrap_or(0);
             counts.throttled_s += row.waits.throttled_s;
         }
-        [self.counters(), gauges(run, &self.labels)].concat()
+        self.with_gauges(run)
+    }
+
+    /// The counters, with the gauges and the events of `run`, which has been added.
+    pub fn with_gauges(&self, run: &Run) -> Vec<Family> {
+        [self.counters(), gauges(run, &self.labels), of_events(run, &self.labels)].concat()
     }
 
     fn counters(&self) -> Vec<Family> {

@@ -120,6 +120,9 @@ pub fn cluster_symptom(doubt: &ClusterDoubt) -> String {
             "writes with acks=all fail on {}, for lack of a leader or of replicas in sync",
             text::counted(*count as u64, "partition")
         ),
+        ClusterDoubt::Events(count) => {
+            format!("the light probes logged {} meanwhile", text::counted(*count as u64, "event"))
+        }
         ClusterDoubt::TooFewWrites => {
             "the writes were over too soon to judge disks and replication; write for 10 s or more"
                 .into()

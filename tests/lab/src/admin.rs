@@ -7,11 +7,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use kafka_protocol::messages::{
     AlterClientQuotasRequest, AlterPartitionReassignmentsRequest, CreateTopicsRequest,
-    DeleteRecordsRequest, DeleteTopicsRequest, ElectLeadersRequest, IncrementalAlterConfigsRequest,
-    MetadataRequest, MetadataResponse, RequestHeader, ResponseHeader, TopicName,
-    alter_client_quotas_request as quotas, alter_partition_reassignments_request as moves,
-    create_topics_request as create, delete_records_request as records,
-    incremental_alter_configs_request as configs, metadata_request::MetadataRequestTopic,
+    DeleteRecordsRequest, DeleteTopicsRequest, ElectLeadersRequest, GroupId,
+    IncrementalAlterConfigsRequest, MetadataRequest, MetadataResponse, OffsetCommitRequest,
+    RequestHeader, ResponseHeader, TopicName, alter_client_quotas_request as quotas,
+    alter_partition_reassignments_request as moves, create_topics_request as create,
+    delete_records_request as records, incremental_alter_configs_request as configs,
+    metadata_request::MetadataRequestTopic, offset_commit_request as commits,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 
@@ -120,6 +121,35 @@ impl Lab {
     pub fn delete_topic(&self, topic: &str) {
         let request = DeleteTopicsRequest::default().with_topic_names(vec![name(topic)]);
         assert_eq!(self.call(1, &request.with_timeout_ms(60_000), 1).responses[0].error_code, 0);
+    }
+
+    /// Commits an offset for each partition in turn to each of `groups`, which need no consumer.
+    pub fn commit_to_each(&self, groups: &[String], topic: &str, offsets: &[i64]) {
+        let partition = |(&offset, index): (&i64, i32)| {
+            commits::OffsetCommitRequestPartition::default()
+                .with_partition_index(index)
+                .with_committed_offset(offset)
+        };
+        let committed = commits::OffsetCommitRequestTopic::default()
+            .with_name(name(topic))
+            .with_partitions(offsets.iter().zip(0..).map(partition).collect());
+        // This one makes the topic in which groups keep their offsets.
+        self.commit(&groups[0], topic, offsets);
+        let commit = |group: &String| {
+            let request = OffsetCommitRequest::default()
+                .with_group_id(GroupId(text(group)))
+                .with_topics(vec![committed.clone()]);
+            // Only its coordinator takes it.
+            wait_until("the commit is taken", || {
+                self.ids()
+                    .any(|id| self.call(id, &request, 5).topics[0].partitions[0].error_code == 0)
+            });
+        };
+        std::thread::scope(|scope| {
+            for some in groups.chunks(250) {
+                scope.spawn(|| some.iter().for_each(commit));
+            }
+        });
     }
 
     /// Removes the records before `offset`, as retention does.

@@ -17,6 +17,7 @@ mod produce;
 mod proxy;
 mod security;
 mod switch;
+mod terminal;
 
 use std::time::{Duration, Instant};
 
@@ -31,6 +32,7 @@ pub use produce::{Fill, Writer};
 pub use proxy::{Delayed, Proxy};
 pub use security::PASSWORD;
 pub use switch::{Bundle, Direction, Effect, Impairment, Switch};
+pub use terminal::Terminal;
 
 /// Polls until `done` holds.
 pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {

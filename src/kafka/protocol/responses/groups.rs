@@ -63,6 +63,12 @@ impl Response for CommittedOffsets {
 
     fn read(f: &mut Fields) -> Result<Self, Malformed> {
         let _throttle_ms = f.since(3, |f| f.i32())?;
+        Self::of_group(f)
+    }
+}
+
+impl CommittedOffsets {
+    fn of_group(f: &mut Fields) -> Result<Self, Malformed> {
         let partitions = f.partitions(|f| {
             let offset = f.offset()?;
             let _leader_epoch = f.since(5, |f| f.i32())?;
@@ -70,6 +76,20 @@ impl Response for CommittedOffsets {
             Ok((f.i16()?, offset))
         })?;
         Ok(Self { partitions, error: f.i16()? })
+    }
+}
+
+/// Those of several groups, by their names.
+pub struct OffsetsOfGroups(pub BTreeMap<String, CommittedOffsets>);
+
+impl Response for OffsetsOfGroups {
+    const API: Api = Api { name: "OffsetFetch", key: 9, versions: 8..=8, since: "3.0" };
+    type Request = OffsetFetchRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let _throttle_ms = f.i32()?;
+        let groups = f.structs(|f| Ok((f.string()?, CommittedOffsets::of_group(f)?)))?;
+        Ok(Self(BTreeMap::from_iter(groups)))
     }
 }
 
@@ -85,7 +105,8 @@ impl Response for ShareOffsets {
     type Request = DescribeShareGroupOffsetsRequest;
 
     fn read(f: &mut Fields) -> Result<Self, Malformed> {
-        only_group(f, |f| {
+        let _throttle_ms = f.i32()?;
+        let mut groups = f.structs(|f| {
             let _group_id = f.string()?;
             let topics = f.structs(|f| {
                 let topic = f.topic_name()?;
@@ -99,20 +120,15 @@ impl Response for ShareOffsets {
             })?;
             let (error, _error_message) = (f.i16()?, f.string()?);
             Ok(Self { partitions: topics.into_iter().flatten().collect(), error })
-        })
+        })?;
+        groups.pop().ok_or(NO_GROUP.into())
     }
 }
 
-/// Reads a throttle time and an array of groups, of which we have asked for one.
-fn only_group<T>(
-    f: &mut Fields,
-    read: impl FnMut(&mut Fields) -> Result<T, Malformed>,
-) -> Result<T, Malformed> {
-    let _throttle_ms = f.i32()?;
-    f.structs(read)?.pop().ok_or(NO_GROUP.into())
-}
+pub const NO_GROUP: &str = "it leaves the group out";
 
-const NO_GROUP: &str = "it leaves the group out";
+/// By their names.
+pub type DescribedGroups = BTreeMap<String, DescribedGroup>;
 
 #[derive(Debug)]
 pub struct DescribedGroup {
@@ -133,8 +149,8 @@ pub(super) fn of_topic(topic: &str, partitions: Vec<i32>) -> Vec<TopicPartition>
     partitions.into_iter().map(|partition| TopicPartition::new(topic, partition)).collect()
 }
 
-/// A group of the protocol from before Kafka 4.0.
-pub struct ClassicGroups(pub DescribedGroup);
+/// Groups of the protocol from before Kafka 4.0.
+pub struct ClassicGroups(pub DescribedGroups);
 
 impl Response for ClassicGroups {
     const API: Api = Api { name: "DescribeGroups", key: 15, versions: 0..=4, since: "0.9" };
@@ -142,8 +158,8 @@ impl Response for ClassicGroups {
 
     fn read(f: &mut Fields) -> Result<Self, Malformed> {
         let _throttle_ms = f.since(1, |f| f.i32())?;
-        let mut groups = f.structs(|f| {
-            let (error, _group_id, state) = (f.i16()?, f.string()?, f.string()?);
+        let groups = f.structs(|f| {
+            let (error, name, state) = (f.i16()?, f.string()?, f.string()?);
             // Other kinds of groups, such as Connect's, assign other things.
             let assigns_partitions = f.string()? == "consumer";
             let _assignor = f.string()?;
@@ -156,9 +172,9 @@ impl Response for ClassicGroups {
                 Ok(Member { id, client_id, host, assigned: assigned.unwrap_or_default() })
             })?;
             let _authorized_operations = f.since(3, |f| f.i32())?;
-            Ok(DescribedGroup { error, state, members })
+            Ok((name, DescribedGroup { error, state, members }))
         })?;
-        groups.pop().map(Self).ok_or(NO_GROUP.into())
+        Ok(Self(BTreeMap::from_iter(groups)))
     }
 }
 
@@ -172,15 +188,17 @@ fn classic_assignment(bytes: &[u8]) -> Result<Vec<TopicPartition>, Malformed> {
 pub(super) fn described(
     f: &mut Fields,
     mut members: impl FnMut(&mut Fields) -> Result<Vec<Member>, Malformed>,
-) -> Result<DescribedGroup, Malformed> {
-    only_group(f, |f| {
+) -> Result<DescribedGroups, Malformed> {
+    let _throttle_ms = f.i32()?;
+    let groups = f.structs(|f| {
         let (error, _error_message) = (f.i16()?, f.string()?);
-        let (_group_id, state) = (f.string()?, f.string()?);
+        let (name, state) = (f.string()?, f.string()?);
         let (_group_epoch, _assignment_epoch) = (f.i32()?, f.i32()?);
         let members = members(f)?;
         let _authorized_operations = f.i32()?;
-        Ok(DescribedGroup { error, state, members })
-    })
+        Ok((name, DescribedGroup { error, state, members }))
+    })?;
+    Ok(BTreeMap::from_iter(groups))
 }
 
 fn assignment(f: &mut Fields) -> Result<Vec<TopicPartition>, Malformed> {
@@ -193,8 +211,8 @@ fn assignment(f: &mut Fields) -> Result<Vec<TopicPartition>, Malformed> {
     Ok(topics.concat())
 }
 
-/// A group on `group.protocol=consumer`.
-pub struct ConsumerGroups(pub DescribedGroup);
+/// Groups on `group.protocol=consumer`.
+pub struct ConsumerGroups(pub DescribedGroups);
 
 impl Response for ConsumerGroups {
     const API: Api = Api { name: "ConsumerGroupDescribe", key: 69, versions: 0..=1, since: "3.7" };
@@ -218,7 +236,7 @@ impl Response for ConsumerGroups {
     }
 }
 
-pub struct ShareGroups(pub DescribedGroup);
+pub struct ShareGroups(pub DescribedGroups);
 
 impl Response for ShareGroups {
     const API: Api = Api { name: "ShareGroupDescribe", key: 77, versions: 1..=1, since: "4.1" };

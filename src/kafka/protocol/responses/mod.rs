@@ -19,8 +19,8 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion, Message};
 pub use cluster::{CreatedTopics, ListedOffsets, Metadata, TopicConfigs};
 pub use fields::Fields;
 pub use groups::{
-    ClassicGroups, CommittedOffsets, ConsumerGroups, Coordinator, DescribedGroup, ListedGroups,
-    Member, ShareGroups, ShareOffsets,
+    ClassicGroups, CommittedOffsets, ConsumerGroups, Coordinator, DescribedGroup, DescribedGroups,
+    ListedGroups, Member, NO_GROUP, OffsetsOfGroups, ShareGroups, ShareOffsets,
 };
 pub use login::{ApiVersions, SaslAuthenticated, SaslMechanisms};
 pub use streams::StreamsGroups;

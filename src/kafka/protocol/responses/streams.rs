@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use kafka_protocol::messages::ConsumerGroupDescribeRequest;
 
 use super::groups::{described, of_topic};
-use super::{Api, DescribedGroup, Fields, Member, Response};
+use super::{Api, DescribedGroups, Fields, Member, Response};
 use crate::kafka::reader::Malformed;
 
 /// Tasks times topics could otherwise be far more than the response's bytes.
@@ -19,7 +19,7 @@ type Sources = BTreeMap<String, Vec<String>>;
 /// A subtopology's id, and partitions of it.
 type Tasks = Vec<(String, Vec<i32>)>;
 
-pub struct StreamsGroups(pub DescribedGroup);
+pub struct StreamsGroups(pub DescribedGroups);
 
 impl Response for StreamsGroups {
     const API: Api = Api { name: "StreamsGroupDescribe", key: 89, versions: 0..=0, since: "4.1" };

@@ -104,7 +104,8 @@ fn classic_groups() {
         .with_protocol_type(string("consumer"))
         .with_members(vec![member; 2]);
     let response = encoded::DescribeGroupsResponse::default().with_groups(vec![group]);
-    for (_, ClassicGroups(group)) in parsed(response) {
+    for (_, ClassicGroups(groups)) in parsed(response) {
+        let group = &groups[""];
         assert_eq!(
             (&group.members[1].client_id[..], &group.members[1].assigned[..]),
             ("c", &[t(5)][..])
@@ -125,7 +126,8 @@ fn consumer_groups() {
         .with_group_id(GroupId(string("g")))
         .with_members(vec![member; 2]);
     let response = encoded::ConsumerGroupDescribeResponse::default().with_groups(vec![group]);
-    for (_, ConsumerGroups(group)) in parsed(response) {
+    for (_, ConsumerGroups(groups)) in parsed(response) {
+        let group = &groups["g"];
         assert_eq!(
             (&group.members[1].host[..], &group.members[1].assigned[..]),
             ("h", &[t(5)][..])

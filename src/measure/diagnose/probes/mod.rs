@@ -11,7 +11,7 @@ mod ping;
 mod remote_reads;
 mod replica_reads;
 mod tracker;
-mod transfers;
+pub(super) mod transfers;
 mod writes;
 
 use std::collections::BTreeSet;

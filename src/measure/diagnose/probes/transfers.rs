@@ -30,7 +30,7 @@ impl Allowances {
         Self {
             connections: Mutex::new(connections),
             reads: bytes(experiment.flow_read_rate()),
-            padding: bytes(experiment.padding_rate() as f64),
+            padding: bytes(experiment.padding_rate() as f64 - experiment.light_rate()),
         }
     }
 }
@@ -65,15 +65,12 @@ pub struct CachedRecords<'a> {
 impl<'a> CachedRecords<'a> {
     /// `None` if no chosen partition has a replica on the broker.
     pub fn on(broker: BrokerId, experiment: &'a Experiment) -> Option<Self> {
-        let held = experiment.targets.iter().filter(|target| target.replicas.contains(&broker));
-        let size = |target: &Target| target.offsets.end - target.offsets.start;
-        let target = held.max_by_key(|target| (target.leader == Some(broker), size(target)))?;
-        Some(Self { broker, target })
+        Some(Self { broker, target: experiment.largest_on(broker)? })
     }
 
     /// Reads `bytes`, or one batch if that is larger. The caller has taken `allowed` bytes from the
     /// allowance. `None` if no records came; the rounds find out why.
-    pub async fn read(
+    pub(super) async fn read(
         self,
         context: &Context<'_>,
         connection: &mut Connection,

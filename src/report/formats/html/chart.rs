@@ -3,7 +3,8 @@
 use askama::filters::{self, Html};
 
 use crate::model::text::{escape_controls, figure};
-use crate::report::page::{Axis, Chart, Line};
+use crate::model::{Seconds, timestamp};
+use crate::report::page::{Axis, Chart, Line, Mark};
 
 /// Okabe and Ito's palette, which colour-blind readers can tell apart.
 const COLOURS: [&str; 7] =
@@ -11,15 +12,21 @@ const COLOURS: [&str; 7] =
 
 // The edges of the plotting area, in the units of the SVG's `viewBox`.
 const LEFT: f64 = 58.0;
-const RIGHT: f64 = 505.0;
+const RIGHT_MARGIN: f64 = 20.0;
 const TOP: f64 = 10.0;
 const BOTTOM: f64 = 230.0;
+/// Of a chart that takes half of the page.
+const WIDTH: f64 = 525.0;
 
 /// The markup of a chart, with all text escaped. A chart without data gives none.
 pub fn render(chart: &Chart) -> String {
     match chart {
         Chart::Lines { title, x, y, lines } => {
-            plot(*x, *y, lines).map(|plot| captioned("", title, &plot))
+            plot(*x, *y, lines, &[], WIDTH).map(|plot| captioned("", title, &plot))
+        }
+        Chart::Timeline { title, y, lines, marks } => {
+            plot(Axis::Clock, *y, lines, marks, 2.0 * WIDTH)
+                .map(|plot| captioned("wide", title, &plot))
         }
         Chart::Heat { title, rows } => heat(rows).map(|cells| captioned("wide", title, &cells)),
     }
@@ -68,6 +75,7 @@ impl Scale {
                 let decades = low.floor() as i32..=(high.floor() as i32 + 1).min(12);
                 decades.map(|decade| (f64::from(decade), tick_label(10f64.powi(decade)))).collect()
             }
+            Axis::Clock => clock_ticks(low, high),
             Axis::Linear(_) => {
                 let unit = 10f64.powf((high.max(1e-2) / 5.0).log10().floor());
                 let step = [1.0, 2.0, 5.0, 10.0]
@@ -92,20 +100,50 @@ impl Scale {
         match self.axis {
             Axis::Linear(name) | Axis::Logarithmic(name) => name,
             Axis::Percentiles => "percentile",
+            Axis::Clock => "time (UTC)",
         }
     }
 }
 
-fn plot(x: Axis, y: Axis, lines: &[Line]) -> Option<String> {
+/// Round clock times around `low` and `high`.
+fn clock_ticks(low: f64, high: f64) -> Vec<(f64, String)> {
+    const MAX_STEPS: f64 = 10.0;
+    const DAY: f64 = 86_400.0;
+    let steps = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10_800, 21_600, 43_200];
+    let step = steps.map(f64::from).into_iter().find(|step| step * MAX_STEPS >= high - low);
+    let step = step.unwrap_or(((high - low) / MAX_STEPS / DAY).ceil() * DAY);
+    let format = match () {
+        () if step < 60.0 => "%H:%M:%S",
+        () if high - low < DAY => "%H:%M",
+        () => "%m-%d %H:%M",
+    };
+    let ticks = (low / step).floor() as i64..=(high / step).floor() as i64 + 1;
+    let labelled = |at: f64| (at, timestamp(Seconds(at)).strftime(format).to_string());
+    ticks.map(|tick| labelled(tick as f64 * step)).collect()
+}
+
+fn plot(x: Axis, y: Axis, lines: &[Line], marks: &[Mark], width: f64) -> Option<String> {
     const MAX_IN_LEGEND: usize = 16;
     /// A line with at most this many points gets a dot on each.
     const MAX_DOTS: usize = 12;
     let points = || lines.iter().flat_map(|line| &line.points);
-    let x_scale = Scale::new(x, points().map(|p| p.0))?;
+    let marked = marks.iter().flat_map(|mark| [mark.from, mark.to]);
+    let x_scale = Scale::new(x, points().map(|p| p.0).chain(marked))?;
     let y_scale = Scale::new(y, points().map(|p| p.1))?;
-    let mut svg = String::from("<svg viewBox=\"0 0 525 272\" role=\"img\">");
+    let right = width - RIGHT_MARGIN;
+    let mut svg = format!("<svg viewBox=\"0 0 {width} 272\" role=\"img\">");
+    for mark in marks {
+        let [from, to] = [mark.from, mark.to].map(|at| x_scale.place(at, LEFT, right));
+        svg += &format!(
+            "<rect x=\"{from:.1}\" width=\"{:.1}\" y=\"{TOP}\" height=\"{}\" fill=\"{}\" opacity=\"0.25\"><title>{}</title></rect>",
+            (to - from).max(2.0),
+            BOTTOM - TOP,
+            mark.colour.map_or("#777777", |colour| COLOURS[colour % COLOURS.len()]),
+            escape(&mark.text)
+        );
+    }
     for (tick, label) in &x_scale.ticks {
-        let at = x_scale.place(*tick, LEFT, RIGHT);
+        let at = x_scale.place(*tick, LEFT, right);
         svg += &format!(
             "<line x1=\"{at:.1}\" x2=\"{at:.1}\" y1=\"{TOP}\" y2=\"{BOTTOM}\"/>\
              <text x=\"{at:.1}\" y=\"246\" text-anchor=\"middle\">{label}</text>"
@@ -114,13 +152,14 @@ fn plot(x: Axis, y: Axis, lines: &[Line]) -> Option<String> {
     for (tick, label) in &y_scale.ticks {
         let at = y_scale.place(*tick, BOTTOM, TOP);
         svg += &format!(
-            "<line x1=\"{LEFT}\" x2=\"{RIGHT}\" y1=\"{at:.1}\" y2=\"{at:.1}\"/>\
+            "<line x1=\"{LEFT}\" x2=\"{right}\" y1=\"{at:.1}\" y2=\"{at:.1}\"/>\
              <text x=\"52\" y=\"{at:.1}\" dy=\"4\" text-anchor=\"end\">{label}</text>"
         );
     }
     svg += &format!(
-        "<text x=\"281\" y=\"266\" text-anchor=\"middle\">{}</text>\
+        "<text x=\"{:.0}\" y=\"266\" text-anchor=\"middle\">{}</text>\
          <text transform=\"translate(12 120) rotate(-90)\" text-anchor=\"middle\">{}</text>",
+        ((LEFT + right) / 2.0).floor(),
         x_scale.name(),
         y_scale.name()
     );
@@ -131,7 +170,7 @@ fn plot(x: Axis, y: Axis, lines: &[Line]) -> Option<String> {
         let (dashes, border) = if line.dashed { ("6 4", "dashed") } else { ("none", "solid") };
         let place = |&(a, b): &(f64, f64)| {
             (
-                x_scale.place(Scale::transform(x, a), LEFT, RIGHT),
+                x_scale.place(Scale::transform(x, a), LEFT, right),
                 y_scale.place(Scale::transform(y, b), BOTTOM, TOP),
             )
         };

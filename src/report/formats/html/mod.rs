@@ -42,12 +42,12 @@ mod filters {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::page::{Axis, Chart, Detail, Grid, Line};
+    use crate::report::page::{Axis, Chart, Detail, Grid, Line, Mark};
 
     #[test]
     fn no_text_on_the_page_becomes_markup_or_a_control_character() {
         let text = || "<x a=\"\x1b\"> `<x>\u{202e}`".to_owned();
-        let line = Line { name: text(), colour: 0, dashed: false, points: vec![(1.0, 1.0)] };
+        let line = || Line { name: text(), colour: 0, dashed: false, points: vec![(1.0, 1.0)] };
         let axis = Axis::Linear("ms");
         let mut grid = Grid::new(&[""], 0..1);
         grid.header = vec![text()];
@@ -66,10 +66,17 @@ mod tests {
                 advice: Some(text()),
             }],
             verdict: None,
+            consequences: vec![text()],
             warnings: vec![text()],
             facts: vec![("Host", text())],
             charts: vec![
-                Chart::Lines { title: text(), x: axis, y: axis, lines: vec![line] },
+                Chart::Lines { title: text(), x: axis, y: axis, lines: vec![line()] },
+                Chart::Timeline {
+                    title: text(),
+                    y: axis,
+                    lines: vec![line()],
+                    marks: vec![Mark { from: 1.0, to: 2.0, colour: None, text: text() }],
+                },
                 Chart::Heat { title: text(), rows: vec![(text(), vec![(text(), 1.0)])] },
             ],
         };
@@ -79,6 +86,6 @@ mod tests {
             assert!(!html.contains(raw), "{raw:?}");
         }
         assert!(html.contains(r"<code>&#60;x&#62;\u{202e}</code>"));
-        assert_eq!(html.matches("<figure").count(), 2);
+        assert_eq!(html.matches("<figure").count(), 3);
     }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::Sampler;
 use crate::kafka::clock::{self, Instant};
-use crate::kafka::protocol::{Connection, Opening, ProtocolError, SocketOptions, TcpInfo};
+use crate::kafka::protocol::{Connection, Opening, ProtocolError, SocketOptions};
 use crate::measure::diagnose::probes::transfers::{self, within};
-use crate::model::{Flow, Millis, Read, SentPackets, Setup, Transfers, Upload, lock};
+use crate::model::{Flow, Millis, Read, Setup, Transfers, Upload, lock};
 
 /// For each step. It outlasts one lost SYN, which is sent again after a second.
 const TIMEOUT: Duration = Duration::from_millis(1500);
@@ -171,20 +171,10 @@ impl Sampler<'_, '_> {
         // By its response, the broker's kernel has reported all that it got twice.
         within(TIMEOUT, connection.ping()).await?;
         let packets =
-            before.zip(connection.tcp_info()).map(|(before, after)| sent_between(before, after));
+            before.zip(connection.tcp_info()).map(|(before, after)| after.sent_since(before));
         if packets.is_some_and(|packets| packets.lost() > 0) {
             self.lossy_uploads.update(|count| count + 1);
         }
         Ok(Some(Upload { bytes, total, packets }))
-    }
-}
-
-fn sent_between(before: TcpInfo, after: TcpInfo) -> SentPackets {
-    let gain = |count: fn(SentPackets) -> u32| count(after.sent).wrapping_sub(count(before.sent));
-    SentPackets {
-        sent: gain(|packets| packets.sent),
-        retransmitted: gain(|packets| packets.retransmitted),
-        duplicates: gain(|packets| packets.duplicates),
-        reorderings: gain(|packets| packets.reorderings),
     }
 }

@@ -1,0 +1,133 @@
+//! Sends one broker padding and reads cached records from it in turn, in small packets, to see loss.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use super::{LONG_BACKOFF, Prober, State, now};
+use crate::kafka::clock::{Instant, sleep, sleep_until};
+use crate::kafka::protocol::fetch::{self, Replica};
+use crate::kafka::protocol::{Connection, ProtocolError, SocketOptions, Timing};
+use crate::measure::diagnose::plan::Target;
+use crate::measure::diagnose::probes::transfers::{saved, within};
+use crate::model::{Seen, SentPackets, Upload, lock};
+
+/// The smallest that every IPv4 host takes. It makes 46 packets of one transfer.
+const MAX_SEGMENT: u32 = 536;
+const BYTES: u32 = 24 << 10;
+const TIMEOUT: Duration = Duration::from_secs(15);
+const BACKOFF: Duration = Duration::from_secs(2);
+/// Records this near the end of a log are cached, and are the last to be deleted or moved.
+const MAX_FROM_END: i64 = 2000;
+
+/// What has been read on one connection.
+struct Reads {
+    /// The last target, and whether it gave records. One that did not is left alone.
+    last: Option<(Target, bool)>,
+    /// A batch comes whole, so a large one has to be waited off.
+    not_before: Instant,
+}
+
+impl Prober {
+    pub(super) async fn transfer(&self) {
+        let mut takes_padding = None;
+        loop {
+            // A broker in trouble gets no more connections than the pings need.
+            while self.state.get() != State::Responding {
+                sleep(self.shared.interval() / 2).await;
+            }
+            let Err(why) = self.transfer_until_failure(&mut takes_padding).await;
+            sleep(if why.is_transient() { BACKOFF } else { LONG_BACKOFF }).await;
+        }
+    }
+
+    async fn transfer_until_failure(
+        &self,
+        takes_padding: &mut Option<bool>,
+    ) -> Result<Infallible, ProtocolError> {
+        let socket = SocketOptions { max_segment: Some(MAX_SEGMENT), ..SocketOptions::default() };
+        let mut connection = self.connect(socket).await?;
+        connection.watch_packet_order();
+        let mut reads = Reads { last: None, not_before: Instant::now() };
+        loop {
+            let interval = self.shared.interval();
+            let rate = lock(&self.shared.plan).rate;
+            let bytes = BYTES.min((2.0 * interval.as_secs_f64() * rate) as u32);
+            let next = self.wait_for_turn(&mut connection, Instant::now()).await?;
+            let (sent, before) = (now(), connection.tcp_info());
+            let mut upload = None;
+            if connection.can_pad() && *takes_padding != Some(false) {
+                let timing = within(TIMEOUT, connection.padded_ping(bytes)).await;
+                // A proxy or another server may take no padding.
+                if !matches!(timing, Err(ProtocolError::Timeout(_))) {
+                    takes_padding.get_or_insert(timing.is_ok());
+                }
+                upload = Some(timing?).filter(|timing| !timing.spans_pause);
+            }
+            let after = connection.tcp_info();
+
+            let next = self.wait_for_turn(&mut connection, next).await?;
+            let read_at = now();
+            let read = within(TIMEOUT, self.read(&mut connection, &mut reads, bytes, rate)).await?;
+            let info = connection.tcp_info();
+            if let Some(timing) = upload {
+                // Only by the next response has the broker's kernel reported all that it got twice.
+                let packets = before.zip(after).zip(info).map(|((before, after), now)| {
+                    let duplicates = now.sent_since(before).duplicates;
+                    SentPackets { duplicates, ..after.sent_since(before) }
+                });
+                self.send(
+                    sent,
+                    Seen::Upload(Upload { bytes, total: timing.total.into(), packets }),
+                );
+            }
+            if let Some(timing) = read.filter(|timing| !timing.spans_pause) {
+                self.send(read_at, Seen::Read(saved(timing), info.map(|info| info.min_rtt.into())));
+            }
+            sleep_until(next).await;
+        }
+    }
+
+    /// Waits until `due`, and for a quota or a login. Returns when the request after this one is due.
+    async fn wait_for_turn(
+        &self,
+        connection: &mut Connection,
+        due: Instant,
+    ) -> Result<Instant, ProtocolError> {
+        sleep(due.remaining().max(connection.throttle_left().unwrap_or_default())).await;
+        within(TIMEOUT, connection.renew_login()).await?;
+        Ok(Instant::now() + self.shared.interval())
+    }
+
+    /// `None` unless it was a read of cached records. With nothing to read, it pings.
+    async fn read(
+        &self,
+        connection: &mut Connection,
+        reads: &mut Reads,
+        bytes: u32,
+        rate: f64,
+    ) -> Result<Option<Timing>, ProtocolError> {
+        let target =
+            lock(&self.shared.plan).brokers.get(&self.broker).and_then(|it| it.target.clone());
+        let gave_records = reads
+            .last
+            .as_ref()
+            .filter(|(last, _)| Some(last) == target.as_ref())
+            .map(|(_, gave)| *gave);
+        let may_read = gave_records != Some(false) && reads.not_before.remaining().is_zero();
+        let Some(target) = target.filter(|_| may_read) else {
+            return connection.ping().await.map(|_| None);
+        };
+        let Target { id, leader, offsets, .. } = &target;
+        let offset = offsets.end - (offsets.end - offsets.start).min(MAX_FROM_END);
+        let replica =
+            if *leader == Some(self.broker) { Replica::Leader } else { Replica::Follower };
+        let from = fetch::Position { id, offset, leader_epoch: -1 };
+        let options = fetch::Options::new(bytes, replica, Duration::ZERO);
+        let (timing, response) = connection.fetch([from], options).await?;
+        let has_records = response.partitions.iter().any(|part| !part.records.is_empty());
+        let is_sample = has_records && gave_records.is_some() && response.throttle.is_zero();
+        reads.not_before = timing.sent + Duration::from_secs_f64(timing.bytes as f64 / rate);
+        reads.last = Some((target.clone(), has_records));
+        Ok(is_sample.then_some(timing))
+    }
+}

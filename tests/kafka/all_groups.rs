@@ -1,0 +1,72 @@
+//! `lag` with only an address.
+
+use lab::{Consumer, Fill};
+
+use super::*;
+
+#[test]
+fn twenty_groups_show_a_delayed_broker_and_two_thousand_fit_a_screen() {
+    let _turn = turn();
+    let lab = Lab::start(Options { light_jit: true, ..Options::default() });
+    lab.topic("flow", 3, 3);
+    lab.topic_on("spared", &[vec![1], vec![3]], &[]);
+    lab.writer(&[]).fill("spared", Fill { partitions: 0..2, records: 50, bytes: 10 });
+    let small_fetches = [("fetch.message.max.bytes", "2000"), ("fetch.wait.max.ms", "300")];
+    let suffering: Vec<_> = (0..8).map(|number| format!("flow-{number}")).collect();
+    let spared: Vec<_> = (0..12).map(|number| format!("spared-{number}")).collect();
+    lab.commit_to_each(&suffering, "flow", &[0; 3]);
+    let join = |group: &String| {
+        Consumer::join(&lab, group, group.split_once('-').unwrap().0, &small_fetches, Some(ms(0)))
+    };
+    let members: Vec<_> = suffering.iter().chain(&spared).map(join).collect();
+    let fault = lab.delay_partitions(2, ms(400), &[1]);
+    let fill = Fill { partitions: 0..3, records: 1500, bytes: 300 };
+    lab.writer(&[("batch.size", "2000")]).fill("flow", fill);
+    let mut lag = Value::Null;
+    lab::wait_until("the other brokers' records are read", || {
+        lag = start(&lab, Listener::Proxied, "lag", "").wait().exits(0).json();
+        lag["affected_groups"].as_array().unwrap().len() == 8
+            && lag["groups"].as_array().unwrap().len() == 20
+    });
+    let sorted = |result: &Value| {
+        let mut names = rows(&result["affected_groups"], "group");
+        names.sort_by_key(Value::to_string);
+        names
+    };
+    assert!(lag["on_broker"] == 2 && sorted(&lag) == suffering, "{}", lag["summary"]);
+    drop(fault);
+    let fault = lab.delay(2, ms(200));
+    let diagnosed = start(&lab, Listener::Proxied, "diagnose", "").wait();
+    assert!(
+        accused(&diagnosed.json()) == [2] && sorted(&diagnosed.json()) == suffering,
+        "{diagnosed}"
+    );
+    drop((fault, members));
+
+    let many: Vec<_> = (0..2000).map(|number| format!("app-{number}")).collect();
+    lab.commit_to_each(&many, "flow", &[1400, 1500, 1499]);
+    let line =
+        format!("lag -b {} --group-pattern 'app-.*' --page 50", lab.bootstrap(Listener::Direct));
+    let finished = fetchscope().run(&line);
+    finished.exits(0).prints("Of 2,000 groups: 2,000 at warn");
+    assert!(finished.stdout.lines().chain(finished.stderr.lines()).count() < 24, "{finished}");
+    assert_eq!(fetchscope().run(&format!("{line} --format json")).json()["total_lag"], 2000 * 101);
+}
+
+#[test]
+fn unread_records_near_their_retention_get_a_warning() {
+    let lab = lab();
+    for (topic, retention, is_near) in [
+        ("by-time", ("retention.ms", "1000"), true),
+        ("by-size", ("retention.bytes", "110000"), true),
+        ("roomy", ("retention.bytes", "1000000"), false),
+    ] {
+        lab.topic_on(topic, &[vec![1]], &[retention]);
+        lab.writer(&[]).fill(topic, Fill { partitions: 0..1, records: 100, bytes: 1000 });
+        lab.commit(topic, topic, &[0]);
+        std::thread::sleep(ms(1000));
+        let finished = lag::lag(&lab, &format!("--topic {topic}"));
+        assert_eq!(warns(&finished.exits(0).json(), "near_retention"), is_near, "{finished}");
+        lab.delete_topic(topic);
+    }
+}
