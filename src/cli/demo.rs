@@ -23,9 +23,9 @@ use crate::model::{CommandLine, Engine, FetchOptions, Run, Seconds, text};
 const MAX_DELAY: Duration = Duration::from_millis(500);
 
 /// In a watch the broker is healthy for the first of these, delayed for the second, and so on.
-const WATCH_PHASES: [Duration; 2] = [Duration::from_secs(25), Duration::from_secs(10)];
-/// The first healthy phase is short, so that there is soon something to see.
-const FIRST_PHASE: Duration = Duration::from_secs(4);
+const WATCH_PHASES: [Duration; 2] = [Duration::from_secs(20), Duration::from_secs(25)];
+/// The first healthy phase lasts only until the first diagnosis has ended.
+const FIRST_PHASE: Duration = Duration::from_secs(8);
 
 #[derive(Debug, clap::Args)]
 #[command(

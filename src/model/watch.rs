@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Cause, Millis, Read, Seconds, Upload};
+use super::{BrokerId, Cause, Finding, Millis, Read, Seconds, Upload};
 
 /// Something that happened to a broker, with its clock times.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +27,17 @@ pub struct Event {
 impl Event {
     pub fn is_fault(&self) -> bool {
         ![Cause::JOINED, Cause::LEFT].contains(&self.cause)
+    }
+
+    /// Whether `finding` is likely this same fault under a wrong name. A diagnosis takes latency or
+    /// loss in only a part of its time for pauses or for a tail.
+    pub fn corrects(&self, finding: &Finding, during: (Timestamp, Timestamp)) -> bool {
+        self.broker.is_some()
+            && self.broker == finding.accused()
+            && self.overlaps(during)
+            && [Cause::LATENCY, Cause::LOSS].contains(&self.cause)
+            && [Cause::PAUSES, Cause::OVERLOAD, Cause::UNKNOWN].contains(&finding.cause)
+            && (self.start > during.0 || !self.ongoing)
     }
 
     pub fn overlaps(&self, (start, end): (Timestamp, Timestamp)) -> bool {

@@ -141,6 +141,20 @@ fn overview(history: &WatchHistory, events: &[Event]) -> String {
     format!("Watched for {length}, until {} UTC: {events}.{diagnoses}", clock(history.end))
 }
 
+/// Says so in the verdict if the light probes know the cause of a finding better.
+pub fn qualify_verdict(run: &mut Run) {
+    let Some(during) = run.probed_during() else { return };
+    let corrects =
+        |event: &&Event| run.verdict.findings.iter().any(|it| event.corrects(it, during));
+    if let Some(event) = run.events.iter().find(corrects) {
+        run.verdict.summary += &format!(
+            " The likelier cause is {} in a part of the run: {}.",
+            event.cause,
+            line(event, during.1)
+        );
+    }
+}
+
 /// Keeps the last result of a watch from passing for the present one, once a later diagnosis has failed.
 pub fn mark_outdated(run: &mut Run, failure: &Error) {
     let verdict = &mut run.verdict;

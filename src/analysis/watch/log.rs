@@ -53,8 +53,10 @@ impl EventLog {
             let broker = finding.accused();
             let message = finding.message.clone();
             let is_same = |event: &Event| event.broker == broker && event.cause == finding.cause;
+            let is_misnamed =
+                self.current.iter().chain(&self.ended).any(|event| event.corrects(finding, during));
             let mut probed = self.current.iter_mut().chain(self.ended.iter_mut().rev());
-            if self.diagnosed.iter().any(is_same) {
+            if is_misnamed || self.diagnosed.iter().any(is_same) {
                 continue;
             } else if let Some(place) = earlier.iter().position(is_same) {
                 self.diagnosed.push(Event { end, message, ..earlier.remove(place) });
@@ -151,6 +153,14 @@ mod tests {
         let ended = [Event { diagnosis: Some("found".into()), ..event(10, 20, false) }];
         assert_eq!(log.update(vec![event(10, 20, false)], Vec::new()), ended);
         assert_eq!(log.events(), ended);
+    }
+
+    #[test]
+    fn latency_in_a_part_of_a_diagnosis_is_not_logged_as_pauses() {
+        let mut log = EventLog::default();
+        log.update(vec![event(10, 14, false)], Vec::new());
+        log.add_findings(&found("pauses"), (at(11), at(21)));
+        assert_eq!(log.events(), [event(10, 14, false)]);
     }
 
     #[test]

@@ -27,7 +27,7 @@ use crate::measure::diagnose::{self, Budget, Experiment, WriteTopic};
 use crate::model::error::{Exit, Result, usage};
 use crate::model::{CommandLine, Run};
 use crate::report::diagnose::{DryRun, cost};
-use crate::report::events::clock;
+use crate::report::events::{clock, qualify_verdict};
 use crate::report::{Format, Report};
 use monitor::Monitor;
 
@@ -213,6 +213,7 @@ impl Diagnosis<'_> {
             monitor.attach(&mut run);
         }
         let mut run = judged(run);
+        qualify_verdict(&mut run);
         run.label = args.label.clone();
         if let Some(repeat) = &args.demo {
             return Ok(Run { repeat: Some(repeat.clone()), ..run });

@@ -43,7 +43,9 @@ pub fn screen(
     let highest = times().fold(lowest * 100.0, Millis::max);
     let height = |time: Millis| bar((time / lowest).ln() / (highest / lowest).ln());
 
-    let header = ["broker", "host", "rack", "state", "last", "median", "worst", "loss", "events"];
+    // As wide as any cause, so that the columns stay where they are.
+    let header =
+        ["broker", "host", "rack", "state      ", "last", "median", "worst", "loss", "events"];
     let mut grid = Grid::new(&header, 0..4).dropping(&["rack", "events", "host"]);
     let mut rows = Vec::new();
     for status in ranked {
