@@ -94,7 +94,11 @@ fn inject<'a>(
     number: u32,
     random: &mut Rng,
 ) -> (String, &'static str, Fault<'a>) {
-    let direction = if random.bool() { Direction::FromBroker } else { Direction::ToBroker };
+    let direction = if random.bool() || !lab.options.switched {
+        Direction::FromBroker
+    } else {
+        Direction::ToBroker
+    };
     // As likely in each decade.
     let mut between = |low: f64, high: f64| low * (high / low).powf(random.f64());
     let impair = |effect: Effect| lab.switch().impair(effect.on(broker, direction));

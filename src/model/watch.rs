@@ -30,13 +30,14 @@ impl Event {
     }
 
     /// Whether `finding` is likely this same fault under a wrong name. A diagnosis takes latency or
-    /// loss in only a part of its time for pauses or for a tail.
+    /// loss in only a part of its time for pauses, a tail or bad connections.
     pub fn corrects(&self, finding: &Finding, during: (Timestamp, Timestamp)) -> bool {
         self.broker.is_some()
             && self.broker == finding.accused()
             && self.overlaps(during)
             && [Cause::LATENCY, Cause::LOSS].contains(&self.cause)
-            && [Cause::PAUSES, Cause::OVERLOAD, Cause::UNKNOWN].contains(&finding.cause)
+            && [Cause::PAUSES, Cause::OVERLOAD, Cause::CONNECTIONS, Cause::UNKNOWN]
+                .contains(&finding.cause)
             && (self.start > during.0 || !self.ongoing)
     }
 
