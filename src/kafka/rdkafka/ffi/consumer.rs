@@ -177,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_queue_outlives_its_consumer_and_tells_partitions_apart() {
-        let cluster = DemoCluster::start(None).unwrap();
+        let cluster = DemoCluster::start(None, false).unwrap();
         let config =
             ClientConfig::new().set("bootstrap.servers", cluster.address()).create_native_config();
         let queue = Consumer::new(config.unwrap(), &Settings::plaintext("127.0.0.1:1").unwrap())
