@@ -47,6 +47,7 @@ fn between_diagnoses_a_watch_sends_few_requests_and_saves_an_event_at_once() {
     report("prometheus")
         .exits(0)
         .prints("fetchscope_event_ongoing{")
+        .prints("fetchscope_event_timestamp_seconds{")
         .prints(r#"broker="2",cause="latency""#);
 }
 

@@ -82,8 +82,8 @@ fn promtool_accepts_the_metrics_of_every_command_and_the_rules() {
     let names = text
         .split(|c: char| c != '_' && !c.is_ascii_alphanumeric())
         .filter(|word| word.starts_with("fetchscope_"));
-    // These two appear only while a broker is blamed.
-    for name in names.filter(|name| !name.ends_with("broker_suspect")) {
+    // These appear only while a broker is blamed, or after an event.
+    for name in names.filter(|name| !name.ends_with("broker_suspect") && !name.contains("_event")) {
         assert!(
             all.contains(&format!("\n{name}")),
             "the rules use {name}, which no command writes"

@@ -189,7 +189,8 @@ fn logs_grow_only_with_write_topic_and_by_what_it_says() {
     run(lab, "diagnose", "--write-topic missing").exits(2).says("never creates one");
     assert_eq!((grown(), lab.leaders(1, "missing")), (0, vec![]));
 
-    let finished = run(lab, "diagnose", "--write-topic probe");
+    // Reads at the full rate could fill the cores, and a busy host leaves slow writes in doubt.
+    let finished = run(lab, "diagnose", "--write-topic probe --max-rate 2MiB");
     finding(finished.exits(3), "storage");
     let probes = &finished.json()["ladder"];
     let written = &probes["write_path"]["written"];
