@@ -20,7 +20,7 @@ pub use cli::run;
 pub mod internals {
     pub use crate::analysis::{assess, compare};
     pub use crate::cli::scenario::Scenario;
-    pub use crate::kafka::config::{jaas, jks, properties};
+    pub use crate::kafka::config::{jaas, jks, pkcs12, properties, spring::yaml};
     pub use crate::kafka::protocol::batch::Batches;
     pub use crate::kafka::protocol::records::{CountRange, RecordCounter};
     pub use crate::kafka::protocol::testing::TestBatch;

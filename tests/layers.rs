@@ -17,9 +17,9 @@ const LAYERS: [(&str, &[&str]); 6] = [
 ];
 
 /// Each may import only those before it.
-const KAFKA_PARTS: [&str; 10] = [
-    "reader", "files", "limits", "clock", "stop", "runtime", "config", "protocol", "cluster",
-    "rdkafka",
+const KAFKA_PARTS: [&str; 11] = [
+    "reader", "files", "http", "limits", "clock", "stop", "runtime", "config", "protocol",
+    "cluster", "rdkafka",
 ];
 
 fn source_root() -> PathBuf {

@@ -14,7 +14,9 @@ mod interval_rows;
 mod judge;
 mod lag;
 mod live;
+mod log;
 mod merge;
+mod named_cluster;
 mod output;
 mod perf;
 mod poll;
@@ -41,6 +43,9 @@ use crate::model::error::{Error, Exit, Result, catch_panic};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Show each step of connecting on stderr; twice, also every connection and librdkafka's debug log
+    #[arg(long, short, global = true, action = clap::ArgAction::Count, help_heading = "Logging")]
+    verbose: u8,
 }
 
 const EXIT_CODES: &str = "\
@@ -99,7 +104,12 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         error.exit()
     };
     let exit = match Cli::try_parse_from(&args) {
-        Ok(cli) => catch_panic(|| execute(&cli.command, stands_in)).flatten().unwrap_or_else(fail),
+        Ok(cli) => {
+            let outcome = log::start(cli.verbose)
+                .and_then(|()| catch_panic(|| execute(&cli.command, stands_in)).flatten());
+            log::flush();
+            outcome.unwrap_or_else(fail)
+        }
         Err(error) if let Some(mistake) = stray_word::explain(&error, &args) => fail(mistake),
         Err(error) => {
             let _ = error.print();
@@ -132,8 +142,13 @@ fn execute(command: &Command, stands_in: bool) -> Result<Exit> {
     }
 }
 
-/// Puts `perf` before flags that come without a command.
+/// Puts the command first: before a leading `-v`, and `perf` before flags that come without one.
 fn with_command(mut args: Vec<OsString>, stands_in: bool) -> Vec<OsString> {
+    let is_verbose = |arg: &OsString| ["-v", "-vv", "-vvv", "--verbose"].iter().any(|v| arg == v);
+    let command = args.iter().skip(1).position(|arg| !is_verbose(arg)).map(|at| at + 1);
+    if let Some(at) = command.filter(|&at| !args[at].to_string_lossy().starts_with('-')) {
+        args[1..=at].rotate_right(1);
+    }
     let own: &[&str] =
         if stands_in { &["--version"] } else { &["-h", "--help", "-V", "--version"] };
     let first = args.get(1).map(|first| first.to_string_lossy());

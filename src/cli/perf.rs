@@ -194,7 +194,11 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
     if args.from_latest {
         selection.start = Start::Latest;
     }
-    let settings = args.connection.settings_like(like.as_ref().map(|saved| &saved.settings))?;
+    let settings = args.connection.settings_like(
+        like.as_ref().map(|saved| &saved.settings),
+        as_kafka_tool,
+        stop,
+    )?;
     let mut options =
         args.options.apply_to(like.as_ref().map_or(settings.options, Run::options_to_repeat))?;
     let group = args.group.group(&selection, &options)?;

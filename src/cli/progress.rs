@@ -88,7 +88,7 @@ fn with_watchers<T>(watchers: &[Watcher], recorder: &Recorder, work: impl FnOnce
 /// line of text.
 fn bar<T>(title: &str, state: impl Fn() -> (f64, String) + Sync, work: impl FnOnce() -> T) -> T {
     const STEPS: f64 = 1000.0;
-    if !std::io::stderr().is_terminal() || super::console::is_held() {
+    if !std::io::stderr().is_terminal() || super::console::is_held() || super::log::is_verbose() {
         return work();
     }
     let style = ProgressStyle::with_template("{prefix} [{bar:20}] {elapsed:>3} {wide_msg}");

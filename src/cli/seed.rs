@@ -87,7 +87,7 @@ fn fraction(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(args: &SeedArgs, stop: &Stop) -> Result<Exit> {
-    let settings = args.connection.settings()?;
+    let settings = args.connection.settings(stop)?;
     let destination = args.output.open::<SeedResult>()?;
     let max_message_bytes = args.batch_size.max(*args.record_size.end()) + 1024;
     let order = SeedOptions {

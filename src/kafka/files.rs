@@ -27,6 +27,11 @@ pub fn text(path: &Path, limit: u64) -> Result<String> {
     to_text(bytes(path, limit)?, path)
 }
 
+/// The path in a `file:` URL, as Java's programs take it.
+pub fn path_in(url: &str) -> Option<&str> {
+    url.strip_prefix("file:").map(|path| path.strip_prefix("//").unwrap_or(path))
+}
+
 /// The text in `bytes`, which were read from `path`.
 pub fn to_text(bytes: Vec<u8>, path: &Path) -> Result<String> {
     let text = decode(bytes);

@@ -6,6 +6,7 @@ pub mod clock;
 pub mod cluster;
 pub mod config;
 pub mod files;
+pub mod http;
 pub mod limits;
 pub mod protocol;
 pub mod rdkafka;

@@ -21,8 +21,8 @@ fn every_command_has_an_example_a_manual_section_and_completions() {
 fn the_manual_has_real_sections_and_every_exit_code() {
     let man = fetchscope().run("man");
     let page = &man.exits(0).stdout;
-    // NAME, SYNOPSIS, OPTIONS and EXIT STATUS, beside the commands.
-    assert_eq!(page.matches("\n.SH ").count(), commands().len() + 4);
+    // NAME, SYNOPSIS, OPTIONS, LOGGING and EXIT STATUS, beside the commands.
+    assert_eq!(page.matches("\n.SH ").count(), commands().len() + 5);
     assert_eq!(page.matches("\n.SS EXAMPLE\n").count(), commands().len());
     assert!(page.contains(".TP\n\\fB\\-\\-from\\-latest\\fR\n"));
     let (_, exit_status) = page.split_once("EXIT STATUS").unwrap();

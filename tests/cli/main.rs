@@ -3,6 +3,7 @@
 mod about;
 mod broken_brokers;
 mod compare;
+mod connecting;
 mod diagnose;
 mod flags;
 mod host;

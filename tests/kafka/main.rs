@@ -9,6 +9,7 @@ mod faults;
 mod lag;
 mod lag_reasons;
 mod live;
+mod logins;
 mod network;
 mod old;
 mod replicas;

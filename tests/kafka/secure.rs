@@ -26,7 +26,7 @@ pub fn secure() -> Secure {
     secure
 }
 
-const TRUST: &str = "ssl.truststore.location=DIR/trust.jks\nssl.truststore.password=SECRET\n";
+pub const TRUST: &str = "ssl.truststore.location=DIR/trust.jks\nssl.truststore.password=SECRET\n";
 
 pub fn scram(bits: u32, user: &str) -> String {
     format!(
@@ -37,7 +37,7 @@ pub fn scram(bits: u32, user: &str) -> String {
 }
 
 impl Secure {
-    fn file(&self, text: &str) -> PathBuf {
+    pub fn file(&self, text: &str) -> PathBuf {
         let (directory, path) =
             (self.lab.directory(), self.lab.directory().join("client.properties"));
         let text = text.replace("DIR", &directory.to_string_lossy()).replace("SECRET", PASSWORD);
@@ -60,7 +60,7 @@ impl Secure {
         finished
     }
 
-    fn both_engines_read(&self, listener: Listener, properties: &str, more: &str) {
+    pub fn both_engines_read(&self, listener: Listener, properties: &str, more: &str) {
         for engine in ENGINES {
             let line = format!("perf --topic orders --format json {engine} {more}");
             let finished = self.run(listener, properties, &line);
@@ -104,6 +104,8 @@ fn every_file_that_javas_tool_accepts_works_on_both_engines() {
         (Listener::Mutual, store("client.jks") + "ssl.key.password=SECRET-key"),
         (Listener::Mutual, store("client.p12") + "ssl.keystore.type=PKCS12"),
         (Listener::Mutual, store("legacy.p12")),
+        (Listener::Mutual, store("two.jks")),
+        (Listener::Mutual, store("two.pkcs12")),
         (
             Listener::Mutual,
             format!(

@@ -63,6 +63,16 @@
       </dependencies>
     </profile>
     <profile>
+      <id>strimzi</id>
+      <dependencies>
+        <dependency>
+          <groupId>io.strimzi</groupId>
+          <artifactId>kafka-oauth-client</artifactId>
+          <version>0.18.1</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <id>tiered</id>
       <dependencies>
         <dependency>

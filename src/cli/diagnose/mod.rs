@@ -101,7 +101,7 @@ struct Diagnosis<'a> {
 pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
     let chosen = args.selection.selection()?;
     let write_topic = args.budget.write_topic.as_deref().map(WriteTopic::new);
-    Diagnosis { args, settings: args.connection.settings()?, chosen, write_topic, stop }.run()
+    Diagnosis { args, settings: args.connection.settings(stop)?, chosen, write_topic, stop }.run()
 }
 
 /// Runs on the embedded cluster at `address` with the given `flags`. `repeat` is the demo's command.

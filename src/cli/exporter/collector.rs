@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceResponse;
 use prost::Message;
-use ureq::http::{HeaderName, HeaderValue, Response, Uri};
-use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsProvider};
+use ureq::http::{HeaderName, HeaderValue, Uri};
 
 use super::environment::Environment;
 use crate::kafka::config::{Secret, certificates, expand};
+use crate::kafka::http::{self, Failure, parse_url, retry_after};
 use crate::model::error::{Result, usage};
 use crate::model::text;
 use crate::report::formats::otlp;
@@ -27,16 +27,6 @@ pub struct Collector {
     /// The collector has asked for no request before this.
     not_before: Instant,
     pub interval: Duration,
-}
-
-/// Why one request failed, in words that are safe to show.
-struct Failure {
-    why: String,
-    is_retryable: bool,
-}
-
-pub fn parse_url(url: &str) -> Option<Uri> {
-    url.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
 }
 
 /// The URL for metrics at a collector's `base`.
@@ -125,7 +115,9 @@ impl Collector {
         let request = self.agent.post(&self.url).content_type("application/x-protobuf");
         let request =
             self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let mut response = request.send(body).map_err(transport_failure)?;
+        let mut response = request
+            .send(body)
+            .map_err(|e| http::transport_failure(e, "see OTEL_EXPORTER_OTLP_CERTIFICATE"))?;
         let status = response.status();
         if !status.is_success() {
             self.not_before = Instant::now() + retry_after(&response).unwrap_or_default();
@@ -163,48 +155,12 @@ fn agent(url: &Uri, environment: &Environment) -> ureq::Agent {
         Some("https") => certificates(environment.certificate().as_deref()),
         _ => Vec::new(),
     };
-    let roots: Vec<_> = roots
-        .iter()
-        .filter_map(|root| Some(Certificate::from_der(&root.to_der().ok()?).to_owned()))
-        .collect();
-    let tls = TlsConfig::builder()
-        .provider(TlsProvider::NativeTls)
-        .root_certs(RootCerts::new_with_certs(&roots));
-    ureq::Agent::config_builder()
-        .tls_config(tls.build())
-        .timeout_global(environment.timeout())
-        .proxy(environment.proxy(url))
-        // A redirect would take the headers to another host.
-        .max_redirects(0)
-        .http_status_as_error(false)
-        .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
-        .build()
-        .into()
-}
-
-fn transport_failure(error: ureq::Error) -> Failure {
-    let (why, is_retryable) = match error {
-        ureq::Error::Io(error) => (error.kind().to_string(), true),
-        ureq::Error::Timeout(_) => ("it did not respond in time".into(), true),
-        ureq::Error::HostNotFound => ("its host name does not resolve".into(), true),
-        ureq::Error::ConnectProxyFailed(_) => ("the proxy did not connect to it".into(), true),
-        ureq::Error::NativeTls(_) | ureq::Error::Tls(_) => {
-            ("TLS failed; see OTEL_EXPORTER_OTLP_CERTIFICATE".into(), false)
-        }
-        _ => ("it cannot be reached, or does not speak HTTP".into(), false),
-    };
-    Failure { why, is_retryable }
-}
-
-/// The header holds seconds or a date.
-fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
-    const LONGEST: Duration = Duration::from_secs(600);
-    let text = response.headers().get("retry-after")?.to_str().ok()?.trim();
-    let until_date = || {
-        let at = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
-        at.duration_since(jiff::Timestamp::now()).try_into().ok()
-    };
-    text.parse().ok().map(Duration::from_secs).or_else(until_date).map(|time| time.min(LONGEST))
+    http::agent(http::Options {
+        roots: &roots,
+        timeout: environment.timeout(),
+        proxy: http::proxy(url, environment.0),
+        ..http::Options::default()
+    })
 }
 
 #[cfg(test)]

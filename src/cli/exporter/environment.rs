@@ -1,17 +1,16 @@
-//! OpenTelemetry's environment variables, and those that name a proxy.
+//! OpenTelemetry's environment variables.
 //!
 //! A pod's variables may be meant for another program. So one that is of no use here gets at most a
 //! warning, and never fails a measurement. No value is shown.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use ureq::http::{HeaderName, HeaderValue, Uri};
-use ureq::{Proxy, ProxyProtocol};
 
-use super::collector::{parse_header, parse_url, with_path};
+use super::collector::{parse_header, with_path};
 use crate::cli::console;
+use crate::kafka::http::parse_url;
 
 const GRPC_PORT: u16 = 4317;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -106,35 +105,6 @@ impl Environment<'_> {
         const NAME: &str = "OTEL_METRIC_EXPORT_INTERVAL";
         milliseconds(NAME, self.0(NAME)).unwrap_or(DEFAULT_INTERVAL).max(Duration::from_millis(100))
     }
-
-    /// The proxy of the URL's own scheme. As in Go's exporter, loopback is never proxied.
-    pub fn proxy(&self, url: &Uri) -> Option<Proxy> {
-        let either_case = |name: &str| self.0(&name.to_uppercase()).or(self.0(name));
-        let host = url.host()?.trim_matches(['[', ']']);
-        let is_loopback =
-            host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        let exempts = |entry: &str| {
-            let domain = entry.trim().trim_start_matches(['*', '.']);
-            let is_within = host
-                .strip_suffix(domain)
-                .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-            entry.trim() == "*"
-                || !domain.is_empty() && is_within
-                || url.authority().is_some_and(|at| at == domain)
-        };
-        if is_loopback || either_case("no_proxy").is_some_and(|list| list.split(',').any(exempts)) {
-            return None;
-        }
-        let given = either_case(&format!("{}_proxy", url.scheme_str()?))
-            .or_else(|| either_case("all_proxy"))?;
-        let is_http =
-            |proxy: &Proxy| matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
-        let proxy = Proxy::new(&given).ok().filter(is_http);
-        if proxy.is_none() {
-            pass_over("the proxy in the environment", "is no http or https URL");
-        }
-        proxy
-    }
 }
 
 fn milliseconds(variable: &str, value: Option<String>) -> Option<Duration> {
@@ -174,25 +144,6 @@ mod tests {
                 is_used,
                 "{variables:?}"
             );
-        }
-    }
-
-    #[test]
-    fn a_proxy_serves_only_its_own_scheme() {
-        let variables = [
-            ("HTTPS_PROXY", "http://proxy:3128"),
-            ("no_proxy", "other, .svc"),
-            ("ALL_PROXY", "socks5://proxy"),
-        ];
-        for (url, is_proxied) in [
-            ("http://collector", false),
-            ("https://collector", true),
-            ("https://collector.svc", false),
-            ("https://collectorsvc", true),
-            ("https://[::1]:4318", false),
-        ] {
-            let proxy = with(&variables, |environment| environment.proxy(&url.parse().unwrap()));
-            assert_eq!(proxy.is_some(), is_proxied, "{url}");
         }
     }
 }

@@ -180,7 +180,7 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
     }
     let window = (time.watch || time.span.is_some())
         .then(|| time.window.or(time.span).unwrap_or(Duration::from_secs(300)));
-    let settings = args.connection.settings()?;
+    let settings = args.connection.settings(stop)?;
     let partitions = args.partitions.clone().map(|List(numbers)| BTreeSet::from_iter(numbers));
     let job = Job::new(
         "lag",

@@ -44,7 +44,7 @@ pub struct RunArgs {
 
 pub fn run(args: &RunArgs, stop: &Stop) -> Result<Exit> {
     // A mistake in the file is told first, even if the flags lack something too.
-    let settings = args.connection.settings();
+    let settings = args.connection.settings(stop);
     let scenario = Scenario::load(
         &args.scenario,
         settings.as_ref().map_or(FetchOptions::default(), |s| s.options),

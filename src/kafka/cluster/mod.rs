@@ -1,5 +1,6 @@
 //! Requests for a cluster's metadata, offsets and groups. None of them is timed as a measurement.
 
+mod client_key;
 mod create;
 mod first_records;
 mod groups;
@@ -26,8 +27,8 @@ use crate::kafka::protocol::responses::Metadata;
 use crate::kafka::protocol::{Connection, topic_name};
 use crate::kafka::runtime::{LocalRuntime, runtime};
 use crate::kafka::stop::Stop;
-use crate::model::error::Result;
-use crate::model::{Address, Broker, BrokerId, Topology};
+use crate::model::error::{Error, Result};
+use crate::model::{Address, Broker, BrokerId, Topology, text};
 
 /// How long a broker may take to connect or to respond to a request.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -53,7 +54,26 @@ pub struct Cluster {
 impl Cluster {
     /// Learns the brokers from the first bootstrap server that responds.
     pub fn connect(settings: &Settings, stop: &Stop) -> Result<Self> {
-        let mut cluster = Self {
+        let mut cluster = Self::new(settings, stop)?;
+        if let Some(tokens) = settings.tokens() {
+            tokens.start(stop).inspect_err(|error| {
+                if let Error::Login(_) = error {
+                    settings.login_failures.add_one();
+                }
+            })?;
+        }
+        cluster.choose_client_key()?;
+        cluster.refresh(Some(&[]))?;
+        let brokers = cluster
+            .live_brokers()
+            .map(|b| format!("{} at {}", b.id, b.address))
+            .collect::<Vec<_>>();
+        tracing::info!("the cluster has brokers {}", text::list(&brokers));
+        Ok(cluster)
+    }
+
+    fn new(settings: &Settings, stop: &Stop) -> Result<Self> {
+        Ok(Self {
             settings: settings.clone(),
             stop: stop.clone(),
             topology: Topology::default(),
@@ -65,9 +85,7 @@ impl Cluster {
             topic_settings: HashMap::new(),
             hides_reassignments: false,
             runtime: runtime()?,
-        };
-        cluster.refresh(Some(&[]))?;
-        Ok(cluster)
+        })
     }
 
     pub fn settings(&self) -> &Settings {

@@ -1,13 +1,22 @@
-//! The `sasl.jaas.config` line, read as Java's `StreamTokenizer` reads it for Kafka.
+//! The `sasl.jaas.config` line and JAAS files, read as Java's `StreamTokenizer` reads them.
+//!
+//! No error quotes the text, since it may hold a password.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::iter::Peekable;
-use std::str::Chars;
 
 #[derive(Default, PartialEq)]
 pub struct Login {
     pub module: String,
     pub options: BTreeMap<String, String>,
+}
+
+/// A named list of login modules in a JAAS file, such as `KafkaClient`.
+pub struct Section {
+    pub name: String,
+    pub line: usize,
+    pub logins: Vec<Login>,
 }
 
 #[derive(PartialEq)]
@@ -16,10 +25,52 @@ enum Token {
     Symbol(char),
 }
 
-/// No error quotes the line, since it may hold a password.
+/// The number of a line, and what is wrong in it.
+type Mistake = (usize, &'static str);
+
+const NO_END: &str = "must end with ';'; if it goes on in the next line, end this one with '\\'";
+
 pub fn parse(line: &str) -> Result<Login, &'static str> {
-    let tokens = tokens(line)?;
-    let [Token::Text(module), Token::Text(flag), rest @ ..] = &tokens[..] else {
+    let (tokens, _) = tokens(line).map_err(|(_, why)| why)?;
+    let mut rest = &tokens[..];
+    let login = login(&mut rest)?;
+    if rest.is_empty() { Ok(login) } else { Err("must hold one login module and end at its ';'") }
+}
+
+pub fn parse_file(text: &str) -> Result<Vec<Section>, Mistake> {
+    let (tokens, lines) = tokens(text)?;
+    let line_of = |rest: &[Token]| lines[(tokens.len() - rest.len()).min(lines.len() - 1)];
+    let mut sections = Vec::new();
+    let mut rest = &tokens[..];
+    while !rest.is_empty() {
+        let line = line_of(rest);
+        let [Token::Text(name), Token::Symbol('{'), body @ ..] = rest else {
+            return Err((
+                line,
+                "must start a section, as in `KafkaClient {`; a comment starts with //",
+            ));
+        };
+        rest = body;
+        let mut logins = Vec::new();
+        while !matches!(rest, [Token::Symbol('}'), ..]) {
+            match login(&mut rest) {
+                Ok(login) => logins.push(login),
+                Err(_) if rest.is_empty() => {
+                    return Err((line, "starts a section that lacks its `};`"));
+                }
+                Err(NO_END) => return Err((line_of(rest), "needs a ';' after the last option")),
+                Err(why) => return Err((line_of(rest), why)),
+            }
+        }
+        rest = rest[1..].strip_prefix(&[Token::Symbol(';')]).unwrap_or(&rest[1..]);
+        sections.push(Section { name: name.clone(), line, logins });
+    }
+    Ok(sections)
+}
+
+/// Takes one login module from `rest`, up to its `;` or to the mistake.
+fn login(rest: &mut &[Token]) -> Result<Login, &'static str> {
+    let [Token::Text(module), Token::Text(flag), options @ ..] = *rest else {
         return Err("must start with a login module's class and the word 'required'");
     };
     if !["required", "requisite", "sufficient", "optional"].contains(&flag.to_lowercase().as_str())
@@ -27,54 +78,56 @@ pub fn parse(line: &str) -> Result<Login, &'static str> {
         return Err("needs the word 'required' after the login module's class");
     }
     let mut login = Login { module: module.clone(), ..Login::default() };
-    let mut rest = rest;
-    loop {
-        rest = match rest {
-            [Token::Text(key), Token::Symbol('='), Token::Text(value), rest @ ..] => {
-                login.options.insert(key.clone(), value.clone());
-                rest
-            }
-            [Token::Symbol(';')] => return Ok(login),
-            [Token::Symbol(';'), ..] => {
-                return Err("must hold one login module and end at its ';'");
-            }
-            [] => {
-                return Err(
-                    "must end with ';'; if it goes on in the next line, end this one with '\\'",
-                );
-            }
-            _ => {
-                return Err(
-                    "has an option that is not name=\"value\"; put values in double quotes",
-                );
-            }
+    *rest = options;
+    while let [Token::Text(key), Token::Symbol('='), Token::Text(value), after @ ..] = *rest {
+        login.options.insert(key.clone(), value.clone());
+        *rest = after;
+    }
+    match *rest {
+        [Token::Symbol(';'), after @ ..] => {
+            *rest = after;
+            Ok(login)
         }
+        [] | [Token::Symbol('}'), ..] => Err(NO_END),
+        _ => Err("has an option that is not name=\"value\"; put values in double quotes"),
     }
 }
 
-fn tokens(line: &str) -> Result<Vec<Token>, &'static str> {
-    let in_word = |c: char| c.is_alphanumeric() || "-_$.".contains(c) || c >= '\u{a0}';
-    let mut chars = line.chars().peekable();
+/// The tokens, and the line of each.
+fn tokens(text: &str) -> Result<(Vec<Token>, Vec<usize>), Mistake> {
+    let in_word = |c: char| c.is_alphanumeric() || "-_$.".contains(c) || c > '\u{a0}';
+    let current_line = Cell::new(1);
+    let count_line = |&c: &char| current_line.update(|line| line + usize::from(c == '\n'));
+    let mut chars = text.chars().inspect(count_line).peekable();
     let mut tokens = Vec::new();
+    let mut lines = Vec::new();
     while let Some(c) = chars.next() {
+        let line = current_line.get();
         match c {
-            '\0'..=' ' => {}
-            '"' | '\'' => tokens.push(Token::Text(quoted(&mut chars, c)?)),
+            // Text that was copied from a web page may be indented with no-break spaces.
+            '\0'..=' ' | '\u{a0}' => {}
+            '"' | '\'' => {
+                tokens.push(Token::Text(quoted(&mut chars, c).map_err(|why| (line, why))?))
+            }
             '/' if chars.next_if_eq(&'*').is_some() => {
                 while chars.next().is_some_and(|c| c != '*' || chars.next_if_eq(&'/').is_none()) {}
             }
-            '/' => while chars.next_if(|&c| c != '\n').is_some() {},
+            '/' => while chars.next_if(|&c| c != '\n' && c != '\r').is_some() {},
             _ if in_word(c) => {
                 let rest = std::iter::from_fn(|| chars.next_if(|&c| in_word(c)));
                 tokens.push(Token::Text(std::iter::once(c).chain(rest).collect()));
             }
             _ => tokens.push(Token::Symbol(c)),
         }
+        lines.resize(tokens.len(), line);
     }
-    Ok(tokens)
+    Ok((tokens, lines))
 }
 
-fn quoted(chars: &mut Peekable<Chars>, quote: char) -> Result<String, &'static str> {
+fn quoted(
+    chars: &mut Peekable<impl Iterator<Item = char>>,
+    quote: char,
+) -> Result<String, &'static str> {
     let mut text = String::new();
     loop {
         let c = chars.next().ok_or("has a quote that is never closed")?;
@@ -122,6 +175,25 @@ mod tests {
             ("a.B required; c.D required;", "one login module"),
         ] {
             assert!(parse(line).err().unwrap().contains(why), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_file_has_sections_of_modules_and_its_mistakes_have_lines() {
+        let file = "// x\nKafkaServer { a.B required; };\nKafkaClient {\n a.B required\n u=\"}\";\n c.D optional;\n};";
+        let sections = parse_file(file).unwrap();
+        let client = &sections[1];
+        assert_eq!((client.name.as_str(), client.line, client.logins.len()), ("KafkaClient", 3, 2));
+        assert_eq!(client.logins[0].options["u"], "}");
+        for (file, line, why) in [
+            ("\n# comment\nA { };", 2, "comment starts with //"),
+            ("A {\n a.B required\n u=\"x\"\n};", 4, "needs a ';'"),
+            ("\nA {\n a.B required;", 2, "lacks its `};`"),
+            ("A {\n a.B required\n p=x@y;\n};", 3, "double quotes"),
+            ("A {\n a.B required p=\"x;\n};", 2, "never closed"),
+        ] {
+            let error = parse_file(file).err().unwrap();
+            assert!(error.0 == line && error.1.contains(why), "{file}: {error:?}");
         }
     }
 

@@ -2,6 +2,7 @@
 
 use openssl::sha::Sha1;
 
+use super::der::element;
 use crate::kafka::reader::{Malformed, Reader};
 
 pub const MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
@@ -77,18 +78,6 @@ pub fn recover(protected: &[u8], password: &str) -> Option<Vec<u8>> {
     let blocks = std::iter::successors(Some(*salt), |block| Some(sha1(password, &[block])));
     let key: Vec<u8> = cipher.iter().zip(blocks.skip(1).flatten()).map(|(a, b)| a ^ b).collect();
     (sha1(password, &[&key]) == *check).then_some(key)
-}
-
-/// The content of the first DER element, and what follows it.
-fn element(der: &[u8]) -> Option<(&[u8], &[u8])> {
-    match *der {
-        [_, length @ ..=0x7f, ref rest @ ..] => rest.split_at_checked(length.into()),
-        [_, form @ 0x81..=0x83, ref rest @ ..] => {
-            let (length, rest) = rest.split_at_checked((form & 0x7f).into())?;
-            rest.split_at_checked(length.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte)))
-        }
-        _ => None,
-    }
 }
 
 #[cfg(test)]

@@ -16,13 +16,19 @@ const PUBLIC: &str = "bootstrap.servers metadata.broker.list client.id security.
     sasl.kerberos.keytab ssl.truststore.location ssl.truststore.type ssl.keystore.location \
     ssl.keystore.type ssl.ca.location ssl.certificate.location ssl.key.location ssl.protocol \
     ssl.enabled.protocols ssl.cipher.suites ssl.endpoint.identification.algorithm \
-    enable.ssl.certificate.verification";
+    enable.ssl.certificate.verification sasl.oauthbearer.method sasl.oauthbearer.scope \
+    sasl.oauthbearer.header.urlencode sasl.login.callback.handler.class \
+    sasl.client.callback.handler.class sasl.login.connect.timeout.ms sasl.login.read.timeout.ms \
+    sasl.login.retry.backoff.ms sasl.login.retry.backoff.max.ms https.ca.location \
+    spring.profiles.active";
 
 /// Keys that we use, and whose values are never shown.
 const SECRET: &str = "sasl.jaas.config sasl.username sasl.password sasl.kerberos.principal \
     sasl.oauthbearer.token.endpoint.url ssl.truststore.password ssl.truststore.certificates \
     ssl.keystore.password ssl.keystore.key ssl.keystore.certificate.chain ssl.key.password \
-    ssl.ca.pem ssl.certificate.pem ssl.key.pem";
+    ssl.ca.pem ssl.certificate.pem ssl.key.pem https.ca.pem sasl.oauthbearer.client.id \
+    sasl.oauthbearer.client.secret sasl.oauthbearer.client.credentials.client.id \
+    sasl.oauthbearer.client.credentials.client.secret sasl.oauthbearer.extensions";
 
 /// Keys that fetchscope sets itself. The user's values could change a consumer group, or put long
 /// polls and other brokers into the measurements.
@@ -50,7 +56,7 @@ const IGNORED: &str = "key.deserializer value.deserializer key.serializer value.
 
 const IGNORED_PREFIXES: &str = "schema.registry. basic.auth. bearer.auth. config.providers \
     metrics. partitioner. compression. key.subject. value.subject. key.converter value.converter \
-    internal. share. confluent. spring. sasl.login.refresh. sasl.login.retry. sasl.login.connect. \
+    internal. https. share. confluent. spring. sasl.login.refresh. sasl.login.retry. sasl.login.connect. \
     sasl.login.read. sasl.kerberos.ticket. sasl.kerberos.min. sasl.kerberos.kinit. \
     sasl.kerberos.principal.to. sasl.server.";
 
@@ -65,7 +71,7 @@ fn has(list: &'static str, key: &str) -> bool {
 /// Whether Kafka's clients have this key. One without a dot, such as `debug`, may be any word.
 pub fn is_client_key(key: &str) -> bool {
     let is_listed = [PUBLIC, SECRET, RESERVED, IGNORED].into_iter().any(|list| has(list, key));
-    is_key_like(key) && (is_listed || is_librdkafka_key(key))
+    is_key_like(key) && !key.starts_with("spring.") && (is_listed || is_librdkafka_key(key))
 }
 
 type Native = Vec<(String, Secret)>;

@@ -1,47 +1,47 @@
-//! Loads the connection settings from flags and properties files.
+//! Loads the connection settings from flags, files and the environment.
 //!
 //! Any value may be a secret, so no message quotes one; it names the key and its file and line.
 
+mod der;
 pub mod jaas;
 pub mod jks;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod keys;
+mod login_module;
+pub mod pkcs12;
 pub mod properties;
 mod sasl;
+pub mod secrets;
 mod source;
+pub mod spring;
 mod stores;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod token;
+mod variables;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
 pub use sasl::{Sasl, Scram};
+pub use secrets::Secret;
 pub use source::expand;
 pub use stores::certificates;
 pub use tls::{Tls, reason as tls_reason};
-pub use token::TokenSource;
+pub use token::{Token, TokenSource};
+pub use variables::Variables;
 
+use crate::kafka::stop::Stop;
 use crate::model::error::{Error, Result, usage};
 use crate::model::{Address, CommandLine, FetchOptions, Isolation, RunSettings};
-use source::Source;
-
-/// Text that no output shows.
-#[derive(Clone, PartialEq)]
-pub struct Secret(pub String);
-
-impl std::fmt::Debug for Secret {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Secret")
-    }
-}
+use source::{Entry, Source};
 
 /// The user's input, not yet parsed. Flags take priority over `overrides`, and those over the file.
 #[derive(Debug, Clone, Default)]
@@ -56,12 +56,63 @@ pub struct SettingsInput {
     /// Each `-X`, as `key=value`.
     pub overrides: Vec<Secret>,
     pub file: Option<PathBuf>,
+    pub jaas_file: Option<PathBuf>,
+    pub preset: Option<PresetAddress>,
+    /// The named cluster that `token_command` is from. Printed commands name it in its place.
+    pub token_command_cluster: Option<String>,
+    pub variables: Variables,
+    /// Ends the wait for a token command.
+    pub stop: Stop,
+}
+
+/// The address of a named cluster, or from the environment. `-X` overrides it.
+#[derive(Debug, Clone)]
+pub struct PresetAddress {
+    pub servers: String,
+    /// Where it was set, for messages.
+    pub place: String,
+    pub overrides_file: bool,
+}
+
+impl SettingsInput {
+    fn has_token(&self) -> bool {
+        self.token_file.is_some() || self.token_command.is_some()
+    }
+
+    /// The bootstrap servers, and where they are from unless that is their flag.
+    fn bootstrap(&self, source: &mut Source) -> Result<(Vec<Address>, Option<String>)> {
+        const KEYS: [&str; 2] = ["bootstrap.servers", "metadata.broker.list"];
+        let parse = |list, place: &str| addresses(list).map_err(|why| usage!("{place}: {why}"));
+        let is_overridden = |entry: &Entry| {
+            let by_preset = self.preset.as_ref().is_some_and(|preset| preset.overrides_file);
+            KEYS.contains(&&*entry.key)
+                && (self.bootstrap.is_some() || by_preset && !entry.overrides)
+        };
+        source.entries.retain(|entry| !is_overridden(entry));
+        if let Some(flag) = &self.bootstrap {
+            Ok((parse(flag, "--bootstrap-server")?, None))
+        } else if let Some(entry) = source.take(&KEYS)? {
+            let found =
+                addresses(&entry.value).map_err(|_| entry.must_be("a list of host:port"))?;
+            Ok((found, Some(entry.place)))
+        } else if let Some(PresetAddress { servers, place, .. }) = &self.preset {
+            let found =
+                addresses(servers).map_err(|_| usage!("{place} must be a list of host:port"))?;
+            Ok((found, Some(place.clone())))
+        } else if let Some((saved, _)) = &self.saved {
+            Ok((parse(saved, "the saved address")?, Some("the saved run".into())))
+        } else {
+            Err(usage!("name a broker with --bootstrap-server, such as localhost:9092"))
+        }
+    }
 }
 
 /// Everything that either engine needs to connect to a cluster.
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub bootstrap: Vec<Address>,
+    /// Where `bootstrap` is from, unless that is `--bootstrap-server`.
+    pub bootstrap_place: Option<String>,
     pub client_id: String,
     pub tls: Option<Arc<Tls>>,
     pub sasl: Option<Sasl>,
@@ -98,24 +149,8 @@ impl Settings {
     }
 
     pub fn load(given: &SettingsInput) -> Result<Self> {
-        let mut source = Source::read(given.file.as_deref(), &given.overrides)?;
-        let servers = source.take(&["bootstrap.servers", "metadata.broker.list"])?;
-        let bootstrap = match (&given.bootstrap, servers) {
-            (Some(flag), _) => {
-                addresses(flag).map_err(|why| usage!("--bootstrap-server: {why}"))?
-            }
-            (None, Some(entry)) => {
-                addresses(&entry.value).map_err(|_| entry.must_be("a list of host:port"))?
-            }
-            (None, None) if let Some((saved, _)) = &given.saved => {
-                addresses(saved).map_err(|why| usage!("the saved address: {why}"))?
-            }
-            (None, None) => {
-                return Err(usage!(
-                    "name a broker with --bootstrap-server, such as localhost:9092"
-                ));
-            }
-        };
+        let mut source = Source::read(given)?;
+        let (bootstrap, bootstrap_place) = given.bootstrap(&mut source)?;
         let protocols = [
             ("PLAINTEXT", (false, false)),
             ("SSL", (true, false)),
@@ -125,10 +160,13 @@ impl Settings {
         let (encrypts, logs_in) =
             source.choice(&["security.protocol"], &protocols)?.unwrap_or_default();
         let tls = encrypts.then(|| Tls::load(&mut source)).transpose()?.map(Arc::new);
-        let sasl = logs_in.then(|| Sasl::load(&mut source, given)).transpose()?;
-        if (given.token_file.is_some() || given.token_command.is_some())
-            && !matches!(sasl, Some(Sasl::Bearer(_)))
-        {
+        let sasl = logs_in.then(|| Sasl::load(&mut source, given, &bootstrap)).transpose()?;
+        if given.jaas_file.is_some() && !logs_in {
+            return Err(usage!(
+                "a JAAS file needs security.protocol=SASL_SSL or SASL_PLAINTEXT, and sasl.mechanism"
+            ));
+        }
+        if given.has_token() && !matches!(sasl, Some(Sasl::Bearer(_))) {
             return Err(usage!(
                 "a token needs security.protocol=SASL_SSL and sasl.mechanism=OAUTHBEARER"
             ));
@@ -160,6 +198,7 @@ impl Settings {
         }
         let mut settings = Self {
             bootstrap,
+            bootstrap_place,
             client_id,
             tls,
             sasl,
@@ -175,6 +214,13 @@ impl Settings {
             login_failures: LoginFailures::default(),
         };
         settings.flags = settings.flags_without_secrets(given);
+        tracing::info!(
+            "connecting to {} in {}{}, as client {}",
+            settings.bootstrap_list(),
+            settings.protocol().to_uppercase(),
+            settings.sasl.as_ref().map(|s| format!(" with {}", s.mechanism())).unwrap_or_default(),
+            settings.client_id
+        );
         Ok(settings)
     }
 
@@ -183,13 +229,17 @@ impl Settings {
         let mut flags = vec![
             ("--bootstrap-server", Some(self.bootstrap_list())),
             ("--command-config", path(&given.file)),
+            ("--jaas-config", path(&given.jaas_file)),
             ("--client-id", given.client_id.clone()),
             ("--socket-buffer-size", given.socket_buffer.map(|size| size.to_string())),
             ("--oauth-token-file", path(&given.token_file)),
-            (
-                "--oauth-token-command",
-                given.token_command.as_ref().map(|_| token::COMMAND_PLACEHOLDER.into()),
-            ),
+            match &given.token_command_cluster {
+                Some(name) => ("--cluster", Some(name.clone())),
+                None => (
+                    "--oauth-token-command",
+                    given.token_command.as_ref().map(|_| token::COMMAND_PLACEHOLDER.into()),
+                ),
+            },
         ];
         let native = |key: &str| self.native.iter().any(|(known, _)| known == key);
         let tls = self.tls.is_some();
@@ -207,6 +257,15 @@ impl Settings {
             .collect()
     }
 
+    fn protocol(&self) -> &'static str {
+        match (&self.sasl, &self.tls) {
+            (None, None) => "plaintext",
+            (None, Some(_)) => "ssl",
+            (Some(_), None) => "sasl_plaintext",
+            (Some(_), Some(_)) => "sasl_ssl",
+        }
+    }
+
     /// These settings as a librdkafka configuration. The user's own keys override `defaults`.
     pub fn librdkafka(&self, defaults: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();
@@ -214,15 +273,16 @@ impl Settings {
         for (key, value) in defaults.iter().copied().chain(native) {
             config.set(key, value);
         }
-        let protocol = match (&self.sasl, &self.tls) {
-            (None, None) => "plaintext",
-            (None, Some(_)) => "ssl",
-            (Some(_), None) => "sasl_plaintext",
-            (Some(_), Some(_)) => "sasl_ssl",
-        };
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            // The context `conf` would print the settings.
+            config.set("debug", "broker,security,cgrp");
+            config.set_log_level(RDKafkaLogLevel::Debug);
+        } else {
+            config.set_log_level(RDKafkaLogLevel::Info);
+        }
         config
             .set("bootstrap.servers", self.bootstrap_list())
-            .set("security.protocol", protocol)
+            .set("security.protocol", self.protocol())
             .set(
                 "socket.receive.buffer.bytes",
                 self.socket_buffer.unwrap_or(0).min(100_000_000).to_string(),

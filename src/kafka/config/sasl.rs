@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use rdkafka::ClientConfig;
 
-use super::{Secret, SettingsInput, jaas};
-use crate::kafka::config::source::{Source, expand};
-use crate::kafka::config::token::{Origin, TokenSource};
+use super::login_module::LoginModule;
+use super::source::Source;
+use super::token::{self, TokenSource};
+use super::{Secret, SettingsInput, secrets};
+use crate::model::Address;
 use crate::model::error::{Result, usage};
 
 #[derive(Debug, Clone)]
@@ -47,20 +49,32 @@ const MECHANISMS: [(&str, Mechanism); 6] = [
     ("GSSAPI", Mechanism::Kerberos),
 ];
 
-const TOKEN_HINT: &str = "give a token with --oauth-token-file or --oauth-token-command";
+/// Keys that make a login without any JAAS login module.
+const CREDENTIAL_KEYS: [&str; 5] = [
+    "sasl.password",
+    "sasl.kerberos.keytab",
+    "sasl.kerberos.principal",
+    "sasl.oauthbearer.client.id",
+    "sasl.oauthbearer.client.credentials.client.id",
+];
 
 impl Sasl {
-    pub(super) fn load(source: &mut Source, given: &SettingsInput) -> Result<Self> {
+    pub(super) fn load(
+        source: &mut Source,
+        given: &SettingsInput,
+        bootstrap: &[Address],
+    ) -> Result<Self> {
         let mechanism = source.choice(&["sasl.mechanism", "sasl.mechanisms"], &MECHANISMS)?;
-        let (mut login, login_overrides) = login(source)?;
+        let mut login = login_module(source, given, mechanism)?;
         let mut credential = |key, option| -> Result<_> {
             let own = source.take(&[key])?;
             let in_login = login.options.remove(option);
-            let own = own.filter(|own| own.overrides || !login_overrides || in_login.is_none());
+            let own = own.filter(|own| own.overrides || !login.overrides || in_login.is_none());
             Ok(own.map(|entry| entry.value).or(in_login).map(Secret))
         };
         let user = credential("sasl.username", "username")?;
         let password = credential("sasl.password", "password")?;
+        password.iter().for_each(|password| secrets::remember(&password.0));
         let service = source.take(&["sasl.kerberos.service.name"])?.map(|entry| entry.value);
         match mechanism {
             None if user.is_some() => Err(usage!(
@@ -79,12 +93,13 @@ impl Sasl {
             Some(Mechanism::Password(scram)) => match user.zip(password) {
                 Some((user, password)) => Ok(Self::Password { scram, user, password }),
                 None => Err(usage!(
-                    "this sasl.mechanism needs a user name and a password, in sasl.jaas.config or \
-                     in sasl.username and sasl.password"
+                    "this sasl.mechanism needs a user name and a password: in sasl.jaas.config, in \
+                     sasl.username and sasl.password, or in a JAAS file given by --jaas-config"
                 )),
             },
             Some(kind @ (Mechanism::Bearer | Mechanism::MskIam)) => {
-                bearer(source, given, login, kind)
+                let is_msk = kind == Mechanism::MskIam;
+                token::load(source, given, &login, is_msk, bootstrap).map(Self::Bearer)
             }
             Some(Mechanism::Kerberos) | None => kerberos(source, login, service),
         }
@@ -117,71 +132,46 @@ impl Sasl {
     }
 }
 
-/// The JAAS line, and whether it came from `-X`.
-fn login(source: &mut Source) -> Result<(jaas::Login, bool)> {
-    let Some(entry) = source.take_raw(&["sasl.jaas.config"]).filter(|e| !e.value.is_empty()) else {
-        return Ok(Default::default());
-    };
-    // Options are expanded after parsing, so a secret from the environment needs no escapes.
-    let login = match jaas::parse(&entry.value) {
-        Ok(mut login) => {
-            for value in login.options.values_mut() {
-                *value = expand(value).map_err(|why| entry.error(why))?;
-            }
-            login
-        }
-        Err(_) => {
-            let line = expand(&entry.value).map_err(|why| entry.error(why))?;
-            jaas::parse(&line).map_err(|why| entry.error(why))?
-        }
-    };
-    Ok((login, entry.overrides))
-}
-
-fn bearer(
+fn login_module(
     source: &mut Source,
     given: &SettingsInput,
-    login: jaas::Login,
-    kind: Mechanism,
-) -> Result<Sasl> {
-    let url = source.take(&["sasl.oauthbearer.token.endpoint.url"])?;
-    let file = url.as_ref().and_then(|url| url.value.strip_prefix("file:"));
-    let file = file.map(|path| path.strip_prefix("//").unwrap_or(path).into());
-    let subject = login.options.get("unsecuredLoginStringClaim_sub");
-    let origin = match (&given.token_command, given.token_file.clone().or(file), subject) {
-        (Some(command), ..) => Origin::Command(command.clone()),
-        (_, Some(path), _) => Origin::File(path),
-        (_, _, Some(subject)) if url.is_none() => Origin::Unsecured(Secret(subject.clone())),
-        _ if kind == Mechanism::MskIam => {
-            return Err(usage!(
-                "fetchscope cannot sign for AWS_MSK_IAM itself; {TOKEN_HINT} from AWS's signer"
-            ));
+    mechanism: Option<Mechanism>,
+) -> Result<LoginModule> {
+    let kind = match mechanism {
+        Some(Mechanism::Password(None)) => "PlainLoginModule",
+        Some(Mechanism::Password(Some(_))) => "ScramLoginModule",
+        Some(Mechanism::Bearer) => "OAuthBearerLoginModule",
+        Some(Mechanism::MskIam) => "IAMLoginModule",
+        Some(Mechanism::Kerberos) | None => "Krb5LoginModule",
+    };
+    let module = if let Some(path) = &given.jaas_file {
+        source.take_raw(&["sasl.jaas.config"]);
+        Some(LoginModule { overrides: true, ..LoginModule::of_file(path, kind, &given.variables)? })
+    } else if let Some(module) = LoginModule::of_line(source)? {
+        Some(module)
+    } else if given.has_token()
+        || CREDENTIAL_KEYS.iter().any(|key| source.peek(key).is_some())
+        || source.peek(token::URL_KEY).is_some_and(|url| url.starts_with("file:"))
+    {
+        None
+    } else {
+        // On a broker's host, `KAFKA_OPTS` may name a file that is only for the broker.
+        let needs_module = matches!(mechanism, Some(Mechanism::Password(_) | Mechanism::Bearer));
+        match LoginModule::of_kafka_opts(kind, &given.variables) {
+            Err(why) if !needs_module => {
+                tracing::warn!("{why}");
+                None
+            }
+            module => module?,
         }
-        _ => return Err(usage!("fetchscope does not ask an OAuth server itself; {TOKEN_HINT}")),
     };
-    // These keys say how to obtain a token, which we already have.
-    let obtains = |key: &str| {
-        key.starts_with("sasl.oauthbearer.") || key.ends_with(".callback.handler.class")
-    };
-    let extensions = source.take(&["sasl.oauthbearer.extensions"])?.map(|entry| entry.value);
-    source.entries.retain(|entry| !obtains(&entry.key));
-    let listed =
-        extensions.iter().flat_map(|list| list.split(',')).filter_map(|pair| pair.split_once('='));
-    let in_login = login.options.iter().filter_map(|(key, value)| {
-        Some((
-            key.strip_prefix("extension_").or(key.strip_prefix("unsecuredLoginExtension_"))?,
-            value.as_str(),
-        ))
-    });
-    let extensions =
-        listed.chain(in_login).map(|(key, value)| (key.trim().into(), Secret(value.into())));
-    let tokens = TokenSource::new(origin, extensions.collect());
-    tokens.token().map_err(|why| usage!("{why}"))?;
-    Ok(Sasl::Bearer(Arc::new(tokens)))
+    Ok(module
+        .inspect(|m| tracing::info!("the login module is from {}", m.place))
+        .unwrap_or_default())
 }
 
 #[cfg(not(feature = "kerberos"))]
-fn kerberos(_: &mut Source, _: jaas::Login, _: Option<String>) -> Result<Sasl> {
+fn kerberos(_: &mut Source, _: LoginModule, _: Option<String>) -> Result<Sasl> {
     Err(usage!(
         "sasl.mechanism is GSSAPI, which is also its default, and this build has no Kerberos; set \
          another mechanism, or install fetchscope with `--features kerberos`"
@@ -189,7 +179,7 @@ fn kerberos(_: &mut Source, _: jaas::Login, _: Option<String>) -> Result<Sasl> {
 }
 
 #[cfg(feature = "kerberos")]
-fn kerberos(source: &mut Source, mut login: jaas::Login, service: Option<String>) -> Result<Sasl> {
+fn kerberos(source: &mut Source, mut login: LoginModule, service: Option<String>) -> Result<Sasl> {
     let mut setting = |key, option| -> Result<_> {
         Ok(source.take(&[key])?.map(|entry| entry.value).or(login.options.remove(option)))
     };

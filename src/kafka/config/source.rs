@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use super::{Secret, keys, properties};
+use super::{Secret, SettingsInput, keys, properties, spring};
 use crate::kafka::files;
 use crate::model::error::{Error, Result, usage};
 use crate::model::text;
@@ -17,9 +17,25 @@ pub struct Entry {
     pub place: String,
     /// Whether it came from `-X`.
     pub overrides: bool,
+    /// Why a placeholder in it has no value. That is an error only if the entry is used.
+    pub unresolved: Option<String>,
 }
 
 impl Entry {
+    pub fn new(key: &str, value: &str, place: &str) -> Self {
+        Self {
+            key: key.trim().to_lowercase(),
+            value: value.trim().into(),
+            place: place.into(),
+            overrides: false,
+            unresolved: None,
+        }
+    }
+
+    pub fn require_resolved(&self) -> Result<()> {
+        self.unresolved.as_ref().map_or(Ok(()), |why| Err(self.error(why)))
+    }
+
     pub fn error(&self, why: impl std::fmt::Display) -> Error {
         usage!("{}: {} {why}", self.place, self.key)
     }
@@ -29,6 +45,7 @@ impl Entry {
     }
 
     pub fn expanded(mut self) -> Result<Self> {
+        self.require_resolved()?;
         self.value = expand(&self.value).map_err(|why| self.error(why))?;
         Ok(self)
     }
@@ -40,13 +57,36 @@ pub struct Source {
     directory: Option<PathBuf>,
 }
 
-fn read_file(path: &Path) -> Result<Vec<properties::Property>> {
-    properties::parse(&files::text(path, files::MAX_SETTINGS_BYTES)?).map_err(|line| {
+pub fn parse_properties(text: &str, path: &Path) -> Result<Vec<properties::Property>> {
+    properties::parse(text).map_err(|line| {
         usage!(
             "{} line {line}: \\u needs four hex digits; write a backslash as \\\\",
             path.display()
         )
     })
+}
+
+fn read_file(path: &Path) -> Result<Vec<properties::Property>> {
+    parse_properties(&files::text(path, files::MAX_SETTINGS_BYTES)?, path)
+}
+
+fn entries_in(path: &Path, given: &SettingsInput) -> Result<Vec<Entry>> {
+    let text = files::text(path, files::MAX_SETTINGS_BYTES)?;
+    if let Some(entries) = spring::read(path, &text, given)? {
+        tracing::info!("reading {} as the settings of a Spring Boot application", path.display());
+        return Ok(entries);
+    }
+    tracing::info!("reading {}", path.display());
+    let properties = parse_properties(&text, path)?;
+    if is_other_text(&properties) {
+        return Err(usage!(
+            "{} is no properties file: it has no setting of a Kafka client, and its lines are not \
+             key=value; is it the right file?",
+            path.display()
+        ));
+    }
+    let place = |line| format!("{} line {line}", path.display());
+    Ok(properties.iter().map(|p| Entry::new(&p.key, &p.value, &place(p.line))).collect())
 }
 
 fn is_other_text(properties: &[properties::Property]) -> bool {
@@ -59,34 +99,17 @@ fn is_other_text(properties: &[properties::Property]) -> bool {
 }
 
 impl Source {
-    pub fn read(file: Option<&Path>, overrides: &[Secret]) -> Result<Self> {
-        let entry = |key: &str, value: &str, place, overrides| Entry {
-            key: key.trim().to_lowercase(),
-            value: value.trim().into(),
-            place,
-            overrides,
-        };
-        let mut entries = Vec::new();
-        if let Some(path) = file {
-            let place = |line| format!("{} line {line}", path.display());
-            let properties = read_file(path)?;
-            if is_other_text(&properties) {
-                return Err(usage!(
-                    "{} is no properties file: it has no setting of a Kafka client, and its lines are \
-                     not key=value; is it the right file?",
-                    path.display()
-                ));
-            }
-            entries
-                .extend(properties.iter().map(|p| entry(&p.key, &p.value, place(p.line), false)));
-        }
+    pub fn read(given: &SettingsInput) -> Result<Self> {
+        let file = given.file.as_deref();
+        let overrides = &given.overrides;
+        let mut entries = file.map(|path| entries_in(path, given)).transpose()?.unwrap_or_default();
         for (Secret(text), number) in overrides.iter().zip(1..) {
-            let place =
+            let place: String =
                 if overrides.len() > 1 { format!("-X number {number}") } else { "-X".into() };
             let (key, value) = text
                 .split_once('=')
                 .ok_or_else(|| usage!("{place} has no '='; write key=value"))?;
-            entries.push(entry(key, value, place, true));
+            entries.push(Entry { overrides: true, ..Entry::new(key, value, &place) });
         }
         if let Some(entry) =
             entries.iter().find(|entry| entry.key.contains('\0') || entry.value.contains('\0'))
@@ -102,6 +125,17 @@ impl Source {
             .collect();
         resolve_provider_aliases(&mut entries);
         Ok(Self { entries, directory: file.and_then(Path::parent).map(Path::to_owned) })
+    }
+
+    /// Other settings, whose paths are resolved as these are.
+    pub fn with_entries(&self, entries: Vec<Entry>) -> Self {
+        Self { entries, directory: self.directory.clone() }
+    }
+
+    /// A value that is not empty, with its `${...}` left in.
+    pub fn peek(&self, key: &str) -> Option<&str> {
+        let entry = self.entries.iter().find(|entry| entry.key == key)?;
+        Some(entry.value.as_str()).filter(|value| !value.is_empty())
     }
 
     /// The last entry under any of these names, even if empty, with its `${...}` left in.

@@ -7,9 +7,9 @@ use base64::Engine as _;
 use openssl::pkcs12::Pkcs12;
 use openssl::pkey::{PKey, Private};
 use openssl::provider::Provider;
-use openssl::x509::X509;
+use openssl::x509::{X509, X509VerifyResult};
 
-use super::jks;
+use super::{jks, pkcs12, secrets};
 use crate::kafka::config::source::{Entry, Source};
 use crate::kafka::files;
 use crate::model::error::{Result, usage};
@@ -19,7 +19,15 @@ struct Contents {
     /// The key's own certificate comes first.
     certificates: Vec<X509>,
     key: Option<PKey<Private>>,
+    /// Of a store with several keys, those after the first.
+    other_keys: Vec<Identity>,
 }
+
+/// A key and its chain of certificates, which starts with the key's own.
+pub type Identity = (PKey<Private>, Vec<X509>);
+
+/// Each key of a store may cost a connection to try.
+const MAX_KEYS: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 struct Passwords<'a> {
@@ -71,11 +79,12 @@ fn read_pem_certificates(path: &Path) -> Vec<X509> {
     files.flat_map(|text| X509::stack_from_pem(&text).unwrap_or_default()).collect()
 }
 
-/// Our key and its chain, for mutual TLS.
-pub fn identity(source: &mut Source) -> Result<Option<(PKey<Private>, Vec<X509>)>> {
+/// The keys that we could present for mutual TLS.
+pub fn identities(source: &mut Source) -> Result<Vec<Identity>> {
     source.choice(&["ssl.keystore.type"], &TYPES)?;
     let store = source.take(&["ssl.keystore.password"])?.map(|entry| entry.value);
     let key = source.take(&["ssl.key.password"])?.map(|entry| entry.value);
+    store.iter().chain(&key).for_each(|password| secrets::remember(password));
     let passwords = Passwords {
         store: store.as_deref(),
         key: key.as_deref().or(store.as_deref()).or(Some("")),
@@ -92,7 +101,7 @@ pub fn identity(source: &mut Source) -> Result<Option<(PKey<Private>, Vec<X509>)
         "ssl.certificate.pem",
     ])?;
     let Some(keys) = keys else {
-        return chain.map_or(Ok(None), |chain| {
+        return chain.map_or(Ok(Vec::new()), |chain| {
             Err(chain.error("needs its key, in ssl.keystore.key or ssl.key.location"))
         });
     };
@@ -105,7 +114,9 @@ pub fn identity(source: &mut Source) -> Result<Option<(PKey<Private>, Vec<X509>)
         Contents { certificates, .. } if certificates.is_empty() => Err(keys.error(
             "needs its certificate, in ssl.keystore.certificate.chain or ssl.certificate.location",
         )),
-        Contents { key: Some(key), certificates } => Ok(Some((key, certificates))),
+        Contents { key: Some(key), certificates, other_keys } => {
+            Ok([(key, certificates)].into_iter().chain(other_keys).collect())
+        }
     }
 }
 
@@ -136,33 +147,64 @@ fn parse(file: &[u8], passwords: Passwords) -> Result<Contents, &'static str> {
         let opened = store
             .parse2(passwords.store.unwrap_or(""))
             .map_err(|_| "its password is wrong or missing")?;
-        let certificates = opened.cert.into_iter().chain(opened.ca.into_iter().flatten()).collect();
-        Ok(Contents { certificates, key: opened.pkey })
+        let certificates =
+            Vec::from_iter(opened.cert.into_iter().chain(opened.ca.into_iter().flatten()));
+        let several = passwords.key.and(several_keys(file, passwords.store, &certificates));
+        Ok(several.unwrap_or(Contents { certificates, key: opened.pkey, other_keys: Vec::new() }))
     } else if let Ok(certificate) = X509::from_der(file) {
-        Ok(Contents { certificates: vec![certificate], key: None })
+        Ok(Contents { certificates: vec![certificate], ..Contents::default() })
     } else {
         parse_pem(&String::from_utf8_lossy(file), passwords)
     }
 }
 
+impl Contents {
+    fn of_keys(mut identities: impl Iterator<Item = Identity>) -> Option<Self> {
+        let (key, certificates) = identities.next()?;
+        Some(Self { certificates, key: Some(key), other_keys: identities.collect() })
+    }
+}
+
+/// The keys of a PKCS#12 store, if it has more than one.
+fn several_keys(file: &[u8], password: Option<&str>, certificates: &[X509]) -> Option<Contents> {
+    let encrypted = Some(pkcs12::encrypted_keys(file)).filter(|keys| keys.len() > 1)?;
+    Contents::of_keys(encrypted.into_iter().take(MAX_KEYS).filter_map(|der| {
+        let password = password.unwrap_or_default().as_bytes();
+        let key = PKey::private_key_from_pkcs8_passphrase(der, password).ok()?;
+        let is_own = |one: &&X509| one.public_key().is_ok_and(|public| public.public_eq(&key));
+        let mut chain = vec![certificates.iter().find(is_own)?.clone()];
+        while let Some(issuer) = certificates.iter().find(|one| {
+            one.issued(&chain[chain.len() - 1]) == X509VerifyResult::OK && !chain.contains(one)
+        }) {
+            chain.push(issuer.clone());
+        }
+        Some((key, chain))
+    }))
+}
+
 fn parse_jks(file: &[u8], passwords: Passwords) -> Result<Contents, &'static str> {
     let store = jks::parse(file, passwords.store)?;
-    let mut ders = store.trusted;
-    let mut key = None;
-    match passwords.key.zip(store.keys.first()) {
-        None => ders.extend(store.keys.iter().filter_map(|(_, chain)| chain.first())),
-        Some(_) if file.starts_with(&jks::JCEKS_MAGIC) => {
-            return Err("keys in JCEKS are not read; convert it with `keytool -importkeystore`");
-        }
-        Some((password, (protected, chain))) => {
-            let der = jks::recover(protected, password)
-                .ok_or("ssl.key.password does not open its key")?;
-            key = Some(PKey::private_key_from_pkcs8(&der).map_err(|_| "its key is damaged")?);
-            ders.clone_from(chain);
+    let certificates = |ders: &[&[u8]]| {
+        let parsed = ders.iter().map(|der| X509::from_der(der)).collect::<Result<Vec<_>, _>>();
+        parsed.map_err(|_| "a certificate in it is damaged")
+    };
+    let Some(password) = passwords.key.filter(|_| !store.keys.is_empty()) else {
+        let mut ders = store.trusted;
+        ders.extend(store.keys.iter().filter_map(|(_, chain)| chain.first()));
+        return Ok(Contents { certificates: certificates(&ders)?, ..Contents::default() });
+    };
+    if file.starts_with(&jks::JCEKS_MAGIC) {
+        return Err("keys in JCEKS are not read; convert it with `keytool -importkeystore`");
+    }
+    let mut identities = Vec::new();
+    for (protected, chain) in store.keys.iter().take(MAX_KEYS) {
+        // Each key may have a password of its own.
+        if let Some(der) = jks::recover(protected, password) {
+            let key = PKey::private_key_from_pkcs8(&der).map_err(|_| "its key is damaged")?;
+            identities.push((key, certificates(chain)?));
         }
     }
-    let certificates = ders.into_iter().map(X509::from_der).collect::<Result<_, _>>();
-    Ok(Contents { certificates: certificates.map_err(|_| "a certificate in it is damaged")?, key })
+    Contents::of_keys(identities.into_iter()).ok_or("ssl.key.password does not open its key")
 }
 
 /// Properties files fold PEM onto one line, so white space is ignored.

@@ -71,6 +71,12 @@ fn a_typo_gets_a_suggestion_and_in_a_security_key_it_is_an_error() {
 #[test]
 fn what_cannot_be_honoured_is_refused() {
     let plain = format!("{SASL}sasl.mechanism=PLAIN\nsasl.username=u\n");
+    let oauth = |options: &str| {
+        format!(
+            "{SASL}sasl.mechanism=OAUTHBEARER\nsasl.jaas.config=M required {options};\n\
+             sasl.oauthbearer.token.endpoint.url=http://127.0.0.1:1\n"
+        )
+    };
     for (file, why) in [
         ("security.protocol=TLS".into(), "must be one of PLAINTEXT, SSL"),
         ("security.protocol=SSL\nssl.engine.factory.class=a.B".into(), "cannot honour"),
@@ -90,7 +96,13 @@ fn what_cannot_be_honoured_is_refused() {
             format!("{plain}sasl.password=p\nsasl.client.callback.handler.class=a.B"),
             "cannot honour",
         ),
-        (format!("{SASL}sasl.mechanism=AWS_MSK_IAM"), "--oauth-token-command"),
+        (format!("{SASL}sasl.mechanism=AWS_MSK_IAM"), "set AWS_REGION"),
+        (oauth(""), "needs clientId and clientSecret"),
+        (oauth("clientId=a"), "needs its secret"),
+        (oauth("clientId=a clientSecret=b extension_a1=x"), "letters alone"),
+        (oauth("") + "sasl.oauthbearer.assertion.file=a", "signed assertion"),
+        (oauth("oauth.token.endpoint.uri=\"http://a\" oauth.client.id=a"), "oauth.client.secret"),
+        (oauth("clientId=a clientSecret=b").replace("http:", "ftp:"), "an http or https URL"),
         #[cfg(not(feature = "kerberos"))]
         (SASL.into(), "--features kerberos"),
     ] {
@@ -128,10 +140,44 @@ fn a_command_gives_the_token_or_its_exit_code() {
             ..SettingsInput::default()
         };
         let settings = load(&format!("{SASL}sasl.mechanism=AWS_MSK_IAM"), &[], given)?;
-        settings.tokens().unwrap().token().map(|token| token.value.0)
+        Ok::<_, String>(settings.tokens().unwrap().current().unwrap().unwrap().value.0)
     };
     assert_eq!(token("echo abc").unwrap(), "abc");
     assert_eq!(token(r#"echo '{"access_token": "a.b.c"}'"#).unwrap(), "a.b.c");
     assert!(token("exit 7").unwrap_err().contains("exit status: 7"));
     assert!(token("echo a.eyJleHAiOjF9.c").unwrap_err().contains("has expired"));
+}
+
+#[test]
+fn a_jaas_file_gives_the_module_of_the_mechanism_unless_the_settings_have_their_own() {
+    let jaas = tempfile::NamedTempFile::new().unwrap();
+    let text = "KafkaServer { a.ScramLoginModule required username=broker password=b; };\n\
+        KafkaClient {\n a.PlainLoginModule required username=plain password=\"${pw}\";\n\
+        a.ScramLoginModule required username=scram password=s;\n};";
+    std::fs::write(&jaas, text).unwrap();
+    let options = |path: &str| SettingsInput {
+        variables: [(
+            "KAFKA_OPTS",
+            format!("-Xmx1g -Dpw=p -Djava.security.auth.login.config={path}"),
+        )]
+        .into_iter()
+        .collect(),
+        ..SettingsInput::default()
+    };
+    let login = |file: &str, given| {
+        let config = load(&format!("{SASL}sasl.mechanism={file}"), &[], given)?.librdkafka(&[]);
+        Ok::<_, String>(
+            ["sasl.username", "sasl.password"].map(|key| config.get(key).unwrap()).join(":"),
+        )
+    };
+    let path = jaas.path().to_str().unwrap();
+    let own = "PLAIN\nsasl.jaas.config=M required username=own password=o;";
+    assert_eq!(login("PLAIN", options(path)).unwrap(), "plain:p");
+    assert_eq!(login("SCRAM-SHA-256", options(&format!("=file:{path}"))).unwrap(), "scram:s");
+    assert_eq!(login(own, options("/nonexistent")).unwrap(), "own:o");
+    let flag = SettingsInput { jaas_file: Some(path.into()), ..options("/nonexistent") };
+    assert_eq!(login(own, flag).unwrap(), "plain:p");
+    assert!(
+        login("PLAIN", options("/nonexistent")).unwrap_err().contains("in KAFKA_OPTS: cannot read")
+    );
 }

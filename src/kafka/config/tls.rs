@@ -1,6 +1,7 @@
 //! Loads the TLS settings once, so that both engines trust and present the same certificates.
 
 use std::io::Write;
+use std::sync::{Arc, OnceLock};
 
 use base64::Engine as _;
 use openssl::error::ErrorStack;
@@ -11,13 +12,17 @@ use openssl::x509::{X509, X509VerifyResult};
 use rdkafka::ClientConfig;
 use tempfile::NamedTempFile;
 
-use super::{Secret, stores};
+use super::Secret;
+use super::stores::{self, Identity};
 use crate::kafka::config::source::Source;
 use crate::model::error::{Result, usage};
 
 #[derive(Debug)]
 pub struct Tls {
-    connector: SslConnector,
+    /// One for each key of the key store, or one without a key.
+    contexts: Vec<Context>,
+    /// The one that the brokers accept. Until that is known, the first is used.
+    chosen: OnceLock<usize>,
     checks_host: bool,
     /// Whether it limits versions or cipher suites in a way that librdkafka has no setting for.
     pub(super) exceeds_librdkafka: bool,
@@ -26,10 +31,17 @@ pub struct Tls {
     _anchors: Option<NamedTempFile>,
 }
 
+#[derive(Debug, Clone)]
+struct Context {
+    connector: SslConnector,
+    /// The key and its chain, in PEM.
+    identity: Option<(Secret, String)>,
+}
+
 impl Tls {
     pub(super) fn load(source: &mut Source) -> Result<Self> {
         let trusted = stores::trusted(source)?;
-        let identity = stores::identity(source)?;
+        let identities = stores::identities(source)?;
         let verifies = [("true", true), ("false", false)];
         let verifies =
             source.choice(&["enable.ssl.certificate.verification"], &verifies)?.unwrap_or(true);
@@ -50,7 +62,6 @@ impl Tls {
             [tls13_suites, tls12_suites].map(|list| list.filter(|list| !list.is_empty()));
         let failed =
             |e: ErrorStack| usage!("the TLS settings do not work together: {}", reason(&e));
-        let mut builder = SslConnector::builder(SslMethod::tls_client()).map_err(failed)?;
         let mut librdkafka = vec![
             ("enable.ssl.certificate.verification", verifies.to_string()),
             (
@@ -58,7 +69,9 @@ impl Tls {
                 if checks_host { "https" } else { "none" }.into(),
             ),
         ];
-        let mut build = || {
+        librdkafka.extend(tls12_suites.clone().map(|list| ("ssl.cipher.suites", list)));
+        let context = |identity: Option<&Identity>| {
+            let mut builder = SslConnector::builder(SslMethod::tls_client())?;
             let mut store = X509StoreBuilder::new()?;
             trusted.iter().try_for_each(|certificate| store.add_cert(certificate.clone()))?;
             // Java trusts every certificate in a trust store, and not only roots.
@@ -73,9 +86,9 @@ impl Tls {
             }
             if let Some(list) = &tls12_suites {
                 builder.set_cipher_list(list)?;
-                librdkafka.push(("ssl.cipher.suites", list.clone()));
             }
-            if let Some((key, chain)) = &identity {
+            let mut in_pem = None;
+            if let Some((key, chain)) = identity.filter(|(_, chain)| !chain.is_empty()) {
                 builder.set_certificate(&chain[0])?;
                 chain[1..]
                     .iter()
@@ -83,11 +96,12 @@ impl Tls {
                 builder.set_private_key(key)?;
                 builder.check_private_key()?;
                 let key = String::from_utf8_lossy(&key.private_key_to_pem_pkcs8()?).into_owned();
-                librdkafka.extend([("ssl.key.pem", key), ("ssl.certificate.pem", pem(chain)?)]);
+                in_pem = Some((Secret(key), pem(chain)?));
             }
-            Ok(())
+            Ok(Context { connector: builder.build(), identity: in_pem })
         };
-        build().map_err(failed)?;
+        let keys = identities.iter().map(Some).chain(identities.is_empty().then_some(None));
+        let contexts = keys.map(context).collect::<Result<_, _>>().map_err(failed)?;
         let is_root = |certificate: &X509| certificate.issued(certificate) == X509VerifyResult::OK;
         let anchors = (!trusted.iter().all(is_root)).then(|| anchors(&trusted)).transpose();
         let anchors =
@@ -98,7 +112,8 @@ impl Tls {
         });
         let librdkafka = librdkafka.into_iter().filter(|(_, value)| !value.is_empty());
         Ok(Self {
-            connector: builder.build(),
+            contexts,
+            chosen: OnceLock::new(),
             checks_host,
             exceeds_librdkafka: tls13_suites.is_some() || newest != SslVersion::TLS1_3,
             librdkafka: librdkafka.map(|(key, value)| (key, Secret(value))).collect(),
@@ -106,13 +121,39 @@ impl Tls {
         })
     }
 
+    /// While it is not known which of several keys the brokers accept: these settings with each key
+    /// alone, for our own connections.
+    pub fn keys_to_try(&self) -> Vec<Arc<Self>> {
+        let is_open = self.contexts.len() > 1 && self.chosen.get().is_none();
+        let alone = |context: &Context| Self {
+            contexts: vec![context.clone()],
+            chosen: OnceLock::new(),
+            librdkafka: Vec::new(),
+            _anchors: None,
+            ..*self
+        };
+        self.contexts.iter().filter(|_| is_open).map(alone).map(Arc::new).collect()
+    }
+
+    /// Has both engines present the key at this place in [`Tls::keys_to_try`].
+    pub fn choose_key(&self, index: usize) {
+        self.chosen.get_or_init(|| index);
+    }
+
+    fn context(&self) -> &Context {
+        &self.contexts[self.chosen.get().copied().unwrap_or(0)]
+    }
+
     pub fn session(&self) -> Result<ConnectConfiguration, ErrorStack> {
-        Ok(self.connector.configure()?.verify_hostname(self.checks_host))
+        Ok(self.context().connector.configure()?.verify_hostname(self.checks_host))
     }
 
     pub(super) fn configure(&self, config: &mut ClientConfig) {
         for (key, value) in &self.librdkafka {
             config.set(*key, &value.0);
+        }
+        if let Some((key, chain)) = &self.context().identity {
+            config.set("ssl.key.pem", &key.0).set("ssl.certificate.pem", chain);
         }
     }
 }

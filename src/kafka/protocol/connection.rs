@@ -9,6 +9,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Message, StrBytes};
 
+use super::opening_log::OpeningLog;
 use super::packet_order::{HoleFinder, PacketOrder};
 use super::responses::{Api, ApiVersions, Response, is_flexible};
 use super::stream::{self, SocketOptions, Stream};
@@ -94,6 +95,19 @@ impl Connection {
         options: SocketOptions,
         opening: &mut Opening,
     ) -> Result<Self, ProtocolError> {
+        let log = OpeningLog::new(address);
+        let opened = Self::open_in_steps(settings, address, timeout, options, opening, &log).await;
+        opened.inspect_err(|why| log.failure(why))
+    }
+
+    async fn open_in_steps(
+        settings: &Settings,
+        address: &Address,
+        timeout: Duration,
+        options: SocketOptions,
+        opening: &mut Opening,
+        log: &OpeningLog<'_>,
+    ) -> Result<Self, ProtocolError> {
         let mut step_began = Instant::now();
         let deadline = step_began + timeout;
         let mut step_time = || {
@@ -103,10 +117,12 @@ impl Connection {
         let resolved = clock::timeout_at(deadline, stream::resolve(address)).await;
         let resolved = resolved.ok_or(ProtocolError::Resolve(io::ErrorKind::TimedOut.into()))??;
         opening.times.dns = step_time();
+        log.step(format_args!("resolved to {resolved:?}"), opening.times.dns);
         let dialled =
             clock::timeout_at(deadline, stream::dial(resolved, settings.socket_buffer, options));
         let socket = dialled.await.ok_or(ProtocolError::ConnectTimeout(timeout))??;
         opening.times.tcp = step_time();
+        log.step("TCP connected", opening.times.tcp);
         opening.packet_size = PacketSize::of(&socket);
         let open = async {
             let mut connection = Self {
@@ -123,6 +139,7 @@ impl Connection {
                 response: Vec::new(),
             };
             opening.times.tls = step_time().filter(|_| settings.tls.is_some());
+            log.step("TLS handshake done", opening.times.tls);
             connection.negotiate().await.map_err(|why| match why {
                 ProtocolError::Lost(_) => ProtocolError::Hangup(
                     "it closed the connection without a word of Kafka, as a TLS or HTTP port or a \
@@ -131,6 +148,7 @@ impl Connection {
                 _ => why,
             })?;
             opening.times.first_request = step_time();
+            log.step("API versions agreed", opening.times.first_request);
             if let Some(sasl) = &settings.sasl {
                 connection.log_in(sasl).await.inspect_err(|why| {
                     if let ProtocolError::Login(_) = why {
@@ -138,6 +156,7 @@ impl Connection {
                     }
                 })?;
                 opening.times.login = step_time();
+                log.step(format_args!("logged in with {}", sasl.mechanism()), opening.times.login);
             }
             Ok(connection)
         };

@@ -12,7 +12,7 @@ use openssl::{pkcs5::pbkdf2_hmac, pkey::PKey, sign::Signer};
 
 use super::responses::{SaslAuthenticated, SaslMechanisms};
 use super::{Connection, ProtocolError, error_name, string};
-use crate::kafka::config::{Sasl, Scram};
+use crate::kafka::config::{Sasl, Scram, Token, TokenSource};
 use crate::kafka::reader::Malformed;
 use crate::model::text;
 
@@ -65,7 +65,7 @@ impl Connection {
                 }
             }
             Sasl::Bearer(source) => {
-                let token = source.token().map_err(ProtocolError::Login)?;
+                let token = valid_token(source).await?;
                 let more: String =
                     source.extensions.iter().map(|(k, v)| format!("{k}={}\x01", v.0)).collect();
                 if !self
@@ -115,6 +115,19 @@ impl Connection {
             lifetime_ms.and_then(|ms| sent.checked_add(Duration::from_millis(ms).mul_f64(0.8)));
         Ok(response.challenge)
     }
+}
+
+/// After this host has slept, the next token may still be on its way.
+async fn valid_token(source: &TokenSource) -> Result<Token, ProtocolError> {
+    const MAX_WAIT: Duration = Duration::from_secs(1);
+    let began = Instant::now();
+    while began.elapsed() < MAX_WAIT {
+        match source.current() {
+            Some(outcome) => return outcome.map_err(|why| ProtocolError::Login(why.to_string())),
+            None => tokio::time::sleep(Duration::from_millis(10)).await,
+        }
+    }
+    Err(ProtocolError::Login("the token has expired, and its renewal has not ended yet".into()))
 }
 
 fn openssl_error(_: ErrorStack) -> ProtocolError {

@@ -8,6 +8,7 @@ pub mod fetch;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod login;
+mod opening_log;
 mod packet_order;
 mod ping;
 pub mod records;

@@ -202,10 +202,6 @@ impl Interceptor {
         &self.login_failures
     }
 
-    pub fn tokens(&self) -> Option<&TokenSource> {
-        self.tokens.as_deref()
-    }
-
     pub fn login_failed(&self, why: String) {
         *lock(&self.login_error) = Some(why);
     }
@@ -220,7 +216,8 @@ impl Interceptor {
     }
 
     pub fn login_error(&self) -> Option<String> {
-        lock(&self.login_error).clone()
+        let without_token = self.tokens.as_ref().and_then(|tokens| tokens.current()?.err());
+        without_token.map(|why| why.to_string()).or(lock(&self.login_error).clone())
     }
 }
 

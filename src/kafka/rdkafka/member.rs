@@ -4,18 +4,21 @@
 //! lanes of either engine read what the group assigns to it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaRespErr};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
+use super::ffi::TokenFeed;
+use super::log;
 use crate::kafka::cluster;
-use crate::kafka::config::{Settings, TokenSource, rejected};
-use crate::model::error::{Error, Result, failed, usage};
+use crate::kafka::config::{Settings, rejected};
+use crate::model::error::{Error, Result, failed};
 use crate::model::{TopicPartition, lock};
 
 pub enum Change {
@@ -27,17 +30,11 @@ pub enum Change {
 struct GroupContext {
     change: Mutex<Option<Change>>,
     leaving: AtomicBool,
-    tokens: Option<Arc<TokenSource>>,
 }
 
 impl ClientContext for GroupContext {
-    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
-
-    fn generate_oauth_token(
-        &self,
-        _: Option<&str>,
-    ) -> Result<rdkafka::client::OAuthToken, Box<dyn std::error::Error>> {
-        TokenSource::for_librdkafka(self.tokens.as_deref())
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        log::write(level as i32, facility, message);
     }
 }
 
@@ -66,6 +63,7 @@ impl ConsumerContext for GroupContext {
 
 pub struct Member {
     consumer: BaseConsumer<GroupContext>,
+    tokens: TokenFeed,
     group: String,
     timeout: Duration,
 }
@@ -73,11 +71,6 @@ pub struct Member {
 impl Member {
     /// It joins only on [`Member::join`].
     pub fn new(settings: &Settings, group: &str, timeout: Duration) -> Result<Self> {
-        if settings.tokens().is_some_and(|tokens| !tokens.extensions.is_empty()) {
-            return Err(usage!(
-                "--group cannot send OAuth extensions; use --from-group, or leave --group out"
-            ));
-        }
         let mut config = settings.librdkafka(&[]);
         config
             .set("group.id", group)
@@ -86,13 +79,14 @@ impl Member {
             .set("heartbeat.interval.ms", "500")
             .set("session.timeout.ms", "10000")
             .set("max.poll.interval.ms", "60000");
-        let context = GroupContext {
-            change: Mutex::default(),
-            leaving: AtomicBool::new(false),
-            tokens: settings.tokens(),
-        };
+        let context = GroupContext { change: Mutex::default(), leaving: AtomicBool::new(false) };
         let consumer = config.create_with_context(context);
-        let member = Self { consumer: consumer.map_err(rejected)?, group: group.into(), timeout };
+        let member = Self {
+            consumer: consumer.map_err(rejected)?,
+            tokens: TokenFeed::new(settings),
+            group: group.into(),
+            timeout,
+        };
         member.poll(Duration::ZERO)?;
         Ok(member)
     }
@@ -112,6 +106,7 @@ impl Member {
             Code::Authentication,
             Code::Fatal,
         ];
+        self.tokens.update(self.consumer.client());
         match self.consumer.poll(wait) {
             Some(Err(e)) if e.rdkafka_error_code().is_some_and(|code| fatal.contains(&code)) => {
                 Err(self.failure("join", &e))

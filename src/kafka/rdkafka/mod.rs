@@ -5,6 +5,7 @@ pub mod consumer_config;
 pub mod embedded;
 pub mod ffi;
 pub mod interceptor;
+mod log;
 pub mod member;
 mod producer;
 

@@ -17,6 +17,8 @@ use crate::{Proxy, Running, Switch, switch, wait_until};
 /// be frozen or killed.
 const CONTROLLER: i32 = 0;
 const KDC: i32 = -1;
+/// The system property without which Kafka opens no URL for OAuth.
+pub const ALLOWED_URLS: &str = "org.apache.kafka.sasl.oauthbearer.allowed.urls";
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -80,6 +82,8 @@ pub enum Listener {
     Misadvertised = 19790,
     /// TLS, advertised as `broker.lab.`, which the client must make resolve.
     Dotted = 19990,
+    /// It takes only the signed tokens of [`Lab::token_server`].
+    Oauth = 20090,
 }
 
 /// Where the brokers listen for their proxies.
@@ -93,7 +97,7 @@ impl Listener {
     fn protocol(self) -> &'static str {
         match self {
             Self::Tls | Self::Mutual | Self::Dotted => "SSL",
-            Self::Sasl => "SASL_PLAINTEXT",
+            Self::Sasl | Self::Oauth => "SASL_PLAINTEXT",
             Self::SaslTls => "SASL_SSL",
             _ => "PLAINTEXT",
         }
@@ -140,8 +144,11 @@ impl Lab {
         let proxy =
             |id| Proxy::start(&lab.address(Listener::Proxied, id), (BEHIND_PROXY + id) as u16);
         lab.proxies = lab.ids().map(|id| lab.on_host_of(id, || proxy(id))).collect();
-        let plugins =
-            [("Reporter", lab.options.telemetry), ("FollowerSelector", lab.options.redirects)];
+        let plugins = [
+            ("Reporter", lab.options.telemetry),
+            ("FollowerSelector", lab.options.redirects),
+            ("TokenValidator", lab.options.secure),
+        ];
         for (class, _) in plugins.into_iter().filter(|(_, is_used)| *is_used) {
             let mut javac = Command::new("javac");
             run(javac
@@ -157,6 +164,7 @@ impl Lab {
         }
         if lab.options.secure {
             lab.make_stores();
+            lab.make_token_key();
         }
         std::thread::scope(|scope| {
             for id in CONTROLLER..=lab.options.brokers {
@@ -307,6 +315,7 @@ impl Lab {
     fn launch(&self, id: i32) {
         let mut java = self.java();
         java.args(["-Xms512m", "-Xmx512m", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]);
+        java.arg(format!("-D{ALLOWED_URLS}={}", self.jwks_url()));
         java.args(self.options.light_jit.then_some("-XX:TieredStopAtLevel=1"));
         if id == CONTROLLER && !self.has_controller() {
             java.args(["-Dzookeeper.admin.enableServer=false", "-Dzookeeper.forceSync=no"]);
@@ -390,8 +399,9 @@ impl Lab {
                 Listener::SaslTls,
                 Listener::Misadvertised,
                 Listener::Dotted,
+                Listener::Oauth,
             ]);
-            security = self.security_properties();
+            security = self.security_properties() + &self.oauth_properties();
             security.extend(self.options.kerberos.then(|| self.kerberos_properties()));
         }
         let reporters = if self.options.telemetry { "Reporter" } else { "" };

@@ -32,6 +32,14 @@ impl Tool {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(&self.0);
         command.args(shlex::split(line).expect("quotes are closed"));
+        // A developer's own cluster and credentials stay out of the tests.
+        let prefixes = ["FETCHSCOPE_", "KAFKA_OPTS", "AWS_", "SPRING_", "OAUTH_"];
+        for (name, _) in std::env::vars_os() {
+            if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+                command.env_remove(name);
+            }
+        }
+        command.env("AWS_EC2_METADATA_DISABLED", "true");
         command
     }
 

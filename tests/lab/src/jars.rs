@@ -35,7 +35,7 @@ pub fn classpath(version: &str) -> String {
                     "-Dscala=2.13"
                 })
                 .args((major(version) >= 3).then_some("-Ptools"))
-                .args((version == NEWEST).then_some("-Pstreams"))
+                .args((version == NEWEST).then_some("-Pstreams,strimzi"))
                 .args((version == TIERED).then_some("-Ptiered"))
                 .arg(format!("-Dmdep.outputFile={}", known.display())));
             // Maven leaves a file alone whose content would stay the same.

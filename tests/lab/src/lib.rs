@@ -9,10 +9,12 @@ mod consume;
 mod disks;
 mod fake;
 mod faults;
+mod http;
 mod janitor;
 mod jars;
 mod kerberos;
 mod network;
+mod oauth;
 mod produce;
 mod proxy;
 mod security;
@@ -21,11 +23,12 @@ mod terminal;
 
 use std::time::{Duration, Instant};
 
-pub use brokers::{Lab, Listener, Options};
+pub use brokers::{ALLOWED_URLS, Lab, Listener, Options};
 pub use command::{Finished, Running, Tool, number, rows, run};
 pub use consume::Consumer;
 pub use fake::{FakeCluster, Quirk};
 pub use faults::Fault;
+pub use http::{HttpRequest, HttpServer};
 pub use jars::{NEWEST, TIERED};
 pub use network::Host;
 pub use produce::{Fill, Writer};

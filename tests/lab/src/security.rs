@@ -22,6 +22,11 @@ copy broker -destkeystore broker.p12
 copy client -destkeystore client.p12
 copy client -destkeystore client.jks -deststoretype JKS -destkeypass $P-key
 copy client -destkeystore legacy.p12 -J-Dkeystore.pkcs12.legacy
+# A JKS store is in the order of its aliases' hashes, in which b comes before client.
+for type in jks pkcs12; do
+    k -genkeypair -keystore two.$type -storetype $type -storepass $P -keypass $P -keyalg RSA -alias b -dname CN=stranger
+    copy client -destkeystore two.$type
+done
 trust() { k -importcert -file root.pem -storepass $P -keystore "$@"; }
 trust trust.jks -storetype JKS
 trust trust.p12

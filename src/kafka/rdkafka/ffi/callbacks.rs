@@ -3,17 +3,18 @@
 //! Only librdkafka calls them. In each, `opaque` is the pointer that was given to [`register`],
 //! and every other pointer is valid for the call.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
 use rdkafka::bindings as c;
 use rdkafka::config::NativeClientConfig;
-use rdkafka::types::RDKafkaRespErr as Code;
+use rdkafka::types::{RDKafkaRespErr as Code, RDKafkaType};
 
-use super::NO_ERROR;
+use super::{NO_ERROR, copy_string};
 use crate::kafka::limits::Exhausted;
 use crate::kafka::rdkafka::interceptor::Interceptor;
+use crate::kafka::rdkafka::log;
 use crate::model::BrokerId;
 
 const PRODUCE: i16 = ApiKey::Produce as i16;
@@ -32,7 +33,11 @@ const _: () = {
 ///
 /// # Safety
 /// `interceptor` stays valid for shared access until that client has been destroyed.
-pub(super) unsafe fn register(config: &NativeClientConfig, interceptor: *const Interceptor) {
+pub(super) unsafe fn register(
+    config: &NativeClientConfig,
+    kind: RDKafkaType,
+    interceptor: *const Interceptor,
+) {
     let conf = config.ptr();
     let opaque = interceptor.cast_mut().cast();
     // SAFETY: `conf` is valid, and the caller guarantees that `opaque` outlives every callback.
@@ -41,7 +46,9 @@ pub(super) unsafe fn register(config: &NativeClientConfig, interceptor: *const I
         c::rd_kafka_conf_set_log_cb(conf, Some(on_log));
         c::rd_kafka_conf_set_error_cb(conf, Some(on_error));
         c::rd_kafka_conf_set_oauthbearer_token_refresh_cb(conf, Some(on_token_refresh));
-        c::rd_kafka_conf_set_dr_msg_cb(conf, Some(on_delivery_failure));
+        if kind == RDKafkaType::RD_KAFKA_PRODUCER {
+            c::rd_kafka_conf_set_dr_msg_cb(conf, Some(on_delivery_failure));
+        }
         c::rd_kafka_conf_set_throttle_cb(conf, Some(on_throttle));
         c::rd_kafka_conf_interceptor_add_on_new(conf, NAME.as_ptr(), Some(on_new), opaque);
     }
@@ -174,44 +181,16 @@ unsafe extern "C" fn on_error(
     interceptor.login_failed(format!("librdkafka's {step} failed; --engine wire says why"));
 }
 
-unsafe extern "C" fn on_token_refresh(
-    client: *mut c::rd_kafka_t,
-    _: *const c_char,
-    opaque: *mut c_void,
-) {
-    // SAFETY: `opaque` is this callback's argument.
-    let interceptor = unsafe { interceptor(opaque) };
-    let Some(source) = interceptor.tokens() else { return };
-    let c_text = |text: &str| CString::new(text).unwrap_or_default();
-    let token = match source.token() {
-        Ok(token) => token,
-        Err(why) => {
-            interceptor.login_failed(why);
-            // SAFETY: `client` is valid for the call, and the text is static.
-            unsafe { c::rd_kafka_oauthbearer_set_token_failure(client, NAME.as_ptr()) };
-            return;
-        }
-    };
-    let value = c_text(&token.value.0);
-    let extensions: Vec<_> =
-        source.extensions.iter().flat_map(|(key, value)| [c_text(key), c_text(&value.0)]).collect();
-    let mut pointers: Vec<_> = extensions.iter().map(|text| text.as_ptr()).collect();
-    let mut error = [0 as c_char; 256];
-    // SAFETY: `client` is valid for the call. The strings outlive it and are copied, and both
-    // arrays have the stated lengths.
-    unsafe {
-        c::rd_kafka_oauthbearer_set_token(
-            client,
-            value.as_ptr(),
-            token.expires_ms,
-            NAME.as_ptr(),
-            pointers.as_mut_ptr(),
-            pointers.len(),
-            error.as_mut_ptr(),
-            error.len(),
-        )
-    };
-}
+/// A [`TokenFeed`](super::TokenFeed) gives the tokens without being asked.
+extern "C" fn on_token_refresh(_: *mut c::rd_kafka_t, _: *const c_char, _: *mut c_void) {}
 
-/// Discards librdkafka's log, which would go to stderr and could show secret settings.
-extern "C" fn on_log(_: *const c::rd_kafka_t, _: c_int, _: *const c_char, _: *const c_char) {}
+unsafe extern "C" fn on_log(
+    _: *const c::rd_kafka_t,
+    level: c_int,
+    facility: *const c_char,
+    message: *const c_char,
+) {
+    // SAFETY: both are NUL-terminated, and valid for the call.
+    let (facility, message) = unsafe { (copy_string(facility), copy_string(message)) };
+    log::write(level, &facility, &message);
+}

@@ -8,7 +8,7 @@ use rdkafka::bindings as c;
 use rdkafka::config::NativeClientConfig;
 use rdkafka::types::{RDKafkaRespErr as Code, RDKafkaType};
 
-use super::{callbacks, copy_string, last_error, last_error_text};
+use super::{TokenFeed, callbacks, copy_string, last_error, last_error_text};
 use crate::kafka::config::Settings;
 use crate::kafka::limits::Exhausted;
 use crate::kafka::rdkafka::interceptor::Interceptor;
@@ -21,6 +21,7 @@ pub(super) struct Client {
     /// Each handle is created once, and destroyed only with the client.
     topics: Mutex<HashMap<String, *mut c::rd_kafka_topic_t>>,
     polling: Mutex<()>,
+    tokens: TokenFeed,
     /// librdkafka's threads hold its address until `drop` has destroyed the client. Moving a `Box`
     /// would claim unique access to it; moving an `Arc` does not.
     interceptor: Arc<Interceptor>,
@@ -41,7 +42,7 @@ impl Client {
         let interceptor = Arc::new(Interceptor::new(settings));
         // SAFETY: `config` makes only the client below, which keeps `interceptor` until it has
         // been destroyed. If creating it fails, no callback follows.
-        unsafe { callbacks::register(&config, Arc::as_ptr(&interceptor)) };
+        unsafe { callbacks::register(&config, kind, Arc::as_ptr(&interceptor)) };
         let mut error = [0 as c_char; 512];
         // SAFETY: `config` is valid, and `error` has the stated length.
         let raw = unsafe { c::rd_kafka_new(kind, config.ptr(), error.as_mut_ptr(), error.len()) };
@@ -56,7 +57,13 @@ impl Client {
         }
         // On success, librdkafka owns the configuration.
         std::mem::forget(config);
-        let client = Self { raw, topics: Mutex::default(), polling: Mutex::default(), interceptor };
+        let client = Self {
+            raw,
+            topics: Mutex::default(),
+            polling: Mutex::default(),
+            tokens: TokenFeed::new(settings),
+            interceptor,
+        };
         // With OAUTHBEARER, it connects only after a poll has given it its first token.
         client.poll_events();
         Ok(Arc::new(client))
@@ -86,13 +93,17 @@ impl Client {
         Ok(Topic { raw, client: self.clone() })
     }
 
-    /// Runs the callbacks for queued errors, throttle times, failed deliveries and token requests.
+    /// Runs the callbacks for queued errors, throttle times and failed deliveries, and passes on a
+    /// new token.
     pub fn poll_events(&self) {
         // One thread at a time. Otherwise a caller could return while another thread is still
         // delivering the event that it polled for.
         let _polling = lock(&self.polling);
         // SAFETY: the client is alive, and so is the interceptor that the callbacks use.
-        unsafe { c::rd_kafka_poll(self.raw, 0) };
+        unsafe {
+            self.tokens.update_raw(self.raw);
+            c::rd_kafka_poll(self.raw, 0);
+        }
     }
 }
 

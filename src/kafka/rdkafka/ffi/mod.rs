@@ -13,6 +13,7 @@ mod callbacks;
 mod client;
 mod consumer;
 mod producer;
+mod token;
 
 use std::ffi::{CStr, c_char};
 
@@ -20,6 +21,7 @@ use rdkafka::types::RDKafkaRespErr as Code;
 
 pub use consumer::{Consumer, Message, Queue};
 pub use producer::TopicProducer;
+pub use token::TokenFeed;
 
 const NO_ERROR: Code = Code::RD_KAFKA_RESP_ERR_NO_ERROR;
 
