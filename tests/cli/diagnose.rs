@@ -30,10 +30,10 @@ fn it_keeps_to_the_caps_that_a_dry_run_states_and_counts_a_record_once() {
     let run = running.wait().json();
     let allowed = |cap: &str| number(&plan[cap]) * number(&run["ladder"]["elapsed_s"]);
     for load in [1, 2, 3].map(|broker| cluster.load(broker)) {
-        // Two connections look up the offsets, and three are opened at once. At the end one checks
-        // the ISR, and one asks for the affected groups.
+        // Two connections look up the offsets, and three are opened at once. At the end, up to
+        // three ask for the ISR, the reassignments and the affected groups.
         assert!(
-            (8.0..=7.0 + allowed("max_connect_rate")).contains(&(load.connections as f64)),
+            (8.0..=8.0 + allowed("max_connect_rate")).contains(&(load.connections as f64)),
             "{load:?}"
         );
         assert!(load.requests as f64 <= allowed("max_request_rate"), "{load:?}");
