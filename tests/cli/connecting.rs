@@ -136,3 +136,34 @@ fn ctrl_c_ends_the_wait_for_a_token() {
     lab::wait_until("it asks", || !server.requests().is_empty());
     running.interrupt().exits(130);
 }
+
+#[test]
+fn a_clusters_login_gives_way_to_flags_and_goes_to_no_other_cluster() {
+    let home = tempfile::tempdir().unwrap();
+    let directory = home.path().join("fetchscope");
+    std::fs::create_dir(&directory).unwrap();
+    let login = "M required username=u password=p;";
+    let sasl = format!(
+        "bootstrap.servers={}\nsecurity.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n",
+        closed_port()
+    );
+    for (name, text) in [
+        ("clusters.toml", "[prod]\ncommand_config = 'prod'\njaas_config = 'prod.jaas'".into()),
+        ("prod.jaas", format!("KafkaClient {{ {login} }};")),
+        ("prod", sasl.clone()),
+        ("dev", format!("{sasl}sasl.jaas.config={login}")),
+    ] {
+        std::fs::write(directory.join(name), text).unwrap();
+    }
+    let variables =
+        [("XDG_CONFIG_HOME", home.path().to_str().unwrap()), ("FETCHSCOPE_CLUSTER", "prod")];
+    let directory = directory.display();
+    for (flags, place) in [
+        (String::new(), format!("{directory}/prod.jaas")),
+        (format!("--command-config {directory}/dev"), format!("{directory}/dev")),
+        (format!("-X 'sasl.jaas.config={login}'"), "-X".into()),
+    ] {
+        run_with(&fetchscope(), &format!("{READ} -v {flags}"), &variables)
+            .says(&format!("the login module is from {place}"));
+    }
+}

@@ -131,10 +131,20 @@ fn apply(cluster: NamedCluster, overrides_file: bool, given: &mut SettingsInput)
         cluster.bootstrap_server.map(|servers| PresetAddress { servers, place, overrides_file });
     given.preset = given.preset.take().or(preset);
     given.file = given.file.take().or(cluster.command_config);
+    // The file that goes before the cluster may be for another one, which must not get this login.
+    if !overrides_file {
+        return;
+    }
+    let is_set = |prefix| {
+        given.overrides.iter().any(|text| text.0.trim().to_lowercase().starts_with(prefix))
+    };
+    if given.client_id.is_none() && !is_set("client.id") {
+        given.client_id = cluster.client_id;
+    }
+    if is_set("sasl.jaas.config") || is_set("sasl.oauthbearer.client.") {
+        return;
+    }
     given.jaas_file = given.jaas_file.take().or(cluster.jaas_config);
-    // `-X` is a flag too, and goes before the cluster.
-    let is_overridden = given.overrides.iter().any(|text| text.0.trim().starts_with("client.id="));
-    given.client_id = given.client_id.take().or(cluster.client_id.filter(|_| !is_overridden));
     if given.token_file.is_none() && given.token_command.is_none() {
         given.token_file = cluster.oauth_token_file;
         given.token_command_cluster = cluster.oauth_token_command.is_some().then_some(cluster.name);

@@ -100,6 +100,9 @@ pub fn classify(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native
             && !entry.value.eq_ignore_ascii_case("plaintext")
         {
             return Err(entry.error("is for another program, and would leave us in plaintext; write the client's keys without their prefix"));
+        } else if entry.overrides && key.starts_with("spring.kafka.") {
+            let why = "is passed over; -X takes the client's own keys, such as bootstrap.servers";
+            warnings.push(format!("{}: {} {why}", entry.place, name(&entry, near)));
         } else if is_unused
             || has(IGNORED, key)
             || words(IGNORED_PREFIXES).any(|prefix| key.starts_with(prefix))

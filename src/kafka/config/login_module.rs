@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::source::{Source, expand};
+use super::source::{Entry, Source, expand};
 use super::{Variables, jaas};
 use crate::kafka::files;
 use crate::model::error::{Result, usage};
@@ -23,6 +23,14 @@ impl LoginModule {
     /// An option that is not empty.
     pub fn get(&self, option: &str) -> Option<&str> {
         self.options.get(option).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// A setting that has both a key of its `own` and an `option`. The key wins, unless only the module
+    /// is from the command line.
+    pub fn or_own(&self, own: Option<Entry>, option: &str) -> Option<String> {
+        let option = self.options.get(option).cloned();
+        let own = own.filter(|own| own.overrides || !self.overrides || option.is_none());
+        own.map(|entry| entry.value).or(option)
     }
 
     pub fn of_line(source: &mut Source) -> Result<Option<Self>> {

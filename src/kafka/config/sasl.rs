@@ -65,12 +65,9 @@ impl Sasl {
         bootstrap: &[Address],
     ) -> Result<Self> {
         let mechanism = source.choice(&["sasl.mechanism", "sasl.mechanisms"], &MECHANISMS)?;
-        let mut login = login_module(source, given, mechanism)?;
+        let login = login_module(source, given, mechanism)?;
         let mut credential = |key, option| -> Result<_> {
-            let own = source.take(&[key])?;
-            let in_login = login.options.remove(option);
-            let own = own.filter(|own| own.overrides || !login.overrides || in_login.is_none());
-            Ok(own.map(|entry| entry.value).or(in_login).map(Secret))
+            Ok(login.or_own(source.take(&[key])?, option).map(Secret))
         };
         let user = credential("sasl.username", "username")?;
         let password = credential("sasl.password", "password")?;

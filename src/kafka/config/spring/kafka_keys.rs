@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::placeholders::Placeholders;
 use super::{Setting, relaxed};
-use crate::kafka::config::Variables;
 use crate::kafka::config::source::Entry;
+use crate::kafka::config::{Variables, keys};
 use crate::kafka::files;
 use crate::model::error::{Result, usage};
 
@@ -54,7 +54,13 @@ struct Application<'a> {
     resources: &'a Path,
 }
 
-pub fn translate(settings: &[Setting], path: &Path, variables: &Variables) -> Result<Vec<Entry>> {
+/// With `has_client_keys`, those count too, unless Spring's override them.
+pub fn translate(
+    settings: &[Setting],
+    path: &Path,
+    has_client_keys: bool,
+    variables: &Variables,
+) -> Result<Vec<Entry>> {
     let application = Application {
         settings,
         by_name: settings.iter().map(|setting| (relaxed(&setting.key), setting)).collect(),
@@ -63,7 +69,10 @@ pub fn translate(settings: &[Setting], path: &Path, variables: &Variables) -> Re
     };
     let mut clients = CLIENTS.iter().map(|client| format!("{COMMON}.{client}"));
     let client = clients.find(|client| application.below(client).next().is_some());
-    let mut entries = Vec::from_iter(application.login_module());
+    let plain =
+        settings.iter().filter(|it| has_client_keys && keys::is_client_key(&it.key.to_lowercase()));
+    let mut entries = Vec::from_iter(plain.map(|setting| application.entry(&setting.key, setting)));
+    entries.extend(application.login_module());
     for section in [COMMON].into_iter().chain(client.as_deref()) {
         for (field, key) in FIELDS {
             entries.extend(application.field(&format!("{section}.{field}"), key));
@@ -119,6 +128,14 @@ impl<'a> Application<'a> {
         let name = self.field(&format!("{section}.ssl.bundle"), "ssl.bundle");
         let Some(name) = name.filter(|name| !name.value.is_empty()) else { return Ok(Vec::new()) };
         name.require_resolved()?;
+        if let Some(alias) =
+            self.field(&format!("spring.ssl.bundle.jks.{}.key.alias", name.value), "alias")
+        {
+            tracing::warn!(
+                "{}: key.alias is not read; of several keys, the first that a broker accepts is used",
+                alias.place
+            );
+        }
         let fields = BUNDLE_FIELDS.iter().filter_map(|(kind, field, key)| {
             self.field(&format!("spring.ssl.bundle.{kind}.{}.{field}", name.value), key)
         });

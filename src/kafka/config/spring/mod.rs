@@ -47,11 +47,14 @@ pub fn read(path: &Path, text: &str, given: &SettingsInput) -> Result<Option<Vec
         plain.iter().any(|property| keys::is_client_key(&property.key.to_lowercase()));
     let has_spring = |prefix: &str| plain.iter().any(|p| relaxed(&p.key).starts_with(prefix));
     let is_named_yaml = path.extension().is_some_and(|end| end == "yaml" || end == "yml");
-    let is_yaml = has_spring("spring") && is_named_yaml
+    let is_named_as_springs = profiles::is_springs_name(path);
+    let is_yaml = is_named_yaml && (has_spring("spring") || is_named_as_springs)
         || text.lines().any(|line| line.trim_end() == "spring:");
+    let may_be_springs =
+        is_named_as_springs || has_spring("springkafka") || has_spring("springprofiles");
     let is_for_client = has("security.protocol")
         || has("bootstrap.servers") && !has_spring("springkafkabootstrapservers");
-    if !is_yaml && (is_for_client || !has_spring("springkafka") && !has_spring("springprofiles")) {
+    if !is_yaml && (is_for_client || !may_be_springs) {
         return Ok(None);
     }
     let settings = profiles::active_settings(path, text, is_yaml, given)?;
@@ -65,7 +68,7 @@ pub fn read(path: &Path, text: &str, given: &SettingsInput) -> Result<Option<Vec
             )),
         };
     }
-    kafka_keys::translate(&settings, path, &given.variables).map(Some)
+    kafka_keys::translate(&settings, path, !is_yaml && has_client_keys, &given.variables).map(Some)
 }
 
 fn documents(path: &Path, text: &str, is_yaml: bool) -> Result<Vec<Document>> {

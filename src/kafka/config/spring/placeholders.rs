@@ -29,7 +29,7 @@ impl<'a> Placeholders<'a> {
         }
     }
 
-    /// `${env:...}` and `${file:...}` are Kafka's own, and are left in.
+    /// `${env:NAME}` and `${file:PATH:KEY}` are Kafka's own, and are left in.
     pub fn resolve(&self, text: &str) -> Result<String, String> {
         self.resolve_within(text, 0)
     }
@@ -44,7 +44,7 @@ impl<'a> Placeholders<'a> {
             let Some(end) = outside_braces(open, '}') else { break };
             let inner = &open[..end];
             rest = &open[end + 1..];
-            if before.ends_with('\\') || inner.starts_with("env:") || inner.starts_with("file:") {
+            if before.ends_with('\\') || is_kafkas(inner) {
                 out.extend([before.strip_suffix('\\').unwrap_or(before), "${", inner, "}"]);
                 continue;
             }
@@ -66,6 +66,15 @@ impl<'a> Placeholders<'a> {
         let relaxed = || self.by_relaxed_key.get(&relaxed(name)).filter(|_| is_canonical).copied();
         let home = self.variables.get("HOME").filter(|_| name == "user.home");
         variable.or(self.by_key.get(name).copied()).or_else(relaxed).or(home)
+    }
+}
+
+/// To Spring, `${env:prod}` is the setting `env` with a default.
+fn is_kafkas(reference: &str) -> bool {
+    match reference.split_once(':') {
+        Some(("env", name)) => !name.is_empty() && !name.contains(|c: char| c.is_ascii_lowercase()),
+        Some(("file", place)) => place.contains(':'),
+        _ => false,
     }
 }
 

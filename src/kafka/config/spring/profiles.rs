@@ -13,6 +13,10 @@ const ACTIVE: &str = "spring.profiles.active";
 const BASE_NAME: &str = "application";
 const MAX_PROFILES: usize = 100;
 
+pub fn is_springs_name(path: &Path) -> bool {
+    path.file_stem().is_some_and(|stem| stem.to_string_lossy().split('-').next() == Some(BASE_NAME))
+}
+
 /// A later setting overrides an earlier one.
 pub fn active_settings(
     path: &Path,
@@ -31,15 +35,35 @@ pub fn active_settings(
         documents(&fellow, &files::text(&fellow, files::MAX_SETTINGS_BYTES)?, is_yaml)
     };
     let mut all = read_fellow(base)?;
-    all.extend(documents(path, text, is_yaml)?);
+    let mut own = documents(path, text, is_yaml)?;
+    if own_profile.is_none() {
+        all.append(&mut own);
+    }
 
     let mut overrides = given.overrides.iter().rev().filter_map(|text| text.0.split_once('='));
-    let chosen = overrides.find(|(key, _)| key.trim().eq_ignore_ascii_case(ACTIVE));
-    let chosen = chosen.map(|(_, names)| names).or(own_profile).map(String::from);
-    let profiles = active_profiles(chosen, &all, &given.variables)?;
+    let flag =
+        overrides.find(|(key, _)| key.trim().eq_ignore_ascii_case(ACTIVE)).map(|(_, names)| names);
+    let profiles = active_profiles(flag.or(own_profile).map(String::from), &all, &given.variables)?;
     tracing::info!("Spring's active profiles: {}", profiles.join(", "));
     for profile in &profiles {
+        if own_profile == Some(profile) {
+            all.append(&mut own);
+        }
         all.extend(read_fellow(&format!("{base}-{profile}"))?);
+    }
+    // The file that was named counts, even if its profile is not active.
+    all.append(&mut own);
+    for name in flag.into_iter().flat_map(|names| names.split(',')).map(str::trim) {
+        let names_it = |document: &Document| {
+            condition(document).is_some_and(|condition| condition.value.contains(name))
+                || find(document, &format!("spring.profiles.group.{name}")).is_some()
+        };
+        if name != "default"
+            && fellow(path, &format!("{base}-{name}")).is_none()
+            && !all.iter().any(names_it)
+        {
+            tracing::warn!("no file or document is for the profile '{name}'; check its spelling");
+        }
     }
     let mut settings = Vec::new();
     for document in all {

@@ -172,3 +172,18 @@ proptest! {
         prop_assert!(!yaml::parse(&noise).is_err_and(|(_, why)| why.contains('Z')));
     }
 }
+
+#[test]
+fn a_profiles_file_overrides_the_included_ones_and_needs_no_kafka_key_of_its_own() {
+    let base = "spring.profiles.include=common\nspring.profiles.active=${env:dev}\n\
+        spring.kafka.bootstrap-servers=${kafka.host}\nclient.id=plain";
+    let mut files = [
+        ("application-prod.properties", "kafka.host=prod"),
+        ("application-dev.properties", "kafka.host=dev"),
+        ("application-common.properties", "kafka.host=common"),
+        ("application.properties", base),
+    ];
+    assert_eq!(translate(&files, &[], &[]).unwrap(), ["bootstrap.servers=prod"]);
+    files.reverse();
+    assert_eq!(translate(&files, &[], &[]).unwrap(), ["client.id=plain", "bootstrap.servers=dev"]);
+}

@@ -24,7 +24,7 @@ pub fn of_kafka(
     variables: &Variables,
 ) -> Result<Option<TokenServer>> {
     let mut setting = |keys: &[&str], option| -> Result<_> {
-        Ok(source.take(keys)?.map(|entry| entry.value).or(login.get(option).map(String::from)))
+        Ok(login.or_own(source.take(keys)?, option).filter(|value| !value.is_empty()))
     };
     let id = setting(
         &["sasl.oauthbearer.client.credentials.client.id", "sasl.oauthbearer.client.id"],
