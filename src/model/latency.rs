@@ -1,5 +1,6 @@
 //! A histogram of times, and its saved form.
 
+use std::borrow::Cow;
 use std::io::Read;
 use std::time::Duration;
 
@@ -10,17 +11,17 @@ use hdrhistogram::serialization::{Deserializer, Serializer, V2DeflateSerializer}
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Millis;
+use super::{CompactHistogram, Millis};
 
 /// Longer times are recorded as this: a day, in microseconds.
 const LONGEST: u64 = 86_400_000_000;
 
-/// An HDR histogram of microseconds. It grows with the largest value, never with the count.
+/// An HDR histogram of microseconds. Its size has a limit, whatever the count.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "Summary", try_from = "Summary")]
 #[schemars(with = "Summary")]
 pub struct Latency {
-    histogram: Histogram<u32>,
+    histogram: CompactHistogram,
     /// Exact, where the histogram rounds.
     max_us: u64,
 }
@@ -46,8 +47,7 @@ fn ms(us: u64) -> Millis {
 
 impl Latency {
     pub fn new(precision: Precision) -> Self {
-        let histogram = Histogram::new(precision as u8).expect("both precisions are valid");
-        Self { histogram, max_us: 0 }
+        Self { histogram: CompactHistogram::new(precision as u8), max_us: 0 }
     }
 
     pub fn record(&mut self, time: Duration) {
@@ -56,7 +56,7 @@ impl Latency {
 
     pub fn record_n(&mut self, time: Duration, count: u32) {
         let us = (time.as_micros() as u64).clamp(1, LONGEST);
-        self.histogram.record_n(us, count).expect("the histogram resizes itself");
+        self.histogram.record(us, count);
         self.max_us = self.max_us.max(us);
     }
 
@@ -65,18 +65,18 @@ impl Latency {
         if self.count() == 0 {
             self.clone_from(other);
         } else if other.count() > 0 {
-            self.histogram.add(&other.histogram).expect("the histogram resizes itself");
+            self.histogram.add(&other.histogram);
             self.max_us = self.max_us.max(other.max_us);
         }
     }
 
     pub fn count(&self) -> u64 {
-        self.histogram.len()
+        self.histogram.count()
     }
 
     /// The time that a share `q` of the samples did not exceed.
     pub fn quantile(&self, q: f64) -> Option<Millis> {
-        (self.count() > 0).then(|| ms(self.histogram.value_at_quantile(q).min(self.max_us)))
+        (self.count() > 0).then(|| ms(self.histogram().value_at_quantile(q).min(self.max_us)))
     }
 
     pub fn median(&self) -> Option<Millis> {
@@ -92,7 +92,7 @@ impl Latency {
         let bucket = |v: hdrhistogram::iterators::IterationValue<u32>| {
             (ms(v.value_iterated_to().min(self.max_us)), u64::from(v.count_at_value()))
         };
-        self.histogram.iter_recorded().map(bucket)
+        self.histogram().iter_recorded().map(bucket).collect::<Vec<_>>().into_iter()
     }
 
     /// The number of samples above `limit`, and their time together.
@@ -102,8 +102,8 @@ impl Latency {
     }
 
     /// The underlying histogram, in microseconds.
-    pub fn histogram(&self) -> &Histogram<u32> {
-        &self.histogram
+    pub fn histogram(&self) -> Cow<'_, Histogram<u32>> {
+        self.histogram.full()
     }
 
     /// The time of all samples together.
@@ -139,7 +139,7 @@ impl Latency {
         }
         let mut bytes = Vec::new();
         SERIALIZER
-            .with_borrow_mut(|serializer| serializer.serialize(&self.histogram, &mut bytes))
+            .with_borrow_mut(|serializer| serializer.serialize(&self.histogram(), &mut bytes))
             .expect("writing to memory cannot fail");
         BASE64.encode(bytes)
     }
@@ -169,6 +169,9 @@ struct Summary {
 
 impl From<Latency> for Summary {
     fn from(latency: Latency) -> Self {
+        // Built once, and not for each figure.
+        let histogram = CompactHistogram::Full(latency.histogram().into_owned().into());
+        let latency = Latency { histogram, ..latency };
         let [p50, p90, p99, p999] = [0.5, 0.9, 0.99, 0.999].map(|q| latency.quantile(q));
         let hdr = (latency.count() > 0).then(|| latency.encoded());
         Self { count: latency.count(), p50, p90, p99, p999, max: latency.max(), hdr }
@@ -182,7 +185,9 @@ impl TryFrom<Summary> for Latency {
         let latency = match &summary.hdr {
             None => Self::default(),
             Some(text) => Self {
-                histogram: decode(text).ok_or("a histogram is damaged")?,
+                histogram: CompactHistogram::Full(
+                    decode(text).ok_or("a histogram is damaged")?.into(),
+                ),
                 max_us: (summary.max.unwrap_or_default().0 * 1000.0).round().min(LONGEST as f64)
                     as u64,
             },
@@ -192,7 +197,7 @@ impl TryFrom<Summary> for Latency {
         }
         // Histograms of two precisions may have been added, so it is checked to the coarser.
         if latency.count() > 0
-            && latency.max_us.abs_diff(latency.histogram.max()) > 1 + latency.max_us / 50
+            && latency.max_us.abs_diff(latency.histogram().max()) > 1 + latency.max_us / 50
         {
             return Err("a histogram does not hold the maximum that stands beside it".into());
         }

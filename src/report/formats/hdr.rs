@@ -33,7 +33,7 @@ pub fn render(runs: &[&Run]) -> String {
             let start = duration(run_start_s + index as f64 * window_s);
             let mut write = |tag: Option<Tag>, times: &Latency| {
                 if times.count() > 0 {
-                    log.write_histogram(times.histogram(), start, duration(window_s), tag)
+                    log.write_histogram(&times.histogram(), start, duration(window_s), tag)
                         .expect("writing to memory cannot fail");
                 }
             };
