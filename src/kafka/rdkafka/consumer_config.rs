@@ -32,6 +32,7 @@ pub fn consumer(
     let mut config = settings.librdkafka(&TUNING);
     let timeout_ms = (options.timeout().as_millis() + 60_000).min(300_000);
     let max_wait_ms = if for_remote_ranges { REMOTE_WAIT_MS } else { 1 };
+    let response_bytes = options.response_bytes().max(1000).to_string();
     for (key, value) in [
         // Read-only, and never a silent jump to another offset.
         ("enable.auto.commit", "false"),
@@ -42,8 +43,9 @@ pub fn consumer(
         ("enable.partition.eof", "true"),
         ("fetch.message.max.bytes", &options.fetch_size.to_string()),
         // librdkafka doubles the size for a partition after an empty batch; this holds it down.
-        ("fetch.max.bytes", &options.response_bytes().max(1000).to_string()),
-        ("message.max.bytes", "1000"),
+        ("fetch.max.bytes", &response_bytes),
+        // It may not exceed that, and it limits the first buffer for an LZ4 batch.
+        ("message.max.bytes", &response_bytes),
         ("receive.message.max.bytes", &MAX_RESPONSE.to_string()),
         // We fetch only records that exist. librdkafka's prefetch past them must not delay the next
         // partition, and no long poll may end up in a sample.
