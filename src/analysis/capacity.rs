@@ -2,7 +2,8 @@
 
 use super::host::is_cpu_bound;
 use super::thresholds::{
-    CAPACITY_KEPT_UP, CAPACITY_NEAR_UNPACED, CAPACITY_PRECISION, FIRST_BYTE_UNDER_LOAD,
+    CAPACITY_BELOW_PEERS, CAPACITY_KEPT_UP, CAPACITY_LIKE_SIZE, CAPACITY_NEAR_UNPACED,
+    CAPACITY_PRECISION, FIRST_BYTE_UNDER_LOAD,
 };
 use crate::model::error::Result;
 use crate::model::{
@@ -26,6 +27,7 @@ pub fn trial(run: &Run, broker: BrokerId, target: Option<MibPerSec>) -> Capacity
         p99_ms: row.fetch_ms.quantile(0.99),
         first_byte_p50_ms: row.first_byte_ms.as_ref().and_then(|times| times.median()),
         transfer_p50_ms: row.transfer_ms.as_ref().and_then(|times| times.median()),
+        response_bytes: row.response_bytes,
         throttled: warns(&[WarningCode::Throttled]),
         client_busy: warns(&[WarningCode::ClientCpu, WarningCode::SharedLimit])
             || is_cpu_bound(run),
@@ -86,9 +88,44 @@ pub fn search(
         unpaced_mib_per_s: trials[0].mib_per_s.filter(|_| reason.limit() != Limit::MaxRate),
         limit: reason.limit(),
         why: String::new(),
+        peers_mib_per_s: None,
         trials,
     };
     Ok((capacity, reason))
+}
+
+/// The peer to hold `broker` against: the lower median, so that it stands out only against a majority.
+/// Each broker's first trial is the one under full load.
+pub fn typical_peer(found: &[Capacity], broker: BrokerId) -> Option<&CapacityTrial> {
+    let peers = found.iter().filter(|peer| peer.broker != broker).map(|peer| &peer.trials[0]);
+    let mut peers = Vec::from_iter(peers.filter(|trial| trial.mib_per_s.is_some()));
+    peers.sort_by(|a, b| a.mib_per_s.partial_cmp(&b.mib_per_s).expect("finite"));
+    peers.get(peers.len().checked_sub(1)? / 2).copied()
+}
+
+/// Whether a trial under full load is far below a peer's, and neither its lanes, its data, a quota
+/// nor this host explains that.
+pub fn is_far_below(ours: &CapacityTrial, peer: &CapacityTrial) -> bool {
+    let figures = |trial: &CapacityTrial| {
+        Some((trial.mib_per_s?, trial.p50_ms?, trial.response_bytes? as f64))
+    };
+    let Some(((rate, time, size), (peer_rate, peer_time, peer_size))) =
+        figures(ours).zip(figures(peer))
+    else {
+        return false;
+    };
+    peer_rate >= rate * CAPACITY_BELOW_PEERS
+        && time.0 / size >= peer_time.0 / peer_size * CAPACITY_BELOW_PEERS
+        && size >= peer_size * CAPACITY_LIKE_SIZE
+        && !ours.throttled
+        && !ours.client_busy
+}
+
+/// What replaces this client as the limit of a broker that is far below its peers.
+pub fn late_responses(capacity: &Capacity, peer: &CapacityTrial) -> Option<LimitReason> {
+    let first_byte = capacity.trials[0].first_byte_p50_ms?;
+    let peers = peer.first_byte_p50_ms?;
+    (capacity.limit == Limit::Client).then_some(LimitReason::LateResponses { first_byte, peers })
 }
 
 /// What held the rate down, from where the time went under full load.
@@ -143,6 +180,28 @@ mod tests {
         })
         .unwrap();
         (capacity.mib_per_s.unwrap_or_default().0, capacity.limit)
+    }
+
+    #[test]
+    fn only_a_broker_that_is_slower_on_like_responses_is_far_below_its_peer() {
+        let trial = |rate, time, size| CapacityTrial {
+            mib_per_s: Some(MibPerSec(rate)),
+            p50_ms: Some(Millis(time)),
+            response_bytes: Some(size),
+            ..CapacityTrial::default()
+        };
+        let peer = trial(2000.0, 1.0, 1 << 20);
+        let late = trial(64.0, 31.0, 1 << 20);
+        assert!(is_far_below(&late, &peer));
+        for (explained, by) in [
+            (trial(1200.0, 1.7, 1 << 20), "chance"),
+            (trial(500.0, 1.0, 1 << 20), "fewer lanes"),
+            (trial(60.0, 0.3, 10_000), "a small partition"),
+            (CapacityTrial { throttled: true, ..late.clone() }, "a quota"),
+            (CapacityTrial { client_busy: true, ..late }, "this host"),
+        ] {
+            assert!(!is_far_below(&explained, &peer), "{by}");
+        }
     }
 
     #[test]

@@ -20,6 +20,7 @@ mod racks;
 mod rules;
 pub mod seed;
 mod stats;
+pub mod steps;
 pub mod thresholds;
 pub mod watch;
 mod writes;

@@ -400,6 +400,13 @@ pub const CAPACITY_PRECISION: f64 = 0.04;
 pub const CAPACITY_KEPT_UP: f64 = 0.95;
 /// From this share of the unpaced rate on, what limits the unpaced rate also limits the capacity.
 pub const CAPACITY_NEAR_UNPACED: f64 = 0.7;
+/// A broker is far below its peers if they deliver this many times as much. Healthy ones differ by a
+/// third, and a link of 10 Gbit/s among those of 25 by 2.5 times.
+pub const CAPACITY_BELOW_PEERS: f64 = 2.0;
+/// Its responses must have this share of the size of theirs, since smaller ones alone lower a rate.
+pub const CAPACITY_LIKE_SIZE: f64 = 0.75;
+/// A sweep's knee reaches this share of its best rate. Repeats differ by about the rest.
+pub const KNEE_SHARE: f64 = 0.9;
 /// A first byte that takes this many times as long under load has queued in the broker.
 pub const FIRST_BYTE_UNDER_LOAD: f64 = 2.0;
 

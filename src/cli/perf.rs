@@ -133,6 +133,9 @@ struct FetchArgs {
     /// Parallel readers (lanes) for each broker; each reads one partition at a time [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
     concurrency: Option<u32>,
+    /// Where a broker has fewer partitions than lanes, split their ranges among the lanes; wire engine
+    #[arg(long, conflicts_with_all = ["single_consumer", "group", "from_latest"])]
+    split: bool,
     /// Read as one application does, with all of a broker's partitions in each fetch
     #[arg(long, conflicts_with = "concurrency")]
     single_consumer: bool,
@@ -152,12 +155,16 @@ impl FetchArgs {
     fn apply_to(&self, base: FetchOptions) -> Result<FetchOptions> {
         let seconds = |time: Option<Duration>| time.map(Seconds::from);
         let options = FetchOptions {
-            engine: self.engine.or(self.rate.map(|_| Engine::Wire)).unwrap_or(base.engine),
+            engine: self
+                .engine
+                .or((self.rate.is_some() || self.split).then_some(Engine::Wire))
+                .unwrap_or(base.engine),
             rate: self.rate.or(base.rate),
             decode: self.decode || base.decode,
             fetch_size: self
                 .fetch_size
                 .unwrap_or(FetchOptions::fetch_size_for(base.fetch_size, self.rate)),
+            split: self.split || base.split,
             concurrency: self.concurrency.unwrap_or(base.concurrency),
             isolation_level: self.isolation_level.unwrap_or(base.isolation_level),
             messages: self.messages.or(base.messages),
@@ -174,6 +181,14 @@ impl FetchArgs {
         if options.rate.is_some() && options.engine == Engine::Client {
             return Err(usage!(
                 "--rate needs --engine wire, since librdkafka decides by itself when to fetch"
+            ));
+        }
+        if options.split && (options.engine == Engine::Client || options.single_consumer) {
+            return Err(usage!("--split needs --engine wire, and no --single-consumer"));
+        }
+        if self.split && options.concurrency == 1 {
+            return Err(usage!(
+                "--split needs lanes to split among; add --concurrency 8 or the like"
             ));
         }
         Ok(options)

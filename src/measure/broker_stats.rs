@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use hdrhistogram::Histogram;
-
 use crate::kafka::clock::Instant;
 use crate::kafka::protocol::Timing;
 use crate::model::{
-    Broker, BrokerRow, Latency, PartitionRow, Precision, Series, Volume, Waits, Window,
+    Broker, BrokerRow, CompactHistogram, Latency, PartitionRow, Precision, Series, Volume, Waits,
+    Window,
 };
 
 /// One Fetch request that brought records.
@@ -72,7 +71,7 @@ struct Counts {
     service: Option<Latency>,
     remote: Option<Latency>,
     /// Response sizes, within 5%.
-    sizes: Histogram<u32>,
+    sizes: CompactHistogram,
     largest: u64,
 }
 
@@ -86,7 +85,7 @@ impl Counts {
             fetch: Latency::new(precision),
             service: None,
             remote: None,
-            sizes: Histogram::new(1).expect("one digit is valid"),
+            sizes: CompactHistogram::new(1),
             largest: 0,
         }
     }
@@ -97,7 +96,7 @@ impl Counts {
             self.remote.get_or_insert_with(|| Latency::new(self.precision)).record(sample.time);
         } else if sample.kind == SampleKind::Timed {
             sample.record(&mut self.fetch, &mut self.service, self.precision);
-            self.sizes.record(sample.bytes).expect("the histogram resizes itself");
+            self.sizes.record(sample.bytes, 1);
             self.largest = self.largest.max(sample.bytes);
         }
     }
@@ -114,7 +113,7 @@ impl Counts {
     }
 
     fn median_size(&self) -> Option<u64> {
-        (!self.sizes.is_empty()).then(|| self.sizes.value_at_quantile(0.5).min(self.largest))
+        (self.sizes.count() > 0).then(|| self.sizes.full().value_at_quantile(0.5).min(self.largest))
     }
 }
 
@@ -122,6 +121,8 @@ impl Counts {
 struct PartitionStats {
     counts: Counts,
     active: Duration,
+    /// In place of `active`, if several lanes read it at once.
+    shared: Option<Box<Coverage>>,
     offsets: Option<(i64, i64)>,
 }
 
@@ -187,15 +188,20 @@ impl BrokerStats {
         self.window_at(at).records += records;
     }
 
-    /// Adds the time for which one lane read these partitions.
+    /// Adds the time for which one lane read these partitions, each with whether other lanes may
+    /// read it too.
     pub fn active(
         &mut self,
-        partitions: impl IntoIterator<Item = usize>,
+        partitions: impl IntoIterator<Item = (usize, bool)>,
         from: Instant,
         to: Instant,
     ) {
-        for index in partitions {
-            self.partition(index).active += to - from;
+        for (index, is_shared) in partitions {
+            let partition = self.partition(index);
+            match is_shared {
+                true => partition.shared.get_or_insert_default().cover(from, to),
+                false => partition.active += to - from,
+            }
         }
         self.active.cover(from, to);
     }
@@ -205,6 +211,7 @@ impl BrokerStats {
         let new = || PartitionStats {
             counts: Counts::new(precision),
             active: Duration::ZERO,
+            shared: None,
             offsets: None,
         };
         self.partitions.entry(index).or_insert_with(new)
@@ -259,7 +266,8 @@ impl BrokerStats {
         let options = self.options;
         let volume = self.volume();
         let partition = |(index, stats): (usize, PartitionStats)| {
-            let mut volume = stats.counts.volume(options, stats.active);
+            let active = stats.shared.map_or(stats.active, |shared| shared.total());
+            let mut volume = stats.counts.volume(options, active);
             if options.single_consumer {
                 volume.wire_bytes = None;
                 volume.mib_per_s = None;
@@ -269,7 +277,7 @@ impl BrokerStats {
                 start_offset: stats.offsets.map(|offsets| offsets.0),
                 next_offset: stats.offsets.map(|offsets| offsets.1),
                 volume,
-                active_s: stats.active.into(),
+                active_s: active.into(),
                 response_bytes: stats.counts.median_size(),
                 fetch_ms: stats.counts.fetch,
                 service_ms: stats.counts.service,
@@ -349,7 +357,7 @@ mod tests {
         let origin = Instant::now();
         let mut stats = stats(origin);
         for (lane, from, to) in [(0, 8, 9), (1, 0, 10), (0, 50, 60), (1, 55, 70)] {
-            stats.active([lane], origin + ms(from), origin + ms(to));
+            stats.active([(lane, false)], origin + ms(from), origin + ms(to));
         }
         assert_eq!(stats.active.total(), ms(30));
         assert_eq!(stats.partitions[&0].active, ms(11));

@@ -113,17 +113,21 @@ impl Recorder {
         {
             self.stats(broker);
         }
-        let broker_stats = self.snapshot(BrokerStats::clone);
-        let spans = broker_stats.iter().filter_map(|(_, stats)| stats.span());
+        let extents = self.snapshot(|stats| (stats.span(), stats.window()));
+        let spans = extents.iter().filter_map(|(_, (span, _))| *span);
         let span = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        let window = broker_stats.iter().map(|(_, stats)| stats.window()).max().unwrap_or_default();
+        let window = extents.iter().map(|(_, (_, window))| *window).max().unwrap_or_default();
 
         let mut brokers = Vec::new();
         let mut served: Vec<Vec<PartitionRow>> = vec![Vec::new(); endings.len()];
-        for (id, mut stats) in broker_stats {
+        for (id, _) in extents {
+            // One copy at a time, since all together would double the memory.
+            let mut stats = lock(&self.stats(id)).clone();
             stats.widen(window);
             let (broker, partitions) = stats.into_rows(topology.brokers[&id].clone());
             for (index, row) in partitions {
+                // Nearly every partition has one row, and a vector would make room for four.
+                served[index].reserve_exact(1);
                 served[index].push(row);
             }
             brokers.push(broker);
@@ -187,6 +191,10 @@ impl Recorder {
         rows.sort_by_key(|row| row.start_offset);
         for row in &mut rows {
             row.outcome = PartitionOutcome::Moved;
+        }
+        // Of a split range, any piece may have been the first to deliver.
+        if let Some(first) = rows.first_mut() {
+            first.start_offset = ending.start.or(first.start_offset);
         }
         last.start_offset =
             if rows.is_empty() { ending.start } else { last.start_offset.or(ending.next) };

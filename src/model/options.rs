@@ -26,6 +26,9 @@ pub struct FetchOptions {
     pub fetch_size: u32,
     /// Lanes for each broker.
     pub concurrency: u32,
+    /// Whether a partition's range is split among lanes that would otherwise be idle.
+    #[serde(default)]
+    pub split: bool,
     /// Whether one fetch covers all of a broker's partitions.
     pub single_consumer: bool,
     /// Bytes per second from each broker; `null` if fetches follow each other at once.
@@ -47,6 +50,7 @@ impl Default for FetchOptions {
             decode: false,
             fetch_size: 1 << 20,
             concurrency: 1,
+            split: false,
             single_consumer: false,
             rate: None,
             isolation_level: Isolation::default(),
@@ -79,8 +83,8 @@ impl FetchOptions {
             (self.engine == other.engine && self.decodes() != other.decodes(), "decoding"),
             (self.fetch_size != other.fetch_size, "fetch size"),
             (
-                (self.concurrency, self.single_consumer)
-                    != (other.concurrency, other.single_consumer),
+                (self.concurrency, self.split, self.single_consumer)
+                    != (other.concurrency, other.split, other.single_consumer),
                 "concurrency",
             ),
             (self.rate != other.rate, "rate"),

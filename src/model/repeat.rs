@@ -11,10 +11,12 @@ impl Run {
     pub fn offsets_to_repeat(&self) -> Vec<(TopicPartition, Range<i64>)> {
         let mut ranges: Vec<(TopicPartition, Range<i64>)> = Vec::new();
         let mut places = BTreeMap::new();
+        let has_limit = self.record_limit().is_some();
+        let repeats_all =
+            self.settings.options.start_over || self.time_decides() || self.limit_decides();
         for row in &self.partitions {
-            let whole = self.settings.options.start_over
-                || (row.outcome.is_failure() && self.record_limit().is_none());
-            let end = if whole || self.limit_decides() { row.end_offset } else { row.next_offset };
+            let whole = repeats_all || row.outcome.is_failure() && !has_limit;
+            let end = if whole { row.end_offset } else { row.next_offset };
             let (Some(start), Some(end)) = (row.start_offset, end) else { continue };
             let place = *places.entry(row.id()).or_insert_with(|| {
                 ranges.push((row.id(), start..end));
@@ -37,9 +39,15 @@ impl Run {
             .or(each.map(|each| each.saturating_mul(partitions.count() as u64)))
     }
 
+    /// Whether the time ended a split range, of which each piece was read only in part.
+    fn time_decides(&self) -> bool {
+        self.settings.options.split && self.totals.out_of_time
+    }
+
     /// Whether a repetition needs the record limit, since the offsets read do not express it.
     fn limit_decides(&self) -> bool {
-        self.record_limit().is_some() && (self.settings.options.start_over || self.is_incomplete())
+        self.record_limit().is_some()
+            && (self.settings.options.start_over || self.is_incomplete() || self.time_decides())
     }
 
     /// How a repetition reads. The offsets take the place of the limits that they express.
@@ -48,7 +56,7 @@ impl Run {
         FetchOptions {
             messages: options.messages.filter(|_| counts),
             messages_per_partition: options.messages_per_partition.filter(|_| counts),
-            duration_s: options.duration_s.filter(|_| options.start_over),
+            duration_s: options.duration_s.filter(|_| options.start_over || self.time_decides()),
             decode: options.decode && options.engine == Engine::Wire,
             ..options
         }
@@ -78,6 +86,7 @@ impl Run {
             .optional("--warmup", time(settings.warmup_s))
             .flag("--engine", settings.engine.name())
             .switch("--single-consumer", settings.single_consumer)
+            .switch("--split", settings.split)
             .switch("--decode", settings.decode)
             .optional(
                 "--fetch-size",

@@ -20,7 +20,49 @@ pub struct ScenarioResult {
     pub summary: String,
     /// One for each point of a sweep and each repeat.
     pub steps: Vec<Step>,
+    #[serde(default)]
+    pub sweeps: Vec<Sweep>,
+    #[serde(default)]
+    pub rereads: Vec<Reread>,
     pub warnings: Vec<Warning>,
+}
+
+/// Unpaced steps in a row that differ in one setting.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sweep {
+    pub setting: SweptSetting,
+    /// By rising value.
+    pub points: Vec<SweepPoint>,
+    /// The lowest value that comes near the best rate.
+    pub knee: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SweptSetting {
+    FetchSize,
+    Concurrency,
+}
+
+/// Of all brokers together. The rate is the median of the repeats.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SweepPoint {
+    pub value: u32,
+    pub mib_per_s: MibPerSec,
+    pub p50_ms: Millis,
+    pub p99_ms: Millis,
+}
+
+/// Two steps in a row that read the same offsets once each, in the same way.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Reread {
+    pub first: String,
+    pub second: String,
+    /// The time of the first step's fetches over that of the second's, for the same bytes.
+    pub ratio: f64,
+    /// The broker on which that is highest, with its own.
+    pub worst_broker: BrokerId,
+    pub worst_ratio: f64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -63,6 +105,9 @@ pub struct Capacity {
     pub unpaced_mib_per_s: Option<MibPerSec>,
     pub limit: Limit,
     pub why: String,
+    /// Its peers' rate under full load, if its own is far below that.
+    #[serde(default)]
+    pub peers_mib_per_s: Option<MibPerSec>,
     #[serde(rename = "probes")]
     pub trials: Vec<CapacityTrial>,
 }
@@ -107,13 +152,20 @@ pub enum LimitReason {
         first_byte: Millis,
         transfer: Millis,
     },
+    /// The same lanes get far more from its peers, whose responses start sooner.
+    LateResponses {
+        first_byte: Millis,
+        peers: Millis,
+    },
 }
 
 impl LimitReason {
     pub fn limit(self) -> Limit {
         match self {
             Self::MaxRate => Limit::MaxRate,
-            Self::NothingRead | Self::SlowTail { .. } => Limit::Unknown,
+            Self::NothingRead | Self::SlowTail { .. } | Self::LateResponses { .. } => {
+                Limit::Unknown
+            }
             Self::Quota => Limit::Quota,
             Self::ClientExhausted | Self::RoundTrips { .. } => Limit::Client,
             Self::SlowTransfer { .. } | Self::SingleFetchOverBudget { .. } => Limit::Path,
@@ -132,6 +184,9 @@ pub struct CapacityTrial {
     pub p99_ms: Option<Millis>,
     pub first_byte_p50_ms: Option<Millis>,
     pub transfer_p50_ms: Option<Millis>,
+    /// The median size of a response.
+    #[serde(default)]
+    pub response_bytes: Option<u64>,
     pub throttled: bool,
     /// Whether this tool's CPU or this host's link was exhausted.
     pub client_busy: bool,

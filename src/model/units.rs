@@ -141,6 +141,22 @@ impl MibPerSec {
         Self::of(bytes, Seconds(1.0))
     }
 
+    pub fn gbit_per_s(self) -> f64 {
+        self.0 * MIB * 8.0 / 1e9
+    }
+
+    /// As a link's speed is stated too: `1,192 MiB/s (10.0 Gbit/s)`.
+    pub fn with_bits(self) -> String {
+        format!("{self} ({})", self.in_bits())
+    }
+
+    pub fn in_bits(self) -> String {
+        match self.gbit_per_s() {
+            ..0.1 => format!("{} Mbit/s", super::text::figure(self.gbit_per_s() * 1000.0)),
+            gbit => format!("{} Gbit/s", super::text::figure(gbit)),
+        }
+    }
+
     pub fn bytes_per_s(self) -> u64 {
         (self.0 * MIB) as u64
     }

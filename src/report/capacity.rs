@@ -32,6 +32,10 @@ pub fn why(reason: LimitReason) -> String {
         LimitReason::SingleFetchOverBudget { first_byte, transfer } => {
             format!("even a lone fetch is over the budget, with {}", parts(first_byte, transfer))
         }
+        LimitReason::LateResponses { first_byte, peers } => format!(
+            "its responses start after {first_byte}, and its peers' after {peers}; `diagnose` tells \
+             whether the network or the broker is late"
+        ),
         LimitReason::RoundTrips { first_byte, transfer } => format!(
             "this client's lanes waited on round trips ({}); raise concurrency or fetch_size",
             parts(first_byte, transfer)

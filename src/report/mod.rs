@@ -19,6 +19,7 @@ mod perf;
 mod run;
 mod scenario;
 pub mod seed;
+pub mod steps;
 pub mod verdict;
 pub mod warnings;
 mod write_path;

@@ -35,8 +35,8 @@ pub fn heading(run: &Run) -> String {
     );
     if let (Some(elapsed), Some(rate)) = (totals.elapsed_s, volume.records_per_s) {
         let rate = text::count(rate as u64);
-        let mib_per_s = optional(volume.mib_per_s);
-        text += &format!(" in {}: {rate} records/s, {mib_per_s} MiB/s", text::seconds(elapsed));
+        let bytes = volume.mib_per_s.unwrap_or_default().with_bits();
+        text += &format!(" in {}: {rate} records/s, {bytes}", text::seconds(elapsed));
     }
     let waited = if totals.waited_s >= Seconds(0.5) { totals.waited_s } else { Seconds::ZERO };
     let excluded = [

@@ -1,6 +1,6 @@
 //! The result of a scenario, and its plan.
 
-use super::{Format, Report, charts};
+use super::{Format, Report, charts, steps};
 use crate::model::text::{self, figure};
 use crate::model::{
     Capacity, Forecast, MIB, MibPerSec, Millis, Run, ScenarioResult, Step, StepForecast, Warning,
@@ -29,7 +29,16 @@ impl Report for ScenarioResult {
         )
         .dropping(&["fetches", "max"]);
         let mut capacities = Grid::new(
-            &["step", "broker", "MiB/s", "p99 there", "p99 budget", "unpaced MiB/s", "limit"],
+            &[
+                "step",
+                "broker",
+                "MiB/s",
+                "Gbit/s",
+                "p99 there",
+                "p99 budget",
+                "unpaced MiB/s",
+                "limit",
+            ],
             0..1,
         )
         .dropping(&["unpaced MiB/s", "p99 budget"]);
@@ -60,13 +69,15 @@ impl Report for ScenarioResult {
             {
                 let figures = [
                     optional(capacity.mib_per_s),
+                    optional(capacity.mib_per_s.map(MibPerSec::gbit_per_s)),
                     optional(capacity.p99_ms),
                     figure(capacity.budget_ms.0),
                     optional(capacity.unpaced_mib_per_s),
                 ];
                 let names = [step.title(), capacity.broker.to_string()];
                 let cells = names.into_iter().chain(figures).chain([name(capacity.limit)]);
-                capacities.row(capacity.mib_per_s.is_none(), cells);
+                capacities
+                    .row(capacity.mib_per_s.is_none() || capacity.peers_mib_per_s.is_some(), cells);
             }
             for check in &step.expectations {
                 let result = check.met.map_or("unknown", |met| if met { "met" } else { "missed" });
@@ -85,7 +96,9 @@ impl Report for ScenarioResult {
             );
         }
         page.table("Capacity (the highest rate within the budget; times in ms)", capacities);
-        for capacity in self.steps.iter().flat_map(|step| &step.capacity).take(12) {
+        let mut found = Vec::from_iter(self.steps.iter().flat_map(|step| &step.capacity));
+        found.sort_by_key(|capacity| capacity.peers_mib_per_s.is_none());
+        for capacity in found.iter().take(12) {
             page.prose(format!("Broker {}: {}.", capacity.broker, capacity.why));
         }
         page.table("Expectations", checks);
@@ -98,8 +111,12 @@ impl Report for ScenarioResult {
             .map(detail)
             .collect();
         page.charts = self.charts(suspect);
+        let has_findings = suspect.is_some() || found.iter().any(|it| it.peers_mib_per_s.is_some());
+        let has_expectations = self.steps.iter().any(|step| !step.expectations.is_empty());
         let (tone, word) = match self.passed {
-            Some(true) if suspect.is_none() => (Tone::Good, "passed"),
+            Some(true) if !has_expectations && has_findings => (Tone::Bad, "suspect"),
+            Some(true) if !has_expectations => (Tone::Good, "measured"),
+            Some(true) if !has_findings => (Tone::Good, "passed"),
             Some(true) => (Tone::Doubtful, "passed, with findings"),
             Some(false) => (Tone::Bad, "failed"),
             None => (Tone::Doubtful, "unknown"),
@@ -185,6 +202,7 @@ impl ScenarioResult {
             Some(Chart::Lines { title: format!("Capacity: {}", step.title()), x, y, lines })
         };
         let mut all: Vec<_> = self.steps.iter().filter_map(capacity).take(8).collect();
+        all.extend(self.sweeps.iter().take(4).flat_map(steps::charts));
         let by_step = self.steps.iter().enumerate().filter_map(|(i, step)| {
             let points = charts::percentile_curve(&step.run.as_ref()?.all_fetches());
             Some(Line { name: step.title(), colour: i, dashed: i % 14 >= 7, points })

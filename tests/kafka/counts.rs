@@ -4,9 +4,20 @@ use lab::{Fill, number};
 
 use super::*;
 
-/// Asserts the records and payload bytes of all three ways to read, and returns the results.
+/// Asserts the records and payload bytes of all three ways to read, and returns the results. Split
+/// ranges must give the same.
 #[track_caller]
 fn counts(lab: &Lab, flags: &str, records: u64, record_bytes: u64) -> [Value; 3] {
+    if !["--single-consumer", "--concurrency", "--from-latest"]
+        .iter()
+        .any(|flag| flags.contains(flag))
+    {
+        for decode in ["", "--decode"] {
+            let run =
+                perf(lab, &format!("{flags} --split --concurrency 5 {decode}")).exits(0).json();
+            assert_eq!(run["totals"]["records"], records, "{flags} --split {decode}");
+        }
+    }
     [ENGINES[0], ENGINES[1], "--engine wire"].map(|engine| {
         let run = perf(lab, &format!("{flags} {engine}")).exits(0).json();
         let payload = (engine != "--engine wire").then_some(records * record_bytes);
@@ -185,4 +196,21 @@ fn nothing_is_created_and_no_offset_is_reset() {
         }
     }
     assert_eq!(lab.leaders(1, "ordres"), []);
+}
+
+#[test]
+fn a_split_partition_has_one_row_and_the_time_of_its_lanes_counts_once() {
+    let lab = lab();
+    let _fault = lab.delay(1, ms(20));
+    let flags = "--topic orders --brokers 1 --partitions 0 -n 15000 --fetch-size 256KiB --split --concurrency 4";
+    let run = perf(&lab, flags).exits(0).json();
+    let row = &run["partitions"][0];
+    assert_eq!((&row["records"], &row["next_offset"]), (&15_000.into(), &15_000.into()));
+    assert_eq!(run["brokers"][0]["waits"]["connections"], 4);
+    assert_eq!(row["active_s"], run["brokers"][0]["active_s"]);
+    let again = fetchscope().rerun(&run["repeat"], "--format json").exits(0).json();
+    assert_eq!(
+        (&again["totals"]["records"], &again["settings"]["split"]),
+        (&15_000.into(), &true.into())
+    );
 }

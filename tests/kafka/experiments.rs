@@ -99,6 +99,20 @@ fn the_capacity_search_finds_a_cap_and_blames_the_path() {
 }
 
 #[test]
+fn the_capacity_search_names_a_late_broker_and_not_this_client() {
+    let lab = lab();
+    let file = lab.directory().join("late.toml");
+    let shipped = fetchscope().run("run broker-capacity --print").exits(0).stdout.clone();
+    std::fs::write(&file, shipped.replace("\"2s\"", "\"700ms\"")).unwrap();
+    let _fault = lab.delay(2, ms(60));
+    let flags = format!("{} --topic orders", file.display());
+    let result = start(&lab, Listener::Proxied, "run", &flags).wait().exits(3).json();
+    let found = &result["steps"][0]["capacity"];
+    assert!(!found[1]["peers_mib_per_s"].is_null() && found[1]["limit"] != "client", "{found:#}");
+    assert_eq!(result["steps"][0]["expectations"][0]["measured"], "broker 2");
+}
+
+#[test]
 fn a_freeze_at_a_set_rate_delays_every_fetch_that_fell_due() {
     let lab = lab();
     let running = perf_under_way(

@@ -8,6 +8,7 @@ use crate::cli::console;
 use crate::cli::flags::connection::ConnectionArgs;
 use crate::cli::flags::output::OutputArgs;
 use crate::cli::flags::selection::SelectionArgs;
+use crate::cli::flags::values;
 use crate::cli::output::Output;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
@@ -28,6 +29,12 @@ pub struct RunArgs {
     /// Show the steps with their time and bytes, and measure nothing
     #[arg(long)]
     dry_run: bool,
+    /// Print the scenario's text, to save and edit
+    #[arg(long, conflicts_with = "dry_run")]
+    print: bool,
+    /// The most bytes per second from each broker in any step, such as 50MiB/s
+    #[arg(long, value_name = "BYTES/s", value_parser = values::rate)]
+    max_rate: Option<u64>,
     /// In diagnose steps, also time small writes to this topic, which must hold no other records
     #[arg(long, value_name = "NAME")]
     write_topic: Option<String>,
@@ -43,12 +50,20 @@ pub struct RunArgs {
 }
 
 pub fn run(args: &RunArgs, stop: &Stop) -> Result<Exit> {
+    if args.print {
+        return Output::open(args.output.path())?
+            .deliver(&Scenario::text(&args.scenario)?)
+            .map(|()| Exit::Ok);
+    }
     // A mistake in the file is told first, even if the flags lack something too.
     let settings = args.connection.settings(stop);
-    let scenario = Scenario::load(
+    let mut scenario = Scenario::load(
         &args.scenario,
         settings.as_ref().map_or(FetchOptions::default(), |s| s.options),
     )?;
+    if let Some(cap) = args.max_rate {
+        scenario.cap(cap)?;
+    }
     let (settings, mut selection) = (settings?, args.selection.of_named_topics()?);
     let destination = if args.dry_run {
         args.output.open::<Forecast>()?

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::cli::scenario::file::{Rate, Time};
-use crate::model::text::figure;
+use crate::model::text::{self, figure};
 use crate::model::{BrokerId, Capacity, Expectation, Limit, MIB, MibPerSec, Run, Status, name};
 
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
@@ -15,6 +15,7 @@ pub struct Expect {
     max_under: Option<Time>,
     min_rate: Option<Rate>,
     verdict: Option<Status>,
+    like_peers: Option<bool>,
 }
 
 /// Checks the worst broker's figure. One that lacks it leaves a pass unknown.
@@ -46,6 +47,7 @@ impl Expect {
             max_under: self.max_under.or(defaults.max_under),
             min_rate: self.min_rate.or(defaults.min_rate),
             verdict: self.verdict.or(defaults.verdict),
+            like_peers: self.like_peers.or(defaults.like_peers),
         }
     }
 
@@ -62,6 +64,21 @@ impl Expect {
 
     pub fn fits_capacity(&self) -> bool {
         self.times().next().is_none() && self.verdict.is_none()
+    }
+
+    pub fn needs_capacity(&self) -> bool {
+        self.like_peers == Some(true)
+    }
+
+    /// A broker that is measured alone has no peers to be like.
+    fn like_peers(&self, found: &[Capacity]) -> Option<Expectation> {
+        let below = found.iter().filter(|found| found.peers_mib_per_s.is_some());
+        let below = Vec::from_iter(below.map(|found| found.broker));
+        (self.needs_capacity() && found.len() > 1).then(|| Expectation {
+            expected: "no broker far below its peers".into(),
+            measured: if below.is_empty() { "none".into() } else { text::named("broker", &below) },
+            met: Some(below.is_empty()),
+        })
     }
 
     fn rate(&self, rates: &[(BrokerId, Option<f64>)]) -> Option<Expectation> {
@@ -112,10 +129,7 @@ impl Expect {
                 .filter(|&mib| self.min_rate.is_some_and(|least| mib.0 * MIB >= least.0 as f64)),
             _ => capacity.mib_per_s.or(capacity.unpaced_mib_per_s.map(|_| MibPerSec::ZERO)),
         };
-        Vec::from_iter(
-            self.rate(
-                &found.iter().map(|c| (c.broker, rate(c).map(f64::from))).collect::<Vec<_>>(),
-            ),
-        )
+        let rates = Vec::from_iter(found.iter().map(|c| (c.broker, rate(c).map(f64::from))));
+        self.rate(&rates).into_iter().chain(self.like_peers(found)).collect()
     }
 }

@@ -90,6 +90,7 @@ keys! {
     engine: Engine,
     decode: bool,
     single_consumer: bool,
+    split: bool,
     isolation_level: Isolation,
     partitions: Ids,
     brokers: Ids,

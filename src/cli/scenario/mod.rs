@@ -1,5 +1,6 @@
 //! Scenario files become steps, and steps become a [`ScenarioResult`](crate::model::ScenarioResult).
 
+mod capacity;
 mod command;
 mod expect;
 mod file;
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub use command::{RunArgs, run};
 
 use crate::kafka::files;
+use crate::measure::diagnose;
 use crate::model::error::{Result, usage};
 use crate::model::{Engine, FetchOptions, Seconds, text};
 use expect::Expect;
@@ -57,14 +59,21 @@ enum Work {
 }
 
 impl Scenario {
-    /// Opens a file, or else a shipped scenario of that name. `base` holds what no key sets.
+    /// `base` holds what no key sets.
     pub fn load(path: &Path, base: FetchOptions) -> Result<Self> {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        Self::parse(&Self::text(path)?, &stem, base)
+            .map_err(|why| usage!("{} {why}", path.display()))
+    }
+
+    /// Of a file, or else of a shipped scenario of that name.
+    pub fn text(path: &Path) -> Result<String> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let is_name = !path.exists()
             && path
                 .parent()
                 .is_none_or(|parent| ["", "scenarios"].map(Path::new).contains(&parent));
-        let text = match SHIPPED.iter().find(|(name, _)| *name == stem) {
+        Ok(match SHIPPED.iter().find(|(name, _)| *name == stem) {
             Some((_, text)) if is_name => text.to_string(),
             _ => files::text(path, files::MAX_SETTINGS_BYTES).map_err(|e| match is_name {
                 true => {
@@ -72,8 +81,29 @@ impl Scenario {
                 }
                 false => e,
             })?,
-        };
-        Self::parse(&text, &stem, base).map_err(|why| usage!("{} {why}", path.display()))
+        })
+    }
+
+    /// Has no step take more than `cap` bytes per second from a broker.
+    pub fn cap(&mut self, cap: u64) -> Result<()> {
+        let lower = |rate: Option<u64>| Some(rate.map_or(cap, |rate| rate.min(cap)));
+        for step in &mut self.steps {
+            match &mut step.work {
+                Work::Perf if step.options.engine == Engine::Client => {
+                    return Err(usage!(
+                        "--max-rate cannot cap step '{}', since librdkafka decides by itself when to \
+                         fetch; give the step engine = \"wire\"",
+                        step.name
+                    ));
+                }
+                Work::Perf => step.options.rate = lower(step.options.rate),
+                Work::Diagnose { max_rate } => {
+                    *max_rate = lower(max_rate.or(Some(diagnose::DEFAULT_RATE)))
+                }
+                Work::Capacity { max_rate, .. } => *max_rate = lower(*max_rate),
+            }
+        }
+        Ok(())
     }
 
     pub fn parse(text: &str, name: &str, base: FetchOptions) -> Result<Self, String> {
@@ -134,10 +164,13 @@ fn points(keys: Keys, number: u32, base: FetchOptions) -> Result<Vec<Step>, Stri
     let is_capacity = matches!(work, Work::Capacity { .. });
     let expect = keys.expect.unwrap_or_default();
     let paced = keys.rate.is_some() || is_capacity;
+    let single_consumer = keys.single_consumer.unwrap_or(false);
+    let split = keys.split.unwrap_or(is_capacity && !single_consumer);
     let common = FetchOptions {
-        engine: keys.engine.unwrap_or(if paced { Engine::Wire } else { base.engine }),
+        engine: keys.engine.unwrap_or(if paced || split { Engine::Wire } else { base.engine }),
         decode: keys.decode.unwrap_or(false),
-        single_consumer: keys.single_consumer.unwrap_or(false),
+        single_consumer,
+        split,
         isolation_level: keys.isolation_level.unwrap_or(base.isolation_level),
         messages: keys.messages.map(|n| n.get()).filter(|_| !is_capacity),
         messages_per_partition: keys
@@ -154,6 +187,10 @@ fn points(keys: Keys, number: u32, base: FetchOptions) -> Result<Vec<Step>, Stri
         (
             paced && common.engine != Engine::Wire,
             "a rate or a capacity search needs engine = \"wire\"",
+        ),
+        (
+            split && (common.engine != Engine::Wire || single_consumer),
+            "split needs engine = \"wire\", and no single_consumer",
         ),
         (
             keys.rate.is_some() && work != Work::Perf,
@@ -177,7 +214,11 @@ fn points(keys: Keys, number: u32, base: FetchOptions) -> Result<Vec<Step>, Stri
         ),
         (
             is_capacity && !expect.fits_capacity(),
-            "a capacity step can expect only min_rate; its latency is in latency_budget",
+            "a capacity step can expect only min_rate and like_peers; its latency is in latency_budget",
+        ),
+        (
+            !is_capacity && expect.needs_capacity(),
+            "like_peers is for capacity steps; the others take expect.verdict",
         ),
     ];
     if let Some((_, why)) = mistakes.iter().find(|(made, _)| *made) {

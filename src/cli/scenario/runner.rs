@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use super::capacity::{Search, leaders};
 use super::{Scenario, Step, Work};
-use crate::analysis::capacity;
-use crate::analysis::is_decided;
+use crate::analysis::{capacity, is_decided, steps};
 use crate::cli::console;
 use crate::cli::judge::judged;
 use crate::cli::progress::LiveView;
@@ -16,8 +16,8 @@ use crate::measure::{Selection, Start};
 use crate::model::error::{Error, Result, failed, usage};
 use crate::model::text::{self};
 use crate::model::{
-    self, BrokerId, Capacity, FORMAT_VERSION, FetchOptions, Forecast, MibPerSec, Run,
-    ScenarioResult, Seconds, StepForecast, Warning, WarningCode,
+    self, BrokerId, FORMAT_VERSION, Forecast, Run, ScenarioResult, Seconds, StepForecast, Warning,
+    WarningCode,
 };
 use crate::report;
 
@@ -236,18 +236,8 @@ impl<'a> Runner<'a> {
                 }
             }
             Work::Capacity { budget, max_rate } => {
-                for broker in leaders(plan) {
-                    let mut own = plan.clone();
-                    own.ranges.retain(|range| range.leader == Some(broker));
-                    result.capacity.push(search(
-                        self.cluster,
-                        &own,
-                        step.options,
-                        broker,
-                        budget,
-                        max_rate,
-                    )?);
-                }
+                let search = Search { plan, options: step.options, budget, max_rate };
+                search.run(self.cluster, &mut result.capacity)?;
                 result.expectations = step.expect.of_capacity(&result.capacity);
                 let unread =
                     result.capacity.iter().any(|found| found.trials[0].mib_per_s.is_none());
@@ -263,43 +253,6 @@ impl<'a> Runner<'a> {
         result.run = Some(run);
         Ok(())
     }
-}
-
-fn leaders(plan: &Plan) -> std::collections::BTreeSet<BrokerId> {
-    plan.ranges.iter().filter_map(|range| range.leader).collect()
-}
-
-fn search(
-    cluster: &mut Cluster,
-    plan: &Plan,
-    mut options: FetchOptions,
-    broker: BrokerId,
-    budget: Duration,
-    max_rate: Option<u64>,
-) -> Result<Capacity> {
-    let stop = cluster.stop().clone();
-    let mut session = Session::new(cluster, &options);
-    let measure = |target: Option<MibPerSec>| {
-        options.rate = target.map(|rate| rate.bytes_per_s().max(1));
-        let run = perf::read(
-            &mut session,
-            plan,
-            &options,
-            &RunOptions::default(),
-            Instant::now(),
-            &LiveView::default(),
-        )
-        .map(judged)?;
-        options.warmup_s = None;
-        stop.sleep(Duration::ZERO).map(|()| capacity::trial(&run, broker, target))
-    };
-    let (found, reason) = capacity::search(
-        broker,
-        budget.into(),
-        max_rate.map(MibPerSec::from_bytes_per_s),
-        measure,
-    )?;
-    Ok(Capacity { why: report::capacity::why(reason), ..found })
 }
 
 fn conclude(outcome: &mut ScenarioResult) {
@@ -327,30 +280,24 @@ fn conclude(outcome: &mut ScenarioResult) {
         None if !outcome.complete => None,
         None => {
             let met = checks().count() as u64;
-            clauses.push(if met > 0 {
-                format!("{} met", text::counted(met, "expectation"))
-            } else {
-                "no expectations were set".into()
-            });
+            clauses.extend((met > 0).then(|| format!("{} met", text::counted(met, "expectation"))));
             Some(true)
         }
     };
     if !outcome.complete {
         clauses.push("the scenario did not run whole".into());
     }
-    let found = outcome
-        .steps
-        .iter()
-        .flat_map(|step| &step.capacity)
-        .filter_map(|c| Some((c.mib_per_s?, c.broker)));
-    if let Some((rate, broker)) = found.min_by(|a, b| a.0.total_cmp(&b.0)) {
-        clauses.push(format!("the lowest capacity found is {rate}, on broker {broker}"));
-    }
+    outcome.sweeps = steps::sweeps(&outcome.steps);
+    outcome.rereads = steps::rereads(&outcome.steps);
+    clauses.extend(report::steps::answers(outcome));
     let suspect = outcome
         .steps
         .iter()
         .filter_map(|step| step.run.as_ref()?.verdict.findings.first())
         .next_back();
     clauses.extend(suspect.map(|finding| finding.message.clone()));
+    if clauses.is_empty() {
+        clauses.push("no expectations were set".into());
+    }
     outcome.summary = text::capitalised(&format!("{}.", clauses.join("; ")));
 }

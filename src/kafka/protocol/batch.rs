@@ -7,6 +7,9 @@ use crate::model::{Problem, ProblemKind};
 /// The size of the base offset and length fields, which a batch's length leaves out.
 const LOG_OVERHEAD: usize = 12;
 const MAGIC_AT: usize = 16;
+const LENGTH_AT: usize = 8;
+/// All that comes before a batch's records.
+pub const HEADER_BYTES: usize = 61;
 
 /// Why a batch cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -107,6 +110,21 @@ impl<'a> Iterator for Batches<'a> {
         self.0 = if batch.is_ok() { input.0 } else { &[] };
         Some(batch)
     }
+}
+
+/// The size of the body that follows a sound header, and whether the batch [is dense](Batch::is_dense).
+pub fn body_after(header: &[u8; HEADER_BYTES]) -> Option<(usize, bool)> {
+    let mut input = Reader(header);
+    let base_offset = input.i64().ok()?;
+    let length = usize::try_from(input.i32().ok()?).ok()?;
+    let is_dense = parse(base_offset, input.0).ok()?.is_dense();
+    Some((length.checked_sub(HEADER_BYTES - LOG_OVERHEAD)?, is_dense))
+}
+
+/// Makes a header say that no body follows it.
+pub fn declare_empty(header: &mut [u8; HEADER_BYTES]) {
+    let length = (HEADER_BYTES - LOG_OVERHEAD) as i32;
+    header[LENGTH_AT..LOG_OVERHEAD].copy_from_slice(&length.to_be_bytes());
 }
 
 fn parse(base_offset: i64, frame: &[u8]) -> Result<Batch<'_>, BatchError> {

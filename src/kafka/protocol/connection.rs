@@ -27,6 +27,8 @@ pub const MAX_RESPONSE: usize = 1 << 30;
 
 /// The size and the correlation id, with which every response starts.
 pub(super) const PREFIX: usize = 8;
+/// How much is read before a response's size is known.
+pub(super) const FIRST_READ: usize = 4096;
 
 /// The timing of one request. `first_byte` and `total` count from just before it was written.
 #[derive(Debug, Clone, Copy)]
@@ -35,7 +37,8 @@ pub struct Timing {
     pub first_byte: Duration,
     /// Until the last byte was read; no parsing is included.
     pub total: Duration,
-    /// The longest wait between two reads, after the first byte.
+    /// The longest wait between two reads, after the first byte. It means nothing
+    /// [for bulk reads](Connection::for_bulk_reads).
     pub longest_gap: Duration,
     /// The whole response with its size prefix.
     pub bytes: u64,
@@ -54,7 +57,7 @@ pub struct Opening {
 }
 
 pub struct Connection {
-    stream: Stream,
+    pub(super) stream: Stream,
     pub(super) settings: Settings,
     pub(super) address: Address,
     /// When to log in again, if the broker limits a session's life. That runs on while we are paused.
@@ -65,7 +68,9 @@ pub struct Connection {
     versions: Versions,
     correlation_id: i32,
     watches_packet_order: bool,
-    request: Vec<u8>,
+    pub(super) request: Vec<u8>,
+    /// For the bytes of a response that are only looked at.
+    pub(super) scratch: Vec<u8>,
     /// Only grows, so that steady reading neither allocates nor clears memory.
     pub(super) response: Vec<u8>,
 }
@@ -136,6 +141,7 @@ impl Connection {
                 correlation_id: 0,
                 watches_packet_order: false,
                 request: Vec::new(),
+                scratch: Vec::new(),
                 response: Vec::new(),
             };
             opening.times.tls = step_time().filter(|_| settings.tls.is_some());
@@ -225,6 +231,16 @@ impl Connection {
         self.watches_packet_order = true;
     }
 
+    /// Has large responses cost less CPU. Only their first and last bytes are then timed.
+    pub fn for_bulk_reads(self) -> Self {
+        Self { stream: self.stream.into_bulk(), ..self }
+    }
+
+    /// Trades the buffer that holds the last response for another.
+    pub fn swap_buffer(&mut self, other: Vec<u8>) -> Vec<u8> {
+        std::mem::replace(&mut self.response, other)
+    }
+
     /// The version of `api` that this connection uses.
     pub fn version(&self, api: &Api) -> Result<i16, ProtocolError> {
         self.versions.pick(api)
@@ -269,7 +285,9 @@ impl Connection {
                 // A broker refuses a new principal on an old connection, as after a token with
                 // another subject. Only a fresh connection shows whether the credentials are good.
                 Err(ProtocolError::Login(_) | ProtocolError::Lost(_)) => {
-                    *self = Self::open(&self.settings, &self.address, RECONNECT_TIMEOUT).await?;
+                    let fresh =
+                        Self::open(&self.settings, &self.address, RECONNECT_TIMEOUT).await?;
+                    *self = if self.stream.can_discard() { fresh.for_bulk_reads() } else { fresh };
                     Ok(())
                 }
                 renewed => renewed,
@@ -302,7 +320,7 @@ impl Connection {
         Ok((timing, body.0))
     }
 
-    fn encode<R: Encodable + HeaderVersion + Message>(
+    pub(super) fn encode<R: Encodable + HeaderVersion + Message>(
         &mut self,
         api: &Api,
         request: &R,
@@ -332,7 +350,6 @@ impl Connection {
         sent: Instant,
         before: Option<TcpInfo>,
     ) -> Result<Timing, ProtocolError> {
-        const FIRST_READ: usize = 4096;
         let mut holes = before.map(HoleFinder::new);
         let round_trip = before.map_or(Duration::ZERO, |before| before.min_rtt);
         let mut filled = 0;
@@ -347,7 +364,10 @@ impl Connection {
                 limits::grow(&mut self.response, wanted.min((filled * 2).max(1 << 21)))?;
             }
             let room = wanted.min(self.response.len());
-            let read = self.stream.read(&mut self.response[filled..room]).await?;
+            let read = self
+                .stream
+                .read_of(&mut self.response[filled..room], size.map_or(1, |size| size - filled))
+                .await?;
             let now = sent.elapsed();
             if read == 0 {
                 return Err(self.eof_error(filled));
@@ -380,10 +400,10 @@ impl Connection {
     }
 
     /// The size of the response, after checking that it is a Kafka response to our request.
-    fn frame_size(&self, filled: usize) -> Result<usize, ProtocolError> {
+    pub(super) fn frame_size(&self, filled: usize) -> Result<usize, ProtocolError> {
         let word = |at: usize| i32::from_be_bytes(std::array::from_fn(|i| self.response[at + i]));
         if word(4) != self.correlation_id {
-            return Err(not_kafka(&self.response[..filled]));
+            return Err(not_kafka(&self.response[..PREFIX]));
         }
         match usize::try_from(word(0)).map(|size| size + 4) {
             Ok(size) if size > MAX_RESPONSE => {
@@ -395,7 +415,7 @@ impl Connection {
         }
     }
 
-    fn eof_error(&self, filled: usize) -> ProtocolError {
+    pub(super) fn eof_error(&self, filled: usize) -> ProtocolError {
         if self.correlation_id == 1 && (1..PREFIX).contains(&filled) {
             return not_kafka(&self.response[..filled]);
         }

@@ -9,6 +9,7 @@ use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 
 use super::batch::{Aborted, Batch, BatchError, Batches};
+use super::body_filter::BodyFilter;
 use super::connection::PREFIX;
 use super::responses::Api;
 use super::{Connection, ProtocolError, Timing, string, topic_name};
@@ -37,6 +38,16 @@ pub struct Options {
     /// the request's maximum wait. It is no long poll, unless `waits_for_records`.
     pub max_wait: Duration,
     pub waits_for_records: bool,
+    pub bodies: Bodies,
+}
+
+/// Which batches of a response keep their records. One with gaps in its offsets always does, since
+/// its header may not give the count.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Bodies {
+    All,
+    First,
+    None,
 }
 
 impl Options {
@@ -49,6 +60,7 @@ impl Options {
             replica,
             max_wait,
             waits_for_records: false,
+            bodies: Bodies::All,
         }
     }
 }
@@ -164,8 +176,15 @@ impl Connection {
                 .with_partition_max_bytes(options.partition_bytes as i32);
             request.topics.last_mut().expect("pushed above").partitions.push(partition);
         }
-        let timing = self.exchange(&FETCH, &request, version).await?.0;
-        let mut response = parse(&self.response[PREFIX..timing.bytes as usize], version)?;
+        let (timing, kept) = if options.bodies == Bodies::All {
+            let timing = self.exchange(&FETCH, &request, version).await?.0;
+            (timing, timing.bytes as usize)
+        } else {
+            self.encode(&FETCH, &request, version)?;
+            let filter = BodyFilter::new(version, options.bodies == Bodies::First);
+            (self.exchange_filtered(filter).await?, self.response.len())
+        };
+        let mut response = parse(&self.response[PREFIX..kept], version)?;
         for part in &mut response.partitions {
             part.may_pass_high_watermark = request.replica_id == DEBUGGING_CONSUMER;
         }
@@ -178,6 +197,30 @@ impl Connection {
 /// Parses versions 4 to 11.
 pub fn parse(body: &[u8], version: i16) -> Result<Response<'_>, Malformed> {
     let mut input = Reader(body);
+    let mut response = before_topics(&mut input, version)?;
+    for _ in 0..input.count()? {
+        let topic = input.string()?;
+        for _ in 0..input.count()? {
+            let partition = before_records(&mut input, topic, version)?;
+            response.partitions.push(Partition { records: input.bytes()?, ..partition });
+        }
+    }
+    Ok(response)
+}
+
+/// Where the first partition's records start in the beginning of a body, and their length.
+pub(super) fn first_records(start: &[u8], version: i16) -> Result<(usize, usize), Malformed> {
+    let mut input = Reader(start);
+    before_topics(&mut input, version)?;
+    let topics = input.i32()?;
+    let topic = input.string()?;
+    let partitions = input.i32()?;
+    before_records(&mut input, topic, version)?;
+    let length = usize::try_from(input.i32()?).ok().filter(|_| topics > 0 && partitions > 0);
+    Ok((start.len() - input.0.len(), length.ok_or("it has no records")?))
+}
+
+fn before_topics<'a>(input: &mut Reader<'a>, version: i16) -> Result<Response<'a>, Malformed> {
     let mut response = Response {
         throttle: Duration::from_millis(input.i32()?.max(0) as u64),
         throttles_afterwards: version >= CLIENT_THROTTLE_VERSION,
@@ -188,35 +231,36 @@ pub fn parse(body: &[u8], version: i16) -> Result<Response<'_>, Malformed> {
         response.error = input.i16()?;
         let _session_id = input.i32()?;
     }
-    for _ in 0..input.count()? {
-        let topic = input.string()?;
-        for _ in 0..input.count()? {
-            let partition = input.i32()?;
-            let error = input.i16()?;
-            let high_watermark = input.i64()?;
-            let _last_stable_offset = input.i64()?;
-            if version >= 5 {
-                let _log_start_offset = input.i64()?;
-            }
-            let mut aborted = Vec::new();
-            for _ in 0..input.count()? {
-                aborted.push(Aborted { producer_id: input.i64()?, first_offset: input.i64()? });
-            }
-            let is_redirected = version >= FOLLOWER_FETCH_VERSION && input.i32()? >= 0;
-            let records = input.bytes()?;
-            response.partitions.push(Partition {
-                topic,
-                partition,
-                error,
-                high_watermark,
-                may_pass_high_watermark: false,
-                is_redirected,
-                aborted,
-                records,
-            });
-        }
-    }
     Ok(response)
+}
+
+fn before_records<'a>(
+    input: &mut Reader<'a>,
+    topic: &'a str,
+    version: i16,
+) -> Result<Partition<'a>, Malformed> {
+    let partition = input.i32()?;
+    let error = input.i16()?;
+    let high_watermark = input.i64()?;
+    let _last_stable_offset = input.i64()?;
+    if version >= 5 {
+        let _log_start_offset = input.i64()?;
+    }
+    let mut aborted = Vec::new();
+    for _ in 0..input.count()? {
+        aborted.push(Aborted { producer_id: input.i64()?, first_offset: input.i64()? });
+    }
+    let is_redirected = version >= FOLLOWER_FETCH_VERSION && input.i32()? >= 0;
+    Ok(Partition {
+        topic,
+        partition,
+        error,
+        high_watermark,
+        may_pass_high_watermark: false,
+        is_redirected,
+        aborted,
+        records: &[],
+    })
 }
 
 #[cfg(test)]

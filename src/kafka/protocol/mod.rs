@@ -1,10 +1,13 @@
 //! A Kafka connection: framing, versions, TLS, SASL, fetches and record batches.
 
 pub mod batch;
+mod body_filter;
+mod bulk_socket;
 mod codec;
 mod connection;
 mod error;
 pub mod fetch;
+mod filtered_read;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod login;

@@ -9,17 +9,19 @@ use futures_util::future::select_ok;
 use openssl::ssl::{ErrorCode, SslRef};
 use openssl::x509::X509VerifyResult;
 use socket2::SockRef;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio_openssl::SslStream;
 
-use super::ProtocolError;
+use super::{ProtocolError, bulk_socket};
 use crate::kafka::config::{LoginFailures, Settings, Tls, tls_reason};
 use crate::kafka::limits::Exhausted;
 use crate::model::Address;
 
 pub enum Stream {
     Plain(TcpStream),
+    /// Plaintext that wakes its reader seldom, with the socket's present low-water mark.
+    Bulk(TcpStream, usize),
     /// With where to count a refusal, which under TLS 1.3 comes only after the handshake.
     Tls(SslStream<TcpStream>, LoginFailures),
 }
@@ -44,14 +46,41 @@ impl Stream {
 
     pub fn socket(&self) -> &TcpStream {
         match self {
-            Self::Plain(socket) => socket,
+            Self::Plain(socket) | Self::Bulk(socket, _) => socket,
             Self::Tls(stream, _) => stream.get_ref(),
         }
     }
 
-    pub async fn read(&mut self, buffer: &mut [u8]) -> Result<usize, ProtocolError> {
+    /// Gives up knowing when each packet came, for fewer wake-ups.
+    pub fn into_bulk(self) -> Self {
+        match self {
+            Self::Plain(socket) if bulk_socket::IS_AVAILABLE => Self::Bulk(socket, 1),
+            other => other,
+        }
+    }
+
+    pub fn can_discard(&self) -> bool {
+        matches!(self, Self::Bulk(..))
+    }
+
+    /// Drops up to `bytes` of the `expected` that are sure to come, if it [can](Self::can_discard).
+    pub async fn discard(&mut self, bytes: usize, expected: usize) -> Result<usize, ProtocolError> {
+        let Self::Bulk(socket, mark) = self else { unreachable!("the caller has checked") };
+        let discard = || socket.try_io(Interest::READABLE, || bulk_socket::discard(socket, bytes));
+        Ok(when_readable(socket, mark, expected, discard).await?)
+    }
+
+    /// Reads some of the `expected` bytes that are sure to come.
+    pub async fn read_of(
+        &mut self,
+        buffer: &mut [u8],
+        expected: usize,
+    ) -> Result<usize, ProtocolError> {
         match self {
             Self::Plain(socket) => Ok(socket.read(buffer).await?),
+            Self::Bulk(socket, mark) => {
+                Ok(when_readable(socket, mark, expected, || socket.try_read(buffer)).await?)
+            }
             Self::Tls(stream, failures) => {
                 stream.read(buffer).await.map_err(|error| io_error(error, failures))
             }
@@ -60,7 +89,7 @@ impl Stream {
 
     pub async fn write_all(&mut self, bytes: &[u8]) -> Result<(), ProtocolError> {
         match self {
-            Self::Plain(socket) => Ok(socket.write_all(bytes).await?),
+            Self::Plain(socket) | Self::Bulk(socket, _) => Ok(socket.write_all(bytes).await?),
             Self::Tls(stream, failures) => match stream.write_all(bytes).await {
                 Ok(()) => Ok(()),
                 // The broker may have said why before it closed the connection.
@@ -69,6 +98,29 @@ impl Stream {
                 }
             },
         }
+    }
+}
+
+/// Repeats `attempt` until it has bytes. The last of the `expected` ones always wakes it, so that the
+/// times of a response's first and last byte stay true.
+async fn when_readable(
+    socket: &TcpStream,
+    mark: &mut usize,
+    expected: usize,
+    mut attempt: impl FnMut() -> io::Result<usize>,
+) -> io::Result<usize> {
+    /// What has piled up by the last byte is still to be read, and counts in the response's time.
+    const MAX_MARK: usize = 256 << 10;
+    loop {
+        match attempt() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            outcome => return outcome,
+        }
+        let wanted = expected.min(MAX_MARK);
+        if std::mem::replace(mark, wanted) != wanted {
+            bulk_socket::set_low_water_mark(socket, wanted)?;
+        }
+        socket.readable().await?;
     }
 }
 

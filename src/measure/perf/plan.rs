@@ -35,6 +35,7 @@ impl Plan {
             timeout: options.timeout(),
             rate: options.rate,
             preemptible: false,
+            lanes_to_fill: if options.split { options.concurrency } else { 1 },
         }
     }
 
@@ -75,6 +76,8 @@ pub struct Limits {
     /// Whether leases end after their time slice even if no other partition is queued, since a
     /// rebalance may take partitions away.
     pub preemptible: bool,
+    /// A broker with fewer partitions than this has their ranges split.
+    pub lanes_to_fill: u32,
 }
 
 /// What a partition does at the end of its range while the run may go on.

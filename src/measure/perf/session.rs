@@ -39,6 +39,8 @@ pub struct Session<'a> {
     clients: client::Pool,
     brokers: wire::Brokers,
     has_remote_ranges: bool,
+    /// Whether this host has two cores for each lane.
+    has_spare_cores: bool,
 }
 
 struct Shared {
@@ -77,6 +79,7 @@ impl<'a> Session<'a> {
             clients: client::Pool::default(),
             brokers: Default::default(),
             has_remote_ranges: false,
+            has_spare_cores: false,
         }
     }
 
@@ -100,6 +103,9 @@ impl<'a> Session<'a> {
         should_yield: &dyn Fn() -> bool,
     ) -> Result<(Vec<PartitionEnd>, bool)> {
         require_open_files(ranges, &self.options, self.cluster)?;
+        let lanes: usize = lanes_by_broker(ranges, &self.options).values().sum();
+        self.has_spare_cores =
+            thread::available_parallelism().is_ok_and(|cores| cores.get() >= 2 * lanes);
         let scheduler = Mutex::new(Scheduler::new(ranges, limits, Instant::now()));
         let shared = Shared {
             scheduler,
@@ -166,9 +172,11 @@ impl<'a> Session<'a> {
         let mut lanes = BTreeMap::<BrokerId, u32>::new();
         let mut next_lookup = Instant::now();
         loop {
-            for (broker, waiting) in
-                shared.update(|scheduler| scheduler.waiting().collect::<Vec<_>>())
-            {
+            let waiting: Vec<_> = lock(&shared.scheduler).waiting().collect();
+            if !waiting.is_empty() {
+                shared.work.notify_all();
+            }
+            for (broker, waiting) in waiting {
                 let started = lanes.entry(broker).or_default();
                 let more = (self.options.concurrency - *started).min(waiting as u32);
                 for number in *started..*started + more {
@@ -248,6 +256,7 @@ impl<'a> Session<'a> {
                 lane.0,
                 &self.brokers,
                 self.options,
+                self.has_spare_cores,
                 stop,
             )?),
             Engine::Client => Box::new(self.clients.reader(
@@ -270,9 +279,13 @@ fn run_lane(
     pacer: Option<&Mutex<Pacer>>,
 ) -> Result<()> {
     let mut guard = lock(&shared.scheduler);
+    let mut is_idle = false;
     while !shared.finished.is_raised() {
         let Some(mut lease) = guard.acquire(broker, single_consumer, Instant::now()) else {
-            shared.lane_idle.notify_one();
+            // Only once, or the coordinating thread and an idle lane would wake each other for ever.
+            if !std::mem::replace(&mut is_idle, true) {
+                shared.lane_idle.notify_one();
+            }
             // Fetches do not fall due while there is nothing to read.
             if let Some(pacer) = pacer
                 && !guard.is_reading(broker)
@@ -283,6 +296,7 @@ fn run_lane(
             continue;
         };
         drop(guard);
+        is_idle = false;
         let mut recorder = LeaseRecorder::new(stats, pacer, &lease);
         let broker_error = reader.read(&mut lease, &mut recorder).err();
         recorder.close(&lease);
@@ -297,13 +311,19 @@ fn run_lane(
     Ok(())
 }
 
-/// Fails unless this process may open the files that the lanes for `ranges` need.
-fn require_open_files(ranges: &[Range], options: &FetchOptions, cluster: &Cluster) -> Result<()> {
-    let mut lanes = BTreeMap::<_, usize>::new();
+fn lanes_by_broker(ranges: &[Range], options: &FetchOptions) -> BTreeMap<BrokerId, usize> {
+    let most = options.concurrency as usize;
+    let mut lanes = BTreeMap::new();
     for leader in ranges.iter().filter_map(|range| range.leader) {
         let count = lanes.entry(leader).or_default();
-        *count = (*count + 1).min(options.concurrency as usize);
+        *count = if options.split { most } else { most.min(*count + 1) };
     }
+    lanes
+}
+
+/// Fails unless this process may open the files that the lanes for `ranges` need.
+fn require_open_files(ranges: &[Range], options: &FetchOptions, cluster: &Cluster) -> Result<()> {
+    let lanes = lanes_by_broker(ranges, options);
     let all_lanes: usize = lanes.values().sum();
     let of_lanes = match options.engine {
         Engine::Wire => all_lanes * (1 + runtime::OPEN_FILES),

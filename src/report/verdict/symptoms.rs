@@ -29,11 +29,11 @@ pub fn symptom(result: &CheckResult, evidence: &Evidence) -> Option<String> {
             rtt.extra_time()
         ),
         ("bandwidth" | "bandwidth_to_broker", Figure::Shift(read)) => format!(
-            "{} {} times slower than its peers ({} against {})",
+            "{} {} times slower than its peers: {} against {}",
             if result.check == "bandwidth" { "sends" } else { "receives" },
             figure(read.ratio()),
-            MibPerSec::of(read.bytes?, read.ours.seconds()),
-            MibPerSec::of(read.bytes?, read.baseline.seconds()),
+            MibPerSec::of(read.bytes?, read.ours.seconds()).with_bits(),
+            MibPerSec::of(read.bytes?, read.baseline.seconds()).with_bits(),
         ),
         ("storage", Figure::Shift(read)) => format!(
             "reads {} times slower than its peers from its disk or a cold cache, and as fast the \

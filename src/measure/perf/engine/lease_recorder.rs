@@ -110,7 +110,11 @@ impl<'a> LeaseRecorder<'a> {
         if let (Some(from), Some(to)) = (self.first_sent, self.last_record) {
             let to = to.max(from);
             let mut stats = lock(self.stats);
-            stats.active(lease.cursors.iter().map(|cursor| cursor.index), from, to);
+            stats.active(
+                lease.cursors.iter().map(|cursor| (cursor.index, cursor.is_piece)),
+                from,
+                to,
+            );
             stats.waits.tool_s += (to - from).saturating_sub(self.waiting_by_last_record).into();
         }
     }

@@ -1,6 +1,7 @@
 //! The two engines that fetch records. Both run in the same lanes and yield the same samples.
 
 pub mod client;
+mod decoder;
 mod lease_recorder;
 pub mod pacer;
 pub mod wire;

@@ -1,4 +1,4 @@
-//! The wire engine: our own fetches, one at a time on one connection, into one reused buffer.
+//! The wire engine: our own fetches, one at a time on each connection, into reused buffers.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 
+use super::decoder::{Decoder, Job};
 use super::{LeaseRecorder, Reader};
 use crate::kafka::clock::{self, Instant};
 use crate::kafka::cluster;
 use crate::kafka::config::Settings;
 use crate::kafka::protocol::batch::{BatchError, Batches};
-use crate::kafka::protocol::records::{CountRange, Counted, RecordCounter};
+use crate::kafka::protocol::records::{Counted, RecordCounter};
 use crate::kafka::protocol::{Connection, ProtocolError, error_problem, fetch};
 use crate::kafka::runtime::{LocalRuntime, runtime};
 use crate::kafka::stop::Stop;
@@ -40,6 +41,8 @@ struct Lane {
     options: FetchOptions,
     connection: Option<Connection>,
     counter: RecordCounter,
+    /// Where a core is free for it. A lease then has only one cursor.
+    decoder: Option<Decoder>,
     /// Whether the last response was throttled. The broker may then hold the next one back too.
     muted: bool,
     queue: VirtualQueue,
@@ -48,15 +51,20 @@ struct Lane {
 }
 
 impl WireReader {
+    /// `has_spare_core` lets it decode beside the next fetch.
     pub fn new(
         settings: &Settings,
         broker: BrokerId,
         brokers: &Brokers,
         options: FetchOptions,
+        has_spare_core: bool,
         stop: &Stop,
     ) -> Result<Self> {
         let settings = settings.clone();
         let counter = RecordCounter::new(options.decode);
+        // At a set rate, a lane has the time between its fetches.
+        let overlaps =
+            has_spare_core && options.decode && options.rate.is_none() && !options.single_consumer;
         let lane = Lane {
             settings,
             broker,
@@ -64,6 +72,7 @@ impl WireReader {
             options,
             connection: None,
             counter,
+            decoder: overlaps.then(Decoder::start).transpose()?,
             muted: false,
             queue: VirtualQueue::default(),
             expected_bytes: options.fetch_size.into(),
@@ -79,7 +88,8 @@ impl Reader for WireReader {
         if read.is_err() {
             self.lane.connection = None;
         }
-        read
+        let decoded = finish_decoding(&mut self.lane.decoder, lease, recorder);
+        read.and(decoded.map_err(|why| self.lane.broker_error(why, recorder)))
     }
 }
 
@@ -135,6 +145,11 @@ impl Lane {
                     EMPTY_BACKOFF
                 }
             };
+            let decoded = finish_decoding(&mut self.decoder, lease, recorder);
+            decoded.map_err(|why| self.broker_error(why, recorder))?;
+            if !lease.cursors.iter().any(Cursor::is_open) {
+                return Ok(());
+            }
             clock::sleep(pause).await;
             recorder.paused(pause);
             if let Some(pacer) = recorder.pacer {
@@ -174,7 +189,7 @@ impl Lane {
                 let address = lock(&self.brokers)[&self.broker].address.clone();
                 let connection = Connection::open(&self.settings, &address, limit).await?;
                 recorder.connected(start.elapsed());
-                closed.insert(connection)
+                closed.insert(connection.for_bulk_reads())
             }
         };
         if let Some(pause) = connection.throttle_left() {
@@ -202,10 +217,16 @@ impl Lane {
             replica: fetch::Replica::Leader,
             max_wait: self.options.remote_wait(),
             waits_for_records: false,
+            bodies: match (self.options.decode, recorder.has_records()) {
+                (true, _) => fetch::Bodies::All,
+                (false, false) => fetch::Bodies::First,
+                (false, true) => fetch::Bodies::None,
+            },
         };
+        let ahead = self.decoder.as_ref().and_then(|decoder| decoder.expected_offset);
         let from = lease.cursors.iter().filter(|c| c.is_open()).map(|c| fetch::Position {
             id: &c.id,
-            offset: c.position,
+            offset: ahead.unwrap_or(c.position),
             leader_epoch: c.leader_epoch,
         });
         let fetched = clock::timeout(limit, connection.fetch(from, request)).await;
@@ -239,8 +260,29 @@ impl Lane {
         } else {
             recorder.waited(timing.sent, timing.total);
         }
+        finish_decoding(&mut self.decoder, lease, recorder)?;
+        if ahead.is_some_and(|offset| offset != lease.cursors[0].position) {
+            // The response before this one did not decode as its headers had promised.
+            return Ok(FetchOutcome::Progress);
+        }
         if response.error != 0 {
             lease.fail_open_cursors(&partition_error(response.error, ""));
+            return Ok(FetchOutcome::Progress);
+        }
+
+        if let (Some(decoder), [part]) = (&mut self.decoder, &response.partitions[..])
+            && let Some(next_offset) = offset_to_go_on_from(part, &lease.cursors[0])
+        {
+            let address = part.records.as_ptr().addr();
+            let length = part.records.len();
+            let aborted = part.aborted.clone();
+            let buffer = connection.swap_buffer(std::mem::take(&mut decoder.spare));
+            let start = address - buffer.as_ptr().addr();
+            let wanted = lease.cursors[0].wanted();
+            decoder.begin(
+                Job { buffer, records: start..start + length, aborted, wanted },
+                next_offset,
+            );
             return Ok(FetchOutcome::Progress);
         }
 
@@ -293,14 +335,13 @@ fn count_partition(
         cursor.error = Some(partition_error(part.error, &cursor.id.topic));
         return Ok(true);
     }
-    let wanted =
-        CountRange { from: cursor.position, end: cursor.end, max_records: cursor.remaining };
     // Without decoding, one batch of each lease is checked: a broker that corrupts all must show.
     let checked = match Batches(part.records).next() {
         Some(Ok(batch)) if !recorder.has_records() => batch.verify().map_err(BatchError::from),
         _ => Ok(()),
     };
-    let counted = checked.and_then(|()| counter.count(part.records, &part.aborted, wanted));
+    let counted =
+        checked.and_then(|()| counter.count(part.records, &part.aborted, cursor.wanted()));
     // A false length would hold the cursor where it is, and a false offset would take it to the end.
     let counted = counted.and_then(|counted| {
         match [cursor.position, cursor.end].contains(&counted.next_offset) {
@@ -308,6 +349,42 @@ fn count_partition(
             false => Ok(counted),
         }
     });
+    apply(counted, cursor, recorder)
+}
+
+/// Where the next fetch starts, by the headers of a response that is sound and is not the last.
+fn offset_to_go_on_from(part: &fetch::Partition, cursor: &Cursor) -> Option<i64> {
+    let is_ours =
+        part.error == 0 && cursor.id.partition == part.partition && cursor.id.topic == part.topic;
+    let mut next_offset = cursor.position;
+    let mut records = 0;
+    for batch in Batches(part.records) {
+        let batch = batch.ok()?;
+        next_offset = next_offset.max(batch.next_offset);
+        records += u64::from(batch.count);
+    }
+    let goes_on =
+        (cursor.position + 1..cursor.end).contains(&next_offset) && records < cursor.remaining;
+    (is_ours && goes_on).then_some(next_offset)
+}
+
+fn finish_decoding(
+    decoder: &mut Option<Decoder>,
+    lease: &mut Lease,
+    recorder: &mut LeaseRecorder,
+) -> Result<(), ProtocolError> {
+    match decoder.as_mut().and_then(Decoder::finish) {
+        Some(counted) => apply(counted, &mut lease.cursors[0], recorder).map(drop),
+        None => Ok(()),
+    }
+}
+
+/// Returns whether the cursor moved or got an error.
+fn apply(
+    counted: Result<Counted, BatchError>,
+    cursor: &mut Cursor,
+    recorder: &mut LeaseRecorder,
+) -> Result<bool, ProtocolError> {
     match counted {
         Ok(counted) if counted.next_offset == cursor.position => return Ok(false),
         Ok(Counted { records, payload_bytes, next_offset }) => {

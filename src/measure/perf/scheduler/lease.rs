@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::kafka::clock::Instant;
 use crate::kafka::limits::Exhausted;
+use crate::kafka::protocol::records::CountRange;
 use crate::model::{BrokerId, Problem, TopicPartition};
 
 /// One lane's exclusive right to read some partitions from one broker for a while.
@@ -57,6 +58,10 @@ impl Lease {
 pub struct Cursor {
     /// The partition's index in the plan.
     pub index: usize,
+    /// Its place in the scheduler, which may hold several pieces of one partition.
+    pub slot: usize,
+    /// Whether other lanes read other pieces of the partition.
+    pub is_piece: bool,
     pub id: TopicPartition,
     /// Sent with each fetch, so that a broker that is no longer the leader refuses it.
     pub leader_epoch: i32,
@@ -70,6 +75,10 @@ pub struct Cursor {
 impl Cursor {
     pub fn is_open(&self) -> bool {
         self.error.is_none() && self.position < self.end && self.remaining > 0
+    }
+
+    pub fn wanted(&self) -> CountRange {
+        CountRange { from: self.position, end: self.end, max_records: self.remaining }
     }
 
     pub fn advance(&mut self, records: u64, next_offset: i64) {

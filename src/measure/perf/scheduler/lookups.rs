@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 
-use super::{PartitionState, Scheduler, Status};
+use super::{PartitionState, Scheduler, Status, pieces};
 use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Lookup;
 use crate::measure::PartitionEnd;
@@ -58,6 +58,7 @@ impl Scheduler {
 
     fn wants_more(&self, partition: &PartitionState) -> bool {
         self.limits.at_end == AtEnd::Follow
+            && partition.pieces_after == 0
             && (self.unallocated > 0 || partition.read < partition.granted)
     }
 
@@ -92,9 +93,9 @@ impl Scheduler {
 
     /// Applies the result of looking up [`PendingLookups::ends`].
     pub fn update_ends(&mut self, ends: &Lookup<i64>, now: Instant) {
-        for partition in
-            self.partitions.iter_mut().filter(|partition| partition.status == Status::Idle)
-        {
+        let is_at_end =
+            |it: &&mut PartitionState| it.status == Status::Idle && it.pieces_after == 0;
+        for partition in self.partitions.iter_mut().filter(is_at_end) {
             match ends.get(&partition.id) {
                 Some(Ok(end)) if *end < partition.position => {
                     let why = "its log now ends before what was read from it: it was truncated, or \
@@ -162,6 +163,7 @@ impl Scheduler {
                 problem,
             }
         };
-        self.partitions.iter().map(ending).collect()
+        let of_pieces = |all: &[PartitionState]| pieces::join(all.iter().map(ending).collect());
+        self.partitions.chunk_by(|a, b| a.index == b.index).map(of_pieces).collect()
     }
 }

@@ -4,6 +4,7 @@
 
 mod lease;
 mod lookups;
+mod pieces;
 #[cfg(test)]
 mod tests;
 
@@ -38,8 +39,14 @@ enum Status {
     Ended(PartitionOutcome, Problem),
 }
 
-#[derive(Debug)]
+/// A partition, or one piece of its range.
+#[derive(Debug, Clone)]
 struct PartitionState {
+    /// The partition's index in the plan.
+    index: usize,
+    is_piece: bool,
+    /// How many pieces of the partition follow this one. Only the last has the partition's end.
+    pieces_after: usize,
     id: TopicPartition,
     broker: Option<BrokerId>,
     leader_epoch: i32,
@@ -151,12 +158,15 @@ impl Scheduler {
             Budget::PerPartition(records) => (records, 0),
             Budget::Total(records) => (0, records),
         };
-        let partition = |range: &Range| {
+        let partition = |(index, range): (usize, &Range)| {
             let (offsets, status) = match &range.offsets {
                 Ok(offsets) => (offsets.clone(), Status::Idle),
                 Err(why) => (0..0, Status::Ended(PartitionOutcome::Unavailable, why.clone())),
             };
             PartitionState {
+                index,
+                is_piece: false,
+                pieces_after: 0,
                 id: range.id.clone(),
                 broker: range.leader,
                 leader_epoch: range.leader_epoch,
@@ -175,7 +185,7 @@ impl Scheduler {
             }
         };
         let mut scheduler = Self {
-            partitions: ranges.iter().map(partition).collect(),
+            partitions: ranges.iter().enumerate().map(partition).collect(),
             queues: BTreeMap::new(),
             contended: BTreeMap::new(),
             served_at: BTreeMap::new(),
@@ -185,12 +195,23 @@ impl Scheduler {
             deadline: limits.duration.map(|duration| now + duration),
             last_record: now,
         };
+        if limits.lanes_to_fill > 1 {
+            scheduler.grant();
+            scheduler.split_ranges();
+        }
         scheduler.distribute();
         scheduler
     }
 
     /// Grants the unallocated records, and queues every partition that then has something to read.
     fn distribute(&mut self) {
+        self.grant();
+        for index in 0..self.partitions.len() {
+            self.queue_if_ready(index);
+        }
+    }
+
+    fn grant(&mut self) {
         if self.unallocated > 0 {
             let share = |s: &PartitionState| Share {
                 granted: s.granted,
@@ -201,9 +222,6 @@ impl Scheduler {
             for (partition, share) in self.partitions.iter_mut().zip(shares) {
                 partition.granted = share.granted;
             }
-        }
-        for index in 0..self.partitions.len() {
-            self.queue_if_ready(index);
         }
     }
 
@@ -258,7 +276,9 @@ impl Scheduler {
             partition.leased = partition.granted - partition.read;
 
             Cursor {
-                index,
+                index: partition.index,
+                slot: index,
+                is_piece: partition.is_piece,
                 id: partition.id.clone(),
                 leader_epoch: partition.leader_epoch,
                 position: partition.position,
@@ -277,7 +297,7 @@ impl Scheduler {
             .limits
             .duration
             .map_or(TIME_SLICE, |time| TIME_SLICE.min(time / 4 / queued as u32));
-        let slice = if self.partitions[cursors[0].index].read == 0 {
+        let slice = if self.partitions[cursors[0].slot].read == 0 {
             slice.min(FIRST_TIME_SLICE)
         } else {
             slice
@@ -326,11 +346,11 @@ impl Scheduler {
             self.record_progress(&cursor, now);
             let is_open = cursor.is_open();
             let status = match cursor.error.take() {
-                Some(error) => self.partitions[cursor.index].after(error, broker, lease.is_remote),
+                Some(error) => self.partitions[cursor.slot].after(error, broker, lease.is_remote),
                 None if is_open => broker_status.clone().unwrap_or(Status::Idle),
                 None => Status::Idle,
             };
-            self.set_status(cursor.index, status, now);
+            self.set_status(cursor.slot, status, now);
         }
         if let Some(status) = broker_status {
             // The queued partitions would fail on the same broker, so they do not wait for it
@@ -354,7 +374,7 @@ impl Scheduler {
 
     /// Adds what a cursor read to its partition.
     fn record_progress(&mut self, cursor: &Cursor, now: Instant) {
-        let partition = &mut self.partitions[cursor.index];
+        let partition = &mut self.partitions[cursor.slot];
         if cursor.position > partition.position {
             partition.failing_since = None;
             partition.bad_responses = None;
@@ -373,10 +393,20 @@ impl Scheduler {
             partition.read_before_pass = partition.read;
             partition.position = partition.start.expect("a partition that was read has a start");
         }
-        if let Budget::Total(_) = self.limits.budget {
-            let surplus = partition.granted.saturating_sub(partition.capacity(self.limits.at_end));
-            partition.granted -= surplus;
-            self.unallocated += surplus;
+        let surplus = partition.granted.saturating_sub(partition.capacity(self.limits.at_end));
+        match self.limits.budget {
+            Budget::Total(_) => {
+                partition.granted -= surplus;
+                self.unallocated += surplus;
+            }
+            // Gaps in one piece leave more records for the last.
+            Budget::PerPartition(_) if partition.pieces_after > 0 && surplus > 0 => {
+                partition.granted -= surplus;
+                let last = cursor.slot + partition.pieces_after;
+                self.partitions[last].granted += surplus;
+                self.queue_if_ready(last);
+            }
+            _ => {}
         }
     }
 

@@ -8,6 +8,16 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Partition `p` holds offsets 0 to `ends[p]` on broker `p % 3 + 1`.
 fn scheduler(ends: &[i64], budget: Budget, at_end: AtEnd, now: Instant) -> Scheduler {
+    split_scheduler(ends, budget, at_end, 1, now)
+}
+
+fn split_scheduler(
+    ends: &[i64],
+    budget: Budget,
+    at_end: AtEnd,
+    lanes_to_fill: u32,
+    now: Instant,
+) -> Scheduler {
     let range = |(&end, p): (&i64, i32)| Range {
         id: TopicPartition::new("t", p),
         leader: Some(BrokerId(p % 3 + 1)),
@@ -18,14 +28,22 @@ fn scheduler(ends: &[i64], budget: Budget, at_end: AtEnd, now: Instant) -> Sched
     let ranges: Vec<_> = ends.iter().zip(0..).map(range).collect();
     Scheduler::new(
         &ranges,
-        Limits { budget, duration: None, at_end, timeout: TIMEOUT, rate: None, preemptible: false },
+        Limits {
+            budget,
+            duration: None,
+            at_end,
+            timeout: TIMEOUT,
+            rate: None,
+            preemptible: false,
+            lanes_to_fill,
+        },
         now,
     )
 }
 
 /// Reads until nothing is queued, five offsets a lease, and returns each partition's records.
 fn drain(scheduler: &mut Scheduler, holds: impl Fn(usize, i64) -> bool, now: Instant) -> Vec<u64> {
-    let mut records = vec![0; scheduler.partitions.len()];
+    let mut records = vec![0; scheduler.partitions.last().unwrap().index + 1];
     while let Some((broker, _)) = { scheduler.waiting().next() } {
         let mut lease = scheduler.acquire(broker, false, now).unwrap();
         let cursor = &mut lease.cursors[0];
@@ -217,8 +235,56 @@ fn a_log_that_ends_before_what_was_read_fails() {
     assert_eq!(outcomes(&scheduler), [PartitionOutcome::Failed]);
 }
 
+#[test]
+fn a_split_partition_fills_the_lanes_and_ends_at_its_first_unread_offset() {
+    let now = Instant::now();
+    let mut scheduler = split_scheduler(&[1000], Budget::Total(100), AtEnd::Follow, 4, now);
+    let mut leases =
+        Vec::from_iter(std::iter::from_fn(|| scheduler.acquire(BrokerId(1), false, now)));
+    let ranges =
+        leases.iter().map(|lease| &lease.cursors[0]).map(|c| (c.position, c.end, c.remaining));
+    assert_eq!(Vec::from_iter(ranges), [(0, 25, 25), (25, 50, 25), (50, 75, 25), (75, 1000, 25)]);
+    for (lease, read) in leases.iter_mut().zip([25, 5, 25, 25]) {
+        let cursor = &mut lease.cursors[0];
+        cursor.advance(read, cursor.position + read as i64);
+    }
+    leases[1].fail_open_cursors(&PartitionError::OutOfRange);
+    leases.into_iter().for_each(|lease| scheduler.release(lease, None, now));
+    let [ending] = &scheduler.endings(false, now)[..] else { panic!("one partition") };
+    assert_eq!((ending.start, ending.next, ending.end), (Some(0), Some(30), Some(1000)));
+    assert_eq!(ending.outcome, PartitionOutcome::OutOfRange);
+}
+
 proptest! {
     #![proptest_config(seeded())]
+
+    #[test]
+    fn split_ranges_give_the_exact_count_from_one_unbroken_range_each(
+        logs in prop::collection::vec(prop::collection::vec(any::<bool>(), 0..60), 1..6),
+        wanted in 1u64..120,
+        kind in 0usize..3,
+        lanes in 2u32..9,
+    ) {
+        let now = Instant::now();
+        let ends: Vec<i64> = logs.iter().map(|log| log.len() as i64).collect();
+        let held = |log: &[bool]| log.iter().filter(|&&is_record| is_record).count() as u64;
+        let all: u64 = logs.iter().map(|log| held(log)).sum();
+        let (budget, expected) = [
+            (Budget::Unlimited, all),
+            (Budget::Total(wanted), all.min(wanted)),
+            (Budget::PerPartition(wanted), logs.iter().map(|log| held(log).min(wanted)).sum()),
+        ][kind];
+        let holds = |partition: usize, offset: i64| logs[partition][offset as usize];
+        let mut scheduler = split_scheduler(&ends, budget, AtEnd::Finish, lanes, now);
+        let read = drain(&mut scheduler, holds, now);
+        prop_assert_eq!(read.iter().sum::<u64>(), expected);
+        for ((ending, log), read) in scheduler.endings(false, now).iter().zip(&logs).zip(read) {
+            prop_assert_eq!(held(&log[..ending.next.unwrap() as usize]), read);
+        }
+        let mut looping = split_scheduler(&ends, Budget::Total(wanted), AtEnd::StartOver, lanes, now);
+        let read = drain(&mut looping, holds, now);
+        prop_assert_eq!(read.iter().sum::<u64>(), if all > 0 { wanted } else { 0 });
+    }
 
     #[test]
     fn a_total_is_met_exactly_and_evenly_whatever_the_gaps(

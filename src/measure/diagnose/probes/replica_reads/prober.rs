@@ -188,7 +188,7 @@ impl<'a, 'b> Prober<'a, 'b> {
             bytes: timing.bytes,
             kind: if is_timed { SampleKind::Timed } else { SampleKind::BytesOnly },
         });
-        stats.active([row], sent, sent + total);
+        stats.active([(row, false)], sent, sent + total);
         if spans_pause {
             return Err(ProbeError::OwnTrouble);
         }

@@ -1,0 +1,116 @@
+//! Says what a scenario's steps have found, and charts its sweeps.
+
+use crate::model::text::{self, figure};
+use crate::model::{Capacity, Reread, ScenarioResult, Sweep, SweepPoint, SweptSetting};
+use crate::report::charts::FETCH_MS;
+use crate::report::page::{Axis, Chart, Line};
+
+/// The most brokers or sweeps that the summary lists.
+const MAX_LISTED: usize = 3;
+/// Below this, a first read does not differ from a second by more than repeats do.
+const COLD_RATIO: f64 = 1.5;
+
+/// The clauses of the summary.
+pub fn answers(result: &ScenarioResult) -> Vec<String> {
+    let capacities = || result.steps.iter().flat_map(|step| &step.capacity);
+    let mut clauses = Vec::from_iter(capacities().filter_map(far_below).take(MAX_LISTED));
+    let rates = capacities().filter_map(|found| Some((found.mib_per_s?, found.broker)));
+    if let Some((rate, broker)) = rates.min_by(|a, b| a.0.0.total_cmp(&b.0.0)) {
+        clauses
+            .push(format!("the lowest capacity found is {}, on broker {broker}", rate.with_bits()));
+    }
+    let over_budget =
+        capacities().filter(|found| found.mib_per_s.is_none() && found.unpaced_mib_per_s.is_some());
+    let over_budget = std::collections::BTreeSet::from_iter(over_budget.map(|found| found.broker));
+    if !over_budget.is_empty() {
+        let count = text::counted(over_budget.len() as u64, "broker");
+        let named =
+            if over_budget.len() > MAX_LISTED { count } else { text::named("broker", over_budget) };
+        clauses.push(format!("{named} kept the budget at no rate"));
+    }
+    clauses.extend(result.sweeps.iter().filter_map(knee).take(MAX_LISTED));
+    clauses.extend(result.rereads.iter().map(reread));
+    clauses
+}
+
+fn far_below(found: &Capacity) -> Option<String> {
+    Some(format!(
+        "broker {} is far below its peers, with {} under full load against {}",
+        found.broker,
+        found.trials.first()?.mib_per_s?.with_bits(),
+        found.peers_mib_per_s?.with_bits()
+    ))
+}
+
+fn knee(sweep: &Sweep) -> Option<String> {
+    let value = |point: &SweepPoint| match sweep.setting {
+        SweptSetting::FetchSize => format!("a fetch size of {}", text::size(point.value.into())),
+        SweptSetting::Concurrency => text::counted(point.value.into(), "lane"),
+    };
+    let knee = sweep.points.iter().find(|point| point.value == sweep.knee)?;
+    let last = sweep.points.last()?;
+    let figures = |point: &SweepPoint| {
+        format!("{} and a p99 of {}", point.mib_per_s.with_bits(), point.p99_ms)
+    };
+    Some(match knee.value == last.value {
+        true => format!(
+            "the rate still rises at {}, with {}, so the knee is there or beyond",
+            value(knee),
+            figures(knee)
+        ),
+        false => format!(
+            "the knee is at {}, with {}, and {} gives {} times that rate and {} times that p99",
+            value(knee),
+            figures(knee),
+            value(last),
+            figure(last.mib_per_s / knee.mib_per_s),
+            figure(last.p99_ms / knee.p99_ms)
+        ),
+    })
+}
+
+fn reread(reread: &Reread) -> String {
+    let Reread { first, second, ratio, worst_broker, worst_ratio } = reread;
+    let alike = match *worst_ratio < COLD_RATIO {
+        true => ", so the first was cached too or the disks keep up",
+        false => "",
+    };
+    format!(
+        "the fetches of '{first}' took {} times as long as those of '{second}', and at most {} times, \
+         on broker {worst_broker}{alike}",
+        figure(*ratio),
+        figure(*worst_ratio)
+    )
+}
+
+pub fn charts(sweep: &Sweep) -> [Chart; 2] {
+    let (name, axis, unit) = match sweep.setting {
+        SweptSetting::FetchSize => ("fetch size", Axis::Logarithmic("fetch size (KiB)"), 1024.0),
+        SweptSetting::Concurrency => ("lanes", Axis::Linear("lanes for each broker"), 1.0),
+    };
+    let line = |name: &str, colour, of: fn(&SweepPoint) -> f64| Line {
+        name: name.into(),
+        colour,
+        dashed: false,
+        points: sweep
+            .points
+            .iter()
+            .map(|point| (f64::from(point.value) / unit, of(point)))
+            .collect(),
+    };
+    let rate = line("all brokers", 0, |point| point.mib_per_s.0);
+    let best = rate.points.iter().map(|point| point.1).fold(0.0, f64::max);
+    let points = [0.0, best].map(|rate| (f64::from(sweep.knee) / unit, rate)).into();
+    let knee = Line { name: "knee".into(), colour: 6, dashed: true, points };
+    let times =
+        vec![line("p50", 0, |point| point.p50_ms.0), line("p99", 1, |point| point.p99_ms.0)];
+    [
+        Chart::Lines {
+            title: format!("Rate by {name}"),
+            x: axis,
+            y: Axis::Linear("MiB/s"),
+            lines: vec![rate, knee],
+        },
+        Chart::Lines { title: format!("Fetch time by {name}"), x: axis, y: FETCH_MS, lines: times },
+    ]
+}
