@@ -44,10 +44,14 @@ pub struct Cost {
 
 /// Runs a command under GNU time.
 pub fn timed(command: &Command) -> Cost {
+    timed_with(command, Running::start)
+}
+
+pub fn timed_with(command: &Command, start: impl FnOnce(&mut Command) -> Running) -> Cost {
     let mut time = Command::new("time");
     time.args(["-f", "\n%U %S %M"]).arg(command.get_program()).args(command.get_args());
     time.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let finished = Running::start(&mut time).wait();
+    let finished = start(&mut time).wait();
     let last = finished.exits(0).stderr.lines().last().unwrap();
     let figures: Vec<f64> = last.split(' ').map(|word| word.parse().unwrap()).collect();
     Cost { cpu_s: figures[0] + figures[1], peak_mib: figures[2] / 1024.0, finished }

@@ -1,6 +1,6 @@
 // Command franz reads a topic with franz-go, as one of the other tools in the side-by-side benchmark.
 //
-//	franz SERVERS TOPIC RECORDS [CA.pem]
+//	franz SERVERS TOPIC RECORDS FETCH_BYTES [CA.pem]
 //
 // It prints the records read, their bytes, and the seconds from the first poll to the last record.
 package main
@@ -31,10 +31,11 @@ func main() {
 		kgo.SeedBrokers(strings.Split(os.Args[1], ",")...),
 		kgo.ConsumeTopics(os.Args[2]),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
+		kgo.FetchMaxPartitionBytes(int32(must(strconv.Atoi(os.Args[4])))),
 	}
-	if len(os.Args) > 4 {
+	if len(os.Args) > 5 {
 		roots := x509.NewCertPool()
-		roots.AppendCertsFromPEM(must(os.ReadFile(os.Args[4])))
+		roots.AppendCertsFromPEM(must(os.ReadFile(os.Args[5])))
 		options = append(options, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
 	}
 	client := must(kgo.NewClient(options...))
