@@ -97,6 +97,10 @@ impl Latency {
 
     /// The number of samples above `limit`, and their time together.
     pub fn above(&self, limit: Millis) -> (u64, Millis) {
+        // Each of 1,000 brokers asks this of each peer, and most have nothing above.
+        if ms(self.max_us) <= limit {
+            return (0, Millis::ZERO);
+        }
         let above = self.buckets().filter(|&(time, _)| time > limit);
         above.fold((0, Millis::ZERO), |(count, sum), (time, n)| (count + n, sum + time * n as f64))
     }

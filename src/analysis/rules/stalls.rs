@@ -101,10 +101,14 @@ fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
             .collect()
     };
     // The worst peers may be faulty too, so the better half stands for a healthy broker.
-    let stall_rate = |of: &Fetches| of.times.above(limit).0 as f64 / of.times.total().0;
-    let mut peers: Vec<_> = measured.peers(leader).map(|(_, theirs)| theirs).collect();
-    peers.sort_by(|a, b| stall_rate(a).total_cmp(&stall_rate(b)));
-    peers.truncate(peers.len() / 2 + 1);
+    let stall_rate = |of: &Fetches| match of.times.above(limit).0 {
+        0 => 0.0,
+        stalls => stalls as f64 / of.times.total().0,
+    };
+    let mut peers: Vec<_> =
+        measured.peers(leader).map(|(_, theirs)| (stall_rate(theirs), theirs)).collect();
+    peers.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let peers: Vec<_> = peers.iter().take(peers.len() / 2 + 1).map(|(_, theirs)| *theirs).collect();
     let with_stalls = counted.iter().filter(|times| times.max() > Some(limit)).count();
     let outcome = against(
         own,
