@@ -21,8 +21,9 @@ pub fn full_link(run: &Run) -> Option<&Link> {
 
 /// Whether every lane spent nearly all of its time on a core, and not waiting for a broker.
 pub fn is_cpu_bound(run: &Run) -> bool {
-    // A partition is read by one lane at a time.
-    let lanes = (run.settings.options.concurrency as usize * run.brokers.len())
-        .min(run.partitions.len()) as f64;
+    let options = &run.settings.options;
+    // Unless it is split, a partition is read by one lane at a time.
+    let most = if options.split { usize::MAX } else { run.partitions.len() };
+    let lanes = (options.concurrency as usize * run.brokers.len()).min(most) as f64;
     run.totals.elapsed_s.is_some_and(|elapsed| run.host.cpu_s >= elapsed * (BUSY_CPU * lanes))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::thresholds::KNEE_SHARE;
 use crate::model::{
-    BrokerRow, FetchOptions, Latency, MibPerSec, Reread, Run, Step, Sweep, SweepPoint,
+    BrokerRow, FetchOptions, Latency, MibPerSec, Reread, Run, Seconds, Step, Sweep, SweepPoint,
     SweptSetting, quantile,
 };
 
@@ -83,7 +83,15 @@ fn reread(first_step: &Step, second_step: &Step) -> Option<Reread> {
     let first = whole_read(first_step)?;
     let second = whole_read(second_step)?;
     let options = first.settings.options;
-    let is_reread = options == second.settings.options
+    // Otherwise the times of some bytes would be missing.
+    let timed_all = |run: &Run| {
+        let is_plain =
+            |row: &BrokerRow| row.remote_ms.is_none() && row.waits.throttled_s == Seconds::ZERO;
+        !run.totals.out_of_time && run.brokers.iter().all(is_plain)
+    };
+    let is_reread = timed_all(first)
+        && timed_all(second)
+        && options == second.settings.options
         && !options.start_over
         && options.warmup_s.is_none()
         && first.offsets_to_repeat() == second.offsets_to_repeat();

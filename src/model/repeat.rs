@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{CommandLine, Engine, FetchOptions, Run, Seconds, TopicPartition, text};
+use super::{
+    CommandLine, Engine, FetchOptions, PartitionOutcome, PartitionRow, Run, Seconds,
+    TopicPartition, text,
+};
 
 impl Run {
     /// The offsets that a repetition reads, in the plan's order: those that were read, or the
@@ -13,7 +16,7 @@ impl Run {
         let mut places = BTreeMap::new();
         let has_limit = self.record_limit().is_some();
         let repeats_all =
-            self.settings.options.start_over || self.time_decides() || self.limit_decides();
+            self.settings.options.start_over || self.has_unread_gaps() || self.limit_decides();
         for row in &self.partitions {
             let whole = repeats_all || row.outcome.is_failure() && !has_limit;
             let end = if whole { row.end_offset } else { row.next_offset };
@@ -31,7 +34,7 @@ impl Run {
     /// The records asked for in all.
     pub fn record_limit(&self) -> Option<u64> {
         let partitions =
-            self.partitions.iter().filter(|row| row.outcome != super::PartitionOutcome::Moved);
+            self.partitions.iter().filter(|row| row.outcome != PartitionOutcome::Moved);
         let each = self.settings.options.messages_per_partition;
         self.settings
             .options
@@ -39,15 +42,17 @@ impl Run {
             .or(each.map(|each| each.saturating_mul(partitions.count() as u64)))
     }
 
-    /// Whether the time ended a split range, of which each piece was read only in part.
-    fn time_decides(&self) -> bool {
-        self.settings.options.split && self.totals.out_of_time
+    /// Whether the time or a signal ended a split range, of which each piece was read only in part.
+    fn has_unread_gaps(&self) -> bool {
+        let is_interrupted = |row: &PartitionRow| row.outcome == PartitionOutcome::Interrupted;
+        self.settings.options.split
+            && (self.totals.out_of_time || self.partitions.iter().any(is_interrupted))
     }
 
     /// Whether a repetition needs the record limit, since the offsets read do not express it.
     fn limit_decides(&self) -> bool {
         self.record_limit().is_some()
-            && (self.settings.options.start_over || self.is_incomplete() || self.time_decides())
+            && (self.settings.options.start_over || self.is_incomplete() || self.has_unread_gaps())
     }
 
     /// How a repetition reads. The offsets take the place of the limits that they express.
@@ -56,7 +61,7 @@ impl Run {
         FetchOptions {
             messages: options.messages.filter(|_| counts),
             messages_per_partition: options.messages_per_partition.filter(|_| counts),
-            duration_s: options.duration_s.filter(|_| options.start_over || self.time_decides()),
+            duration_s: options.duration_s.filter(|_| options.start_over || self.has_unread_gaps()),
             decode: options.decode && options.engine == Engine::Wire,
             ..options
         }
@@ -86,7 +91,7 @@ impl Run {
             .optional("--warmup", time(settings.warmup_s))
             .flag("--engine", settings.engine.name())
             .switch("--single-consumer", settings.single_consumer)
-            .switch("--split", settings.split)
+            .switch("--split", settings.split && settings.concurrency > 1)
             .switch("--decode", settings.decode)
             .optional(
                 "--fetch-size",

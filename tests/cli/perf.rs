@@ -134,3 +134,15 @@ fn case_18_an_http_port_is_named() {
         fetchscope().run(&line).exits(1).says("HTTP").says("--bootstrap-server");
     }
 }
+
+#[test]
+fn a_stall_after_the_last_decoded_record_is_no_time_of_reading() {
+    let cluster = FakeCluster::start(1);
+    cluster.delay(1, ms(5));
+    let running =
+        start_on(&cluster, "perf -t orders --engine wire --decode --fetch-size 1 --timeout 4s");
+    wait_for_fetches(&cluster, 5);
+    cluster.freeze(1, Duration::from_secs(5));
+    let totals = running.wait().exits(1).json()["totals"].take();
+    assert!(lab::number(&totals["waited_s"]) > 3.0, "{totals}");
+}

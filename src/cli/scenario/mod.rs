@@ -45,6 +45,7 @@ pub struct Step {
     name: String,
     work: Work,
     options: FetchOptions,
+    has_own_fetch_size: bool,
     repeats: u32,
     partitions: Option<Vec<i32>>,
     brokers: Option<Vec<i32>>,
@@ -96,7 +97,20 @@ impl Scenario {
                         step.name
                     ));
                 }
-                Work::Perf => step.options.rate = lower(step.options.rate),
+                Work::Perf => {
+                    step.options.rate = lower(step.options.rate);
+                    // The first fetch is not paced, so its size must fit too.
+                    let size = &mut step.options.fetch_size;
+                    if !step.has_own_fetch_size {
+                        *size = FetchOptions::fetch_size_for(*size, Some(cap));
+                    } else if u64::from(*size) > cap {
+                        return Err(usage!(
+                            "one fetch of step '{}' is more than --max-rate allows in a second; raise \
+                             that, or lower its fetch_size",
+                            step.name
+                        ));
+                    }
+                }
                 Work::Diagnose { max_rate } => {
                     *max_rate = lower(max_rate.or(Some(diagnose::DEFAULT_RATE)))
                 }
@@ -257,6 +271,7 @@ fn points(keys: Keys, number: u32, base: FetchOptions) -> Result<Vec<Step>, Stri
                 name: parts.into_iter().flatten().collect::<Vec<_>>().join(", "),
                 work,
                 options: FetchOptions { fetch_size, concurrency, rate, ..common },
+                has_own_fetch_size: has_size,
                 repeats: keys.repeats.map_or(1, |n| n.get()),
                 partitions: keys.partitions.clone().map(|ids| ids.0),
                 brokers: keys.brokers.clone().map(|ids| ids.0),

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
+use crate::kafka::clock::Instant;
 use crate::kafka::limits;
 use crate::kafka::protocol::batch::{Aborted, BatchError};
 use crate::kafka::protocol::records::{CountRange, Counted, RecordCounter};
@@ -16,9 +17,14 @@ pub struct Job {
     pub wanted: CountRange,
 }
 
+pub struct Decoded {
+    pub counted: Result<Counted, BatchError>,
+    pub at: Instant,
+}
+
 pub struct Decoder {
     jobs: Sender<Job>,
-    done: Receiver<(Vec<u8>, Result<Counted, BatchError>)>,
+    done: Receiver<(Vec<u8>, Decoded)>,
     /// While a job is under way, the offset at which its headers say that it ends.
     pub expected_offset: Option<i64>,
     /// The buffer of the last job.
@@ -34,7 +40,7 @@ impl Decoder {
             let mut counter = RecordCounter::new(true);
             for job in inbox {
                 let counted = counter.count(&job.buffer[job.records], &job.aborted, job.wanted);
-                let _ = outbox.send((job.buffer, counted));
+                let _ = outbox.send((job.buffer, Decoded { counted, at: Instant::now() }));
             }
         })?;
         Ok(Self { jobs, done, expected_offset: None, spare: Vec::new() })
@@ -46,10 +52,10 @@ impl Decoder {
     }
 
     /// Waits for the job that is under way, if any.
-    pub fn finish(&mut self) -> Option<Result<Counted, BatchError>> {
+    pub fn finish(&mut self) -> Option<Decoded> {
         self.expected_offset.take()?;
-        let (buffer, counted) = self.done.recv().expect("the decoder's thread has ended");
+        let (buffer, decoded) = self.done.recv().expect("the decoder's thread has ended");
         self.spare = buffer;
-        Some(counted)
+        Some(decoded)
     }
 }

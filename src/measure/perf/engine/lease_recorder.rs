@@ -83,8 +83,14 @@ impl<'a> LeaseRecorder<'a> {
     }
 
     /// Moves a cursor past `records` records, and counts them.
-    pub fn advance(&mut self, cursor: &mut Cursor, next_offset: i64, records: u64, payload: u64) {
-        let now = Instant::now();
+    pub fn advance(
+        &mut self,
+        cursor: &mut Cursor,
+        next_offset: i64,
+        records: u64,
+        payload: u64,
+        now: Instant,
+    ) {
         lock(self.stats).records(
             cursor.index,
             (cursor.position, next_offset),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 
-use super::decoder::{Decoder, Job};
+use super::decoder::{Decoded, Decoder, Job};
 use super::{LeaseRecorder, Reader};
 use crate::kafka::clock::{self, Instant};
 use crate::kafka::cluster;
@@ -88,8 +88,13 @@ impl Reader for WireReader {
         if read.is_err() {
             self.lane.connection = None;
         }
-        let decoded = finish_decoding(&mut self.lane.decoder, lease, recorder);
-        read.and(decoded.map_err(|why| self.lane.broker_error(why, recorder)))
+        let Some(Decoded { counted, at }) = self.lane.decoder.as_mut().and_then(Decoder::finish)
+        else {
+            return read;
+        };
+        // The wait for a later fetch that failed is no time of reading.
+        let applied = apply(counted, at, &mut lease.cursors[0], recorder);
+        read.and(applied.map(drop).map_err(|why| self.lane.broker_error(why, recorder)))
     }
 }
 
@@ -349,7 +354,7 @@ fn count_partition(
             false => Ok(counted),
         }
     });
-    apply(counted, cursor, recorder)
+    apply(counted, Instant::now(), cursor, recorder)
 }
 
 /// Where the next fetch starts, by the headers of a response that is sound and is not the last.
@@ -374,7 +379,9 @@ fn finish_decoding(
     recorder: &mut LeaseRecorder,
 ) -> Result<(), ProtocolError> {
     match decoder.as_mut().and_then(Decoder::finish) {
-        Some(counted) => apply(counted, &mut lease.cursors[0], recorder).map(drop),
+        Some(decoded) => {
+            apply(decoded.counted, Instant::now(), &mut lease.cursors[0], recorder).map(drop)
+        }
         None => Ok(()),
     }
 }
@@ -382,13 +389,14 @@ fn finish_decoding(
 /// Returns whether the cursor moved or got an error.
 fn apply(
     counted: Result<Counted, BatchError>,
+    at: Instant,
     cursor: &mut Cursor,
     recorder: &mut LeaseRecorder,
 ) -> Result<bool, ProtocolError> {
     match counted {
         Ok(counted) if counted.next_offset == cursor.position => return Ok(false),
         Ok(Counted { records, payload_bytes, next_offset }) => {
-            recorder.advance(cursor, next_offset, records, payload_bytes.unwrap_or(0));
+            recorder.advance(cursor, next_offset, records, payload_bytes.unwrap_or(0), at);
         }
         Err(BatchError::Exhausted(exhausted)) => return Err(exhausted.into()),
         Err(why) => cursor.error = Some(PartitionError::Failed(why.problem())),

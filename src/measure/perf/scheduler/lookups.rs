@@ -163,7 +163,10 @@ impl Scheduler {
                 problem,
             }
         };
-        let of_pieces = |all: &[PartitionState]| pieces::join(all.iter().map(ending).collect());
+        let of_pieces = |all: &[PartitionState]| {
+            let latest = (0..all.len()).max_by_key(|&at| all[at].delivered_at).unwrap_or(0);
+            pieces::join(all.iter().map(ending).collect(), latest)
+        };
         self.partitions.chunk_by(|a, b| a.index == b.index).map(of_pieces).collect()
     }
 }

@@ -64,6 +64,7 @@ struct PartitionState {
     leased: u64,
     /// `read` when it last started over.
     read_before_pass: u64,
+    delivered_at: Option<Instant>,
     failing_since: Option<Instant>,
     /// Why its end offset could not be looked up the last time.
     lookup_error: Option<Problem>,
@@ -178,6 +179,7 @@ impl Scheduler {
                 read: 0,
                 leased: 0,
                 read_before_pass: 0,
+                delivered_at: None,
                 failing_since: None,
                 lookup_error: None,
                 bad_responses: None,
@@ -378,6 +380,7 @@ impl Scheduler {
         if cursor.position > partition.position {
             partition.failing_since = None;
             partition.bad_responses = None;
+            partition.delivered_at = Some(now);
             self.last_record = now;
             if let Some(broker) = partition.broker {
                 self.served_at.insert(broker, now);
@@ -399,12 +402,8 @@ impl Scheduler {
                 partition.granted -= surplus;
                 self.unallocated += surplus;
             }
-            // Gaps in one piece leave more records for the last.
-            Budget::PerPartition(_) if partition.pieces_after > 0 && surplus > 0 => {
-                partition.granted -= surplus;
-                let last = cursor.slot + partition.pieces_after;
-                self.partitions[last].granted += surplus;
-                self.queue_if_ready(last);
+            Budget::PerPartition(_) if partition.is_piece && surplus > 0 => {
+                self.pass_on(cursor.slot, surplus)
             }
             _ => {}
         }

@@ -21,7 +21,7 @@ impl PartitionState {
         if count < 2 || !self.has_records_to_read() {
             return vec![self];
         }
-        let loops = at_end == AtEnd::StartOver;
+        let loops = at_end == AtEnd::StartOver && self.granted > offsets;
         let reach = if loops { offsets } else { offsets.min(self.granted) };
         let piece = |number: u64| {
             // The part of `all` that lies before the piece of this number.
@@ -51,6 +51,21 @@ impl PartitionState {
 }
 
 impl Scheduler {
+    /// Gives the records that the piece at `slot` lacks, for its gaps, to one that has room. The last
+    /// piece may get room as the log grows.
+    pub(super) fn pass_on(&mut self, slot: usize, surplus: u64) {
+        let last = slot + self.partitions[slot].pieces_after;
+        let index = self.partitions[slot].index;
+        let mut siblings = (0..=last).rev().take_while(|&at| self.partitions[at].index == index);
+        let has_room = |&at: &usize| {
+            self.partitions[at].capacity(self.limits.at_end) > self.partitions[at].granted
+        };
+        let taker = siblings.find(has_room).unwrap_or(last);
+        self.partitions[slot].granted -= surplus;
+        self.partitions[taker].granted += surplus;
+        self.queue_if_ready(taker);
+    }
+
     pub(super) fn split_ranges(&mut self) {
         let mut counts = BTreeMap::<_, u64>::new();
         for partition in self.partitions.iter().filter(|partition| partition.has_records_to_read())
@@ -67,8 +82,9 @@ impl Scheduler {
     }
 }
 
-/// The ending of a partition from those of its pieces. Its `next` is the first offset left unread.
-pub fn join(mut pieces: Vec<PartitionEnd>) -> PartitionEnd {
+/// The ending of a partition from those of its pieces, of which the one at `latest` delivered last.
+/// Its `next` is the first offset left unread.
+pub fn join(mut pieces: Vec<PartitionEnd>, latest: usize) -> PartitionEnd {
     let last = pieces.len() - 1;
     let start = pieces[0].start;
     let end = pieces[last].end;
@@ -76,5 +92,5 @@ pub fn join(mut pieces: Vec<PartitionEnd>) -> PartitionEnd {
     let worst = pieces.iter().position(|piece| piece.problem.is_some());
     let worst =
         worst.or(pieces.iter().position(|piece| piece.outcome != PartitionOutcome::Complete));
-    PartitionEnd { start, next, end, ..pieces.swap_remove(worst.unwrap_or(last)) }
+    PartitionEnd { start, next, end, ..pieces.swap_remove(worst.unwrap_or(latest)) }
 }

@@ -284,6 +284,10 @@ proptest! {
         let mut looping = split_scheduler(&ends, Budget::Total(wanted), AtEnd::StartOver, lanes, now);
         let read = drain(&mut looping, holds, now);
         prop_assert_eq!(read.iter().sum::<u64>(), if all > 0 { wanted } else { 0 });
+        let mut each = split_scheduler(&ends, Budget::PerPartition(wanted), AtEnd::StartOver, lanes, now);
+        for (read, log) in drain(&mut each, holds, now).into_iter().zip(&logs) {
+            prop_assert_eq!(read, if held(log) > 0 { wanted } else { 0 });
+        }
     }
 
     #[test]

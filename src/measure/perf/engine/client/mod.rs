@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::{LeaseRecorder, Reader};
+use crate::kafka::clock::Instant;
 use crate::kafka::config::{Settings, rejected};
 use crate::kafka::limits::Exhausted;
 use crate::kafka::rdkafka::consumer_config;
@@ -140,7 +141,7 @@ impl ClientReader {
                 let Delivery { records, payload_bytes, next_offset, error } =
                     std::mem::take(delivery);
                 if let Some(next_offset) = next_offset {
-                    recorder.advance(cursor, next_offset, records, payload_bytes);
+                    recorder.advance(cursor, next_offset, records, payload_bytes, Instant::now());
                 }
                 cursor.error = cursor.error.take().or(error);
                 if !cursor.is_open() {
