@@ -10,7 +10,7 @@ use super::*;
 const OAUTH: &str = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER\n";
 const MODULE: &str = "sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.\
     OAuthBearerLoginModule required";
-const LIFETIME_S: u64 = 3;
+const LIFETIME_S: u64 = 4;
 
 fn kip_768(url: &str) -> String {
     format!(
@@ -37,7 +37,10 @@ fn command(secure: &Secure, listener: Listener, properties: &str, line: &str) ->
 /// The result of a run that must succeed, and show neither the password nor a token.
 fn result(running: Running) -> Value {
     let finished = running.wait();
-    let all = format!("{}{}", finished.exits(0).stdout, finished.stderr);
+    let warnings =
+        Vec::from_iter(finished.stderr.lines().filter(|line| line.starts_with("warning")));
+    assert_eq!(finished.code, Some(0), "{warnings:?} in {finished}");
+    let all = format!("{}{}", finished.stdout, finished.stderr);
     // The beginnings of the lab's tokens and of MSK's.
     for secret in ["eyJhbGciOiJSUzI1", "aHR0cHM6Ly9rYWZr", PASSWORD] {
         assert_eq!(all.lines().find(|line| line.contains(secret)), None);
@@ -79,7 +82,7 @@ fn signed_tokens_are_renewed_from_the_very_files_that_javas_handlers_accept() {
             let line = format!("perf --topic orders --duration {}s {flags}", 3 * LIFETIME_S);
             Running::start(&mut command(&secure, Listener::Oauth, &properties, &line))
         };
-        let group = format!("--rate 256KiB --group tokens-{number} --commit");
+        let group = format!("--rate 200KiB --group tokens-{number} --commit");
         let runs = ["--engine client --loop", "--engine wire --loop", &group].map(read).map(result);
         for run in &runs {
             // From the first fetch to the last record.

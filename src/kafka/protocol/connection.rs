@@ -283,8 +283,11 @@ impl Connection {
         let renew = async {
             match self.log_in(&sasl).await {
                 // A broker refuses a new principal on an old connection, as after a token with
-                // another subject. Only a fresh connection shows whether the credentials are good.
-                Err(ProtocolError::Login(_) | ProtocolError::Lost(_)) => {
+                // another subject, and a second login within a second, as with a token near its end.
+                // Only a fresh connection shows whether the credentials are good.
+                Err(
+                    ProtocolError::Login(_) | ProtocolError::Lost(_) | ProtocolError::Refused(_),
+                ) => {
                     let fresh =
                         Self::open(&self.settings, &self.address, RECONNECT_TIMEOUT).await?;
                     *self = if self.stream.can_discard() { fresh.for_bulk_reads() } else { fresh };
