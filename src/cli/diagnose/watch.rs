@@ -88,6 +88,9 @@ pub fn run(
         false => work().map(|_| false),
     };
     let written = watch.finish(writes_each);
+    if !is_live {
+        watch.announce_news();
+    }
     let Some(run) = lock(&watch.latest).run.take() else {
         return has_quit.map(|_| Exit::Interrupted);
     };
@@ -125,6 +128,15 @@ impl Watch<'_> {
         if writes { self.destination.deliver_next(run) } else { Ok(()) }
     }
 
+    /// Prints the events that have begun or ended, and returns whether there were any.
+    fn announce_news(&self) -> bool {
+        let news = self.monitor.take_news();
+        for event in &news {
+            console::note(&format!("Event (UTC): {}", events::line(event, Timestamp::now())));
+        }
+        !news.is_empty()
+    }
+
     /// What to call at each [`monitor::INTERVAL`].
     fn refresher(&self) -> impl FnMut() + Send {
         let mut refreshed = Instant::now();
@@ -132,10 +144,7 @@ impl Watch<'_> {
         let mut has_warned = false;
         move || {
             self.monitor.update();
-            for event in self.monitor.take_news() {
-                console::note(&format!("Event (UTC): {}", events::line(&event, Timestamp::now())));
-                has_news = true;
-            }
+            has_news |= self.announce_news();
             if refreshed.elapsed() >= if has_news { NEWS_INTERVAL } else { REFRESH_INTERVAL } {
                 let failure = self.refresh(self.destination.is_file()).err();
                 if let Some(error) = failure.as_ref().filter(|_| !has_warned) {
