@@ -33,8 +33,10 @@ fn the_view_of_brokers_shows_an_event_follows_a_resize_and_leaves_its_summary() 
     drop(fault);
 
     terminal.resize(200, 50);
-    let text = terminal.shows("host rack state");
-    assert!(text.lines().nth(49).unwrap().contains("q quit"), "{text}");
+    terminal.shows("host rack state");
+    lab::wait_until("the keys are in the last line", || {
+        terminal.text().lines().nth(49).is_some_and(|line| line.contains("q quit"))
+    });
     terminal.press("Enter");
     terminal.shows("Details of broker 3");
     terminal.press("p");

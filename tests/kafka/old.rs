@@ -23,7 +23,10 @@ fn reads_and_diagnoses(lab: &Lab, topic: &str) {
 fn on_real(version: &'static str) {
     let _turn = turn();
     let lab = Lab::start(Options { version, brokers: 2, light_jit: true, ..Options::default() });
-    lab.filled("aged", 2, 2, 3000, 1000);
+    lab.topic("aged", 2, 2);
+    // A new partition may fail a write that it has appended, and the retry would add it again.
+    let fill = lab::Fill { partitions: 0..2, records: 3000, bytes: 1000 };
+    lab.writer(&[("enable.idempotence", "true")]).fill("aged", fill);
     reads_and_diagnoses(&lab, "aged");
     let lag = |flags| start(&lab, Listener::Direct, "lag", flags).wait();
     lag("--group g").exits(4).says("does not exist");

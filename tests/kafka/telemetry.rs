@@ -66,6 +66,7 @@ fn promtool_accepts_the_metrics_of_every_command_and_the_rules() {
     for line in [
         "perf --topic orders -n 9000 --client-id 'a\"b'",
         "diagnose --topic orders --duration 1s",
+        "lag --topic orders",
         "lag --for 1s --group 'we\"ird\\\n'",
     ] {
         fetchscope().run(&format!(

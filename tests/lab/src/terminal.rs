@@ -88,7 +88,12 @@ impl Terminal {
         let start = Instant::now();
         loop {
             let text = self.text();
-            if text.split_whitespace().collect::<Vec<_>>().join(" ").contains(words) {
+            // A screen that is caught while it is being drawn differs a moment later.
+            let is_whole = || {
+                std::thread::sleep(Duration::from_millis(30));
+                self.text() == text
+            };
+            if text.split_whitespace().collect::<Vec<_>>().join(" ").contains(words) && is_whole() {
                 return text;
             }
             assert!(start.elapsed() < Duration::from_secs(60), "expected '{words}' in\n{text}");
