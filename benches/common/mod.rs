@@ -42,7 +42,7 @@ pub struct Cost {
     pub peak_mib: f64,
 }
 
-/// Runs a command under GNU time.
+/// Runs a command under GNU time. Its exit code may be that of any verdict.
 pub fn timed(command: &Command) -> Cost {
     timed_with(command, Running::start)
 }
@@ -52,7 +52,8 @@ pub fn timed_with(command: &Command, start: impl FnOnce(&mut Command) -> Running
     time.args(["-f", "\n%U %S %M"]).arg(command.get_program()).args(command.get_args());
     time.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let finished = start(&mut time).wait();
-    let last = finished.exits(0).stderr.lines().last().unwrap();
+    assert!(matches!(finished.code, Some(0 | 3 | 4)), "{finished}");
+    let last = finished.stderr.lines().last().unwrap();
     let figures: Vec<f64> = last.split(' ').map(|word| word.parse().unwrap()).collect();
     Cost { cpu_s: figures[0] + figures[1], peak_mib: figures[2] / 1024.0, finished }
 }

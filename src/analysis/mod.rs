@@ -18,6 +18,7 @@ mod outcome;
 mod perf;
 mod racks;
 mod rules;
+pub mod screening;
 pub mod seed;
 mod stats;
 pub mod steps;
@@ -31,7 +32,7 @@ pub use diagnose::is_decided;
 /// Judges a run of `perf`, `diagnose` or `merge`.
 pub fn assess(run: &Run) -> Assessment {
     let mut assessment = match &run.probes {
-        Some(probes) => diagnose::assess(run, probes),
+        Some(probes) => screening::with_close_look(diagnose::assess(run, probes), run),
         None if run.is_diagnosis() => merge::hosts::assess(run),
         None => {
             let mut pooled = perf::assess(run);

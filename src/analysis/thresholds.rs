@@ -14,6 +14,9 @@ pub const MIN_FETCHES: u64 = 5;
 pub const MIN_ROUNDS: usize = 3;
 /// A gross fault shows in a few rounds, but ruling out a small one takes this many.
 pub const MIN_ROUNDS_TO_CLEAR: usize = 10;
+/// In a screening, a broker stands out from this share of a fault's size on. Its few samples may
+/// well understate one.
+pub const WORTH_A_CLOSE_LOOK: f64 = 0.5;
 /// A slowness shorter than this may be one garbage collection.
 pub const MIN_DURATION: Seconds = Seconds(0.2);
 /// The accepted chance that one check of `diagnose` accuses any broker of a healthy cluster.

@@ -59,8 +59,9 @@ impl Progress for LiveView<'_> {
                     fetch_bar("Reading", recorder, records, duration, work)
                 })
             }
-            Stage::Diagnosing { recorder, duration } => {
-                fetch_bar("Diagnosing", recorder, None, Some(duration), work)
+            Stage::Diagnosing { recorder, duration, is_screening } => {
+                let title = if is_screening { "Screening" } else { "Diagnosing" };
+                fetch_bar(title, recorder, None, Some(duration), work)
             }
             Stage::Writing { written, records } => {
                 let state = || {

@@ -21,6 +21,7 @@ pub enum Stage<'a> {
     Diagnosing {
         recorder: &'a Recorder,
         duration: Duration,
+        is_screening: bool,
     },
     Writing {
         written: &'a AtomicU64,

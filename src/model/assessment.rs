@@ -114,6 +114,8 @@ pub enum Note {
     SuspectsShareRack { rack: String, spared: Vec<BrokerId> },
     /// Brokers were compared on different data, since each partition was read from one replica.
     LeadersOnly,
+    /// All brokers were screened, and only so many examined closely.
+    Screened { examined: usize },
     /// A proxy or a load balancer may end this host's TCP connections.
     MayBeProxied,
     /// Packets from these brokers come out of order, which hides small loss that way.
@@ -128,6 +130,19 @@ pub enum Note {
     Reassigning(usize),
     /// These were out of sync, and are gaining on their leaders or have caught up.
     CatchingUp(Vec<BrokerId>),
+}
+
+impl Note {
+    /// Whether it only limits what `healthy` means, and so has no place beside a finding.
+    pub fn qualifies_healthy(&self) -> bool {
+        matches!(
+            self,
+            Self::NearRack { .. }
+                | Self::MayBeProxied
+                | Self::Reordering(_)
+                | Self::FirstReadRate(_)
+        )
+    }
 }
 
 impl Assessment {

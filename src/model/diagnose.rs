@@ -1,5 +1,7 @@
 //! What `diagnose` measured, as it is saved. Times are in milliseconds unless a name says otherwise.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -81,6 +83,15 @@ impl ProbeResults {
             .filter_map(|read| read.in_order)
             .chain(sent.flat_map(|sent| [sent.sent, sent.retransmitted]));
         counts.all(|packets| packets <= MAX_PACKETS)
+    }
+
+    /// How many rounds each broker took part in, if any.
+    pub fn round_counts(&self) -> BTreeMap<BrokerId, usize> {
+        let mut counts = BTreeMap::new();
+        for set in self.rounds.iter().flat_map(|round| &round.replica_times) {
+            *counts.entry(set.broker).or_default() += 1;
+        }
+        counts
     }
 
     pub fn replica_times(&self, broker: BrokerId) -> impl Iterator<Item = &ReplicaTimes> {
@@ -240,6 +251,8 @@ pub struct LatePing {
 #[derive(Serialize)]
 pub struct DiagnosePlan {
     pub duration_s: Seconds,
+    /// If the cluster is screened first: the most brokers that are then examined closely.
+    pub max_examined: Option<usize>,
     /// Bytes per second from each broker.
     pub max_rate: u64,
     /// The most bytes of padding, requests and new connections per second to each broker.

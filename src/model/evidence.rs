@@ -119,6 +119,8 @@ pub enum Untested {
     PeersWriteSlowly,
     /// Slow writes at one end hold up all of its links.
     BehindSlowWrites,
+    /// In a large cluster, it was not among the brokers that were examined closely.
+    OnlyScreened,
     TooFewFetches {
         needed: u64,
     },

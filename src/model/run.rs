@@ -43,6 +43,11 @@ pub struct Run {
     /// The experiment of `diagnose`.
     #[serde(rename = "ladder")]
     pub probes: Option<ProbeResults>,
+    /// If that experiment only screened a large cluster: the diagnosis of a few of its brokers that
+    /// followed, as a whole result. The outer `verdict` is of both.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    pub close_look: Option<Box<Run>>,
     /// The results that were merged into this one.
     pub sources: Vec<Source>,
     /// Those of them that are of `diagnose`, whole.
@@ -341,7 +346,8 @@ impl Run {
 
     /// The clock times between which `diagnose` probed.
     pub fn probed_during(&self) -> Option<(jiff::Timestamp, jiff::Timestamp)> {
-        let end = super::unix_time(self.started_at) + self.probes.as_ref()?.elapsed_s;
+        let last = self.close_look.as_deref().unwrap_or(self);
+        let end = super::unix_time(last.started_at) + last.probes.as_ref()?.elapsed_s;
         Some((self.started_at, super::timestamp(end)))
     }
 

@@ -87,13 +87,14 @@ impl Run {
             .partitions
             .iter()
             .flat_map(|row| [row.start_offset, row.next_offset, row.end_offset]);
+        let mut inner = self.diagnoses.iter().chain(self.close_look.as_deref());
         times.into_iter().all(|seconds| (0.0..1e9).contains(&seconds.0))
             && offsets.flatten().all(|offset| offset >= 0)
             && self.partitions.iter().all(|row| row.partition >= 0)
             && self.brokers.iter().all(|row| (1e-3..1e9).contains(&row.series.window_s.0))
             && (1..=512 << 20).contains(&options.fetch_size)
             && (1..=256).contains(&options.concurrency)
-            && self.diagnoses.iter().all(|run| run.probes.is_some() && run.is_sound())
+            && inner.all(|run| run.probes.is_some() && run.is_sound())
             && self.probes.as_ref().is_none_or(ProbeResults::has_sound_counts)
             && self.history.as_ref().is_none_or(|history| (1e-3..1e9).contains(&history.window_s.0))
             && options.rate != Some(0)

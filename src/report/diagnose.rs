@@ -7,12 +7,15 @@ use serde::Serialize;
 use super::{Report, flows, write_path};
 use crate::model::text::{self, figure};
 use crate::model::{
-    BrokerRow, DiagnosePlan, MIB, MibPerSec, Millis, Observation, ProbeResults, Read, ReplicaTimes,
-    Run, Warning, quantile, reordered_reads,
+    BrokerProbeStats, BrokerRow, DiagnosePlan, MIB, MibPerSec, Millis, Observation, ProbeResults,
+    Read, ReplicaTimes, Run, Warning, quantile, reordered_reads,
 };
 use crate::report::formats::csv;
-use crate::report::page::{Grid, MAX_ROWS, MISSING, Page, optional};
-use crate::report::perf::{identity, is_accused, worst_brokers};
+use crate::report::page::{Grid, MAX_ROWS, MISSING, Page, Shown, optional};
+use crate::report::perf::{badness, identity, is_accused, worst_brokers};
+
+/// Of the brokers that were examined closely, as many are shown as can be suspects.
+const EXAMINED_ROWS: usize = 10;
 
 /// What a diagnosis may cost, in words.
 pub fn cost(plan: &DiagnosePlan) -> String {
@@ -25,10 +28,13 @@ pub fn cost(plan: &DiagnosePlan) -> String {
     });
     let light =
         if plan.light_probes { " The light probes add at most 1 connection a second." } else { "" };
+    let screening = plan.max_examined.map_or(String::new(), |most| {
+        format!(" All are screened first, and then up to {most} are examined closely.")
+    });
     let brokers: BTreeSet<_> = plan.partitions.iter().flat_map(|p| &p.replicas).collect();
     format!(
         "Reading {} on {} for up to {}: at most {} MiB/s, and so {} MiB, from each broker. \
-         Each gets at most {} new connections, {} requests and {} MiB of padding a second.{writes}{light}",
+         Each gets at most {} new connections, {} requests and {} MiB of padding a second.{screening}{writes}{light}",
         text::counted(plan.partitions.len() as u64, "partition"),
         text::counted(brokers.len() as u64, "broker"),
         text::duration(plan.duration_s.duration()),
@@ -107,26 +113,79 @@ impl Report for DryRun {
     }
 }
 
+/// The close look that followed a screening.
+fn close_look(run: &Run) -> Option<(&Run, &ProbeResults)> {
+    let close = run.close_look.as_deref()?;
+    Some((close, close.probes.as_ref()?))
+}
+
 pub fn heading(run: &Run, probes: &ProbeResults) -> String {
     let written = probes.write_path.as_ref().and_then(|path| path.written.as_ref());
     let written =
         written.map_or(String::new(), |written| format!(" {}", write_path::written(written)));
-    let what = if probes.compares_leaders() {
+    let read = |run: &Run| run.totals.volume.wire_bytes.unwrap_or(0) as f64 / MIB;
+    let brokers = |probes: &ProbeResults| text::counted(probes.broker_stats.len() as u64, "broker");
+    let (opening, rounds, mib) = match close_look(run) {
+        Some((close, close_probes)) => {
+            let opening = format!(
+                "Screened {} in {}. For {} of them, made",
+                brokers(probes),
+                text::seconds(probes.elapsed_s),
+                close_probes.broker_stats.len()
+            );
+            (opening, close_probes, read(run) + read(close))
+        }
+        None => ("Made".into(), probes, read(run)),
+    };
+    let what = if rounds.compares_leaders() {
         "from leaders"
     } else {
         "of the same bytes from each replica"
     };
     format!(
-        "Made {} {what} in {}: {} MiB in all, under a cap of {} MiB/s for each broker.{written}",
-        text::counted(probes.rounds.len() as u64, "round"),
-        text::seconds(probes.elapsed_s),
-        figure(run.totals.volume.wire_bytes.unwrap_or(0) as f64 / MIB),
+        "{opening} {} {what} in {}: {} MiB in all, under a cap of {} MiB/s for each broker.{written}",
+        text::counted(rounds.rounds.len() as u64, "round"),
+        text::seconds(rounds.elapsed_s),
+        figure(mib),
         figure(probes.max_rate as f64 / MIB),
     )
 }
 
 pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
-    let mut medians = Grid::new(
+    let shown = worst_brokers(run);
+    let heading = |shown: &Shown<&BrokerRow>, title: &str, brokers: &str| match shown.is_cut() {
+        true => shown.heading(brokers, "medians in ms", "json"),
+        false => format!("{title} (medians in ms)"),
+    };
+    page.table(heading(&shown, "Probes", "brokers"), medians(run, probes, &shown.rows));
+    match close_look(run) {
+        Some((close, close_probes)) => {
+            let examined = Shown::few_worst(&close.brokers, EXAMINED_ROWS, badness(run));
+            page.table(
+                heading(&examined, "Examined closely", "brokers that were examined closely"),
+                medians(run, close_probes, &examined.rows),
+            );
+            connection_tables(page, run, close_probes, &examined.rows);
+        }
+        None => connection_tables(page, run, probes, &shown.rows),
+    }
+    page.table("Other probes (ms)", observations(probes, &shown.rows));
+    if let Some(path) = &probes.write_path {
+        write_path::tables(page, path, &run.verdict);
+    }
+}
+
+fn with_stats<'a>(
+    probes: &'a ProbeResults,
+    brokers: &[&'a BrokerRow],
+) -> impl Iterator<Item = (&'a BrokerRow, &'a BrokerProbeStats)> {
+    brokers.iter().filter_map(|&row| {
+        Some((row, probes.broker_stats.iter().find(|stats| stats.broker == row.broker.id)?))
+    })
+}
+
+fn medians(run: &Run, probes: &ProbeResults, brokers: &[&BrokerRow]) -> Grid {
+    let mut grid = Grid::new(
         &[
             "broker",
             "host",
@@ -142,7 +201,26 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
         1..3,
     )
     .dropping(&["rack", "rounds", "connect", "host"]);
-    let mut tails = Grid::new(
+    for (row, pings) in with_stats(probes, brokers) {
+        let sets = || probes.replica_times(pings.broker);
+        let median = |of: fn(&ReplicaTimes) -> Millis| optional(quantile(sets().map(of), 0.5));
+        let rates = sets().map(|set| MibPerSec::of(set.cached.bytes, set.cached.total.seconds()));
+        let cells = [
+            sets().count().to_string(),
+            optional(pings.connect_ms.median()),
+            median(|set| set.ping),
+            median(|set| set.small_fetch),
+            median(|set| set.first.total),
+            median(|set| set.cached.total),
+            optional(quantile(rates, 0.5)),
+        ];
+        grid.row(is_accused(run, row), identity(row).into_iter().chain(cells));
+    }
+    grid
+}
+
+fn connection_tables(page: &mut Page, run: &Run, probes: &ProbeResults, brokers: &[&BrokerRow]) {
+    let mut grid = Grid::new(
         &[
             "broker",
             "kernel rtt",
@@ -156,53 +234,25 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
         0..0,
     )
     .dropping(&["skipped", "first byte"]);
-    let shown = worst_brokers(run);
-    let stats =
-        |row: &BrokerRow| probes.broker_stats.iter().find(|stats| stats.broker == row.broker.id);
-    for (row, pings) in shown.rows.iter().filter_map(|&row| Some((row, stats(row)?))) {
+    for (row, pings) in with_stats(probes, brokers) {
         let sets = || probes.replica_times(pings.broker);
-        let median = |of: fn(&ReplicaTimes) -> Millis| optional(quantile(sets().map(of), 0.5));
-        let longest = |of: fn(Read) -> Millis| {
-            optional(sets().flat_map(|set| [set.first, set.cached]).map(of).reduce(Millis::max))
-        };
-        let rates = sets().map(|set| MibPerSec::of(set.cached.bytes, set.cached.total.seconds()));
-        let cells = [
-            sets().count().to_string(),
-            optional(pings.connect_ms.median()),
-            median(|set| set.ping),
-            median(|set| set.small_fetch),
-            median(|set| set.first.total),
-            median(|set| set.cached.total),
-            optional(quantile(rates, 0.5)),
-        ];
-        medians.row(is_accused(run, row), identity(row).into_iter().chain(cells));
-        let reordered = reordered_reads(sets().flat_map(|set| [set.first, set.cached]));
+        let reads = || sets().flat_map(|set| [set.first, set.cached]);
+        let longest = |of: fn(Read) -> Millis| optional(reads().map(of).reduce(Millis::max));
         let cells = [
             pings.broker.to_string(),
             optional(pings.rtt),
-            median(|set| set.cached.first_byte),
+            optional(quantile(sets().map(|set| set.cached.first_byte), 0.5)),
             longest(|read| read.total),
             longest(|read| read.longest_gap),
-            reordered.map_or(MISSING.into(), |(some, all)| format!("{some} of {all} reads")),
+            reordered_reads(reads())
+                .map_or(MISSING.into(), |(some, all)| format!("{some} of {all} reads")),
             pings.late_pings.len().to_string(),
             pings.rounds_skipped.to_string(),
         ];
-        tails.row(is_accused(run, row), cells);
+        grid.row(is_accused(run, row), cells);
     }
-    page.table(
-        if shown.is_cut() {
-            shown.heading("brokers", "medians in ms", "json")
-        } else {
-            "Probes (medians in ms)".into()
-        },
-        medians,
-    );
-    page.table("Connections and slowest reads (ms)", tails);
-    flows::tables(page, run, probes, &shown.rows);
-    page.table("Other probes (ms)", observations(probes, &shown.rows));
-    if let Some(path) = &probes.write_path {
-        write_path::tables(page, path, &run.verdict);
-    }
+    page.table("Connections and slowest reads (ms)", grid);
+    flows::tables(page, run, probes, brokers);
 }
 
 /// A row for each broker of each probe that has no column of its own.

@@ -32,14 +32,22 @@ impl<T> Shown<T> {
         rows: impl IntoIterator<Item = T>,
         badness: impl Fn(&T) -> K,
     ) -> Self {
-        let mut rows: Vec<_> = rows.into_iter().collect();
-        let all = rows.len();
-        if all > MAX_ROWS {
-            let mut ranked: Vec<_> = rows.into_iter().map(|row| (badness(&row), row)).collect();
-            ranked.sort_by(|a, b| b.0.partial_cmp(&a.0).unwrap_or(Ordering::Equal));
-            rows = ranked.into_iter().take(WORST_ROWS).map(|(_, row)| row).collect();
+        let rows: Vec<_> = rows.into_iter().collect();
+        match rows.len() {
+            all @ ..=MAX_ROWS => Self { rows, all },
+            _ => Self::few_worst(rows, WORST_ROWS, badness),
         }
-        Self { rows, all }
+    }
+
+    /// The `count` rows with the highest `badness`, the worst first.
+    pub fn few_worst<K: PartialOrd>(
+        rows: impl IntoIterator<Item = T>,
+        count: usize,
+        badness: impl Fn(&T) -> K,
+    ) -> Self {
+        let mut ranked: Vec<_> = rows.into_iter().map(|row| (badness(&row), row)).collect();
+        ranked.sort_by(|a, b| b.0.partial_cmp(&a.0).unwrap_or(Ordering::Equal));
+        Self::first(ranked.into_iter().map(|(_, row)| row).collect(), count)
     }
 
     /// The first `count` of `rows`, which are in order already.

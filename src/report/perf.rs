@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::model::text::{self, figure};
 use crate::model::{
-    BrokerRow, CheckOutcome, Latency, MIB, PartitionOutcome, PartitionRow, Run, Seconds, Volume,
-    name,
+    BrokerRow, CheckOutcome, Latency, MIB, Millis, PartitionOutcome, PartitionRow, Run, Seconds,
+    Volume, name,
 };
 use crate::report::page::{Grid, MISSING, Page, Shown, optional, or_missing};
 use crate::report::run::percentiles;
@@ -98,6 +98,11 @@ pub fn is_accused(run: &Run, row: &BrokerRow) -> bool {
 
 /// The brokers with a finding come first, then those with a doubt, then the slowest.
 pub fn worst_brokers(run: &Run) -> Shown<&BrokerRow> {
+    Shown::worst(&run.brokers, badness(run))
+}
+
+/// Orders brokers by what the run's verdict says of them, and then by their times.
+pub fn badness(run: &Run) -> impl Fn(&&BrokerRow) -> (bool, bool, bool, Option<Millis>) {
     let doubtful =
         run.verdict.checks.iter().filter(|check| check.outcome == CheckOutcome::Doubtful);
     let doubtful: BTreeSet<_> = doubtful.map(|check| check.broker).collect();
@@ -107,10 +112,10 @@ pub fn worst_brokers(run: &Run) -> Shown<&BrokerRow> {
         .filter(|row| row.outcome.is_failure())
         .filter_map(|row| row.broker)
         .collect();
-    Shown::worst(&run.brokers, |row| {
+    move |row| {
         let id = row.broker.id;
         (is_accused(run, row), lacking.contains(&id), doubtful.contains(&id), row.fetch_ms.median())
-    })
+    }
 }
 
 pub fn identity(row: &BrokerRow) -> [String; 3] {

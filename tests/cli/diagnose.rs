@@ -52,3 +52,29 @@ fn a_dry_run_lists_every_partition_with_its_replicas() {
     assert_eq!(rows(&plan["partitions"], "partition"), [0, 1, 2, 3]);
     assert_eq!(plan["partitions"][3]["replicas"], serde_json::json!([4, 1, 2]));
 }
+
+#[test]
+fn a_large_cluster_is_screened_and_the_repeat_examines_the_named_broker() {
+    let cluster = FakeCluster::start(44);
+    cluster.delay(37, Duration::from_millis(30));
+    let directory = tempfile::tempdir().unwrap();
+    let before = directory.path().join("before.json");
+    let line =
+        format!("diagnose -b {} --max-rate 2MiB -o {}", cluster.bootstrap(), before.display());
+    fetchscope().run(&format!("{line} --examine 45")).exits(2).says("names broker 45");
+    fetchscope().run(&line).exits(3).says("All are screened first");
+    let run = load(&before);
+    assert_eq!(rows(&run["verdict"]["findings"], "broker"), [37]);
+    assert_eq!(rows(&run["brokers"], "id").len(), 44);
+    let examined = rows(&run["close_look"]["brokers"], "id");
+    assert!(examined.len() <= 30 && examined.contains(&37.into()), "{examined:?}");
+    assert!(run["repeat"].as_str().unwrap().contains("--examine 37 --duration 20s"), "{run}");
+    fetchscope()
+        .run(&format!("report {}", before.display()))
+        .exits(0)
+        .prints("Screened 44 brokers");
+
+    let wanted = run_on(&cluster, "diagnose --duration 2s --max-rate 1MiB --examine 1-10").json();
+    let examined = rows(&wanted["close_look"]["brokers"], "id");
+    assert!((1..=10).all(|id| examined.contains(&id.into())), "{examined:?}");
+}

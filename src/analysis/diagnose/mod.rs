@@ -77,7 +77,11 @@ pub struct Measurements<'a> {
 }
 
 pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
-    let measured = Measurements::new(run, probes);
+    judge(run, &Measurements::new(run, probes))
+}
+
+pub fn judge(run: &Run, measured: &Measurements) -> Assessment {
+    let probes = measured.probes;
     let mut assessment = Assessment::default();
     for &id in &probes.absent {
         assessment.results.extend(rules::unreachable::not_live(id));
@@ -86,7 +90,7 @@ pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
         for rule in RULES {
             // The checks of writes count their own samples.
             let needs_rounds = !OF_WRITES.iter().any(|of_writes| of_writes.check == rule.check);
-            let outcome = match (rule.diagnose)(&measured, probed) {
+            let outcome = match (rule.diagnose)(measured, probed) {
                 // Too short a run clears nobody.
                 Outcome::Clear(ruled_out)
                     if needs_rounds
@@ -111,7 +115,7 @@ pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
     }
     let slow_partitions = rules::slow_partitions::diagnose(probes, &assessment.accused());
     assessment.results.extend(slow_partitions);
-    assessment.doubts = shared_faults::doubts(&measured, &assessment);
+    assessment.doubts = shared_faults::doubts(measured, &assessment);
     assessment.doubts.splice(0..0, probes.problem.clone().map(ClusterDoubt::FailedRequests));
     assessment.doubts.extend(run.is_incomplete().then_some(ClusterDoubt::Incomplete));
     if let Some(writes) = &measured.writes {
@@ -119,7 +123,7 @@ pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
     }
     if assessment.findings().is_empty() {
         assessment.notes.extend(measured.distances.near_rack());
-        assessment.notes.extend(shared_faults::weaker_checks(&measured));
+        assessment.notes.extend(shared_faults::weaker_checks(measured));
     }
     assessment.notes.extend(measured.compares_leaders.then_some(Note::LeadersOnly));
     assessment

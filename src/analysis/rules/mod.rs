@@ -1,23 +1,23 @@
 //! One file for each check. A rule gives an outcome with its figures, and no words.
 
-mod bandwidth;
+pub mod bandwidth;
 pub mod connections;
 mod disks;
-mod fetch_errors;
-mod latency;
+pub mod fetch_errors;
+pub mod latency;
 pub mod loss;
 pub mod mtu;
-mod network_delay;
+pub mod network_delay;
 pub mod pauses;
 mod reordered_reads;
 pub mod slow_fetches;
 pub mod slow_partitions;
 pub mod stalls;
-mod storage;
-mod tail;
+pub mod storage;
+pub mod tail;
 mod throttled;
 pub mod unreachable;
-mod write_path;
+pub mod write_path;
 
 use super::{diagnose, perf};
 use crate::model::{Cause, Outcome};

@@ -104,6 +104,12 @@ impl EventLog {
         self.current.iter().any(|event| event.is_fault() && event.start > time)
     }
 
+    /// The brokers of the faults that were last seen after `time`, the latest first.
+    pub fn faulty_since(&self, time: Timestamp) -> Vec<BrokerId> {
+        let recent = self.events().into_iter().rev().filter(|e| e.is_fault() && e.end > time);
+        recent.filter_map(|event| event.broker).collect()
+    }
+
     pub fn counts(&self) -> &[EventCount] {
         &self.counts
     }

@@ -2,21 +2,22 @@
 
 mod follow_up;
 mod monitor;
+mod steps;
 mod watch;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::console;
 use super::exporter::{Job, Publisher};
 use super::judge::judged;
-use super::progress::{LiveView, poll_during};
-use crate::analysis::is_decided;
+use super::progress::poll_during;
 use crate::cli::exit::exit;
 use crate::cli::flags::connection::ConnectionArgs;
 use crate::cli::flags::output::OutputArgs;
 use crate::cli::flags::selection::SelectionArgs;
 use crate::cli::flags::telemetry::TelemetryArgs;
-use crate::cli::flags::values;
+use crate::cli::flags::values::{self, List};
 use crate::cli::poll::{Schedule, poll_loop};
 use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
@@ -25,7 +26,7 @@ use crate::kafka::stop::Stop;
 use crate::measure::Selection;
 use crate::measure::diagnose::{self, Budget, Experiment, WriteTopic};
 use crate::model::error::{Exit, Result, usage};
-use crate::model::{CommandLine, Run};
+use crate::model::{BrokerId, CommandLine, Finding, Run, text};
 use crate::report::diagnose::{DryRun, cost};
 use crate::report::events::{clock, qualify_verdict};
 use crate::report::{Format, Report};
@@ -57,7 +58,7 @@ pub struct DiagnoseArgs {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What it may cost")]
 struct BudgetArgs {
-    /// The maximum time to sample for [default: 10s; past 20 brokers, 500ms for each]
+    /// The maximum time to sample for [default: 10s; 20s for 40 to 200 brokers, 55s for 1,000]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     duration: Option<Duration>,
     /// The maximum bytes per second from each broker [default: 20MiB/s; 5MiB/s with --watch]
@@ -69,6 +70,9 @@ struct BudgetArgs {
     /// The random seed for the offsets and the order of the replicas [default: new in each run]
     #[arg(long, value_name = "N")]
     seed: Option<u32>,
+    /// Where a large cluster is screened first, examine these brokers closely in any case, such as 2,3
+    #[arg(long, value_name = "IDS", value_parser = values::ids)]
+    examine: Option<List<i32>>,
     /// Also time up to 100 small writes to each leader of this topic, which must hold no other records
     #[arg(long, value_name = "NAME")]
     write_topic: Option<String>,
@@ -86,6 +90,12 @@ struct BudgetArgs {
     interval: Duration,
 }
 
+impl BudgetArgs {
+    fn examined(&self) -> Vec<BrokerId> {
+        self.examine.iter().flat_map(|list| &list.0).copied().map(BrokerId).collect()
+    }
+}
+
 /// A single diagnosis that is given longer than this gets the light probes too.
 const LONG_DIAGNOSIS: Duration = Duration::from_secs(10);
 
@@ -99,6 +109,12 @@ struct Diagnosis<'a> {
 }
 
 pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
+    if args.budget.examined().len() > diagnose::MAX_SUSPECTS {
+        return Err(usage!(
+            "--examine takes at most {} brokers; to diagnose only some, use --brokers",
+            diagnose::MAX_SUSPECTS
+        ));
+    }
     let chosen = args.selection.selection()?;
     let write_topic = args.budget.write_topic.as_deref().map(WriteTopic::new);
     Diagnosis { args, settings: args.connection.settings(stop)?, chosen, write_topic, stop }.run()
@@ -194,6 +210,14 @@ impl Diagnosis<'_> {
         self.args.selection.complete(&mut selection, &mut cluster)?;
         let experiment =
             diagnose::plan(&mut cluster, &selection, budget, self.write_topic.as_mut())?;
+        let is_known = |id: &BrokerId| {
+            experiment.scope.brokers.contains(id) || experiment.scope.absent.contains(id)
+        };
+        if let Some(id) = self.args.budget.examined().iter().find(|id| !is_known(id)) {
+            return Err(usage!(
+                "--examine names broker {id}, which is not among those to diagnose; --dry-run lists them"
+            ));
+        }
         Ok((cluster, selection, experiment))
     }
 
@@ -207,8 +231,9 @@ impl Diagnosis<'_> {
         if let Some(monitor) = monitor {
             monitor.follow(&experiment, cluster.topology());
         }
-        let mut run =
-            diagnose::run(&mut cluster, &experiment, launched, &LiveView::default(), is_decided)?;
+        let mut wanted = args.budget.examined();
+        wanted.extend(monitor.into_iter().flat_map(Monitor::recently_faulty));
+        let mut run = steps::measure(&mut cluster, &experiment, &wanted, launched)?;
         if let Some(monitor) = monitor {
             monitor.attach(&mut run);
         }
@@ -219,11 +244,25 @@ impl Diagnosis<'_> {
             return Ok(Run { repeat: Some(repeat.clone()), ..run });
         }
         follow_up::add(&mut run, &mut cluster);
-        let exact = experiment
-            .command(&settings.flags, |line| experiment.write_selection(line, &selection));
+        // A screening may pass over a repaired broker, which would leave the repair unproven.
+        let named = run.verdict.findings.iter().filter_map(Finding::accused);
+        let again: Vec<_> = named
+            .chain(args.budget.examined())
+            .filter(|_| experiment.close_look_duration.is_some())
+            .take(diagnose::MAX_SUSPECTS)
+            .map(|id| id.0)
+            .collect();
+        let again = (!again.is_empty()).then(|| text::ranges(BTreeSet::from_iter(again)));
+        let command = |select: &dyn Fn(&mut CommandLine)| {
+            experiment.command(&settings.flags, |line| {
+                select(line);
+                line.optional("--examine", again.as_ref());
+            })
+        };
+        let exact = command(&|line| experiment.write_selection(line, &selection));
         // With very many partitions, the flags that chose them are shorter than their offsets.
         run.repeat = Some(match exact.len() > CommandLine::MAX_SHOWN_BYTES {
-            true => experiment.command(&settings.flags, |line| args.selection.write(line)),
+            true => command(&|line| args.selection.write(line)),
             false => exact,
         });
 

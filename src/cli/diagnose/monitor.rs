@@ -1,6 +1,6 @@
 //! Joins the light probes to the event log and the history.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
@@ -9,10 +9,11 @@ use jiff::Timestamp;
 
 use crate::analysis::watch::{Detector, EventLog, new_history, record_ping};
 use crate::kafka::config::Settings;
-use crate::measure::diagnose::{Experiment, LightProbes};
+use crate::measure::diagnose::{Experiment, LightProbes, MAX_SUSPECTS};
 use crate::model::error::{Error, Result};
 use crate::model::{
-    Event, Run, Seen, Status, Topology, Verdict, WatchHistory, WatchSample, lock, unix_time,
+    BrokerId, Event, Run, Seen, Status, Topology, Verdict, WatchHistory, WatchSample, lock,
+    unix_time,
 };
 use crate::report::events;
 use crate::report::live::Screen;
@@ -21,6 +22,7 @@ use crate::report::live::brokers::{self, Diagnoses};
 /// How often [`Monitor::update`] is to be called.
 pub const INTERVAL: Duration = Duration::from_millis(250);
 const MAX_NEWS: usize = 1000;
+const RECENT: Duration = Duration::from_secs(60);
 
 pub struct Monitor {
     probes: LightProbes,
@@ -103,6 +105,15 @@ impl Monitor {
 
     pub fn has_fault_since(&self, time: Timestamp) -> bool {
         lock(&self.state).log.has_fault_since(time)
+    }
+
+    /// The few brokers that had the latest events, in case a screening misses their faults.
+    pub fn recently_faulty(&self) -> Vec<BrokerId> {
+        let mut brokers = lock(&self.state).log.faulty_since(Timestamp::now() - RECENT);
+        let mut seen = BTreeSet::new();
+        brokers.retain(|&id| seen.insert(id));
+        brokers.truncate(MAX_SUSPECTS / 2);
+        brokers
     }
 
     /// Gives `run` the events and the history up to now.

@@ -13,6 +13,8 @@ mod perf_tests;
 #[cfg(test)]
 mod recorded_tests;
 #[cfg(test)]
+mod screening_tests;
+#[cfg(test)]
 mod write_path_tests;
 
 use crate::analysis;
@@ -30,6 +32,11 @@ fn judged_by(mut run: Run, assess: impl FnOnce(&Run) -> Assessment) -> Run {
     let judging = catch_panic(|| {
         let warnings: Vec<_> = analysis::caveats::of_run(&run).iter().map(warning).collect();
         run.warnings.splice(0..0, warnings);
+        for later in run.close_look.iter().flat_map(|close| &close.warnings) {
+            if run.warnings.iter().all(|known| known.code != later.code) {
+                run.warnings.push(later.clone());
+            }
+        }
         verdict(&run, &assess(&run))
     });
     run.verdict = judging.unwrap_or_else(|error| {

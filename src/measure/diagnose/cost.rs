@@ -27,9 +27,11 @@ const LIGHT_REQUESTS: u32 = 4 + 4;
 const REQUESTS_PER_CONNECTION: u32 = 6 + 3 + 3 * 3;
 
 impl Experiment {
-    /// The size of a large read: eight rounds a second fit under the cap.
+    /// The size of a large read: eight rounds a second fit under the cap. A screening reads less, to
+    /// reach more brokers.
     pub fn read_bytes(&self) -> u32 {
-        (self.max_rate / 20).clamp(16 << 10, 1 << 20) as u32
+        let most = if self.close_look_duration.is_some() { 256 << 10 } else { 1 << 20 };
+        (self.max_rate / 20).clamp(16 << 10, most) as u32
     }
 
     /// The size of a fresh connection's read, and of its upload.

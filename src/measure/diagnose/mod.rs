@@ -1,5 +1,6 @@
 //! The measurement of `diagnose`: from a selection to a [`Run`] that is yet to be judged.
 
+mod close_look;
 mod cost;
 mod light_probes;
 mod plan;
@@ -10,6 +11,7 @@ mod write_topic;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+pub use close_look::MAX_SUSPECTS;
 pub use light_probes::LightProbes;
 pub use plan::Experiment;
 pub use write_topic::WriteTopic;
@@ -95,7 +97,7 @@ pub fn plan(
         return Err(failed!("{}", cluster::acl_message("Read", "topic", topic)));
     }
     let Budget { duration, max_rate, connect_rate, seed, light_probes } = budget;
-    let duration = duration.unwrap_or_else(|| scope.default_duration());
+    let (duration, close_look_duration) = close_look::durations(scope.brokers.len(), duration);
     Ok(Experiment {
         targets,
         remote,
@@ -104,6 +106,7 @@ pub fn plan(
         writes,
         in_order,
         duration,
+        close_look_duration,
         max_rate,
         connect_rate,
         seed,
@@ -162,8 +165,12 @@ pub fn run(
     };
     let has_enough = |probes: ProbeResults| is_decided(&result(probes));
     let work = || probes::run(shared, experiment, &recorder, has_enough);
-    let probes = progress
-        .during(Stage::Diagnosing { recorder: &recorder, duration: experiment.duration }, work)?;
+    let stage = Stage::Diagnosing {
+        recorder: &recorder,
+        duration: experiment.duration,
+        is_screening: experiment.close_look_duration.is_some(),
+    };
+    let probes = progress.during(stage, work)?;
     let mut run = result(probes);
     // A replica that has caught up meanwhile is no longer held against its broker.
     let topics = Vec::from_iter(BTreeSet::from_iter(
@@ -206,7 +213,8 @@ pub fn watch_writes<T>(
     let experiment = Experiment {
         targets: Vec::new(),
         remote: Vec::new(),
-        duration: scope.default_duration(),
+        duration: close_look::durations(scope.brokers.len(), None).0,
+        close_look_duration: None,
         scope,
         state,
         writes: None,

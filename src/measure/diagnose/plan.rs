@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::close_look;
 use super::state::State;
 use super::write_topic::{MAX_RECORDS, Writes};
 use crate::measure::{Range, Selection};
@@ -35,6 +36,8 @@ pub struct Experiment {
     /// Read on from the chosen offsets, and not at random places.
     pub in_order: bool,
     pub duration: Duration,
+    /// If this experiment is only a screening: the time for the close look that follows.
+    pub close_look_duration: Option<Duration>,
     /// Bytes per second from each broker.
     pub max_rate: u64,
     /// New connections per second to each broker.
@@ -54,7 +57,7 @@ pub struct Scope {
     /// Whether no broker was named either, so that one which joins belongs to it.
     pub has_all_brokers: bool,
     /// How many partitions to read on each broker.
-    per_broker: usize,
+    pub(super) per_broker: usize,
 }
 
 impl Scope {
@@ -128,14 +131,13 @@ impl Scope {
         targets.sort_by(|a, b| a.id.cmp(&b.id));
         targets
     }
-
-    /// Rounds are made one after another, so a large cluster needs longer.
-    pub fn default_duration(&self) -> Duration {
-        Duration::from_secs(10).max(Duration::from_millis(500) * self.brokers.len() as u32)
-    }
 }
 
 impl Experiment {
+    fn total_duration(&self) -> Duration {
+        self.duration + self.close_look_duration.unwrap_or_default()
+    }
+
     /// The place of a replica among those of all targets.
     pub fn row(&self, target: usize, broker: BrokerId) -> usize {
         let before: usize = self.targets[..target].iter().map(|t| t.replicas.len()).sum();
@@ -156,7 +158,7 @@ impl Experiment {
     ) -> String {
         let mut line = CommandLine::new("diagnose", connection_flags);
         select(&mut line);
-        line.flag("--duration", text::duration(self.duration))
+        line.flag("--duration", text::duration(self.total_duration()))
             .flag("--max-rate", text::size(self.max_rate))
             .optional(
                 "--max-connect-rate",
@@ -193,7 +195,8 @@ impl Experiment {
             end_offset: target.offsets.end,
         };
         DiagnosePlan {
-            duration_s: self.duration.into(),
+            duration_s: self.total_duration().into(),
+            max_examined: self.close_look_duration.map(|_| close_look::MAX_EXAMINED),
             max_rate: self.max_rate,
             max_padding_rate: self.padding_rate(),
             max_request_rate: self.request_rate(),
@@ -230,7 +233,7 @@ impl Experiment {
         };
         let targets =
             scope.choose(scope.partitions.iter().map(range).collect(), topology, &State::default());
-        let duration = scope.default_duration();
+        let (duration, close_look_duration) = close_look::durations(scope.brokers.len(), None);
         Self {
             targets,
             remote: Vec::new(),
@@ -239,6 +242,7 @@ impl Experiment {
             writes: None,
             in_order: false,
             duration,
+            close_look_duration,
             max_rate: 20 << 20,
             connect_rate: super::DEFAULT_CONNECT_RATE,
             seed: 1,

@@ -87,6 +87,9 @@ fn describe_note(note: &Note, suspects: usize) -> String {
         Note::LeadersOnly => {
             "the evidence is weaker, since leaders were compared on different data".into()
         }
+        Note::Screened { examined } => format!(
+            "all were screened, and {examined} examined closely, among them those that stood out most"
+        ),
         Note::MayBeProxied => {
             "if a proxy or a load balancer is in between, the network was tested only up to it"
                 .into()

@@ -220,8 +220,12 @@ mod tests {
     #[test]
     fn in_a_large_cluster_every_broker_has_enough_rounds_by_the_first_decision() {
         let topology = Topology::example(400, 400, 1);
-        let rounds =
-            rounds(&Experiment::example(&topology, Selection::default(), &[100_000; 400]), 1);
+        let experiment = Experiment {
+            duration: Duration::from_secs(200),
+            close_look_duration: None,
+            ..Experiment::example(&topology, Selection::default(), &[100_000; 400])
+        };
+        let rounds = rounds(&experiment, 1);
         let early = &rounds[..rounds.len() * 6 / 10];
         for broker in topology.brokers.keys() {
             assert!(early.iter().filter(|round| round.order.contains(broker)).count() >= 10);
