@@ -166,7 +166,7 @@ fn a_watch_counts_failed_logins() {
 #[test]
 fn a_broker_gets_client_telemetry_under_our_software_name() {
     let lab = lab();
-    lab.subscribe_to_telemetry("client_software_name=fetchscope");
+    let _subscription = lab.subscribe_to_telemetry("client_software_name=fetchscope", 100);
     perf(&lab, "--topic orders --client-id first --duration 2s --loop").exits(0);
     perf(&lab, "--topic orders --client-id second --duration 2s --loop").exits(0);
     start(

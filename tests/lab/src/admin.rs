@@ -181,11 +181,11 @@ impl Lab {
     ) -> Fault<'a> {
         const TOPIC: i8 = 2;
         const BROKER: i8 = 4;
-        self.set_configs(TOPIC, topic, &[("leader.replication.throttled.replicas", "*")]);
+        self.set_configs(TOPIC, topic, &[("leader.replication.throttled.replicas", Some("*"))]);
         self.set_configs(
             BROKER,
             "",
-            &[("leader.replication.throttled.rate", &bytes_per_s.to_string())],
+            &[("leader.replication.throttled.rate", Some(&bytes_per_s.to_string()))],
         );
         self.start_reassignment(topic, 0, replicas);
         Fault::until(move || self.reassign(topic, 0, &replicas[..replicas.len() - 1]))
@@ -227,19 +227,25 @@ impl Lab {
         self.call(1, &ElectLeadersRequest::default().with_topic_partitions(None), 1);
     }
 
-    /// Asks the clients that match for all their metrics, ten times a second.
-    pub fn subscribe_to_telemetry(&self, matching: &str) {
+    /// Asks the clients that match for all their metrics, until the result is dropped.
+    pub fn subscribe_to_telemetry(&self, matching: &str, interval_ms: u32) -> Fault<'_> {
         const CLIENT_METRICS: i8 = 16;
-        self.set_configs(
-            CLIENT_METRICS,
-            "lab",
-            &[("metrics", "*"), ("interval.ms", "100"), ("match", matching)],
-        );
+        let interval_ms = interval_ms.to_string();
+        let values = [("metrics", "*"), ("interval.ms", &interval_ms), ("match", matching)];
+        self.set_configs(CLIENT_METRICS, "lab", &values.map(|(key, value)| (key, Some(value))));
+        let removed = ["metrics", "interval.ms", "match"].map(|key| (key, None));
+        Fault::until(move || self.set_configs(CLIENT_METRICS, "lab", &removed))
     }
 
-    fn set_configs(&self, resource_type: i8, name: &str, values: &[(&str, &str)]) {
-        let config = |&(key, value): &(&str, &str)| {
-            configs::AlterableConfig::default().with_name(text(key)).with_value(Some(text(value)))
+    /// `None` removes a setting.
+    fn set_configs(&self, resource_type: i8, name: &str, values: &[(&str, Option<&str>)]) {
+        const SET: i8 = 0;
+        const DELETE: i8 = 1;
+        let config = |&(key, value): &(&str, Option<&str>)| {
+            configs::AlterableConfig::default()
+                .with_name(text(key))
+                .with_config_operation(if value.is_some() { SET } else { DELETE })
+                .with_value(value.map(text))
         };
         let resource = configs::AlterConfigsResource::default()
             .with_resource_type(resource_type)

@@ -32,7 +32,7 @@ pub struct Options {
     pub racks: bool,
     /// With the listeners for TLS and SASL, and with ACLs.
     pub secure: bool,
-    /// With a reporter that takes client telemetry and logs each push.
+    /// With a reporter that takes client telemetry, logs each push, and passes it on.
     pub telemetry: bool,
     /// In a secured lab: the SASL listener takes Kerberos alone. It needs MIT's KDC.
     pub kerberos: bool,
@@ -150,11 +150,7 @@ impl Lab {
             ("TokenValidator", lab.options.secure),
         ];
         for (class, _) in plugins.into_iter().filter(|(_, is_used)| *is_used) {
-            let mut javac = Command::new("javac");
-            run(javac
-                .args(["-proc:none", "-cp", &lab.classpath, "-d"])
-                .arg(&lab.directory)
-                .arg(source(class)));
+            lab.compile(class);
         }
         if lab.options.two_disks {
             lab.build_preloaded();
@@ -255,6 +251,25 @@ impl Lab {
         let mut java = self.java();
         java.arg(format!("org.apache.kafka.tools.{class}")).args(shlex::split(line).unwrap());
         java
+    }
+
+    fn compile(&self, class: &str) {
+        let mut javac = Command::new("javac");
+        javac.args(["-proc:none", "-cp", &self.classpath, "-d"]).arg(&self.directory);
+        run(javac.arg(source(class)));
+    }
+
+    /// Starts the `clients` of `java/Applications.java` on the proxied listener, with the jars of `version`.
+    pub fn applications(&self, version: &str, clients: &[String]) -> Running {
+        if !self.directory.join("Applications.class").exists() {
+            self.compile("Applications");
+        }
+        let mut java = Command::new("java");
+        java.env("CLASSPATH", format!("{}:{}", jars::classpath(version), self.directory.display()));
+        java.args(["-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off"]);
+        Running::start(
+            java.arg("Applications").arg(self.bootstrap(Listener::Proxied)).args(clients),
+        )
     }
 
     /// Runs `java/JavaTool.java`, and returns what it printed.

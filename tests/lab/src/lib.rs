@@ -29,7 +29,7 @@ pub use consume::Consumer;
 pub use fake::{FakeCluster, Quirk};
 pub use faults::Fault;
 pub use http::{HttpRequest, HttpServer};
-pub use jars::{NEWEST, TIERED};
+pub use jars::{NEWEST, TIERED, classpath};
 pub use network::Host;
 pub use produce::{Fill, Writer};
 pub use proxy::{Delayed, Proxy};

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kafka_protocol::messages::{ApiKey, ApiVersionsResponse, FetchRequest};
+use kafka_protocol::messages::{ApiKey, ApiVersionsResponse, FetchRequest, RequestHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, decode_request_header_from_buffer};
 
 use crate::admin::{read_frame, write_frame};
@@ -23,6 +23,8 @@ pub enum Delayed {
     OneConnectionIn(u64),
     /// One in so many, at random.
     OneRequestIn(u64),
+    /// All with this client id.
+    OfClient(&'static str),
 }
 
 #[derive(Default)]
@@ -95,7 +97,7 @@ impl Proxy {
             let mut body = request.clone();
             let header = decode_request_header_from_buffer(&mut body).map_err(io::Error::other)?;
             let (key, version) = (header.request_api_key, header.request_api_version);
-            thread::sleep(self.delay_of(connection, key, version, body));
+            thread::sleep(self.delay_of(connection, &header, body));
             write_frame(&mut broker, &request)?;
             let pinned = self.rules().versions.clone();
             if key == ApiKey::ApiVersions as i16 && !pinned.is_empty() {
@@ -109,7 +111,8 @@ impl Proxy {
         }
     }
 
-    fn delay_of(&self, connection: u64, key: i16, version: i16, mut body: Bytes) -> Duration {
+    fn delay_of(&self, connection: u64, header: &RequestHeader, mut body: Bytes) -> Duration {
+        let (key, version) = (header.request_api_key, header.request_api_version);
         let (mut rules, is_fetch) = (self.rules(), key == ApiKey::Fetch as i16);
         rules.fetches += u64::from(is_fetch);
         let is_delayed = match &rules.delayed {
@@ -123,6 +126,7 @@ impl Proxy {
             Delayed::FetchesOf(_) => false,
             Delayed::OneConnectionIn(count) => connection.is_multiple_of(*count),
             Delayed::OneRequestIn(count) => fastrand::u64(..*count) == 0,
+            Delayed::OfClient(id) => header.client_id.as_deref() == Some(id),
         };
         if is_delayed { rules.delay } else { Duration::ZERO }
     }
