@@ -12,7 +12,7 @@ fn parse<R: Response>(choice: u8, body: &[u8]) {
     let _ = R::parse(body, version(&R::API, choice));
 }
 
-const PARSERS: [fn(u8, &[u8]); 21] = [
+const PARSERS: [fn(u8, &[u8]); 22] = [
     |choice, body| drop(fetch::parse(body, version(&FETCH, choice))),
     parse::<ApiVersions>,
     parse::<SaslMechanisms>,
@@ -34,6 +34,7 @@ const PARSERS: [fn(u8, &[u8]); 21] = [
     parse::<Producers>,
     parse::<Produced>,
     parse::<OffsetsOfGroups>,
+    parse::<SubscriptionNames>,
 ];
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

@@ -23,6 +23,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         Ok(Saved::Comparison(result)) => show(&result),
         Ok(Saved::Lag(result)) => show(&result),
         Ok(Saved::SeedResult(result)) => show(&*result),
+        Ok(Saved::Fleet(result)) => show(&*result),
         Err(_) => {}
     }
 });

@@ -9,6 +9,7 @@ pub mod caveats;
 pub mod compare;
 mod diagnose;
 mod fetches;
+pub mod fleet;
 mod host;
 mod interval;
 pub mod lag;

@@ -461,3 +461,29 @@ pub const WATCH_SOUND_IN_A_ROW: u64 = 6;
 /// An event that has lasted this long is a standing one. Later faults are told apart from it, and it
 /// no longer keeps a diagnosis that finds nothing from `healthy`.
 pub const WATCH_STANDING: Seconds = Seconds(60.0);
+
+// Client telemetry
+
+/// A producer's average latency to one broker, against its own to the others. Zones and the sizes of
+/// batches differ by a few milliseconds.
+pub const FLEET_BROKER: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(2.0, 10.0), PERSISTENCE);
+/// A producer against other instances of its application, which have the same settings.
+pub const FLEET_AMONG_LIKE: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(3.0, 15.0), PERSISTENCE);
+/// A producer against all others. Telemetry does not tell `acks`, so the margin must exceed what
+/// replication takes, and the baseline is a slow producer, which likely waits for it too.
+pub const FLEET_AMONG_ALL: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(4.0, 40.0), PERSISTENCE);
+pub const FLEET_SLOW_PRODUCER_QUANTILE: f64 = 0.9;
+/// So many producers must see a broker slow, and so many be another's baseline.
+pub const FLEET_MIN_PRODUCERS: usize = 2;
+/// From this share of its producers on, a delay may be the broker's, and no path is named.
+pub const FLEET_SOME_PRODUCERS: f64 = 0.1;
+/// librdkafka's latency to a broker counts all requests. If its produce requests take this share
+/// of the time of its slow broker, the faster brokers may have had none.
+pub const FLEET_ONLY_PRODUCED_THERE: f64 = 0.8;
+/// An average this long is not called healthy, even if other producers or brokers have it too.
+pub const FLEET_SLOW: Millis = Millis(100.0);
+/// A producer with under this share of the usual samples ran at another time than its baseline.
+pub const FLEET_MIN_SAMPLE_SHARE: f64 = 0.5;

@@ -10,6 +10,7 @@ mod diagnose;
 mod exit;
 mod exporter;
 mod flags;
+mod fleet;
 mod interval_rows;
 mod judge;
 mod lag;
@@ -65,6 +66,8 @@ enum Command {
     Diagnose(Box<diagnose::DiagnoseArgs>),
     /// Show which groups lag, and on which partitions and brokers; also a gate for schedulers
     Lag(Box<lag::LagArgs>),
+    /// Show what applications report in their client telemetry: versions, latency and lag
+    Fleet(Box<fleet::FleetArgs>),
     /// Run a capacity experiment from a scenario file
     Run(Box<scenario::RunArgs>),
     /// Say whether a repair worked, or anything got worse
@@ -130,6 +133,7 @@ fn execute(command: &Command, stands_in: bool) -> Result<Exit> {
         Command::Perf(args) => perf::run(args, stands_in, &stop()?),
         Command::Diagnose(args) => diagnose::run(args, &stop()?),
         Command::Lag(args) => lag::run(args, &stop()?),
+        Command::Fleet(args) => fleet::run(args, &stop()?),
         Command::Run(args) => scenario::run(args, &stop()?),
         Command::Compare(args) => compare::run(args),
         Command::Merge(args) => merge::run(args),

@@ -31,6 +31,7 @@ pub fn run(args: &ReportArgs) -> Result<Exit> {
         Saved::Comparison(comparison) => deliver(&comparison, &args.output),
         Saved::Lag(lag) => deliver(&lag, &args.output),
         Saved::SeedResult(seeded) => deliver(&*seeded, &args.output),
+        Saved::Fleet(fleet) => deliver(&*fleet, &args.output),
     }?;
     Ok(Exit::Ok)
 }

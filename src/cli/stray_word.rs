@@ -7,8 +7,16 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use crate::model::error::{Error, usage};
 
 /// A word after one of these may be the rest of a secret that lost its quotes.
-const SECRET_FLAGS: [&str; 5] =
-    ["-X", "--command-property", "--oauth-token-command", "--otlp-header", "--otlp-endpoint"];
+const SECRET_FLAGS: [&str; 8] = [
+    "-X",
+    "--command-property",
+    "--oauth-token-command",
+    "--otlp-header",
+    "--otlp-endpoint",
+    "--prometheus-token",
+    "--prometheus-login",
+    "--prometheus",
+];
 
 const LIST_FLAGS: [&str; 9] = [
     "--partitions",

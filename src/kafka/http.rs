@@ -1,4 +1,4 @@
-//! HTTP clients, for token servers and metric collectors. No message shows a URL or a header.
+//! HTTP clients, for token servers, collectors and Prometheus. No message shows a URL or a header.
 
 use std::net::IpAddr;
 use std::time::Duration;

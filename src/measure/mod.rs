@@ -4,6 +4,7 @@
 
 mod broker_stats;
 pub mod diagnose;
+pub mod fleet;
 mod host;
 pub mod lag;
 pub mod perf;

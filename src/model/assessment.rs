@@ -87,6 +87,15 @@ pub enum ClusterDoubt {
         client: String,
         broker: BrokerId,
     },
+    NoTelemetry,
+    /// Clients report, but no producer gives its latency to a broker.
+    NoProducerLatency,
+    /// The telemetry is of several clusters, whose brokers share ids.
+    SeveralClusters(Vec<String>),
+    /// Producers wait this long even for the fastest broker.
+    AllProducersWait(Millis),
+    /// Their producers no longer report a latency to them, or they did not respond to us.
+    SilentBrokers(Vec<BrokerId>),
 }
 
 impl ClusterDoubt {

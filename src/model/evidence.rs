@@ -121,6 +121,8 @@ pub enum Untested {
     BehindSlowWrites,
     /// In a large cluster, it was not among the brokers that were examined closely.
     OnlyScreened,
+    /// No producer reports its latency to the broker.
+    NoClientReports,
     TooFewFetches {
         needed: u64,
     },
@@ -273,6 +275,12 @@ pub enum Doubt {
     MayBeReassigned,
     /// A write with `acks=all` waits for both.
     LeaderOrFollowers,
+    /// Too few producers use the broker to tell it from a producer or a path.
+    FewClients,
+    /// Other producers see no such delay.
+    SomeClientsOnly,
+    /// A producer's acks setting or its batches may explain it.
+    MayBeSettings,
 }
 
 impl Doubt {

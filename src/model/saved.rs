@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, FORMAT_VERSION, Lag, ProbeResults, Run, ScenarioResult, SeedResult};
+use super::{
+    Comparison, FORMAT_VERSION, Fleet, Lag, ProbeResults, Run, ScenarioResult, SeedResult,
+};
 
 /// A result that fetchscope saved. Its `command` tells which kind.
 #[derive(Debug, JsonSchema)]
@@ -19,6 +21,8 @@ pub enum Saved {
     Lag(Lag),
     /// Of `seed`.
     SeedResult(Box<SeedResult>),
+    /// Of `fleet`.
+    Fleet(Box<Fleet>),
 }
 
 impl Saved {
@@ -53,6 +57,7 @@ impl Saved {
             Some("compare") => serde_json::from_str(text).map(Self::Comparison),
             Some("lag") => serde_json::from_str(text).map(Self::Lag),
             Some("seed") => serde_json::from_str(text).map(Self::SeedResult),
+            Some("fleet") => serde_json::from_str(text).map(Self::Fleet),
             _ => return Err(FOREIGN.into()),
         };
         let saved = saved.map_err(|e| format!("is damaged: {e}"))?;

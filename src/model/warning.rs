@@ -69,4 +69,8 @@ pub enum WarningCode {
     UnderReplicated,
     Reassignment,
     FullDisk,
+    /// `fleet` refused a push, or could not tell whose telemetry it was.
+    UnusedTelemetry,
+    /// The cluster does not collect all the client telemetry that `fleet` needs, or could not be asked.
+    TelemetrySetup,
 }

@@ -8,6 +8,7 @@ mod charts;
 pub mod compare;
 pub mod diagnose;
 pub mod events;
+pub mod fleet;
 mod flows;
 pub mod formats;
 pub mod lag;

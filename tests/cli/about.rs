@@ -6,7 +6,7 @@ use super::*;
 fn every_command_has_an_example_a_manual_section_and_completions() {
     let man = fetchscope().run("man");
     let bash = fetchscope().run("completions bash");
-    assert_eq!(commands().len(), 12);
+    assert_eq!(commands().len(), 13);
     for command in commands() {
         fetchscope()
             .run(&format!("{command} --help"))

@@ -6,6 +6,7 @@ mod compare;
 mod connecting;
 mod diagnose;
 mod flags;
+mod fleet;
 mod host;
 mod lag;
 mod large;

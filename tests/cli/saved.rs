@@ -46,7 +46,7 @@ fn every_kind_of_result_of_every_format_version_opens_whole() {
         }
         commands.insert(load(&file)["command"].to_string());
     }
-    assert_eq!(commands.len(), 7);
+    assert_eq!(commands.len(), 8);
 }
 
 #[test]

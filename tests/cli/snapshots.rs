@@ -28,6 +28,7 @@ fn reports() {
         ("lag", &[common, &["prometheus"]].concat()),
         ("compare", common),
         ("seed", common),
+        ("fleet", common),
     ] {
         for format in all {
             let report = output(&format!("report {} --format {format}", fixture(command)));

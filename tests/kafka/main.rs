@@ -6,6 +6,7 @@ mod diagnose;
 mod dropin;
 mod experiments;
 mod faults;
+mod fleet;
 mod lag;
 mod lag_reasons;
 mod live;

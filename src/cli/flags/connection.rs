@@ -52,6 +52,16 @@ pub fn secret(text: &str) -> Result<Secret, std::convert::Infallible> {
 }
 
 impl ConnectionArgs {
+    /// Whether a flag or a variable names a cluster, for a command that can do without one.
+    pub fn names_a_cluster(&self) -> bool {
+        let variables = Variables::of_process();
+        let is_set = |name| variables.get(name).is_some();
+        self.bootstrap_server.is_some()
+            || self.command_config.is_some()
+            || self.cluster.is_some()
+            || [ADDRESS_VARIABLE, FILE_VARIABLE, CLUSTER_VARIABLE].into_iter().any(is_set)
+    }
+
     pub fn settings(&self, stop: &Stop) -> Result<Settings> {
         self.settings_like(None, false, stop)
     }

@@ -40,7 +40,7 @@ pub struct SelectionArgs {
     #[arg(long, value_name = "NAME", value_parser = values::group, group = "start")]
     from_group: Option<String>,
     /// Start at the first record from this time on: RFC 3339, or a time ago such as 15m
-    #[arg(long, value_name = "TIME", value_parser = values::time_or_ago, group = "start")]
+    #[arg(long, value_name = "TIME", value_parser = values::from_time, group = "start")]
     from_time: Option<jiff::Timestamp>,
     /// Only these brokers, such as 2,3
     #[arg(long, value_name = "LIST", value_parser = values::ids, allow_hyphen_values = true)]

@@ -1,6 +1,6 @@
 //! The flags that export metrics.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::values;
@@ -13,7 +13,7 @@ use crate::model::error::Result;
 #[command(next_help_heading = "Metrics")]
 pub struct TelemetryArgs {
     /// Serve /metrics for Prometheus; a bare port listens on loopback
-    #[arg(long, value_name = "[IP:]PORT", value_parser = listen_address)]
+    #[arg(long, value_name = "[IP:]PORT", value_parser = values::listen_address)]
     metrics_listen: Option<SocketAddr>,
     /// Push to this OTLP/HTTP collector [default: $OTEL_EXPORTER_OTLP_ENDPOINT]
     #[arg(long, value_name = "URL", value_parser = secret)]
@@ -24,14 +24,6 @@ pub struct TelemetryArgs {
     /// The time between pushes [default: $OTEL_METRIC_EXPORT_INTERVAL, or 10s]
     #[arg(long, value_name = "TIME", value_parser = values::interval)]
     otlp_interval: Option<Duration>,
-}
-
-fn listen_address(text: &str) -> Result<SocketAddr, String> {
-    let port = text.strip_prefix("localhost:").or(text.strip_prefix(':')).unwrap_or(text);
-    let loopback = port.parse().map(|port| SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port));
-    loopback
-        .or_else(|_| text.parse())
-        .map_err(|_| "write a port such as 9464, or 0.0.0.0:9464 for every interface".into())
 }
 
 impl TelemetryArgs {

@@ -1,5 +1,6 @@
 //! Parsers for the values of flags and of scenario keys. Each error says what would be valid.
 
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use crate::model::{Shard, lists};
@@ -67,8 +68,14 @@ pub fn time_or_ago(text: &str) -> Result<jiff::Timestamp, String> {
         jiff::Timestamp::now().checked_sub(span).ok()
     };
     text.parse().ok().or_else(ago).ok_or_else(|| {
-        "write a time with its zone, such as 2026-12-25T06:00:00Z, or a time ago, such as 15m; without --from-time, the reading starts at the earliest offset"
+        "write a time with its zone, such as 2026-12-25T06:00:00Z, or a time ago, such as 15m"
             .into()
+    })
+}
+
+pub fn from_time(text: &str) -> Result<jiff::Timestamp, String> {
+    time_or_ago(text).map_err(|why| {
+        format!("{why}; without --from-time, the reading starts at the earliest offset")
     })
 }
 
@@ -121,6 +128,15 @@ pub fn start(text: &str) -> Result<jiff::Timestamp, String> {
         .ok()
         .or_else(unix)
         .ok_or("write a time such as 2026-12-25T06:00:00Z, or seconds of Unix time".into())
+}
+
+/// A bare port is on loopback.
+pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let port = text.strip_prefix("localhost:").or(text.strip_prefix(':')).unwrap_or(text);
+    let loopback = port.parse().map(|port| SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port));
+    loopback
+        .or_else(|_| text.parse())
+        .map_err(|_| "write a port such as 9464, or 0.0.0.0:9464 for every interface".into())
 }
 
 pub fn shard(text: &str) -> Result<Shard, String> {

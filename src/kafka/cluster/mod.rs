@@ -9,6 +9,7 @@ mod offsets;
 mod record_keys;
 mod replicas;
 mod requests;
+mod telemetry;
 mod topics;
 
 use std::collections::{BTreeSet, HashMap};

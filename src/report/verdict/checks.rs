@@ -7,6 +7,7 @@ use super::figures::{self, percent, small_percent};
 use crate::model::text::{self, figure};
 use crate::model::{
     Assessment, BrokerId, Check, CheckOutcome, CheckResult, Outcome, RuledOut, Untested,
+    fleet_checks,
 };
 
 /// What a check looks for.
@@ -21,7 +22,9 @@ pub fn fault_name(check: &str) -> String {
         "connection_setup" => "slow connection setup",
         "window_scaling" => "missing window scaling",
         "overload" => "late responses",
-        "latency" => "added latency",
+        "latency" | fleet_checks::BROKER | fleet_checks::AMONG_LIKE | fleet_checks::AMONG_ALL => {
+            "added latency"
+        }
         "bandwidth" => "slow transfers",
         "storage" => "slow first reads",
         "slow_partition" => "slow fetches",
@@ -88,6 +91,7 @@ pub fn why_untested(why: Untested) -> String {
         Untested::PeersWriteSlowly => "its peers append as slowly".into(),
         Untested::BehindSlowWrites => "slow appends hold up the links".into(),
         Untested::OnlyScreened => "only screened; use --examine, or a --duration of 500ms for each broker".into(),
+        Untested::NoClientReports => "no producer reports its latency to it".into(),
         Untested::TooFewFetches { needed } => format!("fewer than {needed} fetches with records"),
         Untested::TooFewRounds { needed } => {
             format!("fewer than {needed} rounds; raise --duration or --max-rate")

@@ -75,6 +75,9 @@ pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
             "it may be a reassignment, which only Describe on the cluster would tell"
         }
         Doubt::LeaderOrFollowers => "such a write waits for the followers too",
+        Doubt::FewClients => "too few producers use that broker to tell which side is slow",
+        Doubt::SomeClientsOnly => "only some of its producers see it",
+        Doubt::MayBeSettings => "its acks setting or larger batches may explain it",
         Doubt::SlowPath => "one client's slow path may explain it",
     };
     format!("{why} ({})", figures::long(&evidence.main))
@@ -141,6 +144,27 @@ pub fn cluster_symptom(doubt: &ClusterDoubt) -> String {
         ),
         ClusterDoubt::ClientOrBroker { client, broker } => format!(
             "{client} reads slowly from broker {broker}, but either may be the cause; let every client read from every broker"
+        ),
+        ClusterDoubt::NoTelemetry => "no client has reported".into(),
+        ClusterDoubt::NoProducerLatency => {
+            "no producer that is free of quotas reports its latency to each broker, and a \
+             consumer's includes waiting for records"
+                .into()
+        }
+        ClusterDoubt::SeveralClusters(names) => format!(
+            "the telemetry is of {}, whose broker ids cannot be told apart; choose one with \
+             --selector, or send only one to the listener",
+            text::named("cluster", names)
+        ),
+        ClusterDoubt::SilentBrokers(ids) => {
+            format!(
+                "{} stopped responding, or no longer led any partition",
+                text::named("broker", ids)
+            )
+        }
+        ClusterDoubt::AllProducersWait(time) => format!(
+            "producers wait {time} or more for every broker, as when one slow follower holds up \
+             all writes with acks=all"
         ),
     }
 }

@@ -1,8 +1,8 @@
 //! Puts an [`Assessment`] into words, as the [`Verdict`] that a result saves.
 
 mod advice;
-mod checks;
-mod doubts;
+pub(super) mod checks;
+pub(super) mod doubts;
 pub mod figures;
 mod findings;
 mod symptoms;

@@ -99,7 +99,7 @@ impl Response for CreatedTopics {
     }
 }
 
-/// Each topic's settings. One that we may not see has none.
+/// The settings of each topic or other resource. One that we may not see has none.
 pub struct TopicConfigs(pub BTreeMap<String, BTreeMap<String, String>>);
 
 impl Response for TopicConfigs {

@@ -8,6 +8,7 @@ mod fields;
 mod groups;
 mod login;
 mod streams;
+mod telemetry;
 #[cfg(test)]
 mod tests;
 mod write_path;
@@ -24,6 +25,7 @@ pub use groups::{
 };
 pub use login::{ApiVersions, SaslAuthenticated, SaslMechanisms};
 pub use streams::StreamsGroups;
+pub use telemetry::{GET_TELEMETRY_SUBSCRIPTIONS, SubscriptionNames};
 pub use write_path::{DescribedLogDir, LogDirs, Produced, Producers, Reassignments};
 
 use crate::kafka::reader::Malformed;
