@@ -18,6 +18,8 @@ pub mod merge;
 mod outcome;
 mod perf;
 mod racks;
+#[cfg(test)]
+mod reference_tests;
 mod rules;
 pub mod screening;
 pub mod seed;

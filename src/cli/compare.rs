@@ -8,7 +8,8 @@ use crate::analysis::compare;
 use crate::analysis::thresholds::DEFAULT_CHANGE_RATIO;
 use crate::model::error::{Exit, Result, usage};
 use crate::model::{ChangeAssessment, ChangeStatus, Comparison, Saved};
-use crate::report::compare::{comparison, run_title, scenario_title};
+use crate::report::Report;
+use crate::report::compare::{comparison, run_title, scenario_title, setup};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fetchscope compare before.json after.json --check\n\n\
@@ -38,24 +39,29 @@ fn ratio(text: &str) -> Result<f64, String> {
 
 pub fn run(args: &CompareArgs) -> Result<Exit> {
     let destination = args.output.open::<Comparison>()?;
-    let (assessment, [before, after]) =
-        match (saved::load(&args.before)?, saved::load(&args.after)?) {
-            (Saved::Run(before), Saved::Run(after)) => (
-                compare::runs(&before, &after, args.min_ratio),
-                [run_title(&before), run_title(&after)],
-            ),
-            (Saved::ScenarioResult(before), Saved::ScenarioResult(after)) => (
-                compare::scenarios(&before, &after, args.min_ratio),
-                [&before, &after].map(scenario_title),
-            ),
-            _ => {
-                return Err(usage!(
-                    "compare takes two results of `perf`, `diagnose` or `merge`, or two of `run`"
-                ));
-            }
-        };
+    let results = (saved::load(&args.before)?, saved::load(&args.after)?);
+    let (assessment, [before, after], first_runs) = match &results {
+        (Saved::Run(before), Saved::Run(after)) => (
+            compare::runs(before, after, args.min_ratio),
+            [run_title(before), run_title(after)],
+            Some((&**before, &**after)),
+        ),
+        (Saved::ScenarioResult(before), Saved::ScenarioResult(after)) => (
+            compare::scenarios(before, after, args.min_ratio),
+            [before, after].map(scenario_title),
+            before.runs().first().copied().zip(after.runs().first().copied()),
+        ),
+        _ => {
+            return Err(usage!(
+                "compare takes two results of `perf`, `diagnose` or `merge`, or two of `run`"
+            ));
+        }
+    };
     let exit = exit(&assessment, args.check);
-    destination.deliver(&comparison(assessment, before, after))?;
+    let mut result = comparison(assessment, before, after);
+    result.setups =
+        first_runs.map(|(before, after)| [before, after].map(|run| setup(run, &result)));
+    destination.deliver(&result)?;
     Ok(exit)
 }
 

@@ -1,4 +1,4 @@
-//! Renders a result in the chosen format, and delivers it with its warnings.
+//! Renders a result in the chosen formats, and delivers it with its warnings.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,17 +10,19 @@ use crate::model::error::{Error, Result};
 use crate::report::formats::{json, prometheus};
 use crate::report::{self, Format, Report};
 
-/// A format that suits the result, and an output that has been checked to be writable.
+/// Formats that suit the result, each with an output that has been checked to be writable.
 pub struct Destination {
-    pub format: Format,
-    pub output: Output,
+    targets: Vec<(Format, Output)>,
     job: Job,
     pipe_closed: AtomicBool,
 }
 
+/// Which outputs get one of a series of results.
+pub type Choice<'a> = &'a dyn Fn(Format, &Output) -> bool;
+
 impl Destination {
-    pub fn new(format: Format, output: Output) -> Self {
-        Self { format, output, job: Job::default(), pipe_closed: AtomicBool::new(false) }
+    pub fn new(targets: Vec<(Format, Output)>) -> Self {
+        Self { targets, job: Job::default(), pipe_closed: AtomicBool::new(false) }
     }
 
     /// Sets the labels that the Prometheus format puts on the series about this process.
@@ -28,43 +30,75 @@ impl Destination {
         Self { job: job.clone(), ..self }
     }
 
-    pub fn render(&self, result: &impl Report) -> String {
-        report::render(result, self.format, &self.job.state(), self.output.columns())
+    /// The first output with that format.
+    pub fn output_of(&self, format: Format) -> Option<&Output> {
+        self.targets.iter().find(|(known, _)| *known == format).map(|(_, output)| output)
+    }
+
+    /// Whether `holds` for every output.
+    pub fn all(&self, holds: impl Fn(Format, &Output) -> bool) -> bool {
+        self.targets.iter().all(|(format, output)| holds(*format, output))
+    }
+
+    fn render(&self, result: &impl Report, format: Format, output: &Output) -> String {
+        report::render(result, format, &self.job.state(), output.columns())
+    }
+
+    /// Calls `write` for every output, also after one has failed, and returns the first error.
+    fn each(&self, write: impl Fn(Format, &Output) -> Result<()>) -> Result<()> {
+        let outcomes = self.targets.iter().map(|(format, output)| write(*format, output));
+        Vec::from_iter(outcomes).into_iter().collect()
     }
 
     pub fn deliver(&self, result: &impl Report) -> Result<()> {
-        self.deliver_with(result, || self.output.deliver(&self.render(result)))
+        self.deliver_with(result, |output| {
+            output.deliver(&self.render(result, Format::Kafka, output))
+        })
     }
 
-    /// Prints the warnings, and calls `write`. Then it prints the summary if the user would miss it:
-    /// when the result went to a file, or when Kafka's format hides a suspect verdict.
+    /// Prints the warnings, and writes every output; one in Kafka's format with `write_kafka`. Then
+    /// it shows the verdict if the user would miss it: when the result went only to files, or when
+    /// Kafka's format hides a suspect.
     pub fn deliver_with(
         &self,
         result: &impl Report,
-        write: impl FnOnce() -> Result<()>,
+        write_kafka: impl Fn(&Output) -> Result<()>,
     ) -> Result<()> {
         for warning in report::shown_warnings(result) {
             console::warning(&warning);
         }
-        write()?;
-        let suspect = result.runs().iter().any(|run| run.verdict.status == Status::Suspect);
-        if !self.output.is_stdout() || self.format == Format::Kafka && suspect {
+        self.each(|format, output| match format {
+            Format::Kafka => write_kafka(output),
+            _ => output.deliver(&self.render(result, format, output)),
+        })?;
+        let columns = Output::Stdout.columns();
+        let is_suspect = result.runs().iter().any(|run| run.verdict.status == Status::Suspect);
+        if columns.is_some()
+            && self.all(|_, output| output.is_file())
+            && let Some(opening) = report::render_opening(result, columns)
+        {
+            Output::Stdout.write(&opening)?;
+        } else if self
+            .all(|format, output| !output.is_stdout() || format == Format::Kafka && is_suspect)
+        {
             console::note(result.summary());
         }
         Ok(())
     }
 
-    /// Writes one of a series of results. On a stream, JSON takes one line for each.
-    pub fn deliver_next(&self, result: &impl Report) -> Result<()> {
-        match (&self.output, self.format) {
-            (Output::File(_), _) => self.write(&self.render(result)),
-            (_, Format::Json) => self.write(&json::render(result, false)),
-            _ => self.write(&format!("{}\n", self.render(result))),
-        }
+    /// Writes one of a series of results. It takes the place of the last in a file; on a stream, JSON
+    /// takes one line for each.
+    pub fn deliver_next(&self, result: &impl Report, is_chosen: Choice) -> Result<()> {
+        self.each(|format, output| match (output, format) {
+            _ if !is_chosen(format, output) => Ok(()),
+            (Output::File(_), _) => self.write(output, &self.render(result, format, output)),
+            (_, Format::Json) => self.write(output, &json::render(result, false)),
+            _ => self.write(output, &format!("{}\n", self.render(result, format, output))),
+        })
     }
 
-    fn write(&self, text: &str) -> Result<()> {
-        if self.output.write(text)? == Written::PipeClosed {
+    fn write(&self, output: &Output, text: &str) -> Result<()> {
+        if output.write(text)? == Written::PipeClosed {
             self.pipe_closed.store(true, Ordering::Relaxed);
         }
         Ok(())
@@ -75,24 +109,20 @@ impl Destination {
         self.pipe_closed.load(Ordering::Relaxed)
     }
 
-    /// Whether each result takes the place of the one before.
-    pub fn is_file(&self) -> bool {
-        matches!(self.output, Output::File(_))
-    }
-
-    /// Whether this is a file for the node exporter's textfile collector.
-    pub fn is_textfile(&self) -> bool {
-        self.format == Format::Prometheus && !self.output.is_stdout()
+    /// Whether one output is a file for the node exporter's textfile collector.
+    pub fn has_textfile(&self) -> bool {
+        !self.all(|format, output| format != Format::Prometheus || output.is_stdout())
     }
 
     /// Writes `up 0` in the Prometheus format. A textfile left unchanged would go on showing the
     /// last good figures.
     pub fn note_failure(&self, error: &Error) {
-        if self.format == Format::Prometheus
-            && matches!(error, Error::Failed(_) | Error::Exhausted(_) | Error::Login(_))
-        {
-            let families = self.job.state().export(Vec::new(), false);
-            let _ = self.write(&prometheus::render(&families));
+        if matches!(error, Error::Failed(_) | Error::Exhausted(_) | Error::Login(_)) {
+            let down = prometheus::render(&self.job.state().export(Vec::new(), false));
+            let _ = self.each(|format, output| match format {
+                Format::Prometheus => self.write(output, &down),
+                _ => Ok(()),
+            });
         }
     }
 }

@@ -41,11 +41,11 @@ pub trait Source: Sync {
 /// Whether the terminal is ours to draw on, and no result is to be printed there for a program.
 pub fn suits(destination: &Destination) -> bool {
     let stdout = io::stdout();
-    let is_free = match destination.output {
-        Output::Stdout => destination.format == Format::Table,
+    let is_free = destination.all(|format, output| match output {
+        Output::Stdout => format == Format::Table,
         Output::File(_) => true,
         Output::Stream(_) => false,
-    };
+    });
     is_free
         && stdout.is_terminal()
         && io::stdin().is_terminal()

@@ -18,7 +18,7 @@ pub enum Written {
     PipeClosed,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Output {
     Stdout,
     File(PathBuf),
@@ -62,6 +62,10 @@ impl Output {
 
     pub fn is_stdout(&self) -> bool {
         matches!(self, Self::Stdout)
+    }
+
+    pub fn is_file(&self) -> bool {
+        matches!(self, Self::File(_))
     }
 
     /// The width of the terminal, if this is one.

@@ -225,11 +225,12 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
     let job = Job::new("perf", subject, &settings);
     let destination = args.output.open_as::<Run>(default_format)?.with_job(&job);
     let style = args.compat.style();
-    let kafka_format = destination.format == Format::Kafka;
+    let kafka_output = destination.output_of(Format::Kafka);
     // Kafka's tool counts the bytes of keys and values, which only decoding reveals.
-    options.decode |= kafka_format;
-    let intervals = (kafka_format && args.compat.show_detailed_stats)
-        .then(|| Intervals::new(&style, &destination.output));
+    options.decode |= kafka_output.is_some();
+    let intervals = kafka_output
+        .filter(|_| args.compat.show_detailed_stats)
+        .map(|output| Intervals::new(&style, output));
     let print_interval = |recorder: &Recorder| {
         if let Some(intervals) = &intervals {
             intervals.poll(recorder);
@@ -240,7 +241,7 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
     let serves_only_stdout = !(args.check || args.group.commit || publisher.is_active());
     let reader_has_left = AtomicBool::new(false);
     let watch_pipe = |_: &Recorder| {
-        if destination.output.has_lost_its_reader() {
+        if destination.all(|_, output| output.has_lost_its_reader()) {
             reader_has_left.store(true, Ordering::Relaxed);
             stop.raise();
         }
@@ -292,17 +293,13 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
         return Ok(Exit::Ok);
     }
     if run.repeat.as_ref().is_some_and(|line| line.len() > CommandLine::MAX_RUNNABLE_BYTES) {
-        let saved = args.output.path().filter(|_| destination.format == Format::Json);
-        run.repeat = Some(run.like_command(saved.and_then(|path| path.to_str())));
+        run.repeat = Some(run.like_command(args.output.json_path().and_then(|path| path.to_str())));
     }
     publisher.publish(run.metrics());
-    match &intervals {
-        Some(intervals) => destination.deliver_with(&run, || intervals.finish(&run))?,
-        None if kafka_format => {
-            destination.deliver_with(&run, || destination.output.deliver(&style.render(&run)))?
-        }
-        None => destination.deliver(&run)?,
-    }
+    destination.deliver_with(&run, |output| match &intervals {
+        Some(intervals) => intervals.finish(&run),
+        None => output.deliver(&style.render(&run)),
+    })?;
     Ok(exit(&run, args.check, stop))
 }
 

@@ -42,7 +42,7 @@ pub fn poll_loop<T>(
                 publisher.failed();
                 destination.note_failure(&error);
                 let may_continue =
-                    last.is_some() || publisher.is_active() || destination.is_textfile();
+                    last.is_some() || publisher.is_active() || destination.has_textfile();
                 if !may_continue
                     || matches!(error, Error::Usage(_))
                     || end.is_some_and(|end| Instant::now() >= end)

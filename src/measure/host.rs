@@ -1,4 +1,4 @@
-//! Reads this host's own load, to tell when the tool is the bottleneck.
+//! Reads this host's name and addresses, and its load, which tells when the tool is the bottleneck.
 
 use std::fs;
 use std::path::Path;
@@ -7,7 +7,8 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::kafka::clock;
-use crate::model::{Host, Link, Seconds};
+use crate::kafka::protocol::source_addresses;
+use crate::model::{Host, HostAddress, Link, Seconds};
 
 /// The counters at the start of a measurement.
 pub struct HostCounters {
@@ -44,7 +45,22 @@ impl HostCounters {
             cpu_s: cpu_s() - self.cpu_s,
             paused_s: (clock::paused() - self.paused).into(),
             link: links.max_by_key(|link| link.received_bytes / link.speed_mbit),
+            ..this_host()
         }
+    }
+}
+
+/// Its name, and the addresses from which it has connected to brokers so far.
+pub fn this_host() -> Host {
+    let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    let with_interface = |address| HostAddress {
+        address,
+        interface: interfaces.iter().find(|it| it.ip() == address).map(|it| it.name.clone()),
+    };
+    Host {
+        name: Some(rustix::system::uname().nodename().to_string_lossy().into()),
+        addresses: source_addresses().into_iter().map(with_interface).collect(),
+        ..Host::default()
     }
 }
 

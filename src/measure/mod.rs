@@ -15,6 +15,7 @@ mod selection;
 pub mod spark_offsets;
 
 pub use broker_stats::{BrokerStats, Sample, SampleKind};
+pub use host::this_host;
 pub use progress::{Progress, Stage};
 pub use recorder::{PartitionEnd, Recorder};
 pub use selection::{Range, Selection, Start};

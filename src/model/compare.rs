@@ -13,6 +13,9 @@ pub struct Comparison {
     pub command: String,
     pub before: String,
     pub after: String,
+    /// For the first result and the second: who measured what.
+    #[serde(default)]
+    pub setups: Option<[String; 2]>,
     /// What became of each fault that either result shows.
     #[serde(default)]
     pub faults: Vec<FaultFate>,

@@ -73,6 +73,11 @@ impl Flow {
         std::iter::once(first).chain(self.repeats.iter().copied())
     }
 
+    /// The time of its first upload, less that of a ping.
+    pub fn upload_time(&self) -> Option<Millis> {
+        Some((self.upload?.total - self.ping?).max(Millis::ZERO))
+    }
+
     pub fn reads(&self) -> impl Iterator<Item = Read> {
         self.transfers().filter_map(|transfers| transfers.read)
     }

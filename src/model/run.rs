@@ -1,5 +1,6 @@
 //! The saved result. The doc comments here are the descriptions in its JSON schema.
 
+use core::net::IpAddr;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -83,6 +84,9 @@ pub struct Shard {
 pub struct Source {
     pub id: String,
     pub label: Option<String>,
+    /// The name, address and interface of the host that measured.
+    #[serde(default)]
+    pub host: Option<String>,
     pub shard: Option<Shard>,
     #[schemars(with = "String")]
     pub started_at: jiff::Timestamp,
@@ -309,9 +313,15 @@ impl Window {
     }
 }
 
-/// The load on the host that measured.
+/// The host that measured, and its load.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Host {
+    /// `null` in a merged result.
+    #[serde(default)]
+    pub name: Option<String>,
+    /// Those from which it connected to brokers.
+    #[serde(default)]
+    pub addresses: Vec<HostAddress>,
     pub cores: u32,
     /// This process's CPU time while it measured.
     pub cpu_s: Seconds,
@@ -324,6 +334,27 @@ pub struct Host {
     pub stolen_share: Option<f64>,
     /// The network interface that came closest to its speed, where Linux states one.
     pub link: Option<Link>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct HostAddress {
+    pub address: IpAddr,
+    pub interface: Option<String>,
+}
+
+impl Host {
+    /// `app-7 (10.0.1.9, eth0)`, if the result names its host.
+    pub fn description(&self) -> Option<String> {
+        let name = self.name.as_ref()?;
+        let addresses = Vec::from_iter(self.addresses.iter().map(|own| match &own.interface {
+            Some(interface) => format!("{}, {interface}", own.address),
+            None => own.address.to_string(),
+        }));
+        Some(match addresses.is_empty() {
+            true => name.clone(),
+            false => format!("{name} ({})", addresses.join("; ")),
+        })
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -13,6 +13,9 @@ pub struct ScenarioResult {
     pub command: String,
     pub scenario: String,
     pub description: Option<String>,
+    /// Who measured what, and when.
+    #[serde(default)]
+    pub setup: Option<String>,
     /// Whether every step ran to its end.
     pub complete: bool,
     /// Whether every expectation was met; `null` if that is not known.

@@ -20,6 +20,12 @@ pub struct Verdict {
     /// Every broker's outcome of every check.
     #[serde(default)]
     pub checks: Vec<Check>,
+    /// For each check that was clear on some broker: the smallest fault that it would have shown.
+    #[serde(default)]
+    pub ruled_out: Vec<String>,
+    /// The checks that could not be made, each with its reason.
+    #[serde(default)]
+    pub not_tested: Vec<String>,
     /// The command to run next, if one would tell more.
     pub next: Option<String>,
 }
@@ -59,9 +65,24 @@ pub struct Finding {
     /// The broker's directory, when the fault shows in only that one.
     pub log_dir: Option<String>,
     pub evidence: Vec<String>,
+    /// The figures of the evidence as numbers, the deciding one first.
+    #[serde(default)]
+    pub figures: Vec<Contrast>,
     /// What to look at.
     #[serde(rename = "check")]
     pub advice: Option<String>,
+}
+
+/// A figure of a finding, and what it is held against.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Contrast {
+    /// What was measured, such as `ping`.
+    pub metric: String,
+    /// Such as `ms` or `%`; empty for a count.
+    pub unit: String,
+    /// Whose the two values are, such as `broker 2` and `its peers`.
+    pub names: [String; 2],
+    pub values: [f64; 2],
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -118,6 +139,19 @@ impl Cause {
 
     pub const fn new(name: &'static str) -> Self {
         Self(Cow::Borrowed(name))
+    }
+
+    /// Whether a fault anywhere between a client and the broker can be the reason.
+    pub fn may_be_on_path(&self) -> bool {
+        [
+            Self::LATENCY,
+            Self::BANDWIDTH,
+            Self::LOSS,
+            Self::MTU,
+            Self::CONNECTIONS,
+            Self::UNREACHABLE,
+        ]
+        .contains(self)
     }
 }
 

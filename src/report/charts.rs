@@ -1,7 +1,9 @@
 //! The charts of a run.
 
-use crate::model::{BrokerRow, Latency, MIB, Run, Window};
-use crate::report::page::{Axis, Chart, Line};
+use std::collections::BTreeSet;
+
+use crate::model::{BrokerRow, Finding, Latency, MIB, Run, Window};
+use crate::report::page::{Axis, Chart, Colour, Line};
 use crate::report::perf::worst_brokers;
 
 pub const FETCH_MS: Axis = Axis::Logarithmic("fetch time (ms)");
@@ -25,10 +27,15 @@ fn worst_cells(mut cells: Vec<(String, f64)>) -> Vec<(String, f64)> {
 
 pub fn of_run(run: &Run) -> Vec<Chart> {
     let brokers = worst_brokers(run).rows;
+    let suspects = BTreeSet::from_iter(run.verdict.findings.iter().filter_map(Finding::accused));
+    let name = |row: &BrokerRow| {
+        let suspect = if suspects.contains(&row.broker.id) { " (suspect)" } else { "" };
+        format!("broker {}{suspect}", row.broker.id)
+    };
     let lines = |points: &dyn Fn(&BrokerRow) -> Vec<(f64, f64)>| {
-        let line = |(colour, row): (usize, &BrokerRow)| Line {
-            name: format!("broker {}", row.broker.id),
-            colour,
+        let line = |(place, row): (usize, &BrokerRow)| Line {
+            name: name(row),
+            colour: Colour::of_broker(row.broker.id, place, &suspects),
             dashed: false,
             points: points(row),
         };
@@ -53,21 +60,28 @@ pub fn of_run(run: &Run) -> Vec<Chart> {
         let cells = own.filter_map(|partition| {
             Some((partition.id().to_string(), partition.fetch_ms.median()?.0))
         });
-        (format!("broker {}", row.broker.id), worst_cells(cells.collect()))
+        (name(row), worst_cells(cells.collect()))
     };
     let curves = lines(&|row| percentile_curve(&row.fetch_ms));
     let (x, y) = (Axis::Linear("seconds"), Axis::Linear("MiB/s"));
-    vec![
-        Chart::Lines {
-            title: "Fetch time by percentile".into(),
-            x: Axis::Percentiles,
-            y: FETCH_MS,
-            lines: curves,
-        },
-        Chart::Lines { title: "Throughput over time".into(), x, y, lines: lines(&rates) },
-        Chart::Heat {
+    let mut charts = vec![Chart::Lines {
+        title: "Fetch time by percentile".into(),
+        x: Axis::Percentiles,
+        y: FETCH_MS,
+        lines: curves,
+    }];
+    // A diagnosis sets its own pace, and reads each partition from all its replicas.
+    if !run.is_diagnosis() {
+        charts.push(Chart::Lines {
+            title: "Throughput over time".into(),
+            x,
+            y,
+            lines: lines(&rates),
+        });
+        charts.push(Chart::Heat {
             title: "Median fetch time of each partition".into(),
             rows: brokers.iter().copied().map(cells).collect(),
-        },
-    ]
+        });
+    }
+    charts
 }

@@ -86,7 +86,8 @@ impl DryRun {
 
 impl Report for DryRun {
     fn page(&self) -> Page {
-        let mut page = Page { title: "fetchscope diagnose: dry run".into(), ..Page::default() };
+        let title = "fetchscope diagnose: dry run".into();
+        let mut page = Page { title, is_brief: true, ..Page::default() };
         let mut grid = Grid::new(&Vec::from_iter(Self::HEADER.split(' ')), 0..1);
         for row in self.rows().take(MAX_ROWS) {
             grid.row(false, row);
@@ -157,7 +158,10 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
         true => shown.heading(brokers, "medians in ms", "json"),
         false => format!("{title} (medians in ms)"),
     };
-    page.table(heading(&shown, "Probes", "brokers"), medians(run, probes, &shown.rows));
+    page.table(
+        heading(&shown, "Requests to each broker", "brokers"),
+        medians(run, probes, &shown.rows),
+    );
     match close_look(run) {
         Some((close, close_probes)) => {
             let examined = Shown::few_worst(&close.brokers, EXAMINED_ROWS, badness(run));
@@ -191,7 +195,6 @@ fn medians(run: &Run, probes: &ProbeResults, brokers: &[&BrokerRow]) -> Grid {
             "host",
             "rack",
             "rounds",
-            "connect",
             "ping",
             "small fetch",
             "first read",
@@ -200,14 +203,13 @@ fn medians(run: &Run, probes: &ProbeResults, brokers: &[&BrokerRow]) -> Grid {
         ],
         1..3,
     )
-    .dropping(&["rack", "rounds", "connect", "host"]);
+    .dropping(&["rack", "rounds", "host"]);
     for (row, pings) in with_stats(probes, brokers) {
         let sets = || probes.replica_times(pings.broker);
         let median = |of: fn(&ReplicaTimes) -> Millis| optional(quantile(sets().map(of), 0.5));
         let rates = sets().map(|set| MibPerSec::of(set.cached.bytes, set.cached.total.seconds()));
         let cells = [
             sets().count().to_string(),
-            optional(pings.connect_ms.median()),
             median(|set| set.ping),
             median(|set| set.small_fetch),
             median(|set| set.first.total),
@@ -223,7 +225,6 @@ fn connection_tables(page: &mut Page, run: &Run, probes: &ProbeResults, brokers:
     let mut grid = Grid::new(
         &[
             "broker",
-            "kernel rtt",
             "first byte",
             "slowest read",
             "longest gap",
@@ -240,18 +241,17 @@ fn connection_tables(page: &mut Page, run: &Run, probes: &ProbeResults, brokers:
         let longest = |of: fn(Read) -> Millis| optional(reads().map(of).reduce(Millis::max));
         let cells = [
             pings.broker.to_string(),
-            optional(pings.rtt),
             optional(quantile(sets().map(|set| set.cached.first_byte), 0.5)),
             longest(|read| read.total),
             longest(|read| read.longest_gap),
             reordered_reads(reads())
-                .map_or(MISSING.into(), |(some, all)| format!("{some} of {all} reads")),
+                .map_or(MISSING.into(), |(some, all)| format!("in {some} of {all}")),
             pings.late_pings.len().to_string(),
             pings.rounds_skipped.to_string(),
         ];
         grid.row(is_accused(run, row), cells);
     }
-    page.table("Connections and slowest reads (ms)", grid);
+    page.table("Slowest reads and pings (times in ms)", grid);
     flows::tables(page, run, probes, brokers);
 }
 

@@ -1,8 +1,12 @@
 //! The words, the table and the chart of a watch's events.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
-use super::page::{Axis, Block, Chart, Detail, Line, Mark, Page, Shown};
+use super::opening;
+use super::page::{Axis, Block, Chart, Colour, Detail, Line, Mark, Page, Shown};
+use super::verdict::advice;
 use crate::model::error::Error;
 use crate::model::{
     BrokerHistory, Event, Incident, Run, Seconds, Status, Symptom, WatchHistory, name, text,
@@ -108,7 +112,8 @@ pub fn with_diagnosis(event: &Event, today: Timestamp) -> String {
 /// Adds the events of `run`, if the light probes ran.
 pub fn show(page: &mut Page, run: &Run) {
     let Some(history) = &run.history else { return };
-    page.charts.insert(0, chart(history, &run.events));
+    page.overview.insert(0, Block::Chart(chart(history, &run.events)));
+    page.actions.extend(actions(run));
     page.consequences.push(overview(history, &run.events));
     let length = |event: &&Event| (event.ongoing, event.start.duration_until(event.end));
     let mut shown = Shown::worst(&run.events, length);
@@ -116,12 +121,37 @@ pub fn show(page: &mut Page, run: &Run) {
     let rest = if shown.is_cut() { "; --format json lists all" } else { "" };
     if !shown.rows.is_empty() {
         page.findings.push(Detail {
-            lead: shown.title("events").to_lowercase(),
-            message: format!("in UTC, on {}{rest}", history.end.strftime("%F")),
+            lead: shown.title("events"),
+            message: format!("Times are in UTC, on {}{rest}:", history.end.strftime("%F")),
             evidence: shown.rows.iter().map(|event| with_diagnosis(event, history.end)).collect(),
-            advice: None,
         });
     }
+}
+
+/// What to check for the first few kinds of event that no finding covers.
+fn actions(run: &Run) -> Vec<String> {
+    const MAX_KINDS: usize = 3;
+    let mut actions = Vec::new();
+    for event in &run.events {
+        let findings = &run.verdict.findings;
+        let is_covered =
+            findings.iter().any(|it| it.accused() == event.broker && it.cause == event.cause);
+        let Some(what) = advice::for_cause(&event.cause).filter(|_| !is_covered) else { continue };
+        let action = match event.broker {
+            Some(id) => {
+                let row = run.broker(id);
+                let address = row.map_or(String::new(), |row| format!(" ({})", row.broker.address));
+                opening::check(&format!("broker {id}{address}, for its events"), what)
+            }
+            None => {
+                opening::check("this host, for the events on most brokers", "its link and its CPU")
+            }
+        };
+        if actions.len() < MAX_KINDS && !actions.contains(&action) {
+            actions.push(action);
+        }
+    }
+    actions
 }
 
 fn overview(history: &WatchHistory, events: &[Event]) -> String {
@@ -173,7 +203,7 @@ pub fn mark_outdated(run: &mut Run, failure: &Error) {
 pub fn summary(run: &Run) -> Page {
     let mut page = super::Report::page(run);
     page.blocks.retain(|block| matches!(block, Block::Script(..)));
-    page
+    Page { overview: Vec::new(), is_brief: true, ..page }
 }
 
 fn chart(history: &WatchHistory, events: &[Event]) -> Chart {
@@ -181,14 +211,15 @@ fn chart(history: &WatchHistory, events: &[Event]) -> Chart {
         row.windows.iter().flatten().map(|it| it.max_ms.0).fold(0.0, f64::max)
     };
     let rows = Shown::worst(&history.brokers, worst).rows;
-    let line = |(colour, row): (usize, &&BrokerHistory)| {
+    let with_events = BTreeSet::from_iter(events.iter().filter_map(|event| event.broker));
+    let line = |(place, row): (usize, &&BrokerHistory)| {
         let points = row.windows.iter().zip(0..).filter_map(|(window, place)| {
             let middle = unix_time(history.start) + history.window_s * (f64::from(place) + 0.5);
             Some((middle.0, window.as_ref()?.max_ms.0))
         });
         Line {
             name: format!("broker {}", row.broker),
-            colour,
+            colour: Colour::of_broker(row.broker, place, &with_events),
             dashed: false,
             points: points.collect(),
         }
@@ -196,7 +227,7 @@ fn chart(history: &WatchHistory, events: &[Event]) -> Chart {
     let mark = |event: &Event| Mark {
         from: unix_time(event.start).0,
         to: unix_time(event.end).0,
-        colour: rows.iter().position(|row| Some(row.broker) == event.broker),
+        colour: event.broker.map_or(Colour::Guide, |id| Colour::of_broker(id, 0, &with_events)),
         text: self::line(event, history.end),
     };
     Chart::Timeline {

@@ -14,21 +14,21 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults, brokers: &[&Bro
             "opened",
             "failed",
             "DNS",
-            "TCP",
+            "TCP connect",
             "TLS",
             "first request",
             "login",
             "ping",
-            "kernel rtt",
+            "kernel round trip",
         ],
         0..0,
     )
-    .dropping(&["DNS", "first request"]);
+    .dropping(&["DNS", "first request", "login", "TLS"]);
     let mut transfers = Grid::new(
         &[
             "broker",
             "read ms",
-            "reads with a gap",
+            "out of order",
             "upload ms",
             "packets sent",
             "lost",
@@ -72,8 +72,8 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults, brokers: &[&Bro
         let cells = [
             id.to_string(),
             median(|flow| flow.transfer(Direction::FromBroker)),
-            or_missing(gaps.map(|(with_gap, reads)| format!("{with_gap} of {reads}"))),
-            median(|flow| flow.transfer(Direction::ToBroker)),
+            or_missing(gaps.map(|(with_gap, reads)| format!("in {with_gap} of {reads}"))),
+            median(Flow::upload_time),
             or_missing(sent.map(|[sent, _]| text::count(sent))),
             or_missing(sent.map(|[_, lost]| text::count(lost))),
             or_missing(MtuTrial::path_mtu(&trials).map(|bytes| bytes.to_string())),
@@ -82,5 +82,5 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults, brokers: &[&Bro
         transfers.row(is_accused(run, row), cells);
     }
     page.table("New connections (medians in ms)", setup);
-    page.table("Their transfers", transfers);
+    page.table("Reads and uploads on those new connections", transfers);
 }

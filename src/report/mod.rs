@@ -5,16 +5,20 @@
 
 pub mod capacity;
 mod charts;
+mod check_grid;
 pub mod compare;
 pub mod diagnose;
 pub mod events;
+pub mod facts;
 pub mod fleet;
 mod flows;
 pub mod formats;
 pub mod lag;
 pub mod leader_move;
+pub mod legend;
 pub mod live;
 pub mod metrics;
+mod opening;
 mod page;
 mod perf;
 mod run;
@@ -127,7 +131,10 @@ pub fn render(
     process: &Process,
     columns: Option<usize>,
 ) -> String {
-    let page = || Page { warnings: shown_warnings(report), ..report.page() };
+    let page = || {
+        let page = Page { warnings: shown_warnings(report), ..report.page() };
+        Page { legend: legend::of_page(&page), ..page }
+    };
     match format {
         Format::Table => terminal::render(&page(), columns),
         Format::Html => html::render(&page()),
@@ -140,4 +147,11 @@ pub fn render(
             report.runs().iter().map(|run| kafka::Style::default().render(run)).collect()
         }
     }
+}
+
+/// Only the verdict and what to do, for a terminal whose user gets the whole report elsewhere.
+/// `None` for a result without a verdict.
+pub fn render_opening(report: &impl Report, columns: Option<usize>) -> Option<String> {
+    let page = report.page();
+    page.verdict.is_some().then(|| terminal::opening(&page, columns))
 }

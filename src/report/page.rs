@@ -1,8 +1,11 @@
 //! What a report says, before it has a form. The terminal, Markdown and HTML each render it.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
+use super::verdict::figures::small_percent;
 use crate::model::text::{capitalised, count, escape_controls, figure};
+use crate::model::{BrokerId, Contrast};
 
 /// Stands in for a figure that was not measured.
 pub const MISSING: &str = "-";
@@ -14,6 +17,9 @@ pub fn optional(value: Option<impl Into<f64>>) -> String {
 pub fn or_missing(value: Option<impl ToString>) -> String {
     value.map_or_else(|| MISSING.into(), |value| value.to_string())
 }
+
+/// Stands beside a row to look at, for readers who see no colour.
+pub const MARK: &str = "<<";
 
 /// A table with more rows than this shows only the worst.
 pub const MAX_ROWS: usize = 40;
@@ -77,45 +83,102 @@ impl<T> Shown<T> {
     }
 }
 
-/// All text in it is plain, and may come from anyone.
+/// All text in it is plain, and may come from anyone. Every format shows the fields in this order.
 #[derive(Default)]
 pub struct Page {
     pub title: String,
-    pub blocks: Vec<Block>,
+    pub verdict: Option<Conclusion>,
     /// What stands behind the verdict.
     pub findings: Vec<Detail>,
-    pub verdict: Option<Conclusion>,
     /// What follows from the verdict.
     pub consequences: Vec<String>,
+    /// The sentences on how sure the verdict is.
+    pub certainty: Vec<String>,
+    /// What to do, the most urgent first.
+    pub actions: Vec<String>,
     /// On a terminal they go to stderr; a document that is sent on must carry them.
     pub warnings: Vec<String>,
-    /// When, where and how it was measured.
+    /// Who measured what, when and how.
     pub facts: Vec<(&'static str, String)>,
+    /// The chart of the cause, and the outcomes of the checks.
+    pub overview: Vec<Block>,
+    /// Only HTML has them.
     pub charts: Vec<Chart>,
+    pub blocks: Vec<Block>,
+    /// The terms that the page uses, with their meanings.
+    pub legend: Vec<(&'static str, &'static str)>,
+    /// A terminal gets no facts and no legend, so that the page fits one screen.
+    pub is_brief: bool,
 }
 
 pub enum Block {
     Prose(String),
+    /// A lead, and its items.
+    List(&'static str, Vec<String>),
     Command(&'static str, String),
     /// A lead, and lines for a shell that are never wrapped.
     Script(String, Vec<String>),
     Table(String, Grid),
+    Bars(String, Bars),
+    /// Only HTML has it.
+    Chart(Chart),
 }
 
 pub struct Detail {
     pub lead: String,
     pub message: String,
     pub evidence: Vec<String>,
-    pub advice: Option<String>,
 }
 
-impl Detail {
-    /// The evidence, and then what to check.
-    pub fn lines(&self) -> impl Iterator<Item = String> {
-        self.evidence
-            .iter()
-            .cloned()
-            .chain(self.advice.iter().map(|advice| format!("Check {advice}.")))
+/// A bar chart, which every format can draw.
+pub struct Bars(pub Vec<Contrast>);
+
+pub struct Bar<'a> {
+    /// Empty in the second bar of a pair.
+    pub metric: &'a str,
+    pub name: &'a str,
+    /// With its unit.
+    pub value: String,
+    /// As a share of the longest bar with its unit.
+    pub length: f64,
+    /// Whether it is the one to look at, and not what that is held against.
+    pub is_marked: bool,
+}
+
+impl Bars {
+    pub fn bars(&self) -> impl Iterator<Item = Bar<'_>> {
+        self.0.iter().flat_map(move |pair| {
+            let alike = self.0.iter().filter(|other| other.unit == pair.unit);
+            let longest = alike.flat_map(|other| other.values).fold(f64::MIN_POSITIVE, f64::max);
+            [0, 1].map(|side| Bar {
+                metric: if side == 0 { &pair.metric } else { "" },
+                name: &pair.names[side],
+                value: with_unit(pair.values[side], &pair.unit),
+                length: (pair.values[side] / longest).clamp(0.0, 1.0),
+                is_marked: side == 0,
+            })
+        })
+    }
+
+    /// The chart as a table, with bars of up to `width` characters.
+    pub fn as_grid(&self, width: usize) -> Grid {
+        let mut grid = Grid::new(&["measured", "of", "value", ""], 0..4);
+        for bar in self.bars() {
+            let cells = (bar.length * width as f64).round() as usize;
+            let drawn = if bar.is_marked { "█" } else { "░" }.repeat(cells);
+            grid.row(false, [bar.metric.into(), bar.name.into(), bar.value, drawn]);
+        }
+        grid
+    }
+}
+
+/// With the digits that a finding's sentences have.
+fn with_unit(value: f64, unit: &str) -> String {
+    match unit {
+        "" => count(value as u64),
+        "bytes" => format!("{value:.0} bytes"),
+        "%" => small_percent(value / 100.0),
+        unit => format!("{} {unit}", figure(value)),
     }
 }
 
@@ -165,6 +228,10 @@ impl Grid {
         named.chain((1..self.header.len()).rev())
     }
 
+    pub fn has_marks(&self) -> bool {
+        self.rows.iter().any(|(marked, _)| *marked)
+    }
+
     pub fn row(&mut self, marked: bool, cells: impl IntoIterator<Item = String>) {
         self.rows.push((marked, cells.into_iter().map(|cell| escape_controls(&cell)).collect()));
     }
@@ -191,6 +258,14 @@ pub enum Chart {
     },
 }
 
+impl Chart {
+    pub fn title(&self) -> &str {
+        let (Self::Lines { title, .. } | Self::Timeline { title, .. } | Self::Heat { title, .. }) =
+            self;
+        title
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Axis {
     Linear(&'static str),
@@ -205,20 +280,47 @@ pub enum Axis {
 pub struct Mark {
     pub from: f64,
     pub to: f64,
-    /// That of its line, if it has one.
-    pub colour: Option<usize>,
+    pub colour: Colour,
     pub text: String,
 }
 
 pub struct Line {
     pub name: String,
     /// Lines of one broker share it.
-    pub colour: usize,
+    pub colour: Colour,
     pub dashed: bool,
     pub points: Vec<(f64, f64)>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Colour {
+    /// One of several colours that mean neither good nor bad.
+    Series(usize),
+    /// One of several warning colours. Its line is also thick and labelled.
+    Suspect(usize),
+    /// Grey: a broker that is not a suspect, beside one that is.
+    Quiet,
+    /// Black: a limit, or another line that was not measured.
+    Guide,
+}
+
+impl Colour {
+    /// For the broker that has `place` in a chart.
+    pub fn of_broker(id: BrokerId, place: usize, suspects: &BTreeSet<BrokerId>) -> Self {
+        match suspects.iter().position(|&suspect| suspect == id) {
+            Some(rank) => Self::Suspect(rank),
+            None if suspects.is_empty() => Self::Series(place),
+            None => Self::Quiet,
+        }
+    }
+}
+
 impl Page {
+    /// Those of the overview, and then the others.
+    pub fn all_blocks(&self) -> impl Iterator<Item = &Block> {
+        self.overview.iter().chain(&self.blocks)
+    }
+
     pub fn prose(&mut self, text: String) {
         self.blocks.push(Block::Prose(text));
     }

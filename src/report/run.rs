@@ -2,15 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{Format, Report, charts, diagnose, events, lag, leader_move, metrics, perf};
-use crate::model::{
-    Check, CheckOutcome, CommandLine, Finding, Latency, Millis, Run, Status, Verdict, Warning,
-    name, text,
+use super::{
+    Format, Report, charts, diagnose, events, facts, lag, leader_move, metrics, opening, perf,
 };
+use crate::model::{CommandLine, Latency, Millis, Run, Warning};
 use crate::report::formats::csv;
 use crate::report::metrics::{Family, JobLabels};
-use crate::report::page::{Block, Detail, Grid, Page, Shown, Tone, optional, or_missing};
-use crate::report::verdict::MAX_DOUBTS_IN_SUMMARY;
+use crate::report::page::{Block, Grid, Page, Shown, optional};
 
 pub const PERCENTILES: [&str; 5] = ["p50", "p90", "p99", "p99.9", "max"];
 
@@ -24,9 +22,12 @@ impl Report for Run {
     fn page(&self) -> Page {
         let mut page = Page {
             title: format!("fetchscope {}", self.command),
-            facts: facts(self),
+            facts: facts::of_run(self),
             ..Page::default()
         };
+        if let Some(plan) = &self.leader_move {
+            leader_move::show(&mut page, plan);
+        }
         page.prose(
             self.probes
                 .as_ref()
@@ -46,13 +47,10 @@ impl Report for Run {
             None => perf::tables(&mut page, self),
         }
         matrix(&mut page, self);
-        page.table("Checks (the brokers with each outcome)", checks(&self.verdict.checks));
-        if let Some(plan) = &self.leader_move {
-            leader_move::show(&mut page, plan);
-        }
         page.charts = charts::of_run(self);
-        conclude(&mut page, &self.verdict);
+        opening::add(&mut page, &self.verdict);
         events::show(&mut page, self);
+        opening::add_of_run(&mut page, self);
         page.consequences.extend(lag::affected(&self.affected_groups));
         page
     }
@@ -84,101 +82,6 @@ impl Report for Run {
     fn runs(&self) -> Vec<&Run> {
         vec![self]
     }
-}
-
-/// Ends the page with the findings, the doubts and the verdict.
-pub fn conclude(page: &mut Page, verdict: &Verdict) {
-    const MAX_FINDINGS: usize = 10;
-    let detailed =
-        |f: &&Finding| verdict.findings.len() > 2 || !f.evidence.is_empty() || f.advice.is_some();
-    page.findings =
-        verdict.findings.iter().filter(detailed).take(MAX_FINDINGS).map(detail).collect();
-    // The summary of an inconclusive run names the first few itself.
-    if verdict.status == Status::Suspect || verdict.doubts.len() > MAX_DOUBTS_IN_SUMMARY {
-        page.findings.extend(doubts(&verdict.doubts));
-    }
-    page.conclude(tone(verdict.status), name(verdict.status), &verdict.summary);
-}
-
-pub fn tone(status: Status) -> Tone {
-    match status {
-        Status::Healthy => Tone::Good,
-        Status::Suspect => Tone::Bad,
-        Status::Inconclusive => Tone::Doubtful,
-    }
-}
-
-pub fn detail(finding: &Finding) -> Detail {
-    let Finding { cause, message, evidence, advice, .. } = finding.clone();
-    Detail { lead: cause.to_string(), message, evidence, advice }
-}
-
-fn doubts(doubts: &[String]) -> Option<Detail> {
-    const MAX_SHOWN: usize = 20;
-    let more = if doubts.len() > MAX_SHOWN { "; --format json lists all" } else { "" };
-    (!doubts.is_empty()).then(|| Detail {
-        lead: "doubts".into(),
-        message: format!(
-            "{} neither proven nor ruled out{more}",
-            text::counted(doubts.len() as u64, "thing")
-        ),
-        evidence: doubts.iter().take(MAX_SHOWN).cloned().collect(),
-        advice: None,
-    })
-}
-
-/// A row for each check that was made on any broker.
-fn checks(checks: &[Check]) -> Grid {
-    const MAX_LIST_BYTES: usize = 40;
-    use CheckOutcome::{Clear, Doubtful, Proven, Untested};
-    let mut grid = Grid::new(&["check", "proven", "doubtful", "clear", "untested"], 0..5);
-    let mut names = Vec::new();
-    for check in checks.iter().filter(|check| check.outcome != Untested) {
-        if !names.contains(&&check.check) {
-            names.push(&check.check);
-        }
-    }
-    for name in names {
-        let brokers = [Proven, Doubtful, Clear, Untested].map(|outcome| {
-            let those =
-                checks.iter().filter(|check| check.check == *name && check.outcome == outcome);
-            let ids: Vec<_> = those.map(|check| check.broker.0).collect();
-            let listed = text::ranges(ids.iter().copied());
-            let is_long = listed.len() > MAX_LIST_BYTES;
-            (!ids.is_empty())
-                .then(|| if is_long { text::counted(ids.len() as u64, "broker") } else { listed })
-        });
-        grid.row(
-            brokers[0].is_some(),
-            std::iter::once(name.clone()).chain(brokers.map(or_missing)),
-        );
-    }
-    grid
-}
-
-pub fn facts(run: &Run) -> Vec<(&'static str, String)> {
-    let (settings, options) = (&run.settings, &run.settings.options);
-    let how = format!(
-        "{} engine, fetches of {}, {} for each broker",
-        options.engine.name(),
-        text::size(options.fetch_size.into()),
-        text::counted(options.concurrency.into(), "lane")
-    );
-    let facts = [
-        ("Measured", Some(format!("{:.0}", run.started_at))),
-        ("Label", run.label.clone()),
-        (
-            "Cluster",
-            run.topology
-                .cluster_id
-                .as_ref()
-                .map(|id| format!("{id} at {}", settings.bootstrap_server)),
-        ),
-        ("Client id", Some(settings.client_id.clone())),
-        ("Settings", Some(how)),
-        ("Tool", Some(format!("fetchscope {}", run.tool_version))),
-    ];
-    facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
 /// Each client's median against each broker, a few brokers at a time so that it fits a terminal.

@@ -1,16 +1,19 @@
 //! The result of a scenario, and its plan.
 
-use super::{Format, Report, charts, steps};
+use std::collections::BTreeSet;
+
+use super::{Format, Report, charts, facts, opening, steps};
 use crate::model::text::{self, figure};
 use crate::model::{
-    Capacity, Forecast, MIB, MibPerSec, Millis, Run, ScenarioResult, Step, StepForecast, Warning,
-    name,
+    Capacity, Contrast, Forecast, MIB, MibPerSec, Millis, Run, ScenarioResult, Step, StepForecast,
+    Warning, name,
 };
 use crate::report::charts::FETCH_MS;
 use crate::report::formats::csv;
-use crate::report::page::{Axis, Chart, Grid, Line, MAX_ROWS, Page, Shown, Tone, optional};
+use crate::report::page::{
+    Axis, Bars, Block, Chart, Colour, Grid, Line, MAX_ROWS, Page, Shown, Tone, optional,
+};
 use crate::report::perf::worst_brokers;
-use crate::report::run::{detail, facts};
 
 impl Report for ScenarioResult {
     const MORE_FORMATS: &[Format] = &[Format::Hdr];
@@ -21,8 +24,11 @@ impl Report for ScenarioResult {
         if let Some(description) = &self.description {
             page.prose(description.clone());
         }
-        page.facts = self.runs().first().map_or_else(Vec::new, |run| facts(run));
+        page.facts = self.runs().first().map_or_else(Vec::new, |run| facts::of_run(run));
         page.facts.retain(|(name, _)| *name != "Settings");
+        page.facts.extend(
+            self.setup.clone().filter(|_| page.facts.is_empty()).map(|it| ("Measured", it)),
+        );
         let mut steps = Grid::new(
             &["step", "broker", "MiB/s", "fetches", "p50", "p99", "max", "finding"],
             0..1,
@@ -103,13 +109,6 @@ impl Report for ScenarioResult {
         }
         page.table("Expectations", checks);
         let suspect = self.runs().into_iter().rfind(|run| !run.verdict.findings.is_empty());
-        page.findings = suspect
-            .iter()
-            .flat_map(|run| &run.verdict.findings)
-            .filter(|f| f.advice.is_some())
-            .take(10)
-            .map(detail)
-            .collect();
         page.charts = self.charts(suspect);
         let has_findings = suspect.is_some() || found.iter().any(|it| it.peers_mib_per_s.is_some());
         let has_expectations = self.steps.iter().any(|step| !step.expectations.is_empty());
@@ -122,6 +121,13 @@ impl Report for ScenarioResult {
             None => (Tone::Doubtful, "unknown"),
         };
         page.conclude(tone, word, &self.summary);
+        match suspect {
+            Some(run) => {
+                opening::add_findings(&mut page, &run.verdict.findings);
+                opening::add_of_run(&mut page, run);
+            }
+            None => far_below_peers(&mut page, &found),
+        }
         page
     }
 
@@ -180,9 +186,33 @@ impl Report for ScenarioResult {
     }
 }
 
+/// Adds the evidence for the brokers that a capacity step found far below their peers.
+fn far_below_peers(page: &mut Page, found: &[&Capacity]) {
+    const MAX_SHOWN: usize = 4;
+    let pair = |found: &&Capacity| {
+        Some(Contrast {
+            metric: "rate under full load".into(),
+            unit: "MiB/s".into(),
+            names: [format!("broker {}", found.broker), "its peers".into()],
+            values: [found.trials.first()?.mib_per_s?.0, found.peers_mib_per_s?.0],
+        })
+    };
+    let pairs = Vec::from_iter(found.iter().filter_map(pair).take(MAX_SHOWN));
+    if !pairs.is_empty() {
+        page.overview.push(Block::Bars("The evidence".into(), Bars(pairs)));
+        page.certainty
+            .push("A second trial confirmed the difference, whose cause is not known.".into());
+        page.actions.push(opening::RUN_DIAGNOSE.into());
+    }
+}
+
 impl ScenarioResult {
     fn charts(&self, suspect: Option<&Run>) -> Vec<Chart> {
-        let curve = |(colour, capacity): (usize, &Capacity)| {
+        let capacities = self.steps.iter().flat_map(|step| &step.capacity);
+        let far_below = capacities.filter(|found| found.peers_mib_per_s.is_some());
+        let far_below = BTreeSet::from_iter(far_below.map(|found| found.broker));
+        let curve = |(place, capacity): (usize, &Capacity)| {
+            let colour = Colour::of_broker(capacity.broker, place, &far_below);
             let mut points: Vec<_> = capacity
                 .trials
                 .iter()
@@ -196,7 +226,7 @@ impl ScenarioResult {
             let furthest =
                 lines.iter().flat_map(|line| &line.points).map(|p| p.0).reduce(f64::max)?;
             let points = [0.0, furthest].map(|x| (x, step.capacity[0].budget_ms.0)).into();
-            lines.push(Line { name: "budget".into(), colour: 6, dashed: true, points });
+            lines.push(Line { name: "budget".into(), colour: Colour::Guide, dashed: true, points });
             let (x, y) =
                 (Axis::Linear("rate asked for (MiB/s)"), Axis::Logarithmic("p99 fetch time (ms)"));
             Some(Chart::Lines { title: format!("Capacity: {}", step.title()), x, y, lines })
@@ -205,9 +235,14 @@ impl ScenarioResult {
         all.extend(self.sweeps.iter().take(4).flat_map(steps::charts));
         let by_step = self.steps.iter().enumerate().filter_map(|(i, step)| {
             let points = charts::percentile_curve(&step.run.as_ref()?.all_fetches());
-            Some(Line { name: step.title(), colour: i, dashed: i % 14 >= 7, points })
+            Some(Line {
+                name: step.title(),
+                colour: Colour::Series(i),
+                dashed: i % 12 >= 6,
+                points,
+            })
         });
-        let lines: Vec<_> = by_step.take(14).collect();
+        let lines: Vec<_> = by_step.take(12).collect();
         if lines.len() > 1 {
             all.push(Chart::Lines {
                 title: "Fetch time of each step, over all brokers".into(),
@@ -234,7 +269,8 @@ impl ScenarioResult {
 
 impl Report for Forecast {
     fn page(&self) -> Page {
-        let mut page = Page { title: format!("Dry run: {}", self.scenario), ..Page::default() };
+        let title = format!("Dry run: {}", self.scenario);
+        let mut page = Page { title, is_brief: true, ..Page::default() };
         let mut grid = Grid::new(&["step", "repeats", "seconds each", "MiB each"], 0..1);
         for step in &self.steps {
             let mib = step.bytes.map_or("unpaced".into(), |bytes| figure(bytes as f64 / MIB));

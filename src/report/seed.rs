@@ -1,10 +1,10 @@
 //! What `seed` wrote.
 
-use super::{Report, write_path};
+use super::{Report, opening, write_path};
 use crate::model::{MIB, SeedResult, SeededBroker, Warning, text};
 use crate::report::formats::csv;
 use crate::report::page::{Grid, Page, Shown};
-use crate::report::run::{PERCENTILES, conclude, percentiles};
+use crate::report::run::{PERCENTILES, percentiles};
 
 pub fn summary(seeded: &SeedResult) -> String {
     let partitions: u64 = seeded.brokers.iter().map(|row| row.partitions).sum();
@@ -49,7 +49,7 @@ impl Report for SeedResult {
         );
         if let Some((path, verdict)) = self.write_path.as_ref().zip(self.verdict.as_ref()) {
             write_path::tables(&mut page, path, verdict);
-            conclude(&mut page, verdict);
+            opening::add(&mut page, verdict);
         }
         page
     }

@@ -3,7 +3,7 @@
 use crate::model::text::{self, figure};
 use crate::model::{Capacity, Reread, ScenarioResult, Sweep, SweepPoint, SweptSetting};
 use crate::report::charts::FETCH_MS;
-use crate::report::page::{Axis, Chart, Line};
+use crate::report::page::{Axis, Chart, Colour, Line};
 
 /// The most brokers or sweeps that the summary lists.
 const MAX_LISTED: usize = 3;
@@ -90,7 +90,7 @@ pub fn charts(sweep: &Sweep) -> [Chart; 2] {
     };
     let line = |name: &str, colour, of: fn(&SweepPoint) -> f64| Line {
         name: name.into(),
-        colour,
+        colour: Colour::Series(colour),
         dashed: false,
         points: sweep
             .points
@@ -101,7 +101,7 @@ pub fn charts(sweep: &Sweep) -> [Chart; 2] {
     let rate = line("all brokers", 0, |point| point.mib_per_s.0);
     let best = rate.points.iter().map(|point| point.1).fold(0.0, f64::max);
     let points = [0.0, best].map(|rate| (f64::from(sweep.knee) / unit, rate)).into();
-    let knee = Line { name: "knee".into(), colour: 6, dashed: true, points };
+    let knee = Line { name: "knee".into(), colour: Colour::Guide, dashed: true, points };
     let times =
         vec![line("p50", 0, |point| point.p50_ms.0), line("p99", 1, |point| point.p99_ms.0)];
     [

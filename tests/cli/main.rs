@@ -11,6 +11,7 @@ mod host;
 mod lag;
 mod large;
 mod metrics;
+mod outputs;
 mod perf;
 mod release;
 mod saved;

@@ -45,12 +45,7 @@ fn flow_times(flow: &Flow) -> [(&'static str, Option<Millis>); 4] {
         (TCP_CONNECT, flow.setup.tcp),
         (SETUP, flow.setup_time()),
         (KERNEL_RTT, flow.rtt),
-        (
-            UPLOAD,
-            flow.upload
-                .zip(flow.ping)
-                .map(|(upload, ping)| (upload.total - ping).max(Millis::ZERO)),
-        ),
+        (UPLOAD, flow.upload_time()),
     ]
 }
 

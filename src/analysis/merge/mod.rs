@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::host;
 use crate::model::error::{Result, usage};
 use crate::model::{
-    BrokerId, BrokerRow, Caveat, Cell, Latency, PartitionRow, Run, Seconds, Series, Source, Totals,
-    Volume, Waits, WarningCode, Window,
+    BrokerId, BrokerRow, Caveat, Cell, Host, Latency, PartitionRow, Run, Seconds, Series, Source,
+    Totals, Volume, Waits, WarningCode, Window,
 };
 
 /// The joint result, still without its verdict and its warnings, and what to warn of.
@@ -68,7 +68,7 @@ pub fn merge(mut runs: Vec<Run>) -> Result<(Run, Vec<Caveat>)> {
     merged.host = runs
         .iter()
         .max_by_key(|run| host::is_contended(&run.host))
-        .map(|run| run.host.clone())
+        .map(|run| Host { name: None, addresses: Vec::new(), ..run.host.clone() })
         .unwrap_or_default();
     for run in runs.into_iter().filter(Run::is_diagnosis) {
         match run.probes {
@@ -228,6 +228,7 @@ impl Run {
         vec![Source {
             id: self.id.clone(),
             label: self.label.clone(),
+            host: self.host.description(),
             shard: self.shard,
             started_at: self.started_at,
             elapsed_s: self.totals.elapsed_s,

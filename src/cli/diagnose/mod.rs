@@ -157,7 +157,7 @@ impl Diagnosis<'_> {
             .chain(args.label.clone());
         let job = Job::new("diagnose", subject, &self.settings);
         let destination = args.output.open::<Run>()?.with_job(&job);
-        if destination.format == Format::Kafka {
+        if destination.output_of(Format::Kafka).is_some() {
             return Err(usage!(
                 "--format kafka gives the throughput of `perf`, and has no place for the verdict of \
                  `diagnose`; choose another format"

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::Diagnosis;
 use super::monitor::{self, Monitor};
-use crate::cli::destination::Destination;
+use crate::cli::destination::{Choice, Destination};
 use crate::cli::exit::exit;
 use crate::cli::exporter::Publisher;
 use crate::cli::output::Output;
@@ -60,7 +60,8 @@ pub fn run(
         latest: Mutex::default(),
     };
     let is_live = !args.budget.plain && live::suits(destination);
-    let writes_each = !is_live || destination.is_file();
+    // A live view has stdout to itself.
+    let is_written = |output: &Output| !is_live || output.is_file();
     // When the last diagnosis began, and when it ended.
     let last = Cell::new((Timestamp::now(), Instant::now()));
     let once = || {
@@ -71,7 +72,7 @@ pub fn run(
         if stop.is_raised() && lock(&watch.latest).run.is_some() {
             return Err(Error::Interrupted);
         }
-        watch.add(run, writes_each).map(|()| ((), false))
+        watch.add(run, &|_, output| is_written(output)).map(|()| ((), false))
     };
     let is_urgent = || {
         let (began, ended) = last.get();
@@ -87,7 +88,7 @@ pub fn run(
         true => live::during(&watch, stop, work).map(|(_, has_quit)| has_quit),
         false => work().map(|_| false),
     };
-    let written = watch.finish(writes_each);
+    let written = watch.finish();
     if !is_live {
         watch.announce_news();
     }
@@ -106,8 +107,8 @@ pub fn run(
 }
 
 impl Watch<'_> {
-    /// Takes the result of a diagnosis, and writes it if `writes`.
-    fn add(&self, run: Result<Run>, writes: bool) -> Result<()> {
+    /// Takes the result of a diagnosis, and writes it to the chosen outputs.
+    fn add(&self, run: Result<Run>, is_chosen: Choice) -> Result<()> {
         self.monitor.add_diagnosis(run.as_ref());
         let latest = &mut *lock(&self.latest);
         let was_stale = std::mem::replace(&mut latest.is_stale, run.is_err());
@@ -125,7 +126,7 @@ impl Watch<'_> {
         self.monitor.attach(run);
         latest.events_at_diagnosis = run.events.clone();
         (self.publish)(latest.counters.add(run));
-        if writes { self.destination.deliver_next(run) } else { Ok(()) }
+        self.destination.deliver_next(run, is_chosen)
     }
 
     /// Prints the events that have begun or ended, and returns whether there were any.
@@ -146,7 +147,7 @@ impl Watch<'_> {
             self.monitor.update();
             has_news |= self.announce_news();
             if refreshed.elapsed() >= if has_news { NEWS_INTERVAL } else { REFRESH_INTERVAL } {
-                let failure = self.refresh(self.destination.is_file()).err();
+                let failure = self.refresh(&|_, output| output.is_file()).err();
                 if let Some(error) = failure.as_ref().filter(|_| !has_warned) {
                     console::warning(&error.to_string());
                 }
@@ -157,8 +158,8 @@ impl Watch<'_> {
         }
     }
 
-    /// Gives the last result the newest events, publishes it, and writes it if `writes`.
-    fn refresh(&self, writes: bool) -> Result<()> {
+    /// Gives the last result the newest events, publishes it, and writes it to the chosen outputs.
+    fn refresh(&self, is_chosen: Choice) -> Result<()> {
         let Latest { run: Some(run), counters, is_stale, .. } = &mut *lock(&self.latest) else {
             return Ok(());
         };
@@ -166,20 +167,21 @@ impl Watch<'_> {
         if !*is_stale {
             (self.publish)(counters.with_gauges(run));
         }
-        let would_mislead = *is_stale && self.destination.format == Format::Prometheus;
-        if writes && !would_mislead { self.destination.deliver_next(run) } else { Ok(()) }
+        let would_mislead = |format| *is_stale && format == Format::Prometheus;
+        self.destination.deliver_next(run, &|format, output| {
+            is_chosen(format, output) && !would_mislead(format)
+        })
     }
 
     /// Brings the last result up to date. A stream of JSON gets it once more if there have been events
     /// since, as `report` reads only its last line.
-    fn finish(&self, writes: bool) -> Result<()> {
-        self.refresh(false)?;
+    fn finish(&self) -> Result<()> {
+        self.refresh(&|_, _| false)?;
         let has_news = {
             let latest = lock(&self.latest);
             latest.run.as_ref().is_some_and(|run| run.events != latest.events_at_diagnosis)
         };
-        let is_json = self.destination.format == Format::Json;
-        self.refresh(writes && (self.destination.is_file() || is_json && has_news))
+        self.refresh(&|format, output| output.is_file() || format == Format::Json && has_news)
     }
 }
 

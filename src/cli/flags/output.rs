@@ -16,14 +16,50 @@ pub struct OutputArgs {
     /// The format of the result [default: by the extension of --output, else table]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
-    /// Write the result to this file, whole or not at all
+    /// Write the result to this file, whole or not at all. Repeat it for several formats, which the
+    /// extensions choose; - is stdout
     #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
+    output: Vec<PathBuf>,
+}
+
+fn suggested_format(path: &Path) -> Option<Format> {
+    Format::of_extension(path.extension()?.to_str()?)
 }
 
 impl OutputArgs {
+    /// The first output.
     pub fn path(&self) -> Option<&Path> {
-        self.output.as_deref()
+        self.output.first().map(PathBuf::as_path)
+    }
+
+    /// A file that gets the result as JSON.
+    pub fn json_path(&self) -> Option<&Path> {
+        let mut paths = self.output.iter().map(PathBuf::as_path);
+        paths.find(|&path| self.format_of(path) == Some(Format::Json))
+    }
+
+    /// `--format` beats the extension of a single output, and yields to those of several.
+    fn format_of(&self, path: &Path) -> Option<Format> {
+        match self.output.len() {
+            1 => self.format.or(suggested_format(path)),
+            _ => suggested_format(path).or(self.format),
+        }
+    }
+
+    /// Every output, checked to be writable; stdout if none is given.
+    pub fn outputs(&self) -> Result<Vec<Output>> {
+        if self.output.is_empty() {
+            return Ok(vec![Output::Stdout]);
+        }
+        let mut outputs = Vec::new();
+        for path in &self.output {
+            let output = Output::open(Some(path))?;
+            if outputs.contains(&output) {
+                return Err(usage!("--output names {} twice; give each file once", path.display()));
+            }
+            outputs.push(output);
+        }
+        Ok(outputs)
     }
 
     pub fn open<R: Report>(&self) -> Result<Destination> {
@@ -31,15 +67,23 @@ impl OutputArgs {
     }
 
     pub fn open_as<R: Report>(&self, default_format: Format) -> Result<Destination> {
-        let suggested = || Format::of_extension(self.output.as_ref()?.extension()?.to_str()?);
-        let format = self.format.or_else(suggested).unwrap_or(default_format);
-        if !report::offers::<R>(format) {
+        let mut formats = Vec::from_iter(self.output.iter().map(|path| self.format_of(path)));
+        if formats.is_empty() {
+            formats.push(self.format);
+        }
+        let formats = Vec::from_iter(formats.into_iter().map(|it| it.unwrap_or(default_format)));
+        if !formats.iter().all(|&format| report::offers::<R>(format)) {
             let offered =
                 Format::value_variants().iter().filter(|&&format| report::offers::<R>(format));
             let names = offered
                 .filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
             return Err(usage!("this kind of result has only the formats {}", text::list(names)));
         }
-        Ok(Destination::new(format, Output::open(self.output.as_deref())?))
+        if formats.iter().filter(|&&format| format == Format::Kafka).count() > 1 {
+            return Err(usage!(
+                "only one --output can have Kafka's format; give the others an extension such as .json"
+            ));
+        }
+        Ok(Destination::new(formats.into_iter().zip(self.outputs()?).collect()))
     }
 }

@@ -11,6 +11,7 @@ use super::judged;
 use crate::analysis::compare;
 use crate::analysis::thresholds::DEFAULT_CHANGE_RATIO;
 use crate::model::{Cause, ChangeStatus, Fate, Millis, Run, Status};
+use crate::report::{Format, render};
 
 /// Each recording's name and its run.
 fn recordings(directory: &str) -> Vec<(String, Run)> {
@@ -58,6 +59,38 @@ fn diagnose_names_the_recorded_fault() {
         let run = judged(run);
         assert_eq!(named(&run), Vec::from_iter(fault_of(&name)), "{name}: {}", run.verdict.summary);
         assert_ne!(run.verdict.status, Status::Inconclusive, "{name}: {:?}", run.verdict.doubts);
+    }
+}
+
+#[test]
+fn a_report_opens_with_the_fault_and_charts_the_figures_that_its_finding_states() {
+    for (name, run) in recordings("").into_iter().filter(|(name, _)| fault_of(name).is_some()) {
+        let run = judged(run);
+        let report = render(&run, Format::Table, &Default::default(), Some(80));
+        let report = anstream::adapter::strip_str(&report).to_string();
+        // Lines for a shell are never wrapped.
+        let mut lines = report.lines().filter(|line| !line.contains("move-leaders.json"));
+        assert!(lines.all(|line| line.chars().count() <= 80), "{name}: {report}");
+        let order = [
+            "Verdict: suspect",
+            "Cause: ",
+            "How sure:",
+            "What to do:",
+            "Suspect ",
+            "The evidence",
+            "FAULT",
+            "Not tested:",
+            "Legend",
+        ];
+        let places = order.map(|words| report.find(words));
+        assert!(places[0] == Some(0) && places.is_sorted(), "{name}: {report}");
+
+        let finding = &run.verdict.findings[0];
+        let stated = format!("{} {}", finding.message, finding.evidence.join(" "));
+        for pair in finding.figures.iter().filter(|pair| pair.unit == "ms") {
+            let [ours, theirs] = pair.values.map(Millis);
+            assert!(stated.contains(&format!("{} {ours} against {theirs}", pair.metric)), "{name}");
+        }
     }
 }
 

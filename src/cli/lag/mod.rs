@@ -216,7 +216,7 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
         let lag = watch.poll(cluster)?;
         match &live {
             Some(live) => live.show(&lag),
-            None if time.watch && destination.format == Format::Table => {
+            None if time.watch && destination.output_of(Format::Table).is_some() => {
                 console::note(&format!("Lag at {} UTC:", clock(lag.at)));
             }
             None => {}
@@ -232,8 +232,8 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
             }
             warned = lag.warnings.iter().map(|warning| name(warning.code)).collect();
         }
-        if time.watch && (live.is_none() || destination.is_file()) {
-            destination.deliver_next(&lag)?;
+        if time.watch {
+            destination.deliver_next(&lag, &|_, output| live.is_none() || output.is_file())?;
         }
         Ok(lag)
     };
@@ -243,7 +243,7 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
         None => (observe()?, false),
     };
     if live.is_some() {
-        Destination::new(Format::Table, Output::Stdout).deliver(&lag)?;
+        Destination::new(vec![(Format::Table, Output::Stdout)]).deliver(&lag)?;
     }
     Ok(match lag.status {
         // With --for it is a gate, which must not pass by being cut short.

@@ -9,7 +9,6 @@ use crate::cli::flags::connection::ConnectionArgs;
 use crate::cli::flags::output::OutputArgs;
 use crate::cli::flags::selection::SelectionArgs;
 use crate::cli::flags::values;
-use crate::cli::output::Output;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::stop::Stop;
 use crate::measure::diagnose::WriteTopic;
@@ -51,9 +50,9 @@ pub struct RunArgs {
 
 pub fn run(args: &RunArgs, stop: &Stop) -> Result<Exit> {
     if args.print {
-        return Output::open(args.output.path())?
-            .deliver(&Scenario::text(&args.scenario)?)
-            .map(|()| Exit::Ok);
+        let text = Scenario::text(&args.scenario)?;
+        args.output.outputs()?.iter().try_for_each(|output| output.deliver(&text))?;
+        return Ok(Exit::Ok);
     }
     // A mistake in the file is told first, even if the flags lack something too.
     let settings = args.connection.settings(stop);
@@ -79,8 +78,7 @@ pub fn run(args: &RunArgs, stop: &Stop) -> Result<Exit> {
         return destination.deliver(&runner.forecast()?).map(|()| Exit::Ok);
     }
     let scenario_result = runner.run(|scenario_result| {
-        if let Output::File(_) = destination.output
-            && let Err(error) = destination.output.write(&destination.render(scenario_result))
+        if let Err(error) = destination.deliver_next(scenario_result, &|_, output| output.is_file())
         {
             console::warning(&error.to_string());
         }

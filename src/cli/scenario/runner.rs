@@ -12,7 +12,7 @@ use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::measure::diagnose::{self, Budget, WriteTopic};
 use crate::measure::perf::{self, Plan, RunOptions, Session};
-use crate::measure::{Selection, Start};
+use crate::measure::{Selection, Start, this_host};
 use crate::model::error::{Error, Result, failed, usage};
 use crate::model::text::{self};
 use crate::model::{
@@ -150,7 +150,12 @@ impl<'a> Runner<'a> {
 
     /// Calls `save` after each step. A failure or a stop ends the scenario with what it has.
     pub fn run(&mut self, mut save: impl FnMut(&ScenarioResult)) -> ScenarioResult {
+        let ranges = self.step_plans.iter().flat_map(|(plan, _)| &plan.ranges);
+        let topics = ranges.map(|range| &range.id.topic).collect();
+        let now = jiff::Timestamp::now();
+        let setup = report::facts::of_scenario(&this_host(), self.cluster.topology(), topics, now);
         let mut outcome = ScenarioResult {
+            setup: Some(setup),
             format_version: FORMAT_VERSION,
             tool_version: env!("CARGO_PKG_VERSION").into(),
             command: "run".into(),

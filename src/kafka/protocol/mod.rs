@@ -25,7 +25,7 @@ pub mod write_path;
 
 pub use connection::{Connection, MAX_RESPONSE, Opening, Timing};
 pub use error::{ProtocolError, error_name, error_problem};
-pub use stream::SocketOptions;
+pub use stream::{SocketOptions, source_addresses};
 pub use tcp_info::TcpInfo;
 
 use std::collections::BTreeMap;

@@ -1,8 +1,10 @@
 //! A socket to a broker, in plaintext or in TLS.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::future::select_ok;
@@ -17,6 +19,7 @@ use super::{ProtocolError, bulk_socket};
 use crate::kafka::config::{LoginFailures, Settings, Tls, tls_reason};
 use crate::kafka::limits::Exhausted;
 use crate::model::Address;
+use crate::model::lock;
 
 pub enum Stream {
     Plain(TcpStream),
@@ -186,7 +189,15 @@ pub async fn dial(
         _ => ProtocolError::of_io(error, ProtocolError::Connect),
     })?;
     stream.set_nodelay(true)?;
+    lock(&SOURCE_ADDRESSES).extend(stream.local_addr().map(|local| local.ip()));
     Ok(stream)
+}
+
+static SOURCE_ADDRESSES: Mutex<BTreeSet<IpAddr>> = Mutex::new(BTreeSet::new());
+
+/// The addresses of this host from which this process has connected to brokers.
+pub fn source_addresses() -> BTreeSet<IpAddr> {
+    lock(&SOURCE_ADDRESSES).clone()
 }
 
 async fn handshake(

@@ -4,6 +4,7 @@ mod page;
 
 use std::collections::BTreeSet;
 
+use super::facts;
 use super::verdict::{figures, sentence, some_of};
 use super::warnings::warning;
 use crate::model::text::{self, figure};
@@ -32,6 +33,12 @@ pub fn scenario_title(result: &ScenarioResult) -> String {
         .map_or(result.scenario.clone(), run_title)
 }
 
+/// Who measured what in `run`, with the addresses of the brokers that have a fault in either result.
+pub fn setup(run: &Run, comparison: &Comparison) -> String {
+    let faulty = comparison.faults.iter().flat_map(|fault| [fault.broker, fault.moved_to]);
+    facts::in_brief(run, faulty.flatten())
+}
+
 pub fn comparison(assessment: ChangeAssessment, before: String, after: String) -> Comparison {
     let mut faults: Vec<_> = assessment.faults.iter().map(fault_fate).collect();
     faults.sort_by_key(|fault| fault.fate);
@@ -47,6 +54,7 @@ pub fn comparison(assessment: ChangeAssessment, before: String, after: String) -
         command: "compare".into(),
         before,
         after,
+        setups: None,
         faults,
         brokers: worded(&assessment.brokers),
         partitions: worded(&assessment.partitions),

@@ -1,17 +1,23 @@
 //! The page and the CSV of `compare`: first what became of each fault, then the figures.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use super::{NOT_REPAIRED, fate_sentences};
+use super::NOT_REPAIRED;
 use crate::model::text::{capitalised, figure};
-use crate::model::{Change, ChangeStatus, Comparison, Fate, FaultFate, Side, Warning, name};
-use crate::report::Report;
+use crate::model::{
+    BrokerId, Change, ChangeStatus, Comparison, Fate, FaultFate, Side, Warning, name,
+};
 use crate::report::charts::{FETCH_MS, percentile_curve};
 use crate::report::formats::csv;
 use crate::report::page::{
-    Axis, Chart, Grid, Line, MISSING, Page, Shown, Tone, optional, or_missing,
+    Axis, Chart, Colour, Grid, Line, MISSING, Page, Shown, Tone, optional, or_missing,
 };
+use crate::report::verdict::advice;
+use crate::report::{Report, opening};
 
+const CERTAINTY: &str = "A fault counts as fixed only if the check that found it now rules it out, \
+    and as new only if the first result ruled it out or its broker has become slower.";
 const MAX_CHARTS: usize = 8;
 const BEFORE_AND_AFTER: &str = "before → after; fetch times in ms";
 
@@ -19,9 +25,11 @@ impl Report for Comparison {
     fn page(&self) -> Page {
         let mut page = Page { title: "fetchscope compare".into(), ..Page::default() };
         page.facts = vec![("Before", self.before.clone()), ("After", self.after.clone())];
-        for sentence in fate_sentences(&self.faults) {
-            page.prose(sentence);
+        for ((_, fact), setup) in page.facts.iter_mut().zip(self.setups.iter().flatten()) {
+            *fact += &format!("; {setup}");
         }
+        page.actions = actions(self);
+        page.certainty.extend((!self.faults.is_empty()).then(|| CERTAINTY.into()));
         let shown = Shown::worst(&self.faults, |fault| Reverse(fault.fate));
         page.table(shown.title("faults"), faults(&shown.rows));
         let shown = worst(&self.brokers);
@@ -31,8 +39,10 @@ impl Report for Comparison {
             "From when each fetch was due, with its wait in the queue (ms)",
             queues(&shown.rows),
         );
-        page.charts =
-            self.brokers.chunk_by(|a, b| a.step == b.step).take(MAX_CHARTS).map(chart).collect();
+        let faulty = self.faults.iter().flat_map(|fault| [fault.broker, fault.moved_to]);
+        let faulty = BTreeSet::from_iter(faulty.flatten());
+        let steps = self.brokers.chunk_by(|a, b| a.step == b.step).take(MAX_CHARTS);
+        page.charts = steps.map(|changes| chart(changes, &faulty)).collect();
 
         let status = self.verdict.status;
         let tone = match status {
@@ -95,25 +105,55 @@ fn is_about(fault: &FaultFate, row: &Change) -> bool {
     }
 }
 
+fn actions(comparison: &Comparison) -> Vec<String> {
+    const MAX_FAULTS: usize = 5;
+    let of_fault = |fault: &FaultFate| match (fault.fate, fault.moved_to) {
+        (Fate::Fixed, _) => None,
+        (Fate::Unknown, _) => Some(format!(
+            "{}: measure again with `fetchscope diagnose` and a longer --duration.",
+            capitalised(&place(fault))
+        )),
+        (_, Some(to)) => Some(opening::check(
+            &format!("broker {to}"),
+            &format!("whatever was moved there from {}, such as a cable or a port", place(fault)),
+        )),
+        _ => Some(opening::check(&place(fault), advice::for_cause(&fault.cause)?)),
+    };
+    let mut actions =
+        Vec::from_iter(comparison.faults.iter().filter_map(of_fault).take(MAX_FAULTS));
+    if actions.is_empty() {
+        actions.push(match comparison.verdict.status {
+            ChangeStatus::Better | ChangeStatus::Same => {
+                "Nothing: no fault is proven in the second result.".into()
+            }
+            ChangeStatus::Worse | ChangeStatus::Unknown => opening::RUN_DIAGNOSE.into(),
+        });
+    }
+    actions
+}
+
+fn place(fault: &FaultFate) -> String {
+    match (fault.topic.as_ref().zip(fault.partition), &fault.path) {
+        (Some((topic, partition)), _) => format!("partition {topic}-{partition}"),
+        (_, Some(path)) => format!(
+            "{} to {}",
+            path.client,
+            path.broker.map_or("all brokers".into(), |id| format!("broker {id}"))
+        ),
+        _ if let Some(link) = fault.link => {
+            format!("broker {} to follower {}", link.leader, link.follower)
+        }
+        _ => format!("broker {}", or_missing(fault.broker)),
+    }
+}
+
 fn faults(faults: &[&FaultFate]) -> Grid {
     let mut grid = Grid::new(&["where", "cause", "fate"], 0..3);
     for fault in faults {
-        let place = match (fault.topic.as_ref().zip(fault.partition), &fault.path) {
-            (Some((topic, partition)), _) => format!("partition {topic}-{partition}"),
-            (_, Some(path)) => format!(
-                "{} to {}",
-                path.client,
-                path.broker.map_or("all brokers".into(), |id| format!("broker {id}"))
-            ),
-            _ if let Some(link) = fault.link => {
-                format!("broker {} to follower {}", link.leader, link.follower)
-            }
-            _ => format!("broker {}", or_missing(fault.broker)),
-        };
         let to = fault.moved_to.map_or(String::new(), |id| format!(" to broker {id}"));
         grid.row(
             fault.fate != Fate::Fixed,
-            [place, fault.cause.to_string(), format!("{}{to}", name(fault.fate))],
+            [place(fault), fault.cause.to_string(), format!("{}{to}", name(fault.fate))],
         );
     }
     grid
@@ -198,11 +238,11 @@ fn queues(changes: &[&Change]) -> Grid {
 }
 
 /// The brokers of one step.
-fn chart(changes: &[Change]) -> Chart {
-    let lines = worst(changes).rows.into_iter().enumerate().flat_map(|(colour, change)| {
+fn chart(changes: &[Change], faulty: &BTreeSet<BrokerId>) -> Chart {
+    let lines = worst(changes).rows.into_iter().enumerate().flat_map(|(place, change)| {
         [(&change.before, "before"), (&change.after, "after")].map(|(side, when)| Line {
             name: format!("broker {} {when}", or_missing(change.broker)),
-            colour,
+            colour: change.broker.map_or(Colour::Guide, |id| Colour::of_broker(id, place, faulty)),
             dashed: when == "before",
             points: percentile_curve(&side.service_ms),
         })

@@ -12,8 +12,8 @@ pub use warnings::warnings;
 use super::Report;
 use super::formats::csv;
 use super::page::Page;
-use super::run::conclude;
-use crate::model::{BrokerLatency, Fleet, FleetClient, SourceKind, Warning, name, text};
+use super::{facts, opening};
+use crate::model::{BrokerLatency, Fleet, FleetClient, SourceKind, Status, Warning, name, text};
 
 const UNSEEN: &str = "Telemetry does not show clients that are too old (Java before 3.7, librdkafka \
     before 2.5), that set enable.metrics.push=false, that no subscription matches, that cannot log \
@@ -21,26 +21,24 @@ const UNSEEN: &str = "Telemetry does not show clients that are too old (Java bef
 
 impl Report for Fleet {
     fn page(&self) -> Page {
+        let clients = text::counted(self.clients.len() as u64, "client");
         let mut page = Page {
             title: "fetchscope fleet".into(),
             facts: vec![
-                ("Measured", format!("{:.0} to {:.0}", self.from, self.to)),
-                ("Source", source(self)),
+                ("From", format!("the telemetry of {clients}, through {}", source(self))),
+                ("Time", format!("{} to {}", facts::moment(self.from), facts::moment(self.to))),
                 ("Tool", format!("fetchscope {}", self.tool_version)),
             ],
             ..Page::default()
         };
-        page.prose(format!(
-            "{} reported from {:.0} to {:.0}, through {}.",
-            text::counted(self.clients.len() as u64, "client"),
-            self.from,
-            self.to,
-            source(self)
-        ));
         tables::add(&mut page, self);
         page.prose(unseen(self));
         setup::explain(&mut page, self);
-        conclude(&mut page, &self.verdict);
+        opening::add(&mut page, &self.verdict);
+        if self.verdict.status == Status::Healthy {
+            page.actions.push("Nothing on these brokers and producers.".into());
+        }
+        page.actions.extend(self.verdict.next.as_ref().map(|_| opening::RUN_DIAGNOSE.into()));
         page.consequences.extend(verdict::gate(self));
         page
     }

@@ -85,7 +85,8 @@ fn producers(page: &mut Page, fleet: &Fleet) {
 
     let heat_row = |client: &&FleetClient| {
         let cell = |&id: &BrokerId| Some((format!("broker {id}"), client.latency_to(id)?.avg_ms.0));
-        (client.name.clone(), brokers.iter().filter_map(cell).collect())
+        let suspect = if named.contains(&client.name) { " (suspect)" } else { "" };
+        (format!("{}{suspect}", client.name), brokers.iter().filter_map(cell).collect())
     };
     page.charts.push(Chart::Heat {
         title: "Average request time of each producer to each broker".into(),

@@ -5,7 +5,9 @@ use crate::model::{
     Assessment, CheckResult, ClientRole, CommandLine, Figure, Finding, Fleet, NetworkPath, Status,
     Subject, Verdict, VersionGate, VersionStatus, fleet_checks,
 };
-use crate::report::verdict::{MAX_DOUBTS_IN_SUMMARY, checks, doubts, figures, sentence, some_of};
+use crate::report::verdict::{
+    MAX_DOUBTS_IN_SUMMARY, assemble, contrasts, doubts, figures, sentence, some_of,
+};
 
 const MAX_FINDINGS_IN_SUMMARY: usize = 3;
 const AVERAGES: &str = "These are the producers' own averages, which hide a few slow requests and \
@@ -34,14 +36,11 @@ pub fn verdict(fleet: &Fleet, assessment: &Assessment) -> Verdict {
         }
         _ => format!("to confirm it and find the cause, run `{command}`"),
     }));
-    let mut sentences = vec![sentence(&clauses)];
-    if status == Status::Healthy {
-        sentences.extend(checks::ruled_out(assessment));
-        sentences.extend(checks::not_tested(assessment));
+    let mut verdict = assemble(assessment, &clauses, findings, doubts, next);
+    if !assessment.results.is_empty() {
+        verdict.summary += &format!(" {AVERAGES}");
     }
-    sentences.extend((!assessment.results.is_empty()).then(|| AVERAGES.into()));
-    let checks = checks::all(assessment);
-    Verdict { status, summary: sentences.join(" "), findings, doubts, checks, next }
+    verdict
 }
 
 /// The gate's outcome, if there is one, and the verdict.
@@ -73,10 +72,10 @@ fn finding(fleet: &Fleet, result: &CheckResult) -> Option<Finding> {
     if let Some(broker) = result.subject.broker().and_then(|id| fleet.broker(id)) {
         who += &format!(" ({})", broker.address);
     }
-    let baseline = match result.check {
-        fleet_checks::BROKER => "the same producers' other brokers",
-        fleet_checks::AMONG_LIKE => "for other instances of its application",
-        _ => "for nearly all other producers",
+    let (baseline, compared) = match result.check {
+        fleet_checks::BROKER => ("the same producers' other brokers", "other brokers"),
+        fleet_checks::AMONG_LIKE => ("for other instances of its application", "other instances"),
+        _ => ("for nearly all other producers", "other producers"),
     };
     let (path, symptom) = match &result.subject {
         Subject::Path(path @ NetworkPath { broker: None, .. }) => {
@@ -105,6 +104,7 @@ fn finding(fleet: &Fleet, result: &CheckResult) -> Option<Finding> {
         largest_packet: None,
         log_dir: None,
         evidence: evidence.supporting.iter().map(figures::short).collect(),
+        figures: vec![contrasts::of_shift(shift, &figures::subject(&result.subject), compared)],
         advice: Some(advice(result.check, path).into()),
     })
 }
@@ -112,7 +112,7 @@ fn finding(fleet: &Fleet, result: &CheckResult) -> Option<Finding> {
 fn advice(check: &str, path: Option<&NetworkPath>) -> &'static str {
     match path.map(|path| path.broker) {
         None => {
-            "that broker's network, disks and load; with acks=all a write also waits for the \
+            "its network, disks and load; with acks=all a write also waits for the \
              followers, so one of those may be the cause"
         }
         Some(Some(_)) => {

@@ -1,11 +1,10 @@
 //! Fits a table into a width.
 
-use anstyle::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::terminal::{BAD, DEFAULT_WIDTH, DIM, paragraph};
 use crate::model::text;
-use crate::report::page::Grid;
+use crate::report::page::{Grid, MARK};
 
 /// A name is shortened to this before any column is dropped.
 const READABLE_NAME: usize = 20;
@@ -84,13 +83,16 @@ impl<'a> Layout<'a> {
 /// `columns` is the width of the terminal. A pipe or a file gets every column.
 pub fn render(grid: &Grid, columns: Option<usize>) -> String {
     let width = columns.unwrap_or(DEFAULT_WIDTH);
-    let layout = Layout::new(grid, width, columns.is_some());
-    let rows =
-        grid.rows.iter().map(|(marked, cells)| (if *marked { BAD } else { Style::new() }, cells));
-    let lines = [(DIM, &grid.header)].into_iter().chain(rows);
-    let mut out: String = lines
-        .map(|(style, cells)| format!("{style}{}{style:#}\n", layout.line(cells).trim_end()))
-        .collect();
+    let mark = format!(" {MARK}");
+    let reserved = if grid.has_marks() { mark.len() } else { 0 };
+    let layout = Layout::new(grid, width.saturating_sub(reserved), columns.is_some());
+    let mut out = format!("{DIM}{}{DIM:#}\n", layout.line(&grid.header).trim_end());
+    for (marked, cells) in &grid.rows {
+        out += &match marked {
+            true => format!("{BAD}{}{mark}{BAD:#}\n", layout.line(cells)),
+            false => format!("{}\n", layout.line(cells).trim_end()),
+        };
+    }
     let dropped = layout.dropped();
     if !dropped.is_empty() {
         let note = format!("A wider terminal also shows {}.", text::list(dropped));

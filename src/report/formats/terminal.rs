@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::table;
 use crate::model::text::{escape_controls, shell_word};
-use crate::report::page::{Block, Page, Tone};
+use crate::report::page::{Block, Conclusion, Grid, Page, Tone};
 
 const BOLD: Style = Style::new().bold();
 pub(super) const DIM: Style = Style::new().dimmed();
@@ -16,49 +16,100 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 /// The width of a pipe or a file, and the most that prose takes of a terminal.
 pub(super) const DEFAULT_WIDTH: usize = 100;
 
+/// A report with more lines may scroll its verdict off the screen, and so ends with it again.
+const SCREEN_LINES: usize = 24;
+
+fn prose_width(columns: Option<usize>) -> usize {
+    columns.unwrap_or(DEFAULT_WIDTH).clamp(20, DEFAULT_WIDTH)
+}
+
 /// `columns` is the width of the terminal, if the text goes to one.
 pub fn render(page: &Page, columns: Option<usize>) -> String {
-    let width = columns.unwrap_or(DEFAULT_WIDTH).clamp(20, DEFAULT_WIDTH);
-    let paragraph = |lead: &str, text: &str, indent| paragraph(lead, text, indent, width);
-    let mut parts: Vec<_> = page
-        .blocks
-        .iter()
-        .map(|block| match block {
-            Block::Prose(text) => paragraph("", text, 0),
-            Block::Command(lead, line) => paragraph("", lead, 0) + &command(line, width),
-            Block::Script(lead, lines) => {
-                paragraph("", lead, 0)
-                    + &String::from_iter(
-                        lines.iter().map(|line| format!("  {}\n", escape_controls(line))),
-                    )
-            }
-            Block::Table(title, grid) => {
-                format!(
-                    "{BOLD}{}{BOLD:#}\n{}",
-                    paragraph("", title, 0).trim_end(),
-                    table::render(grid, columns)
-                )
-            }
-        })
-        .collect();
-    for finding in &page.findings {
-        let mut text = paragraph(&format!("{BOLD}{}:{BOLD:#} ", finding.lead), &finding.message, 2);
-        text.extend(finding.evidence.iter().map(|line| paragraph("  - ", line, 4)));
-        text.extend(
-            finding.advice.iter().map(|advice| paragraph("  Check ", &format!("{advice}."), 2)),
-        );
-        parts.push(text);
+    let width = prose_width(columns);
+    let mut parts = vec![opening(page, columns)];
+    if !page.is_brief {
+        parts.push(definitions(&page.facts, width));
     }
-    parts.extend(page.verdict.iter().map(|verdict| {
-        let style = match verdict.tone {
-            Tone::Good => GOOD,
-            Tone::Doubtful => DOUBTFUL,
-            Tone::Bad => BAD,
-        };
-        paragraph(&format!("{style}Verdict: {}.{style:#} ", verdict.word), &verdict.summary, 0)
-    }));
-    parts.extend(page.consequences.iter().map(|text| paragraph("", text, 0)));
+    parts.extend(page.all_blocks().map(|part| block(part, columns)));
+    if !page.is_brief && !page.legend.is_empty() {
+        parts.push(format!("{BOLD}Legend{BOLD:#}\n{}", definitions(&page.legend, width)));
+    }
+    parts.retain(|part| !part.is_empty());
+    let report = parts.join("\n");
+    match &page.verdict {
+        Some(conclusion) if columns.is_some() && report.lines().count() >= SCREEN_LINES => {
+            let consequences = page.consequences.iter().map(|text| paragraph("", text, 0, width));
+            format!("{report}\n{}{}", verdict(conclusion, width), String::from_iter(consequences))
+        }
+        _ => report,
+    }
+}
+
+/// What is wrong, how sure that is, and what to do.
+pub fn opening(page: &Page, columns: Option<usize>) -> String {
+    let width = prose_width(columns);
+    let items = |items: &[String]| -> String {
+        items.iter().map(|item| paragraph("  - ", item, 4, width)).collect()
+    };
+    let mut parts = Vec::from_iter(page.verdict.iter().map(|it| verdict(it, width)));
+    for finding in &page.findings {
+        let lead = format!("{BOLD}{}.{BOLD:#} ", escape_controls(&finding.lead));
+        parts.push(paragraph(&lead, &finding.message, 2, width) + &items(&finding.evidence));
+    }
+    parts.extend(page.consequences.iter().map(|text| paragraph("", text, 0, width)));
+    if !page.certainty.is_empty() {
+        let lead = format!("{BOLD}How sure:{BOLD:#} ");
+        parts.push(paragraph(&lead, &page.certainty.join(" "), 2, width));
+    }
+    if !page.actions.is_empty() {
+        parts.push(format!("{BOLD}What to do:{BOLD:#}\n{}", items(&page.actions)));
+    }
     parts.join("\n")
+}
+
+fn verdict(verdict: &Conclusion, width: usize) -> String {
+    let style = match verdict.tone {
+        Tone::Good => GOOD,
+        Tone::Doubtful => DOUBTFUL,
+        Tone::Bad => BAD,
+    };
+    paragraph(&format!("{style}Verdict: {}.{style:#} ", verdict.word), &verdict.summary, 0, width)
+}
+
+/// Names in one column, and what they stand for in another.
+fn definitions(entries: &[(&str, impl AsRef<str>)], width: usize) -> String {
+    let indent = entries.iter().map(|(name, _)| name.width() + 2).max().unwrap_or(0);
+    let entry = |(name, text): &(&str, _)| {
+        paragraph(&format!("{DIM}{name:indent$}{DIM:#}"), AsRef::as_ref(text), indent, width)
+    };
+    entries.iter().map(entry).collect()
+}
+
+fn block(block: &Block, columns: Option<usize>) -> String {
+    const BAR_WIDTH: usize = 20;
+    let width = prose_width(columns);
+    let prose = |text: &str| paragraph("", text, 0, width);
+    let titled = |title: &str, grid: &Grid| {
+        format!("{BOLD}{}{BOLD:#}\n{}", prose(title).trim_end(), table::render(grid, columns))
+    };
+    match block {
+        Block::Prose(text) => prose(text),
+        Block::List(lead, items) => {
+            paragraph(&format!("{BOLD}{lead}:{BOLD:#} "), &(items.join("; ") + "."), 2, width)
+        }
+        Block::Command(lead, line) => prose(lead) + &command(line, width),
+        Block::Script(lead, lines) => {
+            let lines = lines.iter().map(|line| format!("  {}\n", escape_controls(line)));
+            prose(lead) + &String::from_iter(lines)
+        }
+        Block::Table(title, grid) => titled(title, grid),
+        Block::Bars(title, bars) => {
+            // A bar that was shortened to fit would have the wrong length.
+            let labels = table::Layout::new(&bars.as_grid(0), usize::MAX, false).width();
+            titled(title, &bars.as_grid(width.saturating_sub(labels).min(BAR_WIDTH)))
+        }
+        Block::Chart(_) => String::new(),
+    }
 }
 
 /// Wraps prose after `lead`, with `indent` spaces before each further line. A command in

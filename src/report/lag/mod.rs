@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 pub use all_groups::{affected, summary_of_all, warnings_of_all};
 pub use words::{sentence, summary, warnings};
 
-use super::{Format, Report, metrics};
+use super::{Format, Report, facts, metrics};
 use crate::model::{GroupLag, Lag, Level, PartitionLag, Seconds, Total, Warning, name, text};
 use crate::report::formats::csv;
 use crate::report::metrics::{Family, JobLabels};
@@ -135,9 +135,9 @@ impl Report for Lag {
     const MORE_FORMATS: &[Format] = &[Format::Prometheus];
 
     fn page(&self) -> Page {
-        let mut page = Page { title: "fetchscope lag".into(), ..Page::default() };
+        let mut page = Page { title: "fetchscope lag".into(), is_brief: true, ..Page::default() };
         page.facts = vec![
-            ("Measured", format!("{:.0}", self.at)),
+            ("Time", facts::moment(self.at)),
             ("Cluster", self.cluster_id.clone().unwrap_or(MISSING.into())),
         ];
         for group in overview(&mut page, self) {

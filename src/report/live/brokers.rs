@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use super::{Row, Screen, bar};
 use crate::model::{Broker, BrokerStatus, CheckOutcome, Event, Millis, Verdict, name};
 use crate::report::events::{clock, line, with_diagnosis};
+use crate::report::opening::tone;
 use crate::report::page::{Conclusion, Grid, MISSING, optional, or_missing};
-use crate::report::run::{detail, tone};
 
 /// More than any terminal has lines for.
 const MAX_EVENTS: usize = 100;
@@ -98,7 +98,8 @@ fn diagnosed(status: &BrokerStatus, verdict: &Verdict) -> Vec<String> {
     let mut lines = Vec::new();
     for finding in verdict.findings.iter().filter(|finding| finding.broker == Some(status.broker)) {
         lines.push(format!("{}: {}", finding.cause, finding.message));
-        lines.extend(detail(finding).lines().map(|line| format!("- {line}")));
+        lines.extend(finding.evidence.iter().map(|line| format!("- {line}")));
+        lines.extend(finding.advice.iter().map(|advice| format!("- Check {advice}.")));
     }
     let with = |outcome| {
         verdict

@@ -154,7 +154,7 @@ pub fn no_fault(assessment: &Assessment) -> String {
 }
 
 /// For each check, the weakest of the brokers' bounds.
-pub fn ruled_out(assessment: &Assessment) -> Option<String> {
+pub fn ruled_out(assessment: &Assessment) -> Vec<String> {
     let mut weakest: Vec<(&str, RuledOut)> = Vec::new();
     for (_, result) in of_brokers(assessment) {
         let Outcome::Clear(bound) = result.outcome else { continue };
@@ -164,13 +164,10 @@ pub fn ruled_out(assessment: &Assessment) -> Option<String> {
             None => {}
         }
     }
-    let bounds: Vec<_> =
-        weakest.into_iter().map(|(check, bound)| describe_bound(check, bound)).collect();
-    (!bounds.is_empty())
-        .then(|| format!("Ruled out, against each broker's peers: {}.", bounds.join("; ")))
+    weakest.into_iter().map(|(check, bound)| describe_bound(check, bound)).collect()
 }
 
-pub fn not_tested(assessment: &Assessment) -> Option<String> {
+pub fn not_tested(assessment: &Assessment) -> Vec<String> {
     let mut by_reason = BTreeMap::<Untested, (Vec<&str>, BTreeSet<BrokerId>)>::new();
     for (id, result) in of_brokers(assessment) {
         if let Outcome::Untested(why) = result.outcome
@@ -192,10 +189,10 @@ pub fn not_tested(assessment: &Assessment) -> Option<String> {
         };
         let faults = match why {
             Untested::NeedsDiagnose => "the network, the disks and pauses".into(),
+            Untested::NotResponding => "all else".into(),
             _ => text::list(checks.into_iter().map(fault_name)),
         };
         format!("{faults}{on} ({})", why_untested(why))
     };
-    let clauses: Vec<_> = by_reason.into_iter().map(clause).collect();
-    (!clauses.is_empty()).then(|| format!("Not tested: {}.", clauses.join("; ")))
+    by_reason.into_iter().map(clause).collect()
 }

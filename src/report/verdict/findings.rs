@@ -1,17 +1,18 @@
 //! Makes a finding of what was proven.
 
 use super::advice::advice;
-use super::figures;
 use super::symptoms::{general_symptom, symptom};
+use super::{contrasts, figures};
 use crate::model::text::{self, figure};
-use crate::model::{Cause, CheckResult, Direction, Figure, Finding, Run, Subject};
+use crate::model::{Assessment, Cause, CheckResult, Direction, Figure, Finding, Run, Subject};
 
 /// `None` unless the result has evidence.
-pub fn finding(run: &Run, result: &CheckResult) -> Option<Finding> {
+pub fn finding(run: &Run, assessment: &Assessment, result: &CheckResult) -> Option<Finding> {
     let evidence = result.outcome.evidence()?;
     let who = name_with_address(run, &result.subject);
     let mut lines: Vec<_> = evidence.supporting.iter().map(figures::short).collect();
-    let message = match symptom(result, evidence).filter(|_| result.subject.broker().is_some()) {
+    let message = match symptom(run, result, evidence).filter(|_| result.subject.broker().is_some())
+    {
         Some(symptom) => {
             let main = figures::long(&evidence.main);
             lines.splice(0..0, (!symptom.contains(&main)).then_some(main));
@@ -44,6 +45,7 @@ pub fn finding(run: &Run, result: &CheckResult) -> Option<Finding> {
             None
         },
         evidence: lines,
+        figures: contrasts::of_evidence(assessment, &result.subject, evidence),
         advice: advice(run, result),
     };
     match &result.subject {

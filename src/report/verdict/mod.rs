@@ -1,7 +1,8 @@
 //! Puts an [`Assessment`] into words, as the [`Verdict`] that a result saves.
 
-mod advice;
+pub(super) mod advice;
 pub(super) mod checks;
+pub(super) mod contrasts;
 pub(super) mod doubts;
 pub mod figures;
 mod findings;
@@ -19,7 +20,7 @@ pub fn verdict(run: &Run, assessment: &Assessment) -> Verdict {
     let findings: Vec<_> = assessment
         .findings()
         .into_iter()
-        .filter_map(|result| findings::finding(run, result))
+        .filter_map(|result| findings::finding(run, assessment, result))
         .collect();
     let doubts = doubts::all(assessment);
     let mut clauses = match status {
@@ -42,19 +43,41 @@ pub fn verdict(run: &Run, assessment: &Assessment) -> Verdict {
         };
         clauses.push(format!("{purpose}, run `{command}`"));
     }
-    let mut sentences = vec![sentence(&clauses)];
-    if status == Status::Healthy {
-        sentences.extend(checks::ruled_out(assessment));
-        sentences.extend(checks::not_tested(assessment));
-    }
-    Verdict {
-        status,
-        summary: sentences.join(" "),
+    assemble(assessment, &clauses, findings, doubts, next)
+}
+
+/// The verdict whose summary begins with `clauses`.
+pub(super) fn assemble(
+    assessment: &Assessment,
+    clauses: &[String],
+    findings: Vec<Finding>,
+    doubts: Vec<String>,
+    next: Option<String>,
+) -> Verdict {
+    let mut verdict = Verdict {
+        status: assessment.status(),
+        summary: sentence(clauses),
         findings,
         doubts,
         checks: checks::all(assessment),
+        ruled_out: checks::ruled_out(assessment),
+        not_tested: checks::not_tested(assessment),
         next,
+    };
+    if verdict.status == Status::Healthy {
+        verdict.summary += &bounds(&verdict);
     }
+    verdict
+}
+
+/// The sentences in which the summary of `healthy` states its bounds, each after a space.
+pub(super) fn bounds(verdict: &Verdict) -> String {
+    let lists = [
+        ("Ruled out, against each broker's peers", &verdict.ruled_out),
+        ("Not tested", &verdict.not_tested),
+    ];
+    let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
+    lists.map(|(lead, items)| format!(" {lead}: {}.", items.join("; "))).collect()
 }
 
 pub fn sentence(clauses: &[String]) -> String {

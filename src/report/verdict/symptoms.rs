@@ -9,7 +9,8 @@ use crate::model::{
 };
 
 /// What the subject does, for the checks that have words of their own.
-pub fn symptom(result: &CheckResult, evidence: &Evidence) -> Option<String> {
+pub fn symptom(run: &Run, result: &CheckResult, evidence: &Evidence) -> Option<String> {
+    let client = run.host.description().unwrap_or("this host".into());
     Some(match (result.check, &evidence.main) {
         (_, Figure::NoResponse(_)) => "does not respond".into(),
         (_, Figure::NotLive) => "should hold replicas, but is not among the live brokers".into(),
@@ -18,11 +19,15 @@ pub fn symptom(result: &CheckResult, evidence: &Evidence) -> Option<String> {
         }
         (_, Figure::FetchError(error)) => format!("fails fetches ({error})"),
         ("latency", Figure::Shift(ping)) => {
-            let delay = ping.extra_time();
-            format!(
-                "responds to every request {delay} later than its peers{}",
-                place_of_delay(delay, evidence)
-            )
+            let place = match place_of_delay(evidence) {
+                None => String::new(),
+                Some(PlaceOfDelay::Network) => ", and that time passes in the network".into(),
+                Some(PlaceOfDelay::BrokerOrProxy) => {
+                    ", and that time passes in the broker or behind a proxy".into()
+                }
+                Some(PlaceOfDelay::Both(time)) => format!(", of which {time} pass in the network"),
+            };
+            format!("responds to every request {} later than its peers{place}", ping.extra_time())
         }
         ("network_delay", Figure::Shift(rtt)) => format!(
             "has a round trip in the network that is {} longer than its peers'",
@@ -44,8 +49,8 @@ pub fn symptom(result: &CheckResult, evidence: &Evidence) -> Option<String> {
             "loses about {} of the packets {}{}",
             figures::small_percent(loss.rate),
             match loss.direction {
-                Direction::FromBroker => "on the way to this host",
-                Direction::ToBroker => "that this host sends to it",
+                Direction::FromBroker => format!("on the way to {client}"),
+                Direction::ToBroker => format!("that {client} sends to it"),
             },
             match loss.pattern {
                 LossPattern::Steady => "",
@@ -82,7 +87,7 @@ pub fn symptom(result: &CheckResult, evidence: &Evidence) -> Option<String> {
             late.by,
             figures::percent(late.share())
         ),
-        ("loss_from_broker", _) => "loses packets on the way to this host".into(),
+        ("loss_from_broker", _) => format!("loses packets on the way to {client}"),
         ("pauses" | "short_pauses", _) if result.cause == Cause::PAUSES => {
             "stops now and then while the network still responds".into()
         }
@@ -157,16 +162,24 @@ pub fn general_symptom(run: &Run, subject: &Subject, main: &Figure) -> String {
     }
 }
 
-/// Where a ping's `delay` arises, if the kernel's round trip is among the evidence.
-fn place_of_delay(delay: Millis, evidence: &Evidence) -> String {
+/// Where the delay of a ping arises.
+pub enum PlaceOfDelay {
+    Network,
+    BrokerOrProxy,
+    /// This much of it arises in the network.
+    Both(Millis),
+}
+
+/// `None` unless the kernel's round trip is among the evidence.
+pub fn place_of_delay(evidence: &Evidence) -> Option<PlaceOfDelay> {
+    let Figure::Shift(ping) = &evidence.main else { return None };
     let in_network = evidence.supporting.iter().find_map(|figure| match figure {
         Figure::Shift(rtt) if rtt.metric == Shift::KERNEL_RTT => Some(rtt.extra_time()),
         _ => None,
-    });
-    match in_network.map(|time| (time, time / delay)) {
-        None => String::new(),
-        Some((_, 0.8..)) => ", and that time passes in the network".into(),
-        Some((_, ..0.2)) => ", and that time passes in the broker or behind a proxy".into(),
-        Some((time, _)) => format!(", of which {time} pass in the network"),
-    }
+    })?;
+    Some(match in_network / ping.extra_time() {
+        0.8.. => PlaceOfDelay::Network,
+        ..0.2 => PlaceOfDelay::BrokerOrProxy,
+        _ => PlaceOfDelay::Both(in_network),
+    })
 }

@@ -4,11 +4,20 @@ use askama::filters::{self, Html};
 
 use crate::model::text::{escape_controls, figure};
 use crate::model::{Seconds, timestamp};
-use crate::report::page::{Axis, Chart, Line, Mark};
+use crate::report::page::{Axis, Chart, Colour, Line, Mark};
 
-/// Okabe and Ito's palette, which colour-blind readers can tell apart.
-const COLOURS: [&str; 7] =
-    ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"];
+/// No red and no green, which a reader would take for a judgement.
+const SERIES: [&str; 6] = ["#0072b2", "#7b4ea3", "#56b4e9", "#8c6d31", "#1b2a63", "#c99bd6"];
+const SUSPECTS: [&str; 4] = ["#c62828", "#ef7b00", "#b0136d", "#6d2a12"];
+
+fn css(colour: Colour) -> &'static str {
+    match colour {
+        Colour::Series(place) => SERIES[place % SERIES.len()],
+        Colour::Suspect(rank) => SUSPECTS[rank % SUSPECTS.len()],
+        Colour::Quiet => "#9aa3ad",
+        Colour::Guide => "#333333",
+    }
+}
 
 // The edges of the plotting area, in the units of the SVG's `viewBox`.
 const LEFT: f64 = 58.0;
@@ -123,9 +132,6 @@ fn clock_ticks(low: f64, high: f64) -> Vec<(f64, String)> {
 }
 
 fn plot(x: Axis, y: Axis, lines: &[Line], marks: &[Mark], width: f64) -> Option<String> {
-    const MAX_IN_LEGEND: usize = 16;
-    /// A line with at most this many points gets a dot on each.
-    const MAX_DOTS: usize = 12;
     let points = || lines.iter().flat_map(|line| &line.points);
     let marked = marks.iter().flat_map(|mark| [mark.from, mark.to]);
     let x_scale = Scale::new(x, points().map(|p| p.0).chain(marked))?;
@@ -138,7 +144,7 @@ fn plot(x: Axis, y: Axis, lines: &[Line], marks: &[Mark], width: f64) -> Option<
             "<rect x=\"{from:.1}\" width=\"{:.1}\" y=\"{TOP}\" height=\"{}\" fill=\"{}\" opacity=\"0.25\"><title>{}</title></rect>",
             (to - from).max(2.0),
             BOTTOM - TOP,
-            mark.colour.map_or("#777777", |colour| COLOURS[colour % COLOURS.len()]),
+            css(mark.colour),
             escape(&mark.text)
         );
     }
@@ -163,31 +169,61 @@ fn plot(x: Axis, y: Axis, lines: &[Line], marks: &[Mark], width: f64) -> Option<
         x_scale.name(),
         y_scale.name()
     );
-    let mut legend = String::new();
-    for (i, line) in lines.iter().filter(|line| !line.points.is_empty()).enumerate() {
-        let colour = COLOURS[line.colour % COLOURS.len()];
-        let name = escape(&line.name);
-        let (dashes, border) = if line.dashed { ("6 4", "dashed") } else { ("none", "solid") };
-        let place = |&(a, b): &(f64, f64)| {
-            (
-                x_scale.place(Scale::transform(x, a), LEFT, right),
-                y_scale.place(Scale::transform(y, b), BOTTOM, TOP),
-            )
-        };
-        let path: String =
-            line.points.iter().map(place).map(|(a, b)| format!("{a:.1},{b:.1} ")).collect();
-        svg += &format!(
-            "<polyline points=\"{path}\" stroke=\"{colour}\" stroke-dasharray=\"{dashes}\"><title>{name}</title></polyline>"
-        );
-        for (a, b) in line.points.iter().map(place).filter(|_| line.points.len() <= MAX_DOTS) {
-            svg += &format!("<circle cx=\"{a:.1}\" cy=\"{b:.1}\" r=\"3\" fill=\"{colour}\"/>");
-        }
-        if i < MAX_IN_LEGEND {
-            legend +=
-                &format!("<span><i style=\"border-top:3px {border} {colour}\"></i>{name}</span>");
-        }
+    let place = |&(a, b): &(f64, f64)| {
+        (
+            x_scale.place(Scale::transform(x, a), LEFT, right),
+            y_scale.place(Scale::transform(y, b), BOTTOM, TOP),
+        )
+    };
+    let mut drawn = Vec::from_iter(lines.iter().filter(|line| !line.points.is_empty()));
+    // A suspect is drawn last, so that no line hides it.
+    drawn.sort_by_key(|line| matches!(line.colour, Colour::Suspect(_)));
+    for line in &drawn {
+        svg += &polyline(line, &Vec::from_iter(line.points.iter().map(place)), width);
     }
-    Some(format!("{svg}</svg><div class=\"legend\">{legend}</div>"))
+    Some(format!("{svg}</svg><div class=\"legend\">{}</div>", legend(&drawn)))
+}
+
+/// `points` are in the units of the `viewBox`, which is `width` wide.
+fn polyline(line: &Line, points: &[(f64, f64)], width: f64) -> String {
+    /// A line with at most this many points gets a dot on each.
+    const MAX_DOTS: usize = 12;
+    let colour = css(line.colour);
+    let name = escape(&line.name);
+    let is_suspect = matches!(line.colour, Colour::Suspect(_));
+    let path: String = points.iter().map(|(x, y)| format!("{x:.1},{y:.1} ")).collect();
+    let mut svg = format!(
+        "<polyline points=\"{path}\" stroke=\"{colour}\" stroke-width=\"{}\" stroke-dasharray=\"{}\"><title>{name}</title></polyline>",
+        if is_suspect { 3.5 } else { 1.5 },
+        if line.dashed { "6 4" } else { "none" },
+    );
+    for (x, y) in points.iter().filter(|_| points.len() <= MAX_DOTS) {
+        svg += &format!("<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"3\" fill=\"{colour}\"/>");
+    }
+    let highest = points.iter().min_by(|a, b| a.1.total_cmp(&b.1));
+    if let Some((x, y)) = highest.filter(|_| is_suspect) {
+        let anchor = if *x > width / 2.0 { "end" } else { "start" };
+        svg += &format!(
+            "<text class=\"label\" x=\"{x:.1}\" y=\"{:.1}\" text-anchor=\"{anchor}\">{name}</text>",
+            (y - 7.0).max(TOP + 1.0)
+        );
+    }
+    svg
+}
+
+/// The suspects first. The brokers beside them share one entry, as they do a colour.
+fn legend(lines: &[&Line]) -> String {
+    const MAX_ENTRIES: usize = 16;
+    let (quiet, mut named): (Vec<&Line>, Vec<&Line>) =
+        lines.iter().partition(|line| line.colour == Colour::Quiet);
+    named.sort_by_key(|line| !matches!(line.colour, Colour::Suspect(_)));
+    let entry = |name: &str, colour, dashed| {
+        let border = if dashed { "dashed" } else { "solid" };
+        let style = format!("border-top:3px {border} {}", css(colour));
+        format!("<span><i style=\"{style}\"></i>{}</span>", escape(name))
+    };
+    let named = named.iter().take(MAX_ENTRIES).map(|it| entry(&it.name, it.colour, it.dashed));
+    named.chain((!quiet.is_empty()).then(|| entry("other brokers", Colour::Quiet, false))).collect()
 }
 
 /// The scale spans at least a factor of ten, so that small differences stay pale. Up to 60 cells

@@ -42,12 +42,16 @@ mod filters {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::page::{Axis, Chart, Detail, Grid, Line, Mark};
+    use crate::model::Contrast;
+    use crate::report::page::{Axis, Bars, Chart, Colour, Detail, Grid, Line, Mark};
 
     #[test]
     fn no_text_on_the_page_becomes_markup_or_a_control_character() {
         let text = || "<x a=\"\x1b\"> `<x>\u{202e}`".to_owned();
-        let line = || Line { name: text(), colour: 0, dashed: false, points: vec![(1.0, 1.0)] };
+        let colour = Colour::Suspect(0);
+        let pair =
+            Contrast { metric: text(), unit: text(), names: [text(), text()], values: [1.0, 2.0] };
+        let line = || Line { name: text(), colour, dashed: false, points: vec![(1.0, 1.0)] };
         let axis = Axis::Linear("ms");
         let mut grid = Grid::new(&[""], 0..1);
         grid.header = vec![text()];
@@ -59,13 +63,16 @@ mod tests {
                 Block::Command("Repeat:", text()),
                 Block::Table(text(), grid),
             ],
-            findings: vec![Detail {
-                lead: text(),
-                message: text(),
-                evidence: vec![text()],
-                advice: Some(text()),
-            }],
+            findings: vec![Detail { lead: text(), message: text(), evidence: vec![text()] }],
             verdict: None,
+            certainty: vec![text()],
+            actions: vec![text()],
+            overview: vec![
+                Block::Bars(text(), Bars(vec![pair])),
+                Block::List("Ruled out", vec![text()]),
+            ],
+            legend: Vec::new(),
+            is_brief: false,
             consequences: vec![text()],
             warnings: vec![text()],
             facts: vec![("Host", text())],
@@ -75,7 +82,7 @@ mod tests {
                     title: text(),
                     y: axis,
                     lines: vec![line()],
-                    marks: vec![Mark { from: 1.0, to: 2.0, colour: None, text: text() }],
+                    marks: vec![Mark { from: 1.0, to: 2.0, colour, text: text() }],
                 },
                 Chart::Heat { title: text(), rows: vec![(text(), vec![(text(), 1.0)])] },
             ],
@@ -86,6 +93,6 @@ mod tests {
             assert!(!html.contains(raw), "{raw:?}");
         }
         assert!(html.contains(r"<code>&#60;x&#62;\u{202e}</code>"));
-        assert_eq!(html.matches("<figure").count(), 3);
+        assert_eq!(html.matches("<figure").count(), 4);
     }
 }
