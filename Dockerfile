@@ -1,10 +1,6 @@
-FROM rust:1.95-bookworm AS build
-WORKDIR /source
-COPY . .
-RUN cargo install --locked --path . --root /out
-
-FROM debian:bookworm-slim
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /out/bin/fetchscope /usr/local/bin/
-USER 65532
+# Run deploy/package.sh first: it puts the static binary, the CA roots and the user there.
+FROM scratch
+COPY target/dist/image/ /
+ENV PATH=/usr/local/bin
+USER 65532:65532
 ENTRYPOINT ["fetchscope"]

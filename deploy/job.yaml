@@ -33,14 +33,20 @@ spec:
       containers:
         - name: fetchscope
           image: fetchscope:0.1.0
-          # The log holds the result and nothing else; warnings go to the termination message.
-          command:
-            - sh
-            - -c
-            - |
-              exec fetchscope perf --bootstrap-server "$BOOTSTRAP_SERVER" --topic "$TOPIC" \
-                --shard "$JOB_COMPLETION_INDEX/$SHARDS" --label "$NODE_NAME" \
-                ${START_AT:+--start-at "$START_AT"} $OPTIONS --format json 2>"$MESSAGES_FILE"
+          # The log holds the result as indented JSON, and each warning as a line without indent.
+          args:
+            - perf
+            - --bootstrap-server=$(BOOTSTRAP_SERVER)
+            - --topic=$(TOPIC)
+            - --shard=$(JOB_COMPLETION_INDEX)/$(SHARDS)
+            - --label=$(NODE_NAME)
+            - --start-at=$(START_AT)
+            - --format=json
+            # The experiment. For a secured cluster, add --command-config=/config/client.properties.
+            - --engine=wire
+            - --rate=50MiB/s
+            - --duration=60s
+            - --loop
           env:
             - name: BOOTSTRAP_SERVER
               value: kafka:9092
@@ -48,10 +54,9 @@ spec:
               value: bench
             - name: SHARDS
               value: "3"
-            - name: OPTIONS
-              value: --engine wire --rate 50MiB/s --duration 60s --loop
-            - name: MESSAGES_FILE
-              value: /dev/termination-log
+            # In seconds of Unix time. With a time in the past, each shard starts at once and warns.
+            - name: START_AT
+              value: "0"
             - name: NODE_NAME
               valueFrom:
                 fieldRef:
@@ -65,9 +70,9 @@ spec:
               memory: 1Gi
           securityContext:
             allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-          # For a secured cluster, add --command-config /config/client.properties to OPTIONS.
           volumeMounts:
             - name: config
               mountPath: /config

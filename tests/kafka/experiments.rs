@@ -139,26 +139,27 @@ fn a_freeze_at_a_set_rate_delays_every_fetch_that_fell_due() {
 fn three_shards_make_one_run_and_a_bad_path_is_pinned_to_its_cell() {
     let lab = lab();
     lab.filled("sharded", 9, 1, 2000, 1000);
-    let manifest = include_str!("../../deploy/job.yaml").split_once("- |\n").unwrap().1;
-    let script: Vec<_> =
-        manifest.lines().take_while(|line| line.starts_with(&" ".repeat(14))).collect();
+    let manifest = include_str!("../../deploy/job.yaml").split_once("args:\n").unwrap().1;
+    // Those before the comment that begins the experiment's own.
+    let arguments =
+        Vec::from_iter(manifest.lines().map_while(|line| line.trim().strip_prefix("- ")));
     let hosts = [1, 2, 3].map(|number| lab.host(number));
     hosts[2].cap(2, 4e6);
-    let (binaries, start_at) =
-        (fetchscope().0.with_file_name(""), jiff::Timestamp::now() + ms(2000));
+    let start_at = jiff::Timestamp::now() + ms(2000);
     let launch = |index: usize| {
-        let mut pod = std::process::Command::new("sh");
-        pod.args(["-c", &script.join("\n")]).envs([
-            ("PATH", format!("{}:/usr/bin:/bin", binaries.display())),
+        let variables = [
             ("BOOTSTRAP_SERVER", lab.bootstrap(Listener::Routed)),
             ("TOPIC", "sharded".into()),
-            ("OPTIONS", "--engine wire --fetch-size 256KiB --messages 17000".into()),
             ("SHARDS", "3".into()),
             ("JOB_COMPLETION_INDEX", index.to_string()),
             ("NODE_NAME", format!("node-{index}")),
             ("START_AT", start_at.to_string()),
-            ("MESSAGES_FILE", "/dev/stderr".into()),
-        ]);
+        ];
+        let line = variables.iter().fold(arguments.join(" "), |line, (name, value)| {
+            line.replace(&format!("$({name})"), value)
+        });
+        let mut pod = fetchscope()
+            .command(&format!("{line} --engine wire --fetch-size 256KiB --messages 17000"));
         hosts[index].start(&mut pod)
     };
     let files = [0, 1, 2].map(|index| saved(&lab, &format!("shard-{index}")));
@@ -177,6 +178,10 @@ fn three_shards_make_one_run_and_a_bad_path_is_pinned_to_its_cell() {
         (rows(&merged["verdict"]["findings"], "path"), accused(&merged)),
         (vec![cell], vec![])
     );
+    let hosts = std::collections::BTreeSet::from_iter(
+        rows(&merged["sources"], "host").iter().map(Value::to_string),
+    );
+    assert_eq!(hosts.len(), 3, "each has an address of its own: {hosts:?}");
     assert!(!warns(&merged, "missing_shards") && !warns(&merged, "late_start"));
 }
 

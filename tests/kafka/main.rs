@@ -66,8 +66,10 @@ fn lab() -> Shared {
     lab
 }
 
+/// `BINARY_UNDER_TEST` names another build, such as the static one.
 fn fetchscope() -> Tool {
-    Tool(env!("CARGO_BIN_EXE_fetchscope").into())
+    let other = std::env::var_os("BINARY_UNDER_TEST");
+    Tool(other.unwrap_or(env!("CARGO_BIN_EXE_fetchscope").into()).into())
 }
 
 /// Starts a command with JSON output.
