@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use lab::{Lab, Listener, Options, Tool};
+use lab::{Fault, Lab, Listener, Options, Tool};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
@@ -143,8 +143,8 @@ fn timed(lab: &Lab, period: Duration, work: impl FnOnce()) -> [Vec<Duration>; 2]
                 }
             }
         });
+        let _ends = Fault::until(|| done.store(true, Ordering::Relaxed));
         work();
-        done.store(true, Ordering::Relaxed);
     });
     producer.flush(QUIET).unwrap();
     [&**producer.context(), &received].map(|timer| timer.times.lock().unwrap().clone())

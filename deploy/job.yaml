@@ -77,7 +77,12 @@ spec:
             - name: config
               mountPath: /config
               readOnly: true
+            # librdkafka reads a trusted certificate that is not a root only from a file.
+            - name: tmp
+              mountPath: /tmp
       volumes:
+        - name: tmp
+          emptyDir: {}
         - name: config
           secret:
             secretName: fetchscope

@@ -24,7 +24,7 @@ jobs:
       - name: Build and pack
         run: deploy/package.sh
       - name: Run the packed binary
-        run: target/dist/fetchscope-*/fetchscope demo
+        run: cd target/dist/fetchscope-*/ && ./fetchscope demo
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}

@@ -155,9 +155,8 @@ impl Conditions {
                     }
                 });
             }
-            let result = work();
-            done.store(true, Ordering::Relaxed);
-            result
+            let _ends = Fault::until(|| done.store(true, Ordering::Relaxed));
+            work()
         })
     }
 }

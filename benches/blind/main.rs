@@ -62,7 +62,7 @@ struct Trial<'a> {
 }
 
 #[derive(Default)]
-struct Tally {
+struct Scores {
     verdicts: BTreeMap<Kind, BTreeMap<String, u32>>,
     /// Each reported loss rate over the injected one.
     rate_ratios: Vec<f64>,
@@ -84,7 +84,7 @@ fn main() {
     }
     let mut trials = (args.seed..).zip(args.faults.iter().cycle());
     let tool = Tool(args.binary.clone());
-    let mut tally = Tally::default();
+    let mut scores = Scores::default();
     for &cluster in &args.clusters {
         let lab = start(cluster, args.write_path, &tool);
         for (seed, &kind) in trials.by_ref().take(args.trials as usize) {
@@ -95,7 +95,7 @@ fn main() {
                 &lab,
                 &args,
                 Trial { seed, kind, conditions: &conditions, random },
-                &mut tally,
+                &mut scores,
             );
             if args.write_path {
                 write_path::wait_until_recovered(&lab);
@@ -110,13 +110,13 @@ fn main() {
         }
     }
     println!("\n| Injected | Trials | Verdicts |\n|---|---|---|");
-    for (kind, verdicts) in tally.verdicts {
+    for (kind, verdicts) in scores.verdicts {
         let cells: Vec<_> = verdicts.iter().map(|(verdict, n)| format!("{verdict} {n}")).collect();
         println!("| {kind:?} | {} | {} |", verdicts.values().sum::<u32>(), cells.join(", "));
     }
-    tally.rate_ratios.sort_by(f64::total_cmp);
-    println!("Reported over injected loss rates: {:.2?}", tally.rate_ratios);
-    println!("The longest verdict, by brokers: {:.1?}", tally.longest);
+    scores.rate_ratios.sort_by(f64::total_cmp);
+    println!("Reported over injected loss rates: {:.2?}", scores.rate_ratios);
+    println!("The longest verdict, by brokers: {:.1?}", scores.longest);
 }
 
 /// With topics that `diagnose` finds by itself: mixed record sizes, and leadership that is uneven.
@@ -163,7 +163,7 @@ fn warm_up(lab: &Lab, broker: i32, tool: &Tool) {
 }
 
 /// Returns the broker that had the fault.
-fn trial(lab: &Lab, args: &Args, trial: Trial, tally: &mut Tally) -> i32 {
+fn trial(lab: &Lab, args: &Args, trial: Trial, scores: &mut Scores) -> i32 {
     let Trial { seed, kind, conditions, mut random } = trial;
     let _network = conditions.set_up(lab);
     if args.write_path {
@@ -182,7 +182,7 @@ fn trial(lab: &Lab, args: &Args, trial: Trial, tally: &mut Tally) -> i32 {
         Some(load) => load.beside(lab, kind, injected.broker, || diagnose("")),
         None => diagnose(""),
     });
-    let verdict = score(&finished, &injected, tally);
+    let verdict = score(&finished, &injected, scores);
     eprintln!(
         "{seed} {kind:?} {} {conditions} in {:.1?}: {verdict}",
         injected.description, finished.took
@@ -192,14 +192,14 @@ fn trial(lab: &Lab, args: &Args, trial: Trial, tally: &mut Tally) -> i32 {
         std::fs::create_dir_all(directory).unwrap();
         std::fs::write(directory.join(name), &finished.stdout).unwrap();
     }
-    *tally.verdicts.entry(kind).or_default().entry(verdict).or_default() += 1;
-    let longest = tally.longest.entry(lab.options.brokers).or_default();
+    *scores.verdicts.entry(kind).or_default().entry(verdict).or_default() += 1;
+    let longest = scores.longest.entry(lab.options.brokers).or_default();
     *longest = finished.took.max(*longest);
     injected.broker
 }
 
 /// `right`, or else the status, or what is wrong with the finding.
-fn score(finished: &Finished, injected: &Injected, tally: &mut Tally) -> String {
+fn score(finished: &Finished, injected: &Injected, scores: &mut Scores) -> String {
     let Ok(run) = serde_json::from_str::<Value>(&finished.stdout) else {
         eprintln!("{finished}");
         return "NO RESULT".into();
@@ -210,7 +210,7 @@ fn score(finished: &Finished, injected: &Injected, tally: &mut Tally) -> String 
         ([], _) => run["verdict"]["status"].as_str().unwrap().into(),
         ([named], Some(cause)) if *named == injected.broker && finding["cause"] == cause => {
             let rates = finding["loss_rate"].as_f64().zip(injected.loss_rate);
-            tally.rate_ratios.extend(rates.map(|(reported, real)| reported / real));
+            scores.rate_ratios.extend(rates.map(|(reported, real)| reported / real));
             injected
                 .wrong_detail(finding)
                 .map_or("right".into(), |key| format!("right but for {key}"))

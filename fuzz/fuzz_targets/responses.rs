@@ -20,7 +20,7 @@ const PARSERS: [fn(u8, &[u8]); 22] = [
     parse::<Metadata>,
     parse::<ListedOffsets>,
     parse::<CreatedTopics>,
-    parse::<TopicConfigs>,
+    parse::<ResourceConfigs>,
     parse::<Coordinator>,
     parse::<ListedGroups>,
     parse::<CommittedOffsets>,

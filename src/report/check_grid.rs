@@ -109,7 +109,10 @@ pub fn add(page: &mut Page, verdict: &Verdict) {
     let key = used.iter().rev().map(|cell| format!("\"{}\" is {}", cell.word(), cell.meaning()));
     page.overview.push(Block::Table("Checks".into(), grid));
     page.overview.push(Block::Prose(format!("{}.", Vec::from_iter(key).join("; "))));
-    for (lead, items) in [("Ruled out where the checks say ok", &verdict.ruled_out), ("Not tested", &verdict.not_tested)] {
+    for (lead, items) in [
+        ("Ruled out where the checks say ok", &verdict.ruled_out),
+        ("Not tested", &verdict.not_tested),
+    ] {
         page.overview.extend((!items.is_empty()).then(|| Block::List(lead, items.clone())));
     }
 }

@@ -117,7 +117,7 @@ fn a_warm_up_is_in_no_figure() {
 }
 
 #[test]
-fn case_18_an_http_port_is_named() {
+fn an_http_port_is_named() {
     use std::io::{Read, Write};
 
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

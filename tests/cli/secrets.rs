@@ -34,9 +34,10 @@ fn no_setting_leaks_into_any_output() {
         receive.buffer.bytes ssl.keystore.type some.unknown.key sasl.pasword \
         sasl.oauthbearer.client.id sasl.oauthbearer.client.credentials.client.id https.ca.pem \
         sasl.oauthbearer.client.credentials.client.secret sasl.oauthbearer.extensions";
+    let logs_in = format!("{sasl}sasl.username=u\nsasl.password=p\n");
     let mut measured = 0;
     for key in keys.split_whitespace() {
-        for base in ["", tls, sasl] {
+        for base in ["", tls, sasl, &logs_in] {
             check(&format!("{base}{key}=SECRET"), "--format json");
         }
         measured += u32::from(check("", &format!("-X {key}=SECRET --format json")) == Some(0));
@@ -46,7 +47,6 @@ fn no_setting_leaks_into_any_output() {
         "SECRET",
         "password=\"SECRET\";",
         "sasl.password=\\uSECRET",
-        "bootstrap.servers=me:SECRET@host:1",
         &format!("{sasl}sasl.jaas.config=M required password=\"SECRET"),
         &format!("{sasl}sasl.jaas.config=M SECRET password=SECRET!;"),
         &format!("{sasl}sasl.jaas.config=M required username=u password=\"SECRET\";"),
@@ -54,6 +54,10 @@ fn no_setting_leaks_into_any_output() {
     ] {
         check(properties, "");
     }
+    std::fs::write(&file, format!("bootstrap.servers=me:{SECRET}@127.0.0.1:1")).unwrap();
+    assert_no_leak(
+        fetchscope().run(&format!("lag -vv --command-config {}", file.display())).exits(2),
+    );
     let oauth = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER";
     for flags in ["-X SECRET", "-X sasl.password=a SECRET", "-X sasl.password=SECRET --format csv"]
     {
@@ -112,6 +116,7 @@ fn no_login_or_its_files_leak_into_any_output() {
     for text in [
         format!("{url}=URL\n{jaas} clientId=a clientSecret=SECRET;"),
         format!("{url}=URL/?key=SECRET\n{jaas} clientId=a clientSecret=b;"),
+        format!("{url}=URL/?debug&key=SECRET\n{jaas} clientId=a clientSecret=b;"),
         format!("{url}=URL\n{jaas} clientId=a;\nsasl.oauthbearer.client.secret=SECRET"),
         format!(
             "{url}=URL\n{jaas} clientId=a;\nsasl.oauthbearer.client.credentials.client.secret=SECRET"

@@ -56,7 +56,7 @@ fn every_codec_of_both_producers_counts_from_the_middle_of_a_batch() {
 }
 
 #[test]
-fn case_1_exactly_the_records_asked_for_and_the_same_again() {
+fn exactly_the_records_asked_for_and_the_same_again() {
     let lab = lab();
     lab.filled("thirty", 3, 1, 10_000, 1000);
     for run in counts(&lab, "--topic thirty --messages 3000", 3000, 1000) {
@@ -79,7 +79,7 @@ fn both_engines_see_the_same_bytes_on_the_wire() {
 }
 
 #[test]
-fn case_2_no_record_and_one_record_give_finite_figures_or_null() {
+fn no_record_and_one_record_give_finite_figures_or_null() {
     let lab = lab();
     lab.topic("sparse", 1, 1);
     for run in counts(&lab, "--topic sparse", 0, 0) {
@@ -95,7 +95,7 @@ fn case_2_no_record_and_one_record_give_finite_figures_or_null() {
 }
 
 #[test]
-fn case_3_a_short_read_waits_and_keeps_the_wait_out_of_the_rate() {
+fn a_short_read_waits_and_keeps_the_wait_out_of_the_rate() {
     let lab = lab();
     lab.filled("short", 3, 1, 200, 100);
     for run in counts(&lab, "--topic short --messages 1000 --timeout 1500", 600, 100) {
@@ -129,7 +129,7 @@ fn from_latest_and_from_time_leave_older_records_out() {
 }
 
 #[test]
-fn case_11_transactions_count_by_isolation_level_and_end_at_a_marker() {
+fn transactions_count_by_isolation_level_and_end_at_a_marker() {
     let lab = lab();
     lab.topic("ledger", 1, 1);
     let writer = lab.writer(&[("transactional.id", "ledger")]);
@@ -153,7 +153,7 @@ fn case_11_transactions_count_by_isolation_level_and_end_at_a_marker() {
 }
 
 #[test]
-fn case_12_compaction_survivors_count_once() {
+fn compaction_survivors_count_once() {
     let lab = lab();
     let compacted =
         [("cleanup.policy", "compact"), ("segment.ms", "100"), ("min.cleanable.dirty.ratio", "0")];

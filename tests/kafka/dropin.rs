@@ -72,7 +72,7 @@ fn a_live_group_is_untouched_by_a_run_with_its_properties_file() {
     lab.commit("service", ORDERS, &[10, 20, 30, 40, 50, 60]);
     let member =
         Consumer::join(&lab, "service", ORDERS, &[("group.instance.id", "service-1")], None);
-    let (before, rebalances) = (lab.describe_group("service", ""), member.rebalances());
+    let (before, rebalances) = (lab.describe_group("service"), member.rebalances());
     let file = lab.directory().join("service.properties");
     let properties = "group.id=service\ngroup.instance.id=service-1\nenable.auto.commit=true\nauto.commit.interval.ms=10";
     std::fs::write(&file, properties).unwrap();
@@ -84,7 +84,7 @@ fn a_live_group_is_untouched_by_a_run_with_its_properties_file() {
     }
     assert!(start(&lab, Listener::Proxied, "diagnose", &flags).wait().json()["ladder"].is_object());
     assert!(before.len() == 6 && before.iter().all(|row| row.contains(&"service".into())));
-    assert_eq!((lab.describe_group("service", ""), member.rebalances()), (before, rebalances));
+    assert_eq!((lab.describe_group("service"), member.rebalances()), (before, rebalances));
 }
 
 #[test]

@@ -148,7 +148,6 @@ fn real_clients_are_listed_both_ways_and_only_the_slow_broker_or_producer_is_nam
         for _ in 0..10 {
             let healthy = fleet(&lab, LISTEN);
             assert!(named(healthy.exits(0)).is_empty(), "{healthy}");
-            println!("{}", healthy.json()["verdict"]["summary"]);
         }
         assert_inventory(&fleet(&lab, LISTEN).exits(0).json());
         assert_inventory(&fleet(&lab, &format!("{PROMETHEUS} --for 20s")).exits(0).json());

@@ -32,7 +32,7 @@ fn rows_equal_those_of_kafkas_tool_under_both_group_protocols() {
         let words = |row: &Value| {
             keys.map(|key| row[key].as_str().map_or(row[key].to_string(), String::from)).to_vec()
         };
-        let mut theirs = lab.describe_group(group, "");
+        let mut theirs = lab.describe_group(group);
         theirs.iter_mut().for_each(|row| row[7] = row[7].replace('/', ""));
         assert_eq!(
             Vec::from_iter(result["partitions"].as_array().unwrap().iter().map(words)),
@@ -58,7 +58,7 @@ fn rows_equal_those_of_kafkas_tool_under_both_group_protocols() {
 }
 
 #[test]
-fn case_13_a_trailing_marker_is_lag_but_no_backlog() {
+fn a_trailing_marker_is_lag_but_no_backlog() {
     let lab = lab();
     lab.topic("marked", 1, 1);
     lab.writer(&[("transactional.id", "marked")]).transaction(
@@ -93,7 +93,7 @@ fn cases_14_and_15_odd_commits_are_unknown_or_flagged() {
 }
 
 #[test]
-fn case_16_a_partition_without_a_leader_is_unknown_and_the_rest_print() {
+fn a_partition_without_a_leader_is_unknown_and_the_rest_print() {
     let lab = lab();
     lab.filled("leaderless", 3, 1, 100, 10);
     lab.commit("patient", "leaderless", &[1, 2, 3]);

@@ -139,7 +139,7 @@ fn every_file_that_javas_tool_accepts_works_on_both_engines() {
 }
 
 #[test]
-fn case_17_an_applications_file_needs_only_read_for_perf_and_diagnose() {
+fn an_applications_file_needs_only_read_for_perf_and_diagnose() {
     let secure = secure();
     let file = format!(
         "\u{feff}! as kept\r\n{}ssl.endpoint.identification.algorithm=\r\nmax.poll.records : 500 \r\n\
@@ -200,7 +200,7 @@ fn a_long_run_logs_in_again_on_the_same_connection() {
 }
 
 #[test]
-fn case_18_each_mistake_is_named_with_its_setting() {
+fn each_mistake_is_named_with_its_setting() {
     let secure = secure();
     let tls = format!("security.protocol=SSL\n{TRUST}");
     let wrong = |from, to| scram(512, "reader").replace(from, to);

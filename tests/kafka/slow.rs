@@ -12,7 +12,7 @@ fn medians(run: &Value) -> Vec<f64> {
 }
 
 #[test]
-fn case_6_only_the_delayed_broker_is_named_and_by_its_delay() {
+fn only_the_delayed_broker_is_named_and_by_its_delay() {
     let lab = lab();
     for engine in ENGINES {
         let clean = perf(&lab, &format!("{LIGHT} {engine}")).exits(0).json();
@@ -32,7 +32,7 @@ fn case_6_only_the_delayed_broker_is_named_and_by_its_delay() {
 }
 
 #[test]
-fn case_4_a_frozen_broker_stalls_its_partitions_and_the_others_finish() {
+fn a_frozen_broker_stalls_its_partitions_and_the_others_finish() {
     let lab = lab();
     for engine in ENGINES {
         let _slowed = lab.delay(2, ms(50));
@@ -47,7 +47,7 @@ fn case_4_a_frozen_broker_stalls_its_partitions_and_the_others_finish() {
 }
 
 #[test]
-fn case_5_a_broker_without_data_is_never_slow() {
+fn a_broker_without_data_is_never_slow() {
     let lab = lab();
     lab.topic("lopsided", 3, 1);
     lab.writer(&[]).fill("lopsided", Fill { partitions: 0..2, records: 5000, bytes: 1000 });
@@ -59,7 +59,7 @@ fn case_5_a_broker_without_data_is_never_slow() {
 }
 
 #[test]
-fn case_7_two_slow_partitions_are_named_and_their_broker_is_not() {
+fn two_slow_partitions_are_named_and_their_broker_is_not() {
     let lab = lab();
     lab.filled("wide", 150, 1, 400, 1000);
     let _fault = lab.delay_partitions(2, ms(100), &[4, 70]);
@@ -70,7 +70,7 @@ fn case_7_two_slow_partitions_are_named_and_their_broker_is_not() {
 }
 
 #[test]
-fn case_8_tiny_records_leave_no_gaps_and_no_pause_in_a_fetch_time() {
+fn tiny_records_leave_no_gaps_and_no_pause_in_a_fetch_time() {
     let lab = lab();
     lab.filled("tiny", 1, 1, 2_000_000, 4);
     for engine in ENGINES {
@@ -85,7 +85,7 @@ fn case_8_tiny_records_leave_no_gaps_and_no_pause_in_a_fetch_time() {
 }
 
 #[test]
-fn case_9_starting_over_costs_no_long_poll() {
+fn starting_over_costs_no_long_poll() {
     let lab = lab();
     lab.filled("brief", 1, 1, 100, 100);
     for engine in ENGINES {
@@ -99,7 +99,7 @@ fn case_9_starting_over_costs_no_long_poll() {
 }
 
 #[test]
-fn case_10_a_quota_is_reported_as_one() {
+fn a_quota_is_reported_as_one() {
     let lab = lab();
     for (engine, client) in ENGINES.into_iter().zip(["thrifty", "frugal"]) {
         lab.quota(client, Some(1e6));

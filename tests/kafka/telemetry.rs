@@ -76,6 +76,7 @@ fn promtool_accepts_the_metrics_of_every_command_and_the_rules() {
         ));
         lab::run(Command::new("sh").args(["-c", "promtool check metrics <\"$0\""]).arg(&file));
         all += &std::fs::read_to_string(&file).unwrap();
+        std::fs::remove_file(&file).unwrap();
     }
     let rules = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/alerts.yml");
     lab::run(Command::new("promtool").args(["check", "rules", rules]));

@@ -50,12 +50,14 @@ impl Cluster {
                 match clock::timeout(HEDGE_DELAY, running.next()).await {
                     Some(Some((address, Ok(response)))) => return Ok((address, response)),
                     Some(Some((address, Err(why)))) => {
-                        // It would be the same with every other broker.
-                        let is_ours =
-                            matches!(why, ProtocolError::Login(_) | ProtocolError::Exhausted(_));
-                        if is_ours
-                            || !why.is_transient() && waiting.len() > settings.bootstrap.len()
-                        {
+                        let would_repeat = match why {
+                            ProtocolError::Login(_) | ProtocolError::Exhausted(_) => true,
+                            // The brokers of a known cluster share their versions and certificates,
+                            // while each bootstrap address may lead anywhere.
+                            ProtocolError::Refused(_) => waiting.len() > settings.bootstrap.len(),
+                            _ => false,
+                        };
+                        if would_repeat {
                             return Err(vec![(address, why)]);
                         }
                         failures.push((address, why));

@@ -5,7 +5,7 @@ use kafka_protocol::messages::{DescribeConfigsRequest, ListConfigResourcesReques
 
 use super::Cluster;
 use crate::kafka::protocol::responses::{
-    GET_TELEMETRY_SUBSCRIPTIONS, SubscriptionNames, TopicConfigs,
+    GET_TELEMETRY_SUBSCRIPTIONS, ResourceConfigs, SubscriptionNames,
 };
 use crate::kafka::protocol::{Connection, ProtocolError, string};
 use crate::model::error::Result;
@@ -47,7 +47,7 @@ async fn subscriptions(
     };
     let request =
         DescribeConfigsRequest::default().with_resources(names.iter().map(resource).collect());
-    let TopicConfigs(configs) = connection.call(&request).await?;
+    let ResourceConfigs(configs) = connection.call(&request).await?;
     let subscriptions = configs.into_iter().map(|(name, mut settings)| Subscription {
         name,
         metrics: settings.remove("metrics").unwrap_or_default(),

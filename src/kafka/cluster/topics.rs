@@ -9,7 +9,7 @@ use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use regex::Regex;
 
 use super::Cluster;
-use crate::kafka::protocol::responses::TopicConfigs;
+use crate::kafka::protocol::responses::ResourceConfigs;
 use crate::kafka::protocol::{Connection, error_name, fetch, string};
 use crate::model::error::{Result, failed, usage};
 use crate::model::{Millis, Seconds, TopicPartition, text};
@@ -161,8 +161,8 @@ impl Cluster {
             let resources = new.iter().copied().map(resource).collect();
             let request = DescribeConfigsRequest::default().with_resources(resources);
             let configs =
-                self.request_any(async |connection| match connection.offers::<TopicConfigs>() {
-                    true => Ok(connection.call::<TopicConfigs>(&request).await?.0),
+                self.request_any(async |connection| match connection.offers::<ResourceConfigs>() {
+                    true => Ok(connection.call::<ResourceConfigs>(&request).await?.0),
                     false => Ok(BTreeMap::new()),
                 });
             let Ok(configs) = configs else { return BTreeMap::new() };

@@ -11,9 +11,9 @@ pub fn use_credentials(keytab: Option<&str>, cache: Option<&String>) {
     for (name, value) in [("KRB5_CLIENT_KTNAME", keytab), ("KRB5CCNAME", cache)] {
         if let Some(value) = value.filter(|value| !value.contains('\0')) {
             // SAFETY: no other thread may use the environment meanwhile. Every command loads its
-            // settings once, before it starts a client, an exporter or a progress display. The only
-            // other thread then waits for signals, and reads no variable. The compiler does not
-            // check this order.
+            // settings once, before it starts a client, an exporter or a progress display. The other
+            // threads then only wait for signals, read the clock or write the log, and read no
+            // variable. The compiler does not check this order.
             unsafe { std::env::set_var(name, value) };
         }
     }

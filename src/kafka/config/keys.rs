@@ -40,7 +40,8 @@ const RESERVED: &str = "group.id group.instance.id group.protocol group.remote.a
     enable.idempotence message.max.bytes receive.message.max.bytes socket.timeout.ms \
     plugin.library.paths statistics.interval.ms debug";
 
-/// Keys of Java's clients, and of producers, that change nothing about reading.
+/// Keys of producers and of Java's clients. librdkafka has some of them too, but an application's
+/// back-offs and timeouts would put waiting into the figures.
 const IGNORED: &str = "key.deserializer value.deserializer key.serializer value.serializer \
     max.poll.records client.dns.lookup default.api.timeout.ms request.timeout.ms \
     exclude.internal.topics interceptor.classes send.buffer.bytes acks retries batch.size \
@@ -107,8 +108,11 @@ pub fn classify(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native
             || has(IGNORED, key)
             || words(IGNORED_PREFIXES).any(|prefix| key.starts_with(prefix))
         {
-            continue;
-        } else if has(RESERVED, key) {
+            if entry.overrides && !is_unused && is_librdkafka_key(key) {
+                warnings.push(format!("-X {key} is passed over, since fetchscope does not use it"));
+            }
+        // librdkafka takes a topic's keys with this prefix too.
+        } else if has(RESERVED, key.strip_prefix("topic.").unwrap_or(key)) {
             if entry.overrides {
                 warnings.push(format!("-X {key} is passed over, since fetchscope sets it itself"));
             }

@@ -190,8 +190,12 @@ fn resolve_provider_aliases(entries: &mut [Entry]) {
         Some((format!("${{{alias}:"), format!("${{{kind}:")))
     };
     for (alias, kind) in entries.iter().filter_map(provider).collect::<Vec<_>>() {
+        // The alias comes from a key, and keys are in lower case by now.
         for entry in entries.iter_mut() {
-            entry.value = entry.value.replace(&alias, &kind);
+            let lower = entry.value.to_ascii_lowercase();
+            for (at, _) in lower.rmatch_indices(&alias) {
+                entry.value.replace_range(at..at + alias.len(), &kind);
+            }
         }
     }
 }

@@ -89,6 +89,7 @@ fn what_cannot_be_honoured_is_refused() {
             "cannot read",
         ),
         ("config.providers.v.class=a.Vault\nclient.id=${v:a:b}".into(), "config provider"),
+        ("config.providers.aB.class=a.Vault\nclient.id=${aB:a:b}".into(), "config provider"),
         ("client.id=a\\u0000".into(), "NUL"),
         (plain.clone(), "needs a user name and a password"),
         (format!("{plain}sasl.password=${{env:UNSET_IN_TESTS}}"), "variable UNSET_IN_TESTS"),

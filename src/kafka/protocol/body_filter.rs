@@ -104,7 +104,7 @@ impl BodyFilter {
             return;
         };
         let size = u32::from_be_bytes(*size) as usize + 4;
-        match fetch::first_records(&kept[PREFIX..], self.version) {
+        match fetch::records_position(&kept[PREFIX..], self.version) {
             Ok((at, length)) if PREFIX + at + length == size => {
                 self.records_at = Some(PREFIX + at);
                 self.records_left = length;

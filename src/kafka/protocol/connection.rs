@@ -68,6 +68,7 @@ pub struct Connection {
     versions: Versions,
     correlation_id: i32,
     watches_packet_order: bool,
+    socket_options: SocketOptions,
     pub(super) request: Vec<u8>,
     /// For the bytes of a response that are only looked at.
     pub(super) scratch: Vec<u8>,
@@ -140,6 +141,7 @@ impl Connection {
                 versions: Versions::default(),
                 correlation_id: 0,
                 watches_packet_order: false,
+                socket_options: options,
                 request: Vec::new(),
                 scratch: Vec::new(),
                 response: Vec::new(),
@@ -288,8 +290,18 @@ impl Connection {
                 Err(
                     ProtocolError::Login(_) | ProtocolError::Lost(_) | ProtocolError::Refused(_),
                 ) => {
-                    let fresh =
-                        Self::open(&self.settings, &self.address, RECONNECT_TIMEOUT).await?;
+                    // The old connection still holds its source port.
+                    let options = SocketOptions { source_port: None, ..self.socket_options };
+                    let opening = &mut Opening::default();
+                    let mut fresh = Self::open_with(
+                        &self.settings,
+                        &self.address,
+                        RECONNECT_TIMEOUT,
+                        options,
+                        opening,
+                    )
+                    .await?;
+                    fresh.watches_packet_order = self.watches_packet_order;
                     *self = if self.stream.can_discard() { fresh.for_bulk_reads() } else { fresh };
                     Ok(())
                 }

@@ -209,7 +209,7 @@ pub fn parse(body: &[u8], version: i16) -> Result<Response<'_>, Malformed> {
 }
 
 /// Where the first partition's records start in the beginning of a body, and their length.
-pub(super) fn first_records(start: &[u8], version: i16) -> Result<(usize, usize), Malformed> {
+pub(super) fn records_position(start: &[u8], version: i16) -> Result<(usize, usize), Malformed> {
     let mut input = Reader(start);
     before_topics(&mut input, version)?;
     let topics = input.i32()?;

@@ -231,6 +231,10 @@ fn certificate_error(ssl: &SslRef, host: &str) -> Option<String> {
     const MISMATCHES: [i32; 2] = [62, 64];
     // X509_V_ERR_CERT_NOT_YET_VALID and X509_V_ERR_CERT_HAS_EXPIRED.
     const OUT_OF_DATE: [i32; 2] = [9, 10];
+    // OpenSSL keeps a result even where it is told not to act on it.
+    if ssl.verify_mode() == openssl::ssl::SslVerifyMode::NONE {
+        return None;
+    }
     let result = Some(ssl.verify_result()).filter(|&result| result != X509VerifyResult::OK)?;
     Some(if MISMATCHES.contains(&result.as_raw()) {
         format!(

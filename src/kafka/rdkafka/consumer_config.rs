@@ -6,7 +6,8 @@ use crate::kafka::config::Settings;
 use crate::kafka::protocol::MAX_RESPONSE;
 use crate::model::FetchOptions;
 
-/// Defaults that keep librdkafka from idling, and from passing over damage. The user may override them.
+/// Defaults that keep librdkafka from idling, and from passing over damage. The user may override
+/// all but the back-off of reconnects.
 const TUNING: [(&str, &str); 7] = [
     // A full queue pauses fetching for a second by default.
     ("fetch.queue.backoff.ms", "1"),

@@ -23,6 +23,17 @@ pub fn signal(pid: u32, signal: Signal) {
     kill_process(Pid::from_raw(pid as i32).expect("a child's id"), signal).expect("it runs");
 }
 
+/// Keeps a developer's own cluster, credentials and collector out of the tests.
+fn isolate(command: &mut Command) -> &mut Command {
+    let prefixes = ["FETCHSCOPE_", "KAFKA_OPTS", "AWS_", "SPRING_", "OAUTH_", "OTEL_"];
+    for (name, _) in std::env::vars_os() {
+        if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
+    command.env("AWS_EC2_METADATA_DISABLED", "true")
+}
+
 /// A program under test.
 #[derive(Debug, Clone)]
 pub struct Tool(pub PathBuf);
@@ -32,21 +43,14 @@ impl Tool {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(&self.0);
         command.args(shlex::split(line).expect("quotes are closed"));
-        // A developer's own cluster and credentials stay out of the tests.
-        let prefixes = ["FETCHSCOPE_", "KAFKA_OPTS", "AWS_", "SPRING_", "OAUTH_"];
-        for (name, _) in std::env::vars_os() {
-            if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
-                command.env_remove(name);
-            }
-        }
-        command.env("AWS_EC2_METADATA_DISABLED", "true");
+        isolate(&mut command);
         command
     }
 
     /// Runs it from a shell that has run `setup`, such as `ulimit -n 100`.
     pub fn run_after(&self, setup: &str, line: &str) -> Finished {
         let script = format!("{setup} && exec \"$0\" {line}");
-        Running::start(Command::new("sh").args(["-c", &script]).arg(&self.0)).wait()
+        Running::start(isolate(Command::new("sh").args(["-c", &script]).arg(&self.0))).wait()
     }
 
     pub fn start(&self, line: &str) -> Running {

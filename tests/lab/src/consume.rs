@@ -110,9 +110,9 @@ impl Lab {
     }
 
     /// The sorted rows of `kafka-consumer-groups --describe`, as words.
-    pub fn describe_group(&self, group: &str, more: &str) -> Vec<Vec<String>> {
+    pub fn describe_group(&self, group: &str) -> Vec<Vec<String>> {
         let line = format!(
-            "--bootstrap-server {} --describe --group {group} {more}",
+            "--bootstrap-server {} --describe --group {group}",
             self.bootstrap(Listener::Internal)
         );
         let printed = run(&mut self.tool("consumer.group.ConsumerGroupCommand", &line));

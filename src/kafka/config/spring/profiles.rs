@@ -28,11 +28,11 @@ pub fn active_settings(
     let own_profile = stem.strip_prefix(BASE_NAME).and_then(|rest| rest.strip_prefix('-'));
     let base = if own_profile.is_some() { BASE_NAME } else { &stem };
     let read_fellow = |name: &str| -> Result<Vec<Document>> {
-        let Some(fellow) = fellow(path, name).filter(|fellow| fellow != path) else {
+        let Some(sibling) = sibling(path, name).filter(|sibling| sibling != path) else {
             return Ok(Vec::new());
         };
-        tracing::info!("reading {}", fellow.display());
-        documents(&fellow, &files::text(&fellow, files::MAX_SETTINGS_BYTES)?, is_yaml)
+        tracing::info!("reading {}", sibling.display());
+        documents(&sibling, &files::text(&sibling, files::MAX_SETTINGS_BYTES)?, is_yaml)
     };
     let mut all = read_fellow(base)?;
     let mut own = documents(path, text, is_yaml)?;
@@ -59,7 +59,7 @@ pub fn active_settings(
                 || find(document, &format!("spring.profiles.group.{name}")).is_some()
         };
         if name != "default"
-            && fellow(path, &format!("{base}-{name}")).is_none()
+            && sibling(path, &format!("{base}-{name}")).is_none()
             && !all.iter().any(names_it)
         {
             tracing::warn!("no file or document is for the profile '{name}'; check its spelling");
@@ -83,7 +83,7 @@ pub fn active_settings(
 }
 
 /// The file of this name beside `path`, in the same syntax.
-fn fellow(path: &Path, name: &str) -> Option<PathBuf> {
+fn sibling(path: &Path, name: &str) -> Option<PathBuf> {
     let own = path.extension()?.to_str().filter(|_| !name.contains('/'))?;
     let extensions = if own.starts_with('y') { [own, "yml", "yaml"] } else { [own; 3] };
     let mut paths = extensions.iter().map(|end| path.with_file_name(format!("{name}.{end}")));

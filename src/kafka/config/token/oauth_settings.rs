@@ -78,12 +78,11 @@ fn server(
     variables: &Variables,
 ) -> Result<TokenServer> {
     let url = http::parse_url(&url.value).ok_or_else(|| url.must_be("an http or https URL"))?;
-    url.query()
-        .into_iter()
-        .flat_map(|query| query.split(['&', '=']))
-        .skip(1)
-        .step_by(2)
-        .for_each(secrets::remember);
+    let pairs = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+    let login = url.authority().and_then(|it| it.as_str().rsplit_once('@')?.0.split_once(':'));
+    for (_name, secret) in pairs.chain(login) {
+        secrets::remember(secret);
+    }
     let mut time = |key| -> Result<_> {
         Ok(source.number(&[key], 0..=i32::MAX)?.map(|ms| Duration::from_millis(ms as u64)))
     };

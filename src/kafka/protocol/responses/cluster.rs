@@ -100,9 +100,9 @@ impl Response for CreatedTopics {
 }
 
 /// The settings of each topic or other resource. One that we may not see has none.
-pub struct TopicConfigs(pub BTreeMap<String, BTreeMap<String, String>>);
+pub struct ResourceConfigs(pub BTreeMap<String, BTreeMap<String, String>>);
 
-impl Response for TopicConfigs {
+impl Response for ResourceConfigs {
     const API: Api = Api { name: "DescribeConfigs", key: 32, versions: 1..=2, since: "1.1" };
     type Request = DescribeConfigsRequest;
 

@@ -17,7 +17,7 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Message};
 
-pub use cluster::{CreatedTopics, ListedOffsets, Metadata, TopicConfigs};
+pub use cluster::{CreatedTopics, ListedOffsets, Metadata, ResourceConfigs};
 pub use fields::Fields;
 pub use groups::{
     ClassicGroups, CommittedOffsets, ConsumerGroups, Coordinator, DescribedGroup, DescribedGroups,

@@ -27,9 +27,9 @@ impl Response for StreamsGroups {
     type Request = ConsumerGroupDescribeRequest;
 
     fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let mut room = MAX_ASSIGNED;
         described(f, |f| {
             let sources = f.nullable_struct(sources)?.unwrap_or_default();
-            let mut room = MAX_ASSIGNED;
             f.structs(|f| {
                 let (mut member, tasks) = member(f)?;
                 for (subtopology, partitions) in tasks {

@@ -128,7 +128,7 @@ unsafe extern "C" fn on_delivery_failure(
     opaque: *mut c_void,
 ) {
     // SAFETY: `opaque` is this callback's argument, and `message` is valid for the call.
-    unsafe { interceptor(opaque).delivery_failed((*message).err) };
+    unsafe { interceptor(opaque).delivery_failed(super::error_of(message)) };
 }
 
 unsafe extern "C" fn on_state(

@@ -145,11 +145,8 @@ impl Message<'_> {
     }
 
     pub fn error(&self) -> Option<Code> {
-        // SAFETY: the message is alive. A broker may send a code that the enum lacks, so the field
-        // is read as the integer that it is in C.
-        let code = unsafe { (&raw const (*self.raw).err).cast::<i32>().read() };
-        (code != NO_ERROR as i32)
-            .then(|| Code::try_from(code).unwrap_or(Code::RD_KAFKA_RESP_ERR_UNKNOWN))
+        // SAFETY: the message is alive.
+        Some(unsafe { super::error_of(self.raw) }).filter(|&code| code != NO_ERROR)
     }
 
     /// Empty unless the message is an error.

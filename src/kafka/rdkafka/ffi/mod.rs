@@ -37,6 +37,15 @@ fn last_error_text() -> String {
 }
 
 /// # Safety
+/// `message` is valid for the call.
+unsafe fn error_of(message: *const rdkafka::bindings::rd_kafka_message_t) -> Code {
+    // SAFETY: the caller guarantees `message`. A broker may send a code that the enum lacks, so the
+    // field is read as the integer that it is in C.
+    let code = unsafe { (&raw const (*message).err).cast::<i32>().read() };
+    Code::try_from(code).unwrap_or(Code::RD_KAFKA_RESP_ERR_UNKNOWN)
+}
+
+/// # Safety
 /// `pointer` is null or points to a NUL-terminated string.
 unsafe fn copy_string(pointer: *const c_char) -> String {
     if pointer.is_null() {

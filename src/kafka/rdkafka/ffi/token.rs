@@ -42,7 +42,7 @@ impl TokenFeed {
         let mut error = [0 as c_char; 256];
         // SAFETY: the caller guarantees `client`. The strings outlive the call and are copied, and
         // both arrays have the stated lengths.
-        unsafe {
+        let code = unsafe {
             c::rd_kafka_oauthbearer_set_token(
                 client,
                 value.as_ptr(),
@@ -54,5 +54,11 @@ impl TokenFeed {
                 error.len(),
             )
         };
+        // Its own text may quote the token or an extension.
+        if code != super::NO_ERROR {
+            tracing::warn!(
+                "librdkafka refuses the OAuth token; check its expiry and its extensions, or use --engine wire"
+            );
+        }
     }
 }
