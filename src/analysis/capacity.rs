@@ -67,6 +67,7 @@ pub fn search(
         match passes(&trial) {
             true => (low, retried) = (rate, false),
             false if median_is_within_budget && is_light_trial => {
+                // Above zero, so that the search goes on near the ceiling.
                 low = MibPerSec(f64::MIN_POSITIVE)
             }
             false if median_is_within_budget && !retried => retried = true,

@@ -174,9 +174,12 @@ fn client_cpu(run: &Run) -> Option<Caveat> {
     let sum = |part: fn(&BrokerRow) -> Seconds| run.brokers.iter().map(part).sum::<Seconds>();
     let in_tool = sum(|row| row.waits.tool_s);
     let waiting =
-        sum(|row| row.fetch_ms.total().seconds() + row.waits.throttled_s + row.waits.empty_s);
+        sum(|row| row.fetch_ms.total().seconds() + row.waits.throttled_s + row.waits.empty_s)
+            + sum(|row| row.remote_ms.iter().map(|remote| remote.total().seconds()).sum());
     let share = in_tool / (in_tool + waiting);
-    (share >= TOOL_TIME_SHARE).then_some(Caveat::BusyBetweenFetches { share, options })
+    let kept_its_rate = options.rate.is_some() && behind_rate(run).is_none();
+    (share >= TOOL_TIME_SHARE && !kept_its_rate)
+        .then_some(Caveat::BusyBetweenFetches { share, options })
 }
 
 fn behind_rate(run: &Run) -> Option<Caveat> {

@@ -40,6 +40,7 @@ pub fn assess(seeded: &SeedResult, watched: &Run) -> Assessment {
     {
         assessment.doubts.push(ClusterDoubt::TooFewWrites);
     }
+    assessment.doubts.extend(watched.is_incomplete().then_some(ClusterDoubt::Incomplete));
     if let Some(writes) = &measured.writes {
         writes.complete(&mut assessment);
     }

@@ -5,9 +5,18 @@ use std::collections::BTreeMap;
 
 use super::thresholds::KNEE_SHARE;
 use crate::model::{
-    BrokerRow, FetchOptions, Latency, MibPerSec, Reread, Run, Seconds, Step, Sweep, SweepPoint,
-    SweptSetting, quantile,
+    BrokerRow, FetchOptions, Latency, MibPerSec, Reread, Run, ScenarioResult, Seconds, Step, Sweep,
+    SweepPoint, SweptSetting, quantile,
 };
+
+/// `None` if no expectation is missed, but one lacks its figure or the scenario did not run whole.
+pub fn passed(result: &ScenarioResult) -> Option<bool> {
+    let met = || result.steps.iter().flat_map(|step| &step.expectations).map(|check| check.met);
+    if met().any(|met| met == Some(false)) {
+        return Some(false);
+    }
+    (result.complete && met().all(|met| met.is_some())).then_some(true)
+}
 
 /// Two points have no knee between them.
 const MIN_POINTS: usize = 3;

@@ -288,7 +288,7 @@ pub const RETRANSMISSIONS: ExcessThreshold = ExcessThreshold {
     fault: Rarity { events: 3, chance: FALSE_ALARM },
     ..STALLED_READS
 };
-/// Most brokers lose packets when each has this many gaps beside its reordered reads.
+/// With this many gaps, reordered reads point to loss, and not to a path that reorders.
 pub const SHARED_LOSS_GAPS: usize = 2;
 
 // Disks and writes
@@ -361,7 +361,7 @@ pub const LINK_STALL_RATIO: f64 = 4.0;
 /// A follower that is out of sync is watched for this many seconds before it counts as stuck.
 pub const MIN_GAPS: usize = 4;
 /// With this many replicas in sync, one more that is not may be a reassignment's.
-pub const USUAL_REPLICAS: usize = 3;
+pub const DEFAULT_REPLICAS: usize = 3;
 
 // Comparing two runs
 
@@ -423,6 +423,12 @@ pub const LAG_MIN_RATIO: f64 = 4.0;
 pub const LAG_MIN_BACKLOG: u64 = 10;
 /// The fraction by which the backlog must change over the window to count as draining or growing.
 pub const LAG_MIN_CHANGE: f64 = 0.05;
+/// A backlog surges when it ends this many times above its earlier peaks.
+pub const LAG_SURGE_RATIO: f64 = 1.25;
+/// A partition still grows, while its group drains, if its backlog has grown this many times.
+pub const LAG_GROWTH_RATIO: f64 = 1.1;
+/// If both a broker and a member hold the lag, one whose share is smaller by more is not named.
+pub const LAG_SHARE_MARGIN: f64 = 0.05;
 /// A backlog sits on a broker that is already a suspect if its partitions there have this many times
 /// the mean of the others.
 pub const LAG_AFFECTED_RATIO: f64 = 2.0;

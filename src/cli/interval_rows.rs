@@ -27,7 +27,9 @@ impl<'a> Intervals<'a> {
         let now = Snapshot {
             at: jiff::Timestamp::now(),
             records: volumes.iter().map(|(_, volume)| volume.records).sum(),
-            payload_bytes: volumes.iter().filter_map(|(_, volume)| volume.payload_bytes).sum(),
+            payload_bytes: Some(
+                volumes.iter().filter_map(|(_, volume)| volume.payload_bytes).sum(),
+            ),
             rebalance_ms: recorder.rebalancing().map_or(0, |time| time.as_millis() as i64),
         };
         let (last, text) = &mut *lock(&self.state);

@@ -76,7 +76,7 @@ enum Command {
     Merge(merge::MergeArgs),
     /// Render a saved result in any format
     Report(report::ReportArgs),
-    /// Write reproducible test data; the only command that writes records
+    /// Write reproducible test data
     Seed(Box<seed::SeedArgs>),
     /// Run `perf` or `diagnose` on an embedded cluster with one slow broker; needs no Kafka
     Demo(demo::DemoArgs),

@@ -65,7 +65,7 @@ impl NamedCluster {
             let advice = match text::nearest(name, names()) {
                 Some(near) => format!("did you mean {near}?"),
                 None if names().next().is_none() => format!("start one with a line [{name}]"),
-                None => format!("it has {}", text::list(names().take(20))),
+                None => format!("it has {}", text::list(names())),
             };
             usage!("{shown} has no cluster '{name}'; {advice}")
         })?;

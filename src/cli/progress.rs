@@ -22,7 +22,6 @@ pub fn poll_during<T>(
 ) -> T {
     std::thread::scope(|scope| {
         let (working, done) = channel::<()>();
-        // A run does not depend on its views, so it goes on without one that cannot start or fails.
         let view = move || {
             let mut due = Instant::now() + interval;
             while done.recv_timeout(due.saturating_duration_since(Instant::now()))
@@ -32,7 +31,13 @@ pub fn poll_during<T>(
                 due = (due + interval).max(Instant::now());
             }
         };
-        let _ = limits::spawn_scoped(scope, "view", || catch_panic(view));
+        // The measuring goes on without it.
+        let warn = |why: &dyn std::fmt::Display| tracing::warn!("live updates have stopped: {why}");
+        if let Err(why) = limits::spawn_scoped(scope, "view", move || {
+            catch_panic(view).inspect_err(|why| warn(why))
+        }) {
+            warn(&why);
+        }
         let result = work();
         drop(working);
         result

@@ -75,7 +75,7 @@ pub struct Intake {
 impl Intake {
     /// Whether telemetry that exists is known to be missing.
     pub fn is_incomplete(&self) -> bool {
-        self.is_over_limit || !self.source_warnings.is_empty()
+        self.is_over_limit || !self.source_warnings.is_empty() || self.lost_pushes > self.pushes
     }
 }
 

@@ -113,6 +113,12 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
         items.truncate(MAX_LISTED);
         items.push(format!("{more} more"));
     }
+    whole_list(items)
+}
+
+/// `a, b and c`, however many they are.
+pub fn whole_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let items = Vec::from_iter(items.into_iter().map(|item| item.to_string()));
     match items.split_last() {
         None => String::new(),
         Some((only, [])) => only.clone(),

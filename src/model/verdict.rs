@@ -39,7 +39,8 @@ pub enum Status {
     Inconclusive,
 }
 
-/// Without a partition it blames the broker; with one it blames only that partition.
+/// It blames its `partition`, `path` or `link` if it has one. Otherwise it blames the broker, unless the
+/// cause is a quota.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub broker: Option<BrokerId>,

@@ -9,12 +9,12 @@ use crate::model::{BrokerId, Check, CheckOutcome, Verdict};
 const MAX_COLUMNS: usize = 5;
 
 /// The rows, with their checks. A check that is not listed gets a row of its own.
-const KINDS: [(&str, &[&str]); 11] = [
+const KINDS: [(&str, &[&str]); 12] = [
     ("outage or errors", &["unreachable", "fetch_errors"]),
     ("packet loss", &["loss_from_broker", "loss_to_broker"]),
     ("MTU black hole", &["mtu"]),
     ("added latency", &["latency", "network_delay", "client_latency"]),
-    ("slow transfers", &["bandwidth", "bandwidth_to_broker", "slow_fetches"]),
+    ("slow transfers", &["bandwidth", "bandwidth_to_broker"]),
     ("bad connections", &["connections", "connection_setup", "window_scaling"]),
     ("pauses and stalls", &["pauses", "short_pauses", "overload", "stalls"]),
     ("slow disk reads", &["storage"]),
@@ -23,6 +23,7 @@ const KINDS: [(&str, &[&str]); 11] = [
         &["failed_disk", "full_disk", "slow_writes", "write_stalls", "slow_acks"],
     ),
     ("replication", &["out_of_sync", "replication"]),
+    ("slow fetches", &["slow_fetches"]),
     ("quota", &["throttled"]),
 ];
 

@@ -9,7 +9,7 @@ use super::page::{Axis, Block, Chart, Colour, Detail, Line, Mark, Page, Shown};
 use super::verdict::advice;
 use crate::model::error::Error;
 use crate::model::{
-    BrokerHistory, Event, Incident, Run, Seconds, Status, Symptom, WatchHistory, name, text,
+    BrokerHistory, Cause, Event, Incident, Run, Seconds, Status, Symptom, WatchHistory, name, text,
     timestamp, unix_time,
 };
 
@@ -142,6 +142,12 @@ fn actions(run: &Run) -> Vec<String> {
                 let row = run.broker(id);
                 let address = row.map_or(String::new(), |row| format!(" ({})", row.broker.address));
                 opening::check(&format!("broker {id}{address}, for its events"), what)
+            }
+            // A diagnosis finds these in a link, a partition or a quota, which are no broker's fault.
+            None if [Cause::REPLICATION, Cause::PARTITION, Cause::THROTTLED]
+                .contains(&event.cause) =>
+            {
+                opening::check(&format!("for the events with the cause {}", event.cause), what)
             }
             None => {
                 opening::check("this host, for the events on most brokers", "its link and its CPU")

@@ -1,7 +1,7 @@
 //! Pure: results become words, pages and formats. It imports only `model`.
 //!
-//! Each command has one file, which decides what its report shows. Each output format has one file
-//! in `formats`.
+//! Each command has a file or a directory, which decides what its report shows. Each output format
+//! has one file in `formats`.
 
 pub mod capacity;
 mod charts;

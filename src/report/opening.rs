@@ -133,7 +133,7 @@ pub fn add_of_run(page: &mut Page, run: &Run) {
         }
         // Its events have actions of their own.
         Status::Healthy if !run.events.is_empty() => {
-            page.certainty.push("It is of the last diagnosis, and does not undo the events.".into());
+            page.certainty.push("Only the last diagnosis was healthy; the events still happened.".into());
         }
         Status::Healthy if run.is_diagnosis() => actions.push(
             "Nothing on these brokers. `fetchscope diagnose --watch` catches a fault that comes and \

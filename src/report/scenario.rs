@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::{Format, Report, charts, facts, opening, steps};
 use crate::model::text::{self, figure};
 use crate::model::{
-    Capacity, Contrast, Forecast, MIB, MibPerSec, Millis, Run, ScenarioResult, Step, StepForecast,
-    Warning, name,
+    Capacity, Contrast, Forecast, MIB, MibPerSec, Millis, Run, ScenarioResult, Status, Step,
+    StepForecast, Warning, name,
 };
 use crate::report::charts::FETCH_MS;
 use crate::report::formats::csv;
@@ -112,6 +112,8 @@ impl Report for ScenarioResult {
         page.charts = self.charts(suspect);
         let has_findings = suspect.is_some() || found.iter().any(|it| it.peers_mib_per_s.is_some());
         let has_expectations = self.steps.iter().any(|step| !step.expectations.is_empty());
+        let doubtful =
+            self.runs().into_iter().rfind(|run| run.verdict.status == Status::Inconclusive);
         let (tone, word) = match self.passed {
             Some(true) if !has_expectations && has_findings => (Tone::Bad, "suspect"),
             Some(true) if !has_expectations => (Tone::Good, "measured"),
@@ -120,7 +122,11 @@ impl Report for ScenarioResult {
             Some(false) => (Tone::Bad, "failed"),
             None => (Tone::Doubtful, "unknown"),
         };
+        let tone = if tone == Tone::Good && doubtful.is_some() { Tone::Doubtful } else { tone };
         page.conclude(tone, word, &self.summary);
+        page.certainty.extend(
+            doubtful.map(|run| format!("A step was inconclusive: {}", run.verdict.summary)),
+        );
         match suspect {
             Some(run) => {
                 opening::add_findings(&mut page, &run.verdict.findings);

@@ -10,8 +10,39 @@ const MAX_LISTED: usize = 3;
 /// Below this, a first read does not differ from a second by more than repeats do.
 const COLD_RATIO: f64 = 1.5;
 
+/// How the expectations fared, what the steps have found, and the last fault.
+pub fn summary(result: &ScenarioResult) -> String {
+    let checks =
+        || result.steps.iter().flat_map(|step| step.expectations.iter().map(move |it| (step, it)));
+    let first = |met| checks().find(|(_, check)| check.met == met);
+    let mut clauses = Vec::new();
+    if let Some((step, check)) = first(Some(false)).or(first(None)) {
+        let more = checks().filter(|(_, check)| check.met != Some(true)).count() - 1;
+        let more = if more > 0 { format!(", and {more} more fell short") } else { String::new() };
+        clauses.push(format!(
+            "step '{}' expected {} and measured {}{more}",
+            step.title(),
+            check.expected,
+            check.measured
+        ));
+    } else if result.complete && checks().next().is_some() {
+        clauses.push(format!("{} met", text::counted(checks().count() as u64, "expectation")));
+    }
+    if !result.complete {
+        clauses.push("the scenario did not run whole".into());
+    }
+    clauses.extend(answers(result));
+    let mut findings =
+        result.steps.iter().filter_map(|step| step.run.as_ref()?.verdict.findings.first());
+    clauses.extend(findings.next_back().map(|finding| finding.message.clone()));
+    if clauses.is_empty() {
+        clauses.push("no expectations were set".into());
+    }
+    text::capitalised(&format!("{}.", clauses.join("; ")))
+}
+
 /// The clauses of the summary.
-pub fn answers(result: &ScenarioResult) -> Vec<String> {
+fn answers(result: &ScenarioResult) -> Vec<String> {
     let capacities = || result.steps.iter().flat_map(|step| &step.capacity);
     let mut clauses = Vec::from_iter(capacities().filter_map(far_below).take(MAX_LISTED));
     let rates = capacities().filter_map(|found| Some((found.mib_per_s?, found.broker)));
@@ -26,7 +57,7 @@ pub fn answers(result: &ScenarioResult) -> Vec<String> {
         let count = text::counted(over_budget.len() as u64, "broker");
         let named =
             if over_budget.len() > MAX_LISTED { count } else { text::named("broker", over_budget) };
-        clauses.push(format!("{named} kept the budget at no rate"));
+        clauses.push(format!("{named} missed the latency budget at every rate that was tried"));
     }
     clauses.extend(result.sweeps.iter().filter_map(knee).take(MAX_LISTED));
     clauses.extend(result.rereads.iter().map(reread));

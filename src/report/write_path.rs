@@ -125,7 +125,11 @@ fn log_dirs(page: &mut Page, path: &WritePath, findings: &[Finding]) {
         );
     }
     page.table(
-        shown.heading("log directories", "waits of 4 ms or more for an append's lock", "json"),
+        shown.heading(
+            "log directories",
+            &format!("waits of {} ms or more for an append's lock", LogLocks::MIN_WAIT.0),
+            "json",
+        ),
         grid,
     );
 }

@@ -46,7 +46,10 @@ fn many_groups_get_a_row_each_and_only_the_worst_their_tables() {
     }
     let finished = fetchscope().run(&line);
     assert_short(
-        finished.exits(3).prints("oldest status app-123").prints("Of 300 groups: 1 at page"),
+        finished
+            .exits(3)
+            .prints("oldest status app-123")
+            .prints("Of 300 groups: 1 with the status page"),
     );
 }
 

@@ -48,7 +48,7 @@ fn twenty_groups_show_a_delayed_broker_and_two_thousand_fit_a_screen() {
     let line =
         format!("lag -b {} --group-pattern 'app-.*' --page 50", lab.bootstrap(Listener::Direct));
     let finished = fetchscope().run(&line);
-    finished.exits(0).prints("Of 2,000 groups: 2,000 at warn");
+    finished.exits(0).prints("Of 2,000 groups: 2,000 with the status warn");
     assert!(finished.stdout.lines().chain(finished.stderr.lines()).count() < 24, "{finished}");
     assert_eq!(fetchscope().run(&format!("{line} --format json")).json()["total_lag"], 2000 * 101);
 }

@@ -47,9 +47,7 @@ pub fn assess(fleet: &Fleet) -> Assessment {
             .doubts
             .extend((!silent.is_empty()).then_some(ClusterDoubt::SilentBrokers(silent)));
     }
-    let is_incomplete =
-        fleet.intake.is_incomplete() || fleet.intake.lost_pushes > fleet.intake.pushes;
-    assessment.doubts.extend(is_incomplete.then_some(ClusterDoubt::Incomplete));
+    assessment.doubts.extend(fleet.intake.is_incomplete().then_some(ClusterDoubt::Incomplete));
     assessment
 }
 

@@ -11,6 +11,7 @@ pub use gate::{Gate, Thresholds};
 pub use shared::{affected_groups, shared_broker};
 pub use trend::{History, MIN_POLLS};
 
+use crate::analysis::thresholds::LAG_SHARE_MARGIN;
 use crate::model::{
     BrokerTotal, GroupLag, GroupSnapshot, Level, PartitionLag, TopicTotal, Total, TrendKind,
 };
@@ -89,8 +90,9 @@ pub fn judge(snapshot: &mut GroupSnapshot, gate: &Gate) -> GroupLag {
     let worst = rows.iter().map(|row| row.status).max().unwrap_or(Level::Unknown);
     let broker = locate::holder(rows, |row| row.leader);
     let member = locate::holder(rows, |row| row.member_id.clone().zip(row.client_id.clone()));
-    // If both a broker and a member qualify, one with a clearly smaller share is not named.
-    let is_named = |share: f64, other: Option<f64>| other.is_none_or(|other| share + 0.05 >= other);
+    let is_named = |share: f64, other: Option<f64>| {
+        other.is_none_or(|other| share + LAG_SHARE_MARGIN >= other)
+    };
     let broker_share = broker.as_ref().map(|(_, share)| *share);
     let member_share = member.as_ref().map(|(_, share)| *share);
     let on_broker = broker.filter(|(_, share)| is_named(*share, member_share)).map(|(id, _)| id);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::analysis::thresholds::LAG_MIN_CHANGE;
+use crate::analysis::thresholds::{LAG_GROWTH_RATIO, LAG_MIN_CHANGE, LAG_SURGE_RATIO};
 use crate::model::{Level, PartitionLag, Seconds, TopicPartition, Trend, TrendKind};
 
 /// A trend needs this many polls.
@@ -178,7 +178,7 @@ impl History {
         before.len() >= MIN_POLLS
             && last.is_sorted_by(|a, b| a < b)
             && last[0] > peak
-            && last[last.len() - 1] > 1.25 * peak
+            && last[last.len() - 1] > LAG_SURGE_RATIO * peak
     }
 
     /// Whether the backlog peaked inside the window and has only fallen since, though it is still
@@ -211,7 +211,8 @@ impl History {
             .flat_map(|poll| &poll.points)
             .filter(|(_, point)| point.pages);
         let worsens = paging.any(|(id, point)| {
-            Some(point.backlog) > highest(id) && point.backlog as f64 > 1.1 * recent_start(id)
+            Some(point.backlog) > highest(id)
+                && point.backlog as f64 > LAG_GROWTH_RATIO * recent_start(id)
         });
         match kind {
             TrendKind::Draining if now == Level::Page && !worsens => Level::Warn,

@@ -1,4 +1,4 @@
-//! One file for each check. A rule gives an outcome with its figures, and no words.
+//! The checks, and the figures that they share. A rule gives an outcome with its figures, and no words.
 
 pub mod bandwidth;
 pub mod connections;

@@ -14,24 +14,26 @@ pub struct EventLog {
     current: Vec<Event>,
     /// What the last diagnosis found, and the light probes did not.
     diagnosed: Vec<Event>,
-    /// The brokers with a current event that has been announced.
-    announced: Vec<Option<BrokerId>>,
 }
 
 impl EventLog {
     /// Takes the events of the light probes, and returns those that have just begun or ended.
     pub fn update(&mut self, mut finished: Vec<Event>, mut current: Vec<Event>) -> Vec<Event> {
-        for event in finished.iter_mut().chain(&mut current) {
-            let is_same = |known: &&Event| {
-                known.broker == event.broker && known.overlaps((event.start, event.end))
-            };
-            event.diagnosis =
-                self.current.iter().filter(is_same).find_map(|known| known.diagnosis.clone());
+        let mut is_announced = vec![false; finished.len() + current.len()];
+        for known in &self.current {
+            // An event's start may be corrected, and a broker may have a second event during a long one.
+            let events = finished.iter_mut().chain(&mut current).zip(&mut is_announced);
+            let same = events
+                .filter(|(it, _)| it.broker == known.broker && known.overlaps((it.start, it.end)))
+                .min_by_key(|(it, _)| it.start.duration_until(known.start).abs());
+            if let Some((event, is_announced)) = same {
+                event.diagnosis = event.diagnosis.take().or(known.diagnosis.clone());
+                *is_announced |= known.ongoing;
+            }
         }
-        let ongoing = || current.iter().filter(|event| event.ongoing);
-        let begun = ongoing().filter(|event| !self.announced.contains(&event.broker));
-        let news = finished.iter().chain(begun).cloned().collect();
-        self.announced = ongoing().map(|event| event.broker).collect();
+        let begun = current.iter().zip(&is_announced[finished.len()..]);
+        let begun = begun.filter(|(it, is_announced)| it.ongoing && !**is_announced);
+        let news = finished.iter().chain(begun.map(|(event, _)| event)).cloned().collect();
         self.current = current;
         for event in finished {
             self.finish(event);
@@ -159,6 +161,17 @@ mod tests {
         let ended = [Event { diagnosis: Some("found".into()), ..event(10, 20, false) }];
         assert_eq!(log.update(vec![event(10, 20, false)], Vec::new()), ended);
         assert_eq!(log.events(), ended);
+    }
+
+    #[test]
+    fn a_second_event_during_a_long_one_is_announced_without_its_diagnosis() {
+        let mut log = EventLog::default();
+        log.update(Vec::new(), vec![event(10, 100, true)]);
+        log.add_findings(&found("latency"), (at(11), at(17)));
+        let second = Event { cause: Cause::LOSS, ..event(99, 102, true) };
+        let both = || vec![event(10, 102, true), second.clone()];
+        assert_eq!(log.update(Vec::new(), both()), std::slice::from_ref(&second));
+        assert_eq!(log.update(Vec::new(), both()), []);
     }
 
     #[test]

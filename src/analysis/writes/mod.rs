@@ -146,9 +146,10 @@ impl<'a> Writes<'a> {
     }
 
     pub fn has_bad_links(&self) -> bool {
-        self.timed.values().chain(self.stuck.values()).any(|outcome| {
-            !matches!(outcome, Outcome::Clear(_) | Outcome::Untested(Untested::NoWrites))
-        })
+        self.timed
+            .values()
+            .chain(self.stuck.values())
+            .any(|outcome| !matches!(outcome, Outcome::Clear(_) | Outcome::Untested(_)))
     }
 
     /// Whether a diagnosis should use all of its time: a rare stall needs it, and so does the trend
@@ -201,7 +202,7 @@ impl<'a> Writes<'a> {
         assessment.notes.extend((!catching_up.is_empty()).then_some(Note::CatchingUp(catching_up)));
     }
 
-    /// The slowest link to or from the broker, which tells what its slow appends do to `acks=all`.
+    /// The slowest link on which the broker follows, which tells what its slow appends do to `acks=all`.
     pub fn slowest_link(&self, id: BrokerId) -> Option<Figure> {
         catch_ups::slowest_of(self.path, id)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::thresholds::{MIN_GAPS, USUAL_REPLICAS};
+use crate::analysis::thresholds::{DEFAULT_REPLICAS, MIN_GAPS};
 use crate::model::{
     AffectedPartition, Doubt, Figure, OutOfSync, Outcome, Partners, ReplicationLink, Run, WritePath,
 };
@@ -47,7 +47,7 @@ pub fn followers(run: &Run, path: &WritePath) -> Followers {
             continue;
         }
         let may_be_added =
-            |p: &&AffectedPartition| p.is_reassigning.is_none() && p.in_sync() >= USUAL_REPLICAS;
+            |p: &&AffectedPartition| p.is_reassigning.is_none() && p.in_sync() >= DEFAULT_REPLICAS;
         let figure = Figure::OutOfSync(OutOfSync {
             partners: Partners::Followers(vec![link.follower]),
             partitions: partitions.len(),

@@ -2,7 +2,7 @@
 
 mod follow_up;
 mod monitor;
-mod steps;
+pub mod steps;
 mod watch;
 
 use std::collections::BTreeSet;

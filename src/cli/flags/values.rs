@@ -94,9 +94,17 @@ pub fn bytes(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "write a size from 1 byte up, such as 65536, 64KiB or 1MiB".into())
 }
 
-/// Bytes per second, such as `20MiB` or `20MiB/s`.
+/// Bytes per second, from such as `20MiB`, `20MiB/s`, or in bits `100Mbit/s` and `100Mb/s`.
 pub fn rate(text: &str) -> Result<u64, String> {
-    let rate = bytes(text.trim().trim_end_matches("/s")).ok().filter(|&rate| rate >= 1000);
+    let text = text.trim();
+    let in_bits = text.strip_suffix("bit/s").or_else(|| {
+        text.strip_suffix("b/s").or(text.strip_suffix("bps")).filter(|it| it.ends_with(['M', 'G']))
+    });
+    let rate = match in_bits {
+        Some(bits) => bytes(bits).map(|bits| bits / 8),
+        None => bytes(text.trim_end_matches("/s")),
+    };
+    let rate = rate.ok().filter(|&rate| rate >= 1000);
     rate.ok_or_else(|| "write bytes per second from 1kB up, such as 20MiB/s".into())
 }
 
@@ -157,6 +165,13 @@ pub fn fetch_size(text: &str) -> Result<u32, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_rate_in_bits_is_not_taken_for_bytes() {
+        for text in ["80Mb/s", "80 Mbit/s", "80Mbps", "0.08Gbit/s", "10MB/s", "10mb/s", "10M"] {
+            assert_eq!(rate(text), Ok(10_000_000), "{text}");
+        }
+    }
 
     #[test]
     fn bare_numbers_take_the_unit_of_their_flag() {

@@ -204,6 +204,8 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
     let mut warned = BTreeSet::new();
     let mut cluster = None;
     let live = (time.watch && !time.plain && cli::live::suits(&destination)).then(LiveLag::new);
+    let mut latest: Option<Lag> = None;
+    let mut outdated = None;
     let poll = || {
         let cluster = match &mut cluster {
             Some(cluster) => cluster,
@@ -213,7 +215,21 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
                 none.insert(connected)
             }
         };
-        let lag = watch.poll(cluster)?;
+        let lag = match (watch.poll(cluster), &latest) {
+            (Err(failure @ Error::Failed(_)), Some(latest)) => {
+                let lag = outdated.insert(crate::report::lag::outdated(latest, &failure));
+                if let Some(live) = &live {
+                    live.show(lag);
+                }
+                destination.deliver_next(lag, &|format, output| {
+                    output.is_file() && format != Format::Prometheus
+                })?;
+                return Err(failure);
+            }
+            (polled, _) => polled?,
+        };
+        latest = time.watch.then(|| lag.clone());
+        outdated = None;
         match &live {
             Some(live) => live.show(&lag),
             None if time.watch && destination.output_of(Format::Table).is_some() => {
@@ -242,6 +258,7 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
         Some(live) => cli::live::during(live, stop, observe)?,
         None => (observe()?, false),
     };
+    let lag = outdated.unwrap_or(lag);
     if live.is_some() {
         Destination::new(vec![(Format::Table, Output::Stdout)]).deliver(&lag)?;
     }
@@ -278,6 +295,10 @@ fn observe(
         || {
             let mut lag = poll()?;
             publisher.publish(lag.metrics());
+            // A wait that sees no group must not pass.
+            if time.wait.is_some() && lag.groups.is_empty() {
+                lag.status = Level::Unknown;
+            }
             let caught_up = time.wait.is_some()
                 && has_caught_up(&lag, first.get_or_insert_with(|| lag.clone()), gate);
             let timed_out = limit.is_some_and(|limit| start.elapsed() + interval / 2 > limit);

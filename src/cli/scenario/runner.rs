@@ -4,17 +4,16 @@ use std::time::Duration;
 
 use super::capacity::{Search, leaders};
 use super::{Scenario, Step, Work};
-use crate::analysis::{capacity, is_decided, steps};
-use crate::cli::console;
+use crate::analysis::{capacity, steps};
 use crate::cli::judge::judged;
 use crate::cli::progress::LiveView;
+use crate::cli::{self, console};
 use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::measure::diagnose::{self, Budget, WriteTopic};
 use crate::measure::perf::{self, Plan, RunOptions, Session};
 use crate::measure::{Selection, Start, this_host};
 use crate::model::error::{Error, Result, failed, usage};
-use crate::model::text::{self};
 use crate::model::{
     self, BrokerId, FORMAT_VERSION, Forecast, Run, ScenarioResult, Seconds, StepForecast, Warning,
     WarningCode,
@@ -125,7 +124,9 @@ impl<'a> Runner<'a> {
                     )
                 }
                 Work::Diagnose { max_rate } => {
-                    let seconds = options.duration_s.or(Some(Seconds(10.0)));
+                    let asked = options.duration_s.map(Seconds::duration);
+                    let (first, close_look) = diagnose::durations(leaders(plan).len(), asked);
+                    let seconds = Some(Seconds::from(first + close_look.unwrap_or_default()));
                     (seconds, paced(max_rate.or(Some(diagnose::DEFAULT_RATE)), seconds))
                 }
                 Work::Capacity { max_rate, .. } => {
@@ -229,16 +230,8 @@ impl<'a> Runner<'a> {
                 };
                 let experiment =
                     diagnose::plan(self.cluster, selection, budget, self.write_topic.as_mut())?;
-                Run {
-                    label: self.label.clone(),
-                    ..judged(diagnose::run(
-                        self.cluster,
-                        &experiment,
-                        launched,
-                        &LiveView::default(),
-                        is_decided,
-                    )?)
-                }
+                let run = cli::diagnose::steps::measure(self.cluster, &experiment, &[], launched)?;
+                Run { label: self.label.clone(), ..judged(run) }
             }
             Work::Capacity { budget, max_rate } => {
                 let search = Search { plan, options: step.options, budget, max_rate };
@@ -261,48 +254,8 @@ impl<'a> Runner<'a> {
 }
 
 fn conclude(outcome: &mut ScenarioResult) {
-    let checks = || {
-        outcome
-            .steps
-            .iter()
-            .flat_map(|step| step.expectations.iter().map(move |check| (step, check)))
-    };
-    let first = |met| checks().find(|(_, check)| check.met == met);
-    let mut clauses = Vec::new();
-    outcome.passed = match first(Some(false)).or(first(None)) {
-        Some((step, check)) => {
-            let more = checks().filter(|(_, check)| check.met != Some(true)).count() - 1;
-            let more =
-                if more > 0 { format!(", and {more} more fell short") } else { String::new() };
-            clauses.push(format!(
-                "step '{}' expected {} and measured {}{more}",
-                step.title(),
-                check.expected,
-                check.measured
-            ));
-            check.met
-        }
-        None if !outcome.complete => None,
-        None => {
-            let met = checks().count() as u64;
-            clauses.extend((met > 0).then(|| format!("{} met", text::counted(met, "expectation"))));
-            Some(true)
-        }
-    };
-    if !outcome.complete {
-        clauses.push("the scenario did not run whole".into());
-    }
+    outcome.passed = steps::passed(outcome);
     outcome.sweeps = steps::sweeps(&outcome.steps);
     outcome.rereads = steps::rereads(&outcome.steps);
-    clauses.extend(report::steps::answers(outcome));
-    let suspect = outcome
-        .steps
-        .iter()
-        .filter_map(|step| step.run.as_ref()?.verdict.findings.first())
-        .next_back();
-    clauses.extend(suspect.map(|finding| finding.message.clone()));
-    if clauses.is_empty() {
-        clauses.push("no expectations were set".into());
-    }
-    outcome.summary = text::capitalised(&format!("{}.", clauses.join("; ")));
+    outcome.summary = report::steps::summary(outcome);
 }

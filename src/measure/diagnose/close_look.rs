@@ -75,7 +75,7 @@ impl Experiment {
             writes: None,
             duration,
             close_look_duration: None,
-            // Other offsets than those that the screening has brought into the caches.
+            // The screening has brought its random offsets into the caches.
             seed: random.u32(..),
             ..*self
         })

@@ -11,7 +11,7 @@ mod write_topic;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-pub use close_look::MAX_SUSPECTS;
+pub use close_look::{MAX_SUSPECTS, durations};
 pub use light_probes::LightProbes;
 pub use plan::Experiment;
 pub use write_topic::WriteTopic;
@@ -22,8 +22,8 @@ use crate::kafka::cluster::{self, Cluster};
 use crate::kafka::limits;
 use crate::model::error::{Result, failed};
 use crate::model::{
-    Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResults, ProblemKind, Run,
-    TopicPartition,
+    AffectedPartition, Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResults,
+    ProblemKind, Run, TopicPartition,
 };
 use plan::Scope;
 use state::State;
@@ -172,16 +172,26 @@ pub fn run(
     };
     let probes = progress.during(stage, work)?;
     let mut run = result(probes);
-    // A replica that has caught up meanwhile is no longer held against its broker.
-    let topics = Vec::from_iter(BTreeSet::from_iter(
-        affected.into_iter().map(|partition| partition.id.topic),
-    ));
-    if !topics.is_empty()
-        && cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.refresh(Some(&topics))).is_ok()
-    {
-        run.affected_partitions = cluster.affected(examined(cluster, &experiment.scope));
-    }
+    run.affected_partitions = affected_at_end(cluster, &experiment.scope, affected);
     Ok(run)
+}
+
+/// Looks at the partitions again. A replica that has caught up meanwhile is no longer held against its
+/// broker. One that has only just fallen behind counts if its partition refuses writes.
+fn affected_at_end(
+    cluster: &mut Cluster,
+    scope: &Scope,
+    at_start: Vec<AffectedPartition>,
+) -> Vec<AffectedPartition> {
+    let topics = BTreeSet::from_iter(scope.partitions.iter().map(|id| id.topic.clone()));
+    let topics = (!scope.is_whole_cluster).then(|| Vec::from_iter(topics));
+    if cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.refresh(topics.as_deref())).is_err() {
+        return at_start;
+    }
+    let earlier = BTreeSet::from_iter(at_start.into_iter().map(|partition| partition.id));
+    let mut affected = cluster.affected(examined(cluster, scope));
+    affected.retain(|it| earlier.contains(&it.id) || it.leader.is_none() || it.is_under_min_isr());
+    affected
 }
 
 /// The partitions whose state is reported. For a whole cluster, those of Kafka's own topics count too.
@@ -228,10 +238,11 @@ pub fn watch_writes<T>(
     for &broker in &experiment.scope.brokers {
         recorder.stats(broker);
     }
+    let affected = cluster.affected(experiment.scope.partitions.clone());
     let (written, probes) = probes::watch_writes(cluster, &experiment, &recorder, write)?;
     let run = Run {
         probes: Some(probes),
-        affected_partitions: cluster.affected(experiment.scope.partitions),
+        affected_partitions: affected_at_end(cluster, &experiment.scope, affected),
         ..recorder.finish(Vec::new(), cluster.topology())
     };
     Ok((written, run))

@@ -68,6 +68,9 @@ impl Store {
             version: labels.version.clone(),
             role: if is_share_consumer { ClientRole::Consumer } else { name.role },
         };
+        if name.metric.is_none() && self.is_duplicate(&identity) {
+            return true;
+        }
         if self.clients.len() >= MAX_CLIENTS && !self.clients.contains_key(&identity) {
             self.intake.is_over_limit = true;
             return false;
@@ -91,16 +94,17 @@ impl Store {
         true
     }
 
+    /// A producer or a consumer also reports metrics that tell no role.
+    fn is_duplicate(&self, identity: &Identity) -> bool {
+        let known_as = |role| self.clients.contains_key(&Identity { role, ..identity.clone() });
+        identity.role == ClientRole::Other
+            && (known_as(ClientRole::Producer) || known_as(ClientRole::Consumer))
+    }
+
     /// The clients in the order of their ids, and what could not be used. The telemetry ends at `end`.
     pub fn finish(self, end: Timestamp) -> (Vec<FleetClient>, Intake) {
         let end = (unix_time(end) - COLLECTOR_DELAY).0;
-        // A producer or a consumer also reports metrics that tell no role.
-        let is_duplicate = |identity: &Identity| {
-            let known_as = |role| self.clients.contains_key(&Identity { role, ..identity.clone() });
-            identity.role == ClientRole::Other
-                && (known_as(ClientRole::Producer) || known_as(ClientRole::Consumer))
-        };
-        let clients = self.clients.iter().filter(|(identity, _)| !is_duplicate(identity));
+        let clients = self.clients.iter().filter(|(identity, _)| !self.is_duplicate(identity));
         let mut clients =
             Vec::from_iter(clients.map(|(identity, seen)| seen.summarize(identity, end)));
         for same_id in clients.chunk_by_mut(|a, b| a.client_id == b.client_id) {

@@ -117,14 +117,19 @@ fn actions(comparison: &Comparison) -> Vec<String> {
             &format!("broker {to}"),
             &format!("whatever was moved there from {}, such as a cable or a port", place(fault)),
         )),
-        _ => Some(opening::check(&place(fault), advice::for_cause(&fault.cause)?)),
+        _ => Some(opening::check(
+            &place(fault),
+            advice::for_cause(&fault.cause).unwrap_or("what its report says"),
+        )),
     };
     let mut actions =
         Vec::from_iter(comparison.faults.iter().filter_map(of_fault).take(MAX_FAULTS));
     if actions.is_empty() {
         actions.push(match comparison.verdict.status {
             ChangeStatus::Better | ChangeStatus::Same => {
-                "Nothing: no fault is proven in the second result.".into()
+                "No fault is proven in the second result. If it has doubts, measure again with a \
+                 longer --duration; otherwise nothing."
+                    .into()
             }
             ChangeStatus::Worse | ChangeStatus::Unknown => opening::RUN_DIAGNOSE.into(),
         });

@@ -11,9 +11,11 @@ pub use warnings::warnings;
 
 use super::Report;
 use super::formats::csv;
-use super::page::Page;
+use super::page::{Page, Tone};
 use super::{facts, opening};
-use crate::model::{BrokerLatency, Fleet, FleetClient, SourceKind, Status, Warning, name, text};
+use crate::model::{
+    BrokerLatency, Fleet, FleetClient, SourceKind, Status, VersionStatus, Warning, name, text,
+};
 
 const UNSEEN: &str = "Telemetry does not show clients that are too old (Java before 3.7, librdkafka \
     before 2.5), that set enable.metrics.push=false, that no subscription matches, that cannot log \
@@ -35,7 +37,24 @@ impl Report for Fleet {
         page.prose(unseen(self));
         setup::explain(&mut page, self);
         opening::add(&mut page, &self.verdict);
-        if self.verdict.status == Status::Healthy {
+        let versions = match self.version_gate.as_ref().map(|gate| gate.status) {
+            Some(VersionStatus::Failed) => {
+                Some((Tone::Bad, "versions failed", "Upgrade the clients that are too old."))
+            }
+            Some(VersionStatus::Unknown) => Some((
+                Tone::Doubtful,
+                "versions unknown",
+                "Check the clients' versions in another way.",
+            )),
+            Some(VersionStatus::Passed) | None => None,
+        };
+        if let Some(((tone, word, action), conclusion)) = versions.zip(page.verdict.as_mut()) {
+            if self.verdict.status != Status::Suspect {
+                conclusion.tone = tone;
+            }
+            conclusion.word = format!("{}, {word}", conclusion.word);
+            page.actions.push(action.into());
+        } else if self.verdict.status == Status::Healthy {
             page.actions.push("Nothing on these brokers and producers.".into());
         }
         page.actions.extend(self.verdict.next.as_ref().map(|_| opening::RUN_DIAGNOSE.into()));

@@ -19,13 +19,14 @@ pub struct Style {
 pub struct Snapshot {
     pub at: Timestamp,
     pub records: u64,
-    pub payload_bytes: u64,
+    /// `None` if the records were not decoded.
+    pub payload_bytes: Option<u64>,
     pub rebalance_ms: i64,
 }
 
 impl Snapshot {
     pub fn nothing(at: Timestamp) -> Self {
-        Self { at, records: 0, payload_bytes: 0, rebalance_ms: 0 }
+        Self { at, records: 0, payload_bytes: Some(0), rebalance_ms: 0 }
     }
 
     /// The start and the end of a run: without its set-up and its wait at the end.
@@ -38,7 +39,7 @@ impl Snapshot {
         };
         let (rebalance_ms, volume) = (ms(run.totals.rebalance_s), &run.totals.volume);
         let at = after(rebalance_ms + ms(run.totals.elapsed_s).max(1));
-        let payload_bytes = volume.payload_bytes.unwrap_or(0);
+        let payload_bytes = volume.payload_bytes.or((volume.records == 0).then_some(0));
         (
             Self::nothing(run.started_at),
             Self { at, records: volume.records, payload_bytes, rebalance_ms },
@@ -49,13 +50,14 @@ impl Snapshot {
     fn figures(&self, before: &Self) -> String {
         let ms = self.at.as_millisecond() - before.at.as_millisecond();
         let rebalance_ms = (self.rebalance_ms - before.rebalance_ms).min(ms);
-        let mib = self.payload_bytes.saturating_sub(before.payload_bytes) as f64 / MIB;
+        let total_mib = |of: &Self| of.payload_bytes.map_or(f64::NAN, |bytes| bytes as f64 / MIB);
+        let mib = (total_mib(self) - total_mib(before)).clamp(0.0, f64::MAX);
         let records = self.records.saturating_sub(before.records) as f64;
         let rate = |amount: f64, ms: i64| if ms > 0 { 1000.0 * amount / ms as f64 } else { 0.0 };
         let fetch_ms = ms - rebalance_ms;
         format!(
             "{:.4}, {:.4}, {}, {:.4}, {rebalance_ms}, {fetch_ms}, {:.4}, {:.4}",
-            self.payload_bytes as f64 / MIB,
+            total_mib(self),
             rate(mib, ms),
             self.records,
             rate(records, ms),
@@ -200,7 +202,7 @@ mod tests {
         let end = Snapshot {
             at: at(6984),
             records: 20_000_000,
-            payload_bytes: 2_000_000_000,
+            payload_bytes: Some(2_000_000_000),
             rebalance_ms: 375,
         };
         assert_eq!(

@@ -44,7 +44,7 @@ pub fn summary_of_all(
     match abandoned.count() as u64 {
         0 => {}
         count => parts.push(format!(
-            "Without members, and so gated only if named with --group: {} with a backlog.",
+            "With a backlog but no members: {}. Such a group pages only if named with --group.",
             text::counted(count, "group")
         )),
     }

@@ -6,7 +6,7 @@ mod words;
 use std::collections::BTreeSet;
 
 pub use all_groups::{affected, summary_of_all, warnings_of_all};
-pub use words::{sentence, summary, warnings};
+pub use words::{outdated, sentence, summary, warnings};
 
 use super::{Format, Report, facts, metrics};
 use crate::model::{GroupLag, Lag, Level, PartitionLag, Seconds, Total, Warning, name, text};

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::badness;
+use crate::model::error::Error;
 use crate::model::{
-    GroupLag, GroupSnapshot, Level, PartitionLag, TrendKind, Warning, WarningCode, name, text,
+    GroupLag, GroupSnapshot, Lag, Level, PartitionLag, TrendKind, Warning, WarningCode, name, text,
 };
 
 /// `sentences` holds one for each of `groups`. Of many, only the worst are kept.
@@ -25,7 +26,7 @@ pub fn levels(groups: &[GroupLag]) -> String {
     let levels =
         [Level::Page, Level::Unknown, Level::Warn, Level::Ok].into_iter().filter_map(|level| {
             let count = groups.iter().filter(|group| group.status == level).count() as u64;
-            (count > 0).then(|| format!("{} at {}", text::count(count), name(level)))
+            (count > 0).then(|| format!("{} with the status {}", text::count(count), name(level)))
         });
     format!("Of {}: {}.", text::counted(groups.len() as u64, "group"), text::list(levels))
 }
@@ -49,11 +50,11 @@ fn describe(group: &GroupLag, seen: &GroupSnapshot) -> String {
             rows.iter().filter(|row| row.status == level).map(PartitionLag::id).collect();
         match ids.len() {
             0 => {}
-            1..=3 => clauses.push(format!("{} at {}", text::list(ids), name(level))),
+            1..=3 => clauses.push(format!("the status is {} for {}", name(level), text::list(ids))),
             many => clauses.push(format!(
-                "{} at {}",
-                text::counted(many as u64, "partition"),
-                name(level)
+                "the status is {} for {}",
+                name(level),
+                text::counted(many as u64, "partition")
             )),
         }
     }
@@ -182,4 +183,15 @@ pub fn warnings(seen: &GroupSnapshot) -> Vec<Warning> {
         Warning::new(WarningCode::NearRetention, message)
     });
     missing.chain(by_reason.into_iter().map(warning)).chain(near_retention).collect()
+}
+
+/// Keeps the last result of a watch from passing for the present one, once a later poll has failed.
+pub fn outdated(lag: &Lag, failure: &Error) -> Lag {
+    let summary = format!(
+        "Later polls have failed ({failure}). At {} UTC it was {}: {}",
+        lag.at.strftime("%T"),
+        name(lag.status),
+        lag.summary
+    );
+    Lag { status: lag.status.max(Level::Unknown), summary, ..lag.clone() }
 }

@@ -54,7 +54,8 @@ impl BrokerCounters {
             &run.settings.client_id,
             &run.command,
         );
-        for row in &run.brokers {
+        for row in run.brokers.iter().chain(run.close_look.iter().flat_map(|close| &close.brokers))
+        {
             let counts = self.brokers.entry(row.broker.id).or_default();
             counts.fetch_ms.add(&row.fetch_ms);
             counts.records += row.volume.records;

@@ -64,7 +64,7 @@ pub fn all(assessment: &Assessment) -> Vec<Check> {
 pub fn why_untested(why: Untested) -> String {
     match why {
         Untested::NeedsDiagnose => "only `diagnose` tells these causes apart".into(),
-        Untested::NotProbed => "the result has too few times of the probe that it needs".into(),
+        Untested::NotProbed => "too few samples".into(),
         Untested::NoReadablePartition => {
             "no chosen partition with readable records has a replica there".into()
         }
@@ -190,7 +190,7 @@ pub fn not_tested(assessment: &Assessment) -> Vec<String> {
         let faults = match why {
             Untested::NeedsDiagnose => "the network, the disks and pauses".into(),
             Untested::NotResponding => "all else".into(),
-            _ => text::list(checks.into_iter().map(fault_name)),
+            _ => text::whole_list(checks.into_iter().map(fault_name)),
         };
         format!("{faults}{on} ({})", why_untested(why))
     };

@@ -102,7 +102,10 @@ pub fn clauses(findings: &[Finding]) -> Vec<String> {
         }
     };
     add(those(|f| f.accused().is_some()), 2, &|found| {
-        format!("{} are slower than their peers, fail fetches or do not respond", brokers(found))
+        let mut causes = Vec::from_iter(found.iter().map(|finding| finding.cause.to_string()));
+        causes.sort();
+        causes.dedup();
+        format!("{} have faults, with the {}", brokers(found), text::named("cause", causes))
     });
     add(those(|f| f.partition.is_some()), 1, &|found| {
         let least = found.iter().filter_map(|f| f.ratio).fold(f64::INFINITY, f64::min);

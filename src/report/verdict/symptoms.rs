@@ -10,7 +10,8 @@ use crate::model::{
 
 /// What the subject does, for the checks that have words of their own.
 pub fn symptom(run: &Run, result: &CheckResult, evidence: &Evidence) -> Option<String> {
-    let client = run.host.description().unwrap_or("this host".into());
+    let unnamed = if run.sources.is_empty() { "this host" } else { "the measuring hosts" };
+    let client = run.host.description().unwrap_or(unnamed.into());
     Some(match (result.check, &evidence.main) {
         (_, Figure::NoResponse(_)) => "does not respond".into(),
         (_, Figure::NotLive) => "should hold replicas, but is not among the live brokers".into(),
@@ -71,7 +72,7 @@ pub fn symptom(run: &Run, result: &CheckResult, evidence: &Evidence) -> Option<S
             if bad.trouble == FlowTrouble::Failed { "fails" } else { "is slow" },
             match bad.source_ports {
                 Some(_) => "that follows the source port, as with one link of a bundle",
-                None => "that was not seen to follow the source port, as a path's fault would",
+                None => "no source port stands out, so nothing points to one bad link",
             }
         ),
         ("connection_setup", Figure::Shift(setup)) => {
@@ -145,7 +146,9 @@ pub fn general_symptom(run: &Run, subject: &Subject, main: &Figure) -> String {
             "the others on every replica, so no broker is to blame"
         }
         Subject::Partition(_) => "the others on its broker",
-        Subject::Path(path) if path.broker.is_some() => "the other paths, on which both are well",
+        Subject::Path(path) if path.broker.is_some() => {
+            "the other paths, although this client and this broker are fast elsewhere"
+        }
         Subject::Path(_) => "the other clients, from every broker",
     };
     match main {

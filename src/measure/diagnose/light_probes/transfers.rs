@@ -27,22 +27,35 @@ struct Reads {
     not_before: Instant,
 }
 
+#[derive(Default)]
+struct Uploads {
+    has_succeeded: bool,
+    failures: u64,
+}
+
+impl Uploads {
+    /// A proxy or another server may take no padding. One failure may be any broken connection.
+    fn are_refused(&self) -> bool {
+        !self.has_succeeded && self.failures >= 2
+    }
+}
+
 impl Prober {
     pub(super) async fn transfer(&self) {
-        let mut takes_padding = None;
+        let mut uploads = Uploads::default();
         loop {
             // A broker in trouble gets no more connections than the pings need.
             while self.state.get() != State::Responding {
                 sleep(self.shared.interval() / 2).await;
             }
-            let Err(why) = self.transfer_until_failure(&mut takes_padding).await;
+            let Err(why) = self.transfer_until_failure(&mut uploads).await;
             sleep(if why.is_transient() { BACKOFF } else { LONG_BACKOFF }).await;
         }
     }
 
     async fn transfer_until_failure(
         &self,
-        takes_padding: &mut Option<bool>,
+        uploads: &mut Uploads,
     ) -> Result<Infallible, ProtocolError> {
         let socket = SocketOptions { max_segment: Some(MAX_SEGMENT), ..SocketOptions::default() };
         let mut connection = self.connect(socket).await?;
@@ -55,11 +68,12 @@ impl Prober {
             let next = self.wait_for_turn(&mut connection, Instant::now()).await?;
             let (sent, before) = (now(), connection.tcp_info());
             let mut upload = None;
-            if connection.can_pad() && *takes_padding != Some(false) {
+            if connection.can_pad() && !uploads.are_refused() {
                 let timing = within(TIMEOUT, connection.padded_ping(bytes)).await;
-                // A proxy or another server may take no padding.
-                if !matches!(timing, Err(ProtocolError::Timeout(_))) {
-                    takes_padding.get_or_insert(timing.is_ok());
+                match timing {
+                    Ok(_) => uploads.has_succeeded = true,
+                    Err(ProtocolError::Timeout(_)) => {}
+                    Err(_) => uploads.failures += 1,
                 }
                 upload = Some(timing?).filter(|timing| !timing.spans_pause);
             }

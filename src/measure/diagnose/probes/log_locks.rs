@@ -28,7 +28,7 @@ pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
 async fn probe(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolError> {
     let interval = ping::interval(context.brokers.len());
     let next_logs = async |turn| loop {
-        if let Some(logs) = lock(&context.tracker).locked_logs(broker.id, turn) {
+        if let Some(logs) = lock(&context.tracker).next_lock_request(broker.id, turn) {
             return logs;
         }
         sleep(interval).await;
@@ -66,7 +66,7 @@ async fn probe(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErr
         let unusable: Vec<_> = request.ids.iter().copied().filter(|id| !is_usable(*id)).collect();
         let throttle = one.throttle_left().max(other.throttle_left());
         if !unusable.is_empty() {
-            lock(&context.tracker).leave_unlocked(&request, &unusable);
+            lock(&context.tracker).stop_probing(&request, &unusable);
         } else if !timing.spans_pause && !ping.spans_pause {
             let at = context.since_start(timing.sent);
             lock(&context.tracker).note_lock(&request, at, timing.total, ping.total);

@@ -30,6 +30,10 @@ const CONNECT_INTERVAL: Duration = Duration::from_millis(500);
 pub const SILENT_AFTER: Seconds = Seconds(0.4);
 /// Long enough that a ping outlasts a pause, and so measures it.
 pub const PING_TIMEOUT: Duration = Duration::from_secs(60);
+/// Many refused logins could lock the user out.
+const LOGIN_BACKOFF: Duration = Duration::from_secs(60);
+/// Brokers and load balancers close a connection that is idle for some minutes.
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(60);
 /// Each of so many parts of the run may add [`BrokerProbeStats::LATE_PINGS_PER_PART`].
 const PARTS: f64 = 10.0;
 
@@ -57,7 +61,7 @@ async fn probe(context: &Context<'_>, broker: &Broker) {
         lock(&context.resuming).remove(&broker.id);
         let Some(problem) = context.problem(broker, &why) else { return };
         context.note(broker.id, problem);
-        sleep(BACKOFF).await;
+        sleep(if matches!(why, ProtocolError::Login(_)) { LOGIN_BACKOFF } else { BACKOFF }).await;
     }
 }
 
@@ -87,7 +91,12 @@ async fn ping_until_failure(
     let interval = interval(context.brokers.len());
     let mut fastest = REQUEST_TIMEOUT;
     let mut next_connect = Instant::now();
+    let mut kept_alive = Instant::now();
     loop {
+        if kept_alive.elapsed() >= KEEP_ALIVE_INTERVAL {
+            within(PING_TIMEOUT, control.ping()).await?;
+            kept_alive = Instant::now();
+        }
         // The broker would hold the next ping back for a quota, which is no silence.
         if let Some(left) = main.throttle_left().max(control.throttle_left()) {
             let until = context.since_start(Instant::now() + left);

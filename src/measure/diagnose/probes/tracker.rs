@@ -215,13 +215,13 @@ impl<'a> Tracker<'a> {
         }
     }
 
-    /// Takes in a poll of all of a broker's logs, after [`Self::note_ends`]. `is_on_the_second` says that
-    /// the next survey will be a second later, as the last one was or will be.
+    /// Takes in a poll of all of a broker's logs, after [`Self::note_ends`]. Only polls that are a
+    /// second apart may set `records_gaps`, since a gap's trend is taken from even steps.
     pub fn note_survey(
         &mut self,
         broker: BrokerId,
         ends: &BTreeMap<TopicPartition, i64>,
-        is_on_the_second: bool,
+        records_gaps: bool,
     ) {
         let state = self.state;
         let mut grown = Vec::new();
@@ -249,7 +249,7 @@ impl<'a> Tracker<'a> {
         if !follower_logs.is_empty() && follower_logs.iter().all(Option::is_none) {
             self.offsets_refused.insert(broker);
         }
-        for (link, gap) in gaps.into_iter().filter(|_| is_on_the_second) {
+        for (link, gap) in gaps.into_iter().filter(|_| records_gaps) {
             let known = self.gaps.entry(link).or_default();
             known.push_back(gap);
             if known.len() > MAX_GAPS {
@@ -304,7 +304,7 @@ impl<'a> Tracker<'a> {
     }
 
     /// A directory with its logs that are being written. The directories take turns.
-    pub fn locked_logs(&self, broker: BrokerId, turn: usize) -> Option<LockRequest<'a>> {
+    pub fn next_lock_request(&self, broker: BrokerId, turn: usize) -> Option<LockRequest<'a>> {
         let dirs: Vec<_> = self
             .brokers
             .get(&broker)?
@@ -328,13 +328,16 @@ impl<'a> Tracker<'a> {
     }
 
     fn dir(&mut self, request: &LockRequest<'a>) -> &mut Dir<'a> {
-        self.own(request.broker).dirs.get_mut(&request.log_dir).expect("`locked_logs` gave it")
+        self.own(request.broker)
+            .dirs
+            .get_mut(&request.log_dir)
+            .expect("`next_lock_request` gave it")
     }
 
     /// Never asks for these logs' locks again.
-    pub fn leave_unlocked(&mut self, request: &LockRequest<'a>, ids: &[&TopicPartition]) {
+    pub fn stop_probing(&mut self, request: &LockRequest<'a>, ids: &[&TopicPartition]) {
         self.dir(request).logs.retain(|id| !ids.contains(id));
-        if self.locked_logs(request.broker, 0).is_none() {
+        if self.next_lock_request(request.broker, 0).is_none() {
             self.note_locks_refused(request.broker);
         }
     }
