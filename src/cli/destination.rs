@@ -78,6 +78,9 @@ impl Destination {
             && let Some(opening) = report::render_opening(result, columns)
         {
             Output::Stdout.write(&opening)?;
+            console::note(
+                "The rest of the report is in --output. To see it here too, add --output -",
+            );
         } else if self
             .all(|format, output| !output.is_stdout() || format == Format::Kafka && is_suspect)
         {

@@ -68,7 +68,7 @@ enum Command {
     Lag(Box<lag::LagArgs>),
     /// Show what applications report in their client telemetry: versions, latency and lag
     Fleet(Box<fleet::FleetArgs>),
-    /// Run a capacity experiment from a scenario file
+    /// Run an experiment of several steps: a built-in scenario, or a scenario file
     Run(Box<scenario::RunArgs>),
     /// Say whether a repair worked, or anything got worse
     Compare(compare::CompareArgs),

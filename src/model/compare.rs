@@ -60,6 +60,9 @@ pub enum Fate {
 pub struct CompareVerdict {
     pub status: ChangeStatus,
     pub summary: String,
+    /// Whether the second result has doubts of its own.
+    #[serde(default)]
+    pub has_doubts_after: bool,
 }
 
 /// In the order in which one outweighs another.

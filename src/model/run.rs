@@ -396,7 +396,11 @@ impl Run {
 impl Source {
     pub fn name(&self) -> String {
         let shard = self.shard.map(|shard| format!("shard {}", shard.index));
-        self.label.clone().or(shard).unwrap_or_else(|| format!("the run of {:.3}", self.started_at))
+        // One host may have made several runs, which need not be alike.
+        self.label.clone().or(shard).unwrap_or_else(|| match &self.host {
+            Some(host) => format!("{host} at {}", self.started_at.strftime("%T%.3f")),
+            None => format!("the run of {:.3}", self.started_at),
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{BrokerRow, Finding, Latency, MIB, Run, Window};
+use crate::model::{BrokerId, BrokerRow, Finding, Latency, MIB, Run, Window};
 use crate::report::page::{Axis, Chart, Colour, Line};
 use crate::report::perf::worst_brokers;
 
@@ -23,6 +23,19 @@ fn worst_cells(mut cells: Vec<(String, f64)>) -> Vec<(String, f64)> {
         cells.truncate(MAX_CELLS);
     }
     cells
+}
+
+/// Where a fault does not slow the fetches, as with a full disk, their chart would seem to deny it.
+fn shows_in_fetch_times(run: &Run, suspects: &BTreeSet<BrokerId>) -> bool {
+    const VISIBLE_RATIO: f64 = 1.5;
+    let slowest = |of_suspects: bool| {
+        let rows =
+            run.brokers.iter().filter(|row| suspects.contains(&row.broker.id) == of_suspects);
+        rows.filter_map(|row| row.fetch_ms.quantile(0.9)).fold(0.0, |most, ms| ms.0.max(most))
+    };
+    !run.is_diagnosis()
+        || run.verdict.findings.is_empty()
+        || slowest(true) > VISIBLE_RATIO * slowest(false)
 }
 
 pub fn of_run(run: &Run) -> Vec<Chart> {
@@ -64,12 +77,12 @@ pub fn of_run(run: &Run) -> Vec<Chart> {
     };
     let curves = lines(&|row| percentile_curve(&row.fetch_ms));
     let (x, y) = (Axis::Linear("seconds"), Axis::Linear("MiB/s"));
-    let mut charts = vec![Chart::Lines {
+    let mut charts = Vec::from_iter(shows_in_fetch_times(run, &suspects).then(|| Chart::Lines {
         title: "Fetch time by percentile".into(),
         x: Axis::Percentiles,
         y: FETCH_MS,
         lines: curves,
-    }];
+    }));
     // A diagnosis sets its own pace, and reads each partition from all its replicas.
     if !run.is_diagnosis() {
         charts.push(Chart::Lines {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::page::{Block, Grid, MISSING, Page};
+use super::page::{Block, Grid, MISSING, Page, marked_if};
 use crate::model::{BrokerId, Check, CheckOutcome, Verdict};
 
 /// The last column holds all the remaining brokers.
@@ -93,19 +93,18 @@ pub fn add(page: &mut Page, verdict: &Verdict) {
     let mut used = BTreeSet::new();
     for kind in kinds {
         let mut row = vec![kind.1.to_owned()];
-        let mut has_fault = false;
         for brokers in &columns {
             let all = brokers.iter().map(|id| *cells[id].get(&kind).unwrap_or(&Cell::Untested));
             let worst = all.clone().max().unwrap_or(Cell::Untested);
             let count = all.filter(|&cell| cell == worst).count();
-            row.push(match count == brokers.len() {
+            let words = match count == brokers.len() {
                 true => worst.word().into(),
-                false => format!("{} on {count}", worst.word()),
-            });
-            has_fault |= worst == Cell::Fault;
+                false => format!("{} on {count} of them", worst.word()),
+            };
+            row.push(marked_if(worst == Cell::Fault, words));
             used.insert(worst);
         }
-        grid.row(has_fault, row);
+        grid.row(false, row);
     }
     let key = used.iter().rev().map(|cell| format!("\"{}\" is {}", cell.word(), cell.meaning()));
     page.overview.push(Block::Table("Checks".into(), grid));
@@ -187,7 +186,7 @@ mod tests {
         });
         let expected = [
             "check|broker 1|broker 2|broker 3",
-            "packet loss|ok|FAULT|partly",
+            "packet loss|ok|FAULT <<|partly",
             "slow transfers|ok|also|ok",
         ];
         assert_eq!(rows, expected);
@@ -204,8 +203,8 @@ mod tests {
         let expected = [
             "check|broker 57|broker 8|98 others",
             "packet loss|ok|ok|ok",
-            "slow transfers|FAULT|ok|ok",
-            "slow disk reads|-|doubt|ok on 29",
+            "slow transfers|FAULT <<|ok|ok",
+            "slow disk reads|-|doubt|ok on 29 of them",
         ];
         assert_eq!(rows, expected);
     }

@@ -26,8 +26,11 @@ pub fn cost(plan: &DiagnosePlan) -> String {
             text::counted(plan.max_written, "small record")
         )
     });
-    let light =
-        if plan.light_probes { " The light probes add at most 1 connection a second." } else { "" };
+    let light = if plan.light_probes {
+        " Watching for events adds at most 1 connection a second."
+    } else {
+        ""
+    };
     let screening = plan.max_examined.map_or(String::new(), |most| {
         format!(" All are screened first, and then up to {most} are examined closely.")
     });
@@ -141,7 +144,7 @@ pub fn heading(run: &Run, probes: &ProbeResults) -> String {
     let what = if rounds.compares_leaders() {
         "from leaders"
     } else {
-        "of the same bytes from each replica"
+        "of the same bytes from a partition's replicas"
     };
     format!(
         "{opening} {} {what} in {}: {} MiB in all, under a cap of {} MiB/s for each broker.{written}",

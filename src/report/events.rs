@@ -32,9 +32,11 @@ pub fn event(incident: &Incident) -> Event {
     Event { broker, start, end, ongoing, cause: symptom.cause(), message, diagnosis: None }
 }
 
+const NETWORK_ON_TIME: &str = ", network on time";
+
 fn symptom_words(symptom: &Symptom, length: Seconds) -> String {
     let network = |on_time: Option<bool>, otherwise| match on_time {
-        Some(true) => ", network on time",
+        Some(true) => NETWORK_ON_TIME,
         Some(false) => otherwise,
         None => "",
     };
@@ -137,6 +139,8 @@ fn actions(run: &Run) -> Vec<String> {
         let is_covered =
             findings.iter().any(|it| it.accused() == event.broker && it.cause == event.cause);
         let Some(what) = advice::for_cause(&event.cause).filter(|_| !is_covered) else { continue };
+        let is_in_broker = event.cause == Cause::LATENCY && event.message.contains(NETWORK_ON_TIME);
+        let what = if is_in_broker { advice::DELAY_IN_BROKER } else { what };
         let action = match event.broker {
             Some(id) => {
                 let row = run.broker(id);
@@ -169,7 +173,7 @@ fn overview(history: &WatchHistory, events: &[Event]) -> String {
     let diagnoses = match history.diagnoses {
         ..2 => String::new(),
         all => format!(
-            " Of {all} diagnoses, {} found a fault; the verdict is of the last.",
+            " Of {all} diagnoses, {} found a fault; the verdict and the checks are those of the last one.",
             history.suspect_diagnoses
         ),
     };

@@ -55,15 +55,40 @@ pub const TERMS: &[(&str, &str, &str)] = &[
     ),
     ("kernel round trip", "kernel round trip", "TCP's own round trip, without the broker's work"),
     ("longest gap", "longest gap", "the longest wait in the middle of a response"),
-    ("out of order", "out of order", "packets arrived behind a missing one, as after a loss"),
+    ("out of order", "out of order", "the reads in which packets came behind a missing one"),
     ("late pings", "late pings", "those that took 10 ms longer than usual"),
     ("skipped", "skipped", "rounds that a replica was left out of"),
     ("upload", "uploads?", "a padded ping, which tests the way to the broker"),
     ("window", "window KiB", "the TCP receive window that the broker offers"),
     ("MTU black hole", "MTU black hole", "large packets are dropped without an error"),
     ("source port", "source ports?", "the client's TCP port, by which switches choose a link"),
+    ("bundle", "bundles?", "several network links that act as one, as with LACP"),
     ("log directory", "log director(y|ies)", "a broker's folder for partitions, mostly one disk"),
     ("append, lock", "lock|appends?", "a write to disk; what other requests wait for meanwhile"),
+    (
+        "request queue time",
+        "request queue",
+        "how long requests wait in the broker: its metric RequestQueueTimeMs",
+    ),
+    (
+        "request handlers",
+        "request handlers",
+        "the broker's worker threads; see RequestHandlerAvgIdlePercent",
+    ),
+    ("inter-broker listener", "inter-broker", "the address at which brokers reach each other"),
+    (
+        "reassignment",
+        "reassignments?",
+        "a move of replicas to other brokers, often under a rate limit",
+    ),
+    ("fetchers", "fetchers", "the threads with which a follower copies records"),
+    ("waited", "pings waited", "how many lock requests, or pings sent with them, were late"),
+    ("pause", "pauses?", "a time in which the broker responds on no connection"),
+    ("screened", "screened", "measured briefly, to choose the brokers to examine closely"),
+    ("Describe", "needs Describe", "a right that Kafka's access rules grant"),
+    ("OTLP", "OTLP", "OpenTelemetry's protocol for metrics"),
+    ("librdkafka", "librdkafka", "the Kafka client library of most languages but Java"),
+    ("step", "steps?", "one measurement of a scenario"),
     ("event", "events?", "a span of time in which a broker behaved unlike before"),
     ("budget", "budget", "the longest p99 that counts as fast enough"),
     ("unpaced", "unpaced", "reading as fast as the broker allows"),
@@ -87,7 +112,7 @@ pub fn of_page(page: &Page) -> Vec<(&'static str, &'static str)> {
     let has_marks =
         page.all_blocks().any(|block| matches!(block, Block::Table(_, grid) if grid.has_marks()));
     let terms = TERMS.iter().filter(|(_, words, _)| is_used(words));
-    let mark = has_marks.then_some((MARK, "marks a row to look at"));
+    let mark = has_marks.then_some((MARK, "marks what to look at"));
     mark.into_iter().chain(terms.map(|&(term, _, meaning)| (term, meaning))).collect()
 }
 

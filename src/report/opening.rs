@@ -72,7 +72,7 @@ fn doubts(doubts: &[String]) -> Option<Detail> {
     let more = if doubts.len() > MAX_SHOWN { "; --format json lists all" } else { "" };
     (!doubts.is_empty()).then(|| Detail {
         lead: "Doubts".into(),
-        message: format!("Neither proven nor ruled out{more}:"),
+        message: format!("Also seen, but not proven against any broker{more}:"),
         evidence: doubts.iter().take(MAX_SHOWN).cloned().collect(),
     })
 }

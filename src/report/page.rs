@@ -18,8 +18,17 @@ pub fn or_missing(value: Option<impl ToString>) -> String {
     value.map_or_else(|| MISSING.into(), |value| value.to_string())
 }
 
-/// Stands beside a row to look at, for readers who see no colour.
+/// Stands beside a row or a cell to look at, for readers who see no colour.
 pub const MARK: &str = "<<";
+
+/// For a table in which a whole row would point at other brokers too.
+pub fn marked_if(is_marked: bool, cell: String) -> String {
+    if is_marked { format!("{cell} {MARK}") } else { cell }
+}
+
+pub fn is_marked_cell(cell: &str) -> bool {
+    cell.ends_with(MARK)
+}
 
 /// A table with more rows than this shows only the worst.
 pub const MAX_ROWS: usize = 40;
@@ -147,7 +156,13 @@ pub struct Bar<'a> {
 
 impl Bars {
     pub fn bars(&self) -> impl Iterator<Item = Bar<'_>> {
-        self.0.iter().flat_map(move |pair| {
+        /// A later pair with a smaller ratio shows what is in order.
+        const STANDS_OUT: f64 = 1.5;
+        self.0.iter().enumerate().flat_map(move |(place, pair)| {
+            let [ours, theirs] = pair.values;
+            let stands_out = place == 0
+                || ours >= STANDS_OUT * theirs
+                || STANDS_OUT * ours <= theirs && pair.unit != "ms";
             let alike = self.0.iter().filter(|other| other.unit == pair.unit);
             let longest = alike.flat_map(|other| other.values).fold(f64::MIN_POSITIVE, f64::max);
             [0, 1].map(|side| Bar {
@@ -155,7 +170,7 @@ impl Bars {
                 name: &pair.names[side],
                 value: with_unit(pair.values[side], &pair.unit),
                 length: (pair.values[side] / longest).clamp(0.0, 1.0),
-                is_marked: side == 0,
+                is_marked: side == 0 && stands_out,
             })
         })
     }
@@ -229,7 +244,7 @@ impl Grid {
     }
 
     pub fn has_marks(&self) -> bool {
-        self.rows.iter().any(|(marked, _)| *marked)
+        self.rows.iter().any(|(marked, cells)| *marked || cells.iter().any(|it| is_marked_cell(it)))
     }
 
     pub fn row(&mut self, marked: bool, cells: impl IntoIterator<Item = String>) {

@@ -28,11 +28,14 @@ impl Report for Run {
         if let Some(plan) = &self.leader_move {
             leader_move::show(&mut page, plan);
         }
-        page.prose(
-            self.probes
-                .as_ref()
-                .map_or_else(|| perf::heading(self), |l| diagnose::heading(self, l)),
-        );
+        page.prose(match &self.probes {
+            Some(probes) => diagnose::heading(self, probes),
+            None if self.is_diagnosis() => format!(
+                "These are {} diagnoses together; --format json has each of them whole.",
+                self.diagnoses.len()
+            ),
+            None => perf::heading(self),
+        });
         page.blocks.extend(self.repeat.clone().map(|line| {
             let like = self.like_command(None);
             if self.probes.is_none() && (line == like || line.len() > CommandLine::MAX_SHOWN_BYTES)
@@ -44,6 +47,7 @@ impl Report for Run {
         }));
         match &self.probes {
             Some(probes) => diagnose::tables(&mut page, self, probes),
+            None if self.is_diagnosis() => {}
             None => perf::tables(&mut page, self),
         }
         matrix(&mut page, self);
@@ -123,9 +127,10 @@ fn matrix(page: &mut Page, run: &Run) {
             let cells = brokers.iter().map(|row| cell(row.broker.id));
             grid.row(paths().next().is_some(), std::iter::once(client.clone()).chain(cells));
         }
-        page.table(
-            shown.heading("clients by brokers", "median fetch in ms; * marks a slow path", "json"),
-            grid,
-        );
+        let note = match grid.has_marks() {
+            true => "median fetch in ms; * marks a slow path",
+            false => "median fetch in ms",
+        };
+        page.table(shown.heading("clients by brokers", note, "json"), grid);
     }
 }

@@ -40,7 +40,7 @@ impl Report for ScenarioResult {
                 "broker",
                 "MiB/s",
                 "Gbit/s",
-                "p99 there",
+                "its p99",
                 "p99 budget",
                 "unpaced MiB/s",
                 "limit",
@@ -235,7 +235,12 @@ impl ScenarioResult {
             lines.push(Line { name: "budget".into(), colour: Colour::Guide, dashed: true, points });
             let (x, y) =
                 (Axis::Linear("rate asked for (MiB/s)"), Axis::Logarithmic("p99 fetch time (ms)"));
-            Some(Chart::Lines { title: format!("Capacity: {}", step.title()), x, y, lines })
+            Some(Chart::Lines {
+                title: format!("Fetch time by rate, in step '{}'", step.title()),
+                x,
+                y,
+                lines,
+            })
         };
         let mut all: Vec<_> = self.steps.iter().filter_map(capacity).take(8).collect();
         all.extend(self.sweeps.iter().take(4).flat_map(steps::charts));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::page::{Grid, MISSING, Page, Shown, optional, or_missing};
+use super::page::{Grid, MISSING, Page, Shown, marked_if, optional, or_missing};
 use super::verdict::figures::percent;
 use crate::model::{
     BrokerId, CatchUp, Finding, LogDir, LogLocks, Millis, Verdict, WritePath, Written, text,
@@ -26,10 +26,16 @@ pub fn tables(page: &mut Page, path: &WritePath, verdict: &Verdict) {
 }
 
 fn catch_ups(page: &mut Page, all: &[CatchUp], findings: &[Finding]) {
+    let p90 = |catch_up: &CatchUp| catch_up.ms.quantile(0.9).unwrap_or_default().0;
+    let slowest = all.iter().map(p90).fold(0.0, f64::max);
+    let quickest = all.iter().map(p90).fold(slowest, f64::min).max(CatchUp::RESOLUTION.0);
+    // Of a suspect's links, only the slow ones.
     let is_named = |catch_up: &CatchUp| {
-        findings
-            .iter()
-            .any(|f| f.link == Some(catch_up.link) || f.accused() == Some(catch_up.link.leader))
+        let is_slow = p90(catch_up) >= (0.5 * slowest).max(3.0 * quickest);
+        findings.iter().any(|f| {
+            f.link == Some(catch_up.link)
+                || is_slow && f.accused().is_some_and(|id| catch_up.link.ends().contains(&id))
+        })
     };
     let cell = |time: Option<Millis>| match time {
         Some(time) if time < CatchUp::RESOLUTION => format!("<{}", CatchUp::RESOLUTION.0),
@@ -62,13 +68,9 @@ fn catch_ups(page: &mut Page, all: &[CatchUp], findings: &[Finding]) {
         rows.entry(catch_up.link.leader).or_default().insert(catch_up.link.follower, catch_up);
     }
     for (leader, row) in rows {
-        let cells = followers
-            .iter()
-            .map(|id| or_missing(row.get(id).map(|catch_up| times(catch_up).join(" / "))));
-        grid.row(
-            row.values().any(|catch_up| is_named(catch_up)),
-            [leader.to_string()].into_iter().chain(cells),
-        );
+        let cell = |catch_up: &&CatchUp| marked_if(is_named(catch_up), times(catch_up).join(" / "));
+        let cells = followers.iter().map(|id| or_missing(row.get(id).map(cell)));
+        grid.row(false, [leader.to_string()].into_iter().chain(cells));
     }
     page.table("Replication (ms until the follower has a record: p50 / p90)", grid);
 }

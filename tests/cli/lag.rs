@@ -35,7 +35,8 @@ fn an_address_is_enough_to_find_the_broker_that_groups_share() {
 
     cluster.delay(2, ms(30));
     let diagnosed = fetchscope().run(&format!("diagnose -b {} --duration 4s", cluster.bootstrap()));
-    let told = "Affected, with their backlog there: groups 'search' (4,000) and 'billing' (900).\n";
+    let told =
+        "Affected, with their unread records there: groups 'search' (4,000) and 'billing' (900).\n";
     assert!(diagnosed.exits(3).stdout.contains(told), "{diagnosed}");
 }
 

@@ -203,14 +203,3 @@ fn the_fate_of_heavy_loss_is_told_on_a_noisy_host() {
         assert_eq!((fates, changes.status), (vec![fate], status), "{names:?}");
     }
 }
-#[test]
-fn dump() {
-    std::fs::create_dir_all("/tmp/w/r").unwrap();
-    for (name, run) in recordings("") {
-        std::fs::write(
-            format!("/tmp/w/r/{}", name.trim_end_matches(".gz")),
-            serde_json::to_string(&judged(run)).unwrap(),
-        )
-        .unwrap();
-    }
-} //TMP

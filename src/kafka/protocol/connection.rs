@@ -150,7 +150,7 @@ impl Connection {
             log.step("TLS handshake done", opening.times.tls);
             connection.negotiate().await.map_err(|why| match why {
                 ProtocolError::Lost(_) => ProtocolError::Hangup(
-                    "it closed the connection without a word of Kafka, as a TLS or HTTP port or a \
+                    "it closed the connection before any Kafka response, as a TLS or HTTP port or a \
                      proxy without its broker does; check the port, and security.protocol",
                 ),
                 _ => why,

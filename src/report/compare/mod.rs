@@ -58,7 +58,11 @@ pub fn comparison(assessment: ChangeAssessment, before: String, after: String) -
         faults,
         brokers: worded(&assessment.brokers),
         partitions: worded(&assessment.partitions),
-        verdict: CompareVerdict { status: assessment.status, summary: sentences.join(" ") },
+        verdict: CompareVerdict {
+            status: assessment.status,
+            summary: sentences.join(" "),
+            has_doubts_after: assessment.has_doubts_after,
+        },
         warnings: assessment.caveats.iter().map(warning).collect(),
     }
 }

@@ -126,10 +126,12 @@ fn actions(comparison: &Comparison) -> Vec<String> {
         Vec::from_iter(comparison.faults.iter().filter_map(of_fault).take(MAX_FAULTS));
     if actions.is_empty() {
         actions.push(match comparison.verdict.status {
-            ChangeStatus::Better | ChangeStatus::Same => {
-                "No fault is proven in the second result. If it has doubts, measure again with a \
-                 longer --duration; otherwise nothing."
+            ChangeStatus::Better | ChangeStatus::Same if comparison.verdict.has_doubts_after => {
+                "Measure again with a longer --duration, to settle the second result's doubts."
                     .into()
+            }
+            ChangeStatus::Better | ChangeStatus::Same => {
+                "Nothing: no fault is proven in the second result.".into()
             }
             ChangeStatus::Worse | ChangeStatus::Unknown => opening::RUN_DIAGNOSE.into(),
         });

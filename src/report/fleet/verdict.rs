@@ -34,7 +34,7 @@ pub fn verdict(fleet: &Fleet, assessment: &Assessment) -> Verdict {
         [Finding { path: Some(path), .. }, ..] => {
             format!("to confirm it, run `{command}` on the host of {}", path.client)
         }
-        _ => format!("to confirm it and find the cause, run `{command}`"),
+        _ => format!("to find the cause, run `{command}`"),
     }));
     let mut verdict = assemble(assessment, &clauses, findings, doubts, next);
     if !assessment.results.is_empty() {

@@ -113,15 +113,16 @@ fn block(block: &Block, columns: Option<usize>) -> String {
 }
 
 /// Wraps prose after `lead`, with `indent` spaces before each further line. A command in
-/// backquotes stays on one line if any line can hold it.
+/// backquotes stays on one line if any line can hold it, and else gets line continuations.
 pub fn paragraph(lead: &str, text: &str, indent: usize, width: usize) -> String {
+    const CONTINUATION: &str = " \\";
     let text = escape_controls(text);
     let mut words: Vec<String> = Vec::new();
     for word in text.split(' ') {
         match words.last_mut() {
             Some(open)
                 if open.matches('`').count() % 2 == 1
-                    && indent + open.width() + word.width() < width =>
+                    && indent + open.width() + word.width() + CONTINUATION.len() < width =>
             {
                 *open += &format!(" {word}");
             }
@@ -130,8 +131,15 @@ pub fn paragraph(lead: &str, text: &str, indent: usize, width: usize) -> String 
     }
     let mut out = lead.to_owned();
     let mut used = anstream::adapter::strip_str(lead).to_string().width();
+    let mut is_in_command = false;
     for (i, word) in words.iter().enumerate() {
-        if i > 0 && used + 1 + word.width() > width {
+        let was_in_command = is_in_command;
+        is_in_command ^= word.matches('`').count() % 2 == 1;
+        let room = if is_in_command { width.saturating_sub(CONTINUATION.len()) } else { width };
+        if i > 0 && used + 1 + word.width() > room {
+            if was_in_command {
+                out += CONTINUATION;
+            }
             out += &format!("\n{:indent$}", "");
             used = indent;
         } else if i > 0 {

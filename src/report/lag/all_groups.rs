@@ -97,6 +97,7 @@ pub fn affected(groups: &[AffectedGroup]) -> Option<String> {
         let idle = if group.members == 0 { ", no members" } else { "" };
         format!("'{}' ({}{idle})", group.group, text::count(group.backlog))
     });
-    (!groups.is_empty())
-        .then(|| format!("Affected, with their backlog there: {}.", text::named("group", each)))
+    (!groups.is_empty()).then(|| {
+        format!("Affected, with their unread records there: {}.", text::named("group", each))
+    })
 }

@@ -16,6 +16,7 @@ const PARTITIONS_IN_DETAILS: usize = 20;
 /// What the polls so far have shown.
 #[derive(Default)]
 pub struct Polls {
+    last_at: Option<jiff::Timestamp>,
     groups: BTreeMap<String, Past>,
     /// The newest first.
     events: VecDeque<String>,
@@ -67,9 +68,13 @@ impl Polls {
             changes.push(format!("broker {broker}, the lag of {groups} sits on it"));
         }
         self.on_broker = lag.on_broker;
+        // After a failed poll, the last result comes again with another summary.
+        let is_new = self.last_at.replace(lag.at) != Some(lag.at);
         for group in ranked {
             let mut past = earlier.remove(&group.group).unwrap_or_default();
-            changes.extend(past.add(group));
+            if is_new {
+                changes.extend(past.add(group));
+            }
             let mut known: Vec<_> = past.backlogs.iter().flatten().copied().collect();
             known.sort_unstable();
             let trend = or_missing(group.trend.as_ref().map(|trend| name(trend.kind)));

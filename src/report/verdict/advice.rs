@@ -7,7 +7,7 @@ use crate::model::{Cause, CheckResult, Run, Subject};
 pub const CAUSES: [(Cause, &str, &str); 13] = [
     (
         Cause::UNREACHABLE,
-        "the broker does not respond at all",
+        "the broker responds to no request",
         "whether its process runs, and the network path to it",
     ),
     (
@@ -53,7 +53,7 @@ pub const CAUSES: [(Cause, &str, &str); 13] = [
     ),
     (
         Cause::STORAGE,
-        "a disk of the broker is slow, full or has failed",
+        "a disk of the broker is slow, full or has failed, or its cache is cold",
         "its disks with `iostat -x` and `smartctl`. A cold page cache looks the same, as after a \
          restart or with less memory than its peers",
     ),
@@ -80,6 +80,9 @@ pub const CAUSES: [(Cause, &str, &str); 13] = [
         "its CPU, its request queue and its log, and run again with a longer --duration",
     ),
 ];
+
+pub const DELAY_IN_BROKER: &str = "any proxy in front of it, and its request queue time. TCP's own \
+    round trip is on time, so the network up to there is not the cause";
 
 pub fn meaning(cause: &Cause) -> Option<&'static str> {
     CAUSES.iter().find(|(known, ..)| known == cause).map(|&(_, meaning, _)| meaning)
@@ -134,10 +137,7 @@ fn for_check(result: &CheckResult) -> Option<&'static str> {
         }
         "latency" => match place_of_delay(result.outcome.evidence()?)? {
             PlaceOfDelay::Network => "the path to it with `mtr`, and its switch port's queues",
-            PlaceOfDelay::BrokerOrProxy => {
-                "any proxy in front of it, and its request queue time. TCP's own round trip is on \
-                 time, so the network up to there is not the cause"
-            }
+            PlaceOfDelay::BrokerOrProxy => DELAY_IN_BROKER,
             PlaceOfDelay::Both(_) => return None,
         },
         "network_delay" => "the path to it with `mtr`, for a hop or a queue that its peers lack",

@@ -153,10 +153,13 @@ pub fn no_fault(assessment: &Assessment) -> String {
     }
 }
 
-/// For each check, the weakest of the brokers' bounds.
+/// For each check, the weakest of the brokers' bounds. A check that found a fault is left out, since its
+/// bound on the other brokers would read as a denial of the finding.
 pub fn ruled_out(assessment: &Assessment) -> Vec<String> {
+    let proven = of_brokers(assessment).filter(|(_, it)| matches!(it.outcome, Outcome::Proven(_)));
+    let proven = BTreeSet::from_iter(proven.map(|(_, result)| result.check));
     let mut weakest: Vec<(&str, RuledOut)> = Vec::new();
-    for (_, result) in of_brokers(assessment) {
+    for (_, result) in of_brokers(assessment).filter(|(_, it)| !proven.contains(it.check)) {
         let Outcome::Clear(bound) = result.outcome else { continue };
         match weakest.iter_mut().find(|(check, _)| *check == result.check) {
             Some((_, known)) => *known = known.weaker(bound),
@@ -168,6 +171,7 @@ pub fn ruled_out(assessment: &Assessment) -> Vec<String> {
 }
 
 pub fn not_tested(assessment: &Assessment) -> Vec<String> {
+    const MANY_CHECKS: usize = 14;
     let mut by_reason = BTreeMap::<Untested, (Vec<&str>, BTreeSet<BrokerId>)>::new();
     for (id, result) in of_brokers(assessment) {
         if let Outcome::Untested(why) = result.outcome
@@ -190,6 +194,7 @@ pub fn not_tested(assessment: &Assessment) -> Vec<String> {
         let faults = match why {
             Untested::NeedsDiagnose => "the network, the disks and pauses".into(),
             Untested::NotResponding => "all else".into(),
+            _ if checks.len() >= MANY_CHECKS => "most checks".into(),
             _ => text::whole_list(checks.into_iter().map(fault_name)),
         };
         format!("{faults}{on} ({})", why_untested(why))

@@ -124,7 +124,10 @@ pub fn cluster_symptom(doubt: &ClusterDoubt) -> String {
             text::counted(*count as u64, "partition")
         ),
         ClusterDoubt::Events(count) => {
-            format!("the light probes logged {} meanwhile", text::counted(*count as u64, "event"))
+            format!(
+                "the last diagnosis proves no lasting fault, but {} took place around it",
+                text::counted(*count as u64, "event")
+            )
         }
         ClusterDoubt::TooFewWrites => {
             "the writes were over too soon to judge disks and replication; write for 10 s or more"

@@ -137,7 +137,7 @@ pub fn short(measured: &Figure) -> String {
             ))
         ),
         Figure::SlowReplication(slow) => format!(
-            "replicas {} catch up in {} (p90 {}) against {} on other links, and a write with acks=all waits that long",
+            "its replicas {} catch up in {} (p90 {}) against {} on other links, and a write with acks=all waits that long",
             partners(&slow.partners),
             catch_up(slow.median),
             catch_up(slow.p90),

@@ -261,5 +261,8 @@ fn heat(rows: &[(String, Vec<(String, f64)>)]) -> Option<String> {
         format!("<span class=\"named\" style=\"{}\">{} ms</span>", colour(ms), figure(ms))
     });
     let rows: String = rows.iter().map(row).collect();
-    Some(format!("<div class=\"heat\">{rows}<span>scale</span><div>{}</div></div>", key.concat()))
+    Some(format!(
+        "<div class=\"heat\">{rows}<span>colour key</span><div>{}</div></div>",
+        key.concat()
+    ))
 }
