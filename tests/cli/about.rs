@@ -56,3 +56,27 @@ fn every_command_line_in_the_docs_uses_flags_that_exist() {
         }
     }
 }
+
+#[test]
+fn every_link_in_the_docs_leads_to_a_file_and_a_heading() {
+    let docs = root().join("docs");
+    let pages = docs.read_dir().unwrap().flatten().map(|entry| entry.path());
+    let pages = pages.chain([root().join("README.md")]);
+    let anchor = |heading: &str| {
+        let kept = heading.chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+        String::from_iter(kept).trim().to_lowercase().replace(' ', "-")
+    };
+    for page in pages.filter(|page| page.extension().unwrap() == "md") {
+        for link in std::fs::read_to_string(&page).unwrap().split("](").skip(1) {
+            let link = link.split_once(')').unwrap().0;
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            assert!(target.exists(), "{}: {link}", page.display());
+            if !heading.is_empty() {
+                let text = std::fs::read_to_string(target).unwrap();
+                let mut headings = text.lines().filter(|line| line.starts_with('#'));
+                assert!(headings.any(|line| anchor(line) == heading), "{}: {link}", page.display());
+            }
+        }
+    }
+}
