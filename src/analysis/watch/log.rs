@@ -101,6 +101,11 @@ impl EventLog {
         }
     }
 
+    /// The events that have ended but may still change, and so have not been returned as news.
+    pub fn just_ended(&self) -> Vec<Event> {
+        self.current.iter().filter(|event| !event.ongoing).cloned().collect()
+    }
+
     /// Whether the light probes see a fault that began after `time`.
     pub fn has_fault_since(&self, time: Timestamp) -> bool {
         self.current.iter().any(|event| event.is_fault() && event.start > time)

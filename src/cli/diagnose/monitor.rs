@@ -99,6 +99,12 @@ impl Monitor {
         state.news.drain(..state.news.len().saturating_sub(MAX_NEWS));
     }
 
+    /// At the end of a watch, no time is left for an event to become final.
+    pub fn add_last_news(&self) {
+        let state = &mut *lock(&self.state);
+        state.news.extend(state.log.just_ended());
+    }
+
     pub fn take_news(&self) -> Vec<Event> {
         std::mem::take(&mut lock(&self.state).news).into()
     }

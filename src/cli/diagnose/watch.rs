@@ -90,6 +90,7 @@ pub fn run(
     };
     let written = watch.finish();
     if !is_live {
+        watch.monitor.add_last_news();
         watch.announce_news();
     }
     let Some(run) = lock(&watch.latest).run.take() else {
