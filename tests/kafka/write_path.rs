@@ -177,6 +177,14 @@ fn logs_grow_only_with_write_topic_and_by_what_it_says() {
     let (_turn, lab) = two_disks();
     lab.topic("probe", 3, 3);
     let _fault = lab.slow_writes(2, None, ms(20));
+    // A follower can be in sync, and still be copying what another test wrote.
+    wait_until("all replicas are alike", || {
+        let mut first = BTreeMap::new();
+        segments(lab).into_iter().all(|(file, size)| {
+            let partition_and_segment = PathBuf::from_iter(file.iter().rev().take(2));
+            *first.entry(partition_and_segment).or_insert(size) == size
+        })
+    });
     let before = segments(lab);
     let grown = || -> u64 {
         segments(lab).iter().map(|(file, size)| size - before.get(file).unwrap_or(&0)).sum()
@@ -187,7 +195,9 @@ fn logs_grow_only_with_write_topic_and_by_what_it_says() {
         .exits(2)
         .says("holds records that --write-topic did not write");
     run(lab, "diagnose", "--write-topic missing").exits(2).says("never creates one");
-    assert_eq!((grown(), lab.leaders(1, "missing")), (0, vec![]));
+    let mut changed = segments(lab);
+    changed.retain(|file, size| *size > *before.get(file).unwrap_or(&0));
+    assert_eq!((changed, lab.leaders(1, "missing")), (BTreeMap::new(), vec![]));
 
     // Reads at the full rate could fill the cores, and a busy host leaves slow writes in doubt.
     let finished = run(lab, "diagnose", "--write-topic probe --max-rate 2MiB");
