@@ -125,3 +125,24 @@ fn a_cluster_without_groups_is_not_asked_for_a_coordinator() {
     run_on(&cluster, "lag --page 10").exits(4);
     assert_eq!(cluster.requests(ApiKey::FindCoordinator), 0);
 }
+
+#[test]
+fn waiting_does_not_pass_while_no_group_is_visible() {
+    run_on(&FakeCluster::start(1), "lag --wait 200ms").exits(4);
+}
+
+#[test]
+fn a_watch_does_not_stay_ok_once_its_polls_fail() {
+    let cluster = Embedded::start();
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("lag.json");
+    let flags = format!("--watch --interval 100ms --output {}", file.display());
+    let command = r#"lag --offsets-json '{"orders":{"0":-1}}' --partitions 0"#;
+    let watch = fetchscope().start(&cluster.line(command, &flags));
+    lab::wait_until("it is ok", || file.exists() && load(&file)["status"] == "ok");
+    drop(cluster);
+    let is_outdated = || load(&file)["summary"].to_string().contains("Later polls have failed");
+    lab::wait_until("the file tells of the failure", is_outdated);
+    assert_eq!(load(&file)["status"], "unknown");
+    watch.interrupt().exits(130);
+}

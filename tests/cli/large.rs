@@ -69,3 +69,14 @@ fn a_repeat_command_that_is_too_long_gives_way_to_like() {
     let repeated = fetchscope().rerun(&load(&saved)["repeat"], "");
     assert_short(repeated.exits(0).prints("Read 30 records").prints("--like result.json"));
 }
+
+#[test]
+fn a_scenario_follows_a_screening_with_a_close_look() {
+    let cluster = FakeCluster::start(44);
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("scenario.toml");
+    let step = "[[step]]\nkind = \"diagnose\"\nduration = \"2s\"\nmax_rate = \"1MiB\"";
+    std::fs::write(&file, format!("name = \"large\"\n{step}")).unwrap();
+    let finished = run_on(&cluster, &format!("run {} --topic orders", file.display()));
+    assert!(finished.json()["steps"][0]["run"]["close_look"].is_object(), "{finished}");
+}

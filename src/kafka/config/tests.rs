@@ -56,6 +56,12 @@ fn an_applications_file_is_translated_and_its_group_left_alone() {
 }
 
 #[test]
+fn a_reserved_key_is_passed_over_with_the_prefix_of_topics_too() {
+    let config = of("topic.auto.offset.reset=earliest").unwrap().librdkafka(&[]);
+    assert_eq!(config.get("topic.auto.offset.reset"), None);
+}
+
+#[test]
 fn a_typo_gets_a_suggestion_and_in_a_security_key_it_is_an_error() {
     assert!(
         of("clientid=a").unwrap().warnings[0]
