@@ -56,15 +56,18 @@ fn twenty_groups_show_a_delayed_broker_and_two_thousand_fit_a_screen() {
 #[test]
 fn unread_records_near_their_retention_get_a_warning() {
     let lab = lab();
+    // No record is past its limit, or the broker could delete it before `lag` looks.
+    let age = Duration::from_secs(9 * 3600);
     for (topic, retention, is_near) in [
-        ("by-time", ("retention.ms", "1000"), true),
+        ("by-time", ("retention.ms", "36000000"), true),
         ("by-size", ("retention.bytes", "110000"), true),
         ("roomy", ("retention.bytes", "1000000"), false),
     ] {
         lab.topic_on(topic, &[vec![1]], &[retention]);
-        lab.writer(&[]).fill(topic, Fill { partitions: 0..1, records: 100, bytes: 1000 });
+        let writer = lab.writer(&[]);
+        (0..100).for_each(|_| writer.send_aged(topic, 0, age, &[7; 1000]));
+        writer.flush();
         lab.commit(topic, topic, &[0]);
-        std::thread::sleep(ms(1000));
         let finished = lag::lag(&lab, &format!("--topic {topic}"));
         assert_eq!(warns(&finished.exits(0).json(), "near_retention"), is_near, "{finished}");
         lab.delete_topic(topic);

@@ -1,7 +1,7 @@
 //! Writes test data with librdkafka's producer.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::types::RDKafkaErrorCode;
@@ -62,6 +62,17 @@ impl Writer {
     pub fn send(&self, topic: &str, partition: i32, key: Option<&str>, value: &[u8]) {
         let mut record = BaseRecord::<str, _>::to(topic).partition(partition).payload(value);
         record.key = key;
+        self.enqueue(record);
+    }
+
+    /// Sends a record whose timestamp is `age` in the past.
+    pub fn send_aged(&self, topic: &str, partition: i32, age: Duration, value: &[u8]) {
+        let written = (SystemTime::now() - age).duration_since(UNIX_EPOCH).unwrap();
+        let record = BaseRecord::to(topic).partition(partition).payload(value);
+        self.enqueue(record.timestamp(written.as_millis() as i64));
+    }
+
+    fn enqueue(&self, mut record: BaseRecord<'_, str, [u8]>) {
         while let Err((error, back)) = self.0.send(record) {
             assert_eq!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::QueueFull));
             self.0.poll(Duration::from_millis(5));
