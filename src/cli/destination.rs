@@ -120,7 +120,7 @@ impl Destination {
     /// Writes `up 0` in the Prometheus format. A textfile left unchanged would go on showing the
     /// last good figures.
     pub fn note_failure(&self, error: &Error) {
-        if matches!(error, Error::Failed(_) | Error::Exhausted(_) | Error::Login(_)) {
+        if error.is_failure() {
             let down = prometheus::render(&self.job.state().export(Vec::new(), false));
             let _ = self.each(|format, output| match format {
                 Format::Prometheus => self.write(output, &down),

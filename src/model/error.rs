@@ -29,6 +29,11 @@ impl Error {
             Error::Interrupted => Exit::Interrupted,
         }
     }
+
+    /// Whether the cluster or this host is the cause, and not the user.
+    pub fn is_failure(&self) -> bool {
+        self.exit() == Exit::Failed
+    }
 }
 
 /// Runs `work`, and turns a panic into an error, so that what was measured is not lost with it.

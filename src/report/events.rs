@@ -198,15 +198,30 @@ pub fn qualify_verdict(run: &mut Run) {
 /// Keeps the last result of a watch from passing for the present one, once a later diagnosis has failed.
 pub fn mark_outdated(run: &mut Run, failure: &Error) {
     let verdict = &mut run.verdict;
-    verdict.summary = format!(
-        "Later diagnoses have failed ({failure}). At {} UTC it was {}: {}",
-        clock(run.started_at),
-        name(verdict.status),
-        verdict.summary
+    verdict.summary = outdated_summary(
+        "diagnoses",
+        failure,
+        run.started_at,
+        &name(verdict.status),
+        &verdict.summary,
     );
     if verdict.status == Status::Healthy {
         verdict.status = Status::Inconclusive;
     }
+}
+
+/// Says that the `attempts` since a result have failed, and what that result was.
+pub fn outdated_summary(
+    attempts: &str,
+    failure: &Error,
+    at: Timestamp,
+    status: &str,
+    summary: &str,
+) -> String {
+    format!(
+        "Later {attempts} have failed ({failure}). At {} UTC it was {status}: {summary}",
+        clock(at)
+    )
 }
 
 /// The page without its tables of probes, for the end of a live view.

@@ -216,7 +216,7 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
             }
         };
         let lag = match (watch.poll(cluster), &latest) {
-            (Err(failure @ Error::Failed(_)), Some(latest)) => {
+            (Err(failure), Some(latest)) if failure.is_failure() => {
                 let lag = outdated.insert(crate::report::lag::outdated(latest, &failure));
                 if let Some(live) = &live {
                     live.show(lag);

@@ -7,6 +7,7 @@ use crate::model::error::Error;
 use crate::model::{
     GroupLag, GroupSnapshot, Lag, Level, PartitionLag, TrendKind, Warning, WarningCode, name, text,
 };
+use crate::report::events::outdated_summary;
 
 /// `sentences` holds one for each of `groups`. Of many, only the worst are kept.
 pub fn summary(groups: &[GroupLag], sentences: &[String]) -> String {
@@ -187,11 +188,6 @@ pub fn warnings(seen: &GroupSnapshot) -> Vec<Warning> {
 
 /// Keeps the last result of a watch from passing for the present one, once a later poll has failed.
 pub fn outdated(lag: &Lag, failure: &Error) -> Lag {
-    let summary = format!(
-        "Later polls have failed ({failure}). At {} UTC it was {}: {}",
-        lag.at.strftime("%T"),
-        name(lag.status),
-        lag.summary
-    );
+    let summary = outdated_summary("polls", failure, lag.at, &name(lag.status), &lag.summary);
     Lag { status: lag.status.max(Level::Unknown), summary, ..lag.clone() }
 }
