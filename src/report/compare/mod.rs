@@ -9,9 +9,9 @@ use super::verdict::{figures, sentence, some_of};
 use super::warnings::warning;
 use crate::model::text::{self, figure};
 use crate::model::{
-    Cause, Change, ChangeAssessment, ChangeReason, ChangeStatus, CompareVerdict, Comparison,
-    FORMAT_VERSION, Fate, FaultChange, FaultFate, Figure, RowChange, Run, ScenarioResult, Subject,
-    Uncertainty, name,
+    BrokerId, Cause, Change, ChangeAssessment, ChangeReason, ChangeStatus, CompareVerdict,
+    Comparison, FORMAT_VERSION, Fate, FaultChange, FaultFate, Figure, RowChange, Run,
+    ScenarioResult, Subject, Uncertainty, name,
 };
 
 /// A summary names this many faults of each fate, and this many rows.
@@ -35,8 +35,11 @@ pub fn scenario_title(result: &ScenarioResult) -> String {
 
 /// Who measured what in `run`, with the addresses of the brokers that have a fault in either result.
 pub fn setup(run: &Run, comparison: &Comparison) -> String {
-    let faulty = comparison.faults.iter().flat_map(|fault| [fault.broker, fault.moved_to]);
-    facts::in_brief(run, faulty.flatten())
+    facts::in_brief(run, faulty_brokers(comparison))
+}
+
+fn faulty_brokers(comparison: &Comparison) -> impl Iterator<Item = BrokerId> {
+    comparison.faults.iter().flat_map(|fault| [fault.broker, fault.moved_to]).flatten()
 }
 
 pub fn comparison(assessment: ChangeAssessment, before: String, after: String) -> Comparison {

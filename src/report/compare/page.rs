@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::NOT_REPAIRED;
+use super::{NOT_REPAIRED, faulty_brokers};
 use crate::model::text::{capitalised, figure};
 use crate::model::{
     BrokerId, Change, ChangeStatus, Comparison, Fate, FaultFate, Side, Warning, name,
@@ -39,8 +39,7 @@ impl Report for Comparison {
             "From when each fetch was due, with its wait in the queue (ms)",
             queues(&shown.rows),
         );
-        let faulty = self.faults.iter().flat_map(|fault| [fault.broker, fault.moved_to]);
-        let faulty = BTreeSet::from_iter(faulty.flatten());
+        let faulty = BTreeSet::from_iter(faulty_brokers(self));
         let steps = self.brokers.chunk_by(|a, b| a.step == b.step).take(MAX_CHARTS);
         page.charts = steps.map(|changes| chart(changes, &faulty)).collect();
 
@@ -139,6 +138,7 @@ fn actions(comparison: &Comparison) -> Vec<String> {
     actions
 }
 
+/// Where the fault is, short enough for a cell.
 fn place(fault: &FaultFate) -> String {
     match (fault.topic.as_ref().zip(fault.partition), &fault.path) {
         (Some((topic, partition)), _) => format!("partition {topic}-{partition}"),
