@@ -45,6 +45,17 @@ fn it_keeps_to_the_caps_that_a_dry_run_states_and_counts_a_record_once() {
 }
 
 #[test]
+fn a_partition_that_loses_its_leader_during_the_run_is_a_doubt() {
+    let cluster = FakeCluster::start(3);
+    let running = start_on(&cluster, "diagnose --duration 3s --max-rate 2MiB");
+    wait_for_fetches(&cluster, 20);
+    cluster.remove_leader(1);
+    let verdict = &running.wait().json()["verdict"];
+    let doubts = verdict["doubts"].to_string();
+    assert!(verdict["status"] != "healthy" && doubts.contains("fail on 1 partition"), "{verdict}");
+}
+
+#[test]
 fn a_dry_run_lists_every_partition_with_its_replicas() {
     let cluster = FakeCluster::start(4);
     let line = format!("diagnose -b {} --dry-run --format json", cluster.bootstrap());

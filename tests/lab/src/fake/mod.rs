@@ -32,6 +32,8 @@ struct State {
     topics: BTreeMap<String, Topic>,
     groups: BTreeMap<String, Group>,
     brokers: BTreeMap<i32, Broker>,
+    /// The partition of every topic for which metadata names no leader.
+    leaderless: Option<i32>,
 }
 
 struct Topic {
@@ -98,6 +100,10 @@ impl FakeCluster {
     /// One that exists is replaced by another of that name.
     pub fn create_topic(&self, name: &str, partitions: i32) {
         self.state().topics.insert(name.into(), Topic { id: fastrand::u128(1..), partitions });
+    }
+
+    pub fn remove_leader(&self, partition: i32) {
+        self.state().leaderless = Some(partition);
     }
 
     /// Delays every response of a broker; zero ends the delay.

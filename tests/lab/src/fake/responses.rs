@@ -89,7 +89,11 @@ fn metadata(state: &State, request: MetadataRequest) -> MetadataResponse {
         let replicas: Vec<_> = state.replicas(index).into_iter().map(BrokerId).collect();
         MetadataResponsePartition::default()
             .with_partition_index(index)
-            .with_leader_id(replicas[0])
+            .with_leader_id(if state.leaderless == Some(index) {
+                BrokerId(-1)
+            } else {
+                replicas[0]
+            })
             .with_isr_nodes(replicas.clone())
             .with_replica_nodes(replicas)
     };
