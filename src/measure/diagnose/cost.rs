@@ -7,6 +7,7 @@ use crate::kafka::clock::Instant;
 
 /// The connections that a broker may get at once: those that last for the whole run.
 pub const CONNECT_BURST: u32 = 3;
+const MAX_READ_BYTES: u64 = 1 << 20;
 /// The share of the byte cap that fresh connections may read. The rounds get the rest.
 const FLOW_SHARE: f64 = 0.2;
 /// The share of the connections that are fresh flows. The rest is kept for looking into late pings.
@@ -30,8 +31,14 @@ impl Experiment {
     /// The size of a large read: eight rounds a second fit under the cap. A screening reads less, to
     /// reach more brokers.
     pub fn read_bytes(&self) -> u32 {
-        let most = if self.close_look_duration.is_some() { 256 << 10 } else { 1 << 20 };
+        let most = if self.close_look_duration.is_some() { 256 << 10 } else { MAX_READ_BYTES };
         (self.max_rate / 20).clamp(16 << 10, most) as u32
+    }
+
+    /// Whether two rounds may be made at once, at two random places. Smaller reads would reach no
+    /// disk's cap even so.
+    pub fn pairs_rounds(&self) -> bool {
+        !self.in_order && u64::from(self.read_bytes()) == MAX_READ_BYTES
     }
 
     /// The size of a fresh connection's read, and of its upload.

@@ -12,7 +12,9 @@ use crate::kafka::protocol::records::{self, CountRange, Counted, RecordCounter};
 use crate::kafka::protocol::{Connection, ProtocolError, Timing, error_problem};
 use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT, transfers};
 use crate::measure::{BrokerStats, Sample, SampleKind};
-use crate::model::{Broker, Problem, ProblemKind, Read, ReplicaTimes, TopicPartition, lock};
+use crate::model::{
+    Broker, Millis, Problem, ProblemKind, Read, ReplicaTimes, TopicPartition, lock,
+};
 
 /// Why a broker gave no times in a round.
 pub enum ProbeError {
@@ -38,6 +40,8 @@ pub struct Prober<'a, 'b> {
     as_follower: Replica,
     /// Read in this round.
     bytes: u64,
+    /// What a round, or a pair of them, may read without a wait.
+    allowance: u64,
     /// The part of `bytes` beyond the round's allowance that has been waited for already.
     waited_for: u64,
 }
@@ -53,6 +57,7 @@ impl<'a, 'b> Prober<'a, 'b> {
             counter: RecordCounter::new(false),
             as_follower: Replica::Follower,
             bytes: 0,
+            allowance: 0,
             waited_for: 0,
         }
     }
@@ -79,27 +84,55 @@ impl<'a, 'b> Prober<'a, 'b> {
         Ok(())
     }
 
-    /// Returns the times and the offset after the large read. `row` is the replica's row in the result.
+    /// Makes a round at each of `offsets`, with all first reads before the others. Returns each round's
+    /// times and the offset after its large read. `row` is the replica's row in the result.
     pub async fn probe(
         &mut self,
         id: &TopicPartition,
-        offset: i64,
+        offsets: &[i64],
         row: usize,
-    ) -> Result<(ReplicaTimes, i64), ProbeError> {
+    ) -> Result<Vec<(ReplicaTimes, i64)>, ProbeError> {
         self.connect().await?;
+        self.allowance = (2 * offsets.len() as u64 + 1) * u64::from(self.read_bytes);
+        let mut begun = Vec::new();
+        for &offset in offsets {
+            let from = fetch::Position { id, offset, leader_epoch: -1 };
+            let at_s = self.context.since_start(Instant::now());
+            let ping = self.ping().await?;
+            begun.push((from, at_s, ping, self.first_read(from, row).await?));
+        }
+        let mut rounds = Vec::new();
+        for (from, at_s, ping, (first, replica, next_offset)) in begun {
+            // The small fetch comes last, or it would bring the first read's bytes into the cache.
+            let (cached, _) = self.read(from, self.read_bytes, replica, row).await?;
+            let (small_fetch, _) = self.read(from, 1, replica, row).await?;
+            let (broker, small_fetch) = (self.broker.id, small_fetch.total);
+            rounds.push((
+                ReplicaTimes { broker, at_s, ping, first, cached, small_fetch },
+                next_offset,
+            ));
+        }
+        Ok(rounds)
+    }
+
+    async fn ping(&mut self) -> Result<Millis, ProbeError> {
         self.check_throttle()?;
-        let at_s = self.context.since_start(Instant::now());
-        let ping = transfers::within(
-            REQUEST_TIMEOUT,
-            self.connection.as_mut().expect("just connected").ping(),
-        )
-        .await;
+        let connection = self.connection.as_mut().expect("a failure ends the round");
+        let ping = transfers::within(REQUEST_TIMEOUT, connection.ping()).await;
         let ping = ping.map_err(|why| self.failed(&why))?;
         self.check_throttle()?;
         if ping.spans_pause {
             return Err(ProbeError::OwnTrouble);
         }
-        let from = fetch::Position { id, offset, leader_epoch: -1 };
+        Ok(ping.total.into())
+    }
+
+    /// Also returns the way of asking that the broker served, and the offset after the read.
+    async fn first_read(
+        &mut self,
+        from: fetch::Position<'_>,
+        row: usize,
+    ) -> Result<(Read, Replica, i64), ProbeError> {
         // Leaders get the same request as followers, unless they will not serve it.
         let mut replica = self.as_follower;
         let (first, counted) = loop {
@@ -114,22 +147,10 @@ impl<'a, 'b> Prober<'a, 'b> {
         if replica != Replica::Leader {
             self.as_follower = replica;
         }
-        // The other two reads bring the same records again.
-        let next_offset = counted.next_offset;
-        lock(&self.stats).records(row, (offset, next_offset), counted.records, 0, Instant::now());
-        // The small fetch comes last, or it would bring the first read's bytes into the cache.
-        let (cached, _) = self.read(from, self.read_bytes, replica, row).await?;
-        let (small_fetch, _) = self.read(from, 1, replica, row).await?;
-        let broker = self.broker.id;
-        let times = ReplicaTimes {
-            broker,
-            at_s,
-            ping: ping.total.into(),
-            first,
-            cached,
-            small_fetch: small_fetch.total,
-        };
-        Ok((times, next_offset))
+        // The round's other two reads bring the same records again.
+        let range = (from.offset, counted.next_offset);
+        lock(&self.stats).records(row, range, counted.records, 0, Instant::now());
+        Ok((first, replica, counted.next_offset))
     }
 
     fn check_throttle(&self) -> Result<(), ProbeError> {
@@ -145,7 +166,7 @@ impl<'a, 'b> Prober<'a, 'b> {
         row: usize,
     ) -> Result<(Read, Counted), ProbeError> {
         // A batch comes whole even if it is larger than was asked for, so wait until the cap allows more.
-        let over_allowance = self.bytes.saturating_sub(3 * u64::from(self.read_bytes));
+        let over_allowance = self.bytes.saturating_sub(self.allowance);
         if over_allowance > self.waited_for {
             clock::sleep(Duration::from_secs_f64(
                 (over_allowance - self.waited_for) as f64 / self.context.experiment.round_rate(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::kafka::clock::Instant;
 use crate::measure::diagnose::plan::Experiment;
-use crate::model::BrokerId;
+use crate::model::{BrokerId, Millis, ReplicaTimes};
 
 /// However long the run, its result holds no more rounds than this, or in a large cluster than this
 /// many for each broker. That leaves enough to clear every broker by the first decision point.
@@ -21,12 +21,19 @@ const REST_PER_STALL: u32 = 4;
 const MAX_REST: Duration = Duration::from_millis(1500);
 /// How often a partition that seems slow on every replica is read in any case.
 const CONFIRMATIONS: usize = 5;
+/// Rounds are paired only while every read takes less than this. Slower reads come too far apart to
+/// reach a disk's cap, and a pair of them would hold the other brokers up.
+const QUICK_READ: Millis = Millis(50.0);
 
-/// One round to make.
+/// One round to make, or a pair of them.
+///
+/// In a pair, a broker serves both first reads one right after the other. That costs no more bytes,
+/// and shows a cap on its disk that lets a single read through without a wait.
 #[derive(Debug, Clone, PartialEq)]
 pub struct NextRound {
     pub target: usize,
-    pub offset: i64,
+    /// One for each round.
+    pub offsets: Vec<i64>,
     pub fresh: bool,
     /// Shuffled, so that no broker is always first.
     pub order: Vec<BrokerId>,
@@ -48,6 +55,7 @@ struct BrokerState {
     /// When the bytes read so far will be within the cap on the rate.
     under_cap_at: Instant,
     backed_off_until: Instant,
+    is_quick: bool,
 }
 
 pub struct Schedule<'a> {
@@ -61,11 +69,14 @@ pub struct Schedule<'a> {
 impl<'a> Schedule<'a> {
     pub fn new(experiment: &'a Experiment, now: Instant) -> Self {
         let state = experiment.targets.iter().map(|t| t.replicas.clone());
-        // The first round waits for its own bytes, so the average stays under the cap at all times.
-        let first = 3.0 * f64::from(experiment.read_bytes()) / experiment.round_rate();
+        // The first round waits for the bytes of a round or a pair, so the average stays under the cap
+        // at all times.
+        let reads = if experiment.pairs_rounds() { 5.0 } else { 3.0 };
+        let first = reads * f64::from(experiment.read_bytes()) / experiment.round_rate();
         let under_cap_at = now + Duration::from_secs_f64(first);
-        let broker_state =
-            |&id| (id, BrokerState { rounds: 0, under_cap_at, backed_off_until: now });
+        let broker_state = |&id| {
+            (id, BrokerState { rounds: 0, under_cap_at, backed_off_until: now, is_quick: false })
+        };
         Self {
             experiment,
             partitions: state
@@ -97,19 +108,32 @@ impl<'a> Schedule<'a> {
         let not_before =
             order.iter().map(|id| self.brokers[id].under_cap_at).max()?.max(self.next_round);
         let max_rounds = MAX_ROUNDS.max(MAX_ROUNDS_PER_BROKER * self.brokers.len() as u32);
-        self.next_round = not_before.max(now) + self.experiment.duration / max_rounds;
-        let (offset, fresh) = self.choose_offset(target);
-        self.partitions[target].rounds += 1;
-        Some(NextRound { target, offset, fresh, order, not_before })
+        let (offset, fresh) = self.choose_offset(target, None);
+        let mut offsets = vec![offset];
+        if fresh
+            && self.experiment.pairs_rounds()
+            && order.iter().all(|id| self.brokers[id].is_quick)
+            && let (second, true) = self.choose_offset(target, Some(offset))
+        {
+            offsets.push(second);
+        }
+        self.next_round =
+            not_before.max(now) + self.experiment.duration / max_rounds * offsets.len() as u32;
+        self.partitions[target].rounds += offsets.len();
+        Some(NextRound { target, offsets, fresh, order, not_before })
     }
 
-    /// An offset, and whether the bytes there are yet unread. Random places defeat read-ahead.
-    fn choose_offset(&mut self, target: usize) -> (i64, bool) {
+    /// An offset, and whether the bytes there are yet unread, also by a read at `planned`. Random
+    /// places defeat read-ahead.
+    fn choose_offset(&mut self, target: usize, planned: Option<i64>) -> (i64, bool) {
         let Range { start, end } = self.experiment.targets[target].offsets;
         let read = &self.partitions[target].read;
-        let Some(last) = read.last() else { return (start, true) };
+        let Some(last) = read.last() else { return (start, planned.is_none()) };
         let span = read.iter().map(|range| range.end - range.start).max().unwrap_or(0);
-        let fresh = |at: i64| read.iter().all(|r| r.end <= at || at + span <= r.start);
+        let fresh = |at: i64| {
+            read.iter().all(|r| r.end <= at || at + span <= r.start)
+                && planned.is_none_or(|other| (at - other).abs() >= span)
+        };
         if self.experiment.in_order {
             let at = if last.end + span / 2 < end { last.end } else { start };
             return (at, fresh(at));
@@ -119,16 +143,22 @@ impl<'a> Schedule<'a> {
         (at, fresh(at))
     }
 
-    /// Counts a broker's part in a round against its cap, whether it succeeded or not.
-    pub fn charge(&mut self, broker: BrokerId, began: Instant, bytes: u64) {
+    /// Counts a broker's part in some `rounds` against its cap, whether it succeeded or not.
+    pub fn charge(&mut self, broker: BrokerId, began: Instant, bytes: u64, rounds: usize) {
         let cost = Duration::from_secs_f64(bytes as f64 / self.experiment.round_rate());
         let broker_state = self.broker_state(broker);
-        broker_state.rounds += 1;
+        broker_state.rounds += rounds;
         broker_state.under_cap_at =
-            broker_state.under_cap_at.max(began) + cost.max(MIN_ROUND_INTERVAL);
+            broker_state.under_cap_at.max(began) + cost.max(MIN_ROUND_INTERVAL * rounds as u32);
     }
 
-    /// Gives a broker a rest after a read for which its disk took `stall`. It reads on a network
+    /// Notes a broker's times in a round, or in the first of a pair; `None` if it gave none.
+    pub fn note_speed(&mut self, broker: BrokerId, times: Option<&ReplicaTimes>) {
+        self.broker_state(broker).is_quick =
+            times.is_some_and(|times| times.first.total.max(times.cached.total) < QUICK_READ);
+    }
+
+    /// Gives a broker a rest after reads for which its disk took `stall`. It reads on a network
     /// thread, so other clients have waited as long.
     pub fn rest_after_stall(&mut self, broker: BrokerId, stall: Duration, now: Instant) {
         let state = self.broker_state(broker);
@@ -170,6 +200,10 @@ mod tests {
 
     /// Makes rounds of 100 offsets and `bytes` for ten seconds.
     fn rounds(experiment: &Experiment, bytes: u64) -> Vec<NextRound> {
+        rounds_with_quick(experiment, bytes, &[])
+    }
+
+    fn rounds_with_quick(experiment: &Experiment, bytes: u64, quick: &[i32]) -> Vec<NextRound> {
         let start = Instant::now();
         let (mut schedule, mut rounds, mut now) = (Schedule::new(experiment, start), vec![], start);
         loop {
@@ -179,9 +213,13 @@ mod tests {
                 return rounds;
             }
             for &broker in &next.order {
-                schedule.charge(broker, now, bytes);
+                let count = next.offsets.len();
+                schedule.charge(broker, now, bytes * count as u64, count);
+                schedule.broker_state(broker).is_quick = quick.contains(&broker.0);
             }
-            schedule.mark_read(next.target, next.offset..next.offset + 100, false);
+            for &offset in &next.offsets {
+                schedule.mark_read(next.target, offset..offset + 100, false);
+            }
             rounds.push(next);
         }
     }
@@ -202,6 +240,24 @@ mod tests {
             rounds.iter().filter(|r| r.target == 0).map(|r| r.order[0]).collect();
         assert_eq!(firsts.len(), 3);
         assert!(rounds.iter().all(|round| round.fresh));
+    }
+
+    #[test]
+    fn quick_brokers_get_pairs_of_unread_places_within_the_cap() {
+        let (experiment, bytes) = (experiment(), 2_200_000);
+        let rounds = rounds_with_quick(&experiment, bytes, &[1, 2, 3, 4]);
+        let (pairs, singles): (Vec<_>, Vec<_>) = rounds.iter().partition(|r| r.offsets.len() == 2);
+        assert!(pairs.len() >= 10 && singles.len() >= 10);
+        assert!(pairs.iter().all(|pair| !pair.order.contains(&BrokerId(5))));
+        assert!(pairs.iter().all(|pair| (pair.offsets[0] - pair.offsets[1]).abs() >= 100));
+        for broker in &experiment.scope.brokers {
+            let own = rounds.iter().filter(|round| round.order.contains(broker));
+            let read = bytes * own.map(|round| round.offsets.len() as u64).sum::<u64>();
+            assert!(read as f64 / experiment.round_rate() <= 10.0, "{read}");
+        }
+        let in_order = Experiment { in_order: true, ..experiment };
+        let rounds = rounds_with_quick(&in_order, bytes, &[1, 2, 3, 4, 5]);
+        assert!(rounds.iter().all(|round| round.offsets.len() == 1));
     }
 
     #[test]
@@ -237,7 +293,8 @@ mod tests {
         let mut experiment = Experiment { in_order: true, ..experiment() };
         experiment.targets.truncate(1);
         experiment.targets[0].offsets = 40..340;
-        let places: Vec<_> = rounds(&experiment, 1).iter().map(|r| (r.offset, r.fresh)).collect();
+        let places: Vec<_> =
+            rounds(&experiment, 1).iter().map(|r| (r.offsets[0], r.fresh)).collect();
         assert_eq!(places[..4], [(40, true), (140, true), (240, true), (40, false)]);
     }
 }
