@@ -84,6 +84,14 @@ fn a_broker_that_freezes_for_seconds_pauses_even_across_the_end_of_the_run() {
 }
 
 #[test]
+fn a_freeze_that_begins_between_a_late_ping_and_its_control_is_a_pause() {
+    let cluster = FakeCluster::start(3);
+    cluster.freeze_behind_late_ping(2, ms(5500));
+    let run = run_on(&cluster, "diagnose --duration 4s").exits(3).json();
+    assert_names_broker_2(&run, "pauses", "stops");
+}
+
+#[test]
 fn a_claimed_count_is_an_error_that_takes_no_memory() {
     use ApiKey::{ApiVersions, DescribeGroups, ListOffsets, Metadata, OffsetFetch};
     for api in [ApiVersions, Metadata, ListOffsets, OffsetFetch, DescribeGroups] {

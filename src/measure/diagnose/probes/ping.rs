@@ -5,8 +5,8 @@
 //! broker's process.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -17,7 +17,7 @@ use super::transfers::within;
 use super::{BACKOFF, Context, REQUEST_TIMEOUT};
 use crate::kafka::clock::{self, Instant, sleep, sleep_until};
 use crate::kafka::limits::Exhausted;
-use crate::kafka::protocol::{Connection, ProtocolError};
+use crate::kafka::protocol::{Connection, ProtocolError, Timing};
 use crate::kafka::stop::Stop;
 use crate::model::{Broker, BrokerProbeStats, LatePing, Seconds, lock};
 
@@ -73,24 +73,20 @@ fn has_room(context: &Context, broker: &Broker) -> bool {
     context.with_broker_stats(broker.id, |stats| stats.late_pings.len() < allowed)
 }
 
-/// What was tried while a ping was late.
-struct Controls {
-    sent: Instant,
-    ping: Duration,
-    /// When a TCP connect was tried, and its time if it succeeded.
-    connect: Option<(Instant, Option<Duration>)>,
-}
-
 async fn ping_until_failure(
     context: &Context<'_>,
     broker: &Broker,
 ) -> Result<Infallible, ProtocolError> {
     let (mut main, mut control) =
         tokio::try_join!(context.connect(broker), context.connect(broker))?;
-    let address = main.peer_addr()?;
-    let interval = interval(context.brokers.len());
-    let mut fastest = REQUEST_TIMEOUT;
-    let mut next_connect = Instant::now();
+    let mut pinger = Pinger {
+        context,
+        broker,
+        address: main.peer_addr()?,
+        interval: interval(context.brokers.len()),
+        fastest: REQUEST_TIMEOUT,
+        next_connect: Instant::now(),
+    };
     let mut kept_alive = Instant::now();
     loop {
         if kept_alive.elapsed() >= KEEP_ALIVE_INTERVAL {
@@ -107,85 +103,173 @@ async fn ping_until_failure(
             sleep(left).await;
         }
         within(PING_TIMEOUT, main.renew_login()).await?;
-        let retransmitted =
-            |connection: &Connection| connection.tcp_info().map(|info| info.sent.retransmitted);
-        let retransmitted_before = retransmitted(&main);
-        let has_room = has_room(context, broker);
-        let sent = Instant::now();
-        let has_responded = Stop::default();
-        // A pause is waited out. But once one connection has its response, the broker is not pausing.
-        let outlast_pause = async |connection: &mut Connection| {
-            let is_alone_late = async {
-                let _ = has_responded.or(std::future::pending::<()>()).await;
-                sleep(REQUEST_TIMEOUT).await;
-            };
-            let timing = tokio::select! {
-                timing = within(if has_room { PING_TIMEOUT } else { REQUEST_TIMEOUT }, connection.ping()) => timing?,
-                () = is_alone_late => return Err(ProtocolError::Timeout(REQUEST_TIMEOUT)),
-            };
-            has_responded.raise();
+        let mut ping = pinger.send(main);
+        (main, control) = loop {
+            match pinger.follow(ping, control).await? {
+                (main, Control::Idle(control)) => break (main, control),
+                // A pause may have begun between the two responses, so the connections swap roles.
+                (main, Control::Silent(unanswered)) => (ping, control) = (unanswered, main),
+            }
+        };
+        sleep(pinger.interval - MIN_INTERVAL + MIN_INTERVAL.mul_f64(2.0 * fastrand::f64())).await;
+    }
+}
+
+/// A ping that is under way.
+struct Ping<'a> {
+    sent: Instant,
+    retransmitted_before: Option<u32>,
+    response: LocalBoxFuture<'a, Result<(Connection, Timing), ProtocolError>>,
+}
+
+/// The control connection, once the other has its response.
+enum Control<'a> {
+    Idle(Connection),
+    Silent(Ping<'a>),
+}
+
+/// What was tried while a ping was late: when each left, and its time if it succeeded.
+struct Controls {
+    ping: (Instant, Option<Duration>),
+    connect: Option<(Instant, Option<Duration>)>,
+}
+
+struct Pinger<'a, 'b> {
+    context: &'a Context<'b>,
+    broker: &'a Broker,
+    address: SocketAddr,
+    interval: Duration,
+    fastest: Duration,
+    next_connect: Instant,
+}
+
+impl<'a> Pinger<'a, '_> {
+    fn send(&self, mut connection: Connection) -> Ping<'a> {
+        let Self { context, broker, .. } = *self;
+        let limit = if has_room(context, broker) { PING_TIMEOUT } else { REQUEST_TIMEOUT };
+        let retransmitted_before = retransmitted(&connection);
+        let response = async move {
+            let timing = within(limit, connection.ping()).await?;
             if timing.total >= SILENT_AFTER.duration() {
                 lock(&context.resuming).insert(broker.id);
             }
             let now = context.since_start(Instant::now());
             context.with_broker_stats(broker.id, |stats| stats.last_response_s = Some(now));
-            Ok(timing)
+            Ok((connection, timing))
         };
-        let (timing, controls) = {
-            let mut response = pin!(outlast_pause(&mut main));
-            tokio::select! {
-                biased;
-                timing = &mut response => (timing?, None),
-                () = sleep(fastest + LATE), if has_room => {
-                    let sent = Instant::now();
-                    let connect = async {
-                        let turn = async {
-                            sleep_until(next_connect).await;
-                            context.wait_to_connect(broker.id).await;
-                        };
-                        has_responded.or(turn).await.ok()?;
-                        let started = Instant::now();
-                        next_connect = started + CONNECT_INTERVAL;
-                        Some((started, handshake(context, address, fastest + CONNECT_TIMEOUT).await))
-                    };
-                    let (timing, ping, connect) = tokio::join!(response, outlast_pause(&mut control), connect);
-                    (timing?, Some(Controls { sent, ping: ping?.total, connect }))
-                }
+        Ping { sent: Instant::now(), retransmitted_before, response: response.boxed_local() }
+    }
+
+    /// Waits for the response to `ping`, looks into it if it is late, and records it.
+    async fn follow(
+        &mut self,
+        mut ping: Ping<'a>,
+        control: Connection,
+    ) -> Result<(Connection, Control<'a>), ProtocolError> {
+        let has_room = has_room(self.context, self.broker);
+        let ((main, timing), control, controls) = tokio::select! {
+            biased;
+            response = &mut ping.response => (response?, Control::Idle(control), None),
+            () = sleep(self.fastest + LATE), if has_room => {
+                let (response, control, controls) = self.look_into(&mut ping, control).await?;
+                (response, control, Some(controls))
             }
         };
         let time = timing.total;
         let late_ping = controls.and_then(|controls| {
             // If the response came just after a control had left, that proves nothing.
-            let came_sooner = |left: Instant, took: Option<Duration>| {
-                let remaining = sent + time - left;
-                (remaining >= LATE / 2)
-                    .then(|| took.is_some_and(|took| took.saturating_sub(fastest) < remaining / 2))
+            let came_sooner = |(left, took): (Instant, Option<Duration>)| {
+                let remaining = ping.sent + time - left;
+                (remaining >= LATE / 2).then(|| {
+                    took.is_some_and(|took| took.saturating_sub(self.fastest) < remaining / 2)
+                })
             };
-            let connected = controls.connect.and_then(|(left, took)| came_sooner(left, took));
+            let connected = controls.connect.and_then(came_sooner);
             Some(LatePing {
-                at_s: context.since_start(sent),
+                at_s: self.context.since_start(ping.sent),
                 ms: time.into(),
-                control_responded: came_sooner(controls.sent, Some(controls.ping))?,
+                control_responded: came_sooner(controls.ping)?,
                 connect_succeeded: connected == Some(true),
                 connect_skipped: connected.is_none(),
-                retransmitted: retransmitted(&main) > retransmitted_before,
+                retransmitted: retransmitted(&main) > ping.retransmitted_before,
             })
         });
         let rtt = main.tcp_info().map(|info| info.min_rtt.into());
-        context.with_broker_stats(broker.id, |stats| {
+        self.context.with_broker_stats(self.broker.id, |stats| {
             // Across a pause of our own, the time is too short. A late ping was late all the same.
             if !timing.spans_pause {
                 stats.ping_ms.record(time);
-                fastest = fastest.min(time);
+                self.fastest = self.fastest.min(time);
             }
             stats.rtt = rtt;
             stats.late_pings.extend(late_ping);
-            let unwatched = if has_room { Duration::ZERO } else { time + interval };
+            let unwatched = if has_room { Duration::ZERO } else { time + self.interval };
             *stats.unwatched_s.get_or_insert_default() += unwatched.into();
         });
-        lock(&context.resuming).remove(&broker.id);
-        sleep(interval - MIN_INTERVAL + MIN_INTERVAL.mul_f64(2.0 * fastrand::f64())).await;
+        lock(&self.context.resuming).remove(&self.broker.id);
+        Ok((main, control))
     }
+
+    /// Tries the controls while it waits for the response to `late`.
+    async fn look_into(
+        &mut self,
+        late: &mut Ping<'a>,
+        control: Connection,
+    ) -> Result<((Connection, Timing), Control<'a>, Controls), ProtocolError> {
+        let (late_sent, mut control) = (late.sent, self.send(control));
+        let has_responded = Stop::default();
+        let first_response = || has_responded.or(pending::<()>());
+        // A pause is waited out. But once one connection has its response, the broker is not pausing.
+        let outlast_pause = async |ping: &mut Ping| {
+            let response = tokio::select! {
+                response = &mut ping.response => response?,
+                () = first_response().then(|_| sleep(REQUEST_TIMEOUT)) => {
+                    return Err(ProtocolError::Timeout(REQUEST_TIMEOUT));
+                }
+            };
+            has_responded.raise();
+            Ok(response)
+        };
+        // After a pause, a broker may take a while to get round to each connection.
+        let fell_silent = async {
+            let _ = first_response().await;
+            if late_sent.elapsed() >= SILENT_AFTER.duration() {
+                pending::<()>().await;
+            }
+            sleep(SILENT_AFTER.duration()).await;
+        };
+        let unless_silent = async {
+            tokio::select! {
+                biased;
+                response = outlast_pause(&mut control) => response.map(Some),
+                () = fell_silent => Ok(None),
+            }
+        };
+        let connect = async {
+            let turn = async {
+                sleep_until(self.next_connect).await;
+                self.context.wait_to_connect(self.broker.id).await;
+            };
+            has_responded.or(turn).await.ok()?;
+            let started = Instant::now();
+            self.next_connect = started + CONNECT_INTERVAL;
+            let limit = self.fastest + CONNECT_TIMEOUT;
+            Some((started, handshake(self.context, self.address, limit).await))
+        };
+        let (response, of_control, connect) =
+            tokio::join!(outlast_pause(late), unless_silent, connect);
+        let (response, of_control) = (response?, of_control?);
+        let ping = (control.sent, of_control.as_ref().map(|(_, timing)| timing.total));
+        let control = match of_control {
+            Some((connection, _)) => Control::Idle(connection),
+            None => Control::Silent(control),
+        };
+        Ok((response, control, Controls { ping, connect }))
+    }
+}
+
+fn retransmitted(connection: &Connection) -> Option<u32> {
+    connection.tcp_info().map(|info| info.sent.retransmitted)
 }
 
 /// The time of one TCP handshake, which the broker's kernel completes without its process.

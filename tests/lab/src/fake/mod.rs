@@ -45,6 +45,7 @@ struct Topic {
 struct Broker {
     delay: Duration,
     frozen_until: Option<Instant>,
+    freezes_behind_ping: Option<Duration>,
     quirk: Option<Quirk>,
     ignores_next_connection: bool,
     requests: BTreeMap<i16, u64>,
@@ -116,6 +117,11 @@ impl FakeCluster {
         self.state().broker(broker).frozen_until = Some(Instant::now() + time);
     }
 
+    /// Like [`Self::freeze`], but just after one of the steady pings. Its response still comes, 100 ms late.
+    pub fn freeze_behind_late_ping(&self, broker: i32, time: Duration) {
+        self.state().broker(broker).freezes_behind_ping = Some(time);
+    }
+
     pub fn give_quirk(&self, broker: i32, quirk: Quirk) {
         self.state().broker(broker).quirk = Some(quirk);
     }
@@ -152,12 +158,14 @@ fn serve(id: i32, mut client: TcpStream, state: &Mutex<State>) -> io::Result<()>
     if std::mem::take(&mut state.lock().unwrap().broker(id).ignores_next_connection) {
         return io::copy(&mut client, &mut io::sink()).map(drop);
     }
-    let mut held_until = Instant::now();
+    let (mut held_until, mut pings_in_a_row) = (Instant::now(), 0);
     loop {
         let mut request = read_frame(&mut client)?;
         let size = request.len() as u64;
         let header = decode_request_header_from_buffer(&mut request).map_err(io::Error::other)?;
         let is_fetch = header.request_api_key == ApiKey::Fetch as i16;
+        let is_ping = header.request_api_key == ApiKey::ApiVersions as i16;
+        pings_in_a_row = if is_ping { pings_in_a_row + 1 } else { 0 };
         let (due, quirk) = {
             let mut state = state.lock().unwrap();
             let broker = state.broker(id);
@@ -172,12 +180,14 @@ fn serve(id: i32, mut client: TcpStream, state: &Mutex<State>) -> io::Result<()>
             }
             let quirk = broker.quirk.filter(|_| is_fetch);
             let delay = broker.delay + quirk.map_or(Duration::ZERO, Quirk::fetch_delay);
-            (
-                held_until
-                    .max(broker.frozen_until.unwrap_or(held_until))
-                    .max(Instant::now() + delay),
-                quirk,
-            )
+            let mut due = held_until
+                .max(broker.frozen_until.unwrap_or(held_until))
+                .max(Instant::now() + delay);
+            if let Some(time) = broker.freezes_behind_ping.take_if(|_| pings_in_a_row >= 20) {
+                broker.frozen_until = Some(Instant::now() + time);
+                due += Duration::from_millis(100);
+            }
+            (due, quirk)
         };
         thread::sleep(due.saturating_duration_since(Instant::now()));
         let response = responses::respond(&state.lock().unwrap(), id, &header, request)?;
