@@ -309,6 +309,19 @@ pub struct Evidence {
     pub log_dir: Option<String>,
 }
 
+impl Evidence {
+    /// With each time as [`super::Shift::as_shown`] gives it.
+    pub fn as_shown(&self) -> Self {
+        let mut shown = self.clone();
+        for figure in std::iter::once(&mut shown.main).chain(&mut shown.supporting) {
+            if let Figure::Shift(shift) = figure {
+                *shift = shift.as_shown();
+            }
+        }
+        shown
+    }
+}
+
 impl<F: Into<Figure>> From<F> for Evidence {
     fn from(main: F) -> Self {
         Self { main: main.into(), supporting: Vec::new(), cause: None, log_dir: None }

@@ -59,6 +59,9 @@ pub struct Shift {
     pub metric: &'static str,
     pub ours: Millis,
     pub baseline: Millis,
+    /// The typical peer's own median, where `baseline` is derived from differences within rounds and
+    /// that peer served just the same rounds.
+    pub peer_median: Option<Millis>,
     /// Where the true ratio lies with 95% confidence, if the samples can tell.
     pub interval: Option<[f64; 2]>,
     pub persistence: Option<Persistence>,
@@ -76,11 +79,17 @@ impl Shift {
             metric,
             ours,
             baseline,
+            peer_median: None,
             interval: None,
             persistence: None,
             chance: None,
             bytes: None,
         }
+    }
+
+    /// With the baseline that a reader finds in the table of medians, if one is comparable.
+    pub fn as_shown(self) -> Self {
+        Self { baseline: self.peer_median.unwrap_or(self.baseline), ..self }
     }
 
     pub fn extra_time(&self) -> Millis {

@@ -75,6 +75,11 @@ pub const TERMS: &[(&str, &str, &str)] = &[
         "request handlers",
         "the broker's worker threads; see RequestHandlerAvgIdlePercent",
     ),
+    (
+        "network threads",
+        "network threads",
+        "the broker's threads, each of which serves some connections",
+    ),
     ("inter-broker listener", "inter-broker", "the address at which brokers reach each other"),
     (
         "reassignment",
@@ -112,7 +117,7 @@ pub fn of_page(page: &Page) -> Vec<(&'static str, &'static str)> {
     let has_marks =
         page.all_blocks().any(|block| matches!(block, Block::Table(_, grid) if grid.has_marks()));
     let terms = TERMS.iter().filter(|(_, words, _)| is_used(words));
-    let mark = has_marks.then_some((MARK, "marks what to look at"));
+    let mark = has_marks.then_some((MARK, "marks the suspect, or what else to look at"));
     mark.into_iter().chain(terms.map(|&(term, _, meaning)| (term, meaning))).collect()
 }
 

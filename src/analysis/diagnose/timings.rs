@@ -33,6 +33,8 @@ struct Residuals<'a> {
     median: Millis,
     /// The median of the times themselves.
     median_time: Millis,
+    /// Brokers that served the same rounds have the same.
+    data_costs: Vec<Millis>,
 }
 
 impl Timings {
@@ -55,7 +57,14 @@ impl Timings {
             let values: Vec<_> =
                 samples.iter().map(|s| s.time - s.data_cost.unwrap_or(fastest)).collect();
             let median = quantile(values.iter().copied(), 0.5)?;
-            Some(Residuals { broker, values, median, median_time: median_time(samples)? })
+            let data_costs = samples.iter().filter_map(|s| s.data_cost).collect();
+            Some(Residuals {
+                broker,
+                values,
+                median,
+                median_time: median_time(samples)?,
+                data_costs,
+            })
         });
         let all: Vec<_> = residuals.collect();
         let least = all.iter().map(|own| own.median).reduce(Millis::min).unwrap_or_default();
@@ -94,7 +103,7 @@ fn against_peers(
 ) -> Option<Shift> {
     let peers = || all.iter().filter(|peer| peer.broker.id != own.broker.id);
     let medians: Vec<_> = peers().map(|peer| (peer.broker, peer.median)).collect();
-    let (_, typical) = racks::baseline(own.broker, &medians)?;
+    let (typical_peer, typical) = racks::baseline(own.broker, &medians)?;
     let excess = own.median - typical;
     // A round is slow if it shows at least half of the excess.
     let slow_rounds =
@@ -107,7 +116,11 @@ fn against_peers(
     let healthy_rate = (healthy_slow as f64 / healthy_total as f64).max(MIN_NOISE_RATE);
     let slow = slow_rounds(own);
     let total = own.values.len();
+    let with_same_rounds = peers()
+        .find(|peer| peer.broker.id == typical_peer.id)
+        .filter(|peer| !own.data_costs.is_empty() && peer.data_costs == own.data_costs);
     Some(Shift {
+        peer_median: with_same_rounds.map(|peer| peer.median_time.max(SHORTEST)),
         persistence: Some(Persistence { slow, total, part: "round" }),
         chance: Some(
             chance_of_at_least(slow as u64, (total - slow) as u64, healthy_rate) * brokers as f64,

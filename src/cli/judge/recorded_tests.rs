@@ -10,7 +10,7 @@ use std::path::Path;
 use super::judged;
 use crate::analysis::compare;
 use crate::analysis::thresholds::DEFAULT_CHANGE_RATIO;
-use crate::model::{Cause, ChangeStatus, Fate, Millis, Run, Status};
+use crate::model::{Cause, ChangeStatus, Fate, Millis, Run, Status, quantile};
 use crate::report::{Format, render};
 
 /// Each recording's name and its run.
@@ -90,6 +90,31 @@ fn a_report_opens_with_the_fault_and_charts_the_figures_that_its_finding_states(
         for pair in finding.figures.iter().filter(|pair| pair.unit == "ms") {
             let [ours, theirs] = pair.values.map(Millis);
             assert!(stated.contains(&format!("{} {ours} against {theirs}", pair.metric)), "{name}");
+        }
+    }
+}
+
+#[test]
+fn the_peers_time_in_a_finding_is_one_that_a_peer_had() {
+    let recordings = recordings("");
+    for name in ["cap-1-3-6.", "cap-2-3-42"] {
+        let run = judged(named_like(&recordings, name).clone());
+        let probes = run.probes.as_ref().unwrap();
+        let medians = probes.broker_stats.iter().map(|stats| {
+            quantile(probes.replica_times(stats.broker).map(|set| set.cached.total), 0.5).unwrap()
+        });
+        let (medians, shown) = (Vec::from_iter(medians), run.verdict.findings[0].figures[0].values);
+        assert!(shown.iter().all(|&ms| medians.contains(&Millis(ms))), "{shown:?} {medians:?}");
+    }
+}
+
+#[test]
+fn failing_connections_rule_out_no_loss_and_no_bound_is_empty() {
+    for (name, run) in recordings("") {
+        let ruled_out = judged(run).verdict.ruled_out.join("; ");
+        assert!(!ruled_out.contains("100%"), "{name}: {ruled_out}");
+        if name.starts_with("dead_link") {
+            assert!(ruled_out.contains("latency") && !ruled_out.contains("loss"), "{ruled_out}");
         }
     }
 }

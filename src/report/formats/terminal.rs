@@ -175,7 +175,7 @@ fn command(line: &str, width: usize) -> String {
             pieces.iter().map(|piece| escape_controls(&shell_word(piece))).collect();
         // A flag stays on the same line as its value, if one line can hold both.
         let value =
-            words.get(i + 1).filter(|next| word.starts_with("--") && !next.starts_with("--"));
+            words.get(i + 1).filter(|next| word.starts_with('-') && !next.starts_with("--"));
         let value = value
             .map(|value| value.width() + 3)
             .filter(|&needed| needed + word.width() < line_width - 4);

@@ -1,7 +1,7 @@
 //! What each cause means, and what to look at for a finding.
 
 use super::symptoms::{PlaceOfDelay, place_of_delay};
-use crate::model::{Cause, CheckResult, Run, Subject};
+use crate::model::{Cause, CheckResult, Figure, FlowTrouble, Run, Subject};
 
 /// Each cause, what it means, and what to check on the broker.
 pub const CAUSES: [(Cause, &str, &str); 13] = [
@@ -36,7 +36,7 @@ pub const CAUSES: [(Cause, &str, &str); 13] = [
     ),
     (
         Cause::CONNECTIONS,
-        "new connections are slow to open, or some of them fail or are slow",
+        "some connections to the broker fail or are slow, or all are slow to open",
         "its network threads (`jstack`), its connection limits and listen queue (`ss -ltn`), its \
          login backend, and any proxy or firewall in between",
     ),
@@ -106,7 +106,8 @@ pub fn advice(run: &Run, result: &CheckResult) -> Option<String> {
         }
         _ if follows_port => {
             "each link of the bundles and equal-cost routes on the path to it, and their error \
-             counters; `mtr --tcp --port PORT --localport SOURCE_PORT` takes the same one"
+             counters; `mtr --tcp --port PORT --localport SOURCE_PORT` takes the same link as that \
+             source port"
         }
         _ if let Some(advice) = for_check(result) => advice,
         // After `perf`, the next step is `diagnose`.
@@ -130,6 +131,9 @@ fn for_check(result: &CheckResult) -> Option<&'static str> {
         "slow_writes" | "write_stalls" | "slow_acks" if result.cause == Cause::STORAGE => {
             "its disk's write times with `iostat -x`, `dmesg` and `smartctl`; a RAID controller's \
              cache and battery; a cloud volume's limits; and flush settings that its peers lack"
+        }
+        "connections" if matches!(&result.outcome.evidence()?.main, Figure::BadFlows(bad) if bad.trouble == FlowTrouble::Late) => {
+            "its network threads (`jstack`), and any proxy or load balancer in between"
         }
         "window_scaling" => {
             "the sysctl net.ipv4.tcp_window_scaling on its host, SYN cookies in `nstat`, and any \

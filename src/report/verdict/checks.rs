@@ -6,8 +6,8 @@ use super::doubts;
 use super::figures::{self, percent, small_percent};
 use crate::model::text::{self, figure};
 use crate::model::{
-    Assessment, BrokerId, Check, CheckOutcome, CheckResult, Outcome, RuledOut, Untested,
-    fleet_checks,
+    Assessment, BrokerId, Check, CheckOutcome, CheckResult, Figure, FlowTrouble, Outcome, RuledOut,
+    Untested, fleet_checks,
 };
 
 /// What a check looks for.
@@ -154,12 +154,19 @@ pub fn no_fault(assessment: &Assessment) -> String {
 }
 
 /// For each check, the weakest of the brokers' bounds. A check that found a fault is left out, since its
-/// bound on the other brokers would read as a denial of the finding.
+/// bound on the other brokers would read as a denial of the finding. So is loss where connections fail:
+/// it is counted only on those that work.
 pub fn ruled_out(assessment: &Assessment) -> Vec<String> {
-    let proven = of_brokers(assessment).filter(|(_, it)| matches!(it.outcome, Outcome::Proven(_)));
-    let proven = BTreeSet::from_iter(proven.map(|(_, result)| result.check));
+    let mut denying = BTreeSet::new();
+    for (_, result) in of_brokers(assessment) {
+        let Outcome::Proven(evidence) = &result.outcome else { continue };
+        denying.insert(result.check);
+        if matches!(&evidence.main, Figure::BadFlows(bad) if bad.trouble == FlowTrouble::Failed) {
+            denying.extend(["loss_from_broker", "loss_to_broker"]);
+        }
+    }
     let mut weakest: Vec<(&str, RuledOut)> = Vec::new();
-    for (_, result) in of_brokers(assessment).filter(|(_, it)| !proven.contains(it.check)) {
+    for (_, result) in of_brokers(assessment).filter(|(_, it)| !denying.contains(it.check)) {
         let Outcome::Clear(bound) = result.outcome else { continue };
         match weakest.iter_mut().find(|(check, _)| *check == result.check) {
             Some((_, known)) => *known = known.weaker(bound),
@@ -167,6 +174,9 @@ pub fn ruled_out(assessment: &Assessment) -> Vec<String> {
             None => {}
         }
     }
+    weakest.retain(|(_, bound)| {
+        !matches!(bound, RuledOut::RequestShare(1.0..) | RuledOut::ConnectionShare(1.0..))
+    });
     weakest.into_iter().map(|(check, bound)| describe_bound(check, bound)).collect()
 }
 

@@ -2,7 +2,8 @@
 
 use super::figures;
 use crate::model::{
-    Assessment, Contrast, Direction, Evidence, Figure, Outcome, RuledOut, Shift, Subject,
+    Assessment, Contrast, Direction, Evidence, Figure, LossPattern, Outcome, RuledOut, Shift,
+    Subject,
 };
 
 pub fn of_evidence(
@@ -49,7 +50,9 @@ fn of_figure(assessment: &Assessment, subject: &Subject, figure: &Figure) -> Vec
                 Direction::FromBroker => "packets lost from the broker",
                 Direction::ToBroker => "packets lost to the broker",
             };
-            contrast(metric, "%", both, percent([loss.rate, loss.baseline]))
+            let on_ports = matches!(loss.pattern, LossPattern::SourcePorts(_));
+            let names = [if on_ports { "those ports" } else { &who }, others];
+            contrast(metric, "%", names, percent([loss.rate, loss.baseline]))
         }
         Figure::BlackHole(hole) if let Some(peers) = peers_packet_size(assessment) => {
             let values = [hole.largest_passed, peers].map(f64::from);

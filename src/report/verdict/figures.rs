@@ -90,7 +90,7 @@ fn partners(partners: &Partners) -> String {
 pub fn short(measured: &Figure) -> String {
     match measured {
         Figure::Shift(shift) => {
-            format!("{} {} against {}", shift.metric, shift.ours, shift.baseline)
+            format!("{} {} against {}", shift.metric, shift.ours, shift.as_shown().baseline)
         }
         Figure::Excess(excess) => events(excess),
         Figure::Count { name, count, total } => format!("{name}: {count} of {total}"),
@@ -123,7 +123,7 @@ pub fn short(measured: &Figure) -> String {
         }
         Figure::DiskUse(share) => format!("{} of the disk is used", percent(*share)),
         Figure::WriteWaits(waits) => format!(
-            "{} of {} requests for a log's lock waited, up to about {}, against {} of the pings beside them",
+            "{} of {} requests for a log's lock waited, mostly for up to {}, against {} of the pings beside them",
             waits.count, waits.requests, waits.time, waits.of_pings
         ),
         Figure::OutOfSync(lag) => format!(
@@ -185,5 +185,5 @@ fn events(excess: &Excess) -> String {
         ),
         None => format!("{count} in {}", text::counted(excess.requests, "read")),
     };
-    format!("{own}, against {:.0} at its peers' rate", excess.expected)
+    format!("{own}, where its peers would have {:.0}", excess.expected)
 }

@@ -8,7 +8,7 @@ use crate::model::{Assessment, Cause, CheckResult, Direction, Figure, Finding, R
 
 /// `None` unless the result has evidence.
 pub fn finding(run: &Run, assessment: &Assessment, result: &CheckResult) -> Option<Finding> {
-    let evidence = result.outcome.evidence()?;
+    let evidence = &result.outcome.evidence()?.as_shown();
     let who = name_with_address(run, &result.subject);
     let mut lines: Vec<_> = evidence.supporting.iter().map(figures::short).collect();
     let message = match symptom(run, result, evidence).filter(|_| result.subject.broker().is_some())

@@ -27,7 +27,7 @@ pub fn verdict(run: &Run, assessment: &Assessment) -> Verdict {
         Status::Suspect => findings::clauses(&findings),
         Status::Healthy => vec![checks::no_fault(assessment)],
         Status::Inconclusive => {
-            vec![format!("no broker is named: {}", some_of(&doubts, MAX_DOUBTS_IN_SUMMARY))]
+            vec![format!("no broker is proven faulty: {}", some_of(&doubts, MAX_DOUBTS_IN_SUMMARY))]
         }
     };
     if status != Status::Inconclusive {
@@ -123,7 +123,7 @@ fn describe_note(note: &Note, suspects: usize) -> String {
         ),
         Note::FirstReadRate(rate) => {
             format!(
-                "a disk that is capped above {rate}, the rate of the first reads, would not show"
+                "unread data was fetched at {rate} on average, so a higher cap on a disk's throughput may not show"
             )
         }
         Note::AllWriteSlowly(time) => format!(

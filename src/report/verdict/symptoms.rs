@@ -42,8 +42,8 @@ pub fn symptom(run: &Run, result: &CheckResult, evidence: &Evidence) -> Option<S
             MibPerSec::of(read.bytes?, read.baseline.seconds()).with_bits(),
         ),
         ("storage", Figure::Shift(read)) => format!(
-            "reads {} times slower than its peers from its disk or a cold cache, and as fast the \
-             second time",
+            "reads {} times slower than its peers from its disk or a cold cache, but as fast as \
+             they do from memory",
             figure(read.ratio())
         ),
         (_, Figure::Loss(loss)) => format!(
@@ -114,7 +114,7 @@ fn write_path_symptom(check: &str, main: &Figure) -> Option<String> {
             format!("stalls on writes to its disk, for up to {}", waits.time)
         }
         Figure::WriteWaits(waits) => format!(
-            "is slow to write to its disk, which holds up requests for up to about {}",
+            "is slow to write to its disk, which holds up requests, mostly for up to {}",
             waits.time
         ),
         Figure::OutOfSync(lag) => match lag.partners {
