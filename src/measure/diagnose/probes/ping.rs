@@ -106,7 +106,7 @@ async fn ping_until_failure(
         let mut ping = pinger.send(main);
         (main, control) = loop {
             match pinger.follow(ping, control).await? {
-                (main, Control::Idle(control)) => break (main, control),
+                (main, Control::Idle(control)) => break (main, *control),
                 // A pause may have begun between the two responses, so the connections swap roles.
                 (main, Control::Silent(unanswered)) => (ping, control) = (unanswered, main),
             }
@@ -124,7 +124,7 @@ struct Ping<'a> {
 
 /// The control connection, once the other has its response.
 enum Control<'a> {
-    Idle(Connection),
+    Idle(Box<Connection>),
     Silent(Ping<'a>),
 }
 
@@ -169,7 +169,7 @@ impl<'a> Pinger<'a, '_> {
         let has_room = has_room(self.context, self.broker);
         let ((main, timing), control, controls) = tokio::select! {
             biased;
-            response = &mut ping.response => (response?, Control::Idle(control), None),
+            response = &mut ping.response => (response?, Control::Idle(control.into()), None),
             () = sleep(self.fastest + LATE), if has_room => {
                 let (response, control, controls) = self.look_into(&mut ping, control).await?;
                 (response, control, Some(controls))
@@ -261,7 +261,7 @@ impl<'a> Pinger<'a, '_> {
         let (response, of_control) = (response?, of_control?);
         let ping = (control.sent, of_control.as_ref().map(|(_, timing)| timing.total));
         let control = match of_control {
-            Some((connection, _)) => Control::Idle(connection),
+            Some((connection, _)) => Control::Idle(connection.into()),
             None => Control::Silent(control),
         };
         Ok((response, control, Controls { ping, connect }))
