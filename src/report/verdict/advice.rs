@@ -130,7 +130,8 @@ fn for_check(result: &CheckResult) -> Option<&'static str> {
         }
         "slow_writes" | "write_stalls" | "slow_acks" if result.cause == Cause::STORAGE => {
             "its disk's write times with `iostat -x`, `dmesg` and `smartctl`; a RAID controller's \
-             cache and battery; a cloud volume's limits; and flush settings that its peers lack"
+             cache and battery; a cloud volume's limits; flush settings that its peers lack; and \
+             whether it takes far more writes than they do"
         }
         "connections" if matches!(&result.outcome.evidence()?.main, Figure::BadFlows(bad) if bad.trouble == FlowTrouble::Late) => {
             "its network threads (`jstack`), and any proxy or load balancer in between"
