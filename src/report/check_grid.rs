@@ -120,11 +120,21 @@ pub fn add(page: &mut Page, verdict: &Verdict) {
 fn cells(checks: &[Check]) -> Cells<'_> {
     let mut cells = Cells::new();
     let mut has_cause = BTreeSet::new();
+    let is_proven = |check: &&Check| check.outcome == CheckOutcome::Proven;
+    let bad_connections = checks.iter().filter(is_proven).filter(|it| it.check == "connections");
+    let with_bad_connections = BTreeSet::from_iter(bad_connections.map(|check| check.broker));
     for check in checks {
         let cell = match check.outcome {
             // It runs only with --write-topic, and the other checks of writes do without it.
             CheckOutcome::Untested if check.check == "slow_acks" => continue,
             CheckOutcome::Untested => Cell::Untested,
+            // Loss is counted only on the connections that work.
+            CheckOutcome::Clear
+                if check.check.starts_with("loss_")
+                    && with_bad_connections.contains(&check.broker) =>
+            {
+                Cell::PartlyClear
+            }
             CheckOutcome::Clear => Cell::Clear,
             CheckOutcome::Doubtful => Cell::Doubtful,
             // The first proven check names the cause, and a quota is a finding beside it.

@@ -58,6 +58,7 @@ pub const TERMS: &[(&str, &str, &str)] = &[
     ("out of order", "out of order", "the reads in which packets came behind a missing one"),
     ("late pings", "late pings", "those that took 10 ms longer than usual"),
     ("skipped", "skipped", "rounds that a replica was left out of"),
+    ("read ms", "read ms", "a short cached read; each broker may serve other data"),
     ("upload", "uploads?", "a padded ping, which tests the way to the broker"),
     ("window", "window KiB", "the TCP receive window that the broker offers"),
     ("MTU black hole", "MTU black hole", "large packets are dropped without an error"),
