@@ -261,6 +261,8 @@ pub const BURST_EARLY_SHARE: f64 = 0.3;
 pub const BURST_LOST_PER_UPLOAD: u64 = 3;
 /// A hole that is filled within this share of a round trip was a late packet, and no lost one.
 pub const MIN_HOLE: f64 = 0.7;
+/// TCP itself takes a hole for loss once this many packets have come behind it (RFC 5681).
+pub const PACKETS_BEHIND_LOSS: u32 = 3;
 /// A path reorders if the kernel saw that in this share of the uploads.
 pub const REORDERING_UPLOADS: f64 = 0.2;
 /// From this rate on, real loss also makes some request wait for the retransmission timer.

@@ -4,9 +4,10 @@ use super::source_ports;
 use crate::analysis::stats::poisson_interval;
 use crate::analysis::thresholds::{
     BURST_EARLY_SHARE, BURST_LOST_PER_UPLOAD, BURST_MAX_SHARE, BURST_MIN_TRANSFERS,
-    LOSS_WITH_TIMEOUTS, MIN_HOLE, MIN_LOSS, MIN_LOST_SHARE, REORDERING_UPLOADS, RETRANSMISSION_GAP,
+    LOSS_WITH_TIMEOUTS, LOSSY_TRANSFERS, MIN_HOLE, MIN_LOSS, MIN_LOST_SHARE, PACKETS_BEHIND_LOSS,
+    REORDERING_UPLOADS, RETRANSMISSION_GAP,
 };
-use crate::model::{Direction, Flow, LatePing, Loss, LossPattern, Millis, Read};
+use crate::model::{Direction, Flow, LatePing, Loss, LossPattern, Millis, Read, SentPackets};
 
 /// The sum over some transfers.
 #[derive(Debug, Clone, Copy, Default)]
@@ -84,6 +85,10 @@ pub struct PacketLoss {
     pub affected: Count,
     /// Whether what was counted may be packets that were only late.
     pub may_be_reordering: bool,
+    /// Whether few holes had as many packets behind them as a lost packet has.
+    pub has_only_small_holes: bool,
+    /// The uploads in which the kernel saw reordering, for each packet sent.
+    pub reordering_rate: Option<f64>,
     /// See [`count_timeouts`].
     pub timeouts: usize,
 }
@@ -132,14 +137,24 @@ impl PacketLoss {
                         && timeouts == 0
             }
             Direction::ToBroker => {
-                let retransmitted = flows
-                    .iter()
-                    .flat_map(|flow| flow.sent_packets())
-                    .map(|sent| f64::from(sent.retransmitted));
+                let retransmitted = uploads(flows).map(|sent| f64::from(sent.retransmitted));
                 (all.lost as f64) < MIN_LOST_SHARE * retransmitted.sum::<f64>()
+                    || all.lost < reordered_uploads(flows)
             }
         };
-        Self { direction, all, on_flows, pattern, affected, may_be_reordering, timeouts }
+        let sent: u64 = uploads(flows).map(|packets| u64::from(packets.sent)).sum();
+        Self {
+            direction,
+            all,
+            on_flows,
+            pattern,
+            affected,
+            may_be_reordering,
+            has_only_small_holes: direction == Direction::FromBroker
+                && has_only_small_holes(reads()),
+            reordering_rate: (sent > 0).then(|| reordered_uploads(flows) as f64 / sent as f64),
+            timeouts,
+        }
     }
 
     pub fn figure(&self, baseline: f64) -> Loss {
@@ -151,6 +166,12 @@ impl PacketLoss {
             pattern: self.pattern.clone(),
         }
     }
+}
+
+/// Whether a read waited for a retransmission. A paused broker leaves a gap too, but no packets out
+/// of order. It says nothing of a first read, in which a slow disk leaves gaps.
+pub fn has_waited_for_packet(cached: Read) -> bool {
+    has_timeout(cached) && cached.out_of_order > Some(0)
 }
 
 /// The reads and pings that waited as long as a retransmission timer does.
@@ -179,11 +200,26 @@ fn is_bursty(direction: Direction, all: Count, lossy: Count) -> bool {
         && lossy.transfers as f64 <= BURST_MAX_SHARE * all.transfers as f64
 }
 
+fn uploads(flows: &[&Flow]) -> impl Iterator<Item = SentPackets> {
+    flows.iter().flat_map(|flow| flow.sent_packets())
+}
+
+fn reordered_uploads(flows: &[&Flow]) -> u64 {
+    uploads(flows).filter(|sent| sent.reorderings > 0).count() as u64
+}
+
 /// A sender can tell reordering from loss, and a path that reorders one way likely does both ways.
 fn reorders_uploads(flows: &[&Flow]) -> bool {
-    let uploads = || flows.iter().flat_map(|flow| flow.sent_packets());
-    let reordered = uploads().filter(|sent| sent.reorderings > 0).count();
-    reordered > 1 && reordered as f64 >= REORDERING_UPLOADS * uploads().count() as f64
+    let reordered = reordered_uploads(flows);
+    reordered > 1 && reordered as f64 >= REORDERING_UPLOADS * uploads(flows).count() as f64
+}
+
+/// Where a round trip is too short to tell by time, the packets that overtook the missing one do.
+fn has_only_small_holes(reads: impl Iterator<Item = Read>) -> bool {
+    let (large, small): (Vec<_>, Vec<_>) = reads
+        .filter_map(|read| read.hole.and(read.out_of_order))
+        .partition(|&behind| behind >= PACKETS_BEHIND_LOSS);
+    large.len() <= small.len() && (large.len() as u64) < LOSSY_TRANSFERS.fault.events
 }
 
 /// A lost packet cannot be replaced within a round trip.

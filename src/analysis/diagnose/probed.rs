@@ -2,9 +2,9 @@
 
 use super::bad_flows;
 use super::late_requests::LateRequests;
-use super::packet_loss::PacketLoss;
+use super::packet_loss::{PacketLoss, has_waited_for_packet};
 use crate::analysis::rules::mtu;
-use crate::analysis::thresholds::{MIN_FLOWS, UNREACHABLE_AFTER};
+use crate::analysis::thresholds::{MIN_FLOWS, SHARED_LOSS_GAPS, UNREACHABLE_AFTER};
 use crate::model::{
     BadFlows, BlackHole, Broker, BrokerId, BrokerProbeStats, BrokerRow, Direction, Flow,
     FlowTrouble, MtuTrial, ProbeResults, Read, ReplicaTimes, Round, Untested, quantile,
@@ -85,6 +85,18 @@ impl<'a> ProbedBroker<'a> {
     /// Its first and its cached reads.
     pub fn reads(&self) -> impl Iterator<Item = Read> {
         self.rounds.iter().flat_map(|(_, set)| [set.first, set.cached])
+    }
+
+    /// The reads on its fresh connections, which are smaller, and all of cached records.
+    pub fn flow_reads(&self) -> impl Iterator<Item = Read> {
+        self.flows.iter().flat_map(|flow| flow.reads())
+    }
+
+    /// Whether cached reads waited for retransmissions. Slow first reads then prove no slow disk,
+    /// since most such waits may happen to hit those.
+    pub fn waits_for_lost_packets(&self) -> bool {
+        let cached = self.rounds.iter().map(|(_, set)| set.cached).chain(self.flow_reads());
+        cached.filter(|&read| has_waited_for_packet(read)).count() >= SHARED_LOSS_GAPS
     }
 
     pub fn loss(&self, direction: Direction) -> &PacketLoss {

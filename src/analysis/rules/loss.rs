@@ -78,7 +78,16 @@ fn counted(measured: &Measurements, probed: &ProbedBroker, direction: Direction)
     let is_shared = of_peers(|peer| Some(peer.on_flows.lossy_transfers as f64))
         >= Some(LOSSY_TRANSFERS.doubt.events as f64)
         && own.on_flows.event_rate() < on_their_flows.map(|rate| rate * SHARED_FLOW_LOSS);
-    outcome.shown_as(Figure::Loss(own.figure(their_rate))).doubt_if(is_shared, Doubt::SharedByPeers)
+    // Reordering that is too rare to show in the peers' reads may still show in anyone's uploads.
+    let reordering = of_peers(|peer| peer.reordering_rate).into_iter().chain(own.reordering_rate);
+    let is_as_rare_as_reordering = direction == Direction::FromBroker
+        && [own.all, own.on_flows].iter().all(|count| {
+            reordering.clone().any(|rate| count.event_rate() < Some(LOSSY_TRANSFERS.ratio * rate))
+        });
+    outcome
+        .shown_as(Figure::Loss(own.figure(their_rate)))
+        .doubt_if(is_shared, Doubt::SharedByPeers)
+        .doubt_if(own.has_only_small_holes || is_as_rare_as_reordering, Doubt::OnlyReordering)
 }
 
 /// Whether the broker shows loss, whatever its peers show.

@@ -66,7 +66,8 @@ fn stalled_reads(measured: &diagnose::Measurements, probed: &diagnose::ProbedBro
     // Whatever else stalls a read hits first and cached reads alike. A cold JVM does so often, so
     // there it takes more to rule out chance.
     let accepted = if measured.is_cold(probed) { FALSE_ALARM } else { FIRST_READ_CHANCE };
-    let is_disk = chance_of_at_least(first, cached, 0.5) <= accepted;
+    let is_disk =
+        chance_of_at_least(first, cached, 0.5) <= accepted && !probed.waits_for_lost_packets();
     let outcome = match is_disk {
         true => outcome,
         false => measured

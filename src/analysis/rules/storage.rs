@@ -5,7 +5,7 @@ use super::Rule;
 use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::shift;
 use crate::analysis::thresholds::{MAX_CACHED_SHARE, STORAGE};
-use crate::model::{Cause, Figure, Outcome, Shift, Untested};
+use crate::model::{Cause, Doubt, Figure, Outcome, Shift, Untested};
 
 pub static RULE: Rule = Rule { check: "storage", cause: Cause::STORAGE, diagnose, perf: None };
 
@@ -29,5 +29,7 @@ fn judge(measured: &Measurements, probed: &ProbedBroker, first: Shift) -> Outcom
     if measured.cached_read.extra_time(probed.id()) > first.extra_time() * MAX_CACHED_SHARE {
         return STORAGE.clear(first);
     }
-    shift(first, STORAGE).supported_by(measured.cached_read.shift(probed.id()).map(Figure::from))
+    shift(first, STORAGE)
+        .doubt_if(probed.waits_for_lost_packets(), Doubt::MayBeRetransmitted)
+        .supported_by(measured.cached_read.shift(probed.id()).map(Figure::from))
 }

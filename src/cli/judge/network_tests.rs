@@ -86,6 +86,51 @@ fn packets_that_were_only_late_are_no_loss() {
     assert!(verdict(&short_holes).summary.contains("packets from broker 2 arrive out of order"));
 }
 
+/// Broker 2 has a hole in one read of `every`, with so many packets behind it.
+fn with_rare_holes(every: u16, behind: u32) -> Run {
+    on_broker_2(|flow| {
+        if ((flow.at_s.0 * 5.0).round() as u16) % every == 1 {
+            make_hole(flow, 90, 0.4);
+            flow.read.as_mut().unwrap().out_of_order = Some(behind);
+        }
+    })
+}
+
+#[test]
+fn holes_with_hardly_a_packet_behind_them_are_a_doubt() {
+    assert_eq!(named(&with_rare_holes(6, 3)), [(2, Cause::LOSS)]);
+    let verdict = verdict(&with_rare_holes(6, 2));
+    assert_eq!(verdict.status, Status::Inconclusive);
+    assert!(verdict.doubts[0].contains("only out of order"), "{:?}", verdict.doubts);
+}
+
+#[test]
+fn holes_about_as_rare_as_reordered_uploads_are_a_doubt() {
+    for (every, status) in [(6, Status::Inconclusive), (2, Status::Suspect)] {
+        for reordering_broker in [1, 2] {
+            let mut run = with_rare_holes(every, 9);
+            let flows = probes(&mut run).flows.iter_mut();
+            for flow in flows.filter(|flow| flow.broker.0 == reordering_broker).take(2) {
+                flow.upload.as_mut().unwrap().packets.as_mut().unwrap().reorderings = 1;
+            }
+            assert_eq!(verdict(&run).status, status, "{every}, {reordering_broker}");
+        }
+    }
+}
+
+#[test]
+fn retransmissions_that_are_fewer_than_the_reordered_uploads_are_no_loss() {
+    for (retransmitted, status) in [(1, Status::Healthy), (5, Status::Suspect)] {
+        let run = on_broker_2(|flow| {
+            flow.upload.as_mut().unwrap().packets.as_mut().unwrap().reorderings = 1;
+            if (flow.at_s.0 * 5.0).round() % 3.0 == 0.0 {
+                retransmit(flow, retransmitted, 0)
+            }
+        });
+        assert_eq!(verdict(&run).status, status);
+    }
+}
+
 #[test]
 fn a_bad_link_is_named_by_its_ports_unless_it_is_this_hosts() {
     let troubles: [(fn(&mut Flow), _); 3] = [

@@ -63,6 +63,20 @@ fn diagnose_names_the_recorded_fault() {
 }
 
 #[test]
+fn first_reads_that_waited_for_lost_packets_are_no_slow_disk() {
+    let mut run = named_like(&recordings(""), "loss-2-3-reordering").clone();
+    // Without the peers' counts, the loss itself cannot be proven.
+    let flows = &mut run.probes.as_mut().unwrap().flows;
+    for flow in flows.iter_mut().filter(|flow| flow.broker.0 != 2) {
+        flow.read = None;
+        flow.repeats.clear();
+    }
+    let run = judged(run);
+    assert!(!named(&run).contains(&(2, Cause::STORAGE)), "{}", run.verdict.summary);
+    assert_ne!(run.verdict.status, Status::Healthy);
+}
+
+#[test]
 fn a_report_opens_with_the_fault_and_charts_the_figures_that_its_finding_states() {
     for (name, run) in recordings("").into_iter().filter(|(name, _)| fault_of(name).is_some()) {
         let run = judged(run);
@@ -111,10 +125,13 @@ fn the_peers_time_in_a_finding_is_one_that_a_peer_had() {
 #[test]
 fn failing_connections_rule_out_no_loss_and_no_bound_is_empty() {
     for (name, run) in recordings("") {
-        let ruled_out = judged(run).verdict.ruled_out.join("; ");
+        let run = judged(run);
+        let ruled_out = run.verdict.ruled_out.join("; ");
         assert!(!ruled_out.contains("100%"), "{name}: {ruled_out}");
         if name.starts_with("dead_link") {
             assert!(ruled_out.contains("latency") && !ruled_out.contains("loss"), "{ruled_out}");
+            let report = render(&run, Format::Markdown, &Default::default(), None);
+            assert!(report.contains("| packet loss | partly | ok | ok |"), "{report}");
         }
     }
 }
