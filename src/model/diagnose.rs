@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BrokerId, Flow, Latency, Millis, MtuTrial, ProblemKind, Seconds, TopicPartition, WritePath,
+    BrokerId, Flow, Identity, Latency, Millis, MtuTrial, ProblemKind, Seconds, TopicPartition,
+    WritePath,
 };
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +27,12 @@ pub struct ProbeResults {
     pub uncovered: Vec<BrokerId>,
     /// Brokers that should hold replicas, and that the cluster does not list as live.
     pub absent: Vec<BrokerId>,
+    /// Brokers that are live and in sync, but lack the listener that this host uses.
+    #[serde(default)]
+    pub without_listener: Vec<BrokerId>,
+    /// Brokers whose address leads elsewhere. Nothing was measured there.
+    #[serde(default)]
+    pub wrong_addresses: Vec<WrongAddress>,
     pub followers_refused: bool,
     /// The last failure that points to no one broker, such as a refused login or a deleted topic.
     pub problem: Option<String>,
@@ -42,6 +49,12 @@ pub struct ProbeResults {
     pub observations: Vec<Observation>,
     #[serde(default)]
     pub write_path: Option<WritePath>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+pub struct WrongAddress {
+    pub broker: BrokerId,
+    pub reaches: Identity,
 }
 
 /// One time that a probe took on one broker.
@@ -169,6 +182,9 @@ pub struct Read {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct BrokerProbeStats {
     pub broker: BrokerId,
+    /// Whether it is proven that this broker responds at its address.
+    #[serde(default)]
+    pub is_identified: bool,
     pub connect_ms: Latency,
     #[serde(rename = "beat_ms")]
     pub ping_ms: Latency,
@@ -215,6 +231,7 @@ impl BrokerProbeStats {
     pub fn new(broker: BrokerId) -> Self {
         Self {
             broker,
+            is_identified: false,
             connect_ms: Latency::default(),
             ping_ms: Latency::default(),
             rtt: None,

@@ -104,6 +104,10 @@ pub enum Untested {
     /// Its responses were too small to time a transfer, or all its bytes had been read before.
     NoLargeReads,
     NotResponding,
+    /// No address that we have leads to it.
+    NotReached,
+    /// It leads no partition that we may see, and we may not read its settings.
+    NoProofOfIdentity,
     /// Too few writes to the chosen partitions were seen on the broker.
     NoWrites,
     NotAskedToWrite,
@@ -135,7 +139,7 @@ pub enum Untested {
 }
 
 impl Untested {
-    /// Whether the run itself fell short. Then no verdict is `healthy`; the other reasons are
+    /// Whether the run fell short of a broker. Then no verdict is `healthy`; the other reasons are
     /// limits of the command, the cluster or this host, which a verdict only lists.
     pub fn is_lack_of_evidence(self) -> bool {
         matches!(
@@ -143,6 +147,7 @@ impl Untested {
             Self::TooFewFetches { .. }
                 | Self::TooFewRounds { .. }
                 | Self::NoPeer
+                | Self::NoReadablePartition
                 | Self::SmallerResponses
         )
     }

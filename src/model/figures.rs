@@ -1,6 +1,6 @@
 //! The figures that a check's outcome rests on.
 
-use super::{BrokerId, ClusterDoubt, Direction, Millis, Seconds};
+use super::{BrokerId, ClusterDoubt, Direction, Identity, Millis, Seconds};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Figure {
@@ -23,6 +23,10 @@ pub enum Figure {
     FetchError(String),
     /// It should hold replicas, and the cluster does not list it as live.
     NotLive,
+    /// It is live, and lacks the listener that we use.
+    LacksListener,
+    /// Who responds at its address in its place.
+    WrongAddress(Identity),
     Throttled(Seconds),
     Loss(Loss),
     BlackHole(BlackHole),

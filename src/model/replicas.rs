@@ -61,7 +61,8 @@ pub struct LeaderMove {
     /// In the form that `kafka-reassign-partitions` takes: the same replicas, with one that is in
     /// sync first.
     pub partitions: Vec<ReplicaOrder>,
-    /// Those that have no other replica in sync, or are or may be being reassigned.
+    /// Those that have no other replica in sync, have one on a broker that is down, or are or may be
+    /// being reassigned.
     pub staying: Vec<TopicPartition>,
     pub commands: Vec<String>,
 }

@@ -1,6 +1,6 @@
 //! The brokers and the partitions on them, as plain data.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,33 @@ pub struct Broker {
     pub rack: Option<String>,
 }
 
+/// Who responds at a broker's address.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Identity {
+    /// That broker.
+    Proven,
+    #[default]
+    Unproven,
+    OtherBroker(BrokerId),
+    OtherCluster,
+}
+
+impl Identity {
+    pub fn is_wrong(self) -> bool {
+        self.reached().is_some()
+    }
+
+    /// Whom a wrong address reaches.
+    pub fn reached(self) -> Option<String> {
+        match self {
+            Self::Proven | Self::Unproven => None,
+            Self::OtherBroker(id) => Some(format!("broker {id}")),
+            Self::OtherCluster => Some("another cluster".into()),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Partition {
     pub leader: Option<BrokerId>,
@@ -24,6 +51,8 @@ pub struct Partition {
     pub out_of_sync: Vec<BrokerId>,
     /// Live brokers whose replica is on a failed disk.
     pub offline: Vec<BrokerId>,
+    /// Whether it has a live leader, which is not told since it lacks the listener that we use.
+    pub leader_lacks_listener: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -62,7 +91,8 @@ impl Topology {
 
     /// `None` if all is well with the partition. What only other requests can tell is left open.
     pub fn affected(&self, id: &TopicPartition) -> Option<AffectedPartition> {
-        let Partition { leader, replicas, out_of_sync, offline, .. } = self.partition(id)?;
+        let Partition { leader, replicas, out_of_sync, offline, .. } =
+            self.partition(id).filter(|partition| !partition.leader_lacks_listener)?;
         (leader.is_none() || !out_of_sync.is_empty() || !offline.is_empty()).then(|| {
             AffectedPartition {
                 id: id.clone(),
@@ -76,12 +106,38 @@ impl Topology {
         })
     }
 
+    /// Redpanda begins its cluster's id with its name.
+    pub fn is_redpanda(&self) -> bool {
+        self.cluster_id.as_ref().is_some_and(|id| id.starts_with("redpanda."))
+    }
+
+    /// The brokers that are live, and yet not listed, since they lack the listener that we use. A
+    /// dead broker leaves the ISR of every partition that still has a leader, except in Redpanda.
+    pub fn without_listener(&self) -> BTreeSet<BrokerId> {
+        let led = self.topics.values().flat_map(|topic| topic.partitions.values());
+        led.filter(|p| (p.leader.is_some() || p.leader_lacks_listener) && !self.is_redpanda())
+            .flat_map(|p| p.replicas.iter().filter(|id| !p.out_of_sync.contains(id)))
+            .filter(|id| !self.brokers.contains_key(id))
+            .copied()
+            .collect()
+    }
+
     pub fn was_recreated(&self, topic: &str) -> bool {
         self.topics.get(topic).is_some_and(|topic| topic.was_recreated)
     }
 
     pub fn leader(&self, id: &TopicPartition) -> Option<BrokerId> {
         self.partition(id)?.leader
+    }
+
+    pub fn why_no_leader(&self, id: &TopicPartition) -> &'static str {
+        match self.partition(id).is_some_and(|partition| partition.leader_lacks_listener) {
+            true => {
+                "its leader lacks the listener that this host uses; check that broker's \
+                 advertised.listeners"
+            }
+            false => "it has no leader",
+        }
     }
 
     pub fn leader_epoch(&self, id: &TopicPartition) -> i32 {

@@ -114,8 +114,8 @@ impl Finding {
 }
 
 /// Such as `latency`, `bandwidth`, `loss`, `mtu`, `connections`, `pauses`, `overload`, `storage`,
-/// `replication`, `throttled`, `unreachable`, `partition` or `unknown`. Later releases add causes
-/// within the same format version.
+/// `replication`, `throttled`, `unreachable`, `address`, `partition` or `unknown`. Later releases
+/// add causes within the same format version.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Cause(Cow<'static, str>);
@@ -133,6 +133,7 @@ impl Cause {
     pub const CONNECTIONS: Self = Self::new("connections");
     pub const OVERLOAD: Self = Self::new("overload");
     pub const REPLICATION: Self = Self::new("replication");
+    pub const ADDRESS: Self = Self::new("address");
     pub const UNKNOWN: Self = Self::new("unknown");
     /// These two are only of events.
     pub const JOINED: Self = Self::new("joined");
@@ -151,6 +152,7 @@ impl Cause {
             Self::MTU,
             Self::CONNECTIONS,
             Self::UNREACHABLE,
+            Self::ADDRESS,
         ]
         .contains(self)
     }

@@ -9,8 +9,9 @@ use crate::model::{BrokerId, Check, CheckOutcome, Verdict};
 const MAX_COLUMNS: usize = 5;
 
 /// The rows, with their checks. A check that is not listed gets a row of its own.
-const KINDS: [(&str, &[&str]); 12] = [
+const KINDS: [(&str, &[&str]); 13] = [
     ("outage or errors", &["unreachable", "fetch_errors"]),
+    ("wrong address", &["address"]),
     ("packet loss", &["loss_from_broker", "loss_to_broker"]),
     ("MTU black hole", &["mtu"]),
     ("added latency", &["latency", "network_delay", "client_latency"]),

@@ -44,7 +44,7 @@ pub fn show(page: &mut Page, plan: &LeaderMove) {
     let brokers = text::named("broker", &plan.brokers);
     if !plan.staying.is_empty() {
         page.prose(format!(
-            "The leadership of {} cannot leave {brokers} now: no other replica is in sync, or a reassignment may be under way.",
+            "The leadership of {} cannot leave {brokers} now: no other replica is in sync, a replica is on a broker that is down, or a reassignment may be under way.",
             text::named("partition", &plan.staying)
         ));
     }
@@ -56,7 +56,8 @@ pub fn show(page: &mut Page, plan: &LeaderMove) {
     };
     let lead = format!(
         "To move the leadership of {} from {brokers} to replicas in sync, {first}run these. They move no data, and \
-         the second prints how to undo it. With a login, add --command-config and --admin.config.",
+         the second prints how to undo it. With a login, add --command-config and --admin.config. Consumers that \
+         read from followers (client.rack) do not move with the leader.",
         text::counted(plan.partitions.len() as u64, "partition")
     );
     page.blocks.push(Block::Script(lead, plan.commands.clone()));

@@ -89,3 +89,27 @@ fn a_large_cluster_is_screened_and_the_repeat_examines_the_named_broker() {
     let examined = rows(&wanted["close_look"]["brokers"], "id");
     assert!((1..=10).all(|id| examined.contains(&id.into())), "{examined:?}");
 }
+
+#[test]
+fn an_address_that_leads_to_another_broker_is_named_without_any_right_but_read() {
+    let cluster = FakeCluster::start(3);
+    cluster.give_quirk(3, lab::Quirk::AnsweredBy(1));
+    let finished = run_on(&cluster, "diagnose --duration 1s");
+    let run = finished.exits(3).prints("its address leads to broker 1").json();
+    let findings = &run["verdict"]["findings"];
+    assert_eq!(
+        (rows(findings, "broker"), &findings[0]["cause"]),
+        (vec![3.into()], &"address".into())
+    );
+    assert_eq!(rows(&run["ladder"]["pulses"], "is_identified"), [true, true]);
+    assert!(run["leader_move"].is_null());
+    run_on(&cluster, "perf -t orders --engine wire").exits(1).says("leads to broker 1");
+}
+
+#[test]
+fn a_broker_without_a_partition_is_not_called_healthy() {
+    let cluster = FakeCluster::start(4);
+    cluster.create_topic(FakeCluster::TOPIC, 1);
+    let run = run_on(&cluster, "diagnose --duration 3s").exits(4).json();
+    assert!(run["verdict"]["doubts"].to_string().contains("too little data for broker 4"), "{run}");
+}

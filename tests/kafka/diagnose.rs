@@ -137,3 +137,31 @@ fn a_dry_run_shows_the_plan_and_reads_nothing() {
     // One empty fetch at the end of the log tests our right to read.
     assert_eq!(lab.proxy(1).fetches(), before + 1);
 }
+
+#[test]
+fn addresses_that_all_lead_to_one_broker_are_named() {
+    let lab = lab();
+    let _faults = [2, 3].map(|id| lab.misdirect(id, 1));
+    let finished = diagnose(&lab, Listener::Proxied, "--topic orders --duration 2s");
+    let run = finished.exits(3).json();
+    assert_eq!(accused(&run), [2, 3]);
+    for finding in run["verdict"]["findings"].as_array().unwrap() {
+        let message = finding["message"].as_str().unwrap();
+        assert!(finding["cause"] == "address" && message.ends_with("to broker 1"), "{finding}");
+    }
+}
+
+#[test]
+fn a_broker_that_lacks_the_listener_is_not_called_dead() {
+    let lab = lab();
+    let line = format!("-b {} --topic orders --format json", lab.address(Listener::Partial, 1));
+    let finished = fetchscope().run(&format!("diagnose {line} --duration 2s"));
+    let run = finished.exits(3).prints("lacks the listener").json();
+    assert_eq!(
+        (accused(&run), rows(&run["verdict"]["findings"], "cause")),
+        (vec![3], vec!["address".into()])
+    );
+    assert!(!warns(&run, "leaderless") && !finished.stdout.contains("acks=all fail"), "{finished}");
+    let finished = fetchscope().run(&format!("perf {line} --messages 60"));
+    assert!(!warns(&finished.exits(1).says("lacks the listener").json(), "leaderless"));
+}

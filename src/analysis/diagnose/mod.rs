@@ -23,9 +23,9 @@ use super::thresholds::{
 };
 use super::writes::Writes;
 use crate::model::{
-    Assessment, BrokerId, BrokerProbeStats, Cause, CheckResult, ClusterDoubt, Flow, Millis, Note,
-    Outcome, Persistence, ProbeResults, Read, ReplicaTimes, Round, RuledOut, Run, Shift, Status,
-    Subject, Untested, quantile,
+    Assessment, BrokerId, BrokerProbeStats, Cause, CheckResult, ClusterDoubt, Figure, Flow, Millis,
+    Note, Outcome, Persistence, ProbeResults, Read, ReplicaTimes, Round, RuledOut, Run, Shift,
+    Status, Subject, Untested, quantile,
 };
 use distance::Distances;
 pub use probed::ProbedBroker;
@@ -77,10 +77,7 @@ pub fn assess(run: &Run, probes: &ProbeResults) -> Assessment {
 
 pub fn judge(run: &Run, measured: &Measurements) -> Assessment {
     let probes = measured.probes;
-    let mut assessment = Assessment::default();
-    for &id in &probes.absent {
-        assessment.results.extend(rules::unreachable::not_live(id));
-    }
+    let mut assessment = Assessment { results: not_probed(probes), ..Assessment::default() };
     for probed in &measured.probed_brokers {
         for rule in RULES {
             // The checks of writes count their own samples.
@@ -122,6 +119,20 @@ pub fn judge(run: &Run, measured: &Measurements) -> Assessment {
     }
     assessment.notes.extend(measured.compares_leaders.then_some(Note::LeadersOnly));
     assessment
+}
+
+/// The results of the brokers that no address leads to.
+fn not_probed(probes: &ProbeResults) -> Vec<CheckResult> {
+    let absent = probes.absent.iter().flat_map(|&id| {
+        rules::not_probed(id, &rules::unreachable::RULE, Figure::NotLive, Untested::NotResponding)
+    });
+    let unlisted = probes.without_listener.iter().map(|&id| (id, Figure::LacksListener));
+    let wrong =
+        probes.wrong_addresses.iter().map(|it| (it.broker, Figure::WrongAddress(it.reaches)));
+    let elsewhere = unlisted.chain(wrong).flat_map(|(id, figure)| {
+        rules::not_probed(id, &rules::address::RULE, figure, Untested::NotReached)
+    });
+    absent.chain(elsewhere).collect()
 }
 
 /// Whether a diagnosis that is under way has seen enough.

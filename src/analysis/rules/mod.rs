@@ -1,5 +1,6 @@
 //! The checks, and the figures that they share. A rule gives an outcome with its figures, and no words.
 
+pub mod address;
 pub mod bandwidth;
 pub mod connections;
 mod disks;
@@ -20,12 +21,13 @@ pub mod unreachable;
 pub mod write_path;
 
 use super::{diagnose, perf};
-use crate::model::{Cause, Outcome};
+use crate::model::{BrokerId, Cause, CheckResult, Figure, Outcome, Subject, Untested};
 
 /// Every broker gets an outcome of each. The first that is proven names the cause, so a fault's own
 /// rule stands before the rules in which it also shows.
 pub static RULES: &[&Rule] = &[
     &unreachable::RULE,
+    &address::RULE,
     &disks::FAILED,
     &fetch_errors::RULE,
     &mtu::RULE,
@@ -70,4 +72,20 @@ pub struct Rule {
     pub diagnose: fn(&diagnose::Measurements, &diagnose::ProbedBroker) -> Outcome,
     /// `None` if it needs probes that only `diagnose` has.
     pub perf: Option<fn(&perf::Measurements, &perf::Leader) -> Outcome>,
+}
+
+/// All results of a broker that could not be probed, since it fails the rule `failed` with `figure`.
+pub fn not_probed(
+    id: BrokerId,
+    failed: &Rule,
+    figure: Figure,
+    why: Untested,
+) -> impl Iterator<Item = CheckResult> {
+    RULES.iter().map(move |rule| {
+        let outcome = match rule.check == failed.check {
+            true => Outcome::Proven(figure.clone().into()),
+            false => Outcome::Untested(why),
+        };
+        CheckResult::new(Subject::Broker(id), rule.check, rule.cause.clone(), outcome)
+    })
 }

@@ -1,11 +1,9 @@
 //! The broker does not respond.
 
-use super::{RULES, Rule};
+use super::Rule;
 use crate::analysis::thresholds::QUIET_AFTER;
 use crate::analysis::{diagnose, perf};
-use crate::model::{
-    BrokerId, Cause, CheckResult, Doubt, Figure, Outcome, RuledOut, Subject, Untested,
-};
+use crate::model::{Cause, Doubt, Figure, Outcome, RuledOut, Untested};
 
 pub static RULE: Rule =
     Rule { check: "unreachable", cause: Cause::UNREACHABLE, diagnose, perf: Some(perf) };
@@ -33,16 +31,4 @@ fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
         Some(_) if measured.are_all_unreachable() => Outcome::Untested(Untested::NotResponding),
         Some(partition) => Outcome::Proven(Figure::NoResponse(partition.problem.clone()).into()),
     }
-}
-
-/// All results of a broker that should hold replicas, and that the cluster does not list as live.
-pub fn not_live(id: BrokerId) -> impl Iterator<Item = CheckResult> {
-    RULES.iter().map(move |rule| {
-        let outcome = if rule.check == RULE.check {
-            Outcome::Proven(Figure::NotLive.into())
-        } else {
-            Outcome::Untested(Untested::NotResponding)
-        };
-        CheckResult::new(Subject::Broker(id), rule.check, rule.cause.clone(), outcome)
-    })
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::analysis::leader_move::Brokers;
 use crate::kafka::cluster::Cluster;
 use crate::measure::lag::{self, LagOptions, Poll};
 use crate::model::{BrokerId, Cause, Finding, LeaderMove, Run, Warning, WarningCode};
@@ -12,9 +13,11 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What the cluster does not tell in time, or not to this user, is left out.
 pub fn add(run: &mut Run, cluster: &mut Cluster) {
-    // The controller itself replaces a leader that is down.
+    // The controller itself replaces a leader that is down, and a wrong address is no reason to.
     let [faulty, unreachable] = [false, true].map(|is_unreachable| {
-        let alike = |finding: &&Finding| (finding.cause == Cause::UNREACHABLE) == is_unreachable;
+        let alike = |finding: &&Finding| {
+            [Cause::UNREACHABLE, Cause::ADDRESS].contains(&finding.cause) == is_unreachable
+        };
         BTreeSet::from_iter(run.verdict.findings.iter().filter(alike).filter_map(Finding::accused))
     });
     if !faulty.is_empty() {
@@ -39,8 +42,12 @@ fn leader_move(
 ) -> Option<LeaderMove> {
     cluster.with_timeout(TIMEOUT, |cluster| cluster.refresh(None)).ok()?;
     let reassigning = cluster.reassignments();
-    let plan =
-        analysis::leader_move::plan(cluster.topology(), faulty, unreachable, reassigning.as_ref())?;
+    let brokers = Brokers {
+        faulty,
+        unreachable,
+        listed: &cluster.live_brokers().map(|broker| broker.id).collect(),
+    };
+    let plan = analysis::leader_move::plan(cluster.topology(), brokers, reassigning.as_ref())?;
     Some(LeaderMove { commands: report::leader_move::commands(&plan, &run.settings), ..plan })
 }
 

@@ -210,10 +210,9 @@ impl Diagnosis<'_> {
         self.args.selection.complete(&mut selection, &mut cluster)?;
         let experiment =
             diagnose::plan(&mut cluster, &selection, budget, self.write_topic.as_mut())?;
-        let is_known = |id: &BrokerId| {
-            experiment.scope.brokers.contains(id) || experiment.scope.absent.contains(id)
-        };
-        if let Some(id) = self.args.budget.examined().iter().find(|id| !is_known(id)) {
+        if let Some(id) =
+            self.args.budget.examined().iter().find(|&&id| !experiment.scope.contains(id))
+        {
             return Err(usage!(
                 "--examine names broker {id}, which is not among those to diagnose; --dry-run lists them"
             ));

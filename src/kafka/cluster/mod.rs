@@ -4,8 +4,10 @@ mod client_key;
 mod create;
 mod first_records;
 mod groups;
+mod identity;
 mod metadata;
 mod offsets;
+mod quotas;
 mod record_keys;
 mod replicas;
 mod requests;
@@ -20,7 +22,9 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 
 pub use first_records::FIRST_RECORD_BUDGET;
 pub use groups::Group;
+pub use identity::Introduction;
 pub use offsets::{Bounds, Lookup, OffsetSpec, log_ends};
+pub use quotas::Quotas;
 pub use topics::{Retention, acl_message, whole_name};
 
 use crate::kafka::config::Settings;

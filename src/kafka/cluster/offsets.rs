@@ -72,7 +72,10 @@ impl Cluster {
         let mut pending = ids.to_vec();
         for attempt in 1..=MAX_ATTEMPTS {
             pending = self.query_leaders(pending, at, &mut found)?;
-            if pending.is_empty() || attempt == MAX_ATTEMPTS {
+            if pending.is_empty() {
+                break;
+            } else if attempt == MAX_ATTEMPTS {
+                self.name_wrong_addresses(pending, &mut found)?;
                 break;
             }
             self.stop.sleep(Duration::from_millis(50) * attempt)?;
@@ -80,6 +83,29 @@ impl Cluster {
             self.refresh(Some(&Vec::from_iter(topics)))?;
         }
         Ok(found)
+    }
+
+    /// A leader that keeps refusing its partitions may be another broker at its address.
+    fn name_wrong_addresses(
+        &mut self,
+        refused: Vec<TopicPartition>,
+        found: &mut Lookup<i64>,
+    ) -> Result<()> {
+        let leaders: BTreeSet<_> =
+            refused.iter().filter_map(|id| self.topology.leader(id)).collect();
+        let told = self.identify(leaders)?;
+        for id in refused {
+            let Some(leader) = self.topology.leader(&id) else { continue };
+            if let Some(whom) = told.get(&leader).and_then(|it| it.identity.reached()) {
+                let address = &self.topology.brokers[&leader].address;
+                let why = format!(
+                    "the address of its leader, broker {leader} at {address}, leads to {whom}; \
+                     check advertised.listeners, and any port forward or load balancer"
+                );
+                found.insert(id, Err(ProblemKind::Other.because(why)));
+            }
+        }
+        Ok(())
     }
 
     /// For each partition, the first offset that all of these brokers have on their own disks.
@@ -116,7 +142,10 @@ impl Cluster {
         for id in ids {
             match self.topology.leader(&id) {
                 Some(leader) => by_leader.entry(leader).or_default().push(id),
-                None => drop(found.insert(id, Err(ProblemKind::Other.because("it has no leader")))),
+                None => {
+                    let why = self.topology.why_no_leader(&id);
+                    found.insert(id, Err(ProblemKind::Other.because(why)));
+                }
             }
         }
         let list_offsets = async |connection: &mut Connection, ids: &Vec<_>| {
@@ -171,6 +200,15 @@ pub async fn log_ends(
 ) -> Result<BTreeMap<TopicPartition, i64>, ProtocolError> {
     own_offsets(connection, ids.iter().copied(), OffsetSpec::Latest(Isolation::ReadUncommitted))
         .await
+}
+
+/// Those of the partitions that this broker leads.
+pub(super) async fn led_here(
+    connection: &mut Connection,
+    ids: impl IntoIterator<Item = &TopicPartition>,
+) -> Result<BTreeSet<TopicPartition>, ProtocolError> {
+    let listed = list_offsets(connection, ids, OffsetSpec::Earliest, CONSUMER).await?;
+    Ok(listed.into_iter().filter(|(_, (error, _))| *error == 0).map(|(id, _)| id).collect())
 }
 
 /// Partitions for which the broker does not tell are left out.

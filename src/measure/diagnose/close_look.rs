@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::plan::{Experiment, Scope, Target};
+use super::plan::{Experiment, Scope, Target, Unreached};
 use super::state::State;
 use crate::model::{BrokerId, ProbeResults, Topology};
 
@@ -70,7 +70,7 @@ impl Experiment {
             targets: self.targets_among(&brokers),
             remote: Vec::new(),
             state: State::new(topology, &surveyed, &brokers, log_dirs.cloned().collect()),
-            scope: Scope { brokers, absent: BTreeSet::new(), ..self.scope.clone() },
+            scope: Scope { brokers, unreached: Unreached::default(), ..self.scope.clone() },
             // The screening has written all that a diagnosis may.
             writes: None,
             duration,

@@ -63,7 +63,7 @@ pub fn plan(
     } else {
         cluster.require_topics(&selection.topics)?;
     }
-    let scope = Scope::new(&selection, cluster.topology(), whole_cluster)?;
+    let mut scope = Scope::new(&selection, cluster.topology(), whole_cluster)?;
     limits::require_open_files(probes::open_files(scope.brokers.len()), "choose fewer --brokers")?;
     let written = write_topic.as_mut().map(|topic| topic.check(cluster)).transpose()?;
     let in_order = selection.has_starts();
@@ -88,6 +88,12 @@ pub fn plan(
         range.offsets.as_ref().is_err_and(|why| why.kind == ProblemKind::NoResponse)
     };
     let silent = ranges.iter().filter(is_silent).filter_map(|range| range.leader).collect();
+    let asked = scope.brokers.difference(&silent).copied();
+    let told = cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.identify(asked))?;
+    let silent = scope.brokers.iter().copied().filter(|id| !told.contains_key(id)).collect();
+    for (&broker, introduction) in &told {
+        scope.note_identity(broker, introduction.identity);
+    }
     let ids: Vec<_> = written.iter().flatten().chain(&scope.partitions).collect();
     let state = State::look_up(cluster, &ids, &scope.brokers, &silent)?;
     let writes = write_topic.map(|topic| topic.choose(&state)).transpose()?;
@@ -148,6 +154,9 @@ pub fn run(
     cluster.disconnect();
     let shared = &*cluster;
     let recorder = Recorder::start(experiment.targets.len(), false, false);
+    for wrong in &experiment.scope.unreached.wrong_addresses {
+        recorder.stats(wrong.broker);
+    }
     let result = |probes: ProbeResults| {
         let mut run = recorder.finish(endings(experiment), shared.topology());
         let options = FetchOptions {

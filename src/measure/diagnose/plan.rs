@@ -10,7 +10,8 @@ use super::write_topic::{MAX_RECORDS, Writes};
 use crate::measure::{Range, Selection};
 use crate::model::error::Result;
 use crate::model::{
-    BrokerId, CommandLine, DiagnosePlan, PlannedPartition, TopicPartition, Topology, text,
+    BrokerId, CommandLine, DiagnosePlan, Identity, PlannedPartition, TopicPartition, Topology,
+    WrongAddress, text,
 };
 
 /// The most partitions whose offsets are looked up.
@@ -50,7 +51,9 @@ pub struct Experiment {
 #[derive(Debug, Clone)]
 pub struct Scope {
     pub brokers: BTreeSet<BrokerId>,
-    pub absent: BTreeSet<BrokerId>,
+    /// Those of `brokers` that have proven who they are.
+    pub identified: BTreeSet<BrokerId>,
+    pub unreached: Unreached,
     pub partitions: Vec<TopicPartition>,
     /// Whether no topic was named.
     pub is_whole_cluster: bool,
@@ -58,6 +61,14 @@ pub struct Scope {
     pub has_all_brokers: bool,
     /// How many partitions to read on each broker.
     pub(super) per_broker: usize,
+}
+
+/// The brokers that belong to a scope, and cannot be probed.
+#[derive(Debug, Clone, Default)]
+pub struct Unreached {
+    pub absent: BTreeSet<BrokerId>,
+    pub without_listener: BTreeSet<BrokerId>,
+    pub wrong_addresses: Vec<WrongAddress>,
 }
 
 impl Scope {
@@ -81,7 +92,10 @@ impl Scope {
             partitions.truncate(MAX_CANDIDATES);
             partitions.sort();
         }
-        let (brokers, absent) = brokers.iter().partition(|id| topology.brokers.contains_key(id));
+        let (brokers, unlisted): (_, BTreeSet<_>) =
+            brokers.iter().partition(|id| topology.brokers.contains_key(id));
+        let live = topology.without_listener();
+        let (without_listener, absent) = unlisted.iter().partition(|id| live.contains(id));
         let per_broker = match (&selection.partitions, whole_cluster) {
             (Some(_), _) => usize::MAX,
             (None, false) => 48,
@@ -90,12 +104,29 @@ impl Scope {
         let has_all_brokers = whole_cluster && named.is_none();
         Ok(Self {
             brokers,
-            absent,
+            identified: BTreeSet::new(),
+            unreached: Unreached { absent, without_listener, wrong_addresses: Vec::new() },
             partitions,
             is_whole_cluster: whole_cluster,
             has_all_brokers,
             per_broker,
         })
+    }
+
+    /// A broker whose address leads elsewhere is left out, since all would be measured on another.
+    pub fn note_identity(&mut self, broker: BrokerId, identity: Identity) {
+        if identity == Identity::Proven {
+            self.identified.insert(broker);
+        } else if identity.is_wrong() {
+            self.brokers.remove(&broker);
+            self.unreached.wrong_addresses.push(WrongAddress { broker, reaches: identity });
+        }
+    }
+
+    pub fn contains(&self, id: BrokerId) -> bool {
+        let Unreached { absent, without_listener, wrong_addresses } = &self.unreached;
+        [&self.brokers, absent, without_listener].iter().any(|ids| ids.contains(&id))
+            || wrong_addresses.iter().any(|wrong| wrong.broker == id)
     }
 
     /// Covers every broker and each of its log directories, with the largest partitions that have several replicas first.

@@ -4,11 +4,17 @@ use super::symptoms::{PlaceOfDelay, place_of_delay};
 use crate::model::{Cause, CheckResult, Figure, FlowTrouble, Run, Subject};
 
 /// Each cause, what it means, and what to check on the broker.
-pub const CAUSES: [(Cause, &str, &str); 13] = [
+pub const CAUSES: [(Cause, &str, &str); 14] = [
     (
         Cause::UNREACHABLE,
         "the broker responds to no request",
         "whether its process runs, and the network path to it",
+    ),
+    (
+        Cause::ADDRESS,
+        "clients cannot reach the broker by the addresses that the cluster gives them",
+        "its listeners and advertised.listeners, and any port forward, load balancer or DNS entry \
+         on the way",
     ),
     (
         Cause::LOSS,

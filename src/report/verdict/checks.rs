@@ -14,6 +14,7 @@ use crate::model::{
 pub fn fault_name(check: &str) -> String {
     match check {
         "unreachable" => "an outage",
+        "address" => "a wrong address",
         "mtu" => "an MTU black hole",
         "loss_from_broker" => "packet loss from the broker",
         "loss_to_broker" => "packet loss to the broker",
@@ -80,6 +81,10 @@ pub fn why_untested(why: Untested) -> String {
         Untested::NoOtherReplica => "no second replica served the same bytes".into(),
         Untested::NoLargeReads => "too few large reads of bytes that were not read before".into(),
         Untested::NotResponding => "it does not respond".into(),
+        Untested::NotReached => "it was not reached".into(),
+        Untested::NoProofOfIdentity => {
+            "to prove who responds, it needs a partition that the broker leads, or DescribeConfigs on the cluster".into()
+        }
         Untested::NoWrites => "too few writes to the chosen partitions were seen; --write-topic makes some".into(),
         Untested::NotAskedToWrite => "it needs --write-topic".into(),
         Untested::NoOwnWrites => "too few of our writes were taken by it, or by a peer".into(),
@@ -135,22 +140,8 @@ fn describe_bound(check: &str, bound: RuledOut) -> String {
 }
 
 pub fn no_fault(assessment: &Assessment) -> String {
-    let is_uncovered =
-        |result: &CheckResult| result.outcome == Outcome::Untested(Untested::NoReadablePartition);
     let all: BTreeSet<_> = of_brokers(assessment).map(|(id, _)| id).collect();
-    let uncovered: BTreeSet<_> = of_brokers(assessment)
-        .filter(|(_, result)| is_uncovered(result))
-        .map(|(id, _)| id)
-        .collect();
-    let clause = format!(
-        "no fault found on {}",
-        text::counted((all.len() - uncovered.len()) as u64, "broker")
-    );
-    if uncovered.is_empty() {
-        clause
-    } else {
-        format!("{clause}; {} could not be covered", text::named("broker", uncovered))
-    }
+    format!("no fault found on {}", text::counted(all.len() as u64, "broker"))
 }
 
 /// For each check, the weakest of the brokers' bounds. A check that found a fault is left out, since its
@@ -203,7 +194,7 @@ pub fn not_tested(assessment: &Assessment) -> Vec<String> {
         };
         let faults = match why {
             Untested::NeedsDiagnose => "the network, the disks and pauses".into(),
-            Untested::NotResponding => "all else".into(),
+            Untested::NotResponding | Untested::NotReached => "all else".into(),
             _ if checks.len() >= MANY_CHECKS => "most checks".into(),
             _ => text::whole_list(checks.into_iter().map(fault_name)),
         };

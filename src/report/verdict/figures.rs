@@ -102,6 +102,10 @@ pub fn short(measured: &Figure) -> String {
         }
         Figure::FetchError(error) => error.clone(),
         Figure::NotLive => "not among the live brokers".into(),
+        Figure::LacksListener => "in sync, but without an address for this listener".into(),
+        Figure::WrongAddress(identity) => {
+            format!("its address leads to {}", identity.reached().unwrap_or_default())
+        }
         Figure::Throttled(time) => format!("throttled for {time}"),
         Figure::Loss(measured) => loss(measured),
         Figure::BlackHole(hole) => black_hole(hole),

@@ -15,6 +15,12 @@ pub fn symptom(run: &Run, result: &CheckResult, evidence: &Evidence) -> Option<S
     Some(match (result.check, &evidence.main) {
         (_, Figure::NoResponse(_)) => "does not respond".into(),
         (_, Figure::NotLive) => "should hold replicas, but is not among the live brokers".into(),
+        (_, Figure::LacksListener) => {
+            "is live and in sync, but lacks the listener that this host uses".into()
+        }
+        (_, Figure::WrongAddress(identity)) => {
+            format!("was not reached: its address leads to {}", identity.reached()?)
+        }
         (_, Figure::Throttled(time)) => {
             format!("throttled this client for {time}, which is a quota and no hardware fault")
         }

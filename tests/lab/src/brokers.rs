@@ -73,6 +73,8 @@ pub enum Listener {
     Internal = 19190,
     /// In an isolated lab: at an address that its [`Host`](crate::Host)s can reach.
     Routed = 19890,
+    /// The last broker lacks it.
+    Partial = 20190,
     /// This and the rest are in a secured lab only.
     Tls = 19390,
     Mutual = 19490,
@@ -87,7 +89,7 @@ pub enum Listener {
 }
 
 /// Where the brokers listen for their proxies.
-const BEHIND_PROXY: i32 = 19290;
+pub(crate) const BEHIND_PROXY: i32 = 19290;
 
 impl Listener {
     pub fn port(self, broker: i32) -> u16 {
@@ -404,6 +406,7 @@ impl Lab {
             Vec::from_iter(self.log_directories(id).iter().map(|path| path.display().to_string()))
                 .join(",");
         let mut listeners = vec![Listener::Proxied, Listener::Direct, Listener::Internal];
+        listeners.extend((id < self.options.brokers).then_some(Listener::Partial));
         listeners.extend(self.namespace.is_some().then_some(Listener::Routed));
         let mut security = String::new();
         if self.options.secure {

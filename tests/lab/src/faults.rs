@@ -9,6 +9,7 @@ use std::time::Duration;
 use rustix::fs::{Advice, fadvise, major, minor};
 use rustix::process::Signal;
 
+use crate::brokers::BEHIND_PROXY;
 use crate::command::{shell, signal};
 use crate::{Delayed, Lab, Listener};
 
@@ -51,6 +52,12 @@ impl Lab {
     pub fn delay_some(&self, broker: i32, delay: Duration, delayed: Delayed) -> Fault<'_> {
         self.proxy(broker).delay_some(delay, delayed);
         Fault::until(move || self.proxy(broker).delay(Duration::ZERO))
+    }
+
+    /// Has the broker's address on the proxied listener lead to `other`, as a wrong port forward does.
+    pub fn misdirect(&self, broker: i32, other: i32) -> Fault<'_> {
+        self.proxy(broker).forward_to(Some((BEHIND_PROXY + other) as u16));
+        Fault::until(move || self.proxy(broker).forward_to(None))
     }
 
     pub fn freeze(&self, broker: i32) -> Fault<'_> {

@@ -33,6 +33,8 @@ struct Rules {
     delayed: Delayed,
     /// The newest version to offer of each request, if the broker is to look older.
     versions: BTreeMap<i16, i16>,
+    /// The port of another broker, to which new connections go.
+    forwarded_to: Option<u16>,
     fetches: u64,
     clients: BTreeMap<u16, TcpStream>,
 }
@@ -79,6 +81,10 @@ impl Proxy {
         self.rules().versions = versions.iter().copied().collect();
     }
 
+    pub(crate) fn forward_to(&self, port: Option<u16>) {
+        self.rules().forwarded_to = port;
+    }
+
     pub fn reset_connections(&self) {
         self.rules().clients.values().for_each(|client| drop(client.shutdown(Shutdown::Both)));
     }
@@ -90,7 +96,8 @@ impl Proxy {
 
     /// A broker handles one request of a connection at a time, and so does this.
     fn serve(&self, mut client: &TcpStream, connection: u64, broker_port: u16) -> io::Result<()> {
-        let mut broker = &TcpStream::connect(("127.0.0.1", broker_port))?;
+        let port = self.rules().forwarded_to.unwrap_or(broker_port);
+        let mut broker = &TcpStream::connect(("127.0.0.1", port))?;
         client.set_nodelay(true).and(broker.set_nodelay(true))?;
         loop {
             let request = read_frame(&mut client)?;

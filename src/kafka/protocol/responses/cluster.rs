@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
-    CreateTopicsRequest, DescribeConfigsRequest, ListOffsetsRequest, MetadataRequest,
+    CreateTopicsRequest, DescribeClientQuotasRequest, DescribeConfigsRequest, ListOffsetsRequest,
+    MetadataRequest,
 };
 
 use super::{Api, Fields, Response};
@@ -45,7 +47,7 @@ fn topic(f: &mut Fields, live: &BTreeSet<BrokerId>) -> Result<(String, Topic), M
     let id = f.since(10, |f| f.uuid())?.filter(|&id| id != 0);
     let internal = f.u8()? != 0;
     let partitions = f.structs(|f| {
-        let _error = f.i16()?;
+        let leader_lacks_listener = f.i16()? == ResponseError::ListenerNotFound.code();
         let index = Some(f.i32()?).filter(|&index| index >= 0);
         let leader = live.get(&BrokerId(f.i32()?)).copied();
         let leader_epoch = f.since(7, |f| f.i32())?.unwrap_or(-1);
@@ -55,7 +57,17 @@ fn topic(f: &mut Fields, live: &BTreeSet<BrokerId>) -> Result<(String, Topic), M
         let offline = f.since(5, Fields::i32s)?.into_iter().flatten().map(BrokerId);
         let offline = offline.filter(|id| live.contains(id)).collect();
         let index = index.ok_or("a partition's number is negative")?;
-        Ok((index, Partition { leader, leader_epoch, replicas, out_of_sync, offline }))
+        Ok((
+            index,
+            Partition {
+                leader,
+                leader_epoch,
+                replicas,
+                out_of_sync,
+                offline,
+                leader_lacks_listener,
+            },
+        ))
     })?;
     let _authorized_operations = f.since(8, |f| f.i32())?;
     let partitions = BTreeMap::from_iter(partitions);
@@ -107,18 +119,68 @@ impl Response for ResourceConfigs {
     type Request = DescribeConfigsRequest;
 
     fn read(f: &mut Fields) -> Result<Self, Malformed> {
-        let _throttle_ms = f.i32()?;
-        let topics = f.structs(|f| {
-            let (_error, _error_message, _resource_type) = (f.i16()?, f.string()?, f.u8()?);
-            let name = f.string()?;
-            let settings = f.structs(|f| {
-                let setting = (f.string()?, f.string()?);
-                let (_read_only, _source, _is_sensitive) = (f.u8()?, f.u8()?, f.u8()?);
-                let _synonyms = f.structs(|f| Ok((f.string()?, f.string()?, f.u8()?)))?;
-                Ok(setting)
-            })?;
-            Ok((name, BTreeMap::from_iter(settings)))
+        Ok(Self(resources(f)?.into_iter().map(|(name, config)| (name, config.settings)).collect()))
+    }
+}
+
+/// The settings of one resource, or why they are not told.
+pub struct ResourceConfig {
+    pub error: i16,
+    pub error_message: String,
+    pub settings: BTreeMap<String, String>,
+}
+
+impl Response for ResourceConfig {
+    const API: Api = ResourceConfigs::API;
+    type Request = DescribeConfigsRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        Ok(resources(f)?.pop().ok_or("it leaves the resource out")?.1)
+    }
+}
+
+fn resources(f: &mut Fields) -> Result<Vec<(String, ResourceConfig)>, Malformed> {
+    let _throttle_ms = f.i32()?;
+    f.structs(|f| {
+        let (error, error_message, _resource_type) = (f.i16()?, f.string()?, f.u8()?);
+        let name = f.string()?;
+        let settings = f.structs(|f| {
+            let setting = (f.string()?, f.string()?);
+            let (_read_only, _source, _is_sensitive) = (f.u8()?, f.u8()?, f.u8()?);
+            let _synonyms = f.structs(|f| Ok((f.string()?, f.string()?, f.u8()?)))?;
+            Ok(setting)
         })?;
-        Ok(Self(BTreeMap::from_iter(topics)))
+        Ok((
+            name,
+            ResourceConfig { error, error_message, settings: settings.into_iter().collect() },
+        ))
+    })
+}
+
+/// There are none if we may not see them.
+pub struct ClientQuotas(pub Vec<ClientQuota>);
+
+pub struct ClientQuota {
+    /// Whom it is for: a name for each of `user`, `client-id` and `ip` that it has. The default's is empty.
+    pub entity: BTreeMap<String, String>,
+    pub limits: BTreeMap<String, f64>,
+}
+
+impl Response for ClientQuotas {
+    const API: Api = Api { name: "DescribeClientQuotas", key: 48, versions: 0..=0, since: "2.6" };
+    type Request = DescribeClientQuotasRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let (_throttle_ms, _error, _error_message) = (f.i32()?, f.i16()?, f.string()?);
+        let quotas = f.structs(|f| {
+            let entity = f.structs(|f| Ok((f.string()?, f.string()?)))?;
+            let limits =
+                f.structs(|f| Ok((f.string()?, f64::from_bits(f.i64()?.cast_unsigned()))))?;
+            Ok(ClientQuota {
+                entity: entity.into_iter().collect(),
+                limits: limits.into_iter().collect(),
+            })
+        })?;
+        Ok(Self(quotas))
     }
 }

@@ -17,7 +17,10 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Message};
 
-pub use cluster::{CreatedTopics, ListedOffsets, Metadata, ResourceConfigs};
+pub use cluster::{
+    ClientQuota, ClientQuotas, CreatedTopics, ListedOffsets, Metadata, ResourceConfig,
+    ResourceConfigs,
+};
 pub use fields::Fields;
 pub use groups::{
     ClassicGroups, CommittedOffsets, ConsumerGroups, Coordinator, DescribedGroup, DescribedGroups,

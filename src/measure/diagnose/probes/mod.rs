@@ -138,6 +138,11 @@ fn jittered(mean: Duration) -> Duration {
 impl<'a> Context<'a> {
     fn new(cluster: &'a Cluster, experiment: &'a Experiment, recorder: &'a Recorder) -> Self {
         let ids = &experiment.scope.brokers;
+        let unreached = &experiment.scope.unreached;
+        let stats = |&id| BrokerProbeStats {
+            is_identified: experiment.scope.identified.contains(&id),
+            ..BrokerProbeStats::new(id)
+        };
         let written =
             |writes: &Writes| Written { topic: writes.topic.clone(), ..Written::default() };
         Self {
@@ -151,8 +156,10 @@ impl<'a> Context<'a> {
                 ping_interval_s: ping::interval(ids.len()).into(),
                 remote: experiment.remote.iter().map(|range| range.id.clone()).collect(),
                 uncovered: experiment.uncovered(),
-                absent: experiment.scope.absent.iter().copied().collect(),
-                broker_stats: ids.iter().copied().map(BrokerProbeStats::new).collect(),
+                absent: unreached.absent.iter().copied().collect(),
+                without_listener: unreached.without_listener.iter().copied().collect(),
+                wrong_addresses: unreached.wrong_addresses.clone(),
+                broker_stats: ids.iter().map(stats).collect(),
                 ..ProbeResults::default()
             }),
             resuming: Mutex::default(),

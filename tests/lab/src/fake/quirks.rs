@@ -24,6 +24,8 @@ pub enum Quirk {
     OldFormat(i32),
     /// The first array in this response claims 2^31-1 elements.
     HugeCount(ApiKey),
+    /// Its address leads to this other broker.
+    AnsweredBy(i32),
     /// As in Redpanda, a follower serves only a fetch with a rack id.
     FollowersNeedRack,
     /// As in Redpanda, a response has both records and this throttle time, and the connection's next

@@ -37,11 +37,12 @@ pub fn respond(state: &State, id: i32, header: &RequestHeader, body: Bytes) -> i
     let api = ApiKey::try_from(header.request_api_key).map_err(|()| io::ErrorKind::Unsupported)?;
     let version = header.request_api_version;
     let quirk = state.brokers.get(&id).and_then(|broker| broker.quirk);
+    let id = if let Some(Quirk::AnsweredBy(other)) = quirk { other } else { id };
     let body = match api {
         _ if quirk == Some(Quirk::HugeCount(api)) => Ok(quirks::huge_count(api, version)),
         ApiKey::ApiVersions => handle(body, version, |_: ApiVersionsRequest| api_versions()),
         ApiKey::Metadata => handle(body, version, |request| metadata(state, request)),
-        ApiKey::ListOffsets => handle(body, version, list_offsets),
+        ApiKey::ListOffsets => handle(body, version, |request| list_offsets(state, id, request)),
         ApiKey::Fetch => handle(body, version, |request| fetch(state, id, quirk, request)),
         ApiKey::FindCoordinator => {
             handle(body, version, |_: FindCoordinatorRequest| find_coordinator(state))
@@ -117,11 +118,15 @@ fn metadata(state: &State, request: MetadataRequest) -> MetadataResponse {
         .with_topics(names.into_iter().map(topic).collect())
 }
 
-fn list_offsets(request: ListOffsetsRequest) -> ListOffsetsResponse {
+fn list_offsets(state: &State, id: i32, request: ListOffsetsRequest) -> ListOffsetsResponse {
     const LATEST: i64 = -1;
+    const CONSUMER: i32 = -1;
+    let tells = |partition| state.replicas(partition)[0] == id || request.replica_id != CONSUMER;
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|partition| {
+            let refusal = ResponseError::NotLeaderOrFollower.code();
             ListOffsetsPartitionResponse::default()
+                .with_error_code(if tells(partition.partition_index) { 0 } else { refusal })
                 .with_partition_index(partition.partition_index)
                 .with_offset(if partition.timestamp == LATEST { FakeCluster::RECORDS } else { 0 })
         });
