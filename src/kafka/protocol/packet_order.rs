@@ -3,6 +3,9 @@
 //! A receiver sees no retransmissions, only that packets arrive out of order behind a missing one.
 //! Their number says little, since it depends on the window. But the packets that came in order
 //! before the first hole give the loss rate, however many holes follow.
+//!
+//! A virtual machine's kernel counts the packets that its host has merged into one frame as one. So
+//! there are taken to be at least as many as their bytes need.
 
 use std::time::Duration;
 
@@ -39,11 +42,11 @@ impl HoleFinder {
     /// Notes a read that came after `wait`, and with which `bytes` have been read in all.
     pub fn note_read(&mut self, wait: Duration, bytes: u64, now: impl FnOnce() -> Option<TcpInfo>) {
         if self.first.is_none() {
-            let counted = now().map(|now| (self.count(now), now.bytes_received));
+            let counted = now().map(|now| (self.count(now), now));
             self.first =
-                counted.filter(|(order, _)| order.out_of_order > 0).map(|(order, received)| Hole {
-                    after_packets: order.in_order,
-                    after_bytes: received - self.before.bytes_received,
+                counted.filter(|(order, _)| order.out_of_order > 0).map(|(order, now)| Hole {
+                    after_packets: self.in_order(order, now),
+                    after_bytes: now.bytes_received - self.before.bytes_received,
                     wait,
                     is_filled: false,
                 });
@@ -55,13 +58,34 @@ impl HoleFinder {
     }
 
     pub fn finish(self, after: TcpInfo) -> PacketOrder {
-        let all = self.count(after);
+        let counted = self.count(after);
+        let packets = counted.packets.max(self.by_bytes(after));
+        let merged = f64::from(packets) / f64::from(counted.packets.max(1));
+        let out_of_order = (f64::from(counted.out_of_order) * merged) as u32;
+        let all = PacketOrder {
+            packets,
+            out_of_order,
+            in_order: packets - out_of_order.min(packets),
+            hole: None,
+        };
         match self.first {
             Some(hole) => {
                 PacketOrder { in_order: hole.after_packets, hole: Some(hole.wait), ..all }
             }
             None => all,
         }
+    }
+
+    /// The fewest packets that can have brought the bytes up to the first gap.
+    fn by_bytes(&self, now: TcpInfo) -> u32 {
+        let bytes = now.bytes_received - self.before.bytes_received;
+        bytes.checked_div(now.received_segment.into()).unwrap_or(0) as u32
+    }
+
+    /// The hole may have been filled by now, so the bytes may hold those that came behind it.
+    fn in_order(&self, counted: PacketOrder, now: TcpInfo) -> u32 {
+        let by_bytes = self.by_bytes(now);
+        if by_bytes > counted.packets { by_bytes } else { counted.in_order }
     }
 
     fn count(&self, now: TcpInfo) -> PacketOrder {
@@ -103,5 +127,22 @@ mod tests {
             finder.finish(info(90, 50, 90)),
             PacketOrder { packets: 90, out_of_order: 50, in_order: 15, hole }
         );
+    }
+
+    #[test]
+    fn frames_that_a_host_has_merged_count_as_their_packets() {
+        let info = |frames: u32, out_of_order: u32, packets: u64| TcpInfo {
+            packets_received: frames,
+            out_of_order,
+            bytes_received: 1448 * packets,
+            received_segment: 1448,
+            ..TcpInfo::default()
+        };
+        let whole = HoleFinder::new(info(0, 0, 0)).finish(info(4, 0, 180));
+        assert_eq!(whole, PacketOrder { packets: 180, out_of_order: 0, in_order: 180, hole: None });
+        let mut finder = HoleFinder::new(info(0, 0, 0));
+        finder.note_read(Duration::ZERO, 1448 * 90, || Some(info(3, 1, 90)));
+        let lossy = finder.finish(info(5, 1, 180));
+        assert_eq!((lossy.packets, lossy.in_order, lossy.out_of_order), (180, 90, 36));
     }
 }

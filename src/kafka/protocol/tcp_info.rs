@@ -21,6 +21,8 @@ pub struct TcpInfo {
     pub min_rtt: Duration,
     /// The data that fits in a packet, with room for TCP's options.
     pub max_segment: u32,
+    /// The same for the packets that arrive.
+    pub received_segment: u32,
     pub window_scaling: bool,
     /// The bytes that the other end is ready to receive.
     pub peer_window: u32,
@@ -84,6 +86,8 @@ impl TcpInfo {
             },
             min_rtt: Duration::from_micros(info.tcpi_min_rtt.into()),
             max_segment: info.tcpi_snd_mss + if has(TIMESTAMPS) { TIMESTAMP_BYTES } else { 0 },
+            // Until full packets have come, the kernel's estimate is far too low.
+            received_segment: info.tcpi_rcv_mss.max(info.tcpi_snd_mss),
             window_scaling: has(WINDOW_SCALING),
             peer_window: info.tcpi_snd_wnd,
         })
