@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use kafka_protocol::messages::ApiVersionsRequest;
 
 use super::responses::{ApiVersions, Response};
@@ -12,6 +13,8 @@ use crate::kafka::clock::Instant;
 pub(super) const TAGGED_VERSION: i16 = 3;
 /// Far above the tags that Kafka has given out. A broker skips a field whose tag it does not know.
 const PADDING_TAG: i32 = 10_000;
+/// Redpanda takes a field in one allocation, and logs a warning for any over 128 KiB.
+const MAX_FIELD_BYTES: usize = 64 << 10;
 
 /// The request with which a client names itself.
 pub(super) fn introduction() -> ApiVersionsRequest {
@@ -34,8 +37,10 @@ impl Connection {
 
     /// Sends a ping with `bytes` of zeros, if [`Self::can_pad`].
     pub async fn padded_ping(&mut self, bytes: u32) -> Result<Timing, ProtocolError> {
-        let request =
-            introduction().with_unknown_tagged_field(PADDING_TAG, vec![0; bytes as usize].into());
+        let padding = vec![0; bytes as usize];
+        let fields =
+            (PADDING_TAG..).zip(padding.chunks(MAX_FIELD_BYTES).map(Bytes::copy_from_slice));
+        let request = introduction().with_unknown_tagged_fields(fields.collect());
         self.send_ping(&request, TAGGED_VERSION).await
     }
 
