@@ -109,13 +109,14 @@ fn window_scaling(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
         of.flows.iter().filter(|flow| flow.window_scaling == Some(has)).count()
     };
     let (lacking, total) = (count(probed, false), count(probed, false) + count(probed, true));
-    let peers_lack_it =
-        measured.among_peers(probed, |peer| Some(count(peer, false) as f64)) != Some(0.0);
+    // One may be a SYN cookie, while the broker's listen queue was full for a moment.
+    let peers_lack_it = measured
+        .among_peers(probed, |peer| Some(count(peer, false) as f64))
+        .is_none_or(|theirs| theirs >= BAD_FLOWS.doubt.events as f64);
     match lacking as u64 {
         _ if total == 0 => Outcome::Untested(probed.lacks_kernel_figure()),
         0 => Outcome::Clear(RuledOut::Absent),
         _ if peers_lack_it => Outcome::Untested(Untested::NoWindowScaling),
-        // One may be a SYN cookie, while the broker's listen queue was full for a moment.
         events if events < BAD_FLOWS.doubt.events => Outcome::Clear(RuledOut::Absent),
         events => Outcome::Proven(
             Figure::Count { name: "connections without window scaling", count: lacking, total }
