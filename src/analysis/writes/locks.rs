@@ -85,10 +85,12 @@ impl<'a> Dir<'a> {
             [self, slow].map(|dir| dir.locks.wait_ms.median().unwrap_or_default());
         let waits_as_long = self.waits.time >= slow.waits.time * AS_SLOW_DISK_SHARE
             || median >= slow_median * AS_LONG_MEDIAN_WAIT;
-        if self.may_be_slow && waits_as_long {
+        // Late pings beside them can hide that its requests wait too, but do not make its disk faster.
+        let waits_too = self.may_be_slow || self.waits_more;
+        if waits_too && waits_as_long {
             Some(true)
         } else if expected < LOCK_WAITS.doubt.events as f64
-            || self.may_be_slow && self.waits.time * APPENDS_IN_A_ROW >= slow.waits.time
+            || waits_too && self.waits.time * APPENDS_IN_A_ROW >= slow.waits.time
         {
             None
         } else if self.net_waits() <= expected * FASTER_DISK_SHARE || !waits_as_long {
@@ -152,7 +154,7 @@ impl<'a> Locks<'a> {
         self.of(id).iter().any(|dir| dir.net_waits() > 1.0 || dir.stalls(WRITE_STALL).count > 0)
     }
 
-    /// What an append takes, if that is long on several brokers alike.
+    /// How long requests wait behind appends, if they do on several brokers alike.
     pub fn shared_time(&self) -> Option<Millis> {
         let shared = self.steady.keys().filter(|&&id| self.is_like_slow_peers(id));
         upper_median(shared.filter_map(|&id| Some(self.slowest(id)?.waits.time)))
