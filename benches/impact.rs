@@ -3,6 +3,8 @@
 //! They use a partition of broker 2, and each record is timed from being sent to being acknowledged
 //! by all replicas, and to being received. Periods without `diagnose`, with one that is given
 //! another topic, and with one that also watches their partition's lock and followers take turns.
+//!
+//! Then an application makes new connections under limits that it shares with `diagnose`.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -67,7 +69,9 @@ fn main() {
             format!("diagnose --bootstrap-server {} {flags}", lab.bootstrap(Listener::Direct));
         drop(lab.switch().start_on(0, &mut tool.command(&line)).wait())
     };
-    // Fresh brokers get much faster over their first requests.
+    // A fresh broker's compiler takes the cores that its clients need.
+    let hard = "--duration 30s --max-connect-rate 50 --max-rate 100MiB/s";
+    timed(&lab, Duration::from_millis(1), || (0..3).for_each(|_| diagnose(hard)));
     timed(&lab, PERIOD, || (0..3).for_each(|_| diagnose("")));
     println!(
         "| Broker 2 | `diagnose` | Records | Producer p50 | p99 | Consumer p50 | p99 |\n|---|---|---|---|---|---|---|"
@@ -98,6 +102,40 @@ fn main() {
                 produced.len(),
                 quantiles(produced.clone()),
                 quantiles(consumed)
+            );
+        }
+    }
+    under_connection_limits(&lab, &tool);
+}
+
+fn under_connection_limits(lab: &Lab, tool: &Tool) {
+    /// Kafka holds the rate of connections over this time against its limit.
+    const RATE_WINDOW: Duration = Duration::from_secs(12);
+    println!(
+        "\n| Limit | Settings | Connects | Most refused in a run | Longest wait |\n|---|---|---|---|---|"
+    );
+    let line = format!("diagnose --bootstrap-server {}", lab.bootstrap(Listener::Proxied));
+    for (key, limit, held, period) in [
+        ("max.connections.per.ip", 10, 6, Duration::from_millis(250)),
+        ("max.connection.creation.rate", 3, 0, Duration::from_secs(1)),
+    ] {
+        let _limit = lab.limit_connections(key, limit);
+        for is_hidden in [false, true] {
+            let _hidden = is_hidden.then(|| lab.hide_settings());
+            let diagnose = || {
+                if held == 0 {
+                    std::thread::sleep(RATE_WINDOW);
+                }
+                tool.run(&line)
+            };
+            let run = |_| lab.beside_application((Listener::Proxied, 2), held, period, diagnose).1;
+            let runs = Vec::from_iter((0..TURNS).map(run));
+            println!(
+                "| `{key}={limit}` | {} | {} | {} | {} ms |",
+                if is_hidden { "Hidden" } else { "Readable" },
+                runs.iter().map(|run| run.tried).sum::<u32>(),
+                runs.iter().map(|run| run.refused).max().unwrap(),
+                runs.iter().map(|run| run.longest_wait).max().unwrap().as_millis(),
             );
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    BrokerId, Cause, MibPerSec, Millis, NetworkPath, Outcome, ReplicationLink, Status,
+    BrokerId, Cause, ClientLimit, MibPerSec, Millis, NetworkPath, Outcome, ReplicationLink, Status,
     TopicPartition,
 };
 
@@ -71,6 +71,8 @@ pub enum ClusterDoubt {
     MostHaveBadConnections,
     MostPause,
     MostReplicateSlowly,
+    /// These would take no further connection, and state no limit that explains it.
+    RefusedConnections(Vec<BrokerId>),
     /// So many partitions have no leader, or too few replicas in sync for `acks=all`.
     Unwritable(usize),
     /// The light probes logged so many events while it ran.
@@ -133,7 +135,9 @@ pub enum Note {
     FirstReadRate(MibPerSec),
     /// The client of a slow path read only one partition from that broker, which may be the cause.
     OnePartitionOnPath(NetworkPath),
-    /// Appends hold the log's lock for about this long on most brokers.
+    /// These brokers got less load, for that limit.
+    Yielded(ClientLimit, Vec<BrokerId>),
+    /// Requests for the logs' locks wait for up to this long on most brokers.
     AllWriteSlowly(Millis),
     /// So many partitions are being reassigned.
     Reassigning(usize),

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BrokerId, Flow, Identity, Latency, Millis, MtuTrial, ProblemKind, Seconds, TopicPartition,
-    WritePath,
+    BrokerId, ClientLimit, Flow, Identity, Latency, Millis, MtuTrial, ProblemKind, Seconds,
+    Service, TopicPartition, WritePath,
 };
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -107,6 +107,12 @@ impl ProbeResults {
         counts
     }
 
+    /// Its part in the rounds whose bytes no earlier round had read.
+    pub fn fresh_times(&self, broker: BrokerId) -> impl Iterator<Item = &ReplicaTimes> {
+        let fresh = self.rounds.iter().filter(|round| round.fresh);
+        fresh.flat_map(|round| &round.replica_times).filter(move |times| times.broker == broker)
+    }
+
     pub fn replica_times(&self, broker: BrokerId) -> impl Iterator<Item = &ReplicaTimes> {
         self.rounds
             .iter()
@@ -135,6 +141,11 @@ pub struct Round {
 }
 
 impl Round {
+    /// The size of its largest response.
+    pub fn bytes(&self) -> u64 {
+        self.replica_times.iter().map(|times| times.cached.bytes).max().unwrap_or(0)
+    }
+
     /// The cached read of the fastest replica: what these bytes cost on any broker.
     pub fn fastest_cached_read(&self) -> Option<Millis> {
         self.replica_times.iter().map(|times| times.cached.total).reduce(Millis::min)
@@ -150,12 +161,28 @@ pub struct ReplicaTimes {
     /// A request that does no work.
     pub ping: Millis,
     pub first: Read,
+    /// A fetch of one batch at another unread place, right after `first`. It waits if that has used up
+    /// a cap on the disk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub second: Option<Read>,
     /// The same read, now from the broker's page cache.
     #[serde(rename = "again")]
     pub cached: Read,
     /// A fetch of one cached batch.
     #[serde(rename = "small")]
     pub small_fetch: Millis,
+}
+
+impl ReplicaTimes {
+    /// The time of its reads of unread bytes.
+    pub fn first_reads(&self) -> Millis {
+        self.first.total + self.second.map_or(Millis::ZERO, |second| second.total)
+    }
+
+    /// The time of as many bytes from the page cache.
+    pub fn cached_reads(&self) -> Millis {
+        self.cached.total + self.second.map_or(Millis::ZERO, |_| self.small_fetch)
+    }
 }
 
 /// A large fetch.
@@ -204,6 +231,12 @@ pub struct BrokerProbeStats {
     /// Rounds that it was left out of, since it lacked the range.
     #[serde(rename = "lacked")]
     pub rounds_skipped: u32,
+    /// Those for which it got less load than the caps allow.
+    #[serde(default)]
+    pub limits: Vec<ClientLimit>,
+    /// Whether those left no room for the second connection, with which late pings are looked into.
+    #[serde(default)]
+    pub lacks_control: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -228,6 +261,14 @@ impl BrokerProbeStats {
         }
     }
 
+    /// How many connections of ours it had when it would take no further one.
+    pub fn refused_beyond(&self) -> Option<u32> {
+        self.limits.iter().find_map(|limit| match limit {
+            ClientLimit::Refusal { open } => Some(*open),
+            _ => None,
+        })
+    }
+
     pub fn new(broker: BrokerId) -> Self {
         Self {
             broker,
@@ -241,6 +282,8 @@ impl BrokerProbeStats {
             problem: None,
             fetch_errors: None,
             rounds_skipped: 0,
+            limits: Vec::new(),
+            lacks_control: false,
         }
     }
 }
@@ -276,6 +319,10 @@ pub struct DiagnosePlan {
     pub max_padding_rate: u64,
     pub max_request_rate: u32,
     pub max_connect_rate: u32,
+    /// Where its limits have lowered the defaults.
+    pub service: Option<Service>,
+    /// Those of the cluster for which some broker gets less than these caps allow.
+    pub limits: Vec<ClientLimit>,
     /// Whether the light probes of a watch run beside it.
     pub light_probes: bool,
     /// With `--write-topic`: the topic, and the most records that it gets in all.

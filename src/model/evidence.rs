@@ -103,6 +103,12 @@ pub enum Untested {
     NoOtherReplica,
     /// Its responses were too small to time a transfer, or all its bytes had been read before.
     NoLargeReads,
+    /// Its first reads were no slower than those from its page cache.
+    NoColdReads,
+    /// Its limits on clients left no room for the connections or requests that the check needs.
+    Limited,
+    /// Another check has found a fault of this kind.
+    FoundOtherwise,
     NotResponding,
     /// No address that we have leads to it.
     NotReached,
@@ -115,6 +121,10 @@ pub enum Untested {
     NoOwnWrites,
     NoDescribeProducers,
     NoFollowerOffsets,
+    /// Redpanda lists every replica as in sync, and tells nothing of its appends.
+    Redpanda,
+    /// Replicas on it are outside the ISR, and lack no record.
+    MayBeObserver,
     /// It has writes, but too few on partitions that it shares with another examined broker.
     NoTimedLinks,
     NoLogDirs,

@@ -28,6 +28,8 @@ pub enum Figure {
     /// Who responds at its address in its place.
     WrongAddress(Identity),
     Throttled(Seconds),
+    /// A quota left too little to test the broker with. It is in bytes a second, if the cluster tells.
+    Quota(Option<u64>),
     Loss(Loss),
     BlackHole(BlackHole),
     BadFlows(BadFlows),
@@ -244,7 +246,7 @@ impl LateShare {
 pub struct WriteWaits {
     pub count: u64,
     pub requests: u64,
-    /// The p90 of the waits, which is about what one append takes.
+    /// The p90 of the waits. Each may span several appends.
     pub time: Millis,
     /// How often the ping beside a request was the one that waited.
     pub of_pings: u64,

@@ -5,6 +5,7 @@
 mod assessment;
 mod caveat;
 mod change;
+mod client_limit;
 mod command_line;
 mod compare;
 mod diagnose;
@@ -40,6 +41,7 @@ mod write_path;
 pub use assessment::*;
 pub use caveat::*;
 pub use change::*;
+pub use client_limit::*;
 pub use command_line::CommandLine;
 pub use compare::*;
 pub use diagnose::*;

@@ -143,6 +143,16 @@ impl Cause {
         Self(Cow::Borrowed(name))
     }
 
+    /// The checks that look for this cause, where `check` has named it and looks for something else.
+    pub fn checks_in_place_of(&self, check: &str) -> &'static [&'static str] {
+        match check {
+            "stalls" if *self == Self::STORAGE => &["storage"],
+            "fetch_errors" if *self == Self::STORAGE => &["failed_disk", "storage"],
+            "overload" if *self == Self::LOSS => &["loss_from_broker", "loss_to_broker"],
+            _ => &[],
+        }
+    }
+
     /// Whether a fault anywhere between a client and the broker can be the reason.
     pub fn may_be_on_path(&self) -> bool {
         [

@@ -18,6 +18,9 @@ pub struct WritePath {
     pub offsets_refused: Vec<BrokerId>,
     /// Brokers that lack DescribeProducers, or refuse it.
     pub locks_refused: Vec<BrokerId>,
+    /// Redpanda lists every replica as in sync, and tells nothing of its appends.
+    #[serde(default)]
+    pub is_redpanda: bool,
     /// `null` without `--write-topic`.
     pub written: Option<Written>,
 }

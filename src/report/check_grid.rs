@@ -77,7 +77,7 @@ type Kind<'a> = (usize, &'a str);
 type Cells<'a> = BTreeMap<BrokerId, BTreeMap<Kind<'a>, Cell>>;
 
 pub fn add(page: &mut Page, verdict: &Verdict) {
-    let cells = cells(&verdict.checks);
+    let cells = cells(verdict);
     let tested = cells.values().flatten().filter(|(_, cell)| **cell != Cell::Untested);
     let kinds = BTreeSet::from_iter(tested.map(|(&kind, _)| kind));
     if kinds.is_empty() {
@@ -118,7 +118,7 @@ pub fn add(page: &mut Page, verdict: &Verdict) {
     }
 }
 
-fn cells(checks: &[Check]) -> Cells<'_> {
+fn cells(Verdict { checks, findings, .. }: &Verdict) -> Cells<'_> {
     let mut cells = Cells::new();
     let mut has_cause = BTreeSet::new();
     let is_proven = |check: &&Check| check.outcome == CheckOutcome::Proven;
@@ -146,12 +146,29 @@ fn cells(checks: &[Check]) -> Cells<'_> {
             }
             CheckOutcome::Proven => Cell::AlsoProven,
         };
-        let place = KINDS.iter().position(|(_, checks)| checks.contains(&check.check.as_str()));
-        let kind = place.map_or((KINDS.len(), check.check.as_str()), |at| (at, KINDS[at].0));
         let of_broker = cells.entry(check.broker).or_default();
-        of_broker.entry(kind).and_modify(|known| *known = known.join(cell)).or_insert(cell);
+        let mut add = |check, cell: Cell| {
+            of_broker
+                .entry(kind(check))
+                .and_modify(|known| *known = known.join(cell))
+                .or_insert(cell);
+        };
+        // The fault stands in the row of its cause, whichever check has found it.
+        let finding = findings.iter().find(|finding| finding.accused() == Some(check.broker));
+        match finding.and_then(|it| it.cause.checks_in_place_of(&check.check).first()) {
+            Some(of_cause) if cell == Cell::Fault => {
+                add(of_cause, Cell::Fault);
+                add(&check.check, Cell::AlsoProven);
+            }
+            _ => add(&check.check, cell),
+        }
     }
     cells
+}
+
+fn kind(check: &str) -> Kind<'_> {
+    let place = KINDS.iter().position(|(_, checks)| checks.contains(&check));
+    place.map_or((KINDS.len(), check), |at| (at, KINDS[at].0))
 }
 
 /// A column for each of a few brokers. Of many, only those with a fault or a doubt get their own.

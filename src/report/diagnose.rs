@@ -8,11 +8,12 @@ use super::{Report, flows, write_path};
 use crate::model::text::{self, figure};
 use crate::model::{
     BrokerProbeStats, BrokerRow, DiagnosePlan, MIB, MibPerSec, Millis, Observation, ProbeResults,
-    Read, ReplicaTimes, Run, Warning, quantile, reordered_reads,
+    Read, ReplicaTimes, Run, Service, Warning, quantile, reordered_reads,
 };
 use crate::report::formats::csv;
 use crate::report::page::{Grid, MAX_ROWS, MISSING, Page, Shown, optional};
 use crate::report::perf::{badness, identity, is_accused, worst_brokers};
+use crate::report::verdict::figures::limit;
 
 /// Of the brokers that were examined closely, as many are shown as can be suspects.
 const EXAMINED_ROWS: usize = 10;
@@ -26,10 +27,17 @@ pub fn cost(plan: &DiagnosePlan) -> String {
             text::counted(plan.max_written, "small record")
         )
     });
-    let light = if plan.light_probes {
-        " Watching for events adds at most 1 connection a second."
-    } else {
-        ""
+    let service = plan.service.map_or(String::new(), |service| {
+        let name = match service {
+            Service::MskIam => "MSK's logins with IAM",
+            Service::ConfluentCloud => "Confluent Cloud",
+            Service::EventHubs => "Event Hubs",
+        };
+        format!(" The defaults are lower for the limits of {name}.")
+    });
+    let limits = match plan.limits.is_empty() {
+        true => String::new(),
+        false => format!(" It yields to {}.", text::list(plan.limits.iter().map(|&it| limit(it)))),
     };
     let screening = plan.max_examined.map_or(String::new(), |most| {
         format!(" All are screened first, and then up to {most} are examined closely.")
@@ -37,7 +45,7 @@ pub fn cost(plan: &DiagnosePlan) -> String {
     let brokers: BTreeSet<_> = plan.partitions.iter().flat_map(|p| &p.replicas).collect();
     format!(
         "Reading {} on {} for up to {}: at most {} MiB/s, and so {} MiB, from each broker. \
-         Each gets at most {} new connections, {} requests and {} MiB of padding a second.{screening}{writes}{light}",
+         Each gets at most {} new connections, {} requests and {} MiB of padding a second.{screening}{writes}{service}{limits}",
         text::counted(plan.partitions.len() as u64, "partition"),
         text::counted(brokers.len() as u64, "broker"),
         text::duration(plan.duration_s.duration()),
@@ -215,7 +223,10 @@ fn medians(run: &Run, probes: &ProbeResults, brokers: &[&BrokerRow]) -> Grid {
             sets().count().to_string(),
             median(|set| set.ping),
             median(|set| set.small_fetch),
-            median(|set| set.first.total),
+            optional(quantile(
+                probes.fresh_times(pings.broker).map(ReplicaTimes::first_reads),
+                0.5,
+            )),
             median(|set| set.cached.total),
             optional(quantile(rates, 0.5)),
         ];

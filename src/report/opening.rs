@@ -3,7 +3,7 @@
 use super::check_grid;
 use super::page::{Bars, Block, Detail, Page, Tone};
 use super::verdict::{self, MAX_DOUBTS_IN_SUMMARY, advice, figures};
-use crate::model::{Cause, Finding, Run, Status, Verdict, name, text};
+use crate::model::{BrokerProbeStats, Cause, Finding, Run, Status, Verdict, name, text};
 
 const MAX_FINDINGS: usize = 10;
 
@@ -104,7 +104,7 @@ pub fn add_of_run(page: &mut Page, run: &Run) {
         Status::Suspect if !run.is_diagnosis() => {
             if accusing().any(|finding| finding.ratio.is_some()) {
                 page.certainty.push(
-                    "But each broker served different data, which may itself be the reason.".into(),
+                    "Each broker served different data, which may itself be the reason.".into(),
                 );
             }
             if accusing().next().is_some() || page.actions.is_empty() {
@@ -142,12 +142,25 @@ pub fn add_of_run(page: &mut Page, run: &Run) {
         Status::Healthy => actions
             .push("Nothing on these brokers. `fetchscope diagnose` also tests networks and disks."),
         Status::Inconclusive if verdict.next.is_some() => actions.push(RUN_DIAGNOSE),
-        Status::Inconclusive => actions.push(
-            "Replace nothing on this result. Measure again, with a longer --duration or from \
-             another host.",
-        ),
+        Status::Inconclusive => actions.extend(["Replace nothing on this result.", way_to_decide(run)]),
     }
     page.actions.extend(actions.into_iter().map(String::from));
+}
+
+/// What would decide an inconclusive run. It names no flag, since a scenario has keys for some.
+fn way_to_decide(run: &Run) -> &'static str {
+    let probes = run.probes.as_ref();
+    let was_refused = |stats: &BrokerProbeStats| stats.refused_beyond().is_some();
+    if probes.is_some_and(|probes| probes.broker_stats.iter().any(was_refused)) {
+        "Measure from a host that holds fewer connections to these brokers."
+    } else if run.brokers.len() == 1 {
+        "One broker has no peer to be held against. Choose partitions that are on several, or give \
+         this result and a later one to `fetchscope compare`."
+    } else if probes.is_some_and(|probes| !probes.uncovered.is_empty()) {
+        "Choose a topic that has records on every broker, or leave out the brokers that hold none."
+    } else {
+        "Measure again for longer, or from another host."
+    }
 }
 
 pub const RUN_DIAGNOSE: &str =

@@ -9,6 +9,7 @@ mod faults;
 mod fleet;
 mod lag;
 mod lag_reasons;
+mod limits;
 mod live;
 mod logins;
 mod network;

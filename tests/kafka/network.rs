@@ -119,3 +119,20 @@ fn a_second_host_shows_that_loss_is_on_one_path() {
     let paths = rows(&finished.exits(3).json()["verdict"]["findings"], "path");
     assert_eq!(paths, [serde_json::json!({"client": "near", "broker": 2})], "{finished}");
 }
+
+#[test]
+fn loss_is_found_on_a_broker_that_holds_no_records() {
+    let (_turn, lab) = switched();
+    lab.topic_on("on-two", &[vec![1, 3]], &[]);
+    lab.writer(&[]).fill("on-two", lab::Fill { partitions: 0..1, records: 5000, bytes: 1000 });
+    for direction in [Direction::FromBroker, Direction::ToBroker] {
+        let _fault = lab.switch().impair(Effect::Loss(0.03).on(2, direction));
+        let finished = diagnose_from(lab, 0, Listener::Direct, "--topic on-two --brokers 1-3");
+        let run = finished.exits(3).json();
+        assert!(
+            accused(&run) == [2] && run["verdict"]["findings"][0]["cause"] == "loss",
+            "{finished}"
+        );
+    }
+    lab.delete_topic("on-two");
+}

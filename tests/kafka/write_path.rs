@@ -117,6 +117,35 @@ fn slow_reads_from_one_disk_name_it() {
 }
 
 #[test]
+fn a_disk_is_tested_only_by_reads_that_come_from_it() {
+    let (_turn, lab) = two_disks();
+    let _fault = lab.slow_disk(2, 10_000_000);
+    // This brings all into the page cache.
+    for file in segments(lab).keys() {
+        let _ = std::fs::read(file);
+    }
+    let storage = |finished: &Finished| {
+        let checks = finished.json()["verdict"]["checks"].as_array().unwrap().clone();
+        let own = checks.into_iter().find(|it| it["broker"] == 2 && it["check"] == "storage");
+        own.unwrap()["outcome"].clone()
+    };
+    let finished = run(lab, "diagnose", "--topic orders --duration 5s");
+    assert_eq!(storage(&finished), "untested", "{finished}");
+    lab.evict(2);
+    let finished = run(lab, "diagnose", "--topic orders");
+    finding(finished.exits(3), "storage");
+    assert_eq!(storage(&finished), "proven", "{finished}");
+}
+
+#[test]
+fn appends_that_are_as_slow_everywhere_name_nobody() {
+    let (_turn, lab) = two_disks();
+    let _faults = [1, 2, 3].map(|id| lab.slow_writes(id, None, ms(5)));
+    let finished = lab.while_writing(WRITES, &[40.0; 6], || run(lab, "diagnose", "--duration 6s"));
+    assert_eq!(accused(&finished.json()), [0; 0], "{finished}");
+}
+
+#[test]
 fn a_lossy_link_is_replication() {
     let (_turn, lab) = two_disks();
     let finished = under_writes(lab, || {

@@ -7,7 +7,7 @@ pub struct LateRequests {
     /// When each was sent, and how late it was.
     pub late: Vec<(Seconds, Millis)>,
     pub requests: u64,
-    /// Those of them that were steady pings, and so have controls.
+    /// Those of them that were steady pings, and so have controls. None was held up by our own reads.
     pub pings: Vec<LatePing>,
 }
 
@@ -16,21 +16,25 @@ pub fn typical_ping(pings: &BrokerProbeStats) -> Millis {
     pings.ping_ms.quantile(0.25).unwrap_or_default()
 }
 
+/// Whether our own read from the broker's disk held up the network thread that serves `ping`. The
+/// control may be on that thread too, so then the ping must have been late for just that time.
+fn is_behind(ping: &LatePing, set: &ReplicaTimes) -> bool {
+    let began = set.at_s + set.ping.seconds();
+    let ended = began + set.first_reads().seconds();
+    let answered = ping.at_s + ping.ms.seconds();
+    let is_within = began - set.ping.min(LATE_REQUEST).seconds() <= ping.at_s
+        && answered <= ended + LATE_REQUEST.seconds();
+    set.first_reads() - set.cached_reads() >= LATE_REQUEST
+        && set.at_s < answered
+        && ping.at_s < ended
+        && (ping.control_responded || is_within)
+}
+
 impl LateRequests {
     pub fn new(pings: &BrokerProbeStats, rounds: &[&ReplicaTimes], elapsed: Seconds) -> Self {
-        // Our own reads from its disk hold up one of the broker's network threads.
-        let cold_reads: Vec<_> = rounds
-            .iter()
-            .filter(|set| set.first.total - set.cached.total >= LATE_REQUEST)
-            .map(|set| set.at_s..set.at_s + (set.ping + set.first.total).seconds())
-            .collect();
         let typical = typical_ping(pings);
         let is_late = |ping: &&LatePing| {
-            let end = ping.at_s + ping.ms.seconds();
-            ping.ms - typical >= LATE_REQUEST
-                && !cold_reads
-                    .iter()
-                    .any(|read| read.start < end && ping.at_s < read.end && ping.control_responded)
+            ping.ms - typical >= LATE_REQUEST && !rounds.iter().any(|set| is_behind(ping, set))
         };
         let late_pings: Vec<_> = pings.late_pings.iter().filter(is_late).copied().collect();
         let mut late: Vec<_> =

@@ -40,7 +40,7 @@ impl<'a> FirstReads<'a> {
         Self { paths, timings }
     }
 
-    pub fn of(&self, id: BrokerId) -> impl Iterator<Item = (&'a str, &Timings)> {
-        self.paths.get(&id).into_iter().flatten().copied().zip(&self.timings)
+    pub fn of(&self, id: BrokerId) -> impl Iterator<Item = &Timings> {
+        self.timings.iter().take(self.paths.get(&id).map_or(0, Vec::len))
     }
 }

@@ -1,6 +1,7 @@
 //! The baseline of `diagnose`: each broker against its fellow replicas, on the same bytes.
 
 mod bad_flows;
+mod client_limits;
 mod distance;
 pub mod late_requests;
 mod log_dirs;
@@ -36,14 +37,16 @@ use timings::{Sample, Timings};
 pub const TCP_CONNECT: &str = "TCP connect";
 pub const SETUP: &str = "connection setup";
 pub const KERNEL_RTT: &str = Shift::KERNEL_RTT;
+pub const FRESH_PING: &str = "ping on a new connection";
 pub const UPLOAD: &str = "upload";
 
 const FIRST_READ: &str = "first read";
 
-fn flow_times(flow: &Flow) -> [(&'static str, Option<Millis>); 4] {
+fn flow_times(flow: &Flow) -> [(&'static str, Option<Millis>); 5] {
     [
         (TCP_CONNECT, flow.setup.tcp),
         (SETUP, flow.setup_time()),
+        (FRESH_PING, flow.ping),
         (KERNEL_RTT, flow.rtt),
         (UPLOAD, flow.upload_time()),
     ]
@@ -59,7 +62,7 @@ pub struct Measurements<'a> {
     /// Until the first byte of the cached read.
     pub first_byte: Timings,
     pub cached_read: Timings,
-    /// Only of bytes that no earlier round had read.
+    /// Only of bytes that no earlier round had read, and with the small read that follows it.
     pub first_read: Timings,
     /// By the name of the probe that made them.
     observed: BTreeMap<&'a str, Timings>,
@@ -79,6 +82,7 @@ pub fn judge(run: &Run, measured: &Measurements) -> Assessment {
     let probes = measured.probes;
     let mut assessment = Assessment { results: not_probed(probes), ..Assessment::default() };
     for probed in &measured.probed_brokers {
+        let first = assessment.results.len();
         for rule in RULES {
             // The checks of writes count their own samples.
             let needs_rounds = !OF_WRITES.iter().any(|of_writes| of_writes.check == rule.check);
@@ -91,7 +95,7 @@ pub fn judge(run: &Run, measured: &Measurements) -> Assessment {
                 {
                     Outcome::Untested(Untested::TooFewRounds { needed: MIN_ROUNDS_TO_CLEAR })
                 }
-                outcome => outcome,
+                outcome => client_limits::qualify(probed, rule.check, outcome),
             };
             // Whatever else was measured of a broker that went down is a symptom of that.
             let is_symptom = probed.is_unreachable && rule.check != rules::unreachable::RULE.check;
@@ -104,12 +108,14 @@ pub fn judge(run: &Run, measured: &Measurements) -> Assessment {
                 outcome,
             ));
         }
+        rules::withdraw_contradictions(&mut assessment.results[first..]);
     }
     let slow_partitions = rules::slow_partitions::diagnose(probes, &assessment.accused());
     assessment.results.extend(slow_partitions);
     assessment.doubts = shared_faults::doubts(measured, &assessment);
     assessment.doubts.splice(0..0, probes.problem.clone().map(ClusterDoubt::FailedRequests));
     assessment.doubts.extend(run.is_incomplete().then_some(ClusterDoubt::Incomplete));
+    client_limits::complete(probes, &mut assessment);
     if let Some(writes) = &measured.writes {
         writes.complete(&mut assessment);
     }
@@ -137,9 +143,16 @@ fn not_probed(probes: &ProbeResults) -> Vec<CheckResult> {
 
 /// Whether a diagnosis that is under way has seen enough.
 pub fn is_decided(run: &Run) -> bool {
-    // More samples can still find a cause, the source ports, or a closer loss rate.
-    const WORTH_MORE_TIME: [Cause; 4] =
-        [Cause::REPLICATION, Cause::UNKNOWN, Cause::CONNECTIONS, Cause::LOSS];
+    // More samples can still find a cause, the source ports, or a closer loss rate. And another fault
+    // may hide behind a quota or a wrong address.
+    const WORTH_MORE_TIME: [Cause; 6] = [
+        Cause::REPLICATION,
+        Cause::UNKNOWN,
+        Cause::CONNECTIONS,
+        Cause::LOSS,
+        Cause::THROTTLED,
+        Cause::ADDRESS,
+    ];
     let Some(probes) = &run.probes else { return false };
     let assessment = super::assess(run);
     let measured = Measurements::new(run, probes);
@@ -236,9 +249,9 @@ impl<'a> Measurements<'a> {
     }
 
     /// The first reads from each of the broker's directories, if it has several.
-    pub fn first_reads_by_dir(&self, probed: &ProbedBroker) -> Vec<(&'a str, Shift)> {
+    pub fn first_reads_by_dir(&self, probed: &ProbedBroker) -> Vec<Shift> {
         let dirs = self.first_read_by_dir.of(probed.id());
-        dirs.filter_map(|(path, timings)| Some((path, self.read_shift(timings, probed)?))).collect()
+        dirs.filter_map(|timings| self.read_shift(timings, probed)).collect()
     }
 
     /// The median of the broker's observations of `probe`, against those of its peers.
@@ -287,11 +300,11 @@ impl<'a> Measurements<'a> {
             && self.probed_brokers.iter().all(|probed| probed.is_unreachable)
     }
 
-    fn is_covered(&self, probed: &ProbedBroker) -> bool {
+    pub fn is_covered(&self, probed: &ProbedBroker) -> bool {
         !self.probes.uncovered.contains(&probed.id())
     }
 
-    fn has_too_few_rounds(&self, probed: &ProbedBroker) -> bool {
+    pub fn has_too_few_rounds(&self, probed: &ProbedBroker) -> bool {
         self.is_covered(probed) && probed.rounds.len() < MIN_ROUNDS_TO_CLEAR
     }
 
@@ -370,12 +383,11 @@ fn samples(
 }
 
 fn first_read(round: &Round, set: &ReplicaTimes) -> Option<Millis> {
-    full_read(round, set.first).filter(|_| round.fresh)
+    full_read(round, set.first).filter(|_| round.fresh).map(|_| set.first_reads())
 }
 
 /// The time of a read that is large, and about as large as the others of its round.
 fn full_read(round: &Round, read: Read) -> Option<Millis> {
-    let largest = round.replica_times.iter().map(|set| set.cached.bytes).max()?;
-    (read.bytes >= LARGE_READ_BYTES && read.bytes as f64 >= FULL_READ * largest as f64)
+    (read.bytes >= LARGE_READ_BYTES && read.bytes as f64 >= FULL_READ * round.bytes() as f64)
         .then_some(read.total)
 }

@@ -47,7 +47,7 @@ pub fn weaker_checks(measured: &Measurements) -> impl Iterator<Item = Note> {
     let first_read_rate = |probed: &ProbedBroker| {
         let fresh = probed.rounds.iter().filter(|(round, _)| round.fresh);
         let bytes = fresh.map(|(_, set)| set.first.bytes).fold(0, u64::saturating_add);
-        measured.first_read.shift(probed.id())?;
+        measured.first_read.shift(probed.id()).filter(|_| probed.has_cold_reads())?;
         Some(MibPerSec::of(bytes, measured.probes.elapsed_s))
     };
     [

@@ -33,6 +33,8 @@ fn failed(writes: &Writes, id: BrokerId) -> Outcome {
         Outcome::Proven(Figure::FailedLogDirs(failed).into()).supported_by(offline).in_log_dir(only)
     } else if let Some(offline) = offline {
         Outcome::Proven(offline.into())
+    } else if writes.path.is_redpanda {
+        Outcome::Untested(Untested::Redpanda)
     } else {
         Outcome::Clear(RuledOut::Absent)
     }

@@ -1,7 +1,7 @@
 //! Every request to the broker is late by about the same time, even one that does no work.
 
 use super::Rule;
-use crate::analysis::diagnose::{KERNEL_RTT, Measurements, ProbedBroker, TCP_CONNECT};
+use crate::analysis::diagnose::{FRESH_PING, KERNEL_RTT, Measurements, ProbedBroker, TCP_CONNECT};
 use crate::analysis::outcome::shift;
 use crate::analysis::thresholds::{
     FETCH_SHARE_OF_DELAY, JVM_WARM_UP, LATENCY, MIN_LOW_QUANTILE_DELAY, ROUND_TRIPS_PER_SETUP,
@@ -12,12 +12,14 @@ pub static RULE: Rule = Rule { check: "latency", cause: Cause::LATENCY, diagnose
 
 fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     let id = probed.id();
-    let Some(ping) = measured.ping.shift(id) else {
+    let is_covered = measured.is_covered(probed);
+    let without_rounds = || measured.observed(FRESH_PING, probed).ok().filter(|_| !is_covered);
+    let Some(ping) = measured.ping.shift(id).or_else(without_rounds) else {
         return measured.untested(probed, Untested::NoPeer);
     };
     // Noise can hide the delay from one of these two, but not from both.
     let fetch_delay = measured.first_byte.extra_time(id).max(measured.small_fetch.extra_time(id));
-    let delays_fetches = fetch_delay >= ping.extra_time() * FETCH_SHARE_OF_DELAY;
+    let delays_fetches = !is_covered || fetch_delay >= ping.extra_time() * FETCH_SHARE_OF_DELAY;
     let may_be_warming_up = ping.extra_time() < JVM_WARM_UP
         && measured.distances.of(id).beyond_peers < MIN_LOW_QUANTILE_DELAY;
     let is_excused =

@@ -4,10 +4,14 @@ use super::{Rule, reordered_reads};
 use crate::analysis::diagnose::packet_loss::{Count, PacketLoss, count_timeouts};
 use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::{RateBaseline, excess};
+use crate::analysis::stats::poisson_interval;
 use crate::analysis::thresholds::{
-    HEALTHY_LOSS, LOSSY_TRANSFERS, MIN_LOSS, SHARED_FLOW_LOSS, SHARED_LOSS_GAPS,
+    HEALTHY_LOSS, HEALTHY_PING_TIMEOUTS, LOSSY_TRANSFERS, MIN_LOSS, RETRANSMITTED_SHARE,
+    SHARED_FLOW_LOSS, SHARED_LOSS_GAPS,
 };
-use crate::model::{Cause, Direction, Doubt, Figure, LossPattern, Outcome, RuledOut, Untested};
+use crate::model::{
+    Cause, Direction, Doubt, Figure, Loss, LossPattern, Outcome, RuledOut, Untested,
+};
 
 pub static FROM_BROKER: Rule =
     Rule { check: "loss_from_broker", cause: Cause::LOSS, diagnose: from_broker, perf: None };
@@ -16,7 +20,10 @@ pub static TO_BROKER: Rule =
 
 fn from_broker(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     let own = probed.loss(Direction::FromBroker);
-    if own.all.transfers == 0 {
+    if !measured.is_covered(probed) {
+        return of_pings(measured, probed)
+            .unwrap_or(Outcome::Untested(Untested::NoReadablePartition));
+    } else if own.all.transfers == 0 {
         return reordered_reads::judge(measured, probed);
     }
     // Where packets come out of order anyway, only a wait for the retransmission timer shows loss.
@@ -41,6 +48,34 @@ fn from_broker(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
                 .supported_by(other_way.map(|evidence| evidence.main.clone()))
         }
     }
+}
+
+/// For a broker without records to read. A ping's response is one packet, and if that is lost, both ends
+/// wait for their retransmission timers. `None` if the pings themselves may have been lost.
+fn of_pings(measured: &Measurements, probed: &ProbedBroker) -> Option<Outcome> {
+    let lost = |of: &ProbedBroker| count_timeouts(std::iter::empty(), &of.late.pings) as u64;
+    let rate = |of: &ProbedBroker| lost(of) as f64 / of.pings.ping_ms.count().max(1) as f64;
+    let (count, pings) = (lost(probed), probed.pings.ping_ms.count());
+    let retransmitted = probed.late.pings.iter().filter(|late| late.retransmitted).count();
+    let is_told = matches!(to_broker(measured, probed), Outcome::Clear(_))
+        && !probed.pings.lacks_control
+        && count <= pings
+        && (count < LOSSY_TRANSFERS.doubt.events
+            || retransmitted as f64 >= RETRANSMITTED_SHARE * count as f64);
+    let baseline = measured.among_peers(probed, |peer| Some(rate(peer))).filter(|_| is_told)?;
+    let interval = poisson_interval(count).map(|events| (events / pings.max(1) as f64).min(1.0));
+    let healthy =
+        RateBaseline::doubled(baseline, HEALTHY_PING_TIMEOUTS, measured.probed_brokers.len());
+    Some(match excess(healthy.compare("lost response", count, pings), LOSSY_TRANSFERS) {
+        Outcome::Clear(_) => Outcome::Clear(RuledOut::Loss(interval[1])),
+        outcome => outcome.shown_as(Figure::Loss(Loss {
+            direction: Direction::FromBroker,
+            rate: rate(probed),
+            interval,
+            baseline,
+            pattern: LossPattern::Steady,
+        })),
+    })
 }
 
 fn to_broker(measured: &Measurements, probed: &ProbedBroker) -> Outcome {

@@ -89,3 +89,15 @@ pub fn not_probed(
         CheckResult::new(Subject::Broker(id), rule.check, rule.cause.clone(), outcome)
     })
 }
+
+/// Where one check of a broker names the cause that others look for, those have ruled nothing out.
+pub fn withdraw_contradictions(results: &mut [CheckResult]) {
+    let proven = results.iter().filter(|result| result.outcome.is_proven());
+    let checks =
+        Vec::from_iter(proven.flat_map(|it| it.cause.checks_in_place_of(it.check)).copied());
+    for result in results.iter_mut().filter(|result| checks.contains(&result.check)) {
+        if matches!(result.outcome, Outcome::Clear(_)) {
+            result.outcome = Outcome::Untested(Untested::FoundOtherwise);
+        }
+    }
+}

@@ -98,11 +98,11 @@ fn time_share<'a>(
 }
 
 /// The late pings during which the control connection was silent too.
-fn pauses<'a>(probed: &ProbedBroker<'a>) -> impl Iterator<Item = &'a LatePing> {
+fn pauses<'a>(probed: &'a ProbedBroker) -> impl Iterator<Item = &'a LatePing> {
     let typical = typical_ping(probed.pings);
     probed
+        .late
         .pings
-        .late_pings
         .iter()
         .filter(move |late| !late.control_responded && late.ms - typical >= MIN_PAUSE)
 }

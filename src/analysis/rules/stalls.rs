@@ -41,27 +41,30 @@ fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) 
         .most_severe(stalled_reads(measured, probed))
 }
 
-/// Holds each read against the same read from the fastest replica.
-fn stalled_reads(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
-    let stalls = |of: &diagnose::ProbedBroker, time: fn(&ReplicaTimes) -> Millis| {
+/// How many of its first and of its cached reads stalled, against the same from the fastest replica.
+pub fn counts(of: &diagnose::ProbedBroker) -> [u64; 2] {
+    let times: [fn(&ReplicaTimes) -> Millis; 2] =
+        [ReplicaTimes::first_reads, |set| set.cached.total];
+    times.map(|time| {
         let stalled = of.rounds.iter().filter(|(round, own)| {
             round.replica_times.iter().any(|other| STALL_MARGIN.is_reached(time(own), time(other)))
         });
         stalled.count() as u64
-    };
-    let first = |of: &diagnose::ProbedBroker| stalls(of, |set| set.first.total);
-    let cached = |of: &diagnose::ProbedBroker| stalls(of, |set| set.cached.total);
+    })
+}
+
+fn stalled_reads(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
     let reads = |of: &diagnose::ProbedBroker| {
         2 * of.rounds.iter().filter(|(round, _)| round.replica_times.len() > 1).count() as u64
     };
     let rate = |of: &diagnose::ProbedBroker| {
-        (reads(of) > 0).then(|| (first(of) + cached(of)) as f64 / reads(of) as f64)
+        (reads(of) > 0).then(|| counts(of).iter().sum::<u64>() as f64 / reads(of) as f64)
     };
     let Some(rate) = measured.among_peers(probed, rate).filter(|_| reads(probed) > 0) else {
         return measured.untested(probed, Untested::NoOtherReplica);
     };
     let baseline = RateBaseline::doubled(rate, MIN_STALL_RATE, measured.probed_brokers.len());
-    let (first, cached) = (first(probed), cached(probed));
+    let [first, cached] = counts(probed);
     let outcome = excess(baseline.compare(EVENT, first + cached, reads(probed)), STALLED_READS);
     // Whatever else stalls a read hits first and cached reads alike. A cold JVM does so often, so
     // there it takes more to rule out chance.

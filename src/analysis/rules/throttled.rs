@@ -3,13 +3,28 @@
 use super::Rule;
 use crate::analysis::thresholds::THROTTLED_SHARE;
 use crate::analysis::{diagnose, perf};
-use crate::model::{Cause, Figure, Outcome, RuledOut, Seconds};
+use crate::model::{Cause, ClientLimit, Figure, Outcome, RuledOut, Seconds};
 
 pub static RULE: Rule =
     Rule { check: "throttled", cause: Cause::THROTTLED, diagnose, perf: Some(perf) };
 
 fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
-    judge(probed.row.waits.throttled_s, measured.probes.elapsed_s)
+    let throttled = probed.row.waits.throttled_s;
+    let quota = probed.pings.limits.iter().find_map(|limit| match limit {
+        ClientLimit::ReadQuota { bytes_per_s } => Some(Some(*bytes_per_s)),
+        ClientLimit::Throttle => Some(None),
+        _ => None,
+    });
+    match quota {
+        // The load fell at the first throttle, so its time says nothing of the quota's size.
+        Some(_) if throttled > Seconds::ZERO => {
+            Outcome::Proven(Figure::Throttled(throttled).into())
+        }
+        Some(rate) if measured.has_too_few_rounds(probed) => {
+            Outcome::Proven(Figure::Quota(rate).into())
+        }
+        _ => judge(throttled, measured.probes.elapsed_s),
+    }
 }
 
 fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {

@@ -25,6 +25,8 @@ pub struct Writes<'a> {
     pub path: &'a WritePath,
     locks: Locks<'a>,
     catching_up: BTreeSet<BrokerId>,
+    /// Those with replicas outside the ISR that lack no record.
+    observers: BTreeSet<BrokerId>,
     /// Both ends of the links on which replicas are being copied.
     copying: BTreeSet<BrokerId>,
     /// The outcomes of the links whose follower is out of sync and not gaining.
@@ -34,11 +36,18 @@ pub struct Writes<'a> {
     lines: Vec<Line>,
 }
 
+/// Why neither the ISR nor the logs' locks can be trusted on that broker, if they cannot. Only Apache
+/// Kafka is known to keep them as the checks need, and its followers tell where their logs end.
+fn why_hidden(path: &WritePath, id: BrokerId) -> Option<Untested> {
+    let refused = path.offsets_refused.contains(&id).then_some(Untested::NoFollowerOffsets);
+    path.is_redpanda.then_some(Untested::Redpanda).or(refused)
+}
+
 impl<'a> Writes<'a> {
     pub fn new(run: &'a Run, path: &'a WritePath) -> Self {
         let is_host_busy = host::is_contended(&run.host);
         let locks = Locks::new(path, is_host_busy);
-        let out_of_sync::Followers { stuck, gaining, reassigned } =
+        let out_of_sync::Followers { stuck, gaining, reassigned, observers } =
             out_of_sync::followers(run, path);
         let copying: BTreeSet<_> =
             gaining.iter().chain(&reassigned).flat_map(|link| link.ends()).collect();
@@ -70,7 +79,7 @@ impl<'a> Writes<'a> {
             &judged.map(|(&link, outcome)| (link, outcome.evidence().is_some())).collect(),
         );
         let catching_up = gaining.iter().map(|link| link.follower).collect();
-        Self { run, path, locks, catching_up, copying, stuck, timed, lines }
+        Self { run, path, locks, catching_up, observers, copying, stuck, timed, lines }
     }
 
     /// A leader also holds the lock while it decompresses a batch to check it. A follower only writes.
@@ -89,13 +98,19 @@ impl<'a> Writes<'a> {
     }
 
     fn of_appends(&self, id: BrokerId, outcome: Outcome) -> Outcome {
+        if let Some(why) = why_hidden(self.path, id).filter(|_| outcome.evidence().is_none()) {
+            return Outcome::Untested(why);
+        }
         outcome
             .doubt_if(self.waits_only_as_leader(id), Doubt::OnlyAsLeader)
             .doubt_if(self.copying.contains(&id), Doubt::CopyingReplicas)
     }
 
     pub fn out_of_sync(&self, id: BrokerId) -> Outcome {
-        self.of_lines(id, &self.stuck).unwrap_or(Outcome::Clear(RuledOut::Absent))
+        let is_observer = self.observers.contains(&id).then_some(Untested::MayBeObserver);
+        let untested = why_hidden(self.path, id).or(is_observer);
+        self.of_lines(id, &self.stuck)
+            .unwrap_or(untested.map_or(Outcome::Clear(RuledOut::Absent), Outcome::Untested))
     }
 
     pub fn replication(&self, id: BrokerId) -> Outcome {
@@ -111,8 +126,8 @@ impl<'a> Writes<'a> {
             (a, b) => a.most_severe(b),
         };
         own.map(|(_, outcome)| outcome.clone()).reduce(joint).unwrap_or(Outcome::Untested(
-            if self.path.offsets_refused.contains(&id) {
-                Untested::NoFollowerOffsets
+            if let Some(why) = why_hidden(self.path, id) {
+                why
             } else if self.locks.has_writes(id) {
                 Untested::NoTimedLinks
             } else {
@@ -155,7 +170,10 @@ impl<'a> Writes<'a> {
     /// Whether a diagnosis should use all of its time: a rare stall needs it, and so does the trend
     /// of a follower that is out of sync.
     pub fn are_under_way(&self) -> bool {
-        !self.path.log_locks.is_empty() || self.path.written.is_some() || !self.stuck.is_empty()
+        !self.path.log_locks.is_empty()
+            || self.path.written.is_some()
+            || !self.path.gaps.is_empty()
+            || !self.stuck.is_empty()
     }
 
     /// Whether more time could change what is said of the broker.

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::thresholds::{DEFAULT_REPLICAS, MIN_GAPS};
+use crate::analysis::thresholds::{
+    DEFAULT_REPLICAS, FAST_CATCH_UP, MAX_CATCH_UP_TIME, MIN_GAPS, SHRINKING_SHARE,
+};
 use crate::model::{
-    AffectedPartition, Doubt, Figure, OutOfSync, Outcome, Partners, ReplicationLink, Run, WritePath,
+    AffectedPartition, BrokerId, Doubt, Figure, OutOfSync, Outcome, Partners, ReplicationLink, Run,
+    WritePath,
 };
 
 /// The links whose follower is, or was at the start, out of sync.
@@ -13,6 +16,9 @@ pub struct Followers {
     pub stuck: BTreeMap<ReplicationLink, Outcome>,
     pub gaining: BTreeSet<ReplicationLink>,
     pub reassigned: BTreeSet<ReplicationLink>,
+    /// The followers that lack no record. Kafka would take them back into the ISR, but Confluent's
+    /// observers stay outside on purpose.
+    pub observers: BTreeSet<BrokerId>,
 }
 
 pub fn followers(run: &Run, path: &WritePath) -> Followers {
@@ -41,6 +47,10 @@ pub fn followers(run: &Run, path: &WritePath) -> Followers {
     );
     for (link, partitions) in lagging {
         let behind = gaps.get(&link).copied().unwrap_or_default();
+        if keeps_up(behind) {
+            found.observers.insert(link.follower);
+            continue;
+        }
         let is_gaining = is_gaining(behind);
         if is_gaining == Some(true) {
             found.gaining.insert(link);
@@ -62,11 +72,28 @@ pub fn followers(run: &Run, path: &WritePath) -> Followers {
     found
 }
 
+/// Whether it had all of its leader's records at some time in each half of the run.
+fn keeps_up(gaps: &[u64]) -> bool {
+    let (earlier, later) = gaps.split_at(gaps.len() / 2);
+    earlier.contains(&0) && later.contains(&0)
+}
+
+/// Whether it closes the gap at a rate that matters. The gaps are a second apart.
+fn closes(gaps: &[u64]) -> bool {
+    let (Some(&first), Some(&last)) = (gaps.first(), gaps.last()) else { return false };
+    let seconds = (gaps.len() - 1) as f64;
+    let shrinking = gaps.windows(2).filter(|pair| pair[1] < pair[0]).count();
+    let rate = first.saturating_sub(last) as f64 / seconds;
+    let is_steady = shrinking > 1 && shrinking as f64 >= SHRINKING_SHARE * seconds;
+    last <= first / 2
+        || is_steady && (rate >= FAST_CATCH_UP || last as f64 <= rate * MAX_CATCH_UP_TIME.0)
+}
+
 /// `None` if the gaps are too few, or their ends and their halves disagree. A fetch brings many
 /// offsets at once, so a gap may shrink for a second while it grows.
 fn is_gaining(gaps: &[u64]) -> Option<bool> {
     let half = Some(gaps.len() / 2).filter(|_| gaps.len() >= MIN_GAPS)?;
     let sum = |gaps: &[u64]| gaps.iter().map(|&gap| u128::from(gap)).sum::<u128>();
     let by_halves = sum(&gaps[gaps.len() - half..]) < sum(&gaps[..half]);
-    (by_halves == (gaps.last() < gaps.first())).then_some(by_halves)
+    (by_halves == (gaps.last() < gaps.first())).then(|| by_halves && closes(gaps))
 }

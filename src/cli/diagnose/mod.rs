@@ -24,7 +24,7 @@ use crate::kafka::cluster::Cluster;
 use crate::kafka::config::Settings;
 use crate::kafka::stop::Stop;
 use crate::measure::Selection;
-use crate::measure::diagnose::{self, Budget, Experiment, WriteTopic};
+use crate::measure::diagnose::{self, Budget, Experiment, Limiter, WriteTopic};
 use crate::model::error::{Exit, Result, usage};
 use crate::model::{BrokerId, CommandLine, Finding, Run, text};
 use crate::report::diagnose::{DryRun, cost};
@@ -61,12 +61,12 @@ struct BudgetArgs {
     /// The maximum time to sample for [default: 10s; 20s for 40 to 200 brokers, 55s for 1,000]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     duration: Option<Duration>,
-    /// The maximum bytes per second from each broker [default: 20MiB/s; 5MiB/s with --watch]
+    /// The maximum bytes per second from each broker [default: 20MiB/s; 5MiB/s with --watch; less on some managed services]
     #[arg(long, value_name = "BYTES", value_parser = values::rate)]
     max_rate: Option<u64>,
-    /// The maximum new connections per second to each broker; light probes may add one
-    #[arg(long, value_name = "N", default_value_t = diagnose::DEFAULT_CONNECT_RATE, value_parser = clap::value_parser!(u32).range(1..=50))]
-    max_connect_rate: u32,
+    /// The maximum new connections per second to each broker [default: 8; fewer on some managed services]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=50))]
+    max_connect_rate: Option<u32>,
     /// The random seed for the offsets and the order of the replicas [default: new in each run]
     #[arg(long, value_name = "N")]
     seed: Option<u32>,
@@ -105,6 +105,7 @@ struct Diagnosis<'a> {
     settings: Settings,
     chosen: Selection,
     write_topic: Option<WriteTopic>,
+    limiter: Limiter,
     stop: &'a Stop,
 }
 
@@ -117,7 +118,8 @@ pub fn run(args: &DiagnoseArgs, stop: &Stop) -> Result<Exit> {
     }
     let chosen = args.selection.selection()?;
     let write_topic = args.budget.write_topic.as_deref().map(WriteTopic::new);
-    Diagnosis { args, settings: args.connection.settings(stop)?, chosen, write_topic, stop }.run()
+    let settings = args.connection.settings(stop)?;
+    Diagnosis { args, settings, chosen, write_topic, limiter: Limiter::default(), stop }.run()
 }
 
 /// Runs on the embedded cluster at `address` with the given `flags`. `repeat` is the demo's command.
@@ -138,7 +140,15 @@ pub fn demo(
     let line = <Line as clap::Parser>::try_parse_from(words).map_err(|e| usage!("{e}"))?;
     let args = &DiagnoseArgs { output: output.clone(), demo: Some(repeat), ..line.args };
     let settings = Settings::plaintext(address)?;
-    Diagnosis { args, settings, chosen: Selection::default(), write_topic: None, stop }.run()
+    Diagnosis {
+        args,
+        settings,
+        chosen: Selection::default(),
+        write_topic: None,
+        limiter: Limiter::default(),
+        stop,
+    }
+    .run()
 }
 
 impl Diagnosis<'_> {
@@ -200,7 +210,8 @@ impl Diagnosis<'_> {
         let BudgetArgs { duration, max_rate, max_connect_rate, seed, watch, .. } = self.args.budget;
         let budget = Budget {
             duration,
-            max_rate: max_rate.unwrap_or(diagnose::DEFAULT_RATE / if watch { 4 } else { 1 }),
+            max_rate,
+            default_rate: diagnose::DEFAULT_RATE / if watch { 4 } else { 1 },
             connect_rate: max_connect_rate,
             seed: seed.unwrap_or_else(|| fastrand::u32(..)),
             light_probes: self.has_light_probes(),
@@ -208,8 +219,13 @@ impl Diagnosis<'_> {
         let mut cluster = Cluster::connect(&self.settings, self.stop)?;
         let mut selection = self.chosen.clone();
         self.args.selection.complete(&mut selection, &mut cluster)?;
-        let experiment =
-            diagnose::plan(&mut cluster, &selection, budget, self.write_topic.as_mut())?;
+        let experiment = diagnose::plan(
+            &mut cluster,
+            &selection,
+            budget,
+            &self.limiter,
+            self.write_topic.as_mut(),
+        )?;
         if let Some(id) =
             self.args.budget.examined().iter().find(|&&id| !experiment.scope.contains(id))
         {

@@ -75,7 +75,15 @@ pub(super) fn run(
             let (first, cached) = (read(disk), read(0.0));
             let ping = Millis(noisy(broker, 0.3) + distance);
             let small_fetch = Millis(noisy(broker, 0.5) + before);
-            ReplicaTimes { broker, at_s: Seconds(9.0), ping, first, cached, small_fetch }
+            ReplicaTimes {
+                broker,
+                at_s: Seconds(9.0),
+                ping,
+                first,
+                second: None,
+                cached,
+                small_fetch,
+            }
         };
         let replica_times = topology.partition(&id).unwrap().replicas.iter().map(times).collect();
         probes.rounds.push(Round { id, offset: 0, fresh: true, replica_times });
@@ -324,4 +332,61 @@ fn a_broker_is_not_silent_between_two_rare_pings() {
     probes.ping_interval_s = Seconds(1.0);
     probes.broker_stats[1].last_response_s = Some(Seconds(9.01));
     assert_eq!(verdict(&run).status, Status::Healthy);
+}
+
+#[test]
+fn a_disk_is_cleared_only_by_reads_that_came_from_it() {
+    for (disk, expected) in [(0.0, CheckOutcome::Untested), (4.0, CheckOutcome::Clear)] {
+        let verdict = verdict(&run(3, 3, 0, 1, |_| Extra { disk, ..Extra::default() }));
+        let storage = verdict.checks.iter().filter(|check| check.check == "storage");
+        assert_eq!(Vec::from_iter(storage.map(|check| check.outcome)), [expected; 3]);
+        assert_eq!(verdict.summary.contains("slow first reads (more than"), disk > 0.0);
+    }
+}
+
+/// Broker 2's disk holds so many first reads for 205 ms, and both connections of the pings with them.
+fn with_held_reads(count: usize) -> Run {
+    let mut run = run(3, 3, 0, 1, |_| Extra::default());
+    let ProbeResults { rounds, broker_stats, .. } = run.probes.as_mut().unwrap();
+    let own = rounds.iter_mut().flat_map(|round| &mut round.replica_times);
+    for (times, i) in own.filter(|times| times.broker.0 == 2).zip(0..) {
+        times.at_s = Seconds(0.3 * i as f64);
+        for read in [&mut times.first, &mut times.cached] {
+            read.total = read.total.min(Millis(10.0));
+        }
+        if i % 5 == 0 && i / 5 < count {
+            times.first.total += Millis(205.0);
+            broker_stats[1].late_pings.push(LatePing {
+                at_s: times.at_s + Seconds(0.02),
+                ms: Millis(190.0),
+                connect_succeeded: true,
+                ..LatePing::default()
+            });
+        }
+    }
+    run
+}
+
+#[test]
+fn a_disk_that_holds_a_few_reads_is_storage_and_the_pings_behind_them_are_no_pauses() {
+    for count in [3, 6] {
+        let run = judged(with_held_reads(count));
+        assert_eq!(named_in(&run.verdict), [(2, Cause::STORAGE)]);
+        let page = report::render(&run, report::Format::Markdown, &Default::default(), None);
+        assert!(
+            page.contains("| slow disk reads | - | FAULT") && !page.contains("garbage"),
+            "{page}"
+        );
+    }
+    assert_eq!(verdict(&with_held_reads(2)).status, Status::Inconclusive);
+}
+
+#[test]
+fn one_broker_is_told_to_get_a_peer_and_not_more_time() {
+    let run = judged(run(1, 1, 0, 1, |_| Extra::default()));
+    let page = report::render(&run, report::Format::Markdown, &Default::default(), None);
+    assert!(
+        page.contains("no peer to be held against") && !page.contains("Measure again"),
+        "{page}"
+    );
 }

@@ -4,9 +4,10 @@ use super::diagnose_tests::{Extra, late, named, run, verdict};
 use super::{judged, merged};
 use crate::analysis::{compare, is_decided};
 use crate::model::{
-    BrokerId, Cause, CheckOutcome, Direction, Fate, Flow, LatePing, Latency, Millis, MtuTrial,
-    NetworkPath, ProbeResults, Run, Seconds, Status,
+    BrokerId, Cause, Check, CheckOutcome, ClientLimit, Direction, Fate, Flow, LatePing, Latency,
+    Millis, MtuTrial, NetworkPath, ProbeResults, Run, Seconds, Status,
 };
+use crate::report::{Format, render};
 
 /// Three brokers with 48 flows each. From the tenth on, every second one binds an earlier port again.
 fn with_flows(change: impl Fn(&mut Flow)) -> Run {
@@ -398,5 +399,54 @@ fn several_hosts_tell_a_broker_from_a_path_and_from_a_client() {
         let found: Vec<_> =
             verdict.findings.into_iter().map(|f| (f.broker, f.path, f.cause)).collect();
         assert_eq!(found, [(broker, path, Cause::LOSS)], "{}", verdict.summary);
+    }
+}
+
+#[test]
+fn one_syn_cookie_at_a_peer_hides_no_missing_window_scaling() {
+    let run = with_flows(|flow| {
+        let lacks_it = flow.broker.0 == 2 || flow.broker.0 == 3 && flow.at_s == Seconds::ZERO;
+        flow.window_scaling = Some(!lacks_it);
+    });
+    assert_eq!(named(&run), [(2, Cause::CONNECTIONS)]);
+}
+
+#[test]
+fn loss_that_shows_only_in_late_pings_is_not_also_ruled_out() {
+    let mut run = with_flows(|_| ());
+    let late = |i| LatePing {
+        at_s: Seconds(f64::from(i) / 2.0),
+        ms: Millis(40.0),
+        control_responded: true,
+        retransmitted: true,
+        ..LatePing::default()
+    };
+    probes(&mut run).broker_stats[1].late_pings = (0..20).map(late).collect();
+    assert_eq!(named(&run), [(2, Cause::LOSS)]);
+    let run = judged(run);
+    assert!(!run.verdict.ruled_out.join(" ").contains("loss"), "{:?}", run.verdict.ruled_out);
+    let page = render(&run, Format::Markdown, &Default::default(), None);
+    assert!(page.contains("| packet loss | ok | FAULT"), "{page}");
+}
+
+#[test]
+fn a_refusal_is_a_doubt_unless_a_setting_explains_it_and_what_it_cost_is_untested() {
+    let refusal = ClientLimit::Refusal { open: 4 };
+    for (limits, status) in [
+        (vec![refusal], Status::Inconclusive),
+        (vec![ClientLimit::Connections { max: 10 }, refusal], Status::Healthy),
+    ] {
+        let mut run = with_flows(|_| ());
+        let stats = &mut probes(&mut run).broker_stats[1];
+        (stats.limits, stats.lacks_control) = (limits, true);
+        let verdict = verdict(&run);
+        assert!(verdict.status == status && verdict.summary.contains("max.connections.per.ip"));
+        let is_limited = |check: &&Check| check.detail.contains("left no room");
+        let untested = verdict.checks.iter().filter(is_limited).map(|it| (it.broker.0, &*it.check));
+        let expected = ["pauses", "short_pauses", "connections", "overload"].map(|it| (2, it));
+        assert!(
+            expected.iter().all(|check| untested.clone().any(|it| it == *check)),
+            "{verdict:?}"
+        );
     }
 }

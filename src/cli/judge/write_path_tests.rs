@@ -5,8 +5,9 @@ use super::judged;
 use crate::analysis::compare;
 use crate::analysis::thresholds::DEFAULT_CHANGE_RATIO;
 use crate::model::{
-    AffectedPartition, BrokerId, CatchUp, Cause, Fate, Latency, LogDir, LogLocks, Millis,
-    ReplicaGap, ReplicationLink, Run, Seconds, Status, TopicPartition, WarningCode, WritePath,
+    AffectedPartition, BrokerId, CatchUp, Cause, CheckOutcome, Fate, Latency, LogDir, LogLocks,
+    Millis, ReplicaGap, ReplicationLink, Run, Seconds, Status, TopicPartition, WarningCode,
+    WritePath,
 };
 
 fn link(leader: i32, follower: i32) -> ReplicationLink {
@@ -303,4 +304,56 @@ fn a_very_slow_link_is_never_healthy() {
         let verdict = verdict(&run);
         assert_eq!(verdict.status, Status::Inconclusive, "{}", verdict.summary);
     }
+}
+
+fn outcome(run: &Run, check: &str) -> CheckOutcome {
+    let checks = verdict(run).checks;
+    checks.iter().find(|it| it.broker.0 == 2 && it.check == check).unwrap().outcome
+}
+
+#[test]
+fn a_follower_is_stuck_unless_its_gap_closes_at_a_rate_that_matters() {
+    for (behind, is_stuck) in [
+        (&[1_000_000, 1_000_000, 999_999, 999_999][..], true),
+        // Throttled to 1 kB/s behind 20 MB: steadily, and in one fetch.
+        (&[20_000, 19_999, 19_998, 19_997, 19_996, 19_995], true),
+        (&[20_000, 20_000, 20_000, 19_000, 19_000, 19_000], true),
+        (&[20_000, 19_000, 18_000, 17_000, 16_000, 15_000], false),
+        (&[20_000, 20_000, 20_000, 900, 900, 900], false),
+        (&[900_000_000, 899_900_000, 899_800_000, 899_700_000], false),
+    ] {
+        let expected = Vec::from_iter(is_stuck.then_some((2, Cause::REPLICATION)));
+        assert_eq!(named(&lagging(behind, Some(false))), expected, "{behind:?}");
+    }
+}
+
+#[test]
+fn a_replica_outside_the_isr_that_lacks_nothing_is_no_fault() {
+    let run = lagging(&[0, 3, 0, 0, 5, 0], Some(false));
+    assert_eq!(verdict(&run).status, Status::Healthy);
+    assert_eq!(outcome(&run, "out_of_sync"), CheckOutcome::Untested);
+}
+
+#[test]
+fn the_isr_and_the_locks_clear_no_broker_that_is_not_apache_kafka() {
+    let changes: [fn(&mut WritePath); 2] =
+        [|path| path.is_redpanda = true, |path| path.offsets_refused = vec![BrokerId(2)]];
+    for check in ["slow_writes", "write_stalls", "out_of_sync"] {
+        assert_eq!(outcome(&run(0, |_| ()), check), CheckOutcome::Clear);
+        for change in changes {
+            assert_eq!(outcome(&run(0, change), check), CheckOutcome::Untested, "{check}");
+        }
+    }
+}
+
+#[test]
+fn a_request_that_waits_behind_several_appends_shows_no_slower_disk() {
+    // All appends take 5 ms. Broker 2 has more of them in a row, and its peers have late pings.
+    let run = run(0, |path| {
+        waits(path, 0..6, 60, 6.0);
+        path.log_locks.iter_mut().for_each(|locks| locks.ping_wait_ms = Latency::of([5.0; 20]));
+        waits(path, 2..4, 90, 30.0);
+        path.log_locks[2..4].iter_mut().for_each(|locks| locks.ping_wait_ms = Latency::of([5.0]));
+    });
+    assert_eq!(named(&run), []);
 }

@@ -25,6 +25,7 @@ pub struct Runner<'a> {
     scenario: &'a Scenario,
     label: Option<String>,
     pub write_topic: Option<WriteTopic>,
+    limiter: diagnose::Limiter,
     /// For each step: what it reads, and the same as a selection.
     step_plans: Vec<(Plan, Selection)>,
 }
@@ -88,7 +89,14 @@ impl<'a> Runner<'a> {
             Ok((Plan { ranges, fixed_ends: true, from_latest: false }, chosen))
         };
         let step_plans = scenario.steps.iter().map(step_plan).collect::<Result<_>>()?;
-        Ok(Self { cluster, scenario, label, write_topic: None, step_plans })
+        Ok(Self {
+            cluster,
+            scenario,
+            label,
+            write_topic: None,
+            limiter: Default::default(),
+            step_plans,
+        })
     }
 
     /// Reads one small fetch from each broker, to learn the size of a record.
@@ -224,12 +232,18 @@ impl<'a> Runner<'a> {
                 let budget = Budget {
                     light_probes: false,
                     duration: step.options.duration_s.map(Seconds::duration),
-                    max_rate: max_rate.unwrap_or(diagnose::DEFAULT_RATE),
-                    connect_rate: diagnose::DEFAULT_CONNECT_RATE,
+                    max_rate,
+                    default_rate: diagnose::DEFAULT_RATE,
+                    connect_rate: None,
                     seed: fastrand::u32(..),
                 };
-                let experiment =
-                    diagnose::plan(self.cluster, selection, budget, self.write_topic.as_mut())?;
+                let experiment = diagnose::plan(
+                    self.cluster,
+                    selection,
+                    budget,
+                    &self.limiter,
+                    self.write_topic.as_mut(),
+                )?;
                 let run = cli::diagnose::steps::measure(self.cluster, &experiment, &[], launched)?;
                 Run { label: self.label.clone(), ..judged(run) }
             }

@@ -128,8 +128,10 @@ impl Cluster {
 
 /// Describes why no broker responded, preferring a failure that names a cause.
 fn no_broker_error(failures: &[(Address, ProtocolError)]) -> Error {
-    let is_specific =
-        |why: &ProtocolError| !why.is_transient() || matches!(why, ProtocolError::Hangup(_));
+    let is_specific = |why: &ProtocolError| {
+        !why.is_transient()
+            || matches!(why, ProtocolError::Hangup(_) | ProtocolError::TooManyLogins)
+    };
     match failures.iter().find(|(_, why)| is_specific(why)) {
         Some((_, ProtocolError::Exhausted(exhausted))) => (*exhausted).into(),
         Some((address, why @ ProtocolError::Login(_))) => Error::Login(format!("{address}: {why}")),
@@ -190,6 +192,9 @@ async fn connect(
         running.push(Connection::open(settings, address, timeout));
         match clock::timeout(timeout / CONNECTION_ATTEMPTS, running.next()).await.flatten() {
             None | Some(Err(ProtocolError::Hangup(_) | ProtocolError::Lost(_))) => {}
+            Some(Err(ProtocolError::TooManyLogins)) => {
+                clock::sleep(timeout / CONNECTION_ATTEMPTS).await;
+            }
             Some(opened) => return opened,
         }
     }

@@ -101,8 +101,22 @@ impl Connection {
         options: SocketOptions,
         opening: &mut Opening,
     ) -> Result<Self, ProtocolError> {
+        Self::open_watched(settings, address, timeout, options, opening, || ()).await
+    }
+
+    /// Also calls `on_connect` once TCP has connected. From then on the broker counts the connection.
+    pub async fn open_watched(
+        settings: &Settings,
+        address: &Address,
+        timeout: Duration,
+        options: SocketOptions,
+        opening: &mut Opening,
+        on_connect: impl FnOnce(),
+    ) -> Result<Self, ProtocolError> {
         let log = OpeningLog::new(address);
-        let opened = Self::open_in_steps(settings, address, timeout, options, opening, &log).await;
+        let opened =
+            Self::open_in_steps(settings, address, timeout, options, opening, on_connect, &log)
+                .await;
         opened.inspect_err(|why| log.failure(why))
     }
 
@@ -112,6 +126,7 @@ impl Connection {
         timeout: Duration,
         options: SocketOptions,
         opening: &mut Opening,
+        on_connect: impl FnOnce(),
         log: &OpeningLog<'_>,
     ) -> Result<Self, ProtocolError> {
         let mut step_began = Instant::now();
@@ -130,6 +145,7 @@ impl Connection {
         opening.times.tcp = step_time();
         log.step("TCP connected", opening.times.tcp);
         opening.packet_size = PacketSize::of(&socket);
+        on_connect();
         let open = async {
             let mut connection = Self {
                 stream: Stream::over(socket, settings, &address.host).await?,
@@ -151,7 +167,8 @@ impl Connection {
             connection.negotiate().await.map_err(|why| match why {
                 ProtocolError::Lost(_) => ProtocolError::Hangup(
                     "it closed the connection before any Kafka response, as a TLS or HTTP port or a \
-                     proxy without its broker does; check the port, and security.protocol",
+                     proxy without its broker does; check the port, security.protocol, and whether \
+                     this host has reached max.connections.per.ip",
                 ),
                 _ => why,
             })?;

@@ -28,6 +28,12 @@ pub enum ProtocolError {
     Refused(String),
     #[error("authentication failed: {0}")]
     Login(String),
+    /// Amazon MSK refuses a login so when all clients together log in too often.
+    #[error("the broker takes no more logins for the moment (Too many connects)")]
+    TooManyLogins,
+    /// We gave the connection up.
+    #[error("it was closed to leave room for other clients")]
+    Released,
     /// The peer accepted the connection and closed it without a response, as a wrong port or a
     /// dying broker does.
     #[error("{0}")]
@@ -51,7 +57,9 @@ impl ProtocolError {
     /// Describes a failure to talk to a broker at the address that it advertises.
     pub fn problem(&self, broker: &Broker) -> Problem {
         let (kind, hint) = match self {
-            Self::Exhausted(_) | Self::Login(_) => (ProblemKind::Other, ""),
+            Self::Exhausted(_) | Self::Login(_) | Self::TooManyLogins | Self::Released => {
+                (ProblemKind::Other, "")
+            }
             Self::Malformed(_) => (ProblemKind::BadResponse, ""),
             Self::Resolve(_) | Self::Connect(_) | Self::ConnectTimeout(_) => (
                 ProblemKind::NoResponse,

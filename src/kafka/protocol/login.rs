@@ -96,7 +96,9 @@ impl Connection {
         let request = SaslAuthenticateRequest::default().with_auth_bytes(bytes.into().into());
         let sent = Instant::now();
         let (_, response) = self.call_without_reauth::<SaslAuthenticated>(&request).await?;
-        if response.error != 0 {
+        if response.is_rate_limited {
+            return Err(ProtocolError::TooManyLogins);
+        } else if response.error != 0 {
             let advice = match self.settings.sasl {
                 _ if response.error != ResponseError::SaslAuthenticationFailed.code() => {
                     "the broker's log says why"

@@ -77,6 +77,7 @@ impl Experiment {
             close_look_duration: None,
             // The screening has brought its random offsets into the caches.
             seed: random.u32(..),
+            limiter: self.limiter.clone(),
             ..*self
         })
     }

@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use super::Experiment;
-use crate::kafka::clock::Instant;
 
-/// The connections that a broker may get at once: those that last for the whole run.
-pub const CONNECT_BURST: u32 = 3;
 const MAX_READ_BYTES: u64 = 1 << 20;
 /// The share of the byte cap that fresh connections may read. The rounds get the rest.
 const FLOW_SHARE: f64 = 0.2;
@@ -16,29 +13,34 @@ const MAX_FLOWS_PER_SECOND: u32 = 100;
 /// However long the run, its result holds about this many flows, within these limits for a broker.
 const MAX_FLOWS: u32 = 6000;
 const MAX_FLOWS_PER_BROKER: [u32; 2] = [60, 600];
-/// A second's pings, their controls, and rounds of four requests.
-const STEADY_REQUESTS: u32 = 40 + 40 + 25 * 4;
+/// A second's pings, their controls, and rounds of five requests.
+const STEADY_REQUESTS: u32 = 40 + 40 + 25 * 5;
 /// Log ends and their survey, and the requests for the logs' locks with their pings.
 const WRITE_PATH_REQUESTS: u32 = 100 + 2 + 40 + 40;
 /// With `--write-topic`: the writes, and the fetches that wait for them.
 const WRITE_REQUESTS: u32 = 10 + 5;
 /// The light probes' pings and transfers.
 const LIGHT_REQUESTS: u32 = 4 + 4;
-/// For versions and a login, three pings, and three times a read, an upload and a ping.
-const REQUESTS_PER_CONNECTION: u32 = 6 + 3 + 3 * 3;
+/// For versions and a login, four pings, and three times a read, an upload and a ping.
+const REQUESTS_PER_CONNECTION: u32 = 6 + 4 + 3 * 3;
 
 impl Experiment {
-    /// The size of a large read: eight rounds a second fit under the cap. A screening reads less, to
+    /// The size to which large reads grow: eight rounds a second fit under the cap. A screening reads less, to
     /// reach more brokers.
     pub fn read_bytes(&self) -> u32 {
-        let most = if self.close_look_duration.is_some() { 256 << 10 } else { MAX_READ_BYTES };
-        (self.max_rate / 20).clamp(16 << 10, most) as u32
+        self.read_bytes_at(self.max_rate)
     }
 
-    /// Whether two rounds may be made at once, at two random places. Smaller reads would reach no
-    /// disk's cap even so.
-    pub fn pairs_rounds(&self) -> bool {
-        !self.in_order && u64::from(self.read_bytes()) == MAX_READ_BYTES
+    /// The same where no more than `rate` is left of the cap.
+    pub fn read_bytes_at(&self, rate: u64) -> u32 {
+        let most = if self.close_look_duration.is_some() { 256 << 10 } else { MAX_READ_BYTES };
+        (self.max_rate.min(rate) / 20).clamp(16 << 10, most) as u32
+    }
+
+    /// Whether a first read is followed by a small one at another random place. Smaller first reads
+    /// would reach no disk's cap.
+    pub fn makes_second_reads(&self, read_bytes: u32) -> bool {
+        !self.in_order && read_bytes >= 256 << 10
     }
 
     /// The size of a fresh connection's read, and of its upload.
@@ -84,60 +86,5 @@ impl Experiment {
         Duration::from_secs_f64(1.0 / (FLOW_CONNECT_SHARE * f64::from(self.connect_rate)))
             .max(Duration::from_secs(1) * brokers / MAX_FLOWS_PER_SECOND)
             .max(self.duration / (MAX_FLOWS / brokers).clamp(few, many))
-    }
-}
-
-/// A token bucket for connections or bytes. It reads no clock.
-#[derive(Debug)]
-pub struct Allowance {
-    per_second: f64,
-    capacity: f64,
-    /// Negative once more was used than had been asked for.
-    tokens: f64,
-    at: Instant,
-}
-
-impl Allowance {
-    pub fn empty(per_second: f64, capacity: f64, now: Instant) -> Self {
-        Self { per_second, capacity, tokens: 0.0, at: now }
-    }
-
-    pub fn full(per_second: f64, capacity: f64, now: Instant) -> Self {
-        Self { tokens: capacity, ..Self::empty(per_second, capacity, now) }
-    }
-
-    /// Takes `amount`, or says how long it will be until there is enough. An amount above the
-    /// capacity raises that.
-    pub fn take(&mut self, amount: f64, now: Instant) -> Result<(), Duration> {
-        let gained = (now - self.at).as_secs_f64() * self.per_second;
-        self.capacity = self.capacity.max(amount);
-        self.tokens = (self.tokens + gained).min(self.capacity);
-        self.at = self.at.max(now);
-        if self.tokens < amount {
-            return Err(Duration::from_secs_f64((amount - self.tokens) / self.per_second));
-        }
-        self.tokens -= amount;
-        Ok(())
-    }
-
-    /// Takes `amount` that has been used already; a negative one gives back.
-    pub fn charge(&mut self, amount: f64) {
-        self.tokens -= amount;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_allowance_saves_up_only_its_capacity_and_a_debt_is_waited_off() {
-        let start = Instant::now();
-        let mut allowance = Allowance::empty(8.0, 3.0, start);
-        assert_eq!(allowance.take(1.0, start), Err(Duration::from_millis(125)));
-        let later = start + Duration::from_secs(60);
-        assert_eq!((0..9).filter(|_| allowance.take(1.0, later).is_ok()).count(), 3);
-        allowance.charge(7.0);
-        assert_eq!(allowance.take(1.0, later), Err(Duration::from_secs(1)));
     }
 }

@@ -1,8 +1,10 @@
 //! The measurement of `diagnose`: from a selection to a [`Run`] that is yet to be judged.
 
+mod caps;
 mod close_look;
 mod cost;
 mod light_probes;
+mod limiter;
 mod plan;
 mod probes;
 mod state;
@@ -13,6 +15,7 @@ use std::time::Duration;
 
 pub use close_look::{MAX_SUSPECTS, durations};
 pub use light_probes::LightProbes;
+pub use limiter::Limiter;
 pub use plan::Experiment;
 pub use write_topic::WriteTopic;
 
@@ -25,6 +28,7 @@ use crate::model::{
     AffectedPartition, Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResults,
     ProblemKind, Run, TopicPartition,
 };
+use caps::Caps;
 use plan::Scope;
 use state::State;
 
@@ -42,8 +46,10 @@ pub const DEFAULT_CONNECT_RATE: u32 = 8;
 #[derive(Debug, Clone, Copy)]
 pub struct Budget {
     pub duration: Option<Duration>,
-    pub max_rate: u64,
-    pub connect_rate: u32,
+    /// Without it: `default_rate`, or less on a service with low limits.
+    pub max_rate: Option<u64>,
+    pub default_rate: u64,
+    pub connect_rate: Option<u32>,
     pub seed: u32,
     /// Whether [`LightProbes`] run beside it, and need their share.
     pub light_probes: bool,
@@ -54,6 +60,7 @@ pub fn plan(
     cluster: &mut Cluster,
     selection: &Selection,
     budget: Budget,
+    limiter: &Limiter,
     mut write_topic: Option<&mut WriteTopic>,
 ) -> Result<Experiment> {
     let whole_cluster = selection.topics.is_empty();
@@ -102,8 +109,9 @@ pub fn plan(
     if let Some(topic) = unreadable.first().filter(|_| targets.is_empty()) {
         return Err(failed!("{}", cluster::acl_message("Read", "topic", topic)));
     }
-    let Budget { duration, max_rate, connect_rate, seed, light_probes } = budget;
-    let (duration, close_look_duration) = close_look::durations(scope.brokers.len(), duration);
+    let caps = Caps::within_limits(cluster, &scope.brokers, &told, budget, limiter);
+    let (duration, close_look_duration) =
+        close_look::durations(scope.brokers.len(), budget.duration);
     Ok(Experiment {
         targets,
         remote,
@@ -113,10 +121,12 @@ pub fn plan(
         in_order,
         duration,
         close_look_duration,
-        max_rate,
-        connect_rate,
-        seed,
-        light_probes,
+        max_rate: caps.max_rate,
+        connect_rate: caps.connect_rate,
+        service: caps.service,
+        limiter: limiter.clone(),
+        seed: budget.seed,
+        light_probes: budget.light_probes,
     })
 }
 
@@ -229,6 +239,18 @@ pub fn watch_writes<T>(
         &scope.brokers,
         &BTreeSet::new(),
     )?;
+    let budget = Budget {
+        duration: None,
+        max_rate: None,
+        default_rate: DEFAULT_RATE,
+        connect_rate: None,
+        seed: 0,
+        light_probes: false,
+    };
+    let limiter = Limiter::default();
+    let brokers = scope.brokers.iter().copied();
+    let told = cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.identify(brokers))?;
+    let caps = Caps::within_limits(cluster, &scope.brokers, &told, budget, &limiter);
     let experiment = Experiment {
         targets: Vec::new(),
         remote: Vec::new(),
@@ -238,10 +260,12 @@ pub fn watch_writes<T>(
         state,
         writes: None,
         in_order: false,
-        max_rate: DEFAULT_RATE,
-        connect_rate: DEFAULT_CONNECT_RATE,
-        seed: 0,
-        light_probes: false,
+        max_rate: caps.max_rate,
+        connect_rate: caps.connect_rate,
+        service: caps.service,
+        limiter,
+        seed: budget.seed,
+        light_probes: budget.light_probes,
     };
     let recorder = Recorder::start(0, false, false);
     for &broker in &experiment.scope.brokers {

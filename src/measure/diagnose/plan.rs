@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::close_look;
+use super::limiter::Limiter;
 use super::state::State;
 use super::write_topic::{MAX_RECORDS, Writes};
 use crate::measure::{Range, Selection};
 use crate::model::error::Result;
 use crate::model::{
-    BrokerId, CommandLine, DiagnosePlan, Identity, PlannedPartition, TopicPartition, Topology,
-    WrongAddress, text,
+    BrokerId, ClientLimit, CommandLine, DiagnosePlan, Identity, PlannedPartition, Service,
+    TopicPartition, Topology, WrongAddress, text,
 };
 
 /// The most partitions whose offsets are looked up.
@@ -43,6 +44,9 @@ pub struct Experiment {
     pub max_rate: u64,
     /// New connections per second to each broker.
     pub connect_rate: u32,
+    /// Where its limits have lowered those two.
+    pub service: Option<Service>,
+    pub limiter: Limiter,
     pub seed: u32,
     pub light_probes: bool,
 }
@@ -232,6 +236,8 @@ impl Experiment {
             max_padding_rate: self.padding_rate(),
             max_request_rate: self.request_rate(),
             max_connect_rate: self.connect_rate,
+            service: self.service,
+            limits: self.limits(),
             light_probes: self.light_probes,
             write_topic: self.writes.as_ref().map(|writes| writes.topic.clone()),
             max_written: self
@@ -241,6 +247,21 @@ impl Experiment {
             partitions: self.targets.iter().map(planned).collect(),
             uncovered: self.uncovered(),
         }
+    }
+
+    /// Each limit once, for which some broker gets less than the caps allow.
+    fn limits(&self) -> Vec<ClientLimit> {
+        let mut all = Vec::new();
+        for limit in self.scope.brokers.iter().flat_map(|&id| self.limits_of(id)) {
+            if !all.contains(&limit) {
+                all.push(limit);
+            }
+        }
+        all
+    }
+
+    pub fn limits_of(&self, broker: BrokerId) -> Vec<ClientLimit> {
+        self.limiter.of(broker).limits(self.max_rate)
     }
 
     pub fn uncovered(&self) -> Vec<BrokerId> {
@@ -276,6 +297,8 @@ impl Experiment {
             close_look_duration,
             max_rate: 20 << 20,
             connect_rate: super::DEFAULT_CONNECT_RATE,
+            service: None,
+            limiter: Limiter::default(),
             seed: 1,
             light_probes: false,
         }

@@ -14,6 +14,7 @@ pub struct State {
     /// The partitions whose log ends are surveyed, each with only those replicas that are examined.
     pub surveyed: BTreeMap<TopicPartition, Partition>,
     pub log_dirs: Vec<LogDir>,
+    pub is_redpanda: bool,
     /// For each replica, its place in `log_dirs`.
     places: BTreeMap<BrokerId, BTreeMap<TopicPartition, usize>>,
 }
@@ -46,7 +47,7 @@ impl State {
         let mut partitions: Vec<_> =
             ids.iter().filter_map(|&id| Some((id, topology.partition(id)?.clone()))).collect();
         partitions.sort_by_key(|(_, partition)| partition.out_of_sync.is_empty());
-        let mut state = Self { log_dirs, ..Self::default() };
+        let mut state = Self { log_dirs, is_redpanda: topology.is_redpanda(), ..Self::default() };
         let mut counts = BTreeMap::<_, usize>::new();
         for (id, mut partition) in partitions {
             partition.replicas.retain(|id| brokers.contains(id) && !partition.offline.contains(id));

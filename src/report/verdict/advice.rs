@@ -77,13 +77,13 @@ pub const CAUSES: [(Cause, &str, &str); 14] = [
     ),
     (
         Cause::THROTTLED,
-        "the broker holds this client back on purpose, and the hardware is not at fault",
+        "the broker holds this client back on purpose, which says nothing about its hardware",
         "the quotas of this user and client id, with `kafka-configs --describe`",
     ),
     (
         Cause::UNKNOWN,
         "it is slow or fails, but the measurements do not show why",
-        "its CPU, its request queue and its log, and run again with a longer --duration",
+        "its CPU, its request queue and its log, and measure again for longer",
     ),
 ];
 

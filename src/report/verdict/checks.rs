@@ -80,6 +80,11 @@ pub fn why_untested(why: Untested) -> String {
         }
         Untested::NoOtherReplica => "no second replica served the same bytes".into(),
         Untested::NoLargeReads => "too few large reads of bytes that were not read before".into(),
+        Untested::NoColdReads => {
+            "no read was seen to come from a disk; offsets that are older than the page cache would".into()
+        }
+        Untested::Limited => "the broker's limits on its clients left no room for it".into(),
+        Untested::FoundOtherwise => "another check has found a fault of this kind".into(),
         Untested::NotResponding => "it does not respond".into(),
         Untested::NotReached => "it was not reached".into(),
         Untested::NoProofOfIdentity => {
@@ -90,6 +95,8 @@ pub fn why_untested(why: Untested) -> String {
         Untested::NoOwnWrites => "too few of our writes were taken by it, or by a peer".into(),
         Untested::NoDescribeProducers => "it needs DescribeProducers, which takes Kafka 2.8, Read on the topic, and at most 200 producers on a partition".into(),
         Untested::NoFollowerOffsets => "the broker does not tell where a follower's log ends, as with some managed services".into(),
+        Untested::Redpanda => "Redpanda lists every replica as in sync, and tells nothing of its appends".into(),
+        Untested::MayBeObserver => "replicas there are outside the ISR but lack no record, as observers do".into(),
         Untested::NoTimedLinks => "too few writes to replicated partitions were seen to compare its links with others".into(),
         Untested::NoLogDirs => "it needs Describe on the cluster, and a service that tells its log directories".into(),
         Untested::NoDiskSizes => "brokers tell their disks' sizes from Kafka 3.3 on".into(),
@@ -99,7 +106,7 @@ pub fn why_untested(why: Untested) -> String {
         Untested::NoClientReports => "no producer reports its latency to it".into(),
         Untested::TooFewFetches { needed } => format!("fewer than {needed} fetches with records"),
         Untested::TooFewRounds { needed } => {
-            format!("fewer than {needed} rounds; raise --duration or --max-rate")
+            format!("fewer than {needed} rounds; it needs more time, or a higher cap on the rate")
         }
         Untested::NoPeer => "no peer to compare it with".into(),
         Untested::SmallerResponses => "its responses were much smaller than its peers'".into(),
@@ -152,6 +159,7 @@ pub fn ruled_out(assessment: &Assessment) -> Vec<String> {
     for (_, result) in of_brokers(assessment) {
         let Outcome::Proven(evidence) = &result.outcome else { continue };
         denying.insert(result.check);
+        denying.extend(result.cause.checks_in_place_of(result.check));
         if matches!(&evidence.main, Figure::BadFlows(bad) if bad.trouble == FlowTrouble::Failed) {
             denying.extend(["loss_from_broker", "loss_to_broker"]);
         }
@@ -176,7 +184,7 @@ pub fn not_tested(assessment: &Assessment) -> Vec<String> {
     let mut by_reason = BTreeMap::<Untested, (Vec<&str>, BTreeSet<BrokerId>)>::new();
     for (id, result) in of_brokers(assessment) {
         if let Outcome::Untested(why) = result.outcome
-            && why != Untested::NotAskedToWrite
+            && ![Untested::NotAskedToWrite, Untested::FoundOtherwise].contains(&why)
         {
             let (checks, brokers) = by_reason.entry(why).or_default();
             brokers.insert(id);

@@ -119,6 +119,11 @@ pub fn cluster_symptom(doubt: &ClusterDoubt) -> String {
         ClusterDoubt::MostReplicateSlowly => {
             "replication is slow or stalls on most links alike".into()
         }
+        ClusterDoubt::RefusedConnections(brokers) => format!(
+            "{} served our connections but would take no further one, as at max.connections.per.ip, \
+             max.connections or a proxy's limit; we let half go, so faults of connections were not tested",
+            text::named("broker", brokers)
+        ),
         ClusterDoubt::Unwritable(count) => format!(
             "writes with acks=all fail on {}, for lack of a leader or of replicas in sync",
             text::counted(*count as u64, "partition")

@@ -3,8 +3,8 @@
 use super::doubts;
 use crate::model::text::{self, figure};
 use crate::model::{
-    BadFlows, BlackHole, CatchUp, Direction, Excess, Figure, FlowTrouble, Loss, LossPattern,
-    Millis, NetworkPath, Partners, Shift, Subject,
+    BadFlows, BlackHole, CatchUp, ClientLimit, Direction, Excess, Figure, FlowTrouble, Loss,
+    LossPattern, MibPerSec, Millis, NetworkPath, Partners, Shift, Subject,
 };
 
 pub fn subject(subject: &Subject) -> String {
@@ -32,6 +32,32 @@ pub fn small_percent(share: f64) -> String {
     }
     let decimals = (1.0 - (100.0 * share).log10().floor()).clamp(0.0, 4.0) as usize;
     format!("{:.decimals$}%", 100.0 * share)
+}
+
+/// What a broker sets for its clients.
+pub fn limit(limit: ClientLimit) -> String {
+    match limit {
+        ClientLimit::Connections { max } => {
+            format!("a limit of {max} connections (max.connections.per.ip or max.connections)")
+        }
+        ClientLimit::ConnectRate { per_s } => format!(
+            "a limit of {per_s} new connections a second (max.connection.creation.rate, or a quota on this address)"
+        ),
+        ClientLimit::ReadQuota { bytes_per_s } => {
+            format!(
+                "a quota of {}, which other clients may share",
+                MibPerSec::from_bytes_per_s(bytes_per_s)
+            )
+        }
+        ClientLimit::Refusal { open } => {
+            format!("a connection that was refused beyond {open} of ours")
+        }
+        ClientLimit::Delay { ms } => format!(
+            "a new connection that waited {ms} while others were served, as under max.connection.creation.rate"
+        ),
+        ClientLimit::LoginRate => "a limit on the rate of logins (Too many connects)".into(),
+        ClientLimit::Throttle => "a quota, which other clients may share".into(),
+    }
 }
 
 fn way(direction: Direction) -> &'static str {
@@ -107,6 +133,13 @@ pub fn short(measured: &Figure) -> String {
             format!("its address leads to {}", identity.reached().unwrap_or_default())
         }
         Figure::Throttled(time) => format!("throttled for {time}"),
+        Figure::Quota(None) => "a quota left too few requests to test it".into(),
+        Figure::Quota(Some(rate)) => {
+            format!(
+                "a quota of {} left too few reads to test it",
+                MibPerSec::from_bytes_per_s(*rate)
+            )
+        }
         Figure::Loss(measured) => loss(measured),
         Figure::BlackHole(hole) => black_hole(hole),
         Figure::BadFlows(bad) => bad_flows(bad),

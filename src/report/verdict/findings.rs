@@ -122,7 +122,7 @@ pub fn clauses(findings: &[Finding]) -> Vec<String> {
         format!("{} replication links are slow or stuck", found.len())
     });
     add(those(|f| f.cause == Cause::THROTTLED), 1, &|found| {
-        format!("{} throttled this client, which is a quota and no hardware fault", brokers(found))
+        format!("{} hold this client to a quota, which is no hardware fault", brokers(found))
     });
     clauses
 }

@@ -30,10 +30,11 @@ pub fn verdict(run: &Run, assessment: &Assessment) -> Verdict {
             vec![format!("no broker is proven faulty: {}", some_of(&doubts, MAX_DOUBTS_IN_SUMMARY))]
         }
     };
-    if status != Status::Inconclusive {
-        let suspects = assessment.accused().len();
-        clauses.extend(assessment.notes.iter().map(|note| describe_note(note, suspects)));
-    }
+    let suspects = assessment.accused().len();
+    // A limit may be the reason for the doubts.
+    let is_shown =
+        |note: &&Note| status != Status::Inconclusive || matches!(note, Note::Yielded(..));
+    clauses.extend(assessment.notes.iter().filter(is_shown).map(|it| describe_note(it, suspects)));
     let next = next_command(run, status, &findings);
     if let Some(command) = &next {
         let purpose = if status == Status::Suspect {
@@ -127,8 +128,15 @@ fn describe_note(note: &Note, suspects: usize) -> String {
             )
         }
         Note::AllWriteSlowly(time) => format!(
-            "appends take about {time} on several brokers alike, which is their disks or their flush settings and no one broker's fault"
+            "requests wait for up to {time} behind the appends to several logs, on several brokers alike, which is their disks or their flush settings and no one broker's fault"
         ),
+        Note::Yielded(limit, brokers) => {
+            format!(
+                "{} got less load, for {}",
+                text::named("broker", brokers),
+                figures::limit(*limit)
+            )
+        }
         Note::Reassigning(count) => format!(
             "a reassignment of {} is under way, which is no fault",
             text::counted(*count as u64, "partition")

@@ -24,6 +24,7 @@ pub fn symptom(run: &Run, result: &CheckResult, evidence: &Evidence) -> Option<S
         (_, Figure::Throttled(time)) => {
             format!("throttled this client for {time}, which is a quota and no hardware fault")
         }
+        (_, Figure::Quota(_)) => "holds this client to a quota, which is no hardware fault".into(),
         (_, Figure::FetchError(error)) => format!("fails fetches ({error})"),
         ("latency", Figure::Shift(ping)) => {
             let place = match place_of_delay(evidence) {
@@ -101,7 +102,7 @@ pub fn symptom(run: &Run, result: &CheckResult, evidence: &Evidence) -> Option<S
         ("pauses" | "short_pauses", _) => {
             "falls silent now and then, and so does the network to it".into()
         }
-        ("stalls", _) if result.cause == Cause::STORAGE => {
+        ("stalls" | "storage", _) if result.cause == Cause::STORAGE => {
             "stalls on first reads, from its disk or a cold cache".into()
         }
         _ => return write_path_symptom(result.check, &evidence.main),

@@ -238,7 +238,12 @@ impl Lab {
     }
 
     /// `None` removes a setting.
-    fn set_configs(&self, resource_type: i8, name: &str, values: &[(&str, Option<&str>)]) {
+    pub(crate) fn set_configs(
+        &self,
+        resource_type: i8,
+        name: &str,
+        values: &[(&str, Option<&str>)],
+    ) {
         const SET: i8 = 0;
         const DELETE: i8 = 1;
         let config = |&(key, value): &(&str, Option<&str>)| {

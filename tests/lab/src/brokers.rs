@@ -74,7 +74,7 @@ pub enum Listener {
     /// In an isolated lab: at an address that its [`Host`](crate::Host)s can reach.
     Routed = 19890,
     /// The last broker lacks it.
-    Partial = 20190,
+    Partial = 20390,
     /// This and the rest are in a secured lab only.
     Tls = 19390,
     Mutual = 19490,

@@ -73,6 +73,10 @@ impl TokenSource {
         }
     }
 
+    pub fn is_msk_iam(&self) -> bool {
+        matches!(self.origin, Origin::Msk(_))
+    }
+
     /// A valid token, or why there is none. `None` while one is being obtained.
     pub fn current(&self) -> Option<Result<Token>> {
         let state = lock(&self.state);

@@ -45,6 +45,8 @@ impl Response for SaslMechanisms {
 
 pub struct SaslAuthenticated {
     pub error: i16,
+    /// Whether the error is MSK's limit on logins, which has the code of a wrong password.
+    pub is_rate_limited: bool,
     pub challenge: Vec<u8>,
     /// 0 if the session has no end.
     pub session_lifetime_ms: i64,
@@ -56,9 +58,14 @@ impl Response for SaslAuthenticated {
 
     fn read(f: &mut Fields) -> Result<Self, Malformed> {
         let error = f.i16()?;
-        // It may repeat a secret.
-        let _error_message = f.string()?;
+        // The message is not kept, since it may repeat a secret.
+        let is_rate_limited = f.string()?.contains("Too many connects");
         let challenge = f.bytes()?.to_vec();
-        Ok(Self { error, challenge, session_lifetime_ms: f.since(1, |f| f.i64())?.unwrap_or(0) })
+        Ok(Self {
+            error,
+            is_rate_limited,
+            challenge,
+            session_lifetime_ms: f.since(1, |f| f.i64())?.unwrap_or(0),
+        })
     }
 }

@@ -13,11 +13,12 @@ use std::time::Duration;
 
 use tokio::task::{JoinHandle, LocalSet, spawn_local};
 
+use super::limiter::{BrokerLimiter, Held, Limiter, Use};
 use super::plan::{Experiment, Target};
 use crate::kafka::clock::{self, Instant};
 use crate::kafka::config::Settings;
 use crate::kafka::limits;
-use crate::kafka::protocol::{Connection, Opening, ProtocolError, SocketOptions};
+use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions};
 use crate::kafka::runtime::runtime;
 use crate::kafka::stop::Stop;
 use crate::model::error::Result;
@@ -46,6 +47,7 @@ struct Plan {
     has_all_brokers: bool,
     /// Bytes per second each way, for each broker.
     rate: f64,
+    limiter: Limiter,
 }
 
 struct Watched {
@@ -80,6 +82,7 @@ impl LightProbes {
         let is_first = plan.brokers.is_empty();
         plan.has_all_brokers = experiment.scope.has_all_brokers;
         plan.rate = experiment.light_rate();
+        plan.limiter = experiment.limiter.clone();
         for broker in experiment.scope.brokers.iter().filter_map(|id| topology.brokers.get(id)) {
             let has_joined = plan.has_all_brokers && !is_first;
             let watched = plan.brokers.entry(broker.id).or_insert_with(|| {
@@ -128,7 +131,9 @@ async fn probe_each(shared: &Arc<Shared>) {
             tasks.entry(broker).or_insert_with(|| {
                 // Requests that left together would wait for each other on this thread.
                 let offset = shared.interval() * place / planned.len() as u32;
-                let prober = Prober { shared: shared.clone(), broker, state: Cell::default() };
+                let limiter = lock(&shared.plan).limiter.of(broker);
+                let prober =
+                    Prober { shared: shared.clone(), broker, limiter, state: Cell::default() };
                 spawn_local(async move {
                     clock::sleep(offset).await;
                     tokio::join!(prober.ping(), prober.check_network(), prober.transfer());
@@ -153,6 +158,7 @@ enum State {
 struct Prober {
     shared: Arc<Shared>,
     broker: BrokerId,
+    limiter: BrokerLimiter,
     state: Cell<State>,
 }
 
@@ -170,9 +176,9 @@ impl Prober {
         }
     }
 
-    async fn connect(&self, socket: SocketOptions) -> Result<Connection, ProtocolError> {
+    async fn connect(&self, purpose: Use, socket: SocketOptions) -> Result<Held, ProtocolError> {
+        let turn = self.limiter.turn(purpose).await;
         let (settings, address) = (&self.shared.settings, self.address().await);
-        Connection::open_with(settings, &address, CONNECT_TIMEOUT, socket, &mut Opening::default())
-            .await
+        turn.open(settings, &address, CONNECT_TIMEOUT, socket, &mut Opening::default()).await
     }
 }

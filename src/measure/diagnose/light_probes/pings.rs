@@ -10,7 +10,8 @@ use tokio::net::TcpStream;
 use super::{LONG_BACKOFF, Prober, State, now};
 use crate::kafka::clock::{self, Instant, sleep, sleep_until};
 use crate::kafka::limits::Exhausted;
-use crate::kafka::protocol::{Connection, ProtocolError, SocketOptions, Timing};
+use crate::kafka::protocol::{ProtocolError, SocketOptions, Timing};
+use crate::measure::diagnose::limiter::{Held, Use};
 use crate::measure::diagnose::probes::transfers::within;
 use crate::model::{Address, Seconds, Seen};
 
@@ -35,10 +36,13 @@ impl Prober {
         loop {
             let attempted = Instant::now();
             let mut sent = now();
-            let Err(why) = self.ping_until_failure(&mut sent, &mut silent_address).await;
+            let pings = self.ping_until_failure(&mut sent, &mut silent_address);
+            let Err(why) = self.limiter.while_allowed(Use::WatchPings, pings).await;
             self.state.set(State::Disconnected);
             // Other failures are no fault of the broker's, and the diagnoses report them.
-            if why.is_transient() {
+            if matches!(why, ProtocolError::Released) {
+                sleep(HANDSHAKE_TIMEOUT).await;
+            } else if why.is_transient() {
                 self.send(sent, Seen::Failed(why.to_string()));
                 sleep_until(attempted + HANDSHAKE_TIMEOUT).await;
             } else {
@@ -61,12 +65,13 @@ impl Prober {
         // A bare handshake has a shorter timeout than a login, and so sees sooner that the network is back.
         if let Some((_, address)) =
             silent_address.as_ref().filter(|(known, _)| *known == advertised)
+            && let _turn = self.limiter.turn(Use::WatchPings).await
             && clock::timeout(HANDSHAKE_TIMEOUT, TcpStream::connect(*address)).await.is_none()
         {
             return Err(ProtocolError::ConnectTimeout(Duration::from_secs(1)));
         }
         *silent_address = None;
-        let mut connection = self.connect(SocketOptions::default()).await?;
+        let mut connection = self.connect(Use::WatchPings, SocketOptions::default()).await?;
         let address = connection.peer_addr()?;
         let mut fastest = PING_TIMEOUT;
         let mut was_late = false;
@@ -102,7 +107,7 @@ impl Prober {
     /// Sends a ping, and tells at each interval that it is still waiting.
     async fn response(
         &self,
-        connection: &mut Connection,
+        connection: &mut Held,
         sent: Seconds,
         address: SocketAddr,
         fastest: Duration,
@@ -137,6 +142,8 @@ impl Prober {
             if last.is_some_and(|last| last.elapsed() < interval) {
                 continue;
             }
+            let turn = self.limiter.turn(Use::Handshake);
+            let Some(_turn) = clock::timeout(self.shared.interval(), turn).await else { continue };
             let (at, started, paused_before) = (now(), Instant::now(), clock::paused());
             last = Some(started);
             let time = match clock::timeout(HANDSHAKE_TIMEOUT, TcpStream::connect(address)).await {

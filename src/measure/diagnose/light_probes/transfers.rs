@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::{LONG_BACKOFF, Prober, State, now};
 use crate::kafka::clock::{Instant, sleep, sleep_until};
 use crate::kafka::protocol::fetch::{self, Replica};
-use crate::kafka::protocol::{Connection, ProtocolError, SocketOptions, Timing};
+use crate::kafka::protocol::{ProtocolError, SocketOptions, Timing};
+use crate::measure::diagnose::limiter::{Held, Use};
 use crate::measure::diagnose::plan::Target;
 use crate::measure::diagnose::probes::transfers::{saved, within};
 use crate::model::{Seen, SentPackets, Upload, lock};
@@ -14,6 +15,8 @@ use crate::model::{Seen, SentPackets, Upload, lock};
 /// The smallest that every IPv4 host takes. It makes 46 packets of one transfer.
 const MAX_SEGMENT: u32 = 536;
 const BYTES: u32 = 24 << 10;
+/// Of what a quota leaves to us, until the next diagnosis has planned with it.
+const SHARE_OF_QUOTA: f64 = 0.05;
 const TIMEOUT: Duration = Duration::from_secs(15);
 const BACKOFF: Duration = Duration::from_secs(2);
 /// Records this near the end of a log are cached, and are the last to be deleted or moved.
@@ -48,7 +51,8 @@ impl Prober {
             while self.state.get() != State::Responding {
                 sleep(self.shared.interval() / 2).await;
             }
-            let Err(why) = self.transfer_until_failure(&mut uploads).await;
+            let transfers = self.transfer_until_failure(&mut uploads);
+            let Err(why) = self.limiter.while_allowed(Use::WatchTransfers, transfers).await;
             sleep(if why.is_transient() { BACKOFF } else { LONG_BACKOFF }).await;
         }
     }
@@ -58,7 +62,7 @@ impl Prober {
         uploads: &mut Uploads,
     ) -> Result<Infallible, ProtocolError> {
         let socket = SocketOptions { max_segment: Some(MAX_SEGMENT), ..SocketOptions::default() };
-        let mut connection = self.connect(socket).await?;
+        let mut connection = self.connect(Use::WatchTransfers, socket).await?;
         connection.watch_packet_order();
         let mut reads = Reads { last: None, not_before: Instant::now() };
         loop {
@@ -104,7 +108,7 @@ impl Prober {
     /// Waits until `due`, and for a quota or a login. Returns when the request after this one is due.
     async fn wait_for_turn(
         &self,
-        connection: &mut Connection,
+        connection: &mut Held,
         due: Instant,
     ) -> Result<Instant, ProtocolError> {
         sleep(due.remaining().max(connection.throttle_left().unwrap_or_default())).await;
@@ -115,7 +119,7 @@ impl Prober {
     /// `None` unless it was a read of cached records. With nothing to read, it pings.
     async fn read(
         &self,
-        connection: &mut Connection,
+        connection: &mut Held,
         reads: &mut Reads,
         bytes: u32,
         rate: f64,
@@ -137,9 +141,10 @@ impl Prober {
             if *leader == Some(self.broker) { Replica::Leader } else { Replica::Follower };
         let from = fetch::Position { id, offset, leader_epoch: -1 };
         let options = fetch::Options::new(bytes, replica, Duration::ZERO);
-        let (timing, response) = connection.fetch([from], options).await?;
+        let (timing, response) = connection.fetch(from, options).await?;
         let has_records = response.partitions.iter().any(|part| !part.records.is_empty());
         let is_sample = has_records && gave_records.is_some() && response.throttle.is_zero();
+        let rate = self.limiter.read_rate().map_or(rate, |left| rate.min(left * SHARE_OF_QUOTA));
         reads.not_before = timing.sent + Duration::from_secs_f64(timing.bytes as f64 / rate);
         reads.last = Some((target.clone(), has_records));
         Ok(is_sample.then_some(timing))

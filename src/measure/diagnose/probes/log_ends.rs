@@ -10,6 +10,7 @@ use super::{Context, REQUEST_TIMEOUT, jittered};
 use crate::kafka::clock::{Instant, sleep};
 use crate::kafka::cluster::log_ends;
 use crate::kafka::protocol::ProtocolError;
+use crate::measure::diagnose::limiter::Use;
 use crate::model::{Broker, lock};
 
 /// The time from one survey of all logs to the next. The second comes early, to find writes soon.
@@ -23,18 +24,19 @@ pub fn interval(brokers: usize) -> Duration {
 }
 
 pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
-    context.on_each_broker(async |broker| poll(context, broker).await).boxed_local()
+    context.on_each_broker(Use::LogEnds, async |broker| poll(context, broker).await).boxed_local()
 }
 
 async fn poll(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolError> {
     let all = lock(&context.tracker).surveyed(broker.id);
-    if all.is_empty() {
+    // Redpanda's followers do not tell, and its leaders flush their logs for each such request.
+    if all.is_empty() || context.experiment.state.is_redpanda {
         return Ok(());
     }
-    let mut connection = context.connect(broker).await?;
+    let mut connection = context.connect(broker, Use::LogEnds).await?;
     let mut next_survey = Instant::now();
     let mut until_survey = SECOND_SURVEY;
-    loop {
+    while lock(&context.tracker).is_worth_polling(broker.id) {
         let watched = lock(&context.tracker).watched(broker.id);
         let is_survey = Instant::now() >= next_survey;
         let mut rest = jittered(interval(context.brokers.len()));
@@ -58,4 +60,5 @@ async fn poll(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErro
         }
         sleep(rest).await;
     }
+    Ok(())
 }

@@ -16,13 +16,11 @@ use super::{Context, REQUEST_TIMEOUT, jittered, ping};
 use crate::kafka::clock::sleep;
 use crate::kafka::protocol::ProtocolError;
 use crate::kafka::protocol::responses::Producers;
+use crate::measure::diagnose::limiter::Use;
 use crate::model::{Broker, lock};
 
-/// A log with more producers is left alone, since listing them holds up its appends.
-const MAX_PRODUCERS: usize = 200;
-
 pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
-    context.on_each_broker(async |broker| probe(context, broker).await).boxed_local()
+    context.on_each_broker(Use::Locks, async |broker| probe(context, broker).await).boxed_local()
 }
 
 async fn probe(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolError> {
@@ -34,14 +32,23 @@ async fn probe(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErr
         sleep(interval).await;
     };
     next_logs(0).await;
-    let mut one = context.connect(broker).await?;
+    let mut one = context.connect(broker, Use::Locks).await?;
     if !one.offers::<Producers>() {
         lock(&context.tracker).note_locks_refused(broker.id);
         return Ok(());
     }
-    let mut other = context.connect(broker).await?;
+    let mut other = context.connect(broker, Use::Locks).await?;
     for turn in 0.. {
-        let request = next_logs(turn).await;
+        let mut request = next_logs(turn).await;
+        let producers = || context.experiment.limiter.producers();
+        let crowded =
+            Vec::from_iter(request.ids.iter().copied().filter(|id| producers().is_crowded(id)));
+        lock(&context.tracker).stop_probing(&request, &crowded);
+        request.ids = producers().choose(&request.ids);
+        if request.ids.is_empty() {
+            sleep(interval).await;
+            continue;
+        }
         if fastrand::bool() {
             std::mem::swap(&mut one, &mut other);
         }
@@ -57,13 +64,14 @@ async fn probe(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErr
         };
         lock(&context.tracker).note_blocked(&request, None);
         let ((timing, response), ping) = both?;
-        let is_usable = |id| {
-            response
-                .partitions
-                .get(id)
-                .is_some_and(|&(error, producers)| error == 0 && producers <= MAX_PRODUCERS)
-        };
-        let unusable: Vec<_> = request.ids.iter().copied().filter(|id| !is_usable(*id)).collect();
+        let mut unusable = Vec::new();
+        for &id in &request.ids {
+            let told = response.partitions.get(id).filter(|(error, _)| *error == 0);
+            producers().note(id, told.map(|&(_, count)| count));
+            if told.is_none() || producers().is_crowded(id) {
+                unusable.push(id);
+            }
+        }
         let throttle = one.throttle_left().max(other.throttle_left());
         if !unusable.is_empty() {
             lock(&context.tracker).stop_probing(&request, &unusable);

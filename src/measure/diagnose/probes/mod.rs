@@ -20,13 +20,14 @@ use std::time::Duration;
 
 use futures_util::future::{LocalBoxFuture, join_all};
 
+use super::limiter::{BrokerLimiter, Held, Use};
 use super::plan::Experiment;
 use super::write_topic::Writes;
 use crate::kafka::clock::{self, Instant};
 use crate::kafka::cluster::Cluster;
 use crate::kafka::config::Settings;
 use crate::kafka::limits;
-use crate::kafka::protocol::{Connection, ProtocolError};
+use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions};
 use crate::kafka::runtime::runtime;
 use crate::kafka::stop::Stop;
 use crate::measure::Recorder;
@@ -166,7 +167,7 @@ impl<'a> Context<'a> {
             searching: Mutex::default(),
             allowances: ids
                 .iter()
-                .map(|_| Allowances::new(experiment, recorder.origin()))
+                .map(|&id| Allowances::new(experiment, id, recorder.origin()))
                 .collect(),
             tracker: Mutex::new(Tracker::new(&experiment.state, log_ends::interval(ids.len()))),
             written: Mutex::new(experiment.writes.as_ref().map(written)),
@@ -248,21 +249,26 @@ impl<'a> Context<'a> {
         &self.allowances[self.index(broker)]
     }
 
-    /// Every probe waits for this before it opens a connection.
-    async fn wait_to_connect(&self, broker: BrokerId) {
-        transfers::take(&self.allowances(broker).connections, 1.0).await;
+    fn limiter(&self, broker: BrokerId) -> &BrokerLimiter {
+        &self.allowances(broker).limiter
     }
 
-    async fn connect(&self, broker: &Broker) -> Result<Connection, ProtocolError> {
-        self.wait_to_connect(broker.id).await;
-        Connection::open(self.settings, &broker.address, REQUEST_TIMEOUT).await
+    /// Waits for its turn, and connects. The caller runs only while that use is allowed.
+    async fn connect(&self, broker: &Broker, purpose: Use) -> Result<Held, ProtocolError> {
+        let turn = self.limiter(broker.id).turn(purpose).await;
+        let (socket, opening) = (SocketOptions::default(), &mut Opening::default());
+        turn.open(self.settings, &broker.address, REQUEST_TIMEOUT, socket, opening).await
     }
 
-    /// Runs `probe` on all brokers at once, and on one again after it has failed. What such a failure
-    /// says about the broker is left to the pings.
-    async fn on_each_broker(&self, probe: impl AsyncFn(&Broker) -> Result<(), ProtocolError>) {
+    /// Runs `probe` on all brokers at once, and on one again after it has failed or had to let go of its
+    /// connections. What a failure says about the broker is left to the pings.
+    async fn on_each_broker(
+        &self,
+        purpose: Use,
+        probe: impl AsyncFn(&Broker) -> Result<(), ProtocolError>,
+    ) {
         join_all(self.brokers.iter().map(async |broker| {
-            while let Err(why) = probe(broker).await
+            while let Err(why) = self.limiter(broker.id).while_allowed(purpose, probe(broker)).await
                 && self.problem(broker, &why).is_some()
                 && why.is_transient()
             {
@@ -282,10 +288,14 @@ impl<'a> Context<'a> {
 
     fn snapshot(&self) -> ProbeResults {
         let write_path = lock(&self.tracker).snapshot(self.experiment, lock(&self.written).clone());
+        let mut results = lock(&self.results).clone();
+        for stats in &mut results.broker_stats {
+            stats.limits = self.experiment.limits_of(stats.broker);
+        }
         ProbeResults {
             elapsed_s: self.since_start(Instant::now()),
             write_path: Some(write_path),
-            ..lock(&self.results).clone()
+            ..results
         }
     }
 }

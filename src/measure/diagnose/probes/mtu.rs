@@ -9,7 +9,8 @@ use futures_util::{FutureExt, StreamExt, stream};
 use super::Context;
 use super::transfers::{self, CachedRecords, within};
 use crate::kafka::clock::{self, Instant};
-use crate::kafka::protocol::{Connection, Opening, ProtocolError, SocketOptions};
+use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions};
+use crate::measure::diagnose::limiter::{Held, Use};
 use crate::model::{Broker, BrokerId, Direction, MtuTrial, lock};
 
 pub const BROKERS_AT_ONCE: usize = 8;
@@ -90,7 +91,8 @@ impl Search<'_, '_> {
     async fn attempt(&self, max_segment: Option<u32>, directions: &[Direction]) -> Option<Attempt> {
         const TRIES: usize = 3;
         for _ in 0..TRIES {
-            match self.try_once(max_segment, directions).await {
+            let limiter = self.context.limiter(self.broker.id);
+            match limiter.while_allowed(Use::Other, self.try_once(max_segment, directions)).await {
                 Err(ProtocolError::ConnectTimeout(_) | ProtocolError::Timeout(_)) => {}
                 tried => {
                     return tried.map_err(|why| self.context.problem(self.broker, &why)).ok()?;
@@ -114,13 +116,12 @@ impl Search<'_, '_> {
             };
             transfers::take(allowance, TRANSFER_BYTES.into()).await;
         }
-        context.wait_to_connect(broker.id).await;
+        let turn = context.limiter(broker.id).turn(Use::Other).await;
         let (started, paused_before) = (Instant::now(), clock::paused());
         let socket = SocketOptions { source_port: None, max_segment };
         let mut opening = Opening::default();
         let opened =
-            Connection::open_with(context.settings, &broker.address, timeout, socket, &mut opening)
-                .await;
+            turn.open(context.settings, &broker.address, timeout, socket, &mut opening).await;
         let Some(mut size) = opening.packet_size else { return opened.map(|_| None) };
         // Each direction, and the bytes that passed.
         let mut trials = Vec::new();
@@ -173,7 +174,7 @@ impl Search<'_, '_> {
     /// The bytes that got through; 0 where there is nothing to send.
     async fn transfer(
         &self,
-        connection: &mut Connection,
+        connection: &mut Held,
         direction: Direction,
     ) -> Result<u64, ProtocolError> {
         match (direction, self.records) {

@@ -19,6 +19,7 @@ use crate::kafka::clock::{self, Instant, sleep, sleep_until};
 use crate::kafka::limits::Exhausted;
 use crate::kafka::protocol::{Connection, ProtocolError, Timing};
 use crate::kafka::stop::Stop;
+use crate::measure::diagnose::limiter::{Held, Use};
 use crate::model::{Broker, BrokerProbeStats, LatePing, Seconds, lock};
 
 /// A ping is late when it takes this much longer than the fastest.
@@ -41,6 +42,11 @@ const PARTS: f64 = 10.0;
 /// trouble that comes at fixed times, such as a CPU limit.
 const MIN_INTERVAL: Duration = Duration::from_millis(25);
 
+/// A broker that gets no reads shows loss on the way from it only in its pings, so it gets more.
+const SPEED_UP_WITHOUT_RECORDS: u32 = 4;
+/// Without a control connection, pings only show that the broker is up. A quota may be the reason.
+const LONE_INTERVAL: Duration = Duration::from_millis(200);
+
 /// With more than 25 brokers it is a millisecond for each, which caps the pings of all together.
 pub fn interval(brokers: usize) -> Duration {
     Duration::from_millis(brokers as u64).max(MIN_INTERVAL)
@@ -57,8 +63,12 @@ pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
 
 async fn probe(context: &Context<'_>, broker: &Broker) {
     loop {
-        let Err(why) = ping_until_failure(context, broker).await;
+        let pings = ping_until_failure(context, broker);
+        let Err(why) = context.limiter(broker.id).while_allowed(Use::Pings, pings).await;
         lock(&context.resuming).remove(&broker.id);
+        if matches!(why, ProtocolError::Released) {
+            continue;
+        }
         let Some(problem) = context.problem(broker, &why) else { return };
         context.note(broker.id, problem);
         sleep(if matches!(why, ProtocolError::Login(_)) { LOGIN_BACKOFF } else { BACKOFF }).await;
@@ -77,8 +87,54 @@ async fn ping_until_failure(
     context: &Context<'_>,
     broker: &Broker,
 ) -> Result<Infallible, ProtocolError> {
-    let (mut main, mut control) =
-        tokio::try_join!(context.connect(broker), context.connect(broker))?;
+    let limiter = context.limiter(broker.id);
+    let mut main = context.connect(broker, Use::Pings).await?;
+    while !limiter.has_room(Use::Control, Duration::ZERO) {
+        ping_alone(context, broker, &mut main).await?;
+    }
+    limiter.while_allowed(Use::Control, ping_with_control(context, broker, main)).await
+}
+
+async fn ping_alone(
+    context: &Context<'_>,
+    broker: &Broker,
+    main: &mut Held,
+) -> Result<(), ProtocolError> {
+    let started = Instant::now();
+    wait_out_throttle(context, broker, main.throttle_left()).await;
+    within(PING_TIMEOUT, main.renew_login()).await?;
+    let timing = within(PING_TIMEOUT, main.ping()).await?;
+    let now = context.since_start(Instant::now());
+    let rtt = main.tcp_info().map(|info| info.min_rtt.into());
+    context.with_broker_stats(broker.id, |stats| {
+        if !timing.spans_pause {
+            stats.ping_ms.record(timing.total);
+        }
+        stats.last_response_s = Some(now);
+        stats.rtt = rtt;
+        stats.lacks_control = true;
+    });
+    sleep_until(started + LONE_INTERVAL.max(interval(context.brokers.len()))).await;
+    Ok(())
+}
+
+/// The broker would hold the next ping back for a quota, which is no silence.
+async fn wait_out_throttle(context: &Context<'_>, broker: &Broker, left: Option<Duration>) {
+    let Some(left) = left else { return };
+    let until = context.since_start(Instant::now() + left);
+    context.with_broker_stats(broker.id, |stats| {
+        stats.last_response_s = Some(until);
+        *stats.unwatched_s.get_or_insert_default() += left.into();
+    });
+    sleep(left).await;
+}
+
+async fn ping_with_control(
+    context: &Context<'_>,
+    broker: &Broker,
+    mut main: Held,
+) -> Result<Infallible, ProtocolError> {
+    let mut control = context.connect(broker, Use::Control).await?;
     let mut pinger = Pinger {
         context,
         broker,
@@ -87,21 +143,15 @@ async fn ping_until_failure(
         fastest: REQUEST_TIMEOUT,
         next_connect: Instant::now(),
     };
+    let has_records = context.experiment.largest_on(broker.id).is_some();
+    let speed_up = if has_records { 1 } else { SPEED_UP_WITHOUT_RECORDS };
     let mut kept_alive = Instant::now();
     loop {
         if kept_alive.elapsed() >= KEEP_ALIVE_INTERVAL {
             within(PING_TIMEOUT, control.ping()).await?;
             kept_alive = Instant::now();
         }
-        // The broker would hold the next ping back for a quota, which is no silence.
-        if let Some(left) = main.throttle_left().max(control.throttle_left()) {
-            let until = context.since_start(Instant::now() + left);
-            context.with_broker_stats(broker.id, |stats| {
-                stats.last_response_s = Some(until);
-                *stats.unwatched_s.get_or_insert_default() += left.into();
-            });
-            sleep(left).await;
-        }
+        wait_out_throttle(context, broker, main.throttle_left().max(control.throttle_left())).await;
         within(PING_TIMEOUT, main.renew_login()).await?;
         let mut ping = pinger.send(main);
         (main, control) = loop {
@@ -111,7 +161,8 @@ async fn ping_until_failure(
                 (main, Control::Silent(unanswered)) => (ping, control) = (unanswered, main),
             }
         };
-        sleep(pinger.interval - MIN_INTERVAL + MIN_INTERVAL.mul_f64(2.0 * fastrand::f64())).await;
+        let rest = pinger.interval - MIN_INTERVAL + MIN_INTERVAL.mul_f64(2.0 * fastrand::f64());
+        sleep(rest / speed_up).await;
     }
 }
 
@@ -119,12 +170,12 @@ async fn ping_until_failure(
 struct Ping<'a> {
     sent: Instant,
     retransmitted_before: Option<u32>,
-    response: LocalBoxFuture<'a, Result<(Connection, Timing), ProtocolError>>,
+    response: LocalBoxFuture<'a, Result<(Held, Timing), ProtocolError>>,
 }
 
 /// The control connection, once the other has its response.
 enum Control<'a> {
-    Idle(Box<Connection>),
+    Idle(Box<Held>),
     Silent(Ping<'a>),
 }
 
@@ -144,7 +195,7 @@ struct Pinger<'a, 'b> {
 }
 
 impl<'a> Pinger<'a, '_> {
-    fn send(&self, mut connection: Connection) -> Ping<'a> {
+    fn send(&self, mut connection: Held) -> Ping<'a> {
         let Self { context, broker, .. } = *self;
         let limit = if has_room(context, broker) { PING_TIMEOUT } else { REQUEST_TIMEOUT };
         let retransmitted_before = retransmitted(&connection);
@@ -164,8 +215,8 @@ impl<'a> Pinger<'a, '_> {
     async fn follow(
         &mut self,
         mut ping: Ping<'a>,
-        control: Connection,
-    ) -> Result<(Connection, Control<'a>), ProtocolError> {
+        control: Held,
+    ) -> Result<(Held, Control<'a>), ProtocolError> {
         let has_room = has_room(self.context, self.broker);
         let ((main, timing), control, controls) = tokio::select! {
             biased;
@@ -214,8 +265,8 @@ impl<'a> Pinger<'a, '_> {
     async fn look_into(
         &mut self,
         late: &mut Ping<'a>,
-        control: Connection,
-    ) -> Result<((Connection, Timing), Control<'a>, Controls), ProtocolError> {
+        control: Held,
+    ) -> Result<((Held, Timing), Control<'a>, Controls), ProtocolError> {
         let (late_sent, mut control) = (late.sent, self.send(control));
         let has_responded = Stop::default();
         let first_response = || has_responded.or(pending::<()>());
@@ -248,9 +299,9 @@ impl<'a> Pinger<'a, '_> {
         let connect = async {
             let turn = async {
                 sleep_until(self.next_connect).await;
-                self.context.wait_to_connect(self.broker.id).await;
+                self.context.limiter(self.broker.id).turn(Use::Handshake).await
             };
-            has_responded.or(turn).await.ok()?;
+            let _turn = has_responded.or(turn).await.ok()?;
             let started = Instant::now();
             self.next_connect = started + CONNECT_INTERVAL;
             let limit = self.fastest + CONNECT_TIMEOUT;

@@ -8,6 +8,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use super::{Context, REQUEST_TIMEOUT};
 use crate::kafka::clock;
 use crate::kafka::protocol::{ProtocolError, fetch};
+use crate::measure::diagnose::limiter::Use;
 use crate::measure::{Sample, SampleKind};
 use crate::model::{Broker, Observation, ProblemKind, lock};
 
@@ -17,7 +18,9 @@ const BROKERS_AT_ONCE: usize = 4;
 
 pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
     let probe = move |broker: &'a &'a Broker| async move {
-        if let Err(why) = read(context, broker).await {
+        if let Err(why) =
+            context.limiter(broker.id).while_allowed(Use::Other, read(context, broker)).await
+        {
             context.problem(broker, &why);
         }
     };
@@ -34,10 +37,10 @@ async fn read(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErro
     if positions.is_empty() {
         return Ok(());
     }
-    let mut connection = context.connect(broker).await?;
+    let mut connection = context.connect(broker, Use::Other).await?;
     for from in positions {
         let options = fetch::Options::new(1, fetch::Replica::Leader, REQUEST_TIMEOUT);
-        let fetched = clock::timeout(2 * REQUEST_TIMEOUT, connection.fetch([from], options)).await;
+        let fetched = clock::timeout(2 * REQUEST_TIMEOUT, connection.fetch(from, options)).await;
         let Some((timing, response)) = fetched.transpose()? else {
             let waited = ProtocolError::Timeout(2 * REQUEST_TIMEOUT);
             let why = format!("a read of {} from tiered storage got {waited}", from.id);

@@ -117,6 +117,13 @@ impl<'a> Tracker<'a> {
         self.brokers.get(&broker).iter().flat_map(|own| own.watched.iter().copied()).collect()
     }
 
+    /// A broker whose followers do not tell their log ends is not Apache Kafka, or hides behind a
+    /// service. No link can be timed there, and nothing says that it takes the lock that we feel for.
+    pub fn is_worth_polling(&self, broker: BrokerId) -> bool {
+        let follows = || self.surveyed(broker).into_iter().any(|id| self.follows(broker, id));
+        self.offsets_refused.is_empty() || !self.offsets_refused.contains(&broker) && follows()
+    }
+
     /// The links to a partition's followers in sync, if its leader is examined too.
     fn links_of(&self, id: &TopicPartition) -> Vec<ReplicationLink> {
         let partition = &self.state.surveyed[id];
@@ -307,7 +314,8 @@ impl<'a> Tracker<'a> {
     pub fn next_lock_request(&self, broker: BrokerId, turn: usize) -> Option<LockRequest<'a>> {
         let dirs: Vec<_> = self
             .brokers
-            .get(&broker)?
+            .get(&broker)
+            .filter(|_| self.is_worth_polling(broker))?
             .dirs
             .iter()
             .filter(|(_, dir)| !dir.logs.is_empty())
@@ -410,6 +418,7 @@ impl<'a> Tracker<'a> {
                 .collect(),
             offsets_refused: self.offsets_refused.iter().copied().collect(),
             locks_refused: self.locks_refused.iter().copied().collect(),
+            is_redpanda: self.state.is_redpanda,
             written,
         }
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::Context;
 use crate::kafka::clock::{self, Instant};
 use crate::kafka::protocol::fetch::{self, Replica};
-use crate::kafka::protocol::{Connection, ProtocolError, Timing};
-use crate::measure::diagnose::cost::{Allowance, CONNECT_BURST};
+use crate::kafka::protocol::{ProtocolError, Timing};
+use crate::measure::diagnose::limiter::{Allowance, BrokerLimiter, Held};
 use crate::measure::diagnose::plan::{Experiment, Target};
 use crate::measure::{Sample, SampleKind};
 use crate::model::{BrokerId, Read, lock};
@@ -17,18 +17,16 @@ const BURST_SECONDS: f64 = 0.25;
 
 /// What the probes may still do to one broker.
 pub struct Allowances {
-    pub connections: Mutex<Allowance>,
+    pub limiter: BrokerLimiter,
     pub reads: Mutex<Allowance>,
     pub padding: Mutex<Allowance>,
 }
 
 impl Allowances {
-    pub fn new(experiment: &Experiment, now: Instant) -> Self {
+    pub fn new(experiment: &Experiment, broker: BrokerId, now: Instant) -> Self {
         let bytes = |rate: f64| Mutex::new(Allowance::empty(rate, rate * BURST_SECONDS, now));
-        let connections =
-            Allowance::full(experiment.connect_rate.into(), CONNECT_BURST.into(), now);
         Self {
-            connections: Mutex::new(connections),
+            limiter: experiment.limiter.of(broker),
             reads: bytes(experiment.flow_read_rate()),
             padding: bytes(experiment.padding_rate() as f64 - experiment.light_rate()),
         }
@@ -68,12 +66,19 @@ impl<'a> CachedRecords<'a> {
         Some(Self { broker, target: experiment.largest_on(broker)? })
     }
 
+    /// Whether its disk is not resting after a slow read.
+    pub(super) fn may_be_cold(self, context: &Context<'_>) -> bool {
+        let log_dir = context.experiment.state.log_dir(self.broker, &self.target.id);
+        let limiter = context.limiter(self.broker);
+        limiter.cold_reads(log_dir, |disk| disk.allowed(Instant::now())).is_some()
+    }
+
     /// Reads `bytes`, or one batch if that is larger. The caller has taken `allowed` bytes from the
     /// allowance. `None` if no records came; the rounds find out why.
     pub(super) async fn read(
         self,
         context: &Context<'_>,
-        connection: &mut Connection,
+        connection: &mut Held,
         bytes: u32,
         allowed: u64,
     ) -> Result<Option<Timing>, ProtocolError> {
@@ -83,7 +88,7 @@ impl<'a> CachedRecords<'a> {
             if *leader == Some(self.broker) { Replica::Leader } else { Replica::Follower };
         let from = fetch::Position { id, offset, leader_epoch: -1 };
         let options = fetch::Options::new(bytes, replica, Duration::ZERO);
-        let (timing, response) = connection.fetch([from], options).await?;
+        let (timing, response) = connection.fetch(from, options).await?;
         lock(&context.allowances(self.broker).reads).charge(timing.bytes as f64 - allowed as f64);
         if response.partitions.iter().all(|part| part.records.is_empty()) {
             return Ok(None);

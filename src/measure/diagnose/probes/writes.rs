@@ -13,7 +13,8 @@ use super::{Context, REQUEST_TIMEOUT};
 use crate::kafka::clock::sleep;
 use crate::kafka::cluster::acl_message;
 use crate::kafka::protocol::write_path::{Acks, single_record};
-use crate::kafka::protocol::{Connection, ProtocolError, Timing, error_name, fetch};
+use crate::kafka::protocol::{ProtocolError, Timing, error_name, fetch};
+use crate::measure::diagnose::limiter::{Held, Use};
 use crate::measure::diagnose::write_topic::{KEY, MAX_RECORDS};
 use crate::model::{Broker, Observation, ProblemKind, TopicPartition, lock};
 
@@ -38,10 +39,10 @@ pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
             let mut writer = Writer {
                 context,
                 broker,
-                connection: context.connect(broker).await?,
+                connection: context.connect(broker, Use::Writes).await?,
                 take_record: &take_record,
             };
-            let mut consumer = Some(context.connect(broker).await?);
+            let mut consumer = Some(context.connect(broker, Use::Writes).await?);
             for id in ids.iter().cycle() {
                 if writer.turn(id, &mut consumer).await?.is_none() {
                     break;
@@ -49,7 +50,7 @@ pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
             }
             Ok(())
         };
-        context.on_each_broker(probe).await;
+        context.on_each_broker(Use::Writes, probe).await;
     }
     .boxed_local()
 }
@@ -57,7 +58,7 @@ pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
 struct Writer<'a, 'b> {
     context: &'a Context<'b>,
     broker: &'a Broker,
-    connection: Connection,
+    connection: Held,
     /// Whether one more may be written.
     take_record: &'a dyn Fn() -> bool,
 }
@@ -67,7 +68,7 @@ impl Writer<'_, '_> {
     async fn turn(
         &mut self,
         id: &TopicPartition,
-        consumer: &mut Option<Connection>,
+        consumer: &mut Option<Held>,
     ) -> Result<Option<()>, ProtocolError> {
         let Some((_, offset)) = self.write(id, Acks::Leader).await? else { return Ok(None) };
         self.rest().await;
@@ -79,7 +80,7 @@ impl Writer<'_, '_> {
             };
             let from = fetch::Position { id, offset: offset + 1, leader_epoch: -1 };
             let (timing, response) =
-                within(REQUEST_TIMEOUT, connection.fetch([from], options)).await?;
+                within(REQUEST_TIMEOUT, connection.fetch(from, options)).await?;
             let part = response.partitions.first();
             let received =
                 part.filter(|part| !part.records.is_empty()).map(|_| timing.sent + timing.total);

@@ -16,7 +16,8 @@ use super::transfers::CachedRecords;
 use super::{Context, mtu};
 use crate::kafka::clock::{Instant, sleep, sleep_until};
 use crate::kafka::limits::Exhausted;
-use crate::kafka::protocol::Connection;
+use crate::kafka::protocol::ProtocolError;
+use crate::measure::diagnose::limiter::{Held, Use};
 use crate::model::{Broker, Direction, Millis, lock};
 use retests::Retests;
 
@@ -42,7 +43,10 @@ struct Sampler<'a, 'b> {
     retests: RefCell<Retests>,
     /// The size of the last read. A batch comes whole, so it may be more than was asked for.
     read_bytes: Cell<u64>,
-    has_cached: Cell<bool>,
+    /// How much of the records has been read before, and so is in the broker's page cache.
+    cached_bytes: Cell<u32>,
+    /// The flows that are under way.
+    open: Cell<usize>,
     /// The uploads that lost packets.
     lossy_uploads: Cell<u32>,
     /// `None` until the first upload has ended.
@@ -76,7 +80,8 @@ async fn probe<'a>(context: &'a Context<'_>, broker: &'a Broker, in_flight: &Sem
         records: CachedRecords::on(broker.id, context.experiment),
         retests: RefCell::default(),
         read_bytes: Cell::new(context.experiment.flow_bytes().into()),
-        has_cached: Cell::new(false),
+        cached_bytes: Cell::new(0),
+        open: Cell::new(0),
         lossy_uploads: Cell::new(0),
         takes_padding: Cell::new(None),
         rest: Cell::new(if context.settings.tls.is_some() { MAX_REST / 4 } else { Duration::ZERO }),
@@ -89,6 +94,9 @@ async fn probe<'a>(context: &'a Context<'_>, broker: &'a Broker, in_flight: &Sem
             sleep_until(last + interval).await;
             sleep_until(last + sampler.rest.get()).await;
         }
+        while !context.limiter(broker.id).has_room(sampler.purpose(), Duration::ZERO) {
+            sleep(interval / 8).await;
+        }
         let now = Instant::now();
         sampler.latest_tick.set(now);
         Some((now, Some(now)))
@@ -98,17 +106,26 @@ async fn probe<'a>(context: &'a Context<'_>, broker: &'a Broker, in_flight: &Sem
             let _permit = in_flight.acquire().await;
             let is_paused = Instant::now() < sampler.paused_until.get();
             if !is_paused && !mtu::is_searching(context, broker.id) {
-                sampler.sample_next(tick).await;
+                let purpose = sampler.purpose();
+                let flow = sampler.sample_next(purpose, tick).map(Ok::<_, ProtocolError>);
+                sampler.open.update(|count| count + 1);
+                let _ = context.limiter(broker.id).while_allowed(purpose, flow).await;
+                sampler.open.update(|count| count - 1);
             }
         })
         .await;
 }
 
 impl Sampler<'_, '_> {
-    async fn sample_next(&self, tick: Instant) {
+    /// One flow shows loss, so it goes before the probes of writes. More only add source ports.
+    fn purpose(&self) -> Use {
+        if self.open.get() == 0 { Use::FirstFlow } else { Use::Other }
+    }
+
+    async fn sample_next(&self, purpose: Use, tick: Instant) {
         let retest = self.retests.borrow_mut().next(self.context.since_start(Instant::now()));
         let Some(port) = retest.or_else(|| self.fresh_port()) else { return };
-        let Some((flow, connection)) = self.sample(port).await else { return };
+        let Some((flow, connection)) = self.sample(purpose, port).await else { return };
         if let Some(work) = flow.setup.work().filter(|_| flow.setup.tls.is_some()) {
             self.rest.set((work * REST_PER_HANDSHAKE).seconds().duration().min(MAX_REST));
         } else if self.context.settings.tls.is_some() && flow.setup.tcp.is_some() {
@@ -133,12 +150,7 @@ impl Sampler<'_, '_> {
 
     /// Repeats the transfers of the flow at `index`, where there is time. Loss that comes in bursts
     /// would otherwise fall between two flows, or show in too few.
-    async fn repeat_until_next_flow(
-        &self,
-        mut connection: Connection,
-        index: usize,
-        tick: Instant,
-    ) {
+    async fn repeat_until_next_flow(&self, mut connection: Held, index: usize, tick: Instant) {
         let interval = self.context.experiment.flow_interval();
         let step = || match self.lossy_uploads.get() {
             1..LOSSY_UPLOADS_WANTED => interval / SPEED_UP_AFTER_LOSS,
@@ -151,7 +163,10 @@ impl Sampler<'_, '_> {
             Direction::BOTH.into_iter().filter_map(|direction| flow.transfer(direction)).sum()
         };
         let mut due = (tick + step()).max(Instant::now() + rest_after(first.seconds().duration()));
-        while due + step() / 2 < tick + interval.max(self.rest.get()) {
+        let limiter = self.context.limiter(self.broker.id);
+        while due + step() / 2 < tick + interval.max(self.rest.get())
+            || !limiter.has_room(Use::Other, interval)
+        {
             sleep_until(due).await;
             if self.latest_tick.get() != tick {
                 return;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::Sampler;
 use crate::kafka::clock::{self, Instant};
-use crate::kafka::protocol::{Connection, Opening, ProtocolError, SocketOptions};
+use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions};
+use crate::measure::diagnose::limiter::{FIRST_READ_BYTES, Held, Use};
 use crate::measure::diagnose::probes::transfers::{self, within};
 use crate::model::{Flow, Millis, Read, Setup, Transfers, Upload, lock};
 
@@ -19,9 +20,13 @@ const PINGS: usize = 3;
 impl Sampler<'_, '_> {
     /// The flow, and its connection if that is sound. `None` if it says nothing about the broker or
     /// the path.
-    pub(super) async fn sample(&self, source_port: u16) -> Option<(Flow, Option<Connection>)> {
+    pub(super) async fn sample(
+        &self,
+        purpose: Use,
+        source_port: u16,
+    ) -> Option<(Flow, Option<Held>)> {
         let Self { context, broker, .. } = self;
-        context.wait_to_connect(broker.id).await;
+        let turn = context.limiter(broker.id).turn(purpose).await;
         let paused_before = clock::paused();
         let mut flow = Flow {
             broker: broker.id,
@@ -41,8 +46,7 @@ impl Sampler<'_, '_> {
             SocketOptions { source_port: Some(source_port), max_segment: Some(MAX_SEGMENT) };
         let mut opening = Opening::default();
         let opened =
-            Connection::open_with(context.settings, &broker.address, TIMEOUT, socket, &mut opening)
-                .await;
+            turn.open(context.settings, &broker.address, TIMEOUT, socket, &mut opening).await;
         flow.setup = opening.times;
         let measured = match opened {
             Ok(mut connection) => {
@@ -63,6 +67,7 @@ impl Sampler<'_, '_> {
             }
             // The resolver is this host's.
             Err(ProtocolError::Resolve(_)) => return None,
+            Err(ProtocolError::Released) => return None,
             Err(why) if why.is_transient() => {
                 flow.problem = Some(why.to_string());
                 None
@@ -79,7 +84,7 @@ impl Sampler<'_, '_> {
 
     /// Another read and upload on the connection of the flow at `index`. Returns whether the
     /// connection is of further use.
-    pub(super) async fn repeat(&self, connection: &mut Connection, index: usize) -> bool {
+    pub(super) async fn repeat(&self, connection: &mut Held, index: usize) -> bool {
         let paused_before = clock::paused();
         let mut transfers = Transfers { read: None, upload: None };
         let ended: Result<(), ProtocolError> = async {
@@ -98,17 +103,13 @@ impl Sampler<'_, '_> {
         ended.is_ok()
     }
 
-    fn pause_if_throttled(&self, connection: &Connection) -> bool {
+    fn pause_if_throttled(&self, connection: &Held) -> bool {
         let left = connection.throttle_left();
         left.inspect(|&left| self.paused_until.set(Instant::now() + left)).is_some()
     }
 
     /// It ends early once the broker throttles the connection.
-    async fn measure(
-        &self,
-        connection: &mut Connection,
-        flow: &mut Flow,
-    ) -> Result<(), ProtocolError> {
+    async fn measure(&self, connection: &mut Held, flow: &mut Flow) -> Result<(), ProtocolError> {
         for _ in 0..PINGS {
             if connection.throttle_left().is_some() {
                 return Ok(());
@@ -134,25 +135,41 @@ impl Sampler<'_, '_> {
         Ok(())
     }
 
-    async fn read(&self, connection: &mut Connection) -> Result<Option<Read>, ProtocolError> {
-        let expected = self.read_bytes.get();
-        let allowance = &self.context.allowances(self.broker.id).reads;
+    async fn read(&self, connection: &mut Held) -> Result<Option<Read>, ProtocolError> {
+        let Self { context, broker, .. } = *self;
+        let (wanted, expected) = (context.experiment.flow_bytes(), self.read_bytes.get());
+        let left_by_quota = context.limiter(broker.id).read_rate();
         let Some(records) = self.records.filter(|_| {
-            connection.throttle_left().is_none() && transfers::try_take(allowance, expected as f64)
+            connection.throttle_left().is_none()
+                && left_by_quota.is_none_or(|rate| rate >= context.experiment.max_rate as f64)
+                && transfers::try_take(&context.allowances(broker.id).reads, expected as f64)
         }) else {
             return Ok(None);
         };
-        let was_cached = self.has_cached.get();
-        connection.watch_packet_order();
-        let bytes = self.context.experiment.flow_bytes();
-        let read = within(TIMEOUT, records.read(self.context, connection, bytes, expected)).await;
-        let Some(timing) = read? else { return Ok(None) };
-        self.read_bytes.set(timing.bytes);
-        self.has_cached.set(true);
-        Ok(was_cached.then(|| transfers::saved(timing)))
+        let mut allowed = expected;
+        let mut read = async |bytes| {
+            connection.watch_packet_order();
+            let allowed = std::mem::take(&mut allowed);
+            within(TIMEOUT, records.read(context, connection, bytes, allowed)).await
+        };
+        let cached = self.cached_bytes.get();
+        if cached == wanted || cached > 0 && !records.may_be_cold(context) {
+            let timing = read(cached).await?;
+            self.read_bytes.set(timing.map_or(expected, |timing| timing.bytes));
+            return Ok(timing.map(transfers::saved));
+        }
+        // The records may come from a slow disk, so each of these reads adds only a little.
+        while self.cached_bytes.get() < wanted && records.may_be_cold(context) {
+            let bytes = (2 * self.cached_bytes.get()).max(FIRST_READ_BYTES).min(wanted);
+            let Some(timing) = read(bytes).await? else { break };
+            self.read_bytes.set(timing.bytes);
+            // A batch comes whole, so a large one may have brought all.
+            self.cached_bytes.set(timing.bytes.clamp(bytes.into(), wanted.into()) as u32);
+        }
+        Ok(None)
     }
 
-    async fn upload(&self, connection: &mut Connection) -> Result<Option<Upload>, ProtocolError> {
+    async fn upload(&self, connection: &mut Held) -> Result<Option<Upload>, ProtocolError> {
         let bytes = self.context.experiment.flow_bytes();
         let allowance = &self.context.allowances(self.broker.id).padding;
         if !connection.can_pad()

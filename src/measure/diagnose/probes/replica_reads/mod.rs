@@ -52,6 +52,7 @@ pub async fn run(context: &Context<'_>, is_decided: impl Fn() -> bool) {
     let mut decisions =
         DECISION_POINTS.map(|share| start + duration.mul_f64(share)).into_iter().peekable();
     while Instant::now() < start + duration && context.recorder.failure().is_none() {
+        rounds.probers.values_mut().for_each(Prober::close_if_wanted_back);
         match rounds.schedule.next(Instant::now()) {
             Some(next) if next.not_before < start + duration => {
                 sleep_until(next.not_before).await;
@@ -81,35 +82,27 @@ impl Rounds<'_, '_> {
     async fn read(&mut self, next: NextRound) {
         let experiment = self.context.experiment;
         let target = &experiment.targets[next.target];
-        let begin = |&offset| {
-            let id = target.id.clone();
-            (Round { id, offset, fresh: next.fresh, replica_times: Vec::new() }, offset)
-        };
-        // Each with the offset after its large read.
-        let mut rounds = Vec::from_iter(next.offsets.iter().map(begin));
+        let (id, offset, fresh) = (target.id.clone(), next.offset, next.fresh);
+        let mut round = Round { id, offset, fresh, replica_times: Vec::new() };
+        // The offset after the large read.
+        let mut end_offset = offset;
         let mut errors = Vec::new();
-        let asked = next.order.len();
-        for broker in next.order {
+        for &broker in &next.order {
             let prober = self.probers.get_mut(&broker).expect("replicas are in scope");
             let started = Instant::now();
-            let probed =
-                prober.probe(&target.id, &next.offsets, experiment.row(next.target, broker)).await;
-            self.schedule.charge(broker, started, prober.take_bytes(), rounds.len());
-            let probed = probed.unwrap_or_else(|error| {
-                errors.push((broker, error));
-                Vec::new()
-            });
-            self.schedule.note_speed(broker, probed.first().map(|(times, _)| times));
-            let mut stall = Millis::ZERO;
-            for ((times, next_offset), (round, end_offset)) in probed.into_iter().zip(&mut rounds) {
-                stall += (times.first.total - times.cached.total).max(Millis::ZERO);
-                *end_offset = next_offset.max(*end_offset);
-                round.replica_times.push(times);
+            let probed = prober.probe(&target.id, &next, experiment.row(next.target, broker)).await;
+            self.schedule.charge(broker, &next, started, prober.take_bytes());
+            match probed {
+                Ok((times, next_offset)) => {
+                    self.schedule.note_times(&next, &times, Instant::now());
+                    end_offset = end_offset.max(next_offset);
+                    round.replica_times.push(times);
+                }
+                Err(error) => errors.push((broker, error)),
             }
-            self.schedule.rest_after_stall(broker, stall.seconds().duration(), Instant::now());
         }
         // What no replica can serve says nothing against any one of them, but for a disk's error.
-        let is_servable = errors.len() < asked || target.replicas.len() == 1;
+        let is_servable = errors.len() < next.order.len() || target.replicas.len() == 1;
         for (broker, error) in errors {
             match error {
                 ProbeError::Failed(problem)
@@ -121,19 +114,19 @@ impl Rounds<'_, '_> {
                 error => self.handle_error(broker, Some(next.target), error),
             }
         }
-        for (round, end_offset) in rounds {
-            self.record(next.target, round, end_offset);
-        }
+        self.record(&next, round, end_offset);
     }
 
-    fn record(&mut self, target: usize, round: Round, end_offset: i64) {
+    fn record(&mut self, planned: &NextRound, round: Round, end_offset: i64) {
         let rounds = &mut lock(&self.context.results).rounds;
-        let recent = rounds.iter().rev().take(RECENT_ROUNDS).filter_map(Round::fastest_cached_read);
+        let is_as_large = |earlier: &&Round| earlier.bytes() >= round.bytes() / 2;
+        let recent = rounds.iter().rev().take(RECENT_ROUNDS).filter(is_as_large);
+        let recent = recent.filter_map(Round::fastest_cached_read);
         let slow_from =
             recent.reduce(Millis::min).map(|best| (best * REVISIT_RATIO).max(REVISIT_FROM));
         let seems_slow =
             round.fastest_cached_read().zip(slow_from).is_some_and(|(time, from)| time >= from);
-        self.schedule.mark_read(target, round.offset..end_offset, seems_slow);
+        self.schedule.mark_read(planned, end_offset, round.bytes(), seems_slow);
         if !round.replica_times.is_empty() {
             rounds.push(round);
         }
@@ -165,6 +158,7 @@ impl Rounds<'_, '_> {
                 self.schedule.back_off(broker, Instant::now() + pause)
             }
             (ProbeError::OwnTrouble, _) => {}
+            (ProbeError::NoRoom, _) => self.schedule.back_off(broker, Instant::now() + BACKOFF / 4),
             (ProbeError::Failed(why), _) => {
                 self.context.note(broker, why);
                 self.schedule.back_off(broker, Instant::now() + BACKOFF);

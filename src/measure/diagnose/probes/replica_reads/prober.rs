@@ -1,15 +1,18 @@
-//! One broker's part in a round: a ping, a large read, the same read again, and a small fetch.
+//! One broker's part in a round: a ping, a large read, a small one elsewhere, the large one again,
+//! and a small fetch.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 
+use super::schedule::NextRound;
 use crate::kafka::clock::{self, Instant};
 use crate::kafka::protocol::batch::BatchError;
 use crate::kafka::protocol::fetch::{self, Replica};
 use crate::kafka::protocol::records::{self, CountRange, Counted, RecordCounter};
-use crate::kafka::protocol::{Connection, ProtocolError, Timing, error_problem};
+use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions, Timing, error_problem};
+use crate::measure::diagnose::limiter::{Held, Use};
 use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT, transfers};
 use crate::measure::{BrokerStats, Sample, SampleKind};
 use crate::model::{
@@ -27,20 +30,23 @@ pub enum ProbeError {
     Failed(Problem),
     /// This process stood still, or this host has run out of something.
     OwnTrouble,
+    /// The broker's limits leave no connection for the rounds.
+    NoRoom,
 }
 
 pub struct Prober<'a, 'b> {
     context: &'a Context<'b>,
     broker: &'a Broker,
+    /// The size of this round's large reads.
     read_bytes: u32,
     stats: Arc<Mutex<BrokerStats>>,
-    connection: Option<Connection>,
+    connection: Option<Held>,
     counter: RecordCounter,
     /// The way of asking in which this broker last served a read.
     as_follower: Replica,
     /// Read in this round.
     bytes: u64,
-    /// What a round, or a pair of them, may read without a wait.
+    /// What a round may read without a wait.
     allowance: u64,
     /// The part of `bytes` beyond the round's allowance that has been waited for already.
     waited_for: u64,
@@ -51,13 +57,13 @@ impl<'a, 'b> Prober<'a, 'b> {
         Self {
             context,
             broker,
-            read_bytes: context.experiment.read_bytes(),
+            read_bytes: 0,
             stats: context.recorder.stats(broker.id),
             connection: None,
             counter: RecordCounter::new(false),
             as_follower: Replica::Follower,
             bytes: 0,
-            allowance: 0,
+            allowance: 3 * u64::from(context.experiment.read_bytes()),
             waited_for: 0,
         }
     }
@@ -68,51 +74,62 @@ impl<'a, 'b> Prober<'a, 'b> {
         std::mem::take(&mut self.bytes)
     }
 
+    pub fn close_if_wanted_back(&mut self) {
+        self.connection.take_if(|connection| connection.is_wanted_back());
+    }
+
     /// Connects, unless it is connected.
     pub async fn connect(&mut self) -> Result<(), ProbeError> {
         if self.connection.is_none() {
-            self.context.wait_to_connect(self.broker.id).await;
+            let Self { context, broker, .. } = *self;
+            let limiter = context.limiter(broker.id);
+            // The other brokers' rounds wait meanwhile.
+            if !limiter.has_room(Use::Rounds, Duration::ZERO) {
+                return Err(ProbeError::NoRoom);
+            }
+            let turn = clock::timeout(REQUEST_TIMEOUT, limiter.turn(Use::Rounds)).await;
             let start = Instant::now();
-            let opened =
-                Connection::open(self.context.settings, &self.broker.address, REQUEST_TIMEOUT)
-                    .await;
+            let (socket, opening) = (SocketOptions::default(), &mut Opening::default());
+            let opened = turn
+                .ok_or(ProbeError::NoRoom)?
+                .open(context.settings, &broker.address, REQUEST_TIMEOUT, socket, opening)
+                .await;
             self.connection = Some(opened.map_err(|why| self.failed(&why))?);
+            self.close_if_wanted_back();
             let waits = &mut lock(&self.stats).waits;
             waits.connections += 1;
             waits.connect_s += start.elapsed().into();
         }
-        Ok(())
+        self.connection.as_ref().map(drop).ok_or(ProbeError::NoRoom)
     }
 
-    /// Makes a round at each of `offsets`, with all first reads before the others. Returns each round's
-    /// times and the offset after its large read. `row` is the replica's row in the result.
+    /// Returns its times in the `round`, and the offset after its large read. `row` is the replica's row
+    /// in the result.
     pub async fn probe(
         &mut self,
         id: &TopicPartition,
-        offsets: &[i64],
+        round: &NextRound,
         row: usize,
-    ) -> Result<Vec<(ReplicaTimes, i64)>, ProbeError> {
+    ) -> Result<(ReplicaTimes, i64), ProbeError> {
         self.connect().await?;
-        self.allowance = (2 * offsets.len() as u64 + 1) * u64::from(self.read_bytes);
-        let mut begun = Vec::new();
-        for &offset in offsets {
-            let from = fetch::Position { id, offset, leader_epoch: -1 };
-            let at_s = self.context.since_start(Instant::now());
-            let ping = self.ping().await?;
-            begun.push((from, at_s, ping, self.first_read(from, row).await?));
+        self.read_bytes = round.bytes;
+        let from = fetch::Position { id, offset: round.offset, leader_epoch: -1 };
+        let at_s = self.context.since_start(Instant::now());
+        let ping = self.ping().await?;
+        let (first, replica, next_offset) = self.first_read(from, row).await?;
+        let mut second = None;
+        // A batch that fills the first read by itself is no small read.
+        if let Some(offset) = round.second.filter(|_| first.bytes < 2 * u64::from(round.bytes)) {
+            second = match self.read(fetch::Position { offset, ..from }, 1, replica, row).await {
+                Err(ProbeError::OffsetMissing) => None,
+                read => Some(read?.0),
+            };
         }
-        let mut rounds = Vec::new();
-        for (from, at_s, ping, (first, replica, next_offset)) in begun {
-            // The small fetch comes last, or it would bring the first read's bytes into the cache.
-            let (cached, _) = self.read(from, self.read_bytes, replica, row).await?;
-            let (small_fetch, _) = self.read(from, 1, replica, row).await?;
-            let (broker, small_fetch) = (self.broker.id, small_fetch.total);
-            rounds.push((
-                ReplicaTimes { broker, at_s, ping, first, cached, small_fetch },
-                next_offset,
-            ));
-        }
-        Ok(rounds)
+        // The small fetch comes last, or it would bring the first read's bytes into the cache.
+        let (cached, _) = self.read(from, self.read_bytes, replica, row).await?;
+        let (small_fetch, _) = self.read(from, 1, replica, row).await?;
+        let (broker, small_fetch) = (self.broker.id, small_fetch.total);
+        Ok((ReplicaTimes { broker, at_s, ping, first, second, cached, small_fetch }, next_offset))
     }
 
     async fn ping(&mut self) -> Result<Millis, ProbeError> {
@@ -154,7 +171,7 @@ impl<'a, 'b> Prober<'a, 'b> {
     }
 
     fn check_throttle(&self) -> Result<(), ProbeError> {
-        let left = self.connection.as_ref().and_then(Connection::throttle_left);
+        let left = self.connection.as_ref().and_then(|connection| connection.throttle_left());
         left.map_or(Ok(()), |left| Err(ProbeError::Throttled(left)))
     }
 
@@ -180,7 +197,7 @@ impl<'a, 'b> Prober<'a, 'b> {
             connection.renew_login().await?;
             connection.watch_packet_order();
             let options = fetch::Options::new(bytes, replica, REQUEST_TIMEOUT / 2);
-            let (timing, response) = connection.fetch([from], options).await?;
+            let (timing, response) = connection.fetch(from, options).await?;
             let counted = count(&response, from, &mut self.counter)?;
             Ok((timing, counted))
         };
@@ -218,6 +235,9 @@ impl<'a, 'b> Prober<'a, 'b> {
 
     fn failed(&mut self, why: &ProtocolError) -> ProbeError {
         self.connection = None;
+        if matches!(why, ProtocolError::Released) {
+            return ProbeError::NoRoom;
+        }
         self.context.problem(self.broker, why).map_or(ProbeError::OwnTrouble, ProbeError::Failed)
     }
 }

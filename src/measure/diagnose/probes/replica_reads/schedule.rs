@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::kafka::clock::Instant;
+use crate::measure::diagnose::limiter::{BrokerLimiter, DiskWait};
 use crate::measure::diagnose::plan::Experiment;
-use crate::model::{BrokerId, Millis, ReplicaTimes};
+use crate::model::{BrokerId, ReplicaTimes};
 
 /// However long the run, its result holds no more rounds than this, or in a large cluster than this
 /// many for each broker. That leaves enough to clear every broker by the first decision point.
@@ -14,27 +15,24 @@ const MAX_ROUNDS: u32 = 3000;
 const MAX_ROUNDS_PER_BROKER: u32 = 20;
 /// Small reads would otherwise go by at thousands a second.
 const MIN_ROUND_INTERVAL: Duration = Duration::from_millis(40);
-/// After a first read that took this much longer than the second, the broker rests some times as
-/// long. A longer rest than the last would leave too few rounds to name the disk.
-const MIN_STALL: Duration = Duration::from_millis(20);
-const REST_PER_STALL: u32 = 4;
-const MAX_REST: Duration = Duration::from_millis(1500);
+/// Under a quota on the broker's time.
+const RARE_ROUND_INTERVAL: Duration = Duration::from_millis(800);
 /// How often a partition that seems slow on every replica is read in any case.
 const CONFIRMATIONS: usize = 5;
-/// Rounds are paired only while every read takes less than this. Slower reads come too far apart to
-/// reach a disk's cap, and a pair of them would hold the other brokers up.
-const QUICK_READ: Millis = Millis(50.0);
 
-/// One round to make, or a pair of them.
-///
-/// In a pair, a broker serves both first reads one right after the other. That costs no more bytes,
-/// and shows a cap on its disk that lets a single read through without a wait.
+/// One round to make.
 #[derive(Debug, Clone, PartialEq)]
 pub struct NextRound {
     pub target: usize,
-    /// One for each round.
-    pub offsets: Vec<i64>,
+    pub offset: i64,
+    /// The size of its large reads.
+    pub bytes: u32,
+    /// Another unread place, for a small read right after the first. That waits where the first has
+    /// used up a cap on the disk, and mostly on a request handler, where it holds nobody up.
+    pub second: Option<i64>,
     pub fresh: bool,
+    /// Whether it repeats an earlier round, since a disk rests.
+    pub is_repeat: bool,
     /// Shuffled, so that no broker is always first.
     pub order: Vec<BrokerId>,
     /// The cap allows it from this moment on.
@@ -46,16 +44,20 @@ struct PartitionState {
     replicas: Vec<BrokerId>,
     rounds: usize,
     read: Vec<Range<i64>>,
+    /// The most that a read has covered.
+    offsets_per_byte: f64,
+    /// The offset and the size of its largest read, which the brokers' caches hold.
+    cached: Option<(i64, u32)>,
     seems_slow: bool,
 }
 
 #[derive(Debug)]
 struct BrokerState {
+    limiter: BrokerLimiter,
     rounds: usize,
     /// When the bytes read so far will be within the cap on the rate.
     under_cap_at: Instant,
     backed_off_until: Instant,
-    is_quick: bool,
 }
 
 pub struct Schedule<'a> {
@@ -69,13 +71,12 @@ pub struct Schedule<'a> {
 impl<'a> Schedule<'a> {
     pub fn new(experiment: &'a Experiment, now: Instant) -> Self {
         let state = experiment.targets.iter().map(|t| t.replicas.clone());
-        // The first round waits for the bytes of a round or a pair, so the average stays under the cap
-        // at all times.
-        let reads = if experiment.pairs_rounds() { 5.0 } else { 3.0 };
-        let first = reads * f64::from(experiment.read_bytes()) / experiment.round_rate();
+        // The first round waits for the bytes of a round, so the average stays under the cap at all times.
+        let first = 3.0 * f64::from(experiment.read_bytes()) / experiment.round_rate();
         let under_cap_at = now + Duration::from_secs_f64(first);
         let broker_state = |&id| {
-            (id, BrokerState { rounds: 0, under_cap_at, backed_off_until: now, is_quick: false })
+            let limiter = experiment.limiter.of(id);
+            (id, BrokerState { limiter, rounds: 0, under_cap_at, backed_off_until: now })
         };
         Self {
             experiment,
@@ -88,7 +89,7 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    /// A round for the broker with the fewest so far; `None` while all brokers are backed off.
+    /// A round for the broker with the fewest so far; `None` if there is none to make for the moment.
     pub fn next(&mut self, now: Instant) -> Option<NextRound> {
         let is_available = |id: &&BrokerId| self.brokers[id].backed_off_until <= now;
         let priority = |(target, state): (usize, &PartitionState)| {
@@ -107,29 +108,50 @@ impl<'a> Schedule<'a> {
         self.random.shuffle(&mut order);
         let not_before =
             order.iter().map(|id| self.brokers[id].under_cap_at).max()?.max(self.next_round);
+        self.partitions[target].rounds += 1;
+
+        let full = order.iter().map(|&id| self.read_bytes(id)).min()?;
+        let cold =
+            order.iter().map(|&id| self.allowed_cold(id, target, not_before.max(now))).min()?;
+        let (offset, bytes, fresh) = match cold.map(|bytes| bytes.min(full)) {
+            Some(bytes) => {
+                let (offset, fresh) = self.choose_offset(target, bytes, None);
+                (offset, bytes, fresh)
+            }
+            None => {
+                self.partitions[target].cached.map(|(at, bytes)| (at, bytes.min(full), false))?
+            }
+        };
+        let second = (fresh && self.experiment.makes_second_reads(full))
+            .then(|| self.choose_offset(target, bytes, Some(offset)))
+            .and_then(|(offset, fresh)| fresh.then_some(offset));
         let max_rounds = MAX_ROUNDS.max(MAX_ROUNDS_PER_BROKER * self.brokers.len() as u32);
-        let (offset, fresh) = self.choose_offset(target, None);
-        let mut offsets = vec![offset];
-        if fresh
-            && self.experiment.pairs_rounds()
-            && order.iter().all(|id| self.brokers[id].is_quick)
-            && let (second, true) = self.choose_offset(target, Some(offset))
-        {
-            offsets.push(second);
-        }
-        self.next_round =
-            not_before.max(now) + self.experiment.duration / max_rounds * offsets.len() as u32;
-        self.partitions[target].rounds += offsets.len();
-        Some(NextRound { target, offsets, fresh, order, not_before })
+        self.next_round = not_before.max(now) + self.experiment.duration / max_rounds;
+        let is_repeat = cold.is_none();
+        Some(NextRound { target, offset, bytes, second, fresh, is_repeat, order, not_before })
     }
 
-    /// An offset, and whether the bytes there are yet unread, also by a read at `planned`. Random
+    /// The size of a large read, which a quota may have lowered.
+    fn read_bytes(&self, broker: BrokerId) -> u32 {
+        let left_by_quota = self.brokers[&broker].limiter.read_rate();
+        self.experiment.read_bytes_at(left_by_quota.map_or(u64::MAX, |rate| rate as u64))
+    }
+
+    fn allowed_cold(&self, broker: BrokerId, target: usize, at: Instant) -> Option<u32> {
+        let log_dir = self.experiment.state.log_dir(broker, &self.experiment.targets[target].id);
+        self.brokers[&broker].limiter.cold_reads(log_dir, |disk| disk.allowed(at))
+    }
+
+    /// An offset, and whether `bytes` there are yet unread, also by a read at `planned`. Random
     /// places defeat read-ahead.
-    fn choose_offset(&mut self, target: usize, planned: Option<i64>) -> (i64, bool) {
+    fn choose_offset(&mut self, target: usize, bytes: u32, planned: Option<i64>) -> (i64, bool) {
         let Range { start, end } = self.experiment.targets[target].offsets;
-        let read = &self.partitions[target].read;
-        let Some(last) = read.last() else { return (start, planned.is_none()) };
-        let span = read.iter().map(|range| range.end - range.start).max().unwrap_or(0);
+        let PartitionState { read, offsets_per_byte, .. } = &self.partitions[target];
+        let Some(last) = read.last() else {
+            let at = planned.map_or(start, |_| start.midpoint(end));
+            return (at, planned != Some(at));
+        };
+        let span = ((offsets_per_byte * f64::from(bytes)).round() as i64).clamp(1, end - start);
         let fresh = |at: i64| {
             read.iter().all(|r| r.end <= at || at + span <= r.start)
                 && planned.is_none_or(|other| (at - other).abs() >= span)
@@ -143,36 +165,47 @@ impl<'a> Schedule<'a> {
         (at, fresh(at))
     }
 
-    /// Counts a broker's part in some `rounds` against its cap, whether it succeeded or not.
-    pub fn charge(&mut self, broker: BrokerId, began: Instant, bytes: u64, rounds: usize) {
-        let cost = Duration::from_secs_f64(bytes as f64 / self.experiment.round_rate());
-        let broker_state = self.broker_state(broker);
-        broker_state.rounds += rounds;
-        broker_state.under_cap_at =
-            broker_state.under_cap_at.max(began) + cost.max(MIN_ROUND_INTERVAL * rounds as u32);
-    }
-
-    /// Notes a broker's times in a round, or in the first of a pair; `None` if it gave none.
-    pub fn note_speed(&mut self, broker: BrokerId, times: Option<&ReplicaTimes>) {
-        self.broker_state(broker).is_quick =
-            times.is_some_and(|times| times.first.total.max(times.cached.total) < QUICK_READ);
-    }
-
-    /// Gives a broker a rest after reads for which its disk took `stall`. It reads on a network
-    /// thread, so other clients have waited as long.
-    pub fn rest_after_stall(&mut self, broker: BrokerId, stall: Duration, now: Instant) {
+    /// Counts a broker's part in a `round` against its cap, whether it succeeded or not. A round of
+    /// small reads counts as a full one, or many of them would add up to a large read.
+    pub fn charge(&mut self, broker: BrokerId, round: &NextRound, began: Instant, bytes: u64) {
+        let full = self.read_bytes(broker);
+        let bytes = if round.bytes < full { bytes.max(2 * u64::from(full)) } else { bytes };
+        let round_rate = self.experiment.round_rate();
         let state = self.broker_state(broker);
-        if stall >= MIN_STALL {
-            state.under_cap_at =
-                state.under_cap_at.max(now + (stall * REST_PER_STALL).min(MAX_REST));
+        let rate = state.limiter.read_rate().map_or(round_rate, |rate| rate.min(round_rate));
+        let shortest =
+            if state.limiter.limits_requests() { RARE_ROUND_INTERVAL } else { MIN_ROUND_INTERVAL };
+        state.rounds += 1;
+        state.under_cap_at = state.under_cap_at.max(began)
+            + Duration::from_secs_f64(bytes as f64 / rate).max(shortest);
+    }
+
+    /// Tells the limiter how long a broker's disk took in a `round`.
+    pub fn note_times(&self, round: &NextRound, times: &ReplicaTimes, now: Instant) {
+        let id = &self.experiment.targets[round.target].id;
+        let log_dir = self.experiment.state.log_dir(times.broker, id);
+        if let Some(wait) = DiskWait::of(times).filter(|_| !round.is_repeat) {
+            let limiter = &self.brokers[&times.broker].limiter;
+            limiter.cold_reads(log_dir, |disk| disk.note(round.bytes, wait, now));
         }
     }
 
-    /// Notes the offsets that a round read.
-    pub fn mark_read(&mut self, target: usize, offsets: Range<i64>, seems_slow: bool) {
-        let state = &mut self.partitions[target];
-        state.read.push(offsets);
+    /// Notes that a `round` read up to `end_offset`, in responses of `bytes`.
+    pub fn mark_read(&mut self, round: &NextRound, end_offset: i64, bytes: u64, seems_slow: bool) {
+        let state = &mut self.partitions[round.target];
         state.seems_slow = seems_slow;
+        if round.is_repeat {
+            return;
+        }
+        state.read.extend(round.second.map(|at| at..at + 1));
+        state.read.push(round.offset..end_offset);
+        if bytes > 0 {
+            let density = (end_offset - round.offset) as f64 / bytes.max(round.bytes.into()) as f64;
+            state.offsets_per_byte = state.offsets_per_byte.max(density);
+            if state.cached.is_none_or(|(_, largest)| largest <= round.bytes) {
+                state.cached = Some((round.offset, round.bytes));
+            }
+        }
     }
 
     /// Leaves a broker out for a while, so that it does not hold the others up.
@@ -196,32 +229,47 @@ mod tests {
 
     use super::*;
     use crate::measure::Selection;
-    use crate::model::Topology;
+    use crate::model::{Millis, Read, Seconds, Topology};
 
-    /// Makes rounds of 100 offsets and `bytes` for ten seconds.
+    /// Makes rounds for ten seconds. A read of 1 MiB covers 100 offsets, and a round costs `bytes`.
     fn rounds(experiment: &Experiment, bytes: u64) -> Vec<NextRound> {
-        rounds_with_quick(experiment, bytes, &[])
+        rounds_with_disk(experiment, bytes, |_, _| 0.0)
     }
 
-    fn rounds_with_quick(experiment: &Experiment, bytes: u64, quick: &[i32]) -> Vec<NextRound> {
+    /// `disk` gives the milliseconds that a broker's disk takes for so many bytes.
+    fn rounds_with_disk(
+        experiment: &Experiment,
+        bytes: u64,
+        disk: fn(i32, u32) -> f64,
+    ) -> Vec<NextRound> {
         let start = Instant::now();
         let (mut schedule, mut rounds, mut now) = (Schedule::new(experiment, start), vec![], start);
-        loop {
-            let next = schedule.next(now).unwrap();
+        while now <= start + experiment.duration {
+            let Some(next) = schedule.next(now) else {
+                now += Duration::from_millis(50);
+                continue;
+            };
             now = now.max(next.not_before);
-            if now > start + experiment.duration {
-                return rounds;
-            }
             for &broker in &next.order {
-                let count = next.offsets.len();
-                schedule.charge(broker, now, bytes * count as u64, count);
-                schedule.broker_state(broker).is_quick = quick.contains(&broker.0);
+                let first = Read { total: Millis(disk(broker.0, next.bytes)), ..Read::default() };
+                let times = ReplicaTimes {
+                    broker,
+                    at_s: Seconds::ZERO,
+                    ping: Millis::ZERO,
+                    first,
+                    second: None,
+                    cached: Read::default(),
+                    small_fetch: Millis::ZERO,
+                };
+                schedule.charge(broker, &next, now, bytes);
+                schedule.note_times(&next, &times, now);
             }
-            for &offset in &next.offsets {
-                schedule.mark_read(next.target, offset..offset + 100, false);
-            }
+            let offsets = (100 * i64::from(next.bytes)) >> 20;
+            schedule.mark_read(&next, next.offset + offsets, next.bytes.into(), false);
             rounds.push(next);
         }
+        rounds.pop();
+        rounds
     }
 
     fn experiment() -> Experiment {
@@ -243,34 +291,30 @@ mod tests {
     }
 
     #[test]
-    fn quick_brokers_get_pairs_of_unread_places_within_the_cap() {
-        let (experiment, bytes) = (experiment(), 2_200_000);
-        let rounds = rounds_with_quick(&experiment, bytes, &[1, 2, 3, 4]);
-        let (pairs, singles): (Vec<_>, Vec<_>) = rounds.iter().partition(|r| r.offsets.len() == 2);
-        assert!(pairs.len() >= 10 && singles.len() >= 10);
-        assert!(pairs.iter().all(|pair| !pair.order.contains(&BrokerId(5))));
-        assert!(pairs.iter().all(|pair| (pair.offsets[0] - pair.offsets[1]).abs() >= 100));
-        for broker in &experiment.scope.brokers {
-            let own = rounds.iter().filter(|round| round.order.contains(broker));
-            let read = bytes * own.map(|round| round.offsets.len() as u64).sum::<u64>();
-            assert!(read as f64 / experiment.round_rate() <= 10.0, "{read}");
-        }
-        let in_order = Experiment { in_order: true, ..experiment };
-        let rounds = rounds_with_quick(&in_order, bytes, &[1, 2, 3, 4, 5]);
-        assert!(rounds.iter().all(|round| round.offsets.len() == 1));
+    fn reads_start_small_and_stay_so_on_the_partitions_of_a_slow_disk() {
+        let disk = |broker, bytes| if broker == 1 { f64::from(bytes) / 10_000.0 } else { 0.0 };
+        let rounds = rounds_with_disk(&experiment(), 2_200_000, disk);
+        assert_eq!(rounds[0].bytes, 64 << 10);
+        let (slow, others): (Vec<_>, Vec<_>) =
+            rounds.iter().partition(|round| round.order.contains(&BrokerId(1)));
+        assert!(slow.iter().all(|round| round.bytes <= 160_000));
+        assert!(others.iter().any(|round| round.bytes == 1 << 20));
+        // While the disk rests, its broker is still tested, on what it has cached.
+        let repeats = Vec::from_iter(slow.iter().filter(|round| round.is_repeat));
+        let was_read = |repeat: &&&NextRound| {
+            slow.iter()
+                .any(|it| it.fresh && (it.target, it.offset) == (repeat.target, repeat.offset))
+        };
+        assert!(repeats.len() >= 10 && repeats.iter().all(was_read));
+        assert!(others.iter().all(|round| !round.is_repeat));
     }
 
     #[test]
-    fn a_broker_rests_after_a_stall_of_its_disk() {
-        let (experiment, start) = (experiment(), Instant::now());
-        for (stall_ms, rest_ms) in [(10, 0), (100, 400), (2000, 1500)] {
-            let mut schedule = Schedule::new(&experiment, start);
-            let now = start + Duration::from_secs(1);
-            schedule.rest_after_stall(BrokerId(1), Duration::from_millis(stall_ms), now);
-            let next = schedule.next(now).unwrap();
-            assert!(next.order.contains(&BrokerId(1)));
-            assert_eq!(next.not_before - now, Duration::from_millis(rest_ms));
-        }
+    fn a_second_read_lies_apart_from_the_first() {
+        let rounds = rounds(&experiment(), 2_200_000);
+        let full = Vec::from_iter(rounds.iter().filter(|round| round.bytes == 1 << 20));
+        let is_apart = |round: &&NextRound| (round.second.unwrap() - round.offset).abs() >= 100;
+        assert!(full.len() > 50 && full.iter().all(is_apart));
     }
 
     #[test]
@@ -292,9 +336,10 @@ mod tests {
     fn chosen_offsets_are_read_in_order_and_a_second_pass_is_not_fresh() {
         let mut experiment = Experiment { in_order: true, ..experiment() };
         experiment.targets.truncate(1);
-        experiment.targets[0].offsets = 40..340;
-        let places: Vec<_> =
-            rounds(&experiment, 1).iter().map(|r| (r.offsets[0], r.fresh)).collect();
-        assert_eq!(places[..4], [(40, true), (140, true), (240, true), (40, false)]);
+        experiment.targets[0].offsets = 40..140;
+        let rounds = rounds(&experiment, 1);
+        let places: Vec<_> = rounds.iter().map(|r| (r.offset, r.fresh)).collect();
+        assert_eq!(places[..5], [(40, true), (46, true), (58, true), (83, true), (40, false)]);
+        assert!(rounds.iter().all(|round| round.second.is_none()));
     }
 }

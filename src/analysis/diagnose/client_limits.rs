@@ -1,0 +1,55 @@
+//! What the brokers' limits on their clients mean for a verdict.
+
+use std::mem::discriminant;
+
+use super::ProbedBroker;
+use crate::analysis::rules::{connections, pauses, tail};
+use crate::model::{
+    Assessment, BrokerId, ClientLimit, ClusterDoubt, Note, Outcome, ProbeResults, Untested,
+};
+
+/// The `outcome` of a `check`, given that the broker got less load than the check may need.
+pub fn qualify(probed: &ProbedBroker, check: &str, outcome: Outcome) -> Outcome {
+    let needs_control =
+        [&pauses::RULE, &tail::SHORT_PAUSES, &tail::OVERLOAD].iter().any(|it| it.check == check);
+    let was_refused = probed.pings.refused_beyond().is_some();
+    let lacks_samples = matches!(
+        outcome,
+        Outcome::Untested(Untested::NotProbed | Untested::NoUploads | Untested::NoTimedLinks)
+    );
+    let is_limited = match outcome {
+        Outcome::Clear(_) => {
+            needs_control && probed.pings.lacks_control
+                || check == connections::RULE.check && was_refused
+        }
+        Outcome::Untested(Untested::NoWrites) => probed.pings.lacks_control,
+        _ => lacks_samples && !probed.pings.limits.is_empty(),
+    };
+    if is_limited { Outcome::Untested(Untested::Limited) } else { outcome }
+}
+
+/// Names each kind of limit once. A refusal that no setting explains may as well be a faulty proxy.
+pub fn complete(probes: &ProbeResults, assessment: &mut Assessment) {
+    let mut kinds: Vec<(ClientLimit, Vec<BrokerId>)> = Vec::new();
+    let mut unexplained = Vec::new();
+    for stats in &probes.broker_stats {
+        let is_stated = stats.limits.iter().any(|it| matches!(it, ClientLimit::Connections { .. }));
+        for &limit in &stats.limits {
+            let is_alike = |known: &ClientLimit| match limit {
+                ClientLimit::Delay { .. } => discriminant(known) == discriminant(&limit),
+                _ => *known == limit,
+            };
+            if matches!(limit, ClientLimit::Refusal { .. }) && !is_stated {
+                unexplained.push(stats.broker);
+            } else if let Some((_, brokers)) = kinds.iter_mut().find(|(known, _)| is_alike(known)) {
+                brokers.push(stats.broker);
+            } else {
+                kinds.push((limit, vec![stats.broker]));
+            }
+        }
+    }
+    assessment.notes.extend(kinds.into_iter().map(|(limit, ids)| Note::Yielded(limit, ids)));
+    assessment
+        .doubts
+        .extend((!unexplained.is_empty()).then_some(ClusterDoubt::RefusedConnections(unexplained)));
+}

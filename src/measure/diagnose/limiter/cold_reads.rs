@@ -1,0 +1,134 @@
+//! Sizes and spaces the reads of bytes that may not be in the broker's page cache.
+//!
+//! Kafka reads the body of a fetch from its disk on a network thread, which a third of its other clients
+//! share. It looks the offset up before that on a request handler, for which nobody else has to wait.
+
+use std::time::Duration;
+
+use crate::kafka::clock::Instant;
+use crate::model::{Millis, ReplicaTimes};
+
+pub const FIRST_READ_BYTES: u32 = 64 << 10;
+/// Reads double, but by no more than this.
+const MAX_STEP: u32 = 256 << 10;
+/// Reads are sized to hold the network thread for at most this long. Shorter ones would not tell a slow
+/// disk from noise.
+const TARGET: Millis = Millis(16.0);
+/// Other clients do not feel this much. For each millisecond beyond it, the disk rests for so many.
+const UNNOTICED: Millis = Millis(10.0);
+const REST_PER_MS_BLOCKED: f64 = 50.0;
+/// No seek takes this long, so the disk has a queue.
+const STALL: Millis = Millis(50.0);
+const REST_PER_MS_QUEUED: f64 = 4.0;
+const MAX_REST: Duration = Duration::from_millis(1500);
+/// So many stalls of the network thread name the disk. It is then left alone for this long.
+const MAX_STALLS: u32 = 3;
+const LONG_REST: Duration = Duration::from_secs(60);
+/// The cached read's time varies too, so it is taken out this many times.
+const CACHED_NOISE: f64 = 1.5;
+
+/// How long the first reads of a round waited for the disk.
+#[derive(Debug, Clone, Copy)]
+pub struct DiskWait {
+    /// On the network thread.
+    pub blocked: Millis,
+    /// On a request handler.
+    pub queued: Millis,
+}
+
+impl DiskWait {
+    /// `None` if a lost packet may have been the reason.
+    pub fn of(times: &ReplicaTimes) -> Option<Self> {
+        let ReplicaTimes { first, second, cached, .. } = *times;
+        let reads = || [first].into_iter().chain(second);
+        let cached_body = (cached.total - cached.first_byte) * CACHED_NOISE;
+        let longest_body = reads().map(|read| read.total - read.first_byte).reduce(Millis::max)?;
+        let has_gap =
+            reads().any(|read| read.hole >= Some(UNNOTICED) && read.out_of_order > Some(0));
+        (!has_gap).then(|| Self {
+            blocked: (longest_body - cached_body).max(Millis::ZERO),
+            queued: reads().map(|read| read.first_byte - cached.first_byte).sum(),
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct ColdReads {
+    bytes: u32,
+    /// Whether a read has left a queue on the disk. A larger one would wait in it on the network thread.
+    has_queued: bool,
+    rests_until: Option<Instant>,
+    stalls: u32,
+}
+
+impl Default for ColdReads {
+    fn default() -> Self {
+        Self { bytes: FIRST_READ_BYTES, has_queued: false, rests_until: None, stalls: 0 }
+    }
+}
+
+impl ColdReads {
+    pub fn start_small(&mut self) {
+        self.bytes = FIRST_READ_BYTES;
+        self.has_queued = false;
+    }
+
+    /// The most that the next one may ask for; `None` while the disk rests.
+    pub fn allowed(&self, now: Instant) -> Option<u32> {
+        self.rests_until.is_none_or(|until| until <= now).then_some(self.bytes)
+    }
+
+    /// Takes in a read that asked for `bytes`.
+    pub fn note(&mut self, bytes: u32, DiskWait { blocked, queued }: DiskWait, now: Instant) {
+        self.has_queued |= queued >= STALL;
+        let grown = bytes + if self.has_queued { 0 } else { bytes.min(MAX_STEP) };
+        let fitting = (f64::from(bytes) * (TARGET / blocked.max(Millis(0.001)))) as u32;
+        self.bytes = match fitting >= grown && queued < STALL {
+            // It may have been small for the sake of another broker.
+            true => grown.max(self.bytes),
+            false => fitting.min(grown).max(FIRST_READ_BYTES),
+        };
+
+        let for_queue = if queued < STALL { Millis::ZERO } else { queued * REST_PER_MS_QUEUED };
+        let rest = ((blocked - UNNOTICED) * REST_PER_MS_BLOCKED).max(for_queue);
+        self.rests_until = Some(now + rest.seconds().duration().min(MAX_REST));
+        self.stalls += u32::from(blocked >= STALL);
+        if self.stalls == MAX_STALLS {
+            self.rests_until = Some(now + LONG_REST);
+            self.stalls = 0;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The KiB of each read in ten seconds, at eight chances a second. `wait` gives the milliseconds on
+    /// the network thread and on the handler for a read of so many KiB.
+    fn sizes(wait: impl Fn(f64) -> [f64; 2]) -> Vec<u32> {
+        let (mut disk, start) = (ColdReads::default(), Instant::now());
+        let read = |now| {
+            let bytes = disk.allowed(now)?.min(1 << 20);
+            let [blocked, queued] = wait(f64::from(bytes >> 10)).map(Millis);
+            disk.note(bytes, DiskWait { blocked, queued }, now);
+            Some(bytes >> 10)
+        };
+        (0..80).map(|i| start + Duration::from_millis(125 * i)).filter_map(read).collect()
+    }
+
+    #[test]
+    fn reads_grow_only_while_they_are_quick() {
+        assert_eq!(sizes(|_| [0.3, 9.0])[..7], [64, 128, 256, 512, 768, 1024, 1024]);
+        let slow = sizes(|kib| [kib / 10.0, 0.0]);
+        assert!(slow[..3] == [64, 128, 160] && slow.iter().max() == Some(&160), "{slow:?}");
+        assert!((15..30).contains(&slow.len()), "{slow:?}");
+        let capped = sizes(|kib| [0.0, if kib >= 512.0 { 120.0 } else { 0.0 }]);
+        assert!(capped.iter().max() == Some(&512) && capped.len() < 25, "{capped:?}");
+    }
+
+    #[test]
+    fn a_disk_that_stalls_the_network_thread_does_so_three_times_at_most() {
+        assert_eq!(sizes(|_| [205.0, 0.0]), [64; 3]);
+    }
+}

@@ -1,0 +1,317 @@
+//! Decides how many connections one broker gets from us, and how fast. It reads no clock.
+//!
+//! Kafka closes a connection beyond `max.connections.per.ip`, and has every new one wait beyond
+//! `max.connection.creation.rate` or `max.connections`. Other clients would meet those limits with us.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{Allowance, Stated};
+use crate::kafka::clock::Instant;
+use crate::kafka::stop::Stop;
+use crate::model::ClientLimit;
+
+/// The connections that may be opened at once: those without which nothing is measured.
+const BURST: f64 = 3.0;
+/// What we take of a stated limit on connections, and of one on their rate.
+const SHARE_OF_COUNT: f64 = 0.5;
+const SHARE_OF_RATE: f64 = 0.125;
+/// The probes never hold more.
+const MOST_WANTED: usize = 17;
+/// While a limit may be near, a new connection waits this long for the one before it to connect, and
+/// this long for it to be served. Kafka delays each by up to a second.
+const WAIT_FOR_CONNECT: Duration = Duration::from_millis(100);
+const WAIT_FOR_SERVICE: Duration = Duration::from_millis(1100);
+/// A broker that has responded this recently is up, so a refusal is a limit and no outage.
+const RECENT: Duration = Duration::from_secs(1);
+/// After a refusal, the broker needs a moment to notice which connections we have closed.
+const SETTLE: Duration = Duration::from_millis(200);
+/// Kafka holds the rate of new connections over this time against its limit.
+const RATE_WINDOW: Duration = Duration::from_secs(11);
+/// After this time, a watch may grow again.
+const REMEMBER: Duration = Duration::from_secs(600);
+
+/// What a connection is for. Where there is not room for all, the earlier ones get it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Use {
+    WatchPings,
+    Pings,
+    Rounds,
+    /// The second connection of the pings.
+    Control,
+    WatchTransfers,
+    FirstFlow,
+    Writes,
+    LogEnds,
+    Locks,
+    /// A bare TCP handshake, which looks into a late ping and cannot wait.
+    Handshake,
+    Other,
+}
+
+/// Names one connection, from when it is asked for until it is closed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(Use, u64);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Stage {
+    Waiting,
+    /// No other is opened until then.
+    Opening(Instant),
+    Open,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Refusal {
+    at: Instant,
+    open: usize,
+    /// Whether the broker has responded since. Otherwise it may just have gone down.
+    is_confirmed: bool,
+}
+
+#[derive(Debug)]
+pub struct Connections {
+    cap: f64,
+    stated: Stated,
+    rate: Allowance,
+    all: BTreeMap<Ticket, Stage>,
+    tickets: u64,
+    recalls: BTreeMap<Use, Stop>,
+    /// The most that the broker has served at once.
+    most_served: usize,
+    /// When it last responded on any of them.
+    heard: Option<Instant>,
+    /// The times in which it served the latest new ones.
+    waits: Vec<Duration>,
+    unserved_in_a_row: u32,
+    refusal: Option<Refusal>,
+    /// The last sign of a limit on the rate.
+    slowed: Option<(Instant, ClientLimit)>,
+    is_down_to_essentials: bool,
+}
+
+impl Default for Connections {
+    /// For a broker that has just joined, until the next diagnosis begins.
+    fn default() -> Self {
+        Self {
+            cap: 1.0,
+            stated: Stated::default(),
+            rate: Allowance::full(1.0, 1.0, Instant::now()),
+            all: BTreeMap::new(),
+            tickets: 0,
+            recalls: BTreeMap::new(),
+            most_served: 0,
+            heard: None,
+            waits: Vec::new(),
+            unserved_in_a_row: 0,
+            refusal: None,
+            slowed: None,
+            is_down_to_essentials: false,
+        }
+    }
+}
+
+impl Connections {
+    pub fn begin(&mut self, cap: f64, stated: Stated, now: Instant) {
+        self.refusal.take_if(|refusal| now - refusal.at > REMEMBER);
+        self.slowed.take_if(|(at, _)| now - *at > REMEMBER);
+        // Other clients may have opened more since.
+        self.most_served = 0;
+        self.cap = cap;
+        self.stated = stated;
+        let rate = stated.connect_rate.map_or(cap, |limit| cap.min(limit * SHARE_OF_RATE));
+        let rate = if self.slowed.is_some() { rate.min(self.rate.rate()) } else { rate };
+        self.rate = Allowance::full(rate, BURST.min(cap), now);
+    }
+
+    pub fn ask(&mut self, purpose: Use) -> Ticket {
+        self.tickets += 1;
+        let ticket = Ticket(purpose, self.tickets);
+        self.all.insert(ticket, Stage::Waiting);
+        ticket
+    }
+
+    /// Whether that connection may be opened now.
+    pub fn admit(&mut self, ticket: Ticket, now: Instant) -> bool {
+        self.refusal.take_if(|refusal| !refusal.is_confirmed && now - refusal.at > RECENT);
+        let is_first = !self.all.range(..ticket).any(|(_, stage)| *stage == Stage::Waiting);
+        let is_opening = |stage: &Stage| matches!(stage, Stage::Opening(until) if now < *until);
+        let must_wait = (self.may_limit_count() || self.may_limit_rate())
+            && ticket.0 != Use::Handshake
+            && self.all.values().any(is_opening);
+        if !is_first || must_wait || !self.has_room(ticket.0, now) {
+            return false;
+        }
+        if self.taken().count() >= self.max_open() {
+            self.recall_beyond(self.max_open() - 1);
+            return false;
+        }
+        let is_admitted = self.rate.take(1.0, now).is_ok();
+        if is_admitted {
+            self.all.insert(ticket, Stage::Opening(now + WAIT_FOR_CONNECT));
+        }
+        is_admitted
+    }
+
+    /// Whether the limits leave room for that use at that time, if need be in place of a later one.
+    pub fn has_room(&self, purpose: Use, at: Instant) -> bool {
+        let is_essential = purpose <= Use::Rounds;
+        let paused_since = self.refusal.map(|refusal| refusal.at).max(self.slowed.map(|it| it.0));
+        let pause = if purpose <= Use::Control { SETTLE } else { RATE_WINDOW };
+        let ahead = self.all.range(..Ticket(purpose, 0)).filter(|(_, it)| **it == Stage::Waiting);
+        (is_essential || !self.is_down_to_essentials)
+            && paused_since.is_none_or(|since| since + pause <= at)
+            && self.taken().filter(|other| *other <= purpose).count() < self.max_open()
+            && (purpose <= Use::Control || self.rate.has(1.0 + ahead.count() as f64, at))
+    }
+
+    /// The use of each connection that is open or being opened, the earlier uses first.
+    fn taken(&self) -> impl Iterator<Item = Use> {
+        self.all.iter().filter(|(_, stage)| **stage != Stage::Waiting).map(|(ticket, _)| ticket.0)
+    }
+
+    fn open(&self) -> usize {
+        self.all.values().filter(|stage| **stage == Stage::Open).count()
+    }
+
+    fn max_open(&self) -> usize {
+        let stated = self.stated.connections.map(|limit| (limit * SHARE_OF_COUNT) as usize);
+        let met = self.refusal.map(|refusal| match refusal {
+            // Ours was the last that any client of this host could get.
+            Refusal { open: 1, is_confirmed: true, .. } => 0,
+            Refusal { open, .. } => open.div_ceil(2),
+        });
+        stated.into_iter().chain(met).min().unwrap_or(usize::MAX)
+    }
+
+    fn may_limit_count(&self) -> bool {
+        self.stated.connections != Some(f64::INFINITY)
+    }
+
+    fn may_limit_rate(&self) -> bool {
+        self.stated.connect_rate != Some(f64::INFINITY)
+    }
+
+    /// It is raised when the connections of that use are wanted back.
+    pub fn recall_of(&mut self, purpose: Use) -> Stop {
+        self.recalls.entry(purpose).or_default().clone()
+    }
+
+    /// Wants back all but the first so many.
+    fn recall_beyond(&mut self, kept: usize) {
+        let first_recalled = self.taken().nth(kept);
+        if let Some(first) = first_recalled {
+            self.recalls.split_off(&first).values().for_each(Stop::raise);
+        }
+    }
+
+    pub fn note_connected(&mut self, ticket: Ticket, now: Instant) {
+        self.all.insert(ticket, Stage::Opening(now + WAIT_FOR_SERVICE));
+    }
+
+    pub fn note_response(&mut self, now: Instant) {
+        self.heard = Some(now);
+        if let Some(refusal) = self.refusal.as_mut().filter(|it| now > it.at + SETTLE) {
+            refusal.is_confirmed = true;
+            self.recall_beyond(self.max_open());
+        }
+    }
+
+    /// Notes a new connection that was served after `wait`. Returns whether that may be a limit on the
+    /// rate: it was far longer than usual, while the broker responded on others.
+    pub fn note_served(&mut self, wait: Duration, now: Instant) -> bool {
+        const USUAL_OF: usize = 5;
+        let usual = self.waits.iter().max().copied();
+        let served_others = self.heard.is_some_and(|at| now - at < wait / 2);
+        self.note_response(now);
+        self.unserved_in_a_row = 0;
+        self.waits.insert(0, wait);
+        self.waits.truncate(USUAL_OF);
+        self.may_limit_rate()
+            && served_others
+            && usual.is_some_and(|usual| wait >= 2 * usual + WAIT_FOR_CONNECT)
+    }
+
+    /// Whether the connection that was just served may have been the last that this host can get. A
+    /// spare one then has to show that there is room for other clients.
+    pub fn needs_spare(&self) -> bool {
+        let is_another_asked_for = self.all.iter().any(|(ticket, stage)| {
+            *stage == Stage::Waiting && self.has_room(ticket.0, self.heard.expect("it was served"))
+        });
+        self.may_limit_count()
+            && self.open() + 1 >= self.most_served
+            && !(is_another_asked_for && self.heard.is_some_and(|now| self.rate.has(1.0, now)))
+    }
+
+    /// Lets the next connection go, once this one is open.
+    pub fn note_open(&mut self, ticket: Ticket) {
+        self.all.insert(ticket, Stage::Open);
+        self.most_served = self.most_served.max(self.open());
+    }
+
+    /// Counts a spare connection against the rate.
+    pub fn charge_spare(&mut self) {
+        self.rate.charge(1.0);
+    }
+
+    /// Notes that a spare connection was served beside the one that is being opened.
+    pub fn note_spare(&mut self) {
+        self.most_served = self.most_served.max(self.open() + 2);
+    }
+
+    /// Notes a new connection that the broker closed, beside `also_served` that are not yet open.
+    /// Returns whether that is taken for a limit.
+    pub fn note_refusal(&mut self, also_served: usize, now: Instant) -> bool {
+        let open = self.open() + also_served;
+        let is_limit = open > 0 && self.heard.is_some_and(|at| now - at < RECENT);
+        if is_limit {
+            let open = self.refusal.map_or(open, |earlier| earlier.open.min(open));
+            self.refusal = Some(Refusal { at: now, open, is_confirmed: false });
+            self.recall_beyond(self.max_open());
+        }
+        is_limit
+    }
+
+    /// Notes a new connection that got no response since it connected `at`. A stuck network thread
+    /// does that to one in three, and `max.connections` to all. Returns whether it is taken for that.
+    pub fn note_unserved(&mut self, also_served: usize, at: Instant, now: Instant) -> bool {
+        let served_others = self.heard.is_some_and(|heard| now - heard < (now - at) / 2);
+        self.unserved_in_a_row = if served_others { self.unserved_in_a_row + 1 } else { 0 };
+        self.may_limit_count() && self.unserved_in_a_row > 1 && self.note_refusal(also_served, now)
+    }
+
+    /// Opens no more for a while, and then half as many.
+    pub fn slow_down(&mut self, sign: ClientLimit, now: Instant) {
+        self.rate = Allowance::empty((self.rate.rate() / 2.0).max(0.5), 1.0, now);
+        self.slowed = Some((now, sign));
+    }
+
+    /// Keeps only the pings and the rounds.
+    pub fn keep_essentials(&mut self) {
+        self.is_down_to_essentials = true;
+        self.recalls.split_off(&Use::Control).values().for_each(Stop::raise);
+    }
+
+    pub fn close(&mut self, ticket: Ticket) {
+        self.all.remove(&ticket);
+    }
+
+    pub fn limits(&self) -> impl Iterator<Item = ClientLimit> + use<> {
+        let refusal = self.refusal.filter(|refusal| refusal.is_confirmed);
+        let count = self.stated.connections.filter(|limit| {
+            limit * SHARE_OF_COUNT < MOST_WANTED as f64 || limit.is_finite() && refusal.is_some()
+        });
+        let rate = self.stated.connect_rate.filter(|limit| limit * SHARE_OF_RATE < self.cap);
+        [
+            count.map(|max| ClientLimit::Connections { max: max as u32 }),
+            rate.map(|per_s| ClientLimit::ConnectRate { per_s }),
+            refusal.map(|refusal| ClientLimit::Refusal { open: refusal.open as u32 }),
+            self.slowed.map(|(_, sign)| sign),
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
+
+#[cfg(test)]
+mod tests;

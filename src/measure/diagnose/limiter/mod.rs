@@ -1,0 +1,123 @@
+//! Keeps our load from costing a broker's other clients anything.
+//!
+//! Every probe, in a diagnosis and in a watch, opens its connections and sizes its reads here. The load
+//! starts small, grows while nobody pays, and is let go at the first refusal, delay, throttle or slow
+//! read. The files beside this one decide that without any I/O.
+
+mod allowance;
+mod cold_reads;
+mod connections;
+mod held;
+mod producers;
+mod quota;
+mod services;
+mod stated;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+pub use allowance::Allowance;
+pub use cold_reads::{ColdReads, DiskWait, FIRST_READ_BYTES};
+pub use connections::Use;
+pub use held::{Held, Turn};
+pub use services::{default_connect_rate, default_read_rate, recognise};
+pub use stated::Stated;
+
+use crate::kafka::clock::{self, Instant};
+use crate::kafka::protocol::ProtocolError;
+use crate::model::{BrokerId, ClientLimit, lock};
+use connections::Connections;
+use producers::Producers;
+use quota::Quota;
+
+/// How often a probe that waits for a connection asks again.
+const POLL: Duration = Duration::from_millis(5);
+
+/// It outlasts a diagnosis, so that the next one does not meet the same limit again.
+#[derive(Debug, Clone, Default)]
+pub struct Limiter {
+    brokers: Arc<Mutex<BTreeMap<BrokerId, BrokerLimiter>>>,
+    producers: Arc<Mutex<Producers>>,
+}
+
+impl Limiter {
+    pub fn of(&self, broker: BrokerId) -> BrokerLimiter {
+        lock(&self.brokers).entry(broker).or_default().clone()
+    }
+
+    /// What is known of how many producers the logs have.
+    pub fn producers(&self) -> MutexGuard<'_, Producers> {
+        lock(&self.producers)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct BrokerLimiter(Arc<Mutex<State>>);
+
+#[derive(Debug, Default)]
+struct State {
+    connections: Connections,
+    quota: Quota,
+    /// By log directory, where the broker tells them.
+    disks: BTreeMap<Option<String>, ColdReads>,
+}
+
+impl BrokerLimiter {
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.0)
+    }
+
+    /// Begins a diagnosis, with a cap of `connect_rate` new connections a second.
+    pub fn begin(&self, connect_rate: u32, stated: Stated) {
+        let mut state = self.state();
+        state.connections.begin(connect_rate.into(), stated, Instant::now());
+        state.quota.stated = stated.read_quota;
+        state.disks.values_mut().for_each(ColdReads::start_small);
+    }
+
+    /// Waits until a connection may be opened for that use.
+    pub async fn turn(&self, purpose: Use) -> Turn {
+        let turn = Turn::ask(self, purpose);
+        while !self.state().connections.admit(turn.ticket(), Instant::now()) {
+            clock::sleep(POLL).await;
+        }
+        turn
+    }
+
+    /// Runs `work`, which holds connections for that use, until they are wanted back.
+    pub async fn while_allowed<T>(
+        &self,
+        purpose: Use,
+        work: impl Future<Output = Result<T, ProtocolError>>,
+    ) -> Result<T, ProtocolError> {
+        let recall = self.state().connections.recall_of(purpose);
+        recall.or(work).await.unwrap_or(Err(ProtocolError::Released))
+    }
+
+    /// Whether a connection for that use would get its turn `within` that time.
+    pub fn has_room(&self, purpose: Use, within: Duration) -> bool {
+        self.state().connections.has_room(purpose, Instant::now() + within)
+    }
+
+    /// The bytes per second that a quota leaves to all our reads, if there is one.
+    pub fn read_rate(&self) -> Option<f64> {
+        self.state().quota.read_rate()
+    }
+
+    /// Whether a quota on the broker's time was met, so that only few requests may be sent.
+    pub fn limits_requests(&self) -> bool {
+        self.state().quota.limits_requests
+    }
+
+    /// The reads of uncached bytes from one of the broker's directories.
+    pub fn cold_reads<T>(&self, log_dir: Option<&str>, act: impl FnOnce(&mut ColdReads) -> T) -> T {
+        act(self.state().disks.entry(log_dir.map(Into::into)).or_default())
+    }
+
+    /// Those for which the broker gets less load than the caps allow.
+    pub fn limits(&self, max_rate: u64) -> Vec<ClientLimit> {
+        let state = self.state();
+        state.connections.limits().chain(state.quota.limits(max_rate)).collect()
+    }
+}

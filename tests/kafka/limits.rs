@@ -1,0 +1,82 @@
+//! `diagnose` under the limits that it shares with other clients. The benchmark of its impact measures
+//! how long those wait.
+
+use lab::number;
+
+use super::network::switched;
+use super::*;
+
+fn diagnose(lab: &Lab, flags: &str) -> Finished {
+    start(lab, Listener::Proxied, "diagnose", &format!("--topic orders {flags}")).wait()
+}
+
+/// The kinds of limit to which broker 2's load has yielded.
+fn limits(run: &Value) -> Vec<Value> {
+    rows(&run["ladder"]["pulses"][1]["limits"], "kind")
+}
+
+#[test]
+fn an_application_keeps_its_connections_whether_or_not_the_broker_tells_its_limit() {
+    let (_turn, lab) = switched();
+    let _limit = lab.limit_connections("max.connections.per.ip", 10);
+    for is_hidden in [false, true] {
+        let _hidden = is_hidden.then(|| lab.hide_settings());
+        let (finished, connects) =
+            lab.beside_application((Listener::Proxied, 2), 6, ms(100), || {
+                diagnose(lab, "--duration 5s")
+            });
+        assert!(connects.tried > 20 && connects.refused <= 1, "{connects:?} {finished}");
+        let run = finished.prints("max.connections.per.ip").json();
+        assert!(accused(&run).is_empty() && limits(&run).contains(&"refusal".into()), "{finished}");
+        assert!(!is_hidden || run["verdict"]["status"] == "inconclusive", "{finished}");
+        let checks = run["verdict"]["checks"].as_array().unwrap().iter();
+        let mut of_connections =
+            checks.filter(|it| it["broker"] == 2 && it["check"] == "connections");
+        assert_eq!(of_connections.next().unwrap()["outcome"], "untested");
+    }
+}
+
+#[test]
+fn a_limit_on_the_rate_of_connections_is_kept_to_or_met_once() {
+    let (_turn, lab) = switched();
+    let _limit = lab.limit_connections("max.connection.creation.rate", 3);
+    let flows = |run: &Value| {
+        rows(&run["ladder"]["flows"], "broker").into_iter().filter(|id| *id == 2).count()
+    };
+    let run = diagnose(lab, "--duration 4s").prints("max.connection.creation.rate").json();
+    assert!(limits(&run) == ["connect_rate"] && flows(&run) <= 2, "{run}");
+
+    let _hidden = lab.hide_settings();
+    let finished = diagnose(lab, "");
+    let run = finished.prints("max.connection.creation.rate").json();
+    assert!(
+        limits(&run) == ["delay"] && flows(&run) < 30 && accused(&run).is_empty(),
+        "{finished}"
+    );
+}
+
+#[test]
+fn a_quota_is_left_to_the_application_and_hides_no_latency() {
+    const QUOTA: f64 = 1048576.0;
+    let lab = lab();
+    let _fault = lab.delay(2, ms(30));
+    for (client_id, is_hidden) in [("told", false), ("untold", true)] {
+        lab.quota(client_id, Some(QUOTA));
+        let _hidden = is_hidden.then(|| lab.hide_settings());
+        let finished = diagnose(&lab, &format!("--client-id {client_id}"));
+        lab.quota(client_id, None);
+        let run = finished.exits(3).json();
+        assert!(
+            accused(&run) == [2] && run["verdict"]["findings"][0]["cause"] == "latency",
+            "{finished}"
+        );
+        let elapsed = number(&run["ladder"]["elapsed_s"]);
+        let rounds = run["ladder"]["rounds"].as_array().unwrap().iter();
+        let late = rounds
+            .flat_map(|round| round["climbs"].as_array().unwrap())
+            .filter(|times| times["broker"] == 1 && number(&times["at_s"]) > elapsed / 2.0);
+        let read: f64 = late.map(|times| 3.0 * number(&times["first"]["bytes"])).sum();
+        assert!(read > 0.0 && read < 0.35 * QUOTA * elapsed / 2.0, "{read} in {elapsed} s");
+        assert_eq!(limits(&run), [if is_hidden { "throttle" } else { "read_quota" }]);
+    }
+}
