@@ -109,3 +109,29 @@ fn what_is_inherited_never_fails_the_run() {
     assert!(!finished.says("OTEL_EXPORTER_OTLP_HEADERS").stderr.contains("hunter2"));
     assert!(heads.try_recv().unwrap().contains("key: good"));
 }
+
+#[test]
+fn the_endpoint_speaks_http_and_a_silent_scraper_holds_up_no_other() {
+    let cluster = FakeCluster::start(1);
+    let address = closed_port();
+    let _watch = start_on(&cluster, &format!("lag --watch --metrics-listen {address}"));
+    let connect = || std::net::TcpStream::connect(&address);
+    lab::wait_until("it listens", || connect().is_ok());
+    let _silent = connect().unwrap();
+    let ask = |request: &str| {
+        let mut stream = connect().unwrap();
+        write!(stream, "{request}\r\nHost: a\r\n\r\n").unwrap();
+        std::io::read_to_string(stream).unwrap()
+    };
+    for (request, status, has_metrics) in [
+        ("GET /metrics?a=b HTTP/1.1", "200", true),
+        ("GET http://a/metrics HTTP/1.0", "200", true),
+        ("HEAD /metrics HTTP/1.1", "200", false),
+        ("GET / HTTP/1.1", "404", false),
+        ("GET /metrics nonsense", "400", false),
+    ] {
+        let response = ask(request);
+        assert_eq!(response.split(' ').nth(1), Some(status), "{response}");
+        assert_eq!(response.contains("fetchscope_up{"), has_metrics, "{response}");
+    }
+}

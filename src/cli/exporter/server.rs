@@ -1,11 +1,19 @@
 //! Serves `/metrics` over HTTP. A slow or silent scraper does not delay the others.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, TcpStream};
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use crate::kafka::limits;
@@ -14,7 +22,8 @@ use crate::model::error::{Result, usage};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CLIENTS: usize = 64;
-const MAX_REQUEST_BYTES: u64 = 16 << 10;
+const MAX_REQUEST_BYTES: usize = 16 << 10;
+const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// Serves until the process ends, and returns the address that it listens on.
 pub fn serve(
@@ -34,8 +43,16 @@ pub fn serve(
                 continue;
             };
             let text = text.clone();
+            let service = service_fn(move |request| {
+                std::future::ready(Ok::<_, Infallible>(respond(&request, &*text)))
+            });
+            let connection = http1::Builder::new()
+                .keep_alive(false)
+                .half_close(true)
+                .max_buf_size(MAX_REQUEST_BYTES)
+                .serve_connection(TokioIo::new(client), service);
             tokio::spawn(async move {
-                let _ = tokio::time::timeout(REQUEST_TIMEOUT, respond(client, &*text)).await;
+                let _ = tokio::time::timeout(REQUEST_TIMEOUT, connection).await;
                 drop(permit);
             });
         }
@@ -44,21 +61,13 @@ pub fn serve(
     Ok(bound)
 }
 
-async fn respond(mut client: TcpStream, text: &(dyn Fn() -> String + Sync)) -> std::io::Result<()> {
-    let mut lines = BufReader::new((&mut client).take(MAX_REQUEST_BYTES)).lines();
-    let request = lines.next_line().await?.unwrap_or_default();
-    while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
-    let mut words = request.split([' ', '?']);
-    let method = words.next();
-    let path = words.next();
-    let (status, body) = match (method, path) {
-        (Some("GET" | "HEAD"), Some("/metrics")) => ("200 OK", text()),
-        _ => ("404 Not Found", "The metrics are at GET /metrics.\n".into()),
+fn respond(request: &Request<Incoming>, text: &impl Fn() -> String) -> Response<Full<Bytes>> {
+    let (status, body) = match (request.method(), request.uri().path()) {
+        (&Method::GET | &Method::HEAD, "/metrics") => (StatusCode::OK, text()),
+        _ => (StatusCode::NOT_FOUND, "The metrics are at GET /metrics.\n".into()),
     };
-    let head = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
-         Content-Length: {}\r\nConnection: close\r\n\r\n",
-        body.len()
-    );
-    client.write_all((head + if method == Some("HEAD") { "" } else { &body }).as_bytes()).await
+    let mut response = Response::new(Full::from(body));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(TEXT_FORMAT));
+    response
 }
