@@ -1,8 +1,8 @@
 //! HTTP clients, for token servers, collectors and Prometheus. No message shows a URL or a header.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
+use hyper_util::client::proxy::matcher::Matcher;
 use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 use ureq::http::{Response, Uri};
@@ -65,21 +65,13 @@ pub fn agent(options: Options) -> Agent {
 /// The proxy that the environment names for the URL's scheme. Loopback is never proxied.
 pub fn proxy(url: &Uri, variable: impl Fn(&str) -> Option<String>) -> Option<Proxy> {
     let either_case = |name: &str| variable(&name.to_uppercase()).or(variable(name));
-    let host = url.host()?.trim_matches(['[', ']']);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    let exempts = |entry: &str| {
-        let domain = entry.trim().trim_start_matches(['*', '.']);
-        let is_within =
-            host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-        entry.trim() == "*"
-            || !domain.is_empty() && is_within
-            || url.authority().is_some_and(|at| at == domain)
-    };
-    if is_loopback || either_case("no_proxy").is_some_and(|list| list.split(',').any(exempts)) {
-        return None;
-    }
     let given = either_case(&format!("{}_proxy", url.scheme_str()?))
         .or_else(|| either_case("all_proxy"))?;
+    let exempt =
+        format!("localhost,127.0.0.0/8,::1,{}", either_case("no_proxy").unwrap_or_default());
+    if let Ok(matcher) = Matcher::builder().all(&given).no(exempt).build_strict() {
+        matcher.intercept(url)?;
+    }
     let is_http =
         |proxy: &Proxy| matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
     let proxy = Proxy::new(&given).ok().filter(is_http);
@@ -135,6 +127,27 @@ mod tests {
             ("https://[::1]:4318", false),
         ] {
             assert_eq!(proxy(&url.parse().unwrap(), variable).is_some(), is_proxied, "{url}");
+        }
+    }
+
+    #[test]
+    fn no_proxy_takes_networks_and_names_in_any_case() {
+        let variable = |name: &str| match name {
+            "ALL_PROXY" => Some("me:secret@proxy:3128".into()),
+            "NO_PROXY" => Some("10.0.0.0/8, fd00::/8,Example.com".into()),
+            _ => None,
+        };
+        for (url, is_proxied) in [
+            ("http://10.1.2.3:4318", false),
+            ("http://11.1.2.3:4318", true),
+            ("https://[fd00::7]", false),
+            ("https://login.example.com", false),
+            ("http://127.0.0.2", false),
+            ("http://localhost:9090", false),
+        ] {
+            let proxy = proxy(&url.parse().unwrap(), variable);
+            assert_eq!(proxy.is_some(), is_proxied, "{url}");
+            assert!(proxy.is_none_or(|proxy| proxy.password() == Some("secret")));
         }
     }
 
