@@ -20,9 +20,18 @@ pub fn offsets(text: &str) -> Result<List<i64>, String> {
     lists::offsets(text).map(List)
 }
 
+/// `humantime` reads `5M` as months, and most people as minutes.
+fn refuse_capital_m(text: &str) -> Result<(), String> {
+    match text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+        true => Err("write m for minutes, or months in full".into()),
+        false => Ok(()),
+    }
+}
+
 /// A duration such as `30s`, or a bare number of `unit`s.
 fn span(text: &str, unit: Duration) -> Result<Duration, String> {
     let text = text.trim();
+    refuse_capital_m(text)?;
     let span = match text.parse::<f64>() {
         Ok(number) => Duration::try_from_secs_f64(number * unit.as_secs_f64()).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
@@ -60,6 +69,7 @@ pub fn duration_ms(text: &str) -> Result<Duration, String> {
 /// A timestamp in RFC 3339, or a time before now such as `15m` or `15m ago`.
 pub fn time_or_ago(text: &str) -> Result<jiff::Timestamp, String> {
     let text = text.trim();
+    refuse_capital_m(text)?;
     let ago = || {
         // `humantime` reads a bare 0 as no time ago, where the user may mean the start of Unix time.
         text.contains(char::is_alphabetic).then_some(())?;
@@ -94,15 +104,22 @@ pub fn bytes(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "write a size from 1 byte up, such as 65536, 64KiB or 1MiB".into())
 }
 
-/// Bytes per second, from such as `20MiB`, `20MiB/s`, or in bits `100Mbit/s` and `100Mb/s`.
+/// Bytes per second, from such as `20MiB` and `20MiB/s`, or in bits `100Mbit/s`, `100Mbps` and
+/// `100Mb/s`. People mean either by any other small `b`, so that is refused.
 pub fn rate(text: &str) -> Result<u64, String> {
     let text = text.trim();
-    let in_bits = text.strip_suffix("bit/s").or_else(|| {
-        text.strip_suffix("b/s").or(text.strip_suffix("bps")).filter(|it| it.ends_with(['M', 'G']))
-    });
-    let rate = match in_bits {
-        Some(bits) => bytes(bits).map(|bits| bits / 8),
-        None => bytes(text.trim_end_matches("/s")),
+    let amount = text.trim_end_matches("/s");
+    let in_bits = amount
+        .strip_suffix("bit")
+        .or(text.strip_suffix("bps"))
+        .or(text.strip_suffix("b/s").filter(|number| number.ends_with(['M', 'G'])));
+    let rate = match (in_bits, amount.strip_suffix('b')) {
+        (Some(bits), _) if !bits.ends_with(['b', 'B']) => bytes(bits).map(|bits| bits / 8),
+        (None, Some(number)) if bytes(amount).is_ok() => {
+            let number = number.replace('m', "M").replace('g', "G");
+            return Err(format!("write {number}B/s for bytes, or {number}bit/s for bits"));
+        }
+        _ => bytes(amount),
     };
     let rate = rate.ok().filter(|&rate| rate >= 1000);
     rate.ok_or_else(|| "write bytes per second from 1kB up, such as 20MiB/s".into())
@@ -168,9 +185,27 @@ mod tests {
 
     #[test]
     fn a_rate_in_bits_is_not_taken_for_bytes() {
-        for text in ["80Mb/s", "80 Mbit/s", "80Mbps", "0.08Gbit/s", "10MB/s", "10mb/s", "10M"] {
+        for text in
+            ["80Mb/s", "80 Mbit/s", "80Mbps", "0.08Gbit/s", "80000kbps", "80Mbit", "10MB/s", "10M"]
+        {
             assert_eq!(rate(text), Ok(10_000_000), "{text}");
         }
+    }
+
+    #[test]
+    fn a_unit_with_two_meanings_is_refused_with_both_spellings() {
+        for (text, number) in
+            [("100Mb", "100M"), ("800kb/s", "800k"), ("10mb/s", "10M"), ("1Gib", "1Gi")]
+        {
+            let [in_bytes, in_bits] = ["B/s", "bit/s"].map(|unit| format!("{number}{unit}"));
+            assert_eq!(
+                rate(text),
+                Err(format!("write {in_bytes} for bytes, or {in_bits} for bits"))
+            );
+            assert_eq!(rate(&in_bytes).unwrap(), 8 * rate(&in_bits).unwrap());
+        }
+        assert!(duration("5M").unwrap_err().contains("m for minutes"));
+        assert!(time_or_ago("1h 15M ago").unwrap_err().contains("m for minutes"));
     }
 
     #[test]
