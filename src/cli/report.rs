@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use super::exporter::Job;
 use super::flags::output::OutputArgs;
 use super::saved;
-use crate::model::Saved;
 use crate::model::error::{Exit, Result};
-use crate::report::Report;
+use crate::model::{Run, Saved};
+use crate::report::{Format, Report};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -26,6 +26,10 @@ pub fn run(args: &ReportArgs) -> Result<Exit> {
         output.open::<R>()?.with_job(&Job::of_saved(result)).deliver(result)
     }
     match saved::load(&args.result)? {
+        Saved::Run(run) if run.command == "perf" => {
+            let destination = args.output.open_as::<Run>(Format::Table)?;
+            destination.with_job(&Job::of_saved(&*run)).deliver(&*run)
+        }
         Saved::Run(run) => deliver(&*run, &args.output),
         Saved::ScenarioResult(scenario_result) => deliver(&scenario_result, &args.output),
         Saved::Comparison(comparison) => deliver(&comparison, &args.output),

@@ -45,12 +45,10 @@ pub enum Format {
     /// One self-contained page with charts
     Html,
     /// For tickets
-    #[value(alias = "md")]
     Markdown,
     /// For the node exporter's textfile collector
     Prometheus,
     /// An HdrHistogram interval log
-    #[value(alias = "hlog")]
     Hdr,
     /// The header and the row of kafka-consumer-perf-test
     Kafka,

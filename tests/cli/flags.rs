@@ -40,7 +40,8 @@ fn a_mistake_is_refused_with_its_cause() {
         ("perf --topic t sasl.password=sesame", "needs -X"),
         ("perf --topic t --from-time 0", "with its zone"),
         (r#"lag --offsets-json '{"t":{"0":1,"0":2}}'"#, "t-0 is listed twice"),
-        ("diagnose --format kafka", "no place for the verdict"),
+        ("diagnose --format kafka", "has only the formats"),
+        ("diagnose --max-rate 100Mb", "write 100MB/s for bytes, or 100Mbit/s for bits"),
         (&format!("diagnose --command-config {}", sql.display()), "is no properties file"),
     ] {
         let finished = fetchscope().run(&format!("{flags} -b {}", closed_port()));

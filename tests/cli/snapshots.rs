@@ -22,8 +22,8 @@ fn reports() {
     let common = &all[..4];
     for (command, formats) in [
         ("perf", &all[..]),
-        ("diagnose", &all),
-        ("merge", &all),
+        ("diagnose", &all[..6]),
+        ("merge", &all[..6]),
         ("run", &[common, &["hdr"]].concat()),
         ("lag", &[common, &["prometheus"]].concat()),
         ("compare", common),

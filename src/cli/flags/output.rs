@@ -14,7 +14,7 @@ use crate::report::{self, Format, Report};
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
     /// The format of the result [default: by the extension of --output, else table]
-    #[arg(long, value_enum, ignore_case = true)]
+    #[arg(long, value_enum)]
     format: Option<Format>,
     /// Write the result to this file, whole or not at all. Repeat it for several formats, which the
     /// extensions choose; - is stdout
@@ -63,18 +63,28 @@ impl OutputArgs {
     }
 
     pub fn open<R: Report>(&self) -> Result<Destination> {
-        self.open_as::<R>(Format::Table)
+        self.open_among(Format::Table, |format| {
+            format != Format::Kafka && report::offers::<R>(format)
+        })
     }
 
+    /// For a result of `perf`, which alone has Kafka's format.
     pub fn open_as<R: Report>(&self, default_format: Format) -> Result<Destination> {
+        self.open_among(default_format, report::offers::<R>)
+    }
+
+    fn open_among(
+        &self,
+        default_format: Format,
+        offers: fn(Format) -> bool,
+    ) -> Result<Destination> {
         let mut formats = Vec::from_iter(self.output.iter().map(|path| self.format_of(path)));
         if formats.is_empty() {
             formats.push(self.format);
         }
         let formats = Vec::from_iter(formats.into_iter().map(|it| it.unwrap_or(default_format)));
-        if !formats.iter().all(|&format| report::offers::<R>(format)) {
-            let offered =
-                Format::value_variants().iter().filter(|&&format| report::offers::<R>(format));
+        if !formats.iter().all(|&format| offers(format)) {
+            let offered = Format::value_variants().iter().filter(|&&format| offers(format));
             let names = offered
                 .filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
             return Err(usage!("this kind of result has only the formats {}", text::list(names)));
