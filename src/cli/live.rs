@@ -13,7 +13,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Text};
 
 use super::destination::Destination;
-use super::output::Output;
+use super::output::{self, Output};
 use super::{console, signals};
 use crate::kafka::limits;
 use crate::kafka::stop::Stop;
@@ -156,8 +156,8 @@ fn show<S: Source>(source: &S, has_ended: impl Fn() -> bool) -> io::Result<bool>
 fn save<S: Source>(source: &S) -> Result<String> {
     let json = source.json().ok_or_else(|| failed!("There is no result to save yet."))?;
     let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ").to_string();
-    let name = format!("fetchscope-{}-{now}.json", S::COMMAND);
-    Output::open(Some(name.as_ref()))?.write(&json)?;
+    let name = output::create_json(&format!("fetchscope-{}-{now}", S::COMMAND), &json)
+        .map_err(|e| failed!("Cannot save in the working directory: {}", e.kind()))?;
     Ok(format!("Saved {name}"))
 }
 

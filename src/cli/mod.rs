@@ -11,6 +11,7 @@ mod exit;
 mod exporter;
 mod flags;
 mod fleet;
+mod inputs;
 mod interval_rows;
 mod judge;
 mod lag;
@@ -33,7 +34,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::kafka::{clock, limits};
 use crate::model::error::{Error, Exit, Result, catch_panic};
@@ -106,9 +107,14 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         console::error(&error.to_string());
         error.exit()
     };
-    let exit = match Cli::try_parse_from(&args) {
-        Ok(cli) => {
+    let mut program = Cli::command();
+    let parsed = program
+        .try_get_matches_from_mut(&args)
+        .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
+    let exit = match parsed {
+        Ok((cli, matches)) => {
             let outcome = log::start(cli.verbose)
+                .and_then(|()| inputs::protect(&program, &matches))
                 .and_then(|()| catch_panic(|| execute(&cli.command, stands_in)).flatten());
             log::flush();
             outcome.unwrap_or_else(fail)

@@ -101,6 +101,8 @@ impl NamedCluster {
             let text = text.ok_or_else(|| {
                 usage!("{shown}: {written} of cluster '{name}' must be text in quotes")
             })?;
+            files::require_decoded(&text)
+                .map_err(|why| usage!("{shown}: {written} of cluster '{name}' {why}"))?;
             match key.as_str() {
                 "bootstrap_server" => cluster.bootstrap_server = Some(text),
                 "command_config" => cluster.command_config = Some(path(text)),
@@ -115,6 +117,8 @@ impl NamedCluster {
                 "{shown}: cluster '{name}' needs bootstrap_server or command_config"
             ));
         }
+        let named = [&cluster.command_config, &cluster.jaas_config, &cluster.oauth_token_file];
+        named.into_iter().flatten().try_for_each(|path| files::protect(path))?;
         Ok(cluster)
     }
 }
@@ -145,6 +149,7 @@ mod tests {
             ("[prod]\npassword = 'Hunter2'", "secrets belong in the properties file"),
             ("[prod]\nbootstrap_servers = 'Hunter2'", "did you mean bootstrap_server?"),
             ("[prod]\nclient_id = ['Hunter2']", "must be text in quotes"),
+            ("[prod]\nclient_id = 'Hunter2\u{fffd}'", "not in UTF-8"),
             ("[prod]", "needs bootstrap_server or command_config"),
             ("[prods]", "did you mean prods?"),
             ("[staging]\n[test]", "it has staging and test"),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tempfile::NamedTempFile;
 
+use crate::kafka::files;
 use crate::model::error::{Result, failed, usage};
 
 /// How a write ended, if not with an error.
@@ -27,15 +28,16 @@ pub enum Output {
 }
 
 impl Output {
-    /// Checks that `path` can be written, so that a bad path is reported before measuring.
+    /// Checks that `path` can be written and is no input, so that a bad path is reported before measuring.
     pub fn open(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else {
             return Ok(Self::Stdout);
         };
+        files::claim_output(path)?;
         let refuse = |why: &dyn std::fmt::Display| {
             usage!(
                 "cannot write to {}: {why}; give --output a file in a writable directory",
-                path.display()
+                files::shown(path)
             )
         };
         let target = match fs::metadata(path) {
@@ -92,7 +94,11 @@ impl Output {
                 let mut out = anstream::stdout().lock();
                 (out.write_all(report.as_bytes()).and_then(|()| out.flush()), Path::new("stdout"))
             }
-            Self::File(path) => (replace(path, &plain()), path.as_path()),
+            Self::File(path) => {
+                // An input may have been found since, such as a file that only a login reads.
+                files::claim_output(path)?;
+                (replace(path, &plain()), path.as_path())
+            }
             Self::Stream(path) => {
                 let stream = File::options().append(true).open(path);
                 (stream.and_then(|mut stream| stream.write_all(plain().as_bytes())), path.as_path())
@@ -127,11 +133,50 @@ fn temporary_file_for(path: &Path) -> io::Result<NamedTempFile> {
 
 /// Replaces the file atomically, and keeps its permissions.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let mut file = temporary_file_for(path)?;
+    let file = temporary_file_for(path)?;
     if let Ok(old) = fs::metadata(path) {
         file.as_file().set_permissions(old.permissions())?;
     }
+    filled(file, text)?.persist(path).map(drop).map_err(|e| e.error)
+}
+
+fn filled(mut file: NamedTempFile, text: &str) -> io::Result<NamedTempFile> {
     file.as_file_mut().write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(|e| e.error)
+    Ok(file)
+}
+
+/// Writes `STEM.json`, or else the first of `STEM-2.json`, `STEM-3.json` and so on that is free.
+pub fn create_json(stem: &str, text: &str) -> io::Result<String> {
+    let mut name = format!("{stem}.json");
+    let mut file = filled(temporary_file_for(name.as_ref())?, text)?;
+    let mut number = 1;
+    loop {
+        match file.persist_noclobber(&name) {
+            Ok(_) => return Ok(name),
+            Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => file = taken.file,
+            Err(failure) => return Err(failure.error),
+        }
+        number += 1;
+        name = format!("{stem}-{number}.json");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn saves_under_one_name_each_get_a_file() {
+        let directory = tempfile::tempdir().unwrap();
+        let stem = &directory.path().join("watch").display().to_string();
+        let texts = ["a", "b", "c", "d"];
+        let names = std::thread::scope(|scope| {
+            let saves = texts.map(|text| scope.spawn(move || create_json(stem, text).unwrap()));
+            saves.map(|save| save.join().unwrap())
+        });
+        assert!(names.contains(&format!("{stem}.json")));
+        assert_eq!(names.map(|name| fs::read_to_string(name).unwrap()), texts);
+        assert_eq!(directory.path().read_dir().unwrap().count(), 4);
+    }
 }

@@ -1,4 +1,5 @@
-//! Says what is wrong with a word on the command line that belongs to no flag.
+//! Says what is wrong with a word on the command line that belongs to no flag, or that clap would
+//! quote though it may be a secret.
 
 use std::ffi::OsString;
 
@@ -7,8 +8,10 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use crate::model::error::{Error, usage};
 
 /// A word after one of these may be the rest of a secret that lost its quotes.
-const SECRET_FLAGS: [&str; 8] = [
+const SECRET_FLAGS: [&str; 10] = [
     "-X",
+    "--jaas-config",
+    "--oauth-token-file",
     "--command-property",
     "--oauth-token-command",
     "--otlp-header",
@@ -33,10 +36,18 @@ const LIST_FLAGS: [&str; 9] = [
 /// `None` unless `error` is about such a word. `args` holds the program, the command and the rest.
 pub fn explain(error: &clap::Error, args: &[OsString]) -> Option<Error> {
     let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg) else { return None };
-    if error.kind() != ErrorKind::UnknownArgument || word.starts_with('-') {
+    let args: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
+    if error.kind() != ErrorKind::UnknownArgument {
+        return refused_secret(error, word);
+    } else if word.starts_with("---") || word.starts_with('-') && word.contains(char::is_whitespace)
+    {
+        return Some(usage!(
+            "a value starts with a dash, and is not shown since it may be a key; a flag for a file \
+             takes its path, and not its content"
+        ));
+    } else if word.starts_with('-') {
         return None;
     }
-    let args: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
     let command = args.get(1)?;
     // Of equal words, the stray one is the first that is not a flag's value.
     let is_stray = |&at: &usize| {
@@ -73,5 +84,17 @@ pub fn explain(error: &clap::Error, args: &[OsString]) -> Option<Error> {
             "'{word}' after {flag} belongs to no flag; join a list with commas, and put quotes around a value with spaces"
         ),
         _ => usage!("'{word}' belongs to no flag; see `fetchscope {command} --help`"),
+    })
+}
+
+/// A value that `flag` does not take, and that looks like a URL with a login or like a setting.
+fn refused_secret(error: &clap::Error, flag: &str) -> Option<Error> {
+    let Some(ContextValue::String(value)) = error.get(ContextKind::InvalidValue) else {
+        return None;
+    };
+    let why = std::error::Error::source(error).map(ToString::to_string);
+    let why = why.filter(|why| !why.contains(['@', '='])).unwrap_or("see --help".into());
+    value.contains(['@', '=']).then(|| {
+        usage!("the value of {flag} is invalid, and not shown since it may hold a secret; {why}")
     })
 }

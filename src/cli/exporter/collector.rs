@@ -60,13 +60,10 @@ impl Collector {
         };
         let mut headers = environment.headers();
         for Secret(text) in header_flags {
-            let header = text
-                .split_once(['=', ':'])
-                .and_then(|(name, value)| parse_header(name.trim(), &expand(value.trim()).ok()?));
-            let (name, value) = header.ok_or(usage!(
-                "an OTLP header must be NAME=VALUE on one line, and any ${{env:NAME}} \
-                 in it must be set"
-            ))?;
+            let malformed = || usage!("an OTLP header must be NAME=VALUE on one line");
+            let (name, value) = text.split_once(['=', ':']).ok_or_else(malformed)?;
+            let value = expand(value.trim()).map_err(|why| usage!("--otlp-header {why}"))?;
+            let (name, value) = parse_header(name.trim(), &value).ok_or_else(malformed)?;
             headers.retain(|(known, _)| *known != name);
             headers.push((name, value));
         }

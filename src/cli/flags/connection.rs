@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crate::cli::console;
 use crate::cli::named_cluster::NamedCluster;
 use crate::kafka::config::{PresetAddress, Secret, Settings, SettingsInput, Variables};
+use crate::kafka::files;
 use crate::kafka::stop::Stop;
 use crate::model::error::Result;
 use crate::model::{RunSettings, text};
@@ -122,6 +123,7 @@ impl ConnectionArgs {
         });
         if let Some(path) = variable(FILE_VARIABLE).filter(|_| given.file.is_none()) {
             given.file = Some(path.into());
+            let path = files::shown(path.as_ref());
             sources.push(format!("the settings in {path} from {FILE_VARIABLE}"));
         }
         if let Some(name) = self.cluster.as_deref().or(variable(CLUSTER_VARIABLE)) {

@@ -63,8 +63,14 @@ impl Scenario {
     /// `base` holds what no key sets.
     pub fn load(path: &Path, base: FetchOptions) -> Result<Self> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        Self::parse(&Self::text(path)?, &stem, base)
-            .map_err(|why| usage!("{} {why}", path.display()))
+        let scenario = Self::parse(&Self::text(path)?, &stem, base)
+            .map_err(|why| usage!("{} {why}", path.display()))?;
+        let steps = scenario.steps.iter().map(|step| &step.name);
+        let labels = steps.chain([&scenario.name]).chain(&scenario.description);
+        if let Err(why) = files::require_decoded(&String::from_iter(labels.map(String::as_str))) {
+            tracing::warn!("a name or the description in {} {why}", path.display());
+        }
+        Ok(scenario)
     }
 
     /// Of a file, or else of a shipped scenario of that name.
