@@ -1,12 +1,13 @@
 //! Renders a result in the chosen formats, and delivers it with its warnings.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::console;
 use super::exporter::Job;
 use super::output::{Output, Written};
-use crate::model::Status;
 use crate::model::error::{Error, Result};
+use crate::model::{Status, lock};
 use crate::report::formats::{json, prometheus};
 use crate::report::{self, Format, Report};
 
@@ -15,6 +16,8 @@ pub struct Destination {
     targets: Vec<(Format, Output)>,
     job: Job,
     pipe_closed: AtomicBool,
+    /// The newest result of a series, for each output that did not take it.
+    unwritten: Mutex<Vec<(Format, Output, String)>>,
 }
 
 /// Which outputs get one of a series of results.
@@ -22,12 +25,18 @@ pub type Choice<'a> = &'a dyn Fn(Format, &Output) -> bool;
 
 impl Destination {
     pub fn new(targets: Vec<(Format, Output)>) -> Self {
-        Self { targets, job: Job::default(), pipe_closed: AtomicBool::new(false) }
+        Self {
+            targets,
+            job: Job::default(),
+            pipe_closed: AtomicBool::new(false),
+            unwritten: Mutex::default(),
+        }
     }
 
     /// Sets the labels that the Prometheus format puts on the series about this process.
-    pub fn with_job(self, job: &Job) -> Self {
-        Self { job: job.clone(), ..self }
+    pub fn with_job(mut self, job: &Job) -> Self {
+        self.job = job.clone();
+        self
     }
 
     /// The first output with that format.
@@ -64,6 +73,7 @@ impl Destination {
         result: &impl Report,
         write_kafka: impl Fn(&Output) -> Result<()>,
     ) -> Result<()> {
+        lock(&self.unwritten).clear();
         for warning in report::shown_warnings(result) {
             console::warning(&warning);
         }
@@ -92,11 +102,20 @@ impl Destination {
     /// Writes one of a series of results. It takes the place of the last in a file; on a stream, JSON
     /// takes one line for each.
     pub fn deliver_next(&self, result: &impl Report, is_chosen: Choice) -> Result<()> {
-        self.each(|format, output| match (output, format) {
-            _ if !is_chosen(format, output) => Ok(()),
-            (Output::File(_), _) => self.write(output, &self.render(result, format, output)),
-            (_, Format::Json) => self.write(output, &json::render(result, false)),
-            _ => self.write(output, &format!("{}\n", self.render(result, format, output))),
+        self.each(|format, output| {
+            let text = match (output, format) {
+                _ if !is_chosen(format, output) => return Ok(()),
+                (Output::File(_), _) => self.render(result, format, output),
+                (_, Format::Json) => json::render(result, false),
+                _ => format!("{}\n", self.render(result, format, output)),
+            };
+            let written = self.write(output, &text);
+            let mut unwritten = lock(&self.unwritten);
+            unwritten.retain(|(_, known, _)| known != output);
+            if written.is_err() && !output.is_stdout() {
+                unwritten.push((format, output.clone(), text));
+            }
+            written
         })
     }
 
@@ -126,6 +145,21 @@ impl Destination {
                 Format::Prometheus => self.write(output, &down),
                 _ => Ok(()),
             });
+        }
+    }
+}
+
+/// However a watch ends, a last result that its file did not take goes to stdout.
+impl Drop for Destination {
+    fn drop(&mut self) {
+        let unwritten = lock(&self.unwritten);
+        // `report` makes every other format from JSON.
+        let best = unwritten.iter().min_by_key(|(format, ..)| *format != Format::Json);
+        if let Some((format, _, text)) = best
+            && !self.targets.contains(&(*format, Output::Stdout))
+            && Output::Stdout.write(text).is_ok()
+        {
+            console::warning("--output did not take the last result; it went to stdout instead");
         }
     }
 }

@@ -25,17 +25,25 @@ pub enum Saved {
     Fleet(Box<Fleet>),
 }
 
+#[derive(Deserialize)]
+struct Head {
+    format_version: u64,
+    command: Option<String>,
+}
+
 impl Saved {
+    /// A watch writes one result to a line. This is the last whole one, and whether more text follows,
+    /// as after a crash or on a full disk.
+    pub fn newest_line(text: &str) -> Option<(&str, bool)> {
+        let is_whole =
+            |line: &str| line.starts_with("{\"") && serde_json::from_str::<Head>(line).is_ok();
+        let mut lines = text.trim_end().lines().rev().enumerate();
+        lines.find(|(_, line)| is_whole(line)).map(|(later, line)| (line, later > 0))
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct Head {
-            format_version: u64,
-            command: Option<String>,
-        }
         const FOREIGN: &str = "is not a fetchscope result; save one with --format json";
-        // A watch writes one result to a line, and the last is the newest.
-        let newest = text.trim_end().rsplit_once('\n').filter(|_| text.starts_with("{\""));
-        let text = newest.map_or(text, |(_, last)| last);
+        let text = Self::newest_line(text).map_or(text, |(line, _)| line);
         let head: Head = serde_json::from_str(text).map_err(|e| match () {
             () if e.is_eof() => {
                 "is empty or cut short; copy it again, or repeat the run".to_owned()

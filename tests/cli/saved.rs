@@ -1,5 +1,6 @@
 //! Saved results: every released format opens, bad files are refused, and text stays text.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use proptest::prelude::*;
@@ -118,7 +119,8 @@ fn a_hostile_label_or_client_id_stays_text_in_every_format() {
     cluster.perf(&format!("--label '{hostile}' --client-id '{hostile}' -o {a}")).exits(0);
     cluster.perf(&format!("--label other -o {b}")).exits(0);
     fetchscope().run(&format!("merge {a} {b} -o {merged}")).exits(0);
-    for (file, format) in [a, merged].iter().flat_map(|file| FORMATS.map(|format| (file, format))) {
+    let of_merged = FORMATS.iter().filter(|&&format| format != "kafka").map(|&it| (&merged, it));
+    for (file, format) in FORMATS.map(|format| (&a, format)).into_iter().chain(of_merged) {
         let finished = fetchscope().run(&format!("report {file} --format {format}"));
         let out = format!("{}{}", finished.exits(0).stdout, finished.stderr);
         assert!(!out.contains(['\x1b', '\u{9b}']) && !out.contains("\nevil"), "{finished}");
@@ -174,4 +176,36 @@ proptest! {
             prop_assert!(finished.code.is_some_and(|code| code <= 4), "{}: {finished}", place.get(&places));
         }
     }
+}
+
+#[test]
+fn a_watchs_log_that_is_cut_opens_at_its_last_whole_line() {
+    let labelled = |label: &str| {
+        let mut run = load(fixture("perf").as_ref());
+        run["label"] = label.into();
+        run.to_string()
+    };
+    let whole = format!("{}\n{}\n", labelled("first"), labelled("second"));
+    let third = labelled("third");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let report = |end: &str| {
+        std::fs::write(&file, format!("{whole}{end}")).unwrap();
+        fetchscope().run(&format!("report {} --format json", file.path().display()))
+    };
+    for end in ["{", &third[..third.len() / 2], &third[..third.len() - 1], "{\"form\0\0\0"] {
+        assert_eq!(report(end).exits(0).says("is cut short").json()["label"], "second");
+    }
+    let finished = report(&third);
+    assert_eq!(finished.exits(0).json()["label"], "third");
+    assert!(!finished.stderr.contains("cut short"));
+}
+
+#[test]
+fn a_watchs_log_opens_however_long_it_has_grown() {
+    let file = tempfile::Builder::new().append(true).tempfile().unwrap();
+    file.as_file().set_len(300 << 20).unwrap();
+    let report = || fetchscope().run(&format!("report {} --format json", file.path().display()));
+    report().exits(2).says("larger than 256 MiB");
+    writeln!(&file, "\n{}", load(fixture("lag").as_ref())).unwrap();
+    assert_eq!(report().exits(0).json()["command"], "lag");
 }

@@ -79,3 +79,32 @@ fn the_demo_diagnoses_its_slow_broker() {
     assert_eq!(findings(&run), [(3, "latency".into())]);
     assert!(run["repeat"].as_str().unwrap().starts_with("fetchscope demo"));
 }
+
+#[test]
+fn a_watch_that_ends_on_a_full_disk_prints_its_result() {
+    let cluster = FakeCluster::start(3);
+    cluster.commit("g", &[0, 0, 0]);
+    for (command, flags) in [("diagnose", "--duration 1s"), ("lag", "-g g")] {
+        let finished = run_on(&cluster, &format!("{command} --watch {flags} -o /dev/full"));
+        assert_eq!(finished.exits(1).says("it went to stdout instead").json()["command"], command);
+    }
+}
+
+#[test]
+fn a_watch_whose_file_can_no_longer_be_written_prints_its_last_result() {
+    let cluster = FakeCluster::start(1);
+    cluster.commit("g", &[0]);
+    let directory = tempfile::tempdir().unwrap();
+    let [before, after] = ["before", "after"].map(|name| directory.path().join(name));
+    std::fs::create_dir(&before).unwrap();
+    let path = before.join("lag.json");
+    let line = format!("lag -g g --watch --interval 100ms -o {}", path.display());
+    let watch = start_on(&cluster, &line);
+    lab::wait_until("a result is saved", || path.exists());
+    std::fs::rename(&before, &after).unwrap();
+    let polls = cluster.requests(ApiKey::OffsetFetch);
+    lab::wait_until("it polls on", || cluster.requests(ApiKey::OffsetFetch) > polls + 3);
+    let printed = watch.interrupt().says("it went to stdout instead").json();
+    let at = |lag: &Value| lag["at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert!(at(&printed) > at(&load(&after.join("lag.json"))));
+}
