@@ -1,6 +1,6 @@
 //! In the place of `kafka-consumer-perf-test`, and beside other people's groups.
 
-use lab::{Consumer, number};
+use lab::{Consumer, Fill, number};
 
 use super::*;
 
@@ -111,4 +111,23 @@ fn two_instances_share_a_topic_and_read_each_record_once() {
     let records = [first.wait(), second]
         .map(|finished| number(&finished.exits(0).json()["totals"]["records"]));
     assert!(records[0] + records[1] == 120_000.0 && records[1] > 10_000.0, "{records:?}");
+}
+
+#[test]
+fn a_connect_workers_file_reads_what_its_consumers_would() {
+    let lab = lab();
+    lab.topic("sink", 1, 1);
+    let writer = lab.writer(&[("transactional.id", "sink")]);
+    for (records, commit) in [(50, false), (100, true)] {
+        writer.transaction("sink", Fill { partitions: 0..1, records, bytes: 10 }, commit);
+    }
+    let file = lab.directory().join("worker.properties");
+    std::fs::write(&file, "group.id=connect\nconsumer.isolation.level=read_committed").unwrap();
+    let flags = format!("--topic sink --command-config {}", file.display());
+    lab::wait_until("the last marker is written", || {
+        perf(&lab, &flags).json()["partitions"][0]["end_offset"] == 152
+    });
+    for engine in ENGINES {
+        assert_eq!(perf(&lab, &format!("{flags} {engine}")).json()["totals"]["records"], 100);
+    }
 }

@@ -4,8 +4,9 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
-use super::Secret;
+use super::{Secret, named_files};
 use crate::kafka::config::source::{Entry, Source};
+use crate::kafka::files;
 use crate::model::error::Result;
 use crate::model::text;
 
@@ -20,7 +21,8 @@ const PUBLIC: &str = "bootstrap.servers metadata.broker.list client.id security.
     sasl.oauthbearer.header.urlencode sasl.login.callback.handler.class \
     sasl.client.callback.handler.class sasl.login.connect.timeout.ms sasl.login.read.timeout.ms \
     sasl.login.retry.backoff.ms sasl.login.retry.backoff.max.ms https.ca.location \
-    spring.profiles.active";
+    sasl.oauthbearer.assertion.file sasl.oauthbearer.jwt.retriever.class \
+    sasl.oauthbearer.grant.type spring.profiles.active";
 
 /// Keys that we use, and whose values are never shown.
 const SECRET: &str = "sasl.jaas.config sasl.username sasl.password sasl.kerberos.principal \
@@ -39,6 +41,10 @@ const RESERVED: &str = "group.id group.instance.id group.protocol group.remote.a
     session.timeout.ms heartbeat.interval.ms max.poll.interval.ms transactional.id \
     enable.idempotence message.max.bytes receive.message.max.bytes socket.timeout.ms \
     plugin.library.paths statistics.interval.ms debug";
+
+/// Those of them that change how the file's own consumer fetches, so that its times differ from ours.
+const SHAPE_FETCHES: &str =
+    "client.rack fetch.min.bytes fetch.max.bytes fetch.max.wait.ms fetch.wait.max.ms";
 
 /// Keys of producers and of Java's clients. librdkafka has some of them too, but an application's
 /// back-offs and timeouts would put waiting into the figures.
@@ -80,7 +86,8 @@ type Native = Vec<(String, Secret)>;
 /// Returns the keys to pass to librdkafka, and warnings.
 pub fn classify(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native, Vec<String>)> {
     let mut native = Vec::new();
-    let mut warnings = Vec::new();
+    let mut warnings = source.warnings;
+    let mut unused_for_fetches = Vec::new();
     let mut unused_tls = false;
     let mut unused_sasl = false;
     for entry in source.entries {
@@ -110,11 +117,17 @@ pub fn classify(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native
         {
             if entry.overrides && !is_unused && is_librdkafka_key(key) {
                 warnings.push(format!("-X {key} is passed over, since fetchscope does not use it"));
+            } else if has(IGNORED, key) {
+                tracing::info!("{}: {key} is passed over", entry.place);
             }
         // librdkafka takes a topic's keys with this prefix too.
         } else if has(RESERVED, key.strip_prefix("topic.").unwrap_or(key)) {
             if entry.overrides {
                 warnings.push(format!("-X {key} is passed over, since fetchscope sets it itself"));
+            } else if has(SHAPE_FETCHES, key) {
+                unused_for_fetches.push(key.to_owned());
+            } else {
+                tracing::info!("{}: {key} is passed over", entry.place);
             }
         } else if key.starts_with("ssl.") && !encrypts
             || key == "enable.ssl.certificate.verification"
@@ -146,6 +159,12 @@ pub fn classify(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native
                 name(&entry, near)
             ));
         }
+    }
+    if !unused_for_fetches.is_empty() {
+        warnings.push(format!(
+            "fetchscope sets how it fetches itself, and passes over the file's {}",
+            text::list(unused_for_fetches)
+        ));
     }
     for (unused, prefix, protocols) in [
         (unused_tls, "ssl", "SSL or SASL_SSL"),
@@ -190,12 +209,13 @@ pub fn redacted(given: &str, is_native: impl Fn(&str) -> bool) -> Option<String>
     let by_name = value.strip_prefix("${env:").and_then(|rest| rest.strip_suffix('}'));
     let by_name = by_name.is_some_and(|name| !name.contains('}'));
     let plain = value.parse::<i32>().is_ok() || value.parse::<bool>().is_ok();
-    if has(PUBLIC, &key) && !value.contains('@')
+    let may_be_content = named_files::takes_a_path(&key) && !files::may_show(value.as_ref());
+    if has(PUBLIC, &key) && !value.contains('@') && (by_name || value == "probe" || !may_be_content)
         || value.is_empty() && is_key_like(&key)
         || is_native(&key) && plain
     {
         Some(format!("{key}={value}"))
-    } else if has(SECRET, &key) || is_native(&key) {
+    } else if has(SECRET, &key) || is_native(&key) || has(PUBLIC, &key) && may_be_content {
         let variable = format!("${{env:{}}}", key.to_uppercase().replace('.', "_"));
         Some(format!("{key}={}", if by_name { value } else { &variable }))
     } else {

@@ -77,8 +77,9 @@ impl LoginModule {
         let jaas::Login { module: class, mut options } =
             client.logins.swap_remove(chosen.unwrap_or(0));
         for value in options.values_mut() {
-            *value = expand(&with_java_properties(value, variables))
-                .map_err(|why| usage!("{place}: KafkaClient {why}"))?;
+            let refuse = |why: &str| usage!("{place}: KafkaClient {why}");
+            *value = expand(&with_java_properties(value, variables)).map_err(|why| refuse(&why))?;
+            files::require_decoded(value).map_err(refuse)?;
         }
         Ok(Self { class, options, place, overrides: false })
     }

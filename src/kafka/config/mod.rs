@@ -3,12 +3,14 @@
 //! Any value may be a secret, so no message quotes one; it names the key and its file and line.
 
 mod der;
+mod frameworks;
 pub mod jaas;
 pub mod jks;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod keys;
 mod login_module;
+mod named_files;
 pub mod pkcs12;
 pub mod properties;
 mod sasl;
@@ -38,6 +40,7 @@ pub use tls::{Tls, reason as tls_reason};
 pub use token::{Token, TokenSource};
 pub use variables::Variables;
 
+use crate::kafka::files;
 use crate::kafka::stop::Stop;
 use crate::model::error::{Error, Result, usage};
 use crate::model::{Address, CommandLine, FetchOptions, Isolation, RunSettings};
@@ -74,24 +77,45 @@ pub struct PresetAddress {
     pub overrides_file: bool,
 }
 
+const ADDRESS_KEYS: [&str; 2] = ["bootstrap.servers", "metadata.broker.list"];
+
 impl SettingsInput {
+    /// Whether the address is set by something that overrides the file.
+    fn has_address(&self) -> bool {
+        let keys = self.overrides.iter().filter_map(|text| text.0.split_once('='));
+        self.bootstrap.is_some()
+            || self.preset.as_ref().is_some_and(|preset| preset.overrides_file)
+            || keys
+                .map(|(key, _)| key.trim().to_lowercase())
+                .any(|key| ADDRESS_KEYS.contains(&&*key))
+    }
+
+    /// Protects what a token command or Java's options name.
+    fn protect_files(&self) -> Result<()> {
+        let command = self.token_command.as_ref().map(|command| command.0.as_str());
+        command.into_iter().try_for_each(named_files::protect_words)?;
+        self.variables.java_properties("KAFKA_OPTS").iter().try_for_each(|(_, value)| {
+            let value = value.trim_start_matches('=');
+            files::protect(files::path_in(value).unwrap_or(value).as_ref())
+        })
+    }
+
     fn has_token(&self) -> bool {
         self.token_file.is_some() || self.token_command.is_some()
     }
 
     /// The bootstrap servers, and where they are from unless that is their flag.
     fn bootstrap(&self, source: &mut Source) -> Result<(Vec<Address>, Option<String>)> {
-        const KEYS: [&str; 2] = ["bootstrap.servers", "metadata.broker.list"];
         let parse = |list, place: &str| addresses(list).map_err(|why| usage!("{place}: {why}"));
         let is_overridden = |entry: &Entry| {
             let by_preset = self.preset.as_ref().is_some_and(|preset| preset.overrides_file);
-            KEYS.contains(&&*entry.key)
+            ADDRESS_KEYS.contains(&&*entry.key)
                 && (self.bootstrap.is_some() || by_preset && !entry.overrides)
         };
         source.entries.retain(|entry| !is_overridden(entry));
         if let Some(flag) = &self.bootstrap {
             Ok((parse(flag, "--bootstrap-server")?, None))
-        } else if let Some(entry) = source.take(&KEYS)? {
+        } else if let Some(entry) = source.take(&ADDRESS_KEYS)? {
             let found =
                 addresses(&entry.value).map_err(|_| entry.must_be("a list of host:port"))?;
             Ok((found, Some(entry.place)))
@@ -102,7 +126,8 @@ impl SettingsInput {
         } else if let Some((saved, _)) = &self.saved {
             Ok((parse(saved, "the saved address")?, Some("the saved run".into())))
         } else {
-            Err(usage!("name a broker with --bootstrap-server, such as localhost:9092"))
+            let advice = "name a broker with --bootstrap-server, such as localhost:9092";
+            Err(usage!("{}", [&[advice.into()], &source.warnings[..]].concat().join(". ")))
         }
     }
 }
@@ -149,6 +174,7 @@ impl Settings {
     }
 
     pub fn load(given: &SettingsInput) -> Result<Self> {
+        given.protect_files()?;
         let mut source = Source::read(given)?;
         let (bootstrap, bootstrap_place) = given.bootstrap(&mut source)?;
         let protocols = [
@@ -333,6 +359,13 @@ pub fn rejected(error: KafkaError) -> Error {
 
 fn addresses(list: &str) -> Result<Vec<Address>, String> {
     let items = list.split([',', ' ']).map(str::trim).filter(|item| !item.is_empty());
-    let found = items.map(str::parse).collect::<Result<Vec<_>, String>>()?;
+    // People also paste a connection string or a login here.
+    let parse = |item: &str| {
+        item.parse().map_err(|why| match item.contains('@') {
+            true => why,
+            false => "it is not an address; write host:port, such as localhost:9092".into(),
+        })
+    };
+    let found = items.map(parse).collect::<Result<Vec<_>, String>>()?;
     if found.is_empty() { Err("it names no broker".into()) } else { Ok(found) }
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use rdkafka::ClientConfig;
 
 use super::login_module::LoginModule;
-use super::source::Source;
+use super::source::{Source, expand};
 use super::token::{self, TokenSource};
 use super::{Secret, SettingsInput, secrets};
+use crate::kafka::files;
 use crate::model::Address;
 use crate::model::error::{Result, usage};
 
@@ -66,6 +67,7 @@ impl Sasl {
     ) -> Result<Self> {
         let mechanism = source.choice(&["sasl.mechanism", "sasl.mechanisms"], &MECHANISMS)?;
         let login = login_module(source, given, mechanism)?;
+        login.options.iter().try_for_each(|(option, value)| source.protect(option, value))?;
         let mut credential = |key, option| -> Result<_> {
             Ok(login.or_own(source.take(&[key])?, option).map(Secret))
         };
@@ -98,7 +100,10 @@ impl Sasl {
                 let is_msk = kind == Mechanism::MskIam;
                 token::load(source, given, &login, is_msk, bootstrap).map(Self::Bearer)
             }
-            Some(Mechanism::Kerberos) | None => kerberos(source, login, service),
+            Some(Mechanism::Kerberos) | None => {
+                require_keytab_path(source, &login)?;
+                kerberos(source, login, service)
+            }
         }
     }
 
@@ -165,6 +170,21 @@ fn login_module(
     Ok(module
         .inspect(|m| tracing::info!("the login module is from {}", m.place))
         .unwrap_or_default())
+}
+
+/// The Kerberos library would quote a keytab's content that stands in the place of its path.
+fn require_keytab_path(source: &Source, login: &LoginModule) -> Result<()> {
+    let given = source.peek("sasl.kerberos.keytab").or(login.get("keyTab"));
+    let is_path = |value: &str| {
+        let path = files::path_in(value).or(value.strip_prefix("FILE:")).unwrap_or(value);
+        files::may_show(path.as_ref())
+    };
+    match given.and_then(|value| expand(value).ok()) {
+        Some(value) if !is_path(&value) => {
+            Err(usage!("the keytab is no file on this host; give its path, and not its content"))
+        }
+        _ => Ok(()),
+    }
 }
 
 #[cfg(not(feature = "kerberos"))]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use super::{Secret, SettingsInput, keys, properties, spring};
+use super::{Secret, SettingsInput, frameworks, named_files, properties, spring};
 use crate::kafka::files;
 use crate::model::error::{Error, Result, usage};
 use crate::model::text;
@@ -33,6 +33,7 @@ impl Entry {
     }
 
     pub fn require_resolved(&self) -> Result<()> {
+        files::require_decoded(&self.value).map_err(|why| self.error(why))?;
         self.unresolved.as_ref().map_or(Ok(()), |why| Err(self.error(why)))
     }
 
@@ -41,7 +42,12 @@ impl Entry {
     }
 
     pub fn must_be(&self, what: &str) -> Error {
-        self.error(format!("must be {what}"))
+        let hint = match &self.value {
+            value if value.starts_with(['"', '\'']) => ", without quotes",
+            value if value.contains(" #") => "; a comment needs a line of its own",
+            _ => "",
+        };
+        self.error(format!("must be {what}{hint}"))
     }
 
     pub fn expanded(mut self) -> Result<Self> {
@@ -54,6 +60,8 @@ impl Entry {
 pub struct Source {
     /// Each key once. Of two names for one setting, the later wins.
     pub entries: Vec<Entry>,
+    /// What the file says, and we do not follow.
+    pub warnings: Vec<String>,
     directory: Option<PathBuf>,
 }
 
@@ -70,13 +78,24 @@ fn read_file(path: &Path) -> Result<Vec<properties::Property>> {
     parse_properties(&files::text(path, files::MAX_SETTINGS_BYTES)?, path)
 }
 
-fn entries_in(path: &Path, given: &SettingsInput) -> Result<Vec<Entry>> {
+#[derive(Default)]
+struct File {
+    entries: Vec<Entry>,
+    /// See [`spring::Application`].
+    others: Vec<Entry>,
+    is_applications: bool,
+}
+
+fn entries_in(path: &Path, given: &SettingsInput) -> Result<File> {
     let text = files::text(path, files::MAX_SETTINGS_BYTES)?;
-    if let Some(entries) = spring::read(path, &text, given)? {
-        tracing::info!("reading {} as the settings of a Spring Boot application", path.display());
-        return Ok(entries);
+    if let Some(spring::Application { entries, others }) = spring::read(path, &text, given)? {
+        tracing::info!("{} has the settings of an application", path.display());
+        return Ok(File { entries, others, is_applications: true });
     }
     tracing::info!("reading {}", path.display());
+    if let Some(entries) = spring::read_plain_yaml(path, &text)? {
+        return Ok(File { entries, ..File::default() });
+    }
     let properties = parse_properties(&text, path)?;
     if is_other_text(&properties) {
         return Err(usage!(
@@ -86,7 +105,8 @@ fn entries_in(path: &Path, given: &SettingsInput) -> Result<Vec<Entry>> {
         ));
     }
     let place = |line| format!("{} line {line}", path.display());
-    Ok(properties.iter().map(|p| Entry::new(&p.key, &p.value, &place(p.line))).collect())
+    let entries = properties.iter().map(|p| Entry::new(&p.key, &p.value, &place(p.line)));
+    Ok(File { entries: entries.collect(), ..File::default() })
 }
 
 fn is_other_text(properties: &[properties::Property]) -> bool {
@@ -95,14 +115,31 @@ fn is_other_text(properties: &[properties::Property]) -> bool {
         property.has_separator && !property.value.is_empty() && property.key.chars().all(in_name)
     };
     2 * properties.iter().filter(is_setting).count() < properties.len()
-        && !properties.iter().any(|property| keys::is_client_key(&property.key.to_lowercase()))
+        && !properties.iter().any(|property| frameworks::is_setting(&property.key.to_lowercase()))
+}
+
+/// Under an application's client id, we would use up its quota. Returns the warning.
+fn leave_client_id(entries: &mut Vec<Entry>) -> Option<String> {
+    let id = entries.extract_if(.., |entry| entry.key == "client.id").last()?;
+    (!id.value.is_empty()).then(|| {
+        format!(
+            "{}: client.id is not used, so that this run takes nothing from the quota of that \
+             application; to share it, give --client-id",
+            id.place
+        )
+    })
 }
 
 impl Source {
     pub fn read(given: &SettingsInput) -> Result<Self> {
         let file = given.file.as_deref();
         let overrides = &given.overrides;
-        let mut entries = file.map(|path| entries_in(path, given)).transpose()?.unwrap_or_default();
+        let File { entries, others, is_applications } =
+            file.map(|path| entries_in(path, given)).transpose()?.unwrap_or_default();
+        let mut entries = frameworks::for_consumer(entries);
+        let has_group = entries.iter().any(|it| it.key == "group.id" || it.key == "application.id");
+        let left_id =
+            (is_applications || has_group).then(|| leave_client_id(&mut entries)).flatten();
         for (Secret(text), number) in overrides.iter().zip(1..) {
             let place: String =
                 if overrides.len() > 1 { format!("-X number {number}") } else { "-X".into() };
@@ -116,20 +153,28 @@ impl Source {
         {
             return Err(usage!("{} holds a NUL, which no setting can", entry.place));
         }
+        resolve_provider_aliases(&mut entries);
+        let directory = file.and_then(Path::parent);
+        for entry in &entries {
+            named_files::protect(&entry.key, &entry.value, directory.unwrap_or(Path::new("")))?;
+        }
         let last: HashMap<_, _> = entries.iter().map(|entry| entry.key.clone()).zip(0..).collect();
-        let mut entries: Vec<_> = entries
+        let entries: Vec<_> = entries
             .into_iter()
             .zip(0..)
             .filter(|(entry, at)| last[&entry.key] == *at)
             .map(|pair| pair.0)
             .collect();
-        resolve_provider_aliases(&mut entries);
-        Ok(Self { entries, directory: file.and_then(Path::parent).map(Path::to_owned) })
+        let mut warnings =
+            frameworks::differences(entries.iter().chain(&others), &entries, given.has_address());
+        let has_id = given.client_id.is_some() || entries.iter().any(|it| it.key == "client.id");
+        warnings.extend(left_id.filter(|_| !has_id));
+        Ok(Self { entries, warnings, directory: directory.map(Path::to_owned) })
     }
 
     /// Other settings, whose paths are resolved as these are.
     pub fn with_entries(&self, entries: Vec<Entry>) -> Self {
-        Self { entries, directory: self.directory.clone() }
+        Self { entries, warnings: Vec::new(), directory: self.directory.clone() }
     }
 
     /// A value that is not empty, with its `${...}` left in.
@@ -166,6 +211,11 @@ impl Source {
         let valid =
             || entry.must_be(&format!("a whole number from {} to {}", range.start(), range.end()));
         number.map(Some).ok_or_else(valid)
+    }
+
+    /// Protects the file that an option of a login module may name.
+    pub fn protect(&self, option: &str, value: &str) -> Result<()> {
+        named_files::protect(option, value, self.directory.as_deref().unwrap_or(Path::new("")))
     }
 
     /// Resolves a path against the working directory, as Java does, or else against the directory
@@ -210,12 +260,18 @@ pub fn expand(value: &str) -> Result<String, String> {
             return Ok(out + "${" + open);
         };
         out += &match reference.split_once(':') {
-            Some(("env", name)) => std::env::var(name)
-                .map_err(|_| format!("needs the environment variable {name}, which is not set"))?,
+            Some(("env", name)) => std::env::var(name).map_err(|error| {
+                let why = if error == std::env::VarError::NotPresent { "set" } else { "UTF-8" };
+                format!("needs the environment variable {name}, which is not {why}")
+            })?,
             Some(("file", place)) if let Some((path, key)) = place.rsplit_once(':') => {
                 let found = read_file(Path::new(path)).map_err(|e| format!("needs a file: {e}"))?;
                 let found = found.into_iter().rfind(|property| property.key == key);
-                found.ok_or_else(|| format!("needs the key {key}, which {path} lacks"))?.value
+                let found =
+                    found.ok_or_else(|| format!("needs the key {key}, which {path} lacks"))?;
+                files::require_decoded(&found.value)
+                    .map_err(|why| format!("needs the key {key} of {path}, which {why}"))?;
+                found.value
             }
             Some(("other" | "dir" | "directory" | "vault" | "secretsmanager", _)) => {
                 return Err(

@@ -21,8 +21,9 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Variables {
 
 impl Variables {
     pub fn of_process() -> Self {
+        // A value that is not UTF-8 is refused where it is used, and must not pass for unset.
         std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .map(|(name, value)| (name.display().to_string(), value.display().to_string()))
             .collect()
     }
 
@@ -42,8 +43,14 @@ impl Variables {
 
     /// A system property as Kafka's scripts would give it to Java: `-Dname=value` in `KAFKA_OPTS`.
     pub fn java_property(&self, name: &str) -> Option<String> {
-        let words = shlex::split(self.get("KAFKA_OPTS")?)?;
-        let prefix = format!("-D{name}=");
-        words.iter().rev().find_map(|word| word.strip_prefix(&prefix)).map(String::from)
+        let mut all = self.java_properties("KAFKA_OPTS").into_iter();
+        all.rfind(|(known, _)| known == name).map(|(_, value)| value)
+    }
+
+    /// Each `-Dname=value` in a variable.
+    pub fn java_properties(&self, variable: &str) -> Vec<(String, String)> {
+        let words = self.get(variable).and_then(shlex::split).unwrap_or_default();
+        let pairs = words.iter().filter_map(|word| word.strip_prefix("-D")?.split_once('='));
+        pairs.map(|(name, value)| (name.into(), value.into())).collect()
     }
 }

@@ -1,23 +1,28 @@
-//! Translates `spring.kafka.*` to the keys of Kafka's clients.
+//! Translates `spring.kafka.*` and Spring Cloud Stream's settings to the keys of Kafka's clients.
 
 use std::collections::HashMap;
 use std::path::Path;
 
 use super::placeholders::Placeholders;
-use super::{Setting, relaxed};
+use super::{Application, Setting, relaxed};
 use crate::kafka::config::source::Entry;
-use crate::kafka::config::{Variables, keys};
+use crate::kafka::config::{Variables, frameworks, keys};
 use crate::kafka::files;
 use crate::model::error::{Result, usage};
 
 const COMMON: &str = "spring.kafka";
 /// The first of these that has any setting overrides the common ones.
 const CLIENTS: [&str; 4] = ["consumer", "streams", "producer", "admin"];
+/// Those of Spring Cloud Stream, which override all of `spring.kafka`.
+const BINDERS: [&str; 2] =
+    ["spring.cloud.stream.kafka.streams.binder", "spring.cloud.stream.kafka.binder"];
 
 /// Spring's name, and the client's. The group is not among them.
-const FIELDS: [(&str, &str); 15] = [
+const FIELDS: [(&str, &str); 17] = [
     ("bootstrap-servers", "bootstrap.servers"),
     ("client-id", "client.id"),
+    ("fetch-max-wait", "fetch.max.wait.ms"),
+    ("fetch-min-size", "fetch.min.bytes"),
     ("isolation-level", "isolation.level"),
     ("security.protocol", "security.protocol"),
     ("ssl.protocol", "ssl.protocol"),
@@ -46,7 +51,7 @@ const BUNDLE_FIELDS: [(&str, &str, &str); 9] = [
     ("pem", "truststore.certificate", "ssl.ca.location"),
 ];
 
-struct Application<'a> {
+struct Translator<'a> {
     settings: &'a [Setting],
     by_name: HashMap<String, &'a Setting>,
     placeholders: Placeholders<'a>,
@@ -54,39 +59,103 @@ struct Application<'a> {
     resources: &'a Path,
 }
 
+pub fn is_springs(key: &str) -> bool {
+    [COMMON].iter().chain(&BINDERS).any(|prefix| is_below(key, prefix))
+}
+
+fn is_below(key: &str, prefix: &str) -> bool {
+    relaxed(key).starts_with(&relaxed(prefix))
+}
+
 /// With `has_client_keys`, those count too, unless Spring's override them.
 pub fn translate(
     settings: &[Setting],
-    path: &Path,
+    resources: &Path,
     has_client_keys: bool,
     variables: &Variables,
-) -> Result<Vec<Entry>> {
-    let application = Application {
-        settings,
-        by_name: settings.iter().map(|setting| (relaxed(&setting.key), setting)).collect(),
-        placeholders: Placeholders::new(settings, variables),
-        resources: path.parent().unwrap_or(Path::new("")),
-    };
+) -> Result<Application> {
+    let translator = Translator::new(settings, resources, variables);
     let mut clients = CLIENTS.iter().map(|client| format!("{COMMON}.{client}"));
-    let client = clients.find(|client| application.below(client).next().is_some());
+    let client = clients.find(|client| translator.below(client).next().is_some());
     let plain =
         settings.iter().filter(|it| has_client_keys && keys::is_client_key(&it.key.to_lowercase()));
-    let mut entries = Vec::from_iter(plain.map(|setting| application.entry(&setting.key, setting)));
-    entries.extend(application.login_module());
+    let mut entries = Vec::from_iter(plain.map(|setting| translator.entry(&setting.key, setting)));
+    let is_enabled = |entry: &Entry| entry.value.eq_ignore_ascii_case("true");
+    let jaas = translator.field(&format!("{COMMON}.jaas.enabled"), "").filter(is_enabled);
+    entries.extend(jaas.map(|enabled| translator.login_module(COMMON, &enabled.place)));
     for section in [COMMON].into_iter().chain(client.as_deref()) {
         for (field, key) in FIELDS {
-            entries.extend(application.field(&format!("{section}.{field}"), key));
+            entries.extend(translator.field(&format!("{section}.{field}"), key));
         }
-        entries.extend(application.bundle(section)?);
-        let properties = application.below(&format!("{section}.properties"));
-        entries.extend(properties.map(|(key, setting)| application.entry(key, setting)));
+        entries.extend(translator.bundle(section)?);
+        entries.extend(translator.map(&format!("{section}.properties")));
     }
+    entries.extend(BINDERS.iter().flat_map(|binder| translator.binder(binder)));
     // A client id is often made of `${random.uuid}` or the like, and we can do without it.
     entries.retain(|entry| entry.key != "client.id" || entry.unresolved.is_none());
-    Ok(entries)
+    let streams = format!("{COMMON}.streams");
+    let is_other = |key: &str| {
+        !is_springs(key) || is_below(key, &streams) && client.as_ref() != Some(&streams)
+    };
+    Ok(Application { entries, others: translator.decisive(is_other) })
 }
 
-impl<'a> Application<'a> {
+/// The settings of Micronaut or Quarkus, which keep their prefixes.
+pub fn of_other_framework(settings: &[Setting], variables: &Variables) -> Application {
+    let translator = Translator::new(settings, Path::new(""), variables);
+    let is_setting = |key: &str| frameworks::is_setting(&key.to_lowercase());
+    let own = settings.iter().filter(|setting| is_setting(&setting.key));
+    Application {
+        entries: own.map(|setting| translator.entry(&setting.key, setting)).collect(),
+        others: translator.decisive(|key| !is_setting(key)),
+    }
+}
+
+impl<'a> Translator<'a> {
+    fn new(settings: &'a [Setting], resources: &'a Path, variables: &'a Variables) -> Self {
+        Self {
+            settings,
+            by_name: settings.iter().map(|setting| (relaxed(&setting.key), setting)).collect(),
+            placeholders: Placeholders::new(settings, variables),
+            resources,
+        }
+    }
+
+    /// The chosen settings that may decide what some consumer reads, unless they are overridden.
+    fn decisive(&self, is_chosen: impl Fn(&str) -> bool) -> Vec<Entry> {
+        let is_last = |it: &&Setting| std::ptr::eq(self.by_name[&relaxed(&it.key)], *it);
+        let all = self.settings.iter().filter(|it| frameworks::decisive(&it.key).is_some());
+        all.filter(is_last)
+            .filter(|it| is_chosen(&it.key))
+            .map(|it| self.entry(&it.key, it))
+            .collect()
+    }
+
+    /// A map whose keys are the client's own.
+    fn map(&self, name: &str) -> Vec<Entry> {
+        self.below(name).map(|(key, setting)| self.entry(key, setting)).collect()
+    }
+
+    fn binder(&self, binder: &str) -> Vec<Entry> {
+        let jaas = self.below(&format!("{binder}.jaas")).next();
+        let mut entries = Vec::from_iter(jaas.map(|(_, it)| self.login_module(binder, &it.place)));
+        entries.extend(self.map(&format!("{binder}.configuration")));
+        // A variable such as `..._CONSUMER_PROPERTIES_...` has one more dot.
+        for name in ["consumer-properties", "consumer.properties"] {
+            entries.extend(self.map(&format!("{binder}.{name}")));
+        }
+        if let Some(mut brokers) = self.field(&format!("{binder}.brokers"), "bootstrap.servers") {
+            let port = self.field(&format!("{binder}.default-broker-port"), "");
+            let with_port = |host: &str| match &port {
+                Some(port) if !host.contains(':') => format!("{host}:{}", port.value),
+                _ => host.to_owned(),
+            };
+            brokers.value = Vec::from_iter(brokers.value.split(',').map(with_port)).join(",");
+            entries.push(brokers);
+        }
+        entries
+    }
+
     fn entry(&self, key: &str, setting: &Setting) -> Entry {
         match self.placeholders.resolve(&setting.value) {
             Ok(value) => Entry::new(key, &value, &setting.place),
@@ -105,8 +174,10 @@ impl<'a> Application<'a> {
             entry.key = key.replace(".location", ".pem");
         } else if key.ends_with(".location") {
             if let Some(resource) = entry.value.strip_prefix("classpath:") {
-                entry.value =
-                    self.resources.join(resource.trim_start_matches('/')).display().to_string();
+                let resource = resource.trim_start_matches('/');
+                let paths = ["", "config"].map(|below| self.resources.join(below).join(resource));
+                let path = paths.iter().find(|path| path.exists()).unwrap_or(&paths[0]);
+                entry.value = path.display().to_string();
             } else if let Some(path) = files::path_in(&entry.value) {
                 entry.value = path.into();
             }
@@ -144,20 +215,20 @@ impl<'a> Application<'a> {
         })
     }
 
-    /// `spring.kafka.jaas.*` as one JAAS line.
-    fn login_module(&self) -> Option<Entry> {
-        let field = |name| self.field(&format!("{COMMON}.jaas.{name}"), "sasl.jaas.config");
-        let mut line = field("enabled").filter(|entry| entry.value.eq_ignore_ascii_case("true"))?;
+    /// The `jaas.*` of a section as one JAAS line.
+    fn login_module(&self, section: &str, place: &str) -> Entry {
+        let field = |name| self.field(&format!("{section}.jaas.{name}"), "");
+        let mut line = Entry::new("sasl.jaas.config", "", place);
         let quoted =
             |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
         let class = field("login-module").map_or("Krb5LoginModule".into(), |entry| entry.value);
         line.value = format!("{} required", quoted(&class));
-        for (name, setting) in self.below(&format!("{COMMON}.jaas.options")) {
+        for (name, setting) in self.below(&format!("{section}.jaas.options")) {
             let option = self.entry(name, setting);
             line.value += &format!(" {}={}", quoted(name), quoted(&option.value));
             line.unresolved = line.unresolved.or(option.unresolved);
         }
         line.value.push(';');
-        Some(line)
+        line
     }
 }

@@ -50,7 +50,10 @@ impl<'a> Placeholders<'a> {
             }
             let colon = outside_braces(inner, ':');
             let name = self.resolve_within(&inner[..colon.unwrap_or(end)], depth + 1)?;
-            let value = self.value_of(name.trim()).or(colon.map(|at| &inner[at + 1..]));
+            // Micronaut puts backticks around a default that has a colon.
+            let default = colon.map(|at| &inner[at + 1..]);
+            let quoted = default.and_then(|text| text.strip_prefix('`')?.strip_suffix('`'));
+            let value = self.value_of(name.trim()).or(quoted).or(default);
             let value = value.ok_or_else(|| unset(name.trim()))?;
             out.extend([before, &self.resolve_within(value, depth + 1)?]);
         }

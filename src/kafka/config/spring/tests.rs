@@ -11,16 +11,18 @@ fn translate(
     overrides: &[&str],
 ) -> Result<Vec<String>, String> {
     let directory = tempfile::tempdir().unwrap();
-    files
-        .iter()
-        .for_each(|(name, text)| std::fs::write(directory.path().join(name), text).unwrap());
+    for (name, text) in files {
+        let path = directory.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
     let given = SettingsInput {
         variables: variables.iter().copied().collect(),
         overrides: overrides.iter().map(|&text| Secret(text.into())).collect(),
         ..SettingsInput::default()
     };
     let entries = read(&directory.path().join(files[0].0), files[0].1, &given);
-    let entries = entries.map_err(|e| e.to_string())?.ok_or("not Spring's")?;
+    let entries = entries.map_err(|e| e.to_string())?.ok_or("not Spring's")?.entries;
     let shown = |entry: Entry| {
         let value = entry.unresolved.unwrap_or(entry.value);
         format!("{}={}", entry.key, value.replace(directory.path().to_str().unwrap(), "DIR"))
@@ -186,4 +188,136 @@ fn a_profiles_file_overrides_the_included_ones_and_needs_no_kafka_key_of_its_own
     assert_eq!(translate(&files, &[], &[]).unwrap(), ["bootstrap.servers=prod"]);
     files.reverse();
     assert_eq!(translate(&files, &[], &[]).unwrap(), ["client.id=plain", "bootstrap.servers=dev"]);
+}
+
+const ADDRESS: &str = "spring.kafka.bootstrap-servers";
+
+/// The address that the first file leads to. `@` stands for its key.
+fn address(files: &[(&str, &str)], variables: &[(&str, &str)]) -> Result<String, String> {
+    let texts = Vec::from_iter(files.iter().map(|(_, text)| text.replace('@', ADDRESS)));
+    let files =
+        Vec::from_iter(files.iter().zip(&texts).map(|(file, text)| (file.0, text.as_str())));
+    let entries = translate(&files, variables, &[])?;
+    let last = entries.iter().rev().find_map(|entry| entry.strip_prefix("bootstrap.servers="));
+    Ok(last.unwrap().into())
+}
+
+#[test]
+fn files_of_both_syntaxes_count_in_springs_order() {
+    let yaml = ("application.yml", "@: base\nspring.profiles.active: prod");
+    let properties = ("application.properties", "@=properties");
+    let prod = ("application-prod.properties", "@=prod");
+    let in_config = ("config/application.yaml", "@: config");
+    for (files, expected) in [
+        (&[yaml, prod][..], "prod"),
+        (&[yaml, properties], "properties"),
+        (&[properties, yaml], "properties"),
+        (&[properties, yaml, ("application-prod.yaml", "@: prod")], "prod"),
+        (&[("application-prod.yml", "@: yaml"), prod], "prod"),
+        (&[yaml, in_config], "config"),
+        (&[yaml, ("config/mounted/application.yml", "@: mounted")], "mounted"),
+        (
+            &[
+                ("resources/application.yml", "@: base"),
+                ("resources/config/dev/application.yml", "@: dev"),
+            ],
+            "base",
+        ),
+        (&[in_config, yaml, prod], "prod"),
+        (&[("orders.yml", "@: own"), ("orders.properties", "@=other"), properties], "own"),
+    ] {
+        assert_eq!(address(files, &[]).unwrap(), expected, "{files:?}");
+    }
+}
+
+#[test]
+fn an_import_overrides_the_document_that_has_it() {
+    let others = [
+        ("a.yml", "@: a\nspring.config.import: application.properties"),
+        ("more/b.properties", "@=b\nspring.config.import=c.properties"),
+        ("more/c.properties", "@=c"),
+        ("d.yml", "@: d"),
+        ("d-prod.yml", "@: d-prod"),
+        ("bare", "@: bare"),
+        ("folder/application.yml", "@: folder"),
+        ("mounts/one/spring/kafka/bootstrap-servers", "tree\n"),
+        ("mounts/one/store", "\0"),
+    ];
+    for (import, expected) in [
+        ("classpath:/a.yml", "a"),
+        ("a.yml,file:./more/b.properties", "c"),
+        ("${UNSET:d}.yml", "d-prod"),
+        ("bare[.yaml]", "bare"),
+        ("folder/", "folder"),
+        ("configtree:mounts/*/", "tree"),
+        ("optional:file:missing.yml", "base"),
+    ] {
+        let base = format!("spring.config.import={import}\n@=base\nspring.profiles.active=prod");
+        let files = [&[("application.properties", base.as_str())], &others[..]].concat();
+        assert_eq!(address(&files, &[]).unwrap(), expected, "{import}");
+    }
+}
+
+#[test]
+fn settings_that_cannot_be_read_are_named_unless_the_address_is_given() {
+    for (import, why) in [
+        (
+            "optional:configserver:http://me:Hunter2@127.0.0.1:1",
+            "line 1: spring.config.import names 'configserver:'",
+        ),
+        ("missing.yml", "names missing.yml, which is not on this host"),
+        ("${UNSET}", "needs the environment variable UNSET"),
+    ] {
+        let text = format!("spring.config.import={import}\n{ADDRESS}=base");
+        let files = [("application.properties", text.as_str())];
+        let error = translate(&files, &[], &[]).unwrap_err();
+        assert!(error.contains(why) && !error.contains("Hunter2"), "{error}");
+        translate(&files, &[], &["bootstrap.servers=given"]).unwrap();
+    }
+    let files = [("application.yml", "@: base"), ("bootstrap.yml", "spring.cloud.config.name: a")];
+    assert!(address(&files, &[]).unwrap_err().contains("bootstrap.yml has more settings"));
+}
+
+#[test]
+fn the_environment_overrides_every_file_in_each_of_its_forms() {
+    let files = [("application.yml", "@: base"), ("application-prod.yml", "@: prod")];
+    let item = |index| ("SPRING_KAFKA_BOOTSTRAPSERVERS_".to_owned() + index, index);
+    let items = ["0", "10", "1_", "2"].map(item);
+    let items = items.each_ref().map(|(name, value)| (name.as_str(), *value));
+    let json = |text| ("SPRING_APPLICATION_JSON", text);
+    let property = ("JAVA_TOOL_OPTIONS", "-Xmx1g -Dspring.kafka.bootstrap-servers=property");
+    for (variables, expected) in [
+        (&items[..], "0,1_,2,10"),
+        (&[items[0], property], "property"),
+        (&[property, json(r#"{"spring": {"kafka.bootstrapServers": ["a", "b"]}}"#)], "a,b"),
+        (&[json(r#"{"spring.kafka.bootstrap-servers": null}"#)], "base"),
+        (&[json(r#"{"spring.profiles.active": "prod"}"#)], "prod"),
+        (&[("SPRING_PROFILES_INCLUDE", "prod")], "prod"),
+        (&[("SPRING_PROFILES_DEFAULT", "prod")], "prod"),
+    ] {
+        assert_eq!(address(&files, variables).unwrap(), expected, "{variables:?}");
+    }
+    assert!(address(&files, &[json("{")]).unwrap_err().contains("is no JSON object"));
+}
+
+#[test]
+fn a_group_of_profiles_may_hold_groups_and_itself() {
+    let base =
+        "@: base\nspring.profiles:\n  active: live\n  group: {live: [cloud, live], cloud: eu}";
+    let files = [
+        ("application.yml", base),
+        ("application-cloud.yml", "@: cloud"),
+        ("application-eu.yml", "@: eu"),
+    ];
+    assert_eq!(address(&files, &[]).unwrap(), "eu");
+}
+
+#[test]
+fn a_binder_of_spring_cloud_stream_overrides_the_common_settings() {
+    let yaml = "spring:\n  kafka.bootstrap-servers: common\n  cloud.stream.kafka.binder:\n    \
+        brokers: a,b:1\n    defaultBrokerPort: 2\n    consumerProperties.isolation.level: read_committed";
+    assert_eq!(
+        of_yaml(yaml).unwrap(),
+        ["bootstrap.servers=common", "isolation.level=read_committed", "bootstrap.servers=a:2,b:1"]
+    );
 }
