@@ -203,3 +203,64 @@ fn no_login_or_its_files_leak_into_any_output() {
         check("fetchscope/clusters.toml", &format!("[prod]\n{text}"), &flags, &[]);
     }
 }
+
+#[test]
+fn a_secret_in_the_place_of_a_path_or_an_address_is_hidden() {
+    let cluster = FakeCluster::start(1);
+    let sasl = "-X security.protocol=SASL_PLAINTEXT -X sasl.mechanism=OAUTHBEARER";
+    let tls = "-X security.protocol=SSL";
+    let contents = [
+        SECRET.to_owned(),
+        format!("eyJhbGciOiJub25lIn0.{SECRET}.c2ln"),
+        format!("/u3+7QAA/{SECRET}=="),
+        format!("a.PlainLoginModule required username=\"u\" password=\"{SECRET}\";"),
+        format!("-----BEGIN PRIVATE KEY-----\n{SECRET}\n-----END PRIVATE KEY-----"),
+        format!("https://me:{SECRET}@127.0.0.1:1/client.properties"),
+    ];
+    for content in &contents {
+        let run = |line: &str, variables: &[&str]| {
+            let line = line.replace("VALUE", &format!("'{content}'"));
+            let mut command = fetchscope().command(&format!("{line} -vv"));
+            command.env("FETCHSCOPE_BOOTSTRAP_SERVER", cluster.bootstrap());
+            let finished =
+                Running::start(command.envs(variables.iter().map(|name| (name, content)))).wait();
+            assert_no_leak(&finished);
+            finished
+        };
+        for line in [
+            format!("lag {sasl} --jaas-config VALUE"),
+            format!("lag {sasl} --oauth-token-file VALUE"),
+            format!("lag {sasl} --oauth-token-file Bearer VALUE"),
+            format!("lag {sasl} -X sasl.oauthbearer.token.endpoint.url=file:VALUE"),
+            format!("lag {tls} -X ssl.truststore.location=VALUE"),
+            format!("lag {tls} -X ssl.key.location=VALUE"),
+            "lag --command-config VALUE".into(),
+            "fleet --prometheus http://127.0.0.1:1 --prometheus-ca VALUE".into(),
+            "report VALUE".into(),
+        ] {
+            run(&line, &[]).exits(2);
+        }
+        run("lag", &["FETCHSCOPE_COMMAND_CONFIG"]).exits(2);
+        run("perf -t orders -n 1 --format json -X https.ca.location=VALUE", &[]).exits(0);
+        let msk = "lag -X security.protocol=SASL_PLAINTEXT -X sasl.mechanism=AWS_MSK_IAM";
+        let mut command = fetchscope().command(&format!("{msk} -vv -b {}", cluster.bootstrap()));
+        command.envs([
+            ("AWS_REGION", "us-east-1"),
+            ("AWS_ENDPOINT_URL", "http://127.0.0.1:1"),
+            ("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/a"),
+            ("AWS_WEB_IDENTITY_TOKEN_FILE", content),
+        ]);
+        assert_no_leak(Running::start(&mut command).wait().says("web identity"));
+    }
+    for flag in ["--bootstrap-server", "--metrics-listen"] {
+        for value in
+            ["Endpoint=sb://127.0.0.1/;SharedAccessKey=SECRET", "http://me:SECRET@127.0.0.1:1"]
+        {
+            let line = format!("lag {flag} '{}'", value.replace("SECRET", SECRET));
+            assert_no_leak(fetchscope().run(&line).exits(2).says(flag));
+        }
+    }
+    fetchscope()
+        .run("lag --command-config clinet.properties")
+        .says("cannot read clinet.properties");
+}

@@ -89,7 +89,8 @@ fn what_cannot_be_honoured_is_refused() {
         ("security.protocol=SSL\nssl.keystore.type=PKCS11".into(), "one of JKS"),
         ("security.protocol=SSL\nssl.enabled.protocols=TLSv1".into(), "must allow TLSv1.2"),
         ("security.protocol=SSL\nssl.ca.location=/nonexistent".into(), "cannot read /nonexistent"),
-        ("consumer.security.protocol=SSL".into(), "without their prefix"),
+        ("producer.security.protocol=SSL".into(), "without their prefix"),
+        ("security.protocol=\"SSL\"".into(), "SASL_SSL, without quotes"),
         (
             "security.protocol=SSL\nssl.ca.location=/nonexistent\nssl.truststore.location=".into(),
             "cannot read",
@@ -107,9 +108,23 @@ fn what_cannot_be_honoured_is_refused() {
         (oauth(""), "needs clientId and clientSecret"),
         (oauth("clientId=a"), "needs its secret"),
         (oauth("clientId=a clientSecret=b extension_a1=x"), "letters alone"),
-        (oauth("") + "sasl.oauthbearer.assertion.file=a", "signed assertion"),
+        (
+            oauth("clientId=a clientSecret=b") + "sasl.oauthbearer.assertion.claim.iss=a",
+            "signed assertion",
+        ),
+        (
+            oauth("clientId=a clientSecret=b") + "sasl.oauthbearer.jwt.retriever.class=a.B",
+            "a class that",
+        ),
+        (
+            format!(
+                "{SASL}sasl.mechanism=AWS_MSK_IAM\nsasl.jaas.config=M required awsMskRegionProvider=a.B;"
+            ),
+            "awsMskRegionProvider names a Java class",
+        ),
         (oauth("oauth.token.endpoint.uri=\"http://a\" oauth.client.id=a"), "oauth.client.secret"),
         (oauth("clientId=a clientSecret=b").replace("http:", "ftp:"), "an http or https URL"),
+        (format!("{SASL}sasl.kerberos.keytab=BQIAAABH"), "its path, and not its content"),
         #[cfg(not(feature = "kerberos"))]
         (SASL.into(), "--features kerberos"),
     ] {
@@ -187,4 +202,145 @@ fn a_jaas_file_gives_the_module_of_the_mechanism_unless_the_settings_have_their_
     assert!(
         login("PLAIN", options("/nonexistent")).unwrap_err().contains("in KAFKA_OPTS: cannot read")
     );
+}
+
+fn of_named(
+    name: &str,
+    text: impl AsRef<[u8]>,
+    variables: &[(&str, &str)],
+) -> Result<Settings, String> {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join(name);
+    std::fs::write(&path, text).unwrap();
+    let variables = variables.iter().copied().collect();
+    Settings::load(&SettingsInput { file: Some(path), variables, ..SettingsInput::default() })
+        .map_err(|e| e.to_string())
+}
+
+#[test]
+fn what_a_frameworks_file_sets_or_implies_for_its_consumer_is_used() {
+    for file in [
+        "consumer.isolation.level=read_committed\nisolation.level=read_uncommitted",
+        "consumer.override.isolation.level=read_committed\nconsumer.isolation.level=read_uncommitted",
+        "main.consumer.isolation.level=read_committed",
+        "processing.guarantee=exactly_once_v2\nisolation.level=read_uncommitted",
+        "ksql.streams.processing.guarantee=exactly_once_v2",
+        "kafka.isolation.level=read_committed",
+        "properties.isolation.level=read_committed",
+        "mp.messaging.incoming.orders.isolation.level=read_committed",
+        "group.id=app\nenable.partition.eof=false",
+    ] {
+        let settings = of(file).unwrap();
+        assert_eq!(settings.options.isolation_level, Isolation::ReadCommitted, "{file}");
+        assert_eq!(settings.warnings, [""; 0], "{file}");
+        let overridden =
+            load(file, &["isolation.level=read_uncommitted"], SettingsInput::default());
+        assert_eq!(overridden.unwrap().options.isolation_level, Isolation::ReadUncommitted);
+    }
+    let spring = "spring.kafka.bootstrap-servers=a:1\n\
+        spring.kafka.streams.properties.processing.guarantee=exactly_once_v2";
+    let settings = of_named("application.properties", spring, &[]).unwrap();
+    assert_eq!(settings.options.isolation_level, Isolation::ReadCommitted);
+
+    let worker =
+        of("consumer.bootstrap.servers=own:2\nconsumer.max.partition.fetch.bytes=4096").unwrap();
+    assert_eq!((&*worker.bootstrap_list(), worker.options.fetch_size), ("own:2", 4096));
+}
+
+#[test]
+fn what_a_file_sets_and_we_do_not_use_is_named() {
+    for (file, named) in [
+        (
+            "east.consumer.isolation.level=read_committed",
+            "east.consumer.isolation.level is not used",
+        ),
+        ("kafka.bootstrap.servers=other:1", "kafka.bootstrap.servers is not used"),
+        ("east.bootstrap.servers=east:1", "-X bootstrap.servers=VALUE"),
+        (
+            "kafka.consumers.a.isolation.level=read_committed\nkafka.consumers.b.group.id=b",
+            "kafka.consumers.a.isolation.level is not used",
+        ),
+        ("consumer.fetch.min.bytes=9\nclient.rack=a", "the file's client.rack and fetch.min.bytes"),
+    ] {
+        let settings = of(file).unwrap();
+        assert!(settings.warnings.concat().contains(named), "{:?}", settings.warnings);
+        assert_eq!(settings.options.isolation_level, Isolation::ReadUncommitted);
+    }
+    let spring = "spring:\n  kafka.bootstrap-servers: ${app.bootstrap-servers}\n\
+        app: {bootstrap-servers: 'a:1', reader.isolationLevel: READ_COMMITTED}";
+    let warnings = of_named("application.yml", spring, &[]).unwrap().warnings;
+    assert!(
+        warnings.len() == 1 && warnings[0].contains("app.reader.isolationlevel"),
+        "{warnings:?}"
+    );
+}
+
+#[test]
+fn an_applications_client_id_and_so_its_quota_are_left_to_it() {
+    let file = "client.id=app\ngroup.id=app";
+    let settings = of(file).unwrap();
+    assert_eq!(settings.client_id, "fetchscope");
+    assert!(settings.warnings[0].contains("line 2: client.id is not used"));
+    let asked = load(file, &["client.id=app"], SettingsInput::default()).unwrap();
+    assert_eq!((&*asked.client_id, asked.warnings), ("app", vec![]));
+}
+
+#[test]
+fn the_files_of_micronaut_and_quarkus_log_in() {
+    let micronaut = "micronaut:\n  application.name: shop\nkafka:\n  bootstrap:\n    \
+        servers: ${ADDRESS:`base:1`}\n  security.protocol: \"SASL_PLAINTEXT\"\n  sasl:\n    mechanism: PLAIN\n    \
+        jaas.config: 'M required username=\"u\" password=\"${PASSWORD}\";'\n";
+    let quarkus = "%prod.kafka.bootstrap.servers=prod:1\n%dev.kafka.bootstrap.servers=dev:1\n\
+        kafka.bootstrap.servers=base:1\nkafka.security.protocol=SASL_PLAINTEXT\nkafka.sasl.mechanism=PLAIN\n\
+        kafka.sasl.jaas.config=M required username=u password=${PASSWORD};";
+    let flat = "bootstrap.servers: 'base:1'\nsecurity.protocol: \"SASL_PLAINTEXT\" # comment\n\
+        sasl: {mechanism: PLAIN, username: u, password: p}";
+    let password = ("PASSWORD", "p");
+    for (name, text, variable, address) in [
+        ("application.yml", micronaut, password, "base:1"),
+        ("pasted", micronaut, ("KAFKA_BOOTSTRAP_SERVERS", "variable:1"), "variable:1"),
+        ("application.properties", quarkus, password, "prod:1"),
+        ("application.properties", quarkus, ("QUARKUS_PROFILE", "test"), "base:1"),
+        ("client.yaml", flat, password, "base:1"),
+    ] {
+        let settings = of_named(name, text, &[password, variable]).unwrap();
+        let config = settings.librdkafka(&[]);
+        assert_eq!(
+            ["bootstrap.servers", "security.protocol", "sasl.password"].map(|key| config.get(key)),
+            [address, "sasl_plaintext", "p"].map(Some),
+            "{name}"
+        );
+        assert_eq!(settings.warnings, [""; 0]);
+    }
+    let other = of_named("pod.yaml", "spec:\n  security.protocol: \"SSL\"", &[]).unwrap_err();
+    assert!(other.contains("is YAML without a Kafka client's settings"), "{other}");
+}
+
+#[test]
+fn a_byte_that_is_not_utf_8_stops_a_run_only_in_a_value_that_is_used() {
+    let latin_1 = |text: String| Vec::from_iter(text.chars().map(|c| c as u8));
+    let base =
+        format!("# café\nbootstrap.servers=a:1\nmy.title=café\n{SASL}sasl.mechanism=PLAIN\n");
+    let load = |login: &str| of_named("client.properties", latin_1(format!("{base}{login}")), &[]);
+    let settings = load("sasl.username=u\nsasl.password=caf\\u00e9").unwrap();
+    assert_eq!(settings.librdkafka(&[]).get("sasl.password"), Some("café"));
+
+    let other = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&other, latin_1("pw=café".into())).unwrap();
+    for login in [
+        "sasl.username=u\nsasl.password=café",
+        "sasl.jaas.config=M required username=u password=\"café\";",
+        &format!("sasl.username=u\nsasl.password=${{file:{}:pw}}", other.path().display()),
+    ] {
+        let error = load(login).unwrap_err();
+        assert!(error.contains("not in UTF-8") && !error.contains("caf"), "{error}");
+    }
+    std::fs::write(
+        &other,
+        latin_1("KafkaClient { M required username=u password=\"café\"; };".into()),
+    )
+    .unwrap();
+    let option = format!("-Djava.security.auth.login.config={}", other.path().display());
+    let error = of_named("client.properties", &base, &[("KAFKA_OPTS", &option)]).unwrap_err();
+    assert!(error.contains("not in UTF-8"), "{error}");
 }

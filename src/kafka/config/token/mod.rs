@@ -22,8 +22,8 @@ pub use command::PLACEHOLDER as COMMAND_PLACEHOLDER;
 pub(super) use origin::{URL_KEY, load};
 
 use super::{Secret, secrets};
-use crate::kafka::limits;
 use crate::kafka::stop::Stop;
+use crate::kafka::{files, limits};
 use crate::model::error::{Error, Result, catch_panic, usage};
 use crate::model::{lock, text};
 use origin::Origin;
@@ -152,6 +152,7 @@ impl Token {
         let json = serde_json::from_str::<serde_json::Value>(text).unwrap_or_default();
         let value = json["access_token"].as_str().unwrap_or(text).trim();
         let legal = |c: char| c.is_ascii_alphanumeric() || "-._~+/=".contains(c);
+        files::require_decoded(value).map_err(|why| usage!("the OAuth token {why}"))?;
         if value.is_empty() || !value.chars().all(legal) {
             return Err(usage!("the OAuth token must be one word, or JSON with an access_token"));
         }

@@ -12,6 +12,7 @@ use super::Token;
 use super::aws::{Credentials, hmac};
 use crate::kafka::config::Variables;
 use crate::kafka::config::login_module::LoginModule;
+use crate::kafka::files;
 use crate::model::Address;
 use crate::model::error::{Error, Result, failed, usage};
 
@@ -30,6 +31,14 @@ impl MskSigner {
         let credentials = Credentials::new(login, variables);
         let region = match bootstrap.iter().find_map(|address| region_in(&address.host)) {
             Some(region) => Some(region),
+            // AWS_REGION is where this host runs, and such a cluster is often elsewhere.
+            None if login.get("awsMskRegionProvider").is_some() => {
+                return Err(usage!(
+                    "{}: awsMskRegionProvider names a Java class, which fetchscope cannot run; use a \
+                     broker's own name, which holds the region, or remove the option and set AWS_REGION",
+                    login.place
+                ));
+            }
             None => credentials.configured_region()?,
         };
         let region = region.filter(|region| is_region(region)).ok_or_else(|| {
@@ -43,6 +52,10 @@ impl MskSigner {
 
     pub fn token(&self) -> Result<Token> {
         let credential = self.credentials.obtain(&self.region)?;
+        let keys = [&credential.access_key_id, &credential.secret_access_key];
+        let mut keys = keys.into_iter().chain(&credential.session_token);
+        keys.try_for_each(|key| files::require_decoded(key))
+            .map_err(|why| usage!("an AWS key {why}"))?;
         let now = Timestamp::now();
         let value = sign(&credential, &self.region, now, USER_AGENT)
             .map_err(|_| failed!("OpenSSL cannot compute AWS's signature"))?;

@@ -10,7 +10,7 @@ use ureq::http::{StatusCode, Uri};
 use super::Token;
 use crate::kafka::config::{Secret, secrets};
 use crate::kafka::{files, http};
-use crate::model::error::{Error, Result, failed};
+use crate::model::error::{Error, Result, failed, usage};
 
 const MAX_RESPONSE_BYTES: u64 = 1 << 20;
 
@@ -73,6 +73,8 @@ impl TokenServer {
                 Field::Text(text) => form.append_pair(name, text),
                 Field::File(path) => {
                     let text = files::text(path, files::MAX_SETTINGS_BYTES)?;
+                    files::require_decoded(&text)
+                        .map_err(|why| usage!("{} {why}", path.display()))?;
                     secrets::remember_temporary(text.trim());
                     form.append_pair(name, text.trim())
                 }

@@ -10,11 +10,14 @@ use super::origin::Origin;
 use crate::kafka::config::login_module::LoginModule;
 use crate::kafka::config::source::{Entry, Source};
 use crate::kafka::config::{Secret, Variables, secrets, stores};
-use crate::kafka::http;
+use crate::kafka::{files, http};
 use crate::model::error::{Result, usage};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const JWT_ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
+const JWT_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+const CLIENT_GRANT: &str = "client_credentials";
+const ASSERTION_FILE: &str = "sasl.oauthbearer.assertion.file";
 
 /// `None` if no client is named.
 pub fn of_kafka(
@@ -35,25 +38,34 @@ pub fn of_kafka(
         "clientSecret",
     )?;
     let scope = setting(&["sasl.oauthbearer.scope"], "scope")?;
-    let signs = |entry: &&Entry| {
-        entry.key.starts_with("sasl.oauthbearer.assertion.") && !entry.value.is_empty()
+    let grant = grant(source)?;
+    let (authorization, mut form) = match assertion_file(source)? {
+        Some(assertion) if grant == JWT_GRANT => (None, vec![("assertion", assertion)]),
+        // As in Kafka's client, an assertion goes before a secret.
+        Some(assertion) => {
+            let kind = ("client_assertion_type", Field::Text(JWT_ASSERTION.into()));
+            let id = id.map(|id| ("client_id", Field::Text(id)));
+            (None, [kind, ("client_assertion", assertion)].into_iter().chain(id).collect())
+        }
+        None if grant == JWT_GRANT => {
+            return Err(usage!(
+                "the JWT bearer grant needs {ASSERTION_FILE}; or use --oauth-token-command"
+            ));
+        }
+        None => {
+            let Some(id) = id else { return Ok(None) };
+            let secret = secret.ok_or_else(|| {
+                usage!(
+                    "the OAuth client needs its secret: clientSecret in sasl.jaas.config, or \
+                     sasl.oauthbearer.client.credentials.client.secret"
+                )
+            })?;
+            let choices = [("true", true), ("false", false)];
+            let encodes = source.choice(&["sasl.oauthbearer.header.urlencode"], &choices)?;
+            (Some(basic(&id, &secret, encodes.unwrap_or(false))), Vec::new())
+        }
     };
-    if let Some(entry) = source.entries.iter().find(signs).filter(|_| secret.is_none()) {
-        return Err(entry.error(
-            "asks for a signed assertion, which fetchscope cannot send; use a client secret, or \
-             give a token with --oauth-token-command",
-        ));
-    }
-    let Some(id) = id else { return Ok(None) };
-    let secret = secret.ok_or_else(|| {
-        usage!(
-            "the OAuth client needs its secret: clientSecret in sasl.jaas.config, or \
-             sasl.oauthbearer.client.credentials.client.secret"
-        )
-    })?;
-    let choices = [("true", true), ("false", false)];
-    let encodes = source.choice(&["sasl.oauthbearer.header.urlencode"], &choices)?.unwrap_or(false);
-    let mut form = vec![("grant_type", Field::Text("client_credentials".into()))];
+    form.insert(0, ("grant_type", Field::Text(grant.into())));
     form.extend(scope.map(|scope| ("scope", Field::Text(scope.trim().into()))));
 
     let options = login.options.iter().filter(|(key, _)| key.starts_with("ssl."));
@@ -63,11 +75,43 @@ pub fn of_kafka(
         tls.extend(source.take(&[theirs])?.map(|entry| Entry { key: ours.into(), ..entry }));
     }
     Ok(Some(TokenServer {
-        authorization: Some(basic(&id, &secret, encodes)),
+        authorization,
         form,
         trust_setting: "ssl.truststore.location within sasl.jaas.config, or in https.ca.location",
         ..server(url, tls, source, variables)?
     }))
+}
+
+/// Kafka's client chooses it by a class, and librdkafka by name.
+fn grant(source: &mut Source) -> Result<&'static str> {
+    let grants = [(CLIENT_GRANT, CLIENT_GRANT), (JWT_GRANT, JWT_GRANT)];
+    let named = source.choice(&["sasl.oauthbearer.grant.type"], &grants)?;
+    let Some(class) = source.take(&["sasl.oauthbearer.jwt.retriever.class"])? else {
+        return Ok(named.unwrap_or(CLIENT_GRANT));
+    };
+    match class.value.strip_prefix("org.apache.kafka.common.security.oauthbearer.") {
+        Some("JwtBearerJwtRetriever") => Ok(JWT_GRANT),
+        Some("DefaultJwtRetriever" | "ClientCredentialsJwtRetriever") => Ok(CLIENT_GRANT),
+        _ => Err(class
+            .error("names a class that fetchscope lacks; give a token with --oauth-token-command")),
+    }
+}
+
+/// An assertion that another program has signed. We sign none ourselves.
+fn assertion_file(source: &mut Source) -> Result<Option<Field>> {
+    if let Some(file) = source.take(&[ASSERTION_FILE])? {
+        return Ok(Some(Field::File(source.path(&file))));
+    }
+    let signs = |entry: &&Entry| {
+        let name = entry.key.strip_prefix("sasl.oauthbearer.assertion.").unwrap_or_default();
+        (name == "claim.iss" || name.starts_with("private.key.")) && !entry.value.is_empty()
+    };
+    source.entries.iter().find(signs).map_or(Ok(None), |entry| {
+        Err(entry.error(format!(
+            "asks for a signed assertion, which goes before any client secret, and fetchscope cannot \
+             sign one; give it in {ASSERTION_FILE}, or a token with --oauth-token-command"
+        )))
+    })
 }
 
 /// A server without any credentials yet. `tls` holds its own `ssl.*` settings.
@@ -123,7 +167,7 @@ fn server(
     })
 }
 
-/// RFC 6749 has both parts URL-encoded first. Kafka does that only when asked to.
+/// RFC 6749 has both parts URL-encoded first. Strimzi does that, and Kafka only when asked to.
 fn basic(id: &str, secret: &str, encodes: bool) -> Secret {
     let part = |text: &str| match encodes {
         true => form_urlencoded::byte_serialize(text.as_bytes()).collect(),
@@ -162,6 +206,15 @@ impl<'a> Strimzi<'a> {
             .or_else(|| Some(Entry::new(&key, self.login.get(&key)?, &self.login.place)))
     }
 
+    /// Refuses a variable that is not UTF-8, and protects the files that variables name.
+    fn check_variables(&self, source: &Source) -> Result<()> {
+        let own = |(name, _): &(&str, &str)| self.reads_variables && name.starts_with("OAUTH_");
+        self.variables.iter().filter(own).try_for_each(|(name, value)| {
+            files::require_decoded(value).map_err(|why| usage!("{name} {why}"))?;
+            source.protect(name, value)
+        })
+    }
+
     fn text(&self, name: &str) -> Option<String> {
         self.entry(name).map(|entry| entry.value)
     }
@@ -175,6 +228,7 @@ impl<'a> Strimzi<'a> {
 
     /// `None` if these options name neither a token nor a server.
     pub fn origin(&self, source: &mut Source) -> Result<Option<Origin>> {
+        self.check_variables(source)?;
         match self.secret("access.token", source) {
             Some(Field::File(path)) => return Ok(Some(Origin::File(path))),
             Some(Field::Text(token)) => return Ok(Some(Origin::Given(Secret(token)))),
@@ -182,7 +236,7 @@ impl<'a> Strimzi<'a> {
         }
         let Some(url) = self.entry("token.endpoint.uri") else { return Ok(None) };
         let id = self.text("client.id").ok_or_else(|| url.error("needs oauth.client.id"))?;
-        let authorization = self.text("client.secret").map(|secret| basic(&id, &secret, false));
+        let authorization = self.text("client.secret").map(|secret| basic(&id, &secret, true));
         let assertion = self.secret("client.assertion", source);
         let user = self.text("password.grant.username");
         let password = self.secret("password.grant.password", source);

@@ -48,6 +48,7 @@ fn each_clients_settings_make_the_request_that_it_would_send() {
              sasl.oauthbearer.method=oidc\nsasl.oauthbearer.scope=a b\nsasl.oauthbearer.extensions=pool=one"
         )
     };
+    let asserted = format!("{KAFKA}\nsasl.oauthbearer.assertion.file={}", file.path().display());
     let plain = "Basic aWQ6cyBjcmV0";
     let scoped = "grant_type=client_credentials&scope=a+b";
     for (settings, authorization, body) in [
@@ -56,8 +57,21 @@ fn each_clients_settings_make_the_request_that_it_would_send() {
         (keys("sasl.oauthbearer.client.credentials.client"), plain, scoped),
         (keys("sasl.oauthbearer.client"), plain, scoped),
         (
+            asserted.clone(),
+            "",
+            "grant_type=client_credentials&client_assertion_type=urn%3Aietf%3Aparams%3Aoauth%3A\
+             client-assertion-type%3Ajwt-bearer&client_assertion=signed&client_id=id&scope=a+b",
+        ),
+        (
+            asserted
+                + "\nsasl.oauthbearer.jwt.retriever.class=\
+             org.apache.kafka.common.security.oauthbearer.JwtBearerJwtRetriever",
+            "",
+            "grant_type=urn%3Aietf%3Aparams%3Aoauth%3Agrant-type%3Ajwt-bearer&assertion=signed&scope=a+b",
+        ),
+        (
             strimzi("oauth.client.secret=\"s cret\" oauth.audience=k"),
-            plain,
+            "Basic aWQ6cytjcmV0",
             "grant_type=client_credentials&audience=k",
         ),
         (

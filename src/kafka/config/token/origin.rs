@@ -12,7 +12,7 @@ use super::oauth::TokenServer;
 use super::oauth_settings::{self, Strimzi};
 use super::{Token, TokenSource, command, vendors};
 use crate::kafka::config::login_module::LoginModule;
-use crate::kafka::config::source::Source;
+use crate::kafka::config::source::{Entry, Source};
 use crate::kafka::config::{Secret, SettingsInput, secrets};
 use crate::kafka::files;
 use crate::model::Address;
@@ -35,7 +35,7 @@ pub enum Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File(path) => write!(f, "{}", path.display()),
+            Self::File(path) => f.write_str(&files::shown(path)),
             Self::Command(_) => f.write_str("the token command"),
             Self::Given(_) | Self::Unsecured(_) => f.write_str("the login module"),
             Self::Server(server) => write!(f, "{server}"),
@@ -91,6 +91,15 @@ pub fn load(
     } else if let Some(url) = &url
         && let Some(server) = oauth_settings::of_kafka(url, source, login, &given.variables)?
     {
+        let is_foreign = |entry: &&Entry| {
+            is_handler(&entry.key)
+                && !entry.value.is_empty()
+                && !entry.value.starts_with("org.apache.kafka.")
+        };
+        if let Some(entry) = source.entries.iter().find(is_foreign) {
+            let why = "names a class that fetchscope lacks; it asks for the token as Kafka's handler does";
+            tracing::warn!("{}", entry.error(why));
+        }
         Origin::Server(Box::new(server))
     } else if let Some(subject) = subject {
         Origin::Unsecured(Secret(subject.into()))

@@ -17,7 +17,7 @@ use reqsign_core::{
 use ureq::http::{Request, Response};
 
 use crate::kafka::config::token::command;
-use crate::kafka::config::{Variables, certificates};
+use crate::kafka::config::{Variables, certificates, secrets};
 use crate::kafka::{files, http};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -46,6 +46,10 @@ pub fn context(variables: &Variables) -> Context {
 
 impl FileRead for Host {
     async fn file_read(&self, path: &str) -> Result<Vec<u8>> {
+        if !files::may_show(Path::new(path)) {
+            // `reqsign` would quote it.
+            secrets::remember_temporary(path);
+        }
         let text = files::text(Path::new(path), files::MAX_SETTINGS_BYTES);
         text.map(String::into_bytes).map_err(|why| Error::config_invalid(why.to_string()))
     }

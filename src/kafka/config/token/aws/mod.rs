@@ -70,6 +70,7 @@ impl Credentials {
     /// As in AWS's login module, a profile goes before a role, and both before the standard chain.
     pub fn obtain(&self, region: &str) -> Result<Credential> {
         let chain = self.chain(self.option("awsStsRegion").unwrap_or(region));
+        let is = |name, word| self.option(name).is_some_and(|it| it.eq_ignore_ascii_case(word));
         if let Some(name) = self.option("awsProfileName") {
             match chain.of_profile(Some(name), 0)? {
                 Some(credential) => return Ok(credential),
@@ -78,7 +79,21 @@ impl Credentials {
                 ),
             }
         }
-        let Some(arn) = self.option("awsRoleArn") else { return chain.standard() };
+        let Some(arn) = self.option("awsRoleArn") else {
+            return match is("awsAddDefaultProviders", "false") {
+                true => Err(usage!(
+                    "awsAddDefaultProviders=false allows only awsProfileName and awsRoleArn, and \
+                     neither gives credentials on this host"
+                )),
+                false => chain.standard(),
+            };
+        };
+        if is("awsShouldUseFips", "true") {
+            return Err(usage!(
+                "awsShouldUseFips asks for STS's FIPS endpoint, which fetchscope does not use; give \
+                 a token with --oauth-token-command"
+            ));
+        }
         let own_keys = keys(
             self.option("awsRoleAccessKeyId"),
             self.option("awsRoleSecretAccessKey"),

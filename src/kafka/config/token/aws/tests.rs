@@ -138,3 +138,15 @@ fn a_failure_ends_the_chain_with_its_reason() {
         assert!(error.contains(why) && !error.contains("Hunter2"), "{error}");
     }
 }
+
+#[test]
+fn an_option_that_limits_the_chain_is_not_passed_over() {
+    let keys = "AWS_ACCESS_KEY_ID=other AWS_SECRET_ACCESS_KEY=key";
+    for (options, why) in [
+        ("awsProfileName=missing awsAddDefaultProviders=false", "allows only awsProfileName"),
+        ("awsRoleArn=arn:aws:iam::123456789012:role/first awsShouldUseFips=true", "FIPS"),
+    ] {
+        let error = key_id(options, keys).unwrap_err();
+        assert!(error.contains(why), "{error}");
+    }
+}
