@@ -87,14 +87,15 @@ pub fn explain(error: &clap::Error, args: &[OsString]) -> Option<Error> {
     })
 }
 
-/// A value that `flag` does not take, and that looks like a URL with a login or like a setting.
+/// A value that `flag` does not take, and that looks like a URL or a JAAS line.
 fn refused_secret(error: &clap::Error, flag: &str) -> Option<Error> {
     let Some(ContextValue::String(value)) = error.get(ContextKind::InvalidValue) else {
         return None;
     };
+    let may_hold_login = |text: &str| text.contains(['@', '"']) || text.contains("://");
     let why = std::error::Error::source(error).map(ToString::to_string);
-    let why = why.filter(|why| !why.contains(['@', '='])).unwrap_or("see --help".into());
-    value.contains(['@', '=']).then(|| {
+    let why = why.filter(|why| !may_hold_login(why)).unwrap_or("see --help".into());
+    may_hold_login(value).then(|| {
         usage!("the value of {flag} is invalid, and not shown since it may hold a secret; {why}")
     })
 }

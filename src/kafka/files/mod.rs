@@ -65,11 +65,10 @@ pub fn may_show(path: &Path) -> bool {
     let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-~ ".contains(c));
     let has_extension =
         path.extension().is_some_and(|end| EXTENSIONS.split(' ').any(|known| end == known));
-    // Base64 may start with a slash, but hardly goes on without a capital.
+    // Base64 may start with a slash, but hardly goes on without a capital or a digit.
+    let is_random = |c: char| c.is_uppercase() || c.is_ascii_digit();
     let is_in_a_directory = path.parent().is_some_and(Path::is_dir)
-        && path
-            .file_name()
-            .is_some_and(|name| !name.to_string_lossy().contains(char::is_uppercase));
+        && path.file_name().is_some_and(|name| !name.to_string_lossy().contains(is_random));
     path.symlink_metadata().is_ok() || is_plain && (has_extension || is_in_a_directory)
 }
 
@@ -133,6 +132,7 @@ mod tests {
             "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhIn0.c2ln",
             "/u3+7QAAAAIAAAAB",
             "/u37QAAAAIAAAAB",
+            "./9f86d081884c7d65",
             "a.PlainLoginModule required password=\"a\";",
             "sasl.password=a\nssl.ca.location=ca.pem",
             "https://me:hunter2@host/client.properties",
