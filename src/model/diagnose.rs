@@ -174,14 +174,10 @@ pub struct ReplicaTimes {
 }
 
 impl ReplicaTimes {
-    /// The time of its reads of unread bytes.
+    /// The time of `first`, and what `second` took beyond a cached batch.
     pub fn first_reads(&self) -> Millis {
-        self.first.total + self.second.map_or(Millis::ZERO, |second| second.total)
-    }
-
-    /// The time of as many bytes from the page cache.
-    pub fn cached_reads(&self) -> Millis {
-        self.cached.total + self.second.map_or(Millis::ZERO, |_| self.small_fetch)
+        let extra = self.second.map(|second| second.total - self.small_fetch);
+        self.first.total + extra.unwrap_or_default().max(Millis::ZERO)
     }
 }
 

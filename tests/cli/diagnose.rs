@@ -113,3 +113,63 @@ fn a_broker_without_a_partition_is_not_called_healthy() {
     let run = run_on(&cluster, "diagnose --duration 3s").exits(4).json();
     assert!(run["verdict"]["doubts"].to_string().contains("too little data for broker 4"), "{run}");
 }
+
+#[test]
+fn logs_are_not_polled_where_that_can_show_nothing() {
+    for is_named in [true, false] {
+        let cluster = FakeCluster::start(3);
+        cluster.write_from(1);
+        match is_named {
+            true => cluster.set_cluster_id("redpanda.0f3a"),
+            false => {
+                (1..=3).for_each(|id| cluster.give_quirk(id, lab::Quirk::FollowersHideOffsets))
+            }
+        }
+        let run = run_on(&cluster, "diagnose --duration 2s").json();
+        // Each broker is asked for its logs' starts and ends, for who it is, and for one survey.
+        assert!(cluster.requests(ApiKey::ListOffsets) <= 12 && cluster.listed_logs() == 0);
+        for check in run["verdict"]["checks"].as_array().unwrap() {
+            let is_of_writes =
+                ["slow_writes", "out_of_sync"].iter().any(|it| check["check"] == *it);
+            assert!(!is_of_writes || check["outcome"] == "untested", "{check}");
+        }
+    }
+}
+
+#[test]
+fn a_log_with_many_producers_is_listed_once_in_a_whole_watch() {
+    let cluster = FakeCluster::start(3);
+    cluster.write_from(5000);
+    let watch = start_on(&cluster, "diagnose --watch --duration 1s --interval 1s");
+    // A diagnosis asks each broker once who it is, with a request for metadata.
+    lab::wait_until("a third diagnosis begins", || cluster.requests(ApiKey::Metadata) > 20);
+    watch.terminate();
+    assert_eq!(cluster.listed_logs(), 1);
+}
+
+#[test]
+fn too_many_connects_is_waited_out_and_slows_the_logins() {
+    let login = "-X security.protocol=SASL_PLAINTEXT -X sasl.mechanism=PLAIN -X sasl.username=u -X sasl.password=p";
+    let cluster = FakeCluster::start(1);
+    cluster.refuse_logins(1);
+    let running = start_on(&cluster, &format!("diagnose --duration 4s {login}"));
+    wait_for_fetches(&cluster, 20);
+    cluster.refuse_logins(1);
+    let before = cluster.load(1).connections;
+    let finished = running.wait();
+    let run = finished.prints("Too many connects").json();
+    assert!(findings(&run).is_empty() && run["ladder"]["problem"].is_null(), "{finished}");
+    assert!(cluster.load(1).connections <= before + 4, "{finished}");
+}
+
+#[test]
+fn a_managed_service_gets_lower_defaults_which_flags_override() {
+    let cluster = FakeCluster::start(3);
+    cluster.set_cluster_id("lkc-a1b2c3");
+    let caps = |flags| {
+        let plan = run_on(&cluster, &format!("diagnose --dry-run {flags}")).exits(0).json();
+        [&plan["max_connect_rate"], &plan["max_rate"]].map(number)
+    };
+    assert_eq!(caps(""), [2.0, f64::from(1 << 20)]);
+    assert_eq!(caps("--max-connect-rate 5 --max-rate 4MiB"), [5.0, f64::from(4 << 20)]);
+}

@@ -20,11 +20,11 @@ pub fn typical_ping(pings: &BrokerProbeStats) -> Millis {
 /// control may be on that thread too, so then the ping must have been late for just that time.
 fn is_behind(ping: &LatePing, set: &ReplicaTimes) -> bool {
     let began = set.at_s + set.ping.seconds();
-    let ended = began + set.first_reads().seconds();
+    let ended = began + (set.first.total + set.second.unwrap_or_default().total).seconds();
     let answered = ping.at_s + ping.ms.seconds();
     let is_within = began - set.ping.min(LATE_REQUEST).seconds() <= ping.at_s
         && answered <= ended + LATE_REQUEST.seconds();
-    set.first_reads() - set.cached_reads() >= LATE_REQUEST
+    set.first_reads() - set.cached.total >= LATE_REQUEST
         && set.at_s < answered
         && ping.at_s < ended
         && (ping.control_responded || is_within)

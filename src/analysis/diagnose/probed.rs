@@ -96,8 +96,8 @@ impl<'a> ProbedBroker<'a> {
         let count = |is_it: fn(&ReplicaTimes) -> bool| {
             self.rounds.iter().filter(|(round, set)| round.fresh && is_it(set)).count() as u64
         };
-        let slower = count(|set| COLD_READ.is_reached(set.first_reads(), set.cached_reads()));
-        let quicker = count(|set| COLD_READ.is_reached(set.cached_reads(), set.first_reads()));
+        let slower = count(|set| COLD_READ.is_reached(set.first_reads(), set.cached.total));
+        let quicker = count(|set| COLD_READ.is_reached(set.cached.total, set.first_reads()));
         slower as f64 >= COLD_READ_SHARE * count(|_| true) as f64
             && chance_of_at_least(slower, quicker, 0.5) <= FALSE_ALARM
     }

@@ -30,7 +30,7 @@ fn slow_dir(measured: &Measurements, probed: &ProbedBroker) -> Option<String> {
         let own = probed.rounds.iter().filter(|(round, _)| dir.partitions.contains(&round.id));
         let fresh = own.filter(|(round, _)| round.fresh).map(|&(_, set)| set);
         fresh.partition::<Vec<_>, _>(|set| {
-            STORAGE.doubt.is_reached(set.first_reads(), set.cached_reads())
+            STORAGE.doubt.is_reached(set.first_reads(), set.cached.total)
         })
     };
     let own = dirs.filter(|dir| dir.broker == probed.id() && !dir.partitions.is_empty());

@@ -27,9 +27,9 @@ use crate::measure::Selection;
 use crate::measure::diagnose::{self, Budget, Experiment, Limiter, WriteTopic};
 use crate::model::error::{Exit, Result, usage};
 use crate::model::{BrokerId, CommandLine, Finding, Run, text};
+use crate::report::Report;
 use crate::report::diagnose::{DryRun, cost};
 use crate::report::events::{clock, qualify_verdict};
-use crate::report::{Format, Report};
 use monitor::Monitor;
 
 #[derive(Debug, clap::Args)]
@@ -167,12 +167,6 @@ impl Diagnosis<'_> {
             .chain(args.label.clone());
         let job = Job::new("diagnose", subject, &self.settings);
         let destination = args.output.open::<Run>()?.with_job(&job);
-        if destination.output_of(Format::Kafka).is_some() {
-            return Err(usage!(
-                "--format kafka gives the throughput of `perf`, and has no place for the verdict of \
-                 `diagnose`; choose another format"
-            ));
-        }
         let publisher = match args.demo {
             Some(_) => Publisher::start(job, None, None)?,
             None => args.telemetry.start(job)?,

@@ -3,7 +3,7 @@
 //! Kafka closes a connection beyond `max.connections.per.ip`, and has every new one wait beyond
 //! `max.connection.creation.rate` or `max.connections`. Other clients would meet those limits with us.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::{Allowance, Stated};
@@ -79,8 +79,8 @@ pub struct Connections {
     recalls: BTreeMap<Use, Stop>,
     /// The most that the broker has served at once.
     most_served: usize,
-    /// When it last responded on any of them.
-    heard: Option<Instant>,
+    /// When it has lately responded on any of them.
+    heard: VecDeque<Instant>,
     /// The times in which it served the latest new ones.
     waits: Vec<Duration>,
     unserved_in_a_row: u32,
@@ -101,7 +101,7 @@ impl Default for Connections {
             tickets: 0,
             recalls: BTreeMap::new(),
             most_served: 0,
-            heard: None,
+            heard: VecDeque::new(),
             waits: Vec::new(),
             unserved_in_a_row: 0,
             refusal: None,
@@ -210,11 +210,17 @@ impl Connections {
     }
 
     pub fn note_response(&mut self, now: Instant) {
-        self.heard = Some(now);
+        self.heard.push_back(now);
+        while self.heard.pop_front_if(|at| now - *at > RATE_WINDOW).is_some() {}
         if let Some(refusal) = self.refusal.as_mut().filter(|it| now > it.at + SETTLE) {
             refusal.is_confirmed = true;
             self.recall_beyond(self.max_open());
         }
+    }
+
+    /// In the middle of a `wait` that ends now. A broker that paused responds only before and after.
+    fn has_responded_during(&self, wait: Duration, now: Instant) -> bool {
+        self.heard.iter().any(|&at| (wait * 2 / 5..wait * 3 / 4).contains(&(now - at)))
     }
 
     /// Notes a new connection that was served after `wait`. Returns whether that may be a limit on the
@@ -222,7 +228,7 @@ impl Connections {
     pub fn note_served(&mut self, wait: Duration, now: Instant) -> bool {
         const USUAL_OF: usize = 5;
         let usual = self.waits.iter().max().copied();
-        let served_others = self.heard.is_some_and(|at| now - at < wait / 2);
+        let served_others = self.has_responded_during(wait, now);
         self.note_response(now);
         self.unserved_in_a_row = 0;
         self.waits.insert(0, wait);
@@ -234,13 +240,14 @@ impl Connections {
 
     /// Whether the connection that was just served may have been the last that this host can get. A
     /// spare one then has to show that there is room for other clients.
-    pub fn needs_spare(&self) -> bool {
-        let is_another_asked_for = self.all.iter().any(|(ticket, stage)| {
-            *stage == Stage::Waiting && self.has_room(ticket.0, self.heard.expect("it was served"))
-        });
+    pub fn needs_spare(&self, now: Instant) -> bool {
+        let is_next = |(ticket, stage): (&Ticket, &Stage)| {
+            *stage == Stage::Waiting && self.has_room(ticket.0, now) && self.rate.has(1.0, now)
+        };
+        // A connection that follows at once shows the same.
         self.may_limit_count()
             && self.open() + 1 >= self.most_served
-            && !(is_another_asked_for && self.heard.is_some_and(|now| self.rate.has(1.0, now)))
+            && !self.all.iter().any(is_next)
     }
 
     /// Lets the next connection go, once this one is open.
@@ -263,7 +270,7 @@ impl Connections {
     /// Returns whether that is taken for a limit.
     pub fn note_refusal(&mut self, also_served: usize, now: Instant) -> bool {
         let open = self.open() + also_served;
-        let is_limit = open > 0 && self.heard.is_some_and(|at| now - at < RECENT);
+        let is_limit = open > 0 && self.heard.back().is_some_and(|&at| now - at < RECENT);
         if is_limit {
             let open = self.refusal.map_or(open, |earlier| earlier.open.min(open));
             self.refusal = Some(Refusal { at: now, open, is_confirmed: false });
@@ -275,7 +282,7 @@ impl Connections {
     /// Notes a new connection that got no response since it connected `at`. A stuck network thread
     /// does that to one in three, and `max.connections` to all. Returns whether it is taken for that.
     pub fn note_unserved(&mut self, also_served: usize, at: Instant, now: Instant) -> bool {
-        let served_others = self.heard.is_some_and(|heard| now - heard < (now - at) / 2);
+        let served_others = self.has_responded_during(now - at, now);
         self.unserved_in_a_row = if served_others { self.unserved_in_a_row + 1 } else { 0 };
         self.may_limit_count() && self.unserved_in_a_row > 1 && self.note_refusal(also_served, now)
     }

@@ -57,7 +57,7 @@ impl Turn {
         if may_be_delayed && held.is_sound(wait.seconds().duration() / 2).await? {
             let sign = ClientLimit::Delay { ms: wait };
             held.turn.limiter.state().connections.slow_down(sign, Instant::now());
-        } else if held.turn.limiter.state().connections.needs_spare() {
+        } else if held.turn.limiter.state().connections.needs_spare(Instant::now()) {
             held.turn.try_spare(settings, address, SPARE_TIMEOUT + 2 * started.elapsed()).await?;
         }
         held.turn.limiter.state().connections.note_open(held.turn.ticket);

@@ -34,6 +34,13 @@ struct State {
     brokers: BTreeMap<i32, Broker>,
     /// The partition of every topic for which metadata names no leader.
     leaderless: Option<i32>,
+    cluster_id: Option<&'static str>,
+    /// Since when every log grows, and how many producers it has.
+    writes: Option<(Instant, usize)>,
+    /// The logs that DescribeProducers has been asked for, each time anew.
+    listed_logs: u64,
+    /// How many logins are still to be refused for their rate, where the brokers need any.
+    refused_logins: Option<u32>,
 }
 
 struct Topic {
@@ -105,6 +112,25 @@ impl FakeCluster {
 
     pub fn remove_leader(&self, partition: i32) {
         self.state().leaderless = Some(partition);
+    }
+
+    pub fn set_cluster_id(&self, id: &'static str) {
+        self.state().cluster_id = Some(id);
+    }
+
+    /// From now on every log gains 100 records a second, from so many producers.
+    pub fn write_from(&self, producers: usize) {
+        self.state().writes = Some((Instant::now(), producers));
+    }
+
+    /// How often any log has been asked for its producers.
+    pub fn listed_logs(&self) -> u64 {
+        self.state().listed_logs
+    }
+
+    /// Takes any login with PLAIN, but refuses the next `count` as MSK does when they come too fast.
+    pub fn refuse_logins(&self, count: u32) {
+        self.state().refused_logins = Some(count);
     }
 
     /// Delays every response of a broker; zero ends the delay.
@@ -190,7 +216,7 @@ fn serve(id: i32, mut client: TcpStream, state: &Mutex<State>) -> io::Result<()>
             (due, quirk)
         };
         thread::sleep(due.saturating_duration_since(Instant::now()));
-        let response = responses::respond(&state.lock().unwrap(), id, &header, request)?;
+        let response = responses::respond(&mut state.lock().unwrap(), id, &header, request)?;
         held_until = Instant::now() + quirk.map_or(Duration::ZERO, Quirk::throttle);
         write_frame(&mut client, &response)?;
     }

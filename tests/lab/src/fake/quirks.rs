@@ -26,6 +26,8 @@ pub enum Quirk {
     HugeCount(ApiKey),
     /// Its address leads to this other broker.
     AnsweredBy(i32),
+    /// As in Redpanda, a follower does not tell where its log ends.
+    FollowersHideOffsets,
     /// As in Redpanda, a follower serves only a fetch with a rack id.
     FollowersNeedRack,
     /// As in Redpanda, a response has both records and this throttle time, and the connection's next

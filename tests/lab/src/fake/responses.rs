@@ -5,6 +5,9 @@ use std::io;
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::describe_producers_response::{
+    PartitionResponse, ProducerState, TopicResponse,
+};
 use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
@@ -19,7 +22,7 @@ use super::{FakeCluster, Quirk, State, batch, groups, quirks};
 use crate::admin::text;
 
 /// The oldest and newest version offered of each request.
-const APIS: [(ApiKey, i16, i16); 9] = [
+const APIS: [(ApiKey, i16, i16); 12] = [
     // librdkafka reads current batches only from a broker that also offers to write them.
     (ApiKey::Produce, 3, 3),
     (ApiKey::Fetch, 4, 11),
@@ -30,10 +33,18 @@ const APIS: [(ApiKey, i16, i16); 9] = [
     (ApiKey::DescribeGroups, 0, 4),
     (ApiKey::ListGroups, 0, 2),
     (ApiKey::ApiVersions, 0, 3),
+    (ApiKey::DescribeProducers, 0, 0),
+    (ApiKey::SaslHandshake, 1, 1),
+    (ApiKey::SaslAuthenticate, 0, 1),
 ];
 
 /// The whole response of broker `id`, without its size.
-pub fn respond(state: &State, id: i32, header: &RequestHeader, body: Bytes) -> io::Result<Vec<u8>> {
+pub fn respond(
+    state: &mut State,
+    id: i32,
+    header: &RequestHeader,
+    body: Bytes,
+) -> io::Result<Vec<u8>> {
     let api = ApiKey::try_from(header.request_api_key).map_err(|()| io::ErrorKind::Unsupported)?;
     let version = header.request_api_version;
     let quirk = state.brokers.get(&id).and_then(|broker| broker.quirk);
@@ -42,7 +53,16 @@ pub fn respond(state: &State, id: i32, header: &RequestHeader, body: Bytes) -> i
         _ if quirk == Some(Quirk::HugeCount(api)) => Ok(quirks::huge_count(api, version)),
         ApiKey::ApiVersions => handle(body, version, |_: ApiVersionsRequest| api_versions()),
         ApiKey::Metadata => handle(body, version, |request| metadata(state, request)),
-        ApiKey::ListOffsets => handle(body, version, |request| list_offsets(state, id, request)),
+        ApiKey::ListOffsets => {
+            handle(body, version, |request| list_offsets(state, id, quirk, request))
+        }
+        ApiKey::DescribeProducers => handle(body, version, |request| producers(state, request)),
+        ApiKey::SaslHandshake if state.refused_logins.is_some() => {
+            handle(body, version, |_: SaslHandshakeRequest| SaslHandshakeResponse::default())
+        }
+        ApiKey::SaslAuthenticate => {
+            handle(body, version, |_: SaslAuthenticateRequest| log_in(state))
+        }
         ApiKey::Fetch => handle(body, version, |request| fetch(state, id, quirk, request)),
         ApiKey::FindCoordinator => {
             handle(body, version, |_: FindCoordinatorRequest| find_coordinator(state))
@@ -112,29 +132,60 @@ fn metadata(state: &State, request: MetadataRequest) -> MetadataResponse {
         None => state.topics.keys().map(|name| TopicName(text(name))).collect(),
     };
     MetadataResponse::default()
-        .with_cluster_id(Some(text("fake")))
+        .with_cluster_id(Some(text(state.cluster_id.unwrap_or("fake"))))
         .with_controller_id(1.into())
         .with_brokers(state.ports.iter().zip(1..).map(broker).collect())
         .with_topics(names.into_iter().map(topic).collect())
 }
 
-fn list_offsets(state: &State, id: i32, request: ListOffsetsRequest) -> ListOffsetsResponse {
+fn list_offsets(
+    state: &State,
+    id: i32,
+    quirk: Option<Quirk>,
+    request: ListOffsetsRequest,
+) -> ListOffsetsResponse {
     const LATEST: i64 = -1;
     const CONSUMER: i32 = -1;
-    let tells = |partition| state.replicas(partition)[0] == id || request.replica_id != CONSUMER;
+    let as_follower = request.replica_id != CONSUMER && quirk != Some(Quirk::FollowersHideOffsets);
+    let tells = |partition| as_follower || state.replicas(partition)[0] == id;
+    let written = state.writes.map_or(0, |(since, _)| since.elapsed().as_millis() as i64 / 10);
+    // What consumers can read stays the same.
+    let end = FakeCluster::RECORDS + if request.replica_id == CONSUMER { 0 } else { written };
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|partition| {
             let refusal = ResponseError::NotLeaderOrFollower.code();
             ListOffsetsPartitionResponse::default()
                 .with_error_code(if tells(partition.partition_index) { 0 } else { refusal })
                 .with_partition_index(partition.partition_index)
-                .with_offset(if partition.timestamp == LATEST { FakeCluster::RECORDS } else { 0 })
+                .with_offset(if partition.timestamp == LATEST { end } else { 0 })
         });
         ListOffsetsTopicResponse::default()
             .with_name(topic.name)
             .with_partitions(partitions.collect())
     });
     ListOffsetsResponse::default().with_topics(topics.collect())
+}
+
+fn producers(state: &mut State, request: DescribeProducersRequest) -> DescribeProducersResponse {
+    let producers = vec![ProducerState::default(); state.writes.map_or(0, |(_, count)| count)];
+    let topics = request.topics.into_iter().map(|topic| {
+        state.listed_logs += topic.partition_indexes.len() as u64;
+        let partitions = topic.partition_indexes.iter().map(|&index| {
+            PartitionResponse::default()
+                .with_partition_index(index)
+                .with_active_producers(producers.clone())
+        });
+        TopicResponse::default().with_name(topic.name).with_partitions(partitions.collect())
+    });
+    DescribeProducersResponse::default().with_topics(topics.collect())
+}
+
+fn log_in(state: &mut State) -> SaslAuthenticateResponse {
+    let Some(left @ 1..) = &mut state.refused_logins else { return Default::default() };
+    *left -= 1;
+    SaslAuthenticateResponse::default()
+        .with_error_code(ResponseError::SaslAuthenticationFailed.code())
+        .with_error_message(Some(text("[0a1b]: Too many connects")))
 }
 
 fn fetch(state: &State, id: i32, quirk: Option<Quirk>, request: FetchRequest) -> FetchResponse {

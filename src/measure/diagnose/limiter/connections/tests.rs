@@ -64,9 +64,9 @@ fn a_spare_is_needed_only_for_more_connections_than_were_served_and_where_there_
     for (limit, expected) in [(None, true), (Some(100.0), true), (Some(f64::INFINITY), false)] {
         let (mut connections, now) = begun(Stated { connections: limit, ..Stated::default() });
         connections.note_served(ms(1), now);
-        assert_eq!(connections.needs_spare(), expected);
+        assert_eq!(connections.needs_spare(now), expected);
         connections.note_spare();
-        assert!(!connections.needs_spare());
+        assert!(!connections.needs_spare(now));
     }
 }
 
@@ -97,8 +97,8 @@ fn one_connection_at_a_time_waits_to_be_served_and_a_delay_ends_the_others() {
     let [first, second] = [Use::Other; 2].map(|purpose| connections.ask(purpose));
     assert!(connections.admit(first, now));
     connections.note_connected(first, now);
+    connections.note_response(now + ms(160));
     assert!(!connections.admit(second, now + ms(300)));
-    connections.note_response(now + ms(320));
     assert!(connections.note_served(ms(333), now + ms(333)));
     connections.slow_down(ClientLimit::Delay { ms: Millis(333.0) }, now + ms(333));
     connections.note_open(first);
@@ -112,5 +112,6 @@ fn a_pause_of_the_whole_broker_is_no_limit() {
     let now = open(&mut connections, &LASTING, start);
     assert!(!connections.note_unserved(0, now, now + ms(700)));
     assert!(!connections.note_unserved(0, now, now + ms(800)));
+    connections.note_response(now + ms(890));
     assert!(!connections.note_served(ms(900), now + ms(900)));
 }
