@@ -18,7 +18,7 @@ fn a_delayed_broker_is_named_and_the_byte_cap_is_kept() {
 
 #[test]
 fn it_keeps_to_the_caps_that_a_dry_run_states_and_counts_a_record_once() {
-    let line = "diagnose --duration 4s --max-rate 4MiB --max-connect-rate 4";
+    let line = "diagnose --duration 6s --max-rate 4MiB --max-connect-rate 4";
     let plan = run_on(&FakeCluster::start(3), &format!("{line} --dry-run")).exits(0).json();
     let cluster = FakeCluster::start(3);
     // Its pauses make every probe do the most that it may.
