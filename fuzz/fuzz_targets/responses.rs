@@ -12,7 +12,7 @@ fn parse<R: Response>(choice: u8, body: &[u8]) {
     let _ = R::parse(body, version(&R::API, choice));
 }
 
-const PARSERS: [fn(u8, &[u8]); 22] = [
+const PARSERS: [fn(u8, &[u8]); 23] = [
     |choice, body| drop(fetch::parse(body, version(&FETCH, choice))),
     parse::<ApiVersions>,
     parse::<SaslMechanisms>,
@@ -35,6 +35,7 @@ const PARSERS: [fn(u8, &[u8]); 22] = [
     parse::<Produced>,
     parse::<OffsetsOfGroups>,
     parse::<SubscriptionNames>,
+    parse::<DescribedAcls>,
 ];
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

@@ -77,7 +77,7 @@ struct HostsArgs {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Consumer group")]
 struct GroupArgs {
-    /// Join this group and read what it assigns, from its offsets on; with --partitions, do not join
+    /// Join this group, which must be no application's, and read what it assigns, from its offsets on; with --partitions, do not join
     #[arg(long, value_name = "NAME", value_parser = values::group)]
     group: Option<String>,
     /// Commit what was read to --group

@@ -53,7 +53,7 @@ pub struct SeedArgs {
     /// The same seed gives the same records
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// Add to a topic that already holds data
+    /// Add to a topic that has been written to, if no group reads it
     #[arg(long)]
     append: bool,
     /// Write idempotently; before Kafka 2.8 that needs IdempotentWrite on the cluster

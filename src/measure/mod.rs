@@ -7,6 +7,7 @@ pub mod diagnose;
 pub mod fleet;
 mod host;
 pub mod lag;
+mod ownership;
 pub mod perf;
 mod progress;
 mod recorder;

@@ -66,6 +66,12 @@ fn seed_names_the_acl_that_it_lacks() {
     let seed = |flags| {
         secure.run(Listener::SaslTls, &secure::scram(512, "reader"), &format!("seed -n 10 {flags}"))
     };
+    let to_see_all_groups =
+        "--allow-principal User:reader --operation Describe --cluster --group '*'";
+    seed("--topic hidden --append").exits(1).says("--operation Describe --cluster");
+    secure.lab.acls(&format!("--add {to_see_all_groups}"));
+    let _removal =
+        lab::Fault::until(|| secure.lab.acls(&format!("--remove --force {to_see_all_groups}")));
     seed("--topic hidden --append").exits(1).says("--operation Write --topic hidden");
     seed("--topic hidden --append --idempotent")
         .exits(1)

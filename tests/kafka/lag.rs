@@ -74,7 +74,7 @@ fn a_trailing_marker_is_lag_but_no_backlog() {
 }
 
 #[test]
-fn cases_14_and_15_odd_commits_are_unknown_or_flagged() {
+fn odd_commits_are_unknown_or_flagged() {
     let lab = lab();
     lab.filled("odd", 3, 1, 100, 10);
     lab.commit("odd", "odd", &[-1, 150, 10]);

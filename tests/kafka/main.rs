@@ -14,6 +14,7 @@ mod live;
 mod logins;
 mod network;
 mod old;
+mod ownership;
 mod replicas;
 mod secure;
 mod slow;

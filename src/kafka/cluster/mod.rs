@@ -21,7 +21,7 @@ use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 
 pub use first_records::FIRST_RECORD_BUDGET;
-pub use groups::Group;
+pub use groups::{ForeignUse, Group};
 pub use identity::Introduction;
 pub use offsets::{Bounds, Lookup, OffsetSpec, log_ends};
 pub use quotas::Quotas;

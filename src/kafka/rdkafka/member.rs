@@ -16,7 +16,7 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::ffi::TokenFeed;
 use super::log;
-use crate::kafka::cluster;
+use crate::kafka::cluster::{self, Group};
 use crate::kafka::config::{Settings, rejected};
 use crate::model::error::{Error, Result, failed};
 use crate::model::{TopicPartition, lock};
@@ -74,6 +74,7 @@ impl Member {
         let mut config = settings.librdkafka(&[]);
         config
             .set("group.id", group)
+            .set("client.id", Group::own_client_id(&settings.client_id))
             .set("enable.auto.commit", "false")
             .set("enable.auto.offset.store", "false")
             .set("heartbeat.interval.ms", "500")
@@ -169,7 +170,9 @@ impl Member {
 fn list<'a>(offsets: impl Iterator<Item = (&'a TopicPartition, i64)>) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
     for (id, offset) in offsets {
-        let _ = list.add_partition_offset(&id.topic, id.partition, Offset::Offset(offset));
+        let mut entry = list.add_partition(&id.topic, id.partition);
+        let _ = entry.set_offset(Offset::Offset(offset));
+        entry.set_metadata(Group::own_commit_metadata(offset));
     }
     list
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rdkafka::types::RDKafkaRespErr as Code;
 
+use crate::kafka::clock::Instant;
 use crate::kafka::config::{Settings, rejected};
 use crate::kafka::rdkafka::ffi::TopicProducer;
 use crate::kafka::stop::Stop;
@@ -61,11 +62,14 @@ impl Producer {
         }
     }
 
-    pub fn flush(&self) -> Result<(), ProduceError> {
-        while self.client.outstanding() > 0 {
+    /// Whether all records were delivered within `patience`.
+    pub fn flush(&self, patience: Duration) -> Result<bool, ProduceError> {
+        let started = Instant::now();
+        while self.client.outstanding() > 0 && started.elapsed() < patience {
             self.wait()?;
         }
-        self.wait()
+        let is_done = self.client.outstanding() == 0;
+        self.wait().map(|()| is_done)
     }
 
     fn wait(&self) -> Result<(), ProduceError> {

@@ -1,9 +1,12 @@
 //! Makes sure that `--write-topic` can harm no application, and chooses the partitions to write to.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::state::State;
 use crate::kafka::cluster::Cluster;
+use crate::kafka::config::Settings;
+use crate::measure::ownership::{self, ReaderWatch};
 use crate::model::error::{Result, failed, usage};
 use crate::model::{BrokerId, Isolation, TopicPartition};
 
@@ -19,6 +22,8 @@ pub struct WriteTopic {
     name: String,
     /// The topic's id, and where its logs ended when they were last read through.
     checked: (Option<u128>, BTreeMap<TopicPartition, i64>),
+    /// Those of the cluster in which it was checked.
+    settings: Option<Settings>,
 }
 
 /// What an experiment writes to.
@@ -26,14 +31,16 @@ pub struct WriteTopic {
 pub struct Writes {
     pub topic: String,
     pub by_leader: BTreeMap<BrokerId, Vec<TopicPartition>>,
+    /// Asked before each record.
+    pub readers: Arc<ReaderWatch>,
 }
 
 impl WriteTopic {
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), checked: Default::default() }
+        Self { name: name.into(), checked: Default::default(), settings: None }
     }
 
-    /// Its partitions, once it is certain that it exists and holds only our records.
+    /// Its partitions, once it is certain that it exists, holds only our records, and is read by no group.
     pub(super) fn check(&mut self, cluster: &mut Cluster) -> Result<Vec<TopicPartition>> {
         let name = &self.name;
         if name.starts_with("__") {
@@ -79,6 +86,8 @@ impl WriteTopic {
                 "topic '{name}' holds records that --write-topic did not write, and a stray record can stop the application that reads them; give it an empty topic of its own"
             ));
         }
+        ownership::require_unread_topic(cluster, name)?;
+        self.settings = Some(cluster.settings().clone());
         self.checked.1 = ranges.into_iter().map(|(id, offsets)| (id, offsets.end)).collect();
         Ok(ids)
     }
@@ -109,6 +118,8 @@ impl WriteTopic {
                 self.name
             ));
         }
-        Ok(Writes { topic: self.name.clone(), by_leader })
+        let settings = self.settings.as_ref().expect("it is checked before it is written to");
+        let readers = Arc::new(ReaderWatch::new(settings, &self.name));
+        Ok(Writes { topic: self.name.clone(), by_leader, readers })
     }
 }

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use super::Session;
 use crate::kafka::clock::Instant;
-use crate::kafka::cluster;
+use crate::kafka::cluster::{self, Cluster};
 use crate::kafka::rdkafka::member::{Change, Member};
 use crate::kafka::stop::Stop;
+use crate::measure::ownership::require_own_group;
 use crate::measure::perf::plan::{Budget, Limits};
 use crate::measure::{PartitionEnd, Range, Recorder};
 use crate::model::error::{Error, Result, failed};
-use crate::model::{PartitionOutcome, ProblemKind, TopicPartition, Topology};
+use crate::model::{PartitionOutcome, ProblemKind, TopicPartition};
 
 /// A rebalance waits for the slowest member, for which Java's consumer allows five minutes.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(330);
@@ -33,12 +34,18 @@ pub fn read(
     limits: Limits,
     recorder: &Recorder,
 ) -> Result<(Vec<PartitionEnd>, Result<()>)> {
+    require_own_group(session.cluster, group.name)?;
     let member = Member::new(
         session.cluster.settings(),
         group.name,
         limits.timeout.max(cluster::REQUEST_TIMEOUT),
     )?;
-    let commit = |endings: &[PartitionEnd], topology: &Topology| {
+    // An application may start at any time, so each commit and each assignment needs a new look.
+    let commit = |endings: &[PartitionEnd], cluster: &mut Cluster| {
+        if group.commits {
+            require_still_ours(cluster, group.name)?;
+        }
+        let topology = cluster.topology();
         let moved = endings.iter().filter(|ending| {
             group.commits && ending.next > ending.start && !topology.was_recreated(&ending.id.topic)
         });
@@ -46,7 +53,7 @@ pub fn read(
     };
     if !group.joins {
         let endings = session.read(ranges, limits, recorder)?;
-        let committed = commit(&endings, session.cluster.topology());
+        let committed = commit(&endings, session.cluster);
         return Ok((endings, committed));
     }
     member.join(&ranges.iter().map(|range| range.id.topic.as_str()).collect())?;
@@ -60,10 +67,10 @@ pub fn read(
         problem: None,
     };
     let mut endings: Vec<_> = ranges.iter().map(unread).collect();
-    let stop = session.cluster.stop().clone();
     let mut began = None;
     loop {
-        let (owned, committed) = match await_assignment(&member, &stop, recorder) {
+        let assigned = await_assignment(&member, session.cluster, group.name, recorder);
+        let (owned, committed) = match assigned {
             Ok(assigned) => assigned,
             Err(Error::Interrupted) => return Ok((endings, Ok(()))),
             Err(error) if began.is_some() => return Ok((endings, Err(error))),
@@ -96,7 +103,7 @@ pub fn read(
         };
         let rebalance_pending = || member.poll(Duration::ZERO).unwrap_or(true);
         let (ended, yielded) = session.read_until(&assigned, left, recorder, &rebalance_pending)?;
-        let committed = commit(&ended, session.cluster.topology());
+        let committed = commit(&ended, session.cluster);
         for (ending, latest) in
             endings.iter_mut().zip(ended).filter(|(_, latest)| owned.contains(&latest.id))
         {
@@ -108,22 +115,38 @@ pub fn read(
     }
 }
 
-/// Waits for the partitions that are ours, and looks up the group's offsets in them.
+/// What was read until a signal is committed too, so the look must outlast the signal.
+fn require_still_ours(cluster: &mut Cluster, name: &str) -> Result<()> {
+    match require_own_group(cluster, name) {
+        Err(Error::Interrupted) => {
+            require_own_group(&mut Cluster::connect(cluster.settings(), &Stop::default())?, name)
+        }
+        checked => checked,
+    }
+}
+
+/// Waits for the partitions that are ours, and looks up the group's offsets in them. It fails once
+/// the group has an application in it.
 fn await_assignment(
     member: &Member,
-    stop: &Stop,
+    cluster: &mut Cluster,
+    name: &str,
     recorder: &Recorder,
 ) -> Result<(BTreeSet<TopicPartition>, BTreeMap<TopicPartition, i64>)> {
     let started = Instant::now();
     while started.elapsed() < JOIN_TIMEOUT {
-        stop.sleep(Duration::ZERO)?;
+        cluster.stop().sleep(Duration::ZERO)?;
         member.poll(Duration::from_millis(5))?;
         match member.take_change() {
             Some(Change::Assigned(owned)) => {
+                require_own_group(cluster, name)?;
                 recorder.rebalanced(started.elapsed());
                 return member.committed(&owned).map(|committed| (owned, committed));
             }
-            Some(Change::Revoked) => member.release(),
+            Some(Change::Revoked) => {
+                require_own_group(cluster, name)?;
+                member.release();
+            }
             None => {}
         }
     }

@@ -15,7 +15,7 @@ pub use group::Group;
 pub use plan::Plan;
 pub use session::Session;
 
-use super::{Progress, Recorder, Selection, Stage, Start};
+use super::{Progress, Recorder, Selection, Stage, Start, ownership};
 use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::model::error::{Error, Result, failed};
@@ -58,6 +58,12 @@ pub fn read(
     launched: Instant,
     progress: &impl Progress,
 ) -> Result<Run> {
+    let group = run_options.group.filter(|group| group.joins || group.commits);
+    let waits_first = options.warmup_s.is_some() || run_options.start_at.is_some();
+    // The group is checked when it is first used. A refusal should not come after a long wait.
+    if let Some(group) = group.filter(|_| waits_first) {
+        ownership::require_own_group(session.cluster, group.name)?;
+    }
     let limits = plan.limits(options);
     let start = || Recorder::start(plan.ranges.len(), options.decodes(), options.single_consumer);
     let warmup = Instant::now();
@@ -94,7 +100,7 @@ pub fn read(
     let stage =
         Stage::Reading { recorder: &recorder, records: expected, duration: limits.duration };
     let endings = progress.during(stage, || {
-        let Some(group) = run_options.group.filter(|group| group.joins || group.commits) else {
+        let Some(group) = group else {
             return session.read(&plan.ranges, limits, &recorder);
         };
         let (endings, committed) = group::read(session, group, &plan.ranges, limits, &recorder)?;

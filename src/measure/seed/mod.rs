@@ -8,6 +8,7 @@ use std::time::Duration;
 
 pub use data::RecordSpec;
 
+use super::ownership::{self, ReaderWatch};
 use super::{Progress, Stage, diagnose};
 use crate::kafka::clock::Instant;
 use crate::kafka::cluster::{self, Bounds, Cluster};
@@ -44,14 +45,11 @@ pub fn run(
 ) -> Result<(SeedResult, Run)> {
     let created = ensure_topic(cluster, options)?;
     let before = log_bounds(cluster, &options.topic)?;
-    let held: i64 = before.values().map(|log| log.end - log.start).sum();
-    if held > 0 && !options.append {
-        let held = text::counted(held as u64, "offset");
-        return Err(usage!(
-            "topic '{}' already holds {held}; choose a new topic, or add to it with --append",
-            options.topic
-        ));
+    if !created {
+        require_unused(options, &before)?;
+        ownership::require_unread_topic(cluster, &options.topic)?;
     }
+    let readers = ReaderWatch::new(cluster.settings(), &options.topic);
     let per_partition = match options.amount {
         Amount::PerPartition(per_partition) => per_partition,
         Amount::Total(total) => total.div_ceil(before.len() as u64),
@@ -69,6 +67,9 @@ pub fn run(
         for first in (0..per_partition).step_by(chunk as usize) {
             for (id, log) in &before {
                 for number in first..per_partition.min(first + chunk) {
+                    if let Some(why) = readers.refusal() {
+                        return Err(ProduceError::Other(why.into()));
+                    }
                     options.record_spec.record(id.partition, log.end + number as i64, &mut value);
                     producer.send(id.partition, &value)?;
                     payload_bytes += value.len() as u64;
@@ -76,7 +77,12 @@ pub fn run(
                 }
             }
         }
-        producer.flush()
+        while !producer.flush(Duration::from_millis(100))? {
+            if let Some(why) = readers.refusal() {
+                return Err(ProduceError::Other(why.into()));
+            }
+        }
+        Ok(())
     };
     let ((written, elapsed_s), mut watched) =
         diagnose::watch_writes(cluster, &options.topic, || {
@@ -86,6 +92,9 @@ pub fn run(
                 start.elapsed().into(),
             )
         })?;
+    let times = producer.times();
+    // Records that are still queued after a refusal must not be sent.
+    drop((producer, readers));
     watched.command = "seed".into();
     let mut warnings = Vec::from_iter(written.err().map(|error| warning(error, &options.topic)));
 
@@ -100,7 +109,6 @@ pub fn run(
         warnings.push(Warning::new(WarningCode::Uneven, message));
     }
     let topology = cluster.topology();
-    let times = producer.times();
     let row = |broker: &Broker| {
         let led = || before.keys().filter(|id| topology.leader(id) == Some(broker.id));
         let partitions = led().count() as u64;
@@ -129,6 +137,19 @@ pub fn run(
         warnings,
     };
     Ok((seeded, watched))
+}
+
+/// Without `--append`, a topic must never have had a record. One whose records have expired is
+/// likely an application's.
+fn require_unused(options: &SeedOptions, logs: &BTreeMap<TopicPartition, Bounds>) -> Result<()> {
+    if options.append || logs.values().all(|log| log.end == 0) {
+        return Ok(());
+    }
+    let past = match logs.values().map(|log| (log.end - log.start) as u64).sum() {
+        0 => "has had records, which have expired".into(),
+        held => format!("already holds {}", text::counted(held, "offset")),
+    };
+    Err(usage!("topic '{}' {past}; choose a new topic, or add to it with --append", options.topic))
 }
 
 fn warning(error: ProduceError, topic: &str) -> Warning {
@@ -172,6 +193,7 @@ fn ensure_topic(cluster: &mut Cluster, options: &SeedOptions) -> Result<bool> {
         }
         return Ok(false);
     }
+    ownership::require_unawaited_name(cluster, topic)?;
     let brokers: Vec<_> = cluster.topology().brokers.values().collect();
     let replicas = options.replicas.map_or(brokers.len().min(3), |n| n as usize);
     if replicas > brokers.len() {

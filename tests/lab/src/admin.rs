@@ -8,10 +8,11 @@ use bytes::Bytes;
 use kafka_protocol::messages::{
     AlterClientQuotasRequest, AlterPartitionReassignmentsRequest, CreateTopicsRequest,
     DeleteRecordsRequest, DeleteTopicsRequest, ElectLeadersRequest, GroupId,
-    IncrementalAlterConfigsRequest, MetadataRequest, MetadataResponse, OffsetCommitRequest,
-    RequestHeader, ResponseHeader, TopicName, alter_client_quotas_request as quotas,
-    alter_partition_reassignments_request as moves, create_topics_request as create,
-    delete_records_request as records, incremental_alter_configs_request as configs,
+    IncrementalAlterConfigsRequest, JoinGroupRequest, MetadataRequest, MetadataResponse,
+    OffsetCommitRequest, RequestHeader, ResponseHeader, TopicName,
+    alter_client_quotas_request as quotas, alter_partition_reassignments_request as moves,
+    create_topics_request as create, delete_records_request as records,
+    incremental_alter_configs_request as configs, join_group_request::JoinGroupRequestProtocol,
     metadata_request::MetadataRequestTopic, offset_commit_request as commits,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
@@ -149,6 +150,21 @@ impl Lab {
             for some in groups.chunks(250) {
                 scope.spawn(|| some.iter().for_each(commit));
             }
+        });
+    }
+
+    /// Adds a member to a group of Connect's workers, which stays for a minute.
+    pub fn join_as_worker(&self, group: &str) {
+        let protocol = JoinGroupRequestProtocol::default().with_name(text("sessioned"));
+        let request = JoinGroupRequest::default()
+            .with_group_id(GroupId(text(group)))
+            .with_session_timeout_ms(60_000)
+            .with_rebalance_timeout_ms(60_000)
+            .with_protocol_type(text("connect"))
+            .with_protocols(vec![protocol]);
+        // Only its coordinator takes it.
+        wait_until("the worker has joined", || {
+            self.ids().any(|id| self.call(id, &request, 2).error_code == 0)
         });
     }
 

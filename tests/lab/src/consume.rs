@@ -13,6 +13,7 @@ use crate::{Lab, Listener, run, wait_until};
 #[derive(Default)]
 struct State {
     rebalances: AtomicU64,
+    records: AtomicU64,
     leaving: AtomicBool,
     stalled: Mutex<Option<i32>>,
 }
@@ -69,7 +70,13 @@ impl Consumer {
                     list.add_partition(&topic, partition);
                     consumer.pause(&list).unwrap();
                 }
-                match (consumer.poll(Duration::from_millis(20)), pace) {
+                let polled = consumer.poll(Duration::from_millis(20));
+                consumer
+                    .context()
+                    .0
+                    .records
+                    .fetch_add(u64::from(matches!(polled, Some(Ok(_)))), Relaxed);
+                match (polled, pace) {
                     (Some(_), Some(pace)) => std::thread::sleep(pace),
                     (Some(_), None) => consumer.pause(&consumer.assignment().unwrap()).unwrap(),
                     (None, _) => {}
@@ -83,6 +90,10 @@ impl Consumer {
     /// Stops reading one partition, as a poison record would.
     pub fn stall(&self, partition: i32) {
         *self.0.stalled.lock().unwrap() = Some(partition);
+    }
+
+    pub fn records(&self) -> u64 {
+        self.0.records.load(Relaxed)
     }
 
     pub fn rebalances(&self) -> u64 {

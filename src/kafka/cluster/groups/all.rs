@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use kafka_protocol::messages::ListGroupsRequest;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{DescribeAclsRequest, ListGroupsRequest};
 
 use super::Group;
 use super::describe::{Refusal, batch_size, describe_each};
 use crate::kafka::cluster::Cluster;
-use crate::kafka::protocol::responses::ListedGroups;
-use crate::kafka::protocol::{Connection, error_name};
-use crate::model::BrokerId;
+use crate::kafka::protocol::responses::{DescribedAcls, ListedGroups, Producers};
+use crate::kafka::protocol::{Connection, error_name, string};
 use crate::model::error::Result;
+use crate::model::{BrokerId, text};
+
+/// The leader of each of its partitions coordinates some of the groups.
+const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 /// The groups that we may describe.
 #[derive(Default)]
@@ -18,6 +22,8 @@ pub struct Listing {
     coordinators: BTreeMap<String, BrokerId>,
     /// Why the groups of some brokers are missing.
     pub failures: Vec<String>,
+    /// Whether a broker refused to list any. Before Kafka 2.1, that needs Describe on the cluster.
+    pub is_denied: bool,
 }
 
 impl Listing {
@@ -29,7 +35,7 @@ impl Listing {
 #[derive(Default)]
 pub struct Groups {
     pub described: BTreeMap<String, Group>,
-    /// Those for whose topics we lack a right.
+    /// Those that we may not describe, or whose topics we may not.
     pub denied: Vec<String>,
     /// Why others are missing.
     pub failures: Vec<String>,
@@ -49,9 +55,9 @@ impl Cluster {
                     listing
                         .coordinators
                         .extend(listed.names.into_iter().map(|name| (name, broker)));
-                    // Before Kafka 2.1, listing needs Describe on the cluster.
-                    let is_denied = listed.error
-                        == kafka_protocol::ResponseError::ClusterAuthorizationFailed.code();
+                    let is_denied =
+                        listed.error == ResponseError::ClusterAuthorizationFailed.code();
+                    listing.is_denied |= is_denied;
                     (listed.error != 0 && !is_denied)
                         .then(|| format!("it responded with {}", error_name(listed.error)))
                 }
@@ -61,10 +67,59 @@ impl Cluster {
                 .failures
                 .extend(why.map(|why| format!("the groups of broker {broker} are missing: {why}")));
         }
+        let orphaned = self.leaderless_offset_partitions(&listing)?;
+        listing.failures.extend((!orphaned.is_empty()).then(|| {
+            let partitions = text::named("partition", orphaned);
+            format!("groups are missing: no broker leads {partitions} of {OFFSETS_TOPIC}")
+        }));
         Ok(listing)
     }
 
-    /// Those of `listing` that are `chosen`. One that has gone meanwhile is left out.
+    /// No broker lists the groups of these.
+    fn leaderless_offset_partitions(&mut self, listing: &Listing) -> Result<Vec<i32>> {
+        // Before Kafka 2.8, which brought DescribeProducers, asking for the topic creates it.
+        let is_harmless = listing.names().next().is_some()
+            || self.connections.values().any(Connection::offers::<Producers>);
+        // A broker logs every refusal.
+        let denied = ResponseError::TopicAuthorizationFailed.code();
+        let was_denied =
+            self.topology.topics.get(OFFSETS_TOPIC).is_some_and(|it| it.error == denied);
+        if is_harmless && !was_denied {
+            self.refresh(Some(&[OFFSETS_TOPIC.into()]))?;
+        }
+        let partitions =
+            self.topology.topics.get(OFFSETS_TOPIC).into_iter().flat_map(|it| &it.partitions);
+        Ok(partitions.filter(|(_, it)| it.leader.is_none()).map(|(&number, _)| number).collect())
+    }
+
+    /// Whether the server has a request for it. librdkafka's mock cluster has none.
+    pub fn can_list_groups(&mut self) -> Result<bool> {
+        self.request_any(async |connection| Ok(connection.offers::<ListedGroups>()))
+    }
+
+    /// Whether a listing may lack groups for a missing right. Without Describe on the cluster, a
+    /// broker lists only those that we may describe, and does not say so.
+    pub fn may_hide_groups(&mut self) -> Result<bool> {
+        const ANY: i8 = 1;
+        const CLUSTER: i8 = 4;
+        const LITERAL: i8 = 3;
+        let request = DescribeAclsRequest::default()
+            .with_resource_type_filter(CLUSTER)
+            .with_resource_name_filter(Some(string("kafka-cluster")))
+            .with_pattern_type_filter(LITERAL)
+            .with_principal_filter(None)
+            .with_host_filter(None)
+            .with_operation(ANY)
+            .with_permission_type(ANY);
+        let is_denied = async |connection: &mut Connection| {
+            let denied = ResponseError::ClusterAuthorizationFailed.code();
+            Ok(connection.offers::<DescribedAcls>()
+                && connection.call::<DescribedAcls>(&request).await?.error == denied)
+        };
+        self.request_any(is_denied)
+    }
+
+    /// Those of `listing` that are `chosen`. One that has gone meanwhile is empty.
     pub fn groups(&mut self, listing: &Listing, chosen: impl Fn(&str) -> bool) -> Result<Groups> {
         let mut pending = BTreeMap::<_, Vec<_>>::new();
         for (name, &broker) in listing.coordinators.iter().filter(|(name, _)| chosen(name)) {
@@ -105,8 +160,7 @@ impl Groups {
         match group {
             Ok(group) => drop(self.described.insert(name.into(), group)),
             Err(refusal) if refusal.is_for_rights() => self.denied.push(name.into()),
-            Err(refusal @ Refusal::Code(_)) => self.failures.push(refusal.message(name)),
-            Err(_) => {}
+            Err(refusal) => self.failures.push(refusal.message(name)),
         }
     }
 }

@@ -28,6 +28,15 @@ pub enum Refusal {
     NoShareGroups,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wanted {
+    /// A group of any kind that has members or offsets.
+    InUse,
+    Share,
+    /// Whatever has the name, even if that is nothing.
+    ToUse,
+}
+
 /// An error of the connection, or else the coordinator's response.
 type Described = Result<Result<Group, Refusal>, ProtocolError>;
 
@@ -36,6 +45,10 @@ impl Refusal {
         let denials =
             [ResponseError::GroupAuthorizationFailed, ResponseError::TopicAuthorizationFailed];
         matches!(self, Self::Code(code) if denials.iter().any(|denial| denial.code() == *code))
+    }
+
+    pub fn is_for_the_group(&self) -> bool {
+        matches!(self, Self::Code(code) if *code == ResponseError::GroupAuthorizationFailed.code())
     }
 
     pub fn is_retriable(&self) -> bool {
@@ -47,9 +60,7 @@ impl Refusal {
         const MISSING: &str = "does not exist, or its offsets have expired; check its spelling";
         const TOO_OLD: &str = "the lag of a share group needs Kafka 4.2 or newer";
         match *self {
-            Self::Code(code) if code == ResponseError::GroupAuthorizationFailed.code() => {
-                acl_message("Describe", "group", name)
-            }
+            _ if self.is_for_the_group() => acl_message("Describe", "group", name),
             Self::Code(code) if code == ResponseError::TopicAuthorizationFailed.code() => format!(
                 "group '{name}' reads a topic that this user may not Describe, so its lag is not known"
             ),
@@ -71,16 +82,23 @@ fn take<T>(response: &mut BTreeMap<String, T>, name: &str) -> Result<T, Protocol
     response.remove(name).ok_or(Malformed::from(NO_GROUP).into())
 }
 
-/// `share` says that the user expects a share group.
-pub async fn describe(connection: &mut Connection, name: &str, share: bool) -> Described {
-    match (share, connection.offers::<ShareOffsets>()) {
-        (false, _) => Ok(describe_each(connection, &[name]).await?.remove(0)),
-        (true, true) => share_group(connection, name).await,
-        (true, false) => Ok(Err(Refusal::NoShareGroups)),
+pub async fn describe(connection: &mut Connection, name: &str, wanted: Wanted) -> Described {
+    let tells_share_lag = connection.offers::<ShareOffsets>();
+    if wanted == Wanted::Share {
+        return match tells_share_lag {
+            true => share_group(connection, name).await,
+            false => Ok(Err(Refusal::NoShareGroups)),
+        };
     }
+    Ok(match describe_each(connection, &[name]).await?.remove(0) {
+        Ok(group) if wanted == Wanted::InUse && group.is_empty() && group.share_lag.is_none() => {
+            Err(if tells_share_lag { Refusal::NoSuchGroup } else { Refusal::NoSuchConsumerGroup })
+        }
+        group => group,
+    })
 }
 
-/// A result for each of `names`, whatever its kind.
+/// A result for each of `names`, whatever its kind. One that does not exist is empty.
 pub async fn describe_each(
     connection: &mut Connection,
     names: &[&str],
@@ -93,10 +111,12 @@ pub async fn describe_each(
     for name in names {
         let group = consumer_group(take(&mut offsets, name)?, members.remove(*name));
         groups.push(match group {
-            Ok(group) if group.is_empty() && connection.offers::<ShareOffsets>() => {
-                share_group(connection, name).await?
+            Ok(group) if group.is_empty() && connection.offers::<ShareGroups>() => {
+                match share_group(connection, name).await? {
+                    Err(Refusal::NoSuchGroup) => Ok(group),
+                    share_group => share_group,
+                }
             }
-            Ok(group) if group.is_empty() => Err(Refusal::NoSuchConsumerGroup),
             group => group,
         });
     }
@@ -122,6 +142,7 @@ fn consumer_group(
     for (id, (error, offset)) in offsets.partitions {
         group.add_commit(id, error, offset);
     }
+    group.commit_metadata = offsets.metadata;
     Ok(group)
 }
 
@@ -187,6 +208,8 @@ async fn share_group(connection: &mut Connection, name: &str) -> Described {
         return Ok(Err(Refusal::NoSuchGroup));
     } else if described.error != 0 {
         return Ok(Err(Refusal::Code(described.error)));
+    } else if !connection.offers::<ShareOffsets>() {
+        return Ok(Err(Refusal::NoShareGroups));
     }
     let wanted =
         DescribeShareGroupOffsetsRequestGroup::default().with_group_id(id(name)).with_topics(None);

@@ -2,19 +2,21 @@
 
 mod all;
 mod describe;
+mod ownership;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use kafka_protocol::messages::{FindCoordinatorRequest, ListGroupsRequest};
 
 use super::{Cluster, acl_message};
 use crate::kafka::clock::Instant;
-use crate::kafka::protocol::responses::{Coordinator, DescribedGroup, ListedGroups};
+use crate::kafka::protocol::responses::{Coordinator, DescribedGroup, GroupKind, ListedGroups};
 use crate::kafka::protocol::{Connection, string};
 use crate::model::error::Result;
 use crate::model::{ProblemKind, TopicPartition, text};
-use describe::{Refusal, describe};
+use describe::{Refusal, Wanted, describe};
+pub use ownership::ForeignUse;
 
 const RETRY_BACKOFF: Duration = Duration::from_millis(200);
 
@@ -28,10 +30,18 @@ pub struct Member {
 #[derive(Debug, Clone, Default)]
 pub struct Group {
     pub state: String,
+    pub kind: GroupKind,
     pub members: Vec<Member>,
+    /// The topics that its members ask for, by name and by regular expression.
+    pub subscribed: BTreeSet<String>,
+    pub patterns: BTreeSet<String>,
+    /// Whether its members' topics are not known, as during a classic group's rebalance.
+    pub hides_topics: bool,
     /// Each assigned partition's place in `members`.
     owners: BTreeMap<TopicPartition, usize>,
     pub committed: BTreeMap<TopicPartition, i64>,
+    /// The text beside each commit that has one.
+    pub commit_metadata: BTreeMap<TopicPartition, String>,
     /// The partitions for whose commit the coordinator gave this error code instead.
     pub commit_errors: BTreeMap<TopicPartition, i16>,
     /// For a share group, the lag as the broker reports it. Offsets cannot give it, since records
@@ -55,7 +65,14 @@ impl Group {
 
     fn describe(&mut self, described: DescribedGroup) {
         self.state = described.state;
+        self.kind = described.kind;
         for member in described.members {
+            self.hides_topics |= self.kind == GroupKind::Classic
+                && member.subscribed.is_empty()
+                && member.assigned.is_empty()
+                && self.state != "Stable";
+            self.subscribed.extend(member.subscribed);
+            self.patterns.extend(Some(member.pattern).filter(|pattern| !pattern.is_empty()));
             self.owners.extend(member.assigned.into_iter().map(|id| (id, self.members.len())));
             let host = member.host.trim_start_matches('/').into();
             self.members.push(Member { id: member.id, client_id: member.client_id, host });
@@ -84,8 +101,24 @@ impl Cluster {
                 acl_message("Describe", "group", name)
             )));
         }
+        let wanted = if share { Wanted::Share } else { Wanted::InUse };
         // A new coordinator takes some seconds to be known and to load its groups.
-        let deadline = Instant::now() + Duration::from_secs(6);
+        self.ask_coordinator(name, wanted, Duration::from_secs(6))
+    }
+
+    /// The group before we join it or commit to it. One that does not exist is empty. Like a join,
+    /// this has the cluster create the topic in which groups keep their offsets.
+    pub fn group_to_use(&mut self, name: &str) -> Result<Result<Group, String>> {
+        self.ask_coordinator(name, Wanted::ToUse, Duration::from_secs(30))
+    }
+
+    fn ask_coordinator(
+        &mut self,
+        name: &str,
+        wanted: Wanted,
+        patience: Duration,
+    ) -> Result<Result<Group, String>> {
+        let deadline = Instant::now() + patience;
         let request = FindCoordinatorRequest::default().with_key(string(name));
         loop {
             let found: Coordinator =
@@ -93,8 +126,9 @@ impl Cluster {
             if found.error == 0 && !self.topology.brokers.contains_key(&found.broker) {
                 self.refresh(Some(&[]))?;
             }
-            let describe =
-                async |connection: &mut Connection, _: &()| describe(connection, name, share).await;
+            let describe = async |connection: &mut Connection, _: &()| {
+                describe(connection, name, wanted).await
+            };
             let described = match found.error {
                 0 => self.request_each([(found.broker, ())], describe)?.remove(0).1,
                 code => Ok(Err(Refusal::Code(code))),
@@ -108,6 +142,10 @@ impl Cluster {
                         format!("group '{name}' does not exist; did you mean '{near}'?")
                     });
                     (suggestion.unwrap_or_else(|| refusal.message(name)), false)
+                }
+                // Read is what it takes, and it includes Describe.
+                Ok(Err(refusal)) if wanted == Wanted::ToUse && refusal.is_for_the_group() => {
+                    (acl_message("Read", "group", name), false)
                 }
                 Ok(Err(refusal)) => (refusal.message(name), refusal.is_retriable()),
                 Err(problem) => (

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use kafka_protocol::messages::{
-    ConsumerGroupDescribeRequest, DescribeGroupsRequest, DescribeShareGroupOffsetsRequest,
-    FindCoordinatorRequest, ListGroupsRequest, OffsetFetchRequest, ShareGroupDescribeRequest,
+    ConsumerGroupDescribeRequest, DescribeAclsRequest, DescribeGroupsRequest,
+    DescribeShareGroupOffsetsRequest, FindCoordinatorRequest, ListGroupsRequest,
+    OffsetFetchRequest, ShareGroupDescribeRequest,
 };
 
 use super::{Api, Fields, Response};
@@ -50,7 +51,24 @@ impl Response for ListedGroups {
     }
 }
 
+/// Only its error is read, which tells whether we may Describe the cluster, and so list every group.
+pub struct DescribedAcls {
+    pub error: i16,
+}
+
+impl Response for DescribedAcls {
+    const API: Api = Api { name: "DescribeAcls", key: 29, versions: 1..=3, since: "2.0" };
+    type Request = DescribeAclsRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let _throttle_ms = f.i32()?;
+        Ok(Self { error: f.i16()? })
+    }
+}
+
 pub struct CommittedOffsets {
+    /// The text that was committed beside an offset, where there is any.
+    pub metadata: BTreeMap<TopicPartition, String>,
     /// Each partition's error code, and its offset or -1.
     pub partitions: BTreeMap<TopicPartition, (i16, i64)>,
     pub error: i16,
@@ -69,13 +87,21 @@ impl Response for CommittedOffsets {
 
 impl CommittedOffsets {
     fn of_group(f: &mut Fields) -> Result<Self, Malformed> {
-        let partitions = f.partitions(|f| {
+        let commits = f.partitions(|f| {
             let offset = f.offset()?;
             let _leader_epoch = f.since(5, |f| f.i32())?;
-            let _metadata = f.string()?;
-            Ok((f.i16()?, offset))
+            let metadata = f.string()?;
+            Ok((f.i16()?, offset, metadata))
         })?;
-        Ok(Self { partitions, error: f.i16()? })
+        let mut offsets =
+            Self { metadata: BTreeMap::new(), partitions: BTreeMap::new(), error: f.i16()? };
+        for (id, (error, offset, metadata)) in commits {
+            if !metadata.is_empty() {
+                offsets.metadata.insert(id.clone(), metadata);
+            }
+            offsets.partitions.insert(id, (error, offset));
+        }
+        Ok(offsets)
     }
 }
 
@@ -134,15 +160,32 @@ pub type DescribedGroups = BTreeMap<String, DescribedGroup>;
 pub struct DescribedGroup {
     pub error: i16,
     pub state: String,
+    pub kind: GroupKind,
     pub members: Vec<Member>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum GroupKind {
+    /// Of consumers on the protocol from before Kafka 4.0, or of those that only commit.
+    #[default]
+    Classic,
+    /// It assigns something other than partitions, as that of Connect's workers does.
+    Workers,
+    Consumer,
+    Streams,
+    Share,
+}
+
+#[derive(Debug, Default)]
 pub struct Member {
     pub id: String,
     pub client_id: String,
     pub host: String,
     pub assigned: Vec<TopicPartition>,
+    /// The topics that it asks for, which need not exist. A classic group tells none during a rebalance.
+    pub subscribed: Vec<String>,
+    /// A regular expression for more of them, or empty.
+    pub pattern: String,
 }
 
 pub(super) fn of_topic(topic: &str, partitions: Vec<i32>) -> Vec<TopicPartition> {
@@ -160,22 +203,35 @@ impl Response for ClassicGroups {
         let _throttle_ms = f.since(1, |f| f.i32())?;
         let groups = f.structs(|f| {
             let (error, name, state) = (f.i16()?, f.string()?, f.string()?);
-            // Other kinds of groups, such as Connect's, assign other things.
-            let assigns_partitions = f.string()? == "consumer";
+            let kind = match &*f.string()? {
+                "consumer" | "" => GroupKind::Classic,
+                _ => GroupKind::Workers,
+            };
             let _assignor = f.string()?;
             let members = f.structs(|f| {
                 let id = f.string()?;
                 let _instance_id = f.since(4, Fields::string)?;
-                let (client_id, host, _subscription) = (f.string()?, f.string()?, f.bytes()?);
-                // It is empty during a rebalance.
-                let assigned = classic_assignment(f.bytes()?).ok().filter(|_| assigns_partitions);
-                Ok(Member { id, client_id, host, assigned: assigned.unwrap_or_default() })
+                let (client_id, host) = (f.string()?, f.string()?);
+                // Both are empty during a rebalance.
+                let (subscription, assignment) = (f.bytes()?, f.bytes()?);
+                let mut member = Member { id, client_id, host, ..Member::default() };
+                if kind == GroupKind::Classic {
+                    member.subscribed = classic_subscription(subscription).unwrap_or_default();
+                    member.assigned = classic_assignment(assignment).unwrap_or_default();
+                }
+                Ok(member)
             })?;
             let _authorized_operations = f.since(3, |f| f.i32())?;
-            Ok((name, DescribedGroup { error, state, members }))
+            Ok((name, DescribedGroup { error, state, kind, members }))
         })?;
         Ok(Self(BTreeMap::from_iter(groups)))
     }
+}
+
+fn classic_subscription(bytes: &[u8]) -> Result<Vec<String>, Malformed> {
+    let mut f = Fields::new(bytes, 0, false);
+    let _version = f.i16()?;
+    f.strings()
 }
 
 fn classic_assignment(bytes: &[u8]) -> Result<Vec<TopicPartition>, Malformed> {
@@ -187,6 +243,7 @@ fn classic_assignment(bytes: &[u8]) -> Result<Vec<TopicPartition>, Malformed> {
 /// The fields with which the description of each newer kind of group begins, and `members`.
 pub(super) fn described(
     f: &mut Fields,
+    kind: GroupKind,
     mut members: impl FnMut(&mut Fields) -> Result<Vec<Member>, Malformed>,
 ) -> Result<DescribedGroups, Malformed> {
     let _throttle_ms = f.i32()?;
@@ -196,7 +253,7 @@ pub(super) fn described(
         let (_group_epoch, _assignment_epoch) = (f.i32()?, f.i32()?);
         let members = members(f)?;
         let _authorized_operations = f.i32()?;
-        Ok((name, DescribedGroup { error, state, members }))
+        Ok((name, DescribedGroup { error, state, kind, members }))
     })?;
     Ok(BTreeMap::from_iter(groups))
 }
@@ -223,12 +280,12 @@ impl Response for ConsumerGroups {
             let (id, _instance_id, _rack, _epoch) =
                 (f.string()?, f.string()?, f.string()?, f.i32()?);
             let (client_id, host) = (f.string()?, f.string()?);
-            let (_subscribed_topics, _subscribed_pattern) = (f.strings()?, f.string()?);
+            let (subscribed, pattern) = (f.strings()?, f.string()?);
             let (assigned, _target) = (assignment(f)?, assignment(f)?);
             let _member_type = f.since(1, |f| f.u8())?;
-            Ok(Member { id, client_id, host, assigned })
+            Ok(Member { id, client_id, host, assigned, subscribed, pattern })
         };
-        described(f, |f| {
+        described(f, GroupKind::Consumer, |f| {
             let _assignor = f.string()?;
             f.structs(member)
         })
@@ -245,10 +302,11 @@ impl Response for ShareGroups {
     fn read(f: &mut Fields) -> Result<Self, Malformed> {
         let member = |f: &mut Fields| {
             let (id, _rack, _epoch) = (f.string()?, f.string()?, f.i32()?);
-            let (client_id, host, _subscribed_topics) = (f.string()?, f.string()?, f.strings()?);
-            Ok(Member { id, client_id, host, assigned: assignment(f)? })
+            let (client_id, host, subscribed) = (f.string()?, f.string()?, f.strings()?);
+            let assigned = assignment(f)?;
+            Ok(Member { id, client_id, host, assigned, subscribed, ..Member::default() })
         };
-        described(f, |f| {
+        described(f, GroupKind::Share, |f| {
             let _assignor = f.string()?;
             f.structs(member)
         })

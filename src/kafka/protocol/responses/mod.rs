@@ -23,8 +23,9 @@ pub use cluster::{
 };
 pub use fields::Fields;
 pub use groups::{
-    ClassicGroups, CommittedOffsets, ConsumerGroups, Coordinator, DescribedGroup, DescribedGroups,
-    ListedGroups, Member, NO_GROUP, OffsetsOfGroups, ShareGroups, ShareOffsets,
+    ClassicGroups, CommittedOffsets, ConsumerGroups, Coordinator, DescribedAcls, DescribedGroup,
+    DescribedGroups, GroupKind, ListedGroups, Member, NO_GROUP, OffsetsOfGroups, ShareGroups,
+    ShareOffsets,
 };
 pub use login::{ApiVersions, SaslAuthenticated, SaslMechanisms};
 pub use streams::StreamsGroups;

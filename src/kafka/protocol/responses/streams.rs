@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use kafka_protocol::messages::ConsumerGroupDescribeRequest;
 
 use super::groups::{described, of_topic};
-use super::{Api, DescribedGroups, Fields, Member, Response};
+use super::{Api, DescribedGroups, Fields, GroupKind, Member, Response};
 use crate::kafka::reader::Malformed;
 
 /// Tasks times topics could otherwise be far more than the response's bytes.
@@ -28,10 +28,13 @@ impl Response for StreamsGroups {
 
     fn read(f: &mut Fields) -> Result<Self, Malformed> {
         let mut room = MAX_ASSIGNED;
-        described(f, |f| {
+        described(f, GroupKind::Streams, |f| {
             let sources = f.nullable_struct(sources)?.unwrap_or_default();
+            // All members run one topology, so the first stands for the rest.
+            let mut subscribed = Vec::from_iter(sources.values().flatten().cloned());
             f.structs(|f| {
                 let (mut member, tasks) = member(f)?;
+                member.subscribed = std::mem::take(&mut subscribed);
                 for (subtopology, partitions) in tasks {
                     for topic in sources.get(&subtopology).into_iter().flatten() {
                         room = room
@@ -81,7 +84,7 @@ fn member(f: &mut Fields) -> Result<(Member, Tasks), Malformed> {
     let (_offsets, _end_offsets) = (task_offsets(f)?, task_offsets(f)?);
     let (active, _target) = (f.one_struct(active_tasks)?, f.one_struct(active_tasks)?);
     let _is_classic = f.u8()?;
-    Ok((Member { id, client_id, host, assigned: Vec::new() }, active))
+    Ok((Member { id, client_id, host, ..Member::default() }, active))
 }
 
 fn active_tasks(f: &mut Fields) -> Result<Tasks, Malformed> {
