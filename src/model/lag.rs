@@ -62,9 +62,13 @@ pub struct GroupLag {
     /// As the coordinator names it.
     pub state: String,
     pub members: u64,
-    /// Whether it was not named, and nobody was seen to consume in it. Then it reaches at most `warn`.
+    /// Whether it was not named, has no members, and has read nothing for three days. Then it
+    /// reaches at most `warn`.
     #[serde(default)]
     pub abandoned: bool,
+    /// Whether no threshold was set, so that `ok` says nothing of the size of its backlog.
+    #[serde(default)]
+    pub no_threshold: bool,
     pub status: Level,
     #[serde(flatten)]
     pub total: Total,
@@ -79,6 +83,20 @@ pub struct GroupLag {
     /// `null` unless it was watched over time.
     #[serde(rename = "course")]
     pub trend: Option<Trend>,
+}
+
+impl GroupLag {
+    /// Kafka does not tell when a group was left, so the ages of its oldest unread records stand for it.
+    pub const ABANDONED_AFTER_DAYS: u32 = 3;
+
+    pub fn is_falling_behind(&self) -> bool {
+        self.trend.as_ref().is_some_and(|trend| trend.kind == TrendKind::Growing)
+    }
+
+    /// Whether it has a backlog that neither a threshold nor a trend has judged.
+    pub fn is_unjudged(&self) -> bool {
+        self.no_threshold && self.trend.is_none() && self.total.backlog > Some(0)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]

@@ -25,19 +25,59 @@ fn an_address_is_enough_to_find_the_broker_that_groups_share() {
         cluster.commit(group, &[END, END - behind, END - 1]);
         cluster.join(group, &[0, 1, 2]);
     }
-    cluster.commit("retired", &[0; 3]);
+    cluster.commit("retired", &[END - 4500; 3]);
     let finished = run_on(&cluster, "lag --page 5000");
     let lag = finished.exits(0).prints("groups 'search' and 'billing' sits on broker 2").json();
     assert_eq!(rows(&lag["affected_groups"], "backlog"), [4000, 900]);
-    assert_eq!(rows(&lag["groups"], "status"), ["ok", "ok", "warn", "ok"]);
+    assert_eq!(rows(&lag["groups"], "status"), ["ok"; 4]);
     run_on(&cluster, "lag --page 3000").exits(3);
-    run_on(&cluster, "lag --page 5000 --group retired").exits(3);
 
     cluster.delay(2, ms(30));
     let diagnosed = fetchscope().run(&format!("diagnose -b {} --duration 4s", cluster.bootstrap()));
     let told =
         "Affected, with their unread records there: groups 'search' (4,000) and 'billing' (900).\n";
     assert!(diagnosed.exits(3).stdout.contains(told), "{diagnosed}");
+}
+
+/// The ways to reach group `app` without naming it.
+const UNNAMED: [&str; 3] = ["", "--topic orders", "--group-pattern 'a.*'"];
+
+#[test]
+fn a_group_whose_consumers_have_just_died_pages() {
+    let cluster = FakeCluster::start(3);
+    cluster.commit("app", &[END - 2990; 3]);
+    for choice in UNNAMED {
+        for (gate, code) in [("--page 10", 3), ("--page-total 8000", 3), ("--wait 200ms", 3)] {
+            let lag = run_on(&cluster, &format!("lag {choice} {gate}")).exits(code).json();
+            assert_eq!(rows(&lag["groups"], "abandoned"), [false]);
+        }
+    }
+}
+
+#[test]
+fn partitions_without_a_commit_are_unknown_whether_or_not_the_group_is_named() {
+    for (commits, is_live) in [(&[END][..], true), (&[], true), (&[END], false)] {
+        let cluster = FakeCluster::start(3);
+        cluster.commit("app", commits);
+        if is_live {
+            cluster.join("app", &[0, 1, 2]);
+        }
+        for choice in UNNAMED.into_iter().chain(["--group app"]) {
+            run_on(&cluster, &format!("lag {choice} --page 10"))
+                .exits(4)
+                .says("committed no offset");
+        }
+    }
+}
+
+#[test]
+fn without_a_threshold_the_headline_does_not_call_a_backlog_ok() {
+    let cluster = FakeCluster::start(1);
+    cluster.commit("app", &[100]);
+    cluster.join("app", &[0]);
+    let lag = |flags| fetchscope().run(&format!("lag -b {} {flags}", cluster.bootstrap()));
+    lag("").exits(0).prints("Verdict: no threshold set");
+    lag("--page 7000").exits(0).prints("Verdict: ok");
 }
 
 #[test]

@@ -69,3 +69,23 @@ fn a_partition_that_the_offsets_leave_out_is_unknown_unless_it_is_not_chosen() {
     run_on(&cluster, &format!("{line} --partitions 0")).exits(0);
     run_on(&cluster, &format!("{line} --partitions 2")).exits(2).says("are 0,1");
 }
+
+#[test]
+fn a_batch_without_a_commit_is_judged_as_its_checkpoint_and_a_lone_one_passes_no_gate() {
+    let cluster = FakeCluster::start(1);
+    let batch = |offset| format!("v1\n{{}}\n{}", at(offset));
+    let directory = checkpoint(&[
+        ("offsets/0", batch(16)),
+        ("offsets/1", batch(100)),
+        ("commits/1", "v1\n{}".into()),
+        ("offsets/2", batch(6400)),
+        ("copy", batch(6400)),
+    ]);
+    std::os::unix::fs::symlink("offsets/2", directory.path().join("link")).unwrap();
+    for (name, exit, backlog) in
+        [("offsets/2", 3, 6300), ("link", 3, 6300), ("offsets/0", 3, 6384), ("copy", 4, 0)]
+    {
+        let line = format!("lag --offsets-json {}/{name} --page 10", directory.path().display());
+        assert_eq!(run_on(&cluster, &line).exits(exit).json()["total_backlog"], backlog);
+    }
+}

@@ -48,7 +48,7 @@ fn twenty_groups_show_a_delayed_broker_and_two_thousand_fit_a_screen() {
     let line =
         format!("lag -b {} --group-pattern 'app-.*' --page 50", lab.bootstrap(Listener::Direct));
     let finished = fetchscope().run(&line);
-    finished.exits(0).prints("Of 2,000 groups: 2,000 with the status warn");
+    finished.exits(3).prints("Of 2,000 groups: 2,000 with the status page");
     assert!(finished.stdout.lines().chain(finished.stderr.lines()).count() < 24, "{finished}");
     assert_eq!(fetchscope().run(&format!("{line} --format json")).json()["total_lag"], 2000 * 101);
 }
@@ -72,4 +72,22 @@ fn unread_records_near_their_retention_get_a_warning() {
         assert_eq!(warns(&finished.exits(0).json(), "near_retention"), is_near, "{finished}");
         lab.delete_topic(topic);
     }
+}
+
+#[test]
+fn only_a_group_that_was_left_days_ago_does_not_page() {
+    let lab = lab();
+    lab.topic_on("dated", &[vec![1]], &[]);
+    let writer = lab.writer(&[]);
+    for days in [4, 0] {
+        let age = Duration::from_secs(days * 86_400);
+        (0..100).for_each(|_| writer.send_aged("dated", 0, age, b"record"));
+        writer.flush();
+    }
+    lab.commit("left", "dated", &[50]);
+    lag::lag(&lab, "--topic dated --page 10").exits(0).prints("nothing read for 3 days: 1 group");
+    lag::lag(&lab, "--group left --page 10").exits(3);
+    lab.commit("died", "dated", &[150]);
+    let result = lag::lag(&lab, "--topic dated --page 10").exits(3).json();
+    assert_eq!(rows(&result["groups"], "status"), ["page", "warn"]);
 }

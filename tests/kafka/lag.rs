@@ -184,6 +184,19 @@ fn consumers_that_drain_stall_stop_and_rebalance_are_told_apart() {
 }
 
 #[test]
+fn a_growing_backlog_leads_the_headline_without_a_threshold() {
+    let lab = lab();
+    lab.filled("swelling", 1, 1, 90_000, 10);
+    lab.commit("outpaced", "swelling", &[0]);
+    let _member = Consumer::join(&lab, "outpaced", "swelling", &[], Some(ms(50)));
+    producing(&lab, "swelling", 1, 10, || {
+        let servers = lab.bootstrap(Listener::Direct);
+        let line = format!("lag -b {servers} --group outpaced --for 5s");
+        fetchscope().run(&line).exits(0).prints("Verdict: falling behind");
+    });
+}
+
+#[test]
 fn a_delayed_broker_makes_a_group_lag_and_the_printed_command_confirms_it() {
     let lab = lab();
     lab.topic("flow", 6, 3);

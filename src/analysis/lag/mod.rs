@@ -13,7 +13,8 @@ pub use trend::{History, MIN_POLLS};
 
 use crate::analysis::thresholds::LAG_SHARE_MARGIN;
 use crate::model::{
-    BrokerTotal, GroupLag, GroupSnapshot, Level, PartitionLag, TopicTotal, Total, TrendKind,
+    BrokerTotal, GroupLag, GroupSnapshot, Level, PartitionLag, Seconds, TopicTotal, Total,
+    TrendKind,
 };
 
 /// Adds a group's newest figures to its history, and lets the trend raise or lower its level.
@@ -57,8 +58,15 @@ pub fn clear_idle_group(group: &mut GroupLag, snapshot: &GroupSnapshot) {
     }
 }
 
-/// Keeps a group in which nobody consumes from paging.
+/// Keeps a group without consumers from paging, if it was left long ago. Every partition with
+/// something to read must show that, since one alone may have been stuck while the group ran.
 pub fn mark_abandoned(group: &mut GroupLag, rows: &mut [PartitionLag]) {
+    let long_ago = Seconds(f64::from(GroupLag::ABANDONED_AFTER_DAYS) * 86_400.0);
+    let is_old = |row: &PartitionLag| row.age_s >= Some(long_ago);
+    let says_nothing = |row: &PartitionLag| row.committed.is_none() || row.backlog == Some(0);
+    if !rows.iter().any(is_old) || !rows.iter().all(|row| is_old(row) || says_nothing(row)) {
+        return;
+    }
     group.abandoned = true;
     group.status = group.status.min(Level::Warn);
     for row in rows {
@@ -101,6 +109,7 @@ pub fn judge(snapshot: &mut GroupSnapshot, gate: &Gate) -> GroupLag {
         state: snapshot.state.clone(),
         members: snapshot.members.unwrap_or(0) as u64,
         abandoned: false,
+        no_threshold: !gate.is_set(),
         status: worst.max(gate.total_level(rows)),
         total,
         topics: totals(rows, |row| Some(row.topic.clone()))
@@ -115,5 +124,38 @@ pub fn judge(snapshot: &mut GroupSnapshot, gate: &Gate) -> GroupLag {
             .map(|((_, client_id), _)| client_id),
         next: None,
         trend: None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_group_is_abandoned_only_if_all_that_it_has_left_unread_is_old() {
+        let gate = Gate { partition: Thresholds { warn: None, page: Some(10) }, ..Gate::default() };
+        let level = |partitions: &[(u64, Option<f64>)]| {
+            let row = |&(backlog, days): &(u64, Option<f64>)| PartitionLag {
+                committed: Some(0),
+                backlog: Some(backlog),
+                age_s: days.map(|days| Seconds(days * 86_400.0)),
+                ..PartitionLag::default()
+            };
+            let mut snapshot = GroupSnapshot {
+                name: "app".into(),
+                is_named: false,
+                state: "Empty".into(),
+                members: Some(0),
+                rows: partitions.iter().map(row).collect(),
+                problem: None,
+            };
+            let mut group = judge(&mut snapshot, &gate);
+            mark_abandoned(&mut group, &mut snapshot.rows);
+            group.status
+        };
+        assert_eq!(level(&[(500, Some(3.1)), (0, None)]), Level::Warn);
+        assert_eq!(level(&[(500, Some(2.9))]), Level::Page);
+        assert_eq!(level(&[(500, Some(6.0)), (500, Some(0.1))]), Level::Page);
+        assert_eq!(level(&[(500, Some(6.0)), (500, None)]), Level::Page);
     }
 }

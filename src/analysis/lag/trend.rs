@@ -3,13 +3,18 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::analysis::thresholds::{LAG_GROWTH_RATIO, LAG_MIN_CHANGE, LAG_SURGE_RATIO};
+use crate::analysis::thresholds::{
+    LAG_GROWTH_RATIO, LAG_MIN_BACKLOG, LAG_MIN_CHANGE, LAG_SURGE_RATIO,
+};
 use crate::model::{Level, PartitionLag, Seconds, TopicPartition, Trend, TrendKind};
 
 /// A trend needs this many polls.
 pub const MIN_POLLS: usize = 3;
 /// A window keeps about this many polls, however short the interval is.
 const MAX_POLLS: f64 = 60.0;
+/// The share of the records produced in the window by which the backlog's low points must rise to
+/// count, however large the backlog is. Less may come from when the polls fall between commits.
+const UNREAD_SHARE: f64 = 0.2;
 
 /// One partition at one poll.
 #[derive(Debug, Clone, Copy)]
@@ -129,8 +134,15 @@ impl History {
             && (stalled.len() > 1
                 || ids.len() == 1
                 || last.points.values().all(|p| p.owner.is_none()));
+        // A large backlog changes by only a small fraction, so its rise is also held against the input.
+        let produced = rate(|p| p.end)? * window_s;
+        let rises_by =
+            |rise: f64, share: f64| rise >= (share * produced).max(LAG_MIN_BACKLOG as f64);
+        let always_rises = steps().all(|(a, b)| total(b) > total(a));
         let grows = late_min > (1.0 + LAG_MIN_CHANGE / 2.0) * early_min
-            && last_total >= (1.0 + LAG_MIN_CHANGE) * first_total;
+            && last_total >= (1.0 + LAG_MIN_CHANGE) * first_total
+            || last_total > first_total && rises_by(late_min - early_min, UNREAD_SHARE)
+            || always_rises && rises_by(last_total - first_total, LAG_MIN_CHANGE);
         let kind = if !rewound.is_empty() {
             TrendKind::Rewind
         } else if churns {
@@ -270,6 +282,9 @@ mod tests {
             (&[([0, 300, 600, 900, 1200], RISING, "aaaaa")], Draining),
             (&[([0, 0, 1000, 2000, 3000], [0, 9000, 9000, 9000, 9000], "aaaaa")], Draining),
             (&[([900, 950, 1000, 1050, 1100], RISING, "aaaaa")], Growing),
+            (&[([0, 90, 180, 270, 360], RISING.map(|end| end + 90_000), "aaaaa")], Growing),
+            (&[([0, 0, 110, 110, 220], RISING.map(|end| end + 90_000), "aaaaa")], Growing),
+            (&[([0, 0, 200, 200, 400], RISING.map(|end| end + 90_000), "aaaaa")], Steady),
             (&[([1000, 1100, 1200, 1201, 1202], RISING, "aaaaa")], Growing),
             (&[([0, 1000, 2000, 3000, 4000], [5000; 5], "aaaaa"), stuck], Draining),
             (&[KEEPS_UP, stuck], Stalled),

@@ -157,9 +157,10 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
         .collect();
     let mut names = [&args.group[..], &args.share_group].concat();
     if let Some(given) = &args.offsets_json {
-        let offsets = spark_offsets::progress("--offsets-json", given, &args.topic)?;
+        let source = spark_offsets::source_of_progress(given);
+        let offsets = spark_offsets::progress("--offsets-json", &source, &args.topic)?;
         names.push(offsets_name(given, &offsets.starts, &args.output));
-        subjects.push(OffsetSource::Offsets(given.clone()));
+        subjects.push(OffsetSource::Offsets(source));
     }
     let pattern = args
         .group_pattern

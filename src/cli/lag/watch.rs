@@ -152,7 +152,7 @@ impl Watch {
             report::lag::warnings(seen).into_iter().map(|warning| (seen.name.clone(), warning))
         });
         let failures = poll.failures.iter().map(|why| Warning::new(WarningCode::LagUnknown, why));
-        failures.chain(report::lag::warnings_of_all(each.collect(), &poll.denied)).collect()
+        failures.chain(report::lag::warnings_of_all(each.collect())).collect()
     }
 }
 

@@ -41,14 +41,12 @@ impl Logs {
         let mut topics = BTreeSet::from_iter(options.topics.iter().cloned());
         for consumer in consumers.iter_mut() {
             consumer.partitions = consumer.mentioned(options);
-            topics.extend(consumer.partitions.iter().map(|id| id.topic.clone()));
+            topics.extend(consumer.topics(options));
         }
         cluster.refresh(Some(&Vec::from_iter(topics)))?;
         let mut ids = BTreeSet::new();
         for consumer in consumers.iter_mut().filter(|consumer| consumer.problem.is_none()) {
-            if consumer.is_named {
-                consumer.add_whole_topics(cluster.topology(), options)?;
-            }
+            consumer.add_whole_topics(cluster.topology(), options)?;
             if let Some(chosen) = &options.partitions {
                 consumer.partitions.retain(|id| chosen.contains(&id.partition));
             }
@@ -75,28 +73,43 @@ impl Consumer {
         }
     }
 
-    /// The partitions of the chosen topics of which it says anything. For a group that was not named,
-    /// only commits count: many a member, such as a console consumer, never makes one.
+    /// The partitions of the chosen topics of which it says anything.
     fn mentioned(&self, options: &LagOptions) -> BTreeSet<TopicPartition> {
         let external = self.external.iter().flat_map(|offsets| offsets.starts.keys());
-        let assigned = self.group.assigned().filter(|_| self.is_named);
         let all = self
             .group
             .committed
             .keys()
             .chain(self.group.commit_errors.keys())
-            .chain(assigned)
+            .chain(self.group.assigned())
             .chain(external);
         all.filter(|id| options.topics.is_empty() || options.topics.contains(&id.topic))
             .cloned()
             .collect()
     }
 
+    /// Those of the chosen topics that it reads. A named group is expected to read them all.
+    fn topics(&self, options: &LagOptions) -> BTreeSet<String> {
+        let is_chosen =
+            |topic: &&String| options.topics.is_empty() || options.topics.contains(topic);
+        let subscribed = self.group.subscribed.iter().filter(is_chosen);
+        let expected = options.topics.iter().filter(|_| self.is_named);
+        let mentioned = self.partitions.iter().map(|id| &id.topic);
+        mentioned.chain(subscribed).chain(expected).cloned().collect()
+    }
+
+    /// Whether it may read a chosen partition. Nothing tells the topics of a group that is
+    /// rebalancing and has never committed.
+    pub fn is_relevant(&self) -> bool {
+        self.is_named
+            || !self.partitions.is_empty()
+            || self.group.hides_topics && self.group.committed.is_empty()
+    }
+
     /// Adds every partition of its topics, even those of which it says nothing.
     fn add_whole_topics(&mut self, topology: &Topology, options: &LagOptions) -> Result<()> {
+        let topics = self.topics(options);
         let ids = &mut self.partitions;
-        let topics: BTreeSet<_> =
-            ids.iter().map(|id| &id.topic).chain(&options.topics).cloned().collect();
         for topic in &topics {
             if let Some(known) = topology.topics.get(topic) {
                 ids.extend(known.partitions.keys().map(|&p| TopicPartition::new(topic, p)));
@@ -104,7 +117,7 @@ impl Consumer {
         }
         let all: BTreeSet<_> = ids.iter().map(|id| id.partition).collect();
         match options.partitions.iter().flatten().find(|number| !all.contains(number)) {
-            Some(missing) if !all.is_empty() => Err(usage!(
+            Some(missing) if self.is_named && !all.is_empty() => Err(usage!(
                 "--partitions lists {missing}, and the partitions of {} are {}",
                 text::named("topic", &topics),
                 text::ranges(all)

@@ -56,8 +56,6 @@ pub struct Poll {
     pub groups: Vec<GroupSnapshot>,
     /// Why groups may be missing.
     pub failures: Vec<String>,
-    /// The groups that are left out for a missing right.
-    pub denied: Vec<String>,
 }
 
 /// Which groups' oldest unread records are read.
@@ -81,7 +79,7 @@ pub fn poll(cluster: &mut Cluster, options: &LagOptions, ages: Option<Ages>) -> 
             consumers.extend(found);
         }
         let logs = Logs::look_up(cluster, &mut consumers, options)?;
-        consumers.retain(|consumer| consumer.is_named || !consumer.partitions.is_empty());
+        consumers.retain(Consumer::is_relevant);
         poll.groups =
             consumers.iter().map(|consumer| consumer.snapshot(cluster, &logs, options)).collect();
         if let Some(ages) = ages {
@@ -122,7 +120,12 @@ fn find(
     let is_new = |name: &str| known.iter().all(|consumer| consumer.name != name);
     let groups = cluster.groups(&listing, |name| matches(name) && is_new(name))?;
     poll.failures = groups.failures;
-    poll.denied = groups.denied;
+    poll.failures.extend((!groups.denied.is_empty()).then(|| {
+        format!(
+            "this user may not Describe {}, or a topic there; grant it, or choose others with --group-pattern",
+            text::named("group", groups.denied.iter().map(|name| format!("'{name}'")))
+        )
+    }));
     if options.pattern.is_some() && !listing.names().any(matches) {
         let others = match listing.names().next() {
             Some(_) => format!("the cluster has {}", text::list(listing.names())),

@@ -18,13 +18,15 @@ pub struct Offsets {
     pub is_unconfirmed: bool,
 }
 
-pub const UNCONFIRMED: &str = "these are the offsets of Spark's newest batch, which it may not have \
-    processed: the checkpoint has neither a commit nor initial offsets";
+pub const UNCONFIRMED: &str = "these are the offsets at the end of a batch, which Spark may not have \
+    processed: there is no commit for it; give the whole checkpoint";
 
 /// Where the job stands. Unless `topics` is empty, only their offsets are kept.
 pub fn progress(flag: &str, given: &str, topics: &[String]) -> Result<Offsets> {
     let Some(checkpoint) = Checkpoint::at(given)? else {
-        return Ok(Offsets { starts: planned(flag, given, topics)?, is_unconfirmed: false });
+        let starts = planned(flag, given, topics)?;
+        let is_unconfirmed = is_batch(given)? && !has_commit(Path::new(given));
+        return Ok(Offsets { starts, is_unconfirmed });
     };
     let starts = match checkpoint.last_committed() {
         Some(file) => read(flag, [file])?,
@@ -48,6 +50,40 @@ pub fn planned(flag: &str, given: &str, topics: &[String]) -> Result<Starts> {
     of_topics(starts, flag, topics)
 }
 
+/// What tells where the job stands: `given`, or its checkpoint if it is a batch without a commit.
+pub fn source_of_progress(given: &str) -> String {
+    let file = Path::new(given);
+    let is_open_batch = !is_inline(given) && file.is_file() && !has_commit(file);
+    let checkpoint = place_in_checkpoint(file).filter(|_| is_open_batch);
+    checkpoint.and_then(|(root, _)| root.to_str().map(String::from)).unwrap_or(given.into())
+}
+
+/// The checkpoint and the number of a file in `offsets`.
+fn place_in_checkpoint(file: &Path) -> Option<(PathBuf, u64)> {
+    let file = file.canonicalize().ok()?;
+    let batch = file.file_name()?.to_str()?.parse().ok()?;
+    let offsets = file.parent().filter(|directory| directory.ends_with("offsets"))?;
+    Some((offsets.parent()?.into(), batch))
+}
+
+/// Spark removes old commits, and a later one stands for them.
+fn has_commit(file: &Path) -> bool {
+    place_in_checkpoint(file).is_some_and(|(root, batch)| {
+        numbered_files(&root.join("commits")).is_ok_and(|all| all.range(batch..).next().is_some())
+    })
+}
+
+/// A batch's file has a version, its metadata and its sources. Initial offsets have no metadata.
+fn is_batch(given: &str) -> Result<bool> {
+    let path = Path::new(given);
+    // A pipe can be read only once.
+    if is_inline(given) || !path.is_file() {
+        return Ok(false);
+    }
+    let text = text_of(path)?;
+    Ok(text.starts_with('v') && text.trim().lines().count() > 2)
+}
+
 pub fn is_inline(given: &str) -> bool {
     given.trim_start().starts_with(['{', '['])
 }
@@ -64,16 +100,18 @@ fn of_topics(mut starts: Starts, flag: &str, topics: &[String]) -> Result<Starts
 }
 
 fn read(flag: &str, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Starts> {
-    let mut texts = Vec::new();
-    for path in paths {
-        let mut bytes = files::bytes(path.as_ref(), files::MAX_SETTINGS_BYTES)?;
-        // A file of initial offsets begins with a zero byte.
-        if let [0, b'v' | b'{', 1..=0xff, ..] = bytes[..] {
-            bytes.remove(0);
-        }
-        texts.push(files::to_text(bytes, path.as_ref())?);
-    }
+    let texts: Vec<_> =
+        paths.into_iter().map(|path| text_of(path.as_ref())).collect::<Result<_>>()?;
     parse(texts.iter().map(String::as_str)).map_err(|why| usage!("{flag}: {why}"))
+}
+
+fn text_of(path: &Path) -> Result<String> {
+    let mut bytes = files::bytes(path, files::MAX_SETTINGS_BYTES)?;
+    // A file of initial offsets begins with a zero byte.
+    if let [0, b'v' | b'{', 1..=0xff, ..] = bytes[..] {
+        bytes.remove(0);
+    }
+    files::to_text(bytes, path)
 }
 
 struct Checkpoint {

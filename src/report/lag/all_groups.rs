@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::badness;
 use super::words::levels;
-use crate::model::{AffectedGroup, Lag, Level, TopicPartition, Warning, WarningCode, text};
+use crate::model::{AffectedGroup, GroupLag, Lag, Level, TopicPartition, Warning, text};
 
 /// `groups 'a' and 'b'`, or the first few and a count.
 fn names<'a>(groups: impl IntoIterator<Item = &'a String>) -> String {
@@ -34,8 +34,9 @@ pub fn summary_of_all(
         parts.push(format!("The lag of {groups} sits on broker {broker}{but}; run `{next}`."));
     }
     let is_told = lag.affected_groups.iter().any(|affected| affected.group == worst.group);
-    let stands_out =
-        worst.status != Level::Ok || lag.on_broker.is_none() && worst.total.backlog > Some(0);
+    let stands_out = worst.status != Level::Ok
+        || worst.is_falling_behind()
+        || lag.on_broker.is_none() && worst.total.backlog > Some(0);
     if !is_told && !worst.abandoned && stands_out {
         parts.push(its_sentence.clone());
     }
@@ -44,7 +45,8 @@ pub fn summary_of_all(
     match abandoned.count() as u64 {
         0 => {}
         count => parts.push(format!(
-            "With a backlog but no members: {}. Such a group pages only if named with --group.",
+            "Abandoned, with no members and nothing read for {} days: {}. Such a group pages only if named with --group.",
+            GroupLag::ABANDONED_AFTER_DAYS,
             text::counted(count, "group")
         )),
     }
@@ -62,7 +64,7 @@ fn only_partition(lag: &Lag) -> Option<TopicPartition> {
 }
 
 /// One warning of each kind. `each` holds the groups' own, the worst group first.
-pub fn warnings_of_all(each: Vec<(String, Warning)>, denied: &[String]) -> Vec<Warning> {
+pub fn warnings_of_all(each: Vec<(String, Warning)>) -> Vec<Warning> {
     let mut kinds: Vec<(Warning, Vec<String>)> = Vec::new();
     for (group, warning) in each {
         match kinds.iter_mut().find(|(first, _)| first.code == warning.code) {
@@ -81,14 +83,7 @@ pub fn warnings_of_all(each: Vec<(String, Warning)>, denied: &[String]) -> Vec<W
             )
         }
     };
-    let left_out = (!denied.is_empty()).then(|| {
-        let message = format!(
-            "left out, since this user may not Describe all their topics: {}",
-            names(denied)
-        );
-        Warning::new(WarningCode::LagUnknown, message)
-    });
-    kinds.into_iter().map(joined).chain(left_out).collect()
+    kinds.into_iter().map(joined).collect()
 }
 
 /// Who suffers from the brokers that `diagnose` names.

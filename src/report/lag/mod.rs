@@ -20,11 +20,21 @@ const DETAILED_GROUPS: usize = 3;
 /// With the verdict, so many fill a terminal of 24 lines.
 const GROUPS_ON_A_SCREEN: usize = 12;
 
-pub fn tone(level: Level) -> Tone {
+fn tone(level: Level) -> Tone {
     match level {
         Level::Ok => Tone::Good,
         Level::Page => Tone::Bad,
         Level::Warn | Level::Unknown => Tone::Doubtful,
+    }
+}
+
+/// The tone and the word of the verdict. `ok` would pass a backlog that grows, or that nothing judged.
+pub fn headline(lag: &Lag) -> (Tone, String) {
+    let any = |holds: fn(&GroupLag) -> bool| lag.groups.iter().any(holds);
+    match lag.status {
+        Level::Ok if any(GroupLag::is_falling_behind) => (Tone::Doubtful, "falling behind".into()),
+        Level::Ok if any(GroupLag::is_unjudged) => (Tone::Doubtful, "no threshold set".into()),
+        status => (tone(status), name(status)),
     }
 }
 
@@ -93,8 +103,9 @@ fn totals<'a>(page: &mut Page, what: &str, totals: impl Iterator<Item = (String,
     );
 }
 
-pub fn badness(group: &GroupLag) -> (Level, bool, Option<u64>) {
-    (group.status, !group.abandoned && group.total.backlog > Some(0), group.total.backlog)
+pub fn badness(group: &GroupLag) -> (Level, bool, bool, Option<u64>) {
+    let backlog = group.total.backlog;
+    (group.status, group.is_falling_behind(), !group.abandoned && backlog > Some(0), backlog)
 }
 
 /// Adds a row for each group if there are many, and returns those that get their own tables.
@@ -153,7 +164,8 @@ impl Report for Lag {
                 ));
             }
         }
-        page.conclude(tone(self.status), name(self.status), &self.summary);
+        let (tone, word) = headline(self);
+        page.conclude(tone, word, &self.summary);
         page
     }
 

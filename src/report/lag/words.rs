@@ -70,7 +70,7 @@ fn describe(group: &GroupLag, seen: &GroupSnapshot) -> String {
                 text::roughly(trend.catch_up_s.unwrap_or_default())
             ),
             TrendKind::Growing => {
-                "it is growing, since records come faster than they are read".into()
+                "it is falling behind: the backlog is growing, since records come faster than they are read".into()
             }
             TrendKind::Stalled => format!("it is stalled on {those}"),
             TrendKind::Stopped => "the consumer has stopped: no partition's commit moves".into(),

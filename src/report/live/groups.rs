@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use super::{Row, Screen, bar};
 use crate::model::{BrokerId, GroupLag, Lag, Level, PartitionLag, name, text};
 use crate::report::events::clock;
-use crate::report::lag::{age, badness, count, tone};
+use crate::report::lag::{age, badness, count, headline};
 use crate::report::page::{Conclusion, Grid, or_missing};
 
 /// The polls of each group, and the events, that are kept. No terminal shows more.
@@ -104,11 +104,8 @@ impl Polls {
         }
         self.events.truncate(KEPT);
         screen.events = self.events.iter().map(|text| (false, text.clone())).collect();
-        screen.verdict = Some(Conclusion {
-            tone: tone(lag.status),
-            word: name(lag.status),
-            summary: lag.summary.clone(),
-        });
+        let (tone, word) = headline(lag);
+        screen.verdict = Some(Conclusion { tone, word, summary: lag.summary.clone() });
         screen
     }
 }
