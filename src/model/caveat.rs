@@ -97,6 +97,7 @@ pub enum Caveat {
 
     /// The names of the settings in which compared results differ.
     ComparedSettingsDiffer(Vec<&'static str>),
+    ComparedClustersDiffer,
     ComparedUnderQuota,
     StepInOneResult(String),
     StepBudgetDiffers(String),

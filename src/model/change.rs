@@ -71,6 +71,8 @@ pub enum ChangeReason {
     /// The median moved because the lanes share this host's cores or link with another broker's.
     SharedLoad,
     TooFewFetches,
+    /// The two brokers share only their id.
+    OtherCluster,
     /// The result holds its fetch times only together with their wait in the queue.
     QueueNotSeparable,
 }

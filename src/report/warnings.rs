@@ -215,6 +215,7 @@ pub fn warning(caveat: &Caveat) -> Warning {
             "they differ in {}; `perf --like BEFORE.json` repeats a run exactly",
             text::list(names)
         )),
+        Caveat::ComparedClustersDiffer => not_comparable("they differ in cluster".into()),
         Caveat::ComparedUnderQuota => not_comparable("a quota held one of them back".into()),
         Caveat::StepInOneResult(step) => {
             not_comparable(format!("step '{step}' is in only one of the results"))

@@ -34,4 +34,10 @@ fn the_exit_code_tells_whether_a_repair_worked() {
         assert_eq!(rows(&result["faults"], "fate"), [fate]);
         assert_eq!(rows(&result["faults"], "broker"), [2]);
     }
+
+    let mut elsewhere = load(healthy.as_ref());
+    elsewhere["topology"]["cluster_id"] = "other".into();
+    std::fs::write(&healthy, elsewhere.to_string()).unwrap();
+    let compared = fetchscope().run(&format!("compare {faulty} {healthy} --check"));
+    compared.exits(4).prints("Verdict: unknown. The results are of different clusters");
 }

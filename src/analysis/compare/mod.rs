@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::merge::merge;
 use super::thresholds::MIN_FETCHES;
 use crate::model::{
-    Capacity, Caveat, ChangeAssessment, ChangeReason, ChangeStatus, Fate, RowChange, Run,
+    Broker, Capacity, Caveat, ChangeAssessment, ChangeReason, ChangeStatus, Fate, RowChange, Run,
     ScenarioResult,
 };
 
@@ -119,6 +119,21 @@ impl<'a> Comparer<'a> {
 
     fn conclude(self) -> ChangeAssessment {
         let Self { before, after, mut brokers, mut partitions, caveats, has_gaps, .. } = self;
+        if before.first().zip(after.first()).is_some_and(|(old, new)| is_another_cluster(old, new))
+        {
+            for row in brokers.iter_mut().chain(&mut partitions) {
+                row.relabel(ChangeStatus::Unknown, ChangeReason::OtherCluster);
+            }
+            return ChangeAssessment {
+                status: ChangeStatus::Unknown,
+                faults: Vec::new(),
+                brokers,
+                partitions,
+                has_gaps: false,
+                has_doubts_after: false,
+                caveats: vec![Caveat::ComparedClustersDiffer],
+            };
+        }
         let (faults, has_doubts_after) = fates::classify(&before, &after, &brokers);
         rows::label_by_fate(&mut brokers, &faults);
         brokers.iter_mut().chain(&mut partitions).for_each(rows::label_moved_tail);
@@ -152,6 +167,19 @@ impl<'a> Comparer<'a> {
     }
 }
 
+/// Then brokers with the same id are not the same. Without a cluster's id, its addresses tell.
+fn is_another_cluster(before: &Run, after: &Run) -> bool {
+    let (old, new) = (&before.topology, &after.topology);
+    match old.cluster_id.as_ref().zip(new.cluster_id.as_ref()) {
+        Some((old, new)) => old != new,
+        None => {
+            let is_known =
+                |broker: &Broker| old.brokers.iter().any(|it| it.address == broker.address);
+            !old.brokers.is_empty() && !new.brokers.is_empty() && !new.brokers.iter().any(is_known)
+        }
+    }
+}
+
 /// The figures of all repeats together.
 fn pooled<'a>(repeats: &[&'a Run]) -> Option<Cow<'a, Run>> {
     match repeats {
@@ -166,7 +194,6 @@ fn differences(before: &Run, after: &Run) -> Vec<&'static str> {
         |run: &Run| BTreeSet::from_iter(run.partitions.iter().map(|row| (row.id(), row.broker)));
     let [old, new] = [before, after].map(|run| BTreeMap::from_iter(run.offsets_to_repeat()));
     let conditions = [
-        (before.topology.cluster_id != after.topology.cluster_id, "cluster"),
         (before.is_diagnosis() != after.is_diagnosis(), "command"),
         (!before.is_diagnosis() && old != new, "offsets"),
         (old.keys().eq(new.keys()) && leaders(before) != leaders(after), "leaders"),

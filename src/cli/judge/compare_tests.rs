@@ -57,6 +57,29 @@ fn a_repair_is_fixed_and_its_reverse_is_new() {
 }
 
 #[test]
+fn another_cluster_repairs_and_breaks_nothing() {
+    let of = |cluster: Option<&str>, host: &str, ms| {
+        let mut run = run(ms);
+        run.topology.cluster_id = cluster.map(String::from);
+        run.topology.brokers = run.brokers.iter().map(|row| row.broker.clone()).collect();
+        run.topology.brokers.iter_mut().for_each(|broker| broker.address.host = host.into());
+        run
+    };
+    for (first, second) in [(Some("a"), Some("b")), (Some("a"), None), (None, None)] {
+        let faulty = of(first, "one", FAULTY);
+        let healthy = of(second, "other", [2.0; 3]);
+        for comparison in [compared(&faulty, &healthy), compared(&healthy, &faulty)] {
+            assert_eq!(
+                (fates(&comparison), rows(&comparison)),
+                ((Unknown, vec![]), vec![Unknown; 3])
+            );
+        }
+    }
+    let moved = compared(&of(Some("a"), "one", FAULTY), &of(Some("a"), "other", [2.0; 3]));
+    assert_eq!(fates(&moved), (Better, vec![(2, Fate::Fixed)]));
+}
+
+#[test]
 fn small_changes_are_the_same() {
     assert_eq!(fates(&compared(&run([18.0; 3]), &run([23.4; 3]))), (Same, vec![]));
     assert_eq!(fates(&compared(&run([0.2; 3]), &run([0.7; 3]))), (Same, vec![]));

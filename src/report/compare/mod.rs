@@ -9,7 +9,7 @@ use super::verdict::{figures, sentence, some_of};
 use super::warnings::warning;
 use crate::model::text::{self, figure};
 use crate::model::{
-    BrokerId, Cause, Change, ChangeAssessment, ChangeReason, ChangeStatus, CompareVerdict,
+    BrokerId, Cause, Caveat, Change, ChangeAssessment, ChangeReason, ChangeStatus, CompareVerdict,
     Comparison, FORMAT_VERSION, Fate, FaultChange, FaultFate, Figure, RowChange, Run,
     ScenarioResult, Subject, Uncertainty, name,
 };
@@ -18,6 +18,7 @@ use crate::model::{
 const MAX_IN_SUMMARY: usize = 3;
 
 const NOT_REPAIRED: &str = "Not repaired";
+const OTHER_CLUSTER: &str = "The results are of different clusters, so they cannot show a repair.";
 
 /// Names a run, as the `before` or `after` of a comparison.
 pub fn run_title(run: &Run) -> String {
@@ -49,6 +50,9 @@ pub fn comparison(assessment: ChangeAssessment, before: String, after: String) -
         Vec::from_iter(rows.iter().map(|row| Change { why: why(row), ..row.change.clone() }))
     };
     let mut sentences = fate_sentences(&faults);
+    if assessment.caveats.contains(&Caveat::ComparedClustersDiffer) {
+        sentences.push(OTHER_CLUSTER.into());
+    }
     let clauses = row_clauses(&assessment);
     sentences.extend((!clauses.is_empty()).then(|| sentence(&clauses)));
     Comparison {
@@ -195,6 +199,7 @@ fn why(row: &RowChange) -> Option<String> {
             format!("{}, along with the load on this host", went("median", 0.5))
         }
         ChangeReason::TooFewFetches => "one of the results has too few fetches".into(),
+        ChangeReason::OtherCluster => "the results are of different clusters".into(),
         ChangeReason::QueueNotSeparable => {
             "one of the results holds its times only together with the queue".into()
         }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::{NOT_REPAIRED, faulty_brokers};
+use super::{NOT_REPAIRED, OTHER_CLUSTER, faulty_brokers};
 use crate::model::text::{capitalised, figure};
 use crate::model::{
     BrokerId, Change, ChangeStatus, Comparison, Fate, FaultFate, Side, Warning, name,
@@ -125,6 +125,9 @@ fn actions(comparison: &Comparison) -> Vec<String> {
         Vec::from_iter(comparison.faults.iter().filter_map(of_fault).take(MAX_FAULTS));
     if actions.is_empty() {
         actions.push(match comparison.verdict.status {
+            _ if comparison.verdict.summary.starts_with(OTHER_CLUSTER) => {
+                "Measure the first result's cluster again, and compare with that.".into()
+            }
             ChangeStatus::Better | ChangeStatus::Same if comparison.verdict.has_doubts_after => {
                 "Measure again with a longer --duration, to settle the second result's doubts."
                     .into()
