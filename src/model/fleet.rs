@@ -70,6 +70,20 @@ pub struct Intake {
     pub source_warnings: BTreeSet<String>,
     /// The first few values of a label that names the cluster.
     pub clusters: BTreeSet<String>,
+    /// Those that a series names, and to which no producer has a latency for a long part of the time.
+    #[serde(default)]
+    pub uncovered_brokers: BTreeSet<BrokerId>,
+}
+
+/// Telemetry that is missing, and without which nothing is called healthy.
+#[derive(Debug, Clone, PartialEq)]
+pub enum TelemetryGap {
+    /// Some was refused, left out or not delivered.
+    Lost,
+    /// No producer has a latency to these, or none for a long part of the time.
+    Uncovered(BTreeSet<BrokerId>),
+    /// All latencies to these end early, or only repeat an old value.
+    Stale(BTreeSet<BrokerId>),
 }
 
 impl Intake {
@@ -136,6 +150,9 @@ pub struct BrokerLatency {
     pub samples: u64,
     /// Whether they stopped, while those of the client's other brokers went on.
     pub has_ended: bool,
+    /// Whether they stopped before the end of the time, or only repeat an old value by then.
+    #[serde(default)]
+    pub is_stale: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

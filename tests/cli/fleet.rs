@@ -184,6 +184,95 @@ fn prometheus_gets_the_login_the_time_and_the_selector_and_no_output_has_the_sec
     assert!(query.ends_with(",job=\"k\"}[60000ms]&time=2026-01-02T03:04:05Z"), "{query}");
 }
 
+/// The value that a producer has for a broker so many seconds before the end, if any.
+type Values = fn(i32, u32) -> Option<String>;
+
+fn varying(_broker: i32, ago: u32) -> Option<String> {
+    Some(format!("4.{}", ago / 30 % 7))
+}
+
+/// `fleet --check` on an hour of scrapes of three producers and three brokers.
+fn check_hour(values: Values, is_partial: bool) -> Finished {
+    const END: u32 = 1_767_323_045;
+    let server = HttpServer::start(move |request| {
+        let series = |(client, broker): (i32, i32)| {
+            let scrapes = (0..3600).step_by(15).rev();
+            let values = scrapes.filter_map(|ago| Some(json!([END - ago, values(broker, ago)?])));
+            let labels = json!({"__name__": LATENCY, "node_id": broker.to_string(), "client_id": format!("api-{client}")});
+            json!({"metric": labels, "values": Vec::from_iter(values)})
+        };
+        let cells = (1..=3).flat_map(|client| (1..=3).map(move |broker| (client, broker)));
+        let cells = cells.filter(|_| !request.target.contains("last_over_time"));
+        let data = json!({"result": Vec::from_iter(cells.map(series))});
+        (200, json!({"status": "success", "isPartial": is_partial, "data": data}).to_string())
+    });
+    let flags = "--check --for 1h --at 2026-01-02T03:04:05Z";
+    fetchscope().run(&format!("fleet --prometheus {} {flags}", server.url))
+}
+
+#[test]
+fn missing_or_stale_data_is_never_healthy() {
+    check_hour(varying, false).exits(0).prints("Verdict: healthy");
+    check_hour(varying, true).exits(4).says("partial");
+    let cases: [(Values, &str); 6] = [
+        (|id, ago| varying(id, ago).filter(|_| ago > 3000), "brokers 1, 2 and 3 end early"),
+        (|id, ago| varying(id, ago).filter(|_| ago < 600), "a latency to brokers 1, 2 and 3"),
+        (|id, ago| varying(id, ago).filter(|_| !(600..3000).contains(&ago)), "much or all"),
+        (|id, ago| varying(id, ago).filter(|_| id != 2).or(Some("NaN".into())), "to broker 2"),
+        (|id, ago| varying(id, ago.max(240)), "repeat an old value"),
+        (|id, ago| varying(id, if id == 3 { 0 } else { ago }), "latencies to broker 3"),
+    ];
+    for (values, why) in cases {
+        check_hour(values, false).exits(4).prints(why);
+    }
+}
+
+#[test]
+fn quoted_numbers_count_and_one_lost_push_is_a_doubt() {
+    let verdict = |averages: [&str; 3]| {
+        let fleet = Listening::start("--format json");
+        for id in ["a", "b", "c"] {
+            assert_eq!(fleet.push(JSON, &producer(id, averages.map(Value::from))), 200);
+        }
+        assert_eq!(fleet.push(JSON, &producer("d", ["slow"; 3].map(Value::from))), 400);
+        fleet.running.interrupt().json()
+    };
+    assert_eq!(findings(&verdict(["3", "4.15e1", "2.5"])), [(2, "unknown".into())]);
+    assert_eq!(verdict(["3"; 3])["verdict"]["status"], "inconclusive");
+}
+
+#[test]
+fn headers_go_with_every_query_and_their_values_into_no_output() {
+    let server = HttpServer::start(|request| match request.header("x-scope-orgid") {
+        "" => (401, "no org id".into()),
+        tenant => {
+            let warnings = [format!("tenant {tenant} is slow")];
+            (200, json!({"data": {"result": []}, "warnings": warnings}).to_string())
+        }
+    });
+    let fleet = |flags: &str| {
+        let line = format!("fleet --prometheus {} --format json -v {flags}", server.url);
+        let finished = Running::start(fetchscope().command(&line).env("TENANT", "s3cret")).wait();
+        assert!(
+            !format!("{}{}", finished.stdout, finished.stderr).contains("s3cret"),
+            "{finished}"
+        );
+        finished
+    };
+    for header in ["X-Scope-OrgID: s3cret", "X-Scope-OrgID=${env:TENANT}"] {
+        fleet(&format!("--prometheus-header '{header}' --prometheus-header X-Key:a=b"))
+            .says("tenant [hidden] is slow");
+    }
+    let has_both = |it: &lab::HttpRequest| {
+        [it.header("x-scope-orgid"), it.header("x-key")] == ["s3cret", "a=b"]
+    };
+    assert!(server.requests().iter().all(has_both));
+    fleet("").exits(1).says("--prometheus-header 'X-Scope-OrgID: NAME'");
+    for flags in ["s3cret", "'a b: s3cret'", "X-Scope-OrgID: s3cret"] {
+        fleet(&format!("--prometheus-header {flags}")).exits(2).says("--prometheus");
+    }
+}
+
 #[test]
 fn brokers_of_two_clusters_are_not_judged_as_one() {
     let server = prometheus(&["prod", "test"]);

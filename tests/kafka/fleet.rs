@@ -189,17 +189,16 @@ fn without_a_subscription_it_prints_a_command_that_kafkas_tool_takes() {
     let empty = fetchscope().run(&line);
     empty.exits(1).says("the cluster has no subscription");
     assert!(!empty.stderr.contains("cannot take"), "{empty}");
-    let (_, printed) = empty.stdout.split_once("kafka-client-metrics.sh").unwrap();
-    let arguments = printed.split("\n\n").next().unwrap().replace("\\\n", "");
-    lab::run(&mut lab.tool("ClientMetricsCommand", &arguments));
-    let _removal = Fault::until(|| {
-        let line = format!(
-            "--bootstrap-server {} --delete --name fetchscope",
-            lab.bootstrap(Listener::Direct)
-        );
-        lab::run(&mut lab.tool("ClientMetricsCommand", &line));
-    });
-    lab::wait_until("the subscription is seen", || {
-        fetchscope().run(&line).stderr.contains("clients push only every 30s")
-    });
+    empty.prints("speeds up every other subscription");
+    let run_printed = |number: usize| {
+        let printed = empty.stdout.split("kafka-client-metrics.sh").nth(number).unwrap();
+        let arguments = printed.split("\n\n").next().unwrap().replace("\\\n", "");
+        lab::run(&mut lab.tool("ClientMetricsCommand", &arguments));
+    };
+    let says = |words: &str| fetchscope().run(&line).stderr.contains(words);
+    run_printed(1);
+    let removal = Fault::until(|| run_printed(2));
+    lab::wait_until("the subscription is seen", || says("clients push only every 30s"));
+    drop(removal);
+    lab::wait_until("it is gone", || says("the cluster has no subscription"));
 }

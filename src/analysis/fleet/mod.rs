@@ -16,14 +16,39 @@ pub use versions::{Version, gate};
 use super::thresholds::{FLEET_MIN_PRODUCERS, FLEET_MIN_SAMPLE_SHARE, FLEET_SLOW, PERSISTENCE};
 use crate::model::{
     Assessment, BrokerId, BrokerLatency, Cause, CheckResult, ClientRole, ClusterDoubt, Doubt,
-    Fleet, FleetClient, Millis, Outcome, Subject, Untested, fleet_checks, quantile,
+    Fleet, FleetClient, Millis, Outcome, Subject, TelemetryGap, Untested, fleet_checks, quantile,
 };
 use cells::Period;
 
 /// Only producers count: a consumer's latency holds its long polls, so an idle broker looks slow.
-pub fn assess(fleet: &Fleet) -> Assessment {
+fn usable_producers(fleet: &Fleet) -> Vec<&FleetClient> {
     let is_usable = |client: &&FleetClient| !client.is_throttled && !client.brokers.is_empty();
-    let producers = Vec::from_iter(fleet.with_role(ClientRole::Producer).filter(is_usable));
+    fleet.with_role(ClientRole::Producer).filter(is_usable).collect()
+}
+
+/// What [`ClusterDoubt::Incomplete`] stands for in an assessment.
+pub fn gaps(fleet: &Fleet) -> Vec<TelemetryGap> {
+    let intake = &fleet.intake;
+    let is_lost = intake.is_incomplete() || intake.lost_pushes > 0 || intake.has_unnamed_clients;
+    let mut gaps = Vec::from_iter(is_lost.then_some(TelemetryGap::Lost));
+    let cells = Vec::from_iter(usable_producers(fleet).into_iter().flat_map(|it| &it.brokers));
+    if cells.is_empty() {
+        return gaps;
+    }
+    let reported = BTreeSet::from_iter(cells.iter().map(|cell| cell.broker));
+    let current = cells.iter().filter(|cell| !cell.is_stale).map(|cell| cell.broker).collect();
+    let stale = &reported - &current;
+    let listed = fleet.cluster.iter().flat_map(|cluster| &cluster.brokers).map(|row| row.broker.id);
+    let named = fleet.clients.iter().flat_map(|client| &client.brokers).map(|cell| cell.broker);
+    let unreported = listed.chain(named).filter(|id| !reported.contains(id));
+    let uncovered = BTreeSet::from_iter(unreported.chain(&intake.uncovered_brokers - &stale));
+    gaps.extend((!stale.is_empty()).then_some(TelemetryGap::Stale(stale)));
+    gaps.extend((!uncovered.is_empty()).then_some(TelemetryGap::Uncovered(uncovered)));
+    gaps
+}
+
+pub fn assess(fleet: &Fleet) -> Assessment {
+    let producers = usable_producers(fleet);
     let mut assessment = Assessment::default();
     if fleet.clients.is_empty() {
         assessment.doubts.push(ClusterDoubt::NoTelemetry);
@@ -47,7 +72,7 @@ pub fn assess(fleet: &Fleet) -> Assessment {
             .doubts
             .extend((!silent.is_empty()).then_some(ClusterDoubt::SilentBrokers(silent)));
     }
-    assessment.doubts.extend(fleet.intake.is_incomplete().then_some(ClusterDoubt::Incomplete));
+    assessment.doubts.extend((!gaps(fleet).is_empty()).then_some(ClusterDoubt::Incomplete));
     assessment
 }
 

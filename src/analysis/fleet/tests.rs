@@ -14,6 +14,7 @@ fn producer(id: &str, averages: &[f64]) -> FleetClient {
             max_ms: None,
             samples: 10,
             has_ended: false,
+            is_stale: false,
         })
     };
     FleetClient {
@@ -127,6 +128,19 @@ fn a_producer_that_ran_only_during_an_incident_is_not_named() {
 fn a_broker_whose_figures_have_stopped_is_not_cleared() {
     let mut clients = instances(&[FAST; 4]);
     clients.iter_mut().for_each(|client| client.brokers[1].has_ended = true);
+    assert_eq!(judged(clients), INCONCLUSIVE);
+}
+
+#[test]
+fn a_broker_needs_a_current_latency_from_at_least_one_producer() {
+    let mut clients = instances(&[FAST; 4]);
+    clients[1..].iter_mut().for_each(|client| client.brokers[1].is_stale = true);
+    assert_eq!(judged(clients.clone()), HEALTHY);
+    clients[0].brokers[1].is_stale = true;
+    assert_eq!(judged(clients), INCONCLUSIVE);
+
+    let mut clients = instances(&[&[3.0, 4.0][..]; 3]);
+    clients.push(FleetClient { is_throttled: true, ..producer("shop-9", FAST) });
     assert_eq!(judged(clients), INCONCLUSIVE);
 }
 

@@ -87,7 +87,7 @@ pub fn run(args: &FleetArgs, stop: &Stop) -> Result<Exit> {
     };
     let mut cluster = ask_cluster(args, &mut fleet, stop)?;
     let store = gather(source, args.window, &mut fleet, stop)?;
-    (fleet.clients, fleet.intake) = store.finish(fleet.to);
+    (fleet.clients, fleet.intake) = store.finish(fleet.from, fleet.to);
 
     // A group's topics of today may not be those of a past incident.
     let cluster = cluster.as_mut().filter(|_| !args.prometheus.is_of_the_past());
@@ -96,7 +96,7 @@ pub fn run(args: &FleetArgs, stop: &Stop) -> Result<Exit> {
     fleet.share_groups = analysis::share_groups(&fleet, &topics);
     let minimums = BTreeMap::from_iter(args.min_version.iter().cloned());
     fleet.version_gate = (!minimums.is_empty()).then(|| analysis::gate(&fleet, minimums));
-    fleet.verdict = report::verdict(&fleet, &analysis::assess(&fleet));
+    fleet.verdict = report::verdict(&fleet, &analysis::assess(&fleet), &analysis::gaps(&fleet));
     fleet.summary = report::summary(&fleet);
     fleet.warnings.extend(report::warnings(&fleet, [MAX_CLIENTS, MAX_SERIES]));
     destination.deliver(&fleet)?;

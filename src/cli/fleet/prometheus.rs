@@ -5,7 +5,8 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
-use ureq::http::HeaderValue;
+use ureq::http::header::AUTHORIZATION;
+use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::cli::flags::connection::secret;
 use crate::cli::flags::values;
@@ -18,6 +19,7 @@ use crate::model::error::{Result, failed, usage};
 
 const TOKEN_VARIABLE: &str = "FETCHSCOPE_PROMETHEUS_TOKEN";
 const LOGIN_VARIABLE: &str = "FETCHSCOPE_PROMETHEUS_LOGIN";
+const HEADER_FORM: &str = "write --prometheus-header as 'NAME: VALUE', on one line";
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Prometheus")]
@@ -38,6 +40,10 @@ pub struct PrometheusArgs {
     /// A basic login [env: FETCHSCOPE_PROMETHEUS_LOGIN]
     #[arg(long, value_name = "USER:PASSWORD", value_parser = secret, conflicts_with = "prometheus_token")]
     prometheus_login: Option<Secret>,
+    /// A header for each query, such as 'X-Scope-OrgID: prod'; repeat it for more. The value may be
+    /// ${env:NAME}
+    #[arg(long, value_name = "NAME: VALUE", value_parser = secret)]
+    prometheus_header: Vec<Secret>,
     /// The certificates to trust, as PEM [default: the system's]
     #[arg(long, value_name = "FILE")]
     prometheus_ca: Option<String>,
@@ -59,7 +65,7 @@ impl PrometheusArgs {
         if let Some(path) = ca_file.filter(|_| certificates(ca_file).is_empty()) {
             return Err(usage!("{path} is no readable PEM certificate; check --prometheus-ca"));
         }
-        let server = Prometheus::new(url.trim(), self.authorization()?, ca_file).ok_or(usage!(
+        let server = Prometheus::new(url.trim(), self.headers()?, ca_file).ok_or(usage!(
             "--prometheus must be an http or https URL, such as http://localhost:9090"
         ))?;
         let to = self.at.unwrap_or_else(Timestamp::now);
@@ -70,6 +76,28 @@ impl PrometheusArgs {
 
     pub fn is_of_the_past(&self) -> bool {
         self.at.is_some()
+    }
+
+    fn headers(&self) -> Result<HeaderMap> {
+        let mut headers = HeaderMap::new();
+        for Secret(given) in &self.prometheus_header {
+            // `NAME=VALUE` is the form of --otlp-header. A name holds neither sign.
+            let (name, value) = given.split_once([':', '=']).ok_or(usage!("{HEADER_FORM}"))?;
+            let value = expand(value.trim()).map_err(|why| usage!("--prometheus-header {why}"))?;
+            secrets::remember(&value);
+            // A server may repeat only what follows a scheme such as Bearer.
+            secrets::remember(value.split_once(' ').map_or("", |(_, credentials)| credentials));
+            let name: HeaderName = name.trim().parse().map_err(|_| usage!("{HEADER_FORM}"))?;
+            headers.append(name, value.parse().map_err(|_| usage!("{HEADER_FORM}"))?);
+        }
+        if !headers.contains_key(AUTHORIZATION) {
+            headers.extend(self.authorization()?.map(|login| (AUTHORIZATION, login)));
+        } else if self.prometheus_token.is_some() || self.prometheus_login.is_some() {
+            return Err(usage!(
+                "--prometheus-header sets Authorization; leave --prometheus-token and --prometheus-login out"
+            ));
+        }
+        Ok(headers)
     }
 
     /// A flag goes before both variables.

@@ -1,7 +1,9 @@
 //! Gathers client telemetry (KIP-714) from Prometheus or from OTLP pushes. Both fill one [`Store`].
 
+mod coverage;
 mod names;
 mod otlp;
+mod otlp_json;
 mod prometheus;
 mod receiver;
 mod samples;

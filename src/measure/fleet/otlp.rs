@@ -6,11 +6,11 @@ use flate2::read::MultiGzDecoder;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value};
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
-use opentelemetry_proto::tonic::metrics::v1::{NumberDataPoint, number_data_point};
+use opentelemetry_proto::tonic::metrics::v1::{DataPointFlags, NumberDataPoint, number_data_point};
 use prost::Message;
 
-use super::Store;
 use super::names::{Labels, MetricName};
+use super::{Store, otlp_json};
 
 /// Before and after decompression. A decoded push can take a hundred times its size.
 pub const MAX_PUSH_BYTES: usize = 4 << 20;
@@ -55,7 +55,7 @@ pub fn gunzip(body: &[u8]) -> Result<Vec<u8>, Refusal> {
 pub fn read(body: &[u8], encoding: Encoding, at: f64, store: &mut Store) -> Result<(), Refusal> {
     let request = match encoding {
         Encoding::Protobuf => ExportMetricsServiceRequest::decode(body).ok(),
-        Encoding::Json => serde_json::from_slice(body).ok(),
+        Encoding::Json => otlp_json::parse(body),
     };
     let mut outcome = Ok(());
     for resource in request.ok_or(Refusal::Malformed)?.resource_metrics {
@@ -67,15 +67,16 @@ pub fn read(body: &[u8], encoding: Encoding, at: f64, store: &mut Store) -> Resu
             let points = match metric.data {
                 Some(Data::Gauge(gauge)) => gauge.data_points,
                 Some(Data::Sum(sum)) => sum.data_points,
-                // The JSON reader drops a metric's data, with no error, if it cannot read them.
-                None if name.metric.is_some() => {
+                // Clients send all the metrics that we use as gauges or sums.
+                _ if name.metric.is_some() => {
                     outcome = Err(Refusal::Malformed);
                     continue;
                 }
                 _ => vec![NumberDataPoint::default()],
             };
             for point in points {
-                let value = point.value.map(|value| match value {
+                let is_recorded = point.flags & DataPointFlags::NoRecordedValueMask as u32 == 0;
+                let value = point.value.filter(|_| is_recorded).map(|value| match value {
                     number_data_point::Value::AsDouble(number) => (at, number),
                     number_data_point::Value::AsInt(number) => (at, number as f64),
                 });

@@ -1,12 +1,11 @@
-//! Asks Prometheus for the client telemetry that it holds. No message shows the URL or a login.
+//! Asks Prometheus for the client telemetry that it holds. No message shows the URL, a login or a header.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use ureq::http::header::AUTHORIZATION;
-use ureq::http::{HeaderValue, StatusCode, Uri};
+use ureq::http::{HeaderMap, StatusCode, Uri};
 
 use super::Store;
 use super::names::{Labels, METRICS, MetricName, PREFIX, ROLES, UNITS};
@@ -22,15 +21,17 @@ const ASK_FOR_LESS: &str = "ask for less with --for or --selector";
 pub struct Prometheus {
     agent: ureq::Agent,
     url: Uri,
-    authorization: Option<HeaderValue>,
+    headers: HeaderMap,
 }
 
 #[derive(Deserialize)]
 struct QueryResponse {
     data: Option<QueryData>,
     error: Option<String>,
-    #[serde(default)]
-    warnings: Vec<String>,
+    warnings: Option<Vec<String>>,
+    /// VictoriaMetrics sets it when some of its storage nodes did not respond.
+    #[serde(default, rename = "isPartial")]
+    is_partial: bool,
 }
 
 #[derive(Deserialize)]
@@ -48,11 +49,7 @@ struct Series {
 
 impl Prometheus {
     /// `None` if `base` is no http or https URL. `ca_file` takes the place of the system's roots.
-    pub fn new(
-        base: &str,
-        authorization: Option<HeaderValue>,
-        ca_file: Option<&str>,
-    ) -> Option<Self> {
+    pub fn new(base: &str, headers: HeaderMap, ca_file: Option<&str>) -> Option<Self> {
         let url = query_url(base)?;
         let login = url.authority()?.as_str().rsplit_once('@');
         if let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':')) {
@@ -69,7 +66,7 @@ impl Prometheus {
             proxy: http::proxy(&url, |name| std::env::var(name).ok().filter(|v| !v.is_empty())),
             ..http::Options::default()
         });
-        Some(Self { agent, url, authorization })
+        Some(Self { agent, url, headers })
     }
 
     pub fn address(&self) -> String {
@@ -107,8 +104,8 @@ impl Prometheus {
         let address = self.address();
         let mut request =
             self.agent.get(&self.url).query("query", query).query("time", at.to_string());
-        if let Some(value) = &self.authorization {
-            request = request.header(AUTHORIZATION, value);
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
         }
         let transport = |error| match error {
             ureq::Error::BodyExceedsLimit(_) => failed!(
@@ -124,9 +121,12 @@ impl Prometheus {
         let status = response.status();
         let body = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_vec();
         match serde_json::from_slice(&body.map_err(transport)?) {
-            Ok(QueryResponse { data: Some(data), warnings, .. }) if status.is_success() => {
-                let warnings = warnings.iter().take(3).map(|warning| secrets::quote(warning));
-                store.intake.source_warnings.extend(warnings);
+            Ok(QueryResponse { data: Some(data), error: None, warnings, is_partial })
+                if status.is_success() =>
+            {
+                let warnings = warnings.iter().flatten().take(3).map(|it| secrets::quote(it));
+                let partial = is_partial.then(|| "it marks its response as partial".into());
+                store.intake.source_warnings.extend(warnings.chain(partial));
                 Ok(data.result)
             }
             other => Err(refusal(&address, status, other.ok().and_then(|response| response.error))),
@@ -138,7 +138,7 @@ fn refusal(address: &str, status: StatusCode, message: Option<String>) -> Error 
     match (status.as_u16(), message.as_deref().map(secrets::quote)) {
         (401 | 403, _) => Error::Login(format!(
             "Prometheus at {address} responded with {status}; give a valid --prometheus-token or \
-             --prometheus-login"
+             --prometheus-login, or name the tenant as in --prometheus-header 'X-Scope-OrgID: NAME'"
         )),
         (400, Some(why)) => usage!(
             "Prometheus at {address} rejected the query ({why}); write --selector as in \

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+use super::coverage::Coverage;
 use super::names::{Labels, Metric, MetricName};
 use super::samples::Samples;
 use crate::model::{
@@ -49,6 +50,7 @@ struct Reported {
 pub struct Store {
     clients: BTreeMap<Identity, Reported>,
     series: usize,
+    coverage: Coverage,
     pub intake: Intake,
 }
 
@@ -81,7 +83,12 @@ impl Store {
         add_name(&mut self.intake.clusters, &labels.cluster);
         let Some(metric) = name.metric else { return true };
         // Java reports NaN while it has nothing to average.
-        for &(at, value) in values.iter().filter(|(_, value)| (0.0..MAX_VALUE).contains(value)) {
+        let numbers = values.iter().filter(|(_, value)| (0.0..MAX_VALUE).contains(value));
+        if let Some(broker) = labels.broker.filter(|_| metric == Metric::BrokerLatency) {
+            let measured = numbers.clone().filter(|(_, value)| *value > 0.0);
+            self.coverage.add(broker, measured.map(|(at, _)| *at));
+        }
+        for &(at, value) in numbers {
             if client.would_grow(metric, labels, value) {
                 if self.series >= MAX_SERIES {
                     self.intake.is_over_limit = true;
@@ -101,9 +108,10 @@ impl Store {
             && (known_as(ClientRole::Producer) || known_as(ClientRole::Consumer))
     }
 
-    /// The clients in the order of their ids, and what could not be used. The telemetry ends at `end`.
-    pub fn finish(self, end: Timestamp) -> (Vec<FleetClient>, Intake) {
-        let end = (unix_time(end) - COLLECTOR_DELAY).0;
+    /// The clients in the order of their ids, and what could not be used.
+    pub fn finish(mut self, from: Timestamp, to: Timestamp) -> (Vec<FleetClient>, Intake) {
+        self.intake.uncovered_brokers = self.coverage.uncovered(unix_time(from).0, unix_time(to).0);
+        let end = (unix_time(to) - COLLECTOR_DELAY).0;
         let clients = self.clients.iter().filter(|(identity, _)| !self.is_duplicate(identity));
         let mut clients =
             Vec::from_iter(clients.map(|(identity, seen)| seen.summarize(identity, end)));
@@ -199,6 +207,7 @@ impl Reported {
                 max_ms: max.map(Millis),
                 samples: averages.count(),
                 has_ended: averages.has_ended(last_at),
+                is_stale: averages.has_ended(end) || averages.is_frozen(),
             })
         });
         let topic_rates = self.topic_rates.iter();
@@ -244,7 +253,7 @@ mod tests {
             let labels = [("client_id", "api"), ("client_instance_id", instance)];
             add(&mut store, "producer.connection.count", &labels, &[]);
         }
-        let (clients, _) = store.finish(Timestamp::UNIX_EPOCH);
+        let (clients, _) = store.finish(Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH);
         assert_eq!(
             Vec::from_iter(clients.iter().map(|client| (&*client.name, client.role))),
             [
@@ -270,7 +279,7 @@ mod tests {
         for values in [[(1.0, 900.0), (2.0, 5.0)], [(1.0, 0.0), (2.0, 40.0)]] {
             add(&mut store, "consumer.fetch.manager.records.lag", &[("client_id", "b")], &values);
         }
-        let (clients, _) = store.finish(Timestamp::UNIX_EPOCH);
+        let (clients, _) = store.finish(Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH);
         let [only] = clients[0].brokers[..] else { panic!("{clients:?}") };
         assert_eq!((only.broker, only.avg_ms, only.samples), (BrokerId(2), Millis(7.0), 1));
         assert_eq!(clients[1].max_lag, Some(40));

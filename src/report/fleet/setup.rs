@@ -49,8 +49,11 @@ fn subscription_gap(subscriptions: &[Subscription], window: Duration) -> Option<
         return Some("the cluster has no subscription, so no client pushes its metrics".into());
     }
     let useful = Vec::from_iter(subscriptions.iter().filter(|one| asks_for_latency(one)));
-    let intervals = useful.iter().map(|one| one.interval_ms.unwrap_or(DEFAULT_INTERVAL_MS));
-    match intervals.min().map(|ms| Duration::from_millis(ms.into())) {
+    // A client pushes at the shortest interval of all that match it, and never less often than by default.
+    let for_all = subscriptions.iter().filter(|one| one.matching.is_empty());
+    let intervals = useful.iter().copied().chain(for_all).filter_map(|one| one.interval_ms);
+    let interval = Duration::from_millis(intervals.fold(DEFAULT_INTERVAL_MS, u32::min).into());
+    match (!useful.is_empty()).then_some(interval) {
         None => Some(format!("no subscription asks for all of {}", text::list(NEEDED_METRICS))),
         Some(interval) if interval > window => Some(format!(
             "clients push only every {}, so not all are seen in {}; raise --for, or subscribe with \
@@ -78,9 +81,16 @@ pub fn explain(page: &mut Page, fleet: &Fleet) {
         None => fleet.clients.iter().all(|client| client.brokers.is_empty()),
     };
     if needs_subscription {
-        let lead = "This command would have all clients push their metrics every 30 s. fetchscope \
-            does not run it:";
-        page.blocks.push(Block::Script(lead.into(), subscribe_command(fleet)));
+        let lead = "This command would have all clients push their metrics every 30 s. It also \
+            speeds up every other subscription, since Kafka takes the shortest interval for all of a \
+            client's metrics. fetchscope does not run it:";
+        let subscribe = [
+            "  --alter --name fetchscope --interval 30000 \\",
+            "  --metrics org.apache.kafka.producer.,org.apache.kafka.consumer.",
+        ];
+        page.blocks.push(Block::Script(lead.into(), metrics_command(fleet, &subscribe)));
+        let undo = metrics_command(fleet, &["  --delete --name fetchscope"]);
+        page.blocks.push(Block::Script("This undoes it:".into(), undo));
     }
 }
 
@@ -124,14 +134,13 @@ fn what_the_cluster_tells(fleet: &Fleet) -> &'static str {
     }
 }
 
-fn subscribe_command(fleet: &Fleet) -> Vec<String> {
+fn metrics_command(fleet: &Fleet, action: &[&str]) -> Vec<String> {
     let flags = fleet.cluster.as_ref().map_or(&[][..], |cluster| &cluster.connection_flags);
     let value = |name| flags.iter().skip_while(|flag| *flag != name).nth(1).map(|v| shell_word(v));
     let servers = value("--bootstrap-server").unwrap_or("HOST:PORT".into());
     let config = value("--command-config").map(|file| format!("  --command-config {file} \\"));
     let mut lines = vec![format!("kafka-client-metrics.sh --bootstrap-server {servers} \\")];
     lines.extend(config);
-    lines.push("  --alter --name fetchscope --interval 30000 \\".into());
-    lines.push("  --metrics org.apache.kafka.producer.,org.apache.kafka.consumer.".into());
+    lines.extend(action.iter().map(|&line| line.into()));
     lines
 }

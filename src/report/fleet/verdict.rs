@@ -2,8 +2,8 @@
 
 use crate::model::text::{self, figure};
 use crate::model::{
-    Assessment, CheckResult, ClientRole, CommandLine, Figure, Finding, Fleet, NetworkPath, Status,
-    Subject, Verdict, VersionGate, VersionStatus, fleet_checks,
+    Assessment, CheckResult, ClientRole, ClusterDoubt, CommandLine, Figure, Finding, Fleet,
+    NetworkPath, Status, Subject, TelemetryGap, Verdict, VersionGate, VersionStatus, fleet_checks,
 };
 use crate::report::verdict::{
     MAX_DOUBTS_IN_SUMMARY, assemble, contrasts, doubts, figures, sentence, some_of,
@@ -13,11 +13,13 @@ const MAX_FINDINGS_IN_SUMMARY: usize = 3;
 const AVERAGES: &str = "These are the producers' own averages, which hide a few slow requests and \
     do not tell a cause.";
 
-pub fn verdict(fleet: &Fleet, assessment: &Assessment) -> Verdict {
+pub fn verdict(fleet: &Fleet, assessment: &Assessment, gaps: &[TelemetryGap]) -> Verdict {
     let status = assessment.status();
     let findings = assessment.findings().into_iter().filter_map(|result| finding(fleet, result));
     let findings = Vec::from_iter(findings);
-    let doubts = doubts::all(assessment);
+    let mut without_gaps = assessment.clone();
+    without_gaps.doubts.retain(|doubt| *doubt != ClusterDoubt::Incomplete);
+    let doubts = Vec::from_iter(doubts::all(&without_gaps).into_iter().chain(gaps.iter().map(gap)));
     let mut clauses = vec![match status {
         Status::Suspect => {
             let messages = Vec::from_iter(findings.iter().map(|finding| finding.message.clone()));
@@ -41,6 +43,21 @@ pub fn verdict(fleet: &Fleet, assessment: &Assessment) -> Verdict {
         verdict.summary += &format!(" {AVERAGES}");
     }
     verdict
+}
+
+fn gap(gap: &TelemetryGap) -> String {
+    match gap {
+        TelemetryGap::Lost => "some of the telemetry is missing, as the warnings say".into(),
+        TelemetryGap::Uncovered(ids) => format!(
+            "for much or all of the time, no producer reports a latency to {}",
+            text::named("broker", ids)
+        ),
+        TelemetryGap::Stale(ids) => format!(
+            "the latencies to {} end early or only repeat an old value, as when the clients, the \
+             plugin or the collector have stopped",
+            text::named("broker", ids)
+        ),
+    }
 }
 
 /// The gate's outcome, if there is one, and the verdict.
