@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::exporter::Job;
 use super::judge::judged;
 use super::progress::LiveView;
-use super::saved;
+use super::{console, saved};
 use crate::cli::exit::exit;
 use crate::cli::flags::compat::CompatArgs;
 use crate::cli::flags::connection::ConnectionArgs;
@@ -24,7 +24,7 @@ use crate::measure::{BrokerStats, Recorder, Selection, Start};
 use crate::model::error::{Exit, Result, usage};
 use crate::model::{CommandLine, Engine, FetchOptions, Isolation, Run, Seconds, Shard};
 use crate::report::metrics::{BrokerCounters, Counts};
-use crate::report::{Format, Report};
+use crate::report::{self, Format, Report};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -253,6 +253,9 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
         let mut plan = perf::plan(&mut cluster, &selection, &options)?;
         if let Some(shard) = *shard {
             plan.keep_shard(shard, &mut options, cluster.topology())?;
+        }
+        if options.rate.is_none() {
+            console::note(&report::perf::unpaced("--rate", &settings.client_id));
         }
         let publish = publisher.handle();
         let cluster_id = cluster.topology().cluster_id.clone();

@@ -20,7 +20,7 @@ pub mod live;
 pub mod metrics;
 mod opening;
 mod page;
-mod perf;
+pub mod perf;
 mod run;
 mod scenario;
 pub mod seed;

@@ -57,6 +57,15 @@ pub fn heading(run: &Run) -> String {
     }
 }
 
+/// Said before a reading without a set rate. `flag` would set one.
+pub fn unpaced(flag: &str, client_id: &str) -> String {
+    format!(
+        "Reading unpaced, as fast as the brokers allow; {flag} sets a limit. A quota is shared with \
+         every client of the same user, whatever its client id, or with every client called \
+         '{client_id}', and this run can use it up."
+    )
+}
+
 fn figures(volume: &Volume, fetch: &Latency) -> Vec<String> {
     let rate = volume.records_per_s.map_or_else(|| MISSING.into(), |rate| text::count(rate as u64));
     let counts =

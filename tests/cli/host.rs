@@ -77,6 +77,7 @@ fn the_reading_stops_once_nobody_reads_the_output() {
             "perf -b {} --topic orders --loop --duration 1h {flags} | true",
             cluster.bootstrap()
         );
-        assert_eq!(fetchscope().run_after("true", &line).exits(0).stderr, "");
+        let finished = fetchscope().run_after("true", &line);
+        assert!(finished.exits(0).stderr.lines().all(|it| it.contains("unpaced")), "{finished}");
     }
 }

@@ -146,3 +146,18 @@ fn a_stall_after_the_last_decoded_record_is_no_time_of_reading() {
     let totals = running.wait().exits(1).json()["totals"].take();
     assert!(lab::number(&totals["waited_s"]) > 3.0, "{totals}");
 }
+
+#[test]
+fn an_unpaced_run_says_so_first_and_with_whom_it_shares_a_quota() {
+    let cluster = FakeCluster::start(1);
+    cluster.give_quirk(1, Quirk::SlowFetches(Duration::from_secs(600)));
+    let running = start_on(&cluster, "perf --topic orders --client-id shop --timeout 10m");
+    wait_for_fetches(&cluster, 1);
+    // It is killed, so only what it said before its first fetch is there.
+    let pid = rustix::process::Pid::from_raw(running.id() as i32).unwrap();
+    rustix::process::kill_process(pid, rustix::process::Signal::KILL).unwrap();
+    running.wait().says("unpaced").says("same user, whatever its client id").says("'shop'");
+
+    let paced = run_on(&FakeCluster::start(1), "perf --topic orders --rate 100MiB/s");
+    assert!(!paced.exits(0).stderr.contains("unpaced"), "{paced}");
+}
