@@ -185,7 +185,12 @@ fn client_cpu(run: &Run) -> Option<Caveat> {
 fn behind_rate(run: &Run) -> Option<Caveat> {
     let asked = MibPerSec::from_bytes_per_s(run.settings.options.rate?);
     let brokers = brokers(run, |row| {
-        row.fetch_ms.count() >= MIN_FETCHES && row.volume.mib_per_s < Some(asked * KEPT_RATE)
+        // No fetch falls due while a lane waits for new records.
+        let delivered = match run.totals.followed {
+            true => row.volume.over(Some(row.active_s)),
+            false => row.volume,
+        };
+        row.fetch_ms.count() >= MIN_FETCHES && delivered.mib_per_s < Some(asked * KEPT_RATE)
     })?;
     Some(Caveat::BehindRate { brokers, asked })
 }

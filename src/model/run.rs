@@ -164,6 +164,9 @@ pub struct Totals {
     pub waited_s: Seconds,
     /// Whether the run ended because its duration was up.
     pub out_of_time: bool,
+    /// Whether it read records that were written after it began. Then every rate is over `elapsed_s`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub followed: bool,
 }
 
 #[derive(
@@ -385,6 +388,16 @@ impl Run {
     /// Every broker's fetches in one histogram.
     pub fn all_fetches(&self) -> Latency {
         self.brokers.iter().map(|row| &row.fetch_ms).sum()
+    }
+
+    /// Takes every rate over the whole run. A lane that follows a log mostly waits for records, so
+    /// the time for which it reads them says nothing of how many come.
+    pub fn mark_followed(&mut self) {
+        self.totals.followed = true;
+        let brokers = self.brokers.iter_mut().map(|row| &mut row.volume);
+        for volume in brokers.chain(self.partitions.iter_mut().map(|row| &mut row.volume)) {
+            *volume = volume.over(self.totals.elapsed_s);
+        }
     }
 
     pub fn is_incomplete(&self) -> bool {

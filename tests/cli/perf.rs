@@ -161,3 +161,32 @@ fn an_unpaced_run_says_so_first_and_with_whom_it_shares_a_quota() {
     let paced = run_on(&FakeCluster::start(1), "perf --topic orders --rate 100MiB/s");
     assert!(!paced.exits(0).stderr.contains("unpaced"), "{paced}");
 }
+
+#[test]
+fn the_rates_of_a_run_that_follows_the_log_add_up() {
+    let cluster = Embedded::start();
+    let writer = Writer::new(&cluster.0.bootstrap_servers(), &[("linger.ms", "0")]);
+    for flags in [
+        "--from-latest -n 60",
+        "--from-latest -n 60 --engine wire",
+        "--partitions 0-2 --offsets latest*3 -n 60",
+    ] {
+        let running = cluster.start_perf(&format!("{flags} --format json"));
+        let run = std::thread::scope(|scope| {
+            let reading = scope.spawn(|| running.wait());
+            for partition in [0, 0, 1, 2].into_iter().cycle().take_while(|_| !reading.is_finished())
+            {
+                writer.send("orders", partition, None, b"record");
+                std::thread::sleep(ms(10));
+            }
+            reading.join().unwrap().exits(0).json()
+        });
+        for key in ["records_per_s", "mib_per_s"] {
+            for table in ["brokers", "partitions"] {
+                let sum: f64 = rows(&run[table], key).iter().map(number).sum();
+                let total = number(&run["totals"][key]);
+                assert!((sum / total - 1.0).abs() < 0.01, "{table}: {sum} of {total} {key}");
+            }
+        }
+    }
+}

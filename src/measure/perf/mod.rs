@@ -108,7 +108,14 @@ pub fn read(
         Ok(endings)
     })?;
     let ended = Instant::now();
+    let has_followed = plan.ranges.iter().zip(&endings).any(|(range, ending)| {
+        let planned_end = range.offsets.as_ref().ok().map(|offsets| offsets.end);
+        planned_end.is_some() && ending.next > planned_end && ending.next > ending.start
+    });
     let mut run = recorder.finish(endings, session.cluster.topology());
+    if has_followed {
+        run.mark_followed();
+    }
     if let Some(failure) = recorder.failure().filter(|_| run.totals.volume.records == 0) {
         return Err(failure.clone());
     }
