@@ -16,13 +16,14 @@ pub fn of_run(run: &Run) -> Vec<Caveat> {
     let stolen = host::stolen_share(&run.host).map(Caveat::StolenCpu);
     let paused =
         Some(run.host.paused_s).filter(|&time| time >= NOTABLE_OWN_PAUSE).map(Caveat::OwnPause);
+    let cpu_limit = host::cpu_limit(&run.host).map(Caveat::CpuLimit);
     let found = match &run.probes {
         None => vec![
             amount(run),
             moved(run),
             reconnected(run),
             throttled(run),
-            client_cpu(run),
+            cpu_limit.or_else(|| client_cpu(run)),
             shared_limit(run),
             stolen,
             paused,
@@ -37,6 +38,7 @@ pub fn of_run(run: &Run) -> Vec<Caveat> {
                 .then_some(Caveat::LeadersOnly { followers_refused: probes.followers_refused }),
             over_cap(run, probes),
             throttled(run),
+            cpu_limit,
             stolen,
             paused,
             remote(run),

@@ -1,11 +1,22 @@
 //! Whether the host that measured was itself the limit.
 
 use super::thresholds::{BUSY_CPU, FULL_LINK, STOLEN_CPU};
-use crate::model::{Host, Link, Run};
+use crate::model::{CpuLimit, Host, Link, Run};
+
+/// The share of its periods in which a CPU limit must be used up to matter. From here on a stall of
+/// 200 ms is often left out with the throttling that it spans.
+const THROTTLED_PERIODS: f64 = 0.1;
 
 /// Whether threads had to wait for a core, which lengthens whatever they timed.
 pub fn is_contended(host: &Host) -> bool {
-    host.busy_share.is_some_and(|share| share >= BUSY_CPU) || stolen_share(host).is_some()
+    host.busy_share.is_some_and(|share| share >= BUSY_CPU)
+        || stolen_share(host).is_some()
+        || cpu_limit(host).is_some()
+}
+
+/// The limit of this process's cgroup, if it held the process back enough to matter.
+pub fn cpu_limit(host: &Host) -> Option<CpuLimit> {
+    host.cpu_limit.filter(|limit| limit.throttled_share >= THROTTLED_PERIODS)
 }
 
 /// The share of CPU time that a hypervisor took, if it is enough to matter.

@@ -1,9 +1,9 @@
 //! The baseline of `perf`: each broker against its peers, on the partitions that each leads.
 
 use super::fetches::Fetches;
-use super::racks;
 use super::rules::{self, RULES};
 use super::thresholds::{MIN_FETCHES, SLOW_LEADER, ZONE_DISTANCE};
+use super::{host, racks};
 use crate::model::{
     Assessment, BrokerId, BrokerRow, CheckResult, ClusterDoubt, Millis, Note, Outcome,
     PartitionOutcome, PartitionRow, Run, Subject, Untested,
@@ -57,6 +57,7 @@ pub fn assess(run: &Run) -> Assessment {
     } else if run.is_incomplete() {
         assessment.doubts.push(ClusterDoubt::Incomplete);
     }
+    assessment.doubts.extend(host::cpu_limit(&run.host).map(|_| ClusterDoubt::OwnCpuLimit));
     measured.compare_with_fastest(&mut assessment);
     assessment
 }

@@ -12,10 +12,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use super::limits;
+use super::{cpu_limit, limits};
 use crate::model::error::Result;
 
 const TICK: Duration = Duration::from_millis(20);
+/// How often the CPU limits are looked up.
+const TICKS_PER_LOOK_UP: u32 = 25;
 /// A shorter gap is an ordinary wait for a core.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 
@@ -57,20 +59,28 @@ impl Clock {
 
 /// Starts the thread without which no pause is noticed.
 pub fn start() -> Result<()> {
+    cpu_limit::look_up();
     limits::spawn("clock", || {
         Instant::now();
         CLOCK.min_pause.store(MIN_PAUSE.as_nanos() as u64, SeqCst);
         loop {
-            std::thread::sleep(TICK);
-            Instant::now();
+            for _ in 0..TICKS_PER_LOOK_UP {
+                std::thread::sleep(TICK);
+                Instant::now();
+            }
+            cpu_limit::look_up();
         }
     })
 }
 
-/// For how long this process has stood still so far.
+/// For how long this process has stood still so far. If it has grown, whatever was timed meanwhile
+/// is of no use.
+///
+/// It also grows by a nanosecond when a CPU limit has stopped the process. The clock runs on then,
+/// or a run of 10 s under a tenth of a core would take 100 s.
 pub fn paused() -> Duration {
     Instant::now();
-    Duration::from_nanos(CLOCK.paused.load(SeqCst))
+    Duration::from_nanos(CLOCK.paused.load(SeqCst) + cpu_limit::throttling().events)
 }
 
 /// A reading of this clock.

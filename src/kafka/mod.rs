@@ -5,6 +5,7 @@
 pub mod clock;
 pub mod cluster;
 pub mod config;
+pub mod cpu_limit;
 pub mod files;
 pub mod http;
 pub mod limits;

@@ -2,16 +2,20 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::kafka::clock;
+use crate::kafka::cpu_limit::{self, Throttling};
 use crate::kafka::protocol::source_addresses;
-use crate::model::{Host, HostAddress, Link, Seconds};
+use crate::model::{CpuLimit, Host, HostAddress, Link, Seconds};
 
 /// The counters at the start of a measurement.
 pub struct HostCounters {
+    /// On the system's clock, which a limit's periods follow.
+    started: Instant,
+    throttling: Throttling,
     cpu_s: Seconds,
     paused: Duration,
     ticks: Option<Ticks>,
@@ -20,7 +24,14 @@ pub struct HostCounters {
 
 impl HostCounters {
     pub fn start() -> Self {
-        Self { cpu_s: cpu_s(), paused: clock::paused(), ticks: ticks(), links: links() }
+        Self {
+            started: Instant::now(),
+            throttling: cpu_limit::throttling(),
+            cpu_s: cpu_s(),
+            paused: clock::paused(),
+            ticks: ticks(),
+            links: links(),
+        }
     }
 
     pub fn read(&self) -> Host {
@@ -38,7 +49,13 @@ impl HostCounters {
             let all = now.all.checked_sub(before.all).filter(|&all| all >= 20)?;
             Some(part(&now).saturating_sub(part(before)) as f64 / all as f64)
         };
+        let throttling = cpu_limit::throttling();
+        let throttled = throttling.periods - self.throttling.periods;
         Host {
+            cpu_limit: (!throttled.is_zero()).then(|| CpuLimit {
+                cores: throttling.cores,
+                throttled_share: throttled.div_duration_f64(self.started.elapsed()).min(1.0),
+            }),
             busy_share: share(|ticks| ticks.all - ticks.idle),
             stolen_share: share(|ticks| ticks.stolen),
             cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),

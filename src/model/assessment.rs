@@ -89,6 +89,8 @@ pub enum ClusterDoubt {
         client: String,
         broker: BrokerId,
     },
+    /// A CPU limit stopped this process so often that long fetches could not be timed.
+    OwnCpuLimit,
     NoTelemetry,
     /// Clients report, but no producer gives its latency to a broker.
     NoProducerLatency,

@@ -1,7 +1,7 @@
 //! What a reader must know before trusting a result. `report` turns each into a
 //! [`Warning`](super::Warning) with a remedy.
 
-use super::{BrokerId, FetchOptions, MibPerSec, Seconds, TopicPartition, Warning};
+use super::{BrokerId, CpuLimit, FetchOptions, MibPerSec, Seconds, TopicPartition, Warning};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReplicaTrouble {
@@ -48,6 +48,7 @@ pub enum Caveat {
         share: f64,
         options: FetchOptions,
     },
+    CpuLimit(CpuLimit),
     /// A hypervisor took this share of this host's CPU time.
     StolenCpu(f64),
     LinkFull {

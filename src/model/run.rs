@@ -337,6 +337,17 @@ pub struct Host {
     pub stolen_share: Option<f64>,
     /// The network interface that came closest to its speed, where Linux states one.
     pub link: Option<Link>,
+    /// The CPU limit of this process's cgroup, if it was used up. Linux only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_limit: Option<CpuLimit>,
+}
+
+/// Requests during which it stopped this process are in no broker's time.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CpuLimit {
+    pub cores: f64,
+    /// The share of its periods in which it was used up.
+    pub throttled_share: f64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -97,6 +97,16 @@ pub fn warning(caveat: &Caveat) -> Warning {
                 lighter_way(options)
             ),
         ),
+        Caveat::CpuLimit(limit) => (
+            Code::ClientCpu,
+            format!(
+                "fetchscope itself is the limit: its cgroup allows {} cores, and throttled it in {} \
+                 of the periods; that lowers the rates, and the requests that it held up are in no \
+                 broker's time; raise the container's CPU limit",
+                figure(limit.cores),
+                percent(limit.throttled_share)
+            ),
+        ),
         Caveat::StolenCpu(share) => (
             Code::BusyHost,
             format!(

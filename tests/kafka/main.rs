@@ -7,6 +7,7 @@ mod dropin;
 mod experiments;
 mod faults;
 mod fleet;
+mod host;
 mod lag;
 mod lag_reasons;
 mod limits;

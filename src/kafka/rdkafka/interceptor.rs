@@ -59,7 +59,7 @@ struct BrokerState {
     in_flight: Option<usize>,
     /// Whether any fetch is in flight, from this lease or an earlier one.
     awaits_response: bool,
-    /// [`clock::paused`] when that fetch was sent.
+    /// [`clock::paused`] when that fetch, or a producer's request, was sent.
     paused_at_send: Duration,
     /// The latest throttle time, and when it was stated.
     last_throttle: Option<(Duration, Instant)>,
@@ -182,8 +182,15 @@ impl Interceptor {
         }
     }
 
+    pub fn produce_sent(&self, broker: BrokerId) {
+        self.with_broker(broker, |state| state.paused_at_send = clock::paused());
+    }
+
+    /// A request during which this process stood still is left out.
     pub fn produce_completed(&self, broker: BrokerId, time: Duration) {
-        lock(&self.produce_times).entry(broker).or_default().record(time);
+        if self.with_broker(broker, |state| state.paused_at_send) == clock::paused() {
+            lock(&self.produce_times).entry(broker).or_default().record(time);
+        }
     }
 
     pub fn produce_times(&self) -> BTreeMap<BrokerId, Latency> {

@@ -153,6 +153,11 @@ pub fn cluster_symptom(doubt: &ClusterDoubt) -> String {
         ClusterDoubt::ClientOrBroker { client, broker } => format!(
             "{client} reads slowly from broker {broker}, but either may be the cause; let every client read from every broker"
         ),
+        ClusterDoubt::OwnCpuLimit => {
+            "fetchscope's own CPU limit kept it from timing long fetches; raise that limit, or set \
+             a low --rate"
+                .into()
+        }
         ClusterDoubt::NoTelemetry => "no client has reported".into(),
         ClusterDoubt::NoProducerLatency => {
             "no producer that is free of quotas reports its latency to each broker, and a \

@@ -88,9 +88,12 @@ unsafe extern "C" fn on_request(
     size: usize,
     opaque: *mut c_void,
 ) -> Code {
-    if api == FETCH {
-        // SAFETY: `opaque` is this callback's argument.
-        unsafe { interceptor(opaque) }.fetch_sent(BrokerId(broker), size);
+    // SAFETY: `opaque` is this callback's argument.
+    let interceptor = unsafe { interceptor(opaque) };
+    match api {
+        FETCH => interceptor.fetch_sent(BrokerId(broker), size),
+        PRODUCE => interceptor.produce_sent(BrokerId(broker)),
+        _ => {}
     }
     NO_ERROR
 }

@@ -237,7 +237,9 @@ impl Lane {
         let fetched = clock::timeout(limit, connection.fetch(from, request)).await;
         let (timing, response) = fetched.ok_or(ProtocolError::Timeout(limit))??;
 
-        let queued = due.map(|due| self.queue.wait_time(due, timing.total));
+        // Our own pause must not hold up the later fetches either.
+        let served_in = if timing.spans_pause { Duration::ZERO } else { timing.total };
+        let queued = due.map(|due| self.queue.wait_time(due, served_in));
         if let Some(pacer) = recorder.pacer {
             lock(pacer).correct(self.expected_bytes, timing.bytes);
         }
