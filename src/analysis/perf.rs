@@ -56,6 +56,10 @@ pub fn assess(run: &Run) -> Assessment {
         assessment.doubts.push(ClusterDoubt::NoBrokerResponds);
     } else if run.is_incomplete() {
         assessment.doubts.push(ClusterDoubt::Incomplete);
+    } else {
+        let timed_out = run.brokers.iter().filter(|row| row.waits.unanswered_fetches > 0);
+        let ids = Vec::from_iter(timed_out.map(|row| row.broker.id));
+        assessment.doubts.extend((!ids.is_empty()).then_some(ClusterDoubt::DeadConnections(ids)));
     }
     assessment.doubts.extend(host::cpu_limit(&run.host).map(|_| ClusterDoubt::OwnCpuLimit));
     measured.compare_with_fastest(&mut assessment);

@@ -91,6 +91,8 @@ pub enum ClusterDoubt {
     },
     /// A CPU limit stopped this process so often that long fetches could not be timed.
     OwnCpuLimit,
+    /// A connection to each of these went silent, and a new one worked.
+    DeadConnections(Vec<BrokerId>),
     NoTelemetry,
     /// Clients report, but no producer gives its latency to a broker.
     NoProducerLatency,

@@ -81,3 +81,18 @@ fn the_reading_stops_once_nobody_reads_the_output() {
         assert!(finished.exits(0).stderr.lines().all(|it| it.contains("unpaced")), "{finished}");
     }
 }
+
+#[test]
+fn a_lane_whose_connection_gets_no_response_takes_another() {
+    for engine in ENGINES {
+        let cluster = FakeCluster::start(3);
+        // Broker 3's look-up holds the start back, by when broker 2 has our first connection.
+        cluster.freeze(3, ms(1000));
+        let running = start_on(&cluster, &format!("perf --topic orders --timeout 4s {engine}"));
+        lab::wait_until("the look-ups have their connection", || cluster.load(2).requests > 0);
+        cluster.ignore_next_connection(2);
+        let run = running.wait().exits(0).json();
+        assert_eq!(rows(&run["brokers"], "records"), [FakeCluster::RECORDS; 3]);
+        assert!(cluster.load(2).connections > 2);
+    }
+}

@@ -142,7 +142,7 @@ fn a_stall_after_the_last_decoded_record_is_no_time_of_reading() {
     let running =
         start_on(&cluster, "perf -t orders --engine wire --decode --fetch-size 1 --timeout 4s");
     wait_for_fetches(&cluster, 5);
-    cluster.freeze(1, Duration::from_secs(5));
+    cluster.freeze(1, Duration::from_secs(8));
     let totals = running.wait().exits(1).json()["totals"].take();
     assert!(lab::number(&totals["waited_s"]) > 3.0, "{totals}");
 }

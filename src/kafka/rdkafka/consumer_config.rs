@@ -32,6 +32,7 @@ pub fn consumer(
 ) -> ClientConfig {
     let mut config = settings.librdkafka(&TUNING);
     let timeout_ms = (options.timeout().as_millis() + 60_000).min(300_000);
+    let setup_ms = (options.timeout().as_millis() / 2).clamp(1000, 30_000).to_string();
     let max_wait_ms = if for_remote_ranges { REMOTE_WAIT_MS } else { 1 };
     let response_bytes = options.response_bytes().max(1000).to_string();
     for (key, value) in [
@@ -52,6 +53,8 @@ pub fn consumer(
         // partition, and no long poll may end up in a sample.
         ("fetch.min.bytes", "1"),
         ("fetch.wait.max.ms", &max_wait_ms.to_string()),
+        // A connection that gets no response must leave time for another.
+        ("socket.connection.setup.timeout.ms", &setup_ms),
         // Longer than our own timeout, which decides when a broker has stopped responding.
         ("socket.timeout.ms", &timeout_ms.to_string()),
     ] {

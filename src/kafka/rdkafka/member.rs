@@ -15,9 +15,9 @@ use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaRespErr};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::ffi::TokenFeed;
-use super::log;
-use crate::kafka::cluster::{self, Group};
-use crate::kafka::config::{Settings, rejected};
+use super::{log, with_servers};
+use crate::kafka::cluster::{self, Cluster, Group};
+use crate::kafka::config::rejected;
 use crate::model::error::{Error, Result, failed};
 use crate::model::{TopicPartition, lock};
 
@@ -70,8 +70,9 @@ pub struct Member {
 
 impl Member {
     /// It joins only on [`Member::join`].
-    pub fn new(settings: &Settings, group: &str, timeout: Duration) -> Result<Self> {
-        let mut config = settings.librdkafka(&[]);
+    pub fn new(cluster: &Cluster, group: &str, timeout: Duration) -> Result<Self> {
+        let settings = with_servers(cluster.settings(), cluster.live_brokers());
+        let mut config = settings.librdkafka(&[("socket.connection.setup.timeout.ms", "5000")]);
         config
             .set("group.id", group)
             .set("client.id", Group::own_client_id(&settings.client_id))
@@ -84,7 +85,7 @@ impl Member {
         let consumer = config.create_with_context(context);
         let member = Self {
             consumer: consumer.map_err(rejected)?,
-            tokens: TokenFeed::new(settings),
+            tokens: TokenFeed::new(&settings),
             group: group.into(),
             timeout,
         };

@@ -39,6 +39,7 @@ impl Producer {
             ("queue.buffering.max.messages", "500000"),
             ("batch.num.messages", "100000"),
             ("message.timeout.ms", "30000"),
+            ("socket.connection.setup.timeout.ms", "10000"),
             ("socket.nagle.disable", "true"),
         ]);
         // With one request in flight, records keep their order, and no request's time includes

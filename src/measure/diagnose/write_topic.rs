@@ -41,7 +41,7 @@ impl WriteTopic {
     }
 
     /// Its partitions, once it is certain that it exists, holds only our records, and is read by no group.
-    pub(super) fn check(&mut self, cluster: &mut Cluster) -> Result<Vec<TopicPartition>> {
+    pub fn check(&mut self, cluster: &mut Cluster) -> Result<Vec<TopicPartition>> {
         let name = &self.name;
         if name.starts_with("__") {
             return Err(usage!(

@@ -35,11 +35,8 @@ pub fn read(
     recorder: &Recorder,
 ) -> Result<(Vec<PartitionEnd>, Result<()>)> {
     require_own_group(session.cluster, group.name)?;
-    let member = Member::new(
-        session.cluster.settings(),
-        group.name,
-        limits.timeout.max(cluster::REQUEST_TIMEOUT),
-    )?;
+    let member =
+        Member::new(session.cluster, group.name, limits.timeout.max(cluster::REQUEST_TIMEOUT))?;
     // An application may start at any time, so each commit and each assignment needs a new look.
     let commit = |endings: &[PartitionEnd], cluster: &mut Cluster| {
         if group.commits {

@@ -13,8 +13,10 @@ use std::time::Duration;
 use super::review;
 use crate::kafka::clock::Instant;
 use crate::kafka::cluster::{Cluster, OffsetSpec};
+use crate::kafka::rdkafka::with_servers;
 use crate::kafka::stop::Stop;
 use crate::kafka::{limits, runtime};
+use crate::measure::perf::engine::dead_path::PastDeadPaths;
 use crate::measure::perf::engine::pacer::Pacer;
 use crate::measure::perf::engine::{LeaseRecorder, Reader, client, wire};
 use crate::measure::perf::plan::Limits;
@@ -250,7 +252,7 @@ impl<'a> Session<'a> {
         lock(&self.brokers).insert(lane.0, broker.clone());
         let settings = self.cluster.settings();
         let stop = self.cluster.stop();
-        Ok(match self.options.engine {
+        let reader: Box<dyn Reader> = match self.options.engine {
             Engine::Wire => Box::new(wire::WireReader::new(
                 settings,
                 lane.0,
@@ -261,12 +263,20 @@ impl<'a> Session<'a> {
             )?),
             Engine::Client => Box::new(self.clients.reader(
                 lane,
-                settings,
+                &with_servers(settings, [broker]),
                 self.options,
                 self.has_remote_ranges,
                 stop,
             )?),
-        })
+        };
+        Ok(Box::new(PastDeadPaths {
+            reader,
+            settings: settings.clone(),
+            brokers: self.brokers.clone(),
+            options: self.options,
+            stop: stop.clone(),
+            has_retried: false,
+        }))
     }
 }
 
@@ -327,10 +337,10 @@ fn require_open_files(ranges: &[Range], options: &FetchOptions, cluster: &Cluste
     let all_lanes: usize = lanes.values().sum();
     let of_lanes = match options.engine {
         Engine::Wire => all_lanes * (1 + runtime::OPEN_FILES),
-        // A client has a pipe for each broker of the cluster, each bootstrap address and itself, and
-        // a connection for its metadata.
+        // A client has a pipe for each broker of the cluster, each bootstrap address, one more
+        // and itself, and a connection for its metadata.
         Engine::Client => {
-            let pipes = cluster.topology().brokers.len() + cluster.settings().bootstrap.len() + 1;
+            let pipes = cluster.topology().brokers.len() + cluster.settings().bootstrap.len() + 2;
             let clients = lanes.values().max().unwrap_or(&0);
             let kinds = 1 + usize::from(ranges.iter().any(Range::is_remote));
             kinds * (all_lanes + clients * (2 * pipes + 1))

@@ -158,6 +158,10 @@ pub fn cluster_symptom(doubt: &ClusterDoubt) -> String {
              a low --rate"
                 .into()
         }
+        ClusterDoubt::DeadConnections(ids) => format!(
+            "a connection to {} went silent while a new one worked, which points to its path",
+            text::named("broker", ids)
+        ),
         ClusterDoubt::NoTelemetry => "no client has reported".into(),
         ClusterDoubt::NoProducerLatency => {
             "no producer that is free of quotas reports its latency to each broker, and a \

@@ -8,7 +8,7 @@ use rdkafka::bindings as c;
 use rdkafka::config::NativeClientConfig;
 use rdkafka::types::{RDKafkaRespErr as Code, RDKafkaType};
 
-use super::{TokenFeed, callbacks, copy_string, last_error, last_error_text};
+use super::{TokenFeed, callbacks, copy_string, last_error, last_error_text, resolver};
 use crate::kafka::config::Settings;
 use crate::kafka::limits::Exhausted;
 use crate::kafka::rdkafka::interceptor::Interceptor;
@@ -43,6 +43,7 @@ impl Client {
         // SAFETY: `config` makes only the client below, which keeps `interceptor` until it has
         // been destroyed. If creating it fails, no callback follows.
         unsafe { callbacks::register(&config, kind, Arc::as_ptr(&interceptor)) };
+        resolver::register(&config);
         let mut error = [0 as c_char; 512];
         // SAFETY: `config` is valid, and `error` has the stated length.
         let raw = unsafe { c::rd_kafka_new(kind, config.ptr(), error.as_mut_ptr(), error.len()) };

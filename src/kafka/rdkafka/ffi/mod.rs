@@ -13,6 +13,7 @@ mod callbacks;
 mod client;
 mod consumer;
 mod producer;
+mod resolver;
 mod token;
 
 use std::ffi::{CStr, c_char};

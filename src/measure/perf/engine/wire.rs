@@ -7,7 +7,7 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 
 use super::decoder::{Decoded, Decoder, Job};
-use super::{LeaseRecorder, Reader};
+use super::{LeaseRecorder, Reader, connect};
 use crate::kafka::clock::{self, Instant};
 use crate::kafka::cluster;
 use crate::kafka::config::Settings;
@@ -192,7 +192,7 @@ impl Lane {
             closed => {
                 let start = Instant::now();
                 let address = lock(&self.brokers)[&self.broker].address.clone();
-                let connection = Connection::open(&self.settings, &address, limit).await?;
+                let connection = connect::open(&self.settings, &address, limit).await?;
                 recorder.connected(start.elapsed());
                 closed.insert(connection.for_bulk_reads())
             }

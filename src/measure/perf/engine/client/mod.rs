@@ -46,11 +46,7 @@ impl Pool {
         let mut queue = |is_remote| -> Result<Queue> {
             let consumer = match self.0.entry((number, is_remote)) {
                 Entry::Occupied(entry) => entry.into_mut(),
-                Entry::Vacant(entry) => {
-                    let config = consumer_config::consumer(settings, &options, is_remote);
-                    let config = config.create_native_config().map_err(rejected)?;
-                    entry.insert(Consumer::new(config, settings)?)
-                }
+                Entry::Vacant(entry) => entry.insert(new_consumer(settings, &options, is_remote)?),
             };
             Ok(consumer.new_queue())
         };
@@ -58,6 +54,7 @@ impl Pool {
             queue: queue(false)?,
             remote_queue: has_remote_ranges.then(|| queue(true)).transpose()?,
             broker,
+            settings: settings.clone(),
             options,
             stop: stop.clone(),
             throttles: Vec::new(),
@@ -65,10 +62,16 @@ impl Pool {
     }
 }
 
+fn new_consumer(settings: &Settings, options: &FetchOptions, is_remote: bool) -> Result<Consumer> {
+    let config = consumer_config::consumer(settings, options, is_remote);
+    Consumer::new(config.create_native_config().map_err(rejected)?, settings)
+}
+
 pub struct ClientReader {
     queue: Queue,
     remote_queue: Option<Queue>,
     broker: BrokerId,
+    settings: Settings,
     options: FetchOptions,
     stop: Stop,
     throttles: Vec<Duration>,
@@ -84,6 +87,14 @@ impl Reader for ClientReader {
         queue.interceptor().set_recording(self.broker, false);
         self.throttles = throttles;
         read
+    }
+
+    /// librdkafka cannot be made to close a connection, so the lane takes a client of its own.
+    fn reconnect(&mut self) -> Result<(), BrokerError> {
+        let consumer = new_consumer(&self.settings, &self.options, false)
+            .map_err(|why| BrokerError::Refused(ProblemKind::Other.because(why.to_string())))?;
+        self.queue = consumer.new_queue();
+        Ok(())
     }
 }
 
