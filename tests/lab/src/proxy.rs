@@ -102,7 +102,8 @@ impl Proxy {
         loop {
             let request = read_frame(&mut client)?;
             let mut body = request.clone();
-            let header = decode_request_header_from_buffer(&mut body).map_err(io::Error::other)?;
+            // `kafka-protocol` does not know every request, such as StreamsGroupDescribe.
+            let header = decode_request_header_from_buffer(&mut body).unwrap_or_default();
             let (key, version) = (header.request_api_key, header.request_api_version);
             thread::sleep(self.delay_of(connection, &header, body));
             write_frame(&mut broker, &request)?;

@@ -7,14 +7,14 @@ use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShar
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, DescribeGroupsRequest, DescribeShareGroupOffsetsRequest, GroupId,
-    OffsetFetchRequest, ShareGroupDescribeRequest,
+    ListGroupsRequest, OffsetFetchRequest, ShareGroupDescribeRequest,
 };
 
 use super::Group;
 use crate::kafka::cluster::acl_message;
 use crate::kafka::protocol::responses::{
-    ClassicGroups, CommittedOffsets, ConsumerGroups, DescribedGroup, DescribedGroups, NO_GROUP,
-    OffsetsOfGroups, ShareGroups, ShareOffsets, StreamsGroups,
+    ClassicGroups, CommittedOffsets, ConsumerGroups, DescribedGroup, DescribedGroups, ListedGroups,
+    NO_GROUP, OffsetsOfGroups, ShareGroups, ShareOffsets, StreamsGroups,
 };
 use crate::kafka::protocol::{Connection, ProtocolError, error_name, string};
 use crate::kafka::reader::Malformed;
@@ -90,12 +90,28 @@ pub async fn describe(connection: &mut Connection, name: &str, wanted: Wanted) -
             false => Ok(Err(Refusal::NoShareGroups)),
         };
     }
+    if wanted == Wanted::ToUse && is_new(connection, name).await? {
+        return Ok(Ok(Group::default()));
+    }
     Ok(match describe_each(connection, &[name]).await?.remove(0) {
         Ok(group) if wanted == Wanted::InUse && group.is_empty() && group.share_lag.is_none() => {
             Err(if tells_share_lag { Refusal::NoSuchGroup } else { Refusal::NoSuchConsumerGroup })
         }
         group => group,
     })
+}
+
+/// Whether the coordinator lets us describe the group, and does not list it. That takes none of the
+/// newest requests, which a proxy may not know.
+async fn is_new(connection: &mut Connection, name: &str) -> Result<bool, ProtocolError> {
+    let offsets = take(&mut offsets(connection, &[name]).await?, name)?;
+    let has_none = [0, ResponseError::GroupIdNotFound.code()].contains(&offsets.error)
+        && offsets.partitions.is_empty();
+    if !has_none || !connection.offers::<ListedGroups>() {
+        return Ok(false);
+    }
+    let listed: ListedGroups = connection.call(&ListGroupsRequest::default()).await?;
+    Ok(listed.error == 0 && listed.names.iter().all(|other| other != name))
 }
 
 /// A result for each of `names`, whatever its kind. One that does not exist is empty.
