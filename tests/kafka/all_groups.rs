@@ -24,8 +24,10 @@ fn twenty_groups_show_a_delayed_broker_and_two_thousand_fit_a_screen() {
     lab.writer(&[("batch.size", "2000")]).fill("flow", fill);
     let mut lag = Value::Null;
     lab::wait_until("the other brokers' records are read", || {
-        lag = start(&lab, Listener::Proxied, "lag", "").wait().exits(0).json();
-        lag["affected_groups"].as_array().unwrap().len() == 8
+        lag = start(&lab, Listener::Proxied, "lag", "").wait().json();
+        // A group is unknown until its first commit.
+        lag["status"] == "ok"
+            && lag["affected_groups"].as_array().unwrap().len() == 8
             && lag["groups"].as_array().unwrap().len() == 20
     });
     let sorted = |result: &Value| {

@@ -63,24 +63,27 @@ fn the_whole_story_from_seed_to_a_verified_repair() {
 #[test]
 fn seed_names_the_acl_that_it_lacks() {
     let secure = secure::secure();
+    secure.lab.filled("describable", 1, 1, 10, 10);
+    secure.lab.acls("--add --allow-principal User:reader --operation Describe --topic describable");
     let seed = |flags| {
         secure.run(Listener::SaslTls, &secure::scram(512, "reader"), &format!("seed -n 10 {flags}"))
     };
     let to_see_all_groups =
         "--allow-principal User:reader --operation Describe --cluster --group '*'";
-    seed("--topic hidden --append").exits(1).says("--operation Describe --cluster");
+    seed("--topic describable --append").exits(1).says("--operation Describe --cluster");
     secure.lab.acls(&format!("--add {to_see_all_groups}"));
     let _removal =
         lab::Fault::until(|| secure.lab.acls(&format!("--remove --force {to_see_all_groups}")));
-    seed("--topic hidden --append").exits(1).says("--operation Write --topic hidden");
-    seed("--topic hidden --append --idempotent")
+    seed("--topic describable --append").exits(1).says("--operation Write --topic describable");
+    seed("--topic describable --append --idempotent")
         .exits(1)
         .says("--operation IdempotentWrite --cluster`");
-    secure.lab.acls("--add --allow-principal User:reader --operation Write --topic hidden");
-    seed("--topic hidden --append").exits(0).prints("Wrote 10 records");
-    secure
-        .lab
-        .acls("--remove --force --allow-principal User:reader --operation Write --topic hidden");
+    secure.lab.acls("--add --allow-principal User:reader --operation Write --topic describable");
+    seed("--topic describable --append").exits(0).prints("Wrote 10 records");
+    secure.lab.acls(
+        "--remove --force --allow-principal User:reader --operation Write --topic describable",
+    );
+    secure.lab.delete_topic("describable");
 }
 
 #[test]
