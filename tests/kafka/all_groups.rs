@@ -93,3 +93,20 @@ fn only_a_group_that_was_left_days_ago_does_not_page() {
     let result = lag::lag(&lab, "--topic dated --page 10").exits(3).json();
     assert_eq!(rows(&result["groups"], "status"), ["page", "warn"]);
 }
+
+#[test]
+fn groups_without_a_coordinator_pass_no_gate_and_allow_no_writes() {
+    let _turn = turn();
+    let lab = Lab::start(Options { brokers: 2, light_jit: true, ..Options::default() });
+    lab.topic_on("kept", &[vec![1]], &[]);
+    lab.commit_to_each(&["a", "b", "c"].map(String::from), "kept", &[0]);
+    lab.topic_on("unread", &[vec![1]], &[]);
+    lag::lag(&lab, "--page 0").exits(0);
+    lab.reassign("__consumer_offsets", 0, &[2]);
+    lab::wait_until("broker 2 alone has it", || lab.leaders(1, "__consumer_offsets")[0].1 == [2]);
+    lab.kill(2);
+    lab::wait_until("the leader is gone", || lab.leaders(1, "__consumer_offsets")[0].0 == -1);
+    let why = "no broker leads partition 0 of __consumer_offsets";
+    lag::lag(&lab, "--page 0").exits(4).says(why);
+    start(&lab, Listener::Direct, "seed", "--topic unread").wait().exits(1).says("are missing");
+}
