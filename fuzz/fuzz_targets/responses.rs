@@ -12,7 +12,7 @@ fn parse<R: Response>(choice: u8, body: &[u8]) {
     let _ = R::parse(body, version(&R::API, choice));
 }
 
-const PARSERS: [fn(u8, &[u8]); 23] = [
+const PARSERS: [fn(u8, &[u8]); 25] = [
     |choice, body| drop(fetch::parse(body, version(&FETCH, choice))),
     parse::<ApiVersions>,
     parse::<SaslMechanisms>,
@@ -21,6 +21,8 @@ const PARSERS: [fn(u8, &[u8]); 23] = [
     parse::<ListedOffsets>,
     parse::<CreatedTopics>,
     parse::<ResourceConfigs>,
+    parse::<ResourceConfig>,
+    parse::<ClientQuotas>,
     parse::<Coordinator>,
     parse::<ListedGroups>,
     parse::<CommittedOffsets>,

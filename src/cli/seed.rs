@@ -33,7 +33,7 @@ pub struct SeedArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     replication_factor: Option<u32>,
     /// The total number of records, rounded up so that each partition gets the same number
-    #[arg(long, short = 'n', alias = "num-records", value_name = "N", value_parser = values::records, default_value = "100000")]
+    #[arg(long, short = 'n', value_name = "N", value_parser = values::records, default_value = "100000")]
     messages: u64,
     /// The number of records for each partition
     #[arg(long, value_name = "N", value_parser = values::records, conflicts_with = "messages")]
@@ -45,7 +45,7 @@ pub struct SeedArgs {
     #[arg(long, value_name = "SHARE", value_parser = fraction, default_value = "0")]
     compressibility: f64,
     /// The compression codec
-    #[arg(long, alias = "codec", value_parser = ["none", "gzip", "snappy", "lz4", "zstd"], default_value = "none")]
+    #[arg(long, value_parser = ["none", "gzip", "snappy", "lz4", "zstd"], default_value = "none")]
     compression: String,
     /// The maximum size of a batch before compression
     #[arg(long, value_name = "BYTES", value_parser = size, default_value = "64KiB")]

@@ -222,6 +222,8 @@ pub struct BrokerProbeStats {
     pub last_response_s: Option<Seconds>,
     /// The last failure to talk to it.
     pub problem: Option<String>,
+    #[serde(default)]
+    pub problem_kind: Option<ProblemKind>,
     /// The fetches that it failed, although they could be served.
     pub fetch_errors: Option<FetchErrors>,
     /// Rounds that it was left out of, since it lacked the range.
@@ -276,6 +278,7 @@ impl BrokerProbeStats {
             unwatched_s: None,
             last_response_s: None,
             problem: None,
+            problem_kind: None,
             fetch_errors: None,
             rounds_skipped: 0,
             limits: Vec::new(),

@@ -1,6 +1,6 @@
 //! The figures that a check's outcome rests on.
 
-use super::{BrokerId, ClusterDoubt, Direction, Identity, Millis, Seconds};
+use super::{BrokerId, ClusterDoubt, Direction, Identity, Millis, Problem, Seconds};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Figure {
@@ -19,6 +19,8 @@ pub enum Figure {
     },
     /// It did not respond; with the last error, if there was one.
     NoResponse(Option<String>),
+    /// No request got through for this reason, which is not that it was silent.
+    Unusable(Problem),
     /// What it responded with in place of records.
     FetchError(String),
     /// It should hold replicas, and the cluster does not list it as live.

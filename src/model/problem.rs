@@ -17,6 +17,12 @@ pub struct Problem {
 pub enum ProblemKind {
     /// The broker could not be connected to, or fell silent.
     NoResponse,
+    /// This host rejects the broker's certificate.
+    Certificate,
+    /// The broker's listener needs other settings than ours, such as TLS or a client certificate.
+    OtherSettings,
+    /// This host cannot resolve the name that the broker advertises.
+    Unresolved,
     /// The broker responded that its disk has failed.
     StorageError,
     /// The broker responded with another error of its own, with corrupt bytes, or without the
@@ -29,6 +35,14 @@ pub enum ProblemKind {
 impl ProblemKind {
     pub fn because(self, message: impl Into<String>) -> Problem {
         Problem { kind: self, message: message.into() }
+    }
+
+    /// Whether no request got through to the broker.
+    pub fn is_unreachable(self) -> bool {
+        matches!(
+            self,
+            Self::NoResponse | Self::Certificate | Self::OtherSettings | Self::Unresolved
+        )
     }
 
     /// Whether the broker responded, but wrongly.

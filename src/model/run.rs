@@ -235,7 +235,7 @@ impl PartitionRow {
     /// Whether its broker sent nothing when it should have. A result may lack `problem_kind`.
     pub fn had_no_response(&self) -> bool {
         matches!(self.outcome, PartitionOutcome::Stalled | PartitionOutcome::Unavailable)
-            && self.problem_kind.is_none_or(|kind| kind == ProblemKind::NoResponse)
+            && self.problem_kind.is_none_or(ProblemKind::is_unreachable)
     }
 }
 

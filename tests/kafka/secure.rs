@@ -345,3 +345,22 @@ fn missing_rights_shorten_the_lag_of_all_groups() {
     assert!(!rows(&lag["partitions"], "topic").contains(&"private".into()), "{finished}");
     lab.delete_topic("private");
 }
+
+#[test]
+fn an_expired_certificate_leads_the_headline_and_the_advice() {
+    let (secure, tls) = (secure(), format!("security.protocol=SSL\n{TRUST}"));
+    let perf = ENGINES.map(|engine| format!("perf --timeout 3s {engine}"));
+    for command in perf.into_iter().chain(["diagnose --duration 3s".into()]) {
+        let line = format!("{command} --topic orders --format json");
+        let finished = secure.run(Listener::Expired, &tls, &line);
+        let run = finished.json();
+        let [summary, advice] =
+            [&run["verdict"]["summary"], &run["verdict"]["findings"][0]["check"]]
+                .map(|text| text.as_str().unwrap_or_default());
+        assert!(accused(&run) == [2] && summary.contains("certificate has expired"), "{finished}");
+        assert!(
+            advice.starts_with("its certificate") && !summary.contains("not respond"),
+            "{finished}"
+        );
+    }
+}

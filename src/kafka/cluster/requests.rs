@@ -52,7 +52,7 @@ impl Cluster {
                     Some(Some((address, Err(why)))) => {
                         let would_repeat = match why {
                             ProtocolError::Login(_) | ProtocolError::Exhausted(_) => true,
-                            // The brokers of a known cluster share their versions and certificates,
+                            // The brokers of a known cluster share their versions and settings,
                             // while each bootstrap address may lead anywhere.
                             ProtocolError::Refused(_) => waiting.len() > settings.bootstrap.len(),
                             _ => false,

@@ -26,6 +26,9 @@ pub enum ProtocolError {
     /// The settings do not fit this broker, so that trying again cannot help.
     #[error("{0}")]
     Refused(String),
+    /// Why we reject its certificate. Another broker's may be good.
+    #[error("{0}")]
+    Certificate(String),
     #[error("authentication failed: {0}")]
     Login(String),
     /// Amazon MSK refuses a login so when all clients together log in too often.
@@ -61,7 +64,10 @@ impl ProtocolError {
                 (ProblemKind::Other, "")
             }
             Self::Malformed(_) => (ProblemKind::BadResponse, ""),
-            Self::Resolve(_) | Self::Connect(_) | Self::ConnectTimeout(_) => (
+            Self::Certificate(_) => (ProblemKind::Certificate, ""),
+            Self::Refused(_) => (ProblemKind::OtherSettings, ""),
+            Self::Resolve(_) => (ProblemKind::Unresolved, "; check its advertised.listeners"),
+            Self::Connect(_) | Self::ConnectTimeout(_) => (
                 ProblemKind::NoResponse,
                 ". If the broker is up, this host cannot reach the address that it advertises; \
                  check its advertised.listeners",
@@ -73,7 +79,14 @@ impl ProtocolError {
 
     /// Whether a retry on a new connection may succeed.
     pub fn is_transient(&self) -> bool {
-        !matches!(self, Self::Refused(_) | Self::Login(_) | Self::Malformed(_) | Self::Exhausted(_))
+        !matches!(
+            self,
+            Self::Refused(_)
+                | Self::Certificate(_)
+                | Self::Login(_)
+                | Self::Malformed(_)
+                | Self::Exhausted(_)
+        )
     }
 }
 

@@ -212,7 +212,7 @@ async fn handshake(
     let Err(error) = Pin::new(&mut stream).connect().await else { return Ok(stream) };
     if let Some(why) = certificate_error(stream.ssl(), host) {
         failures.add_one();
-        return Err(ProtocolError::Refused(why));
+        return Err(ProtocolError::Certificate(why));
     }
     Err(match error.ssl_error().map(tls_reason) {
         Some(reason) if error.code() == ErrorCode::SSL && !reason.contains("eof") => {

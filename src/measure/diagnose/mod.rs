@@ -25,8 +25,8 @@ use crate::kafka::cluster::{self, Cluster};
 use crate::kafka::limits;
 use crate::model::error::{Result, failed};
 use crate::model::{
-    AffectedPartition, Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResults,
-    ProblemKind, Run, TopicPartition,
+    AffectedPartition, Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResults, Run,
+    TopicPartition,
 };
 use caps::Caps;
 use plan::Scope;
@@ -91,9 +91,8 @@ pub fn plan(
         let ends = ranges.iter().filter_map(|r| Some((r.id.clone(), r.offsets.as_ref().ok()?.end)));
         cluster.unreadable(&ends.collect::<Vec<_>>()).map(|topics| (ranges, remote, topics))
     })?;
-    let is_silent = |range: &&Range| {
-        range.offsets.as_ref().is_err_and(|why| why.kind == ProblemKind::NoResponse)
-    };
+    let is_silent =
+        |range: &&Range| range.offsets.as_ref().is_err_and(|why| why.kind.is_unreachable());
     let silent = ranges.iter().filter(is_silent).filter_map(|range| range.leader).collect();
     let asked = scope.brokers.difference(&silent).copied();
     let told = cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.identify(asked))?;

@@ -1,13 +1,13 @@
 //! What each cause means, and what to look at for a finding.
 
 use super::symptoms::{PlaceOfDelay, place_of_delay};
-use crate::model::{Cause, CheckResult, Figure, FlowTrouble, Run, Subject};
+use crate::model::{Cause, CheckResult, Figure, FlowTrouble, ProblemKind, Run, Subject};
 
 /// Each cause, what it means, and what to check on the broker.
 pub const CAUSES: [(Cause, &str, &str); 14] = [
     (
         Cause::UNREACHABLE,
-        "the broker responds to no request",
+        "no request gets through to the broker",
         "whether its process runs, and the network path to it",
     ),
     (
@@ -126,6 +126,19 @@ pub fn advice(run: &Run, result: &CheckResult) -> Option<String> {
 /// For the checks that tell more than their cause does.
 fn for_check(result: &CheckResult) -> Option<&'static str> {
     Some(match result.check {
+        "unreachable" if let Figure::Unusable(problem) = &result.outcome.evidence()?.main => {
+            match problem.kind {
+                ProblemKind::Certificate => {
+                    "its certificate's dates, names and issuer, with `openssl s_client -connect \
+                     HOST:PORT`, and this host's clock"
+                }
+                ProblemKind::Unresolved => {
+                    "the name in its advertised.listeners, and this host's DNS; the broker itself \
+                     may be well"
+                }
+                _ => "how the settings of its listener differ from its peers'",
+            }
+        }
         "failed_disk" => {
             "its log for the I/O error, and the disk with `dmesg` and `smartctl`; Kafka uses the \
              directory again only after a restart"

@@ -4,7 +4,7 @@ use super::doubts;
 use crate::model::text::{self, figure};
 use crate::model::{
     BadFlows, BlackHole, CatchUp, ClientLimit, Direction, Excess, Figure, FlowTrouble, Loss,
-    LossPattern, MibPerSec, Millis, NetworkPath, Partners, Shift, Subject,
+    LossPattern, MibPerSec, Millis, NetworkPath, Partners, Problem, Shift, Subject,
 };
 
 pub fn subject(subject: &Subject) -> String {
@@ -125,6 +125,10 @@ pub fn short(measured: &Figure) -> String {
         }
         Figure::NoResponse(problem) => {
             problem.clone().unwrap_or("no response at the end of the run".into())
+        }
+        // The message begins with the broker and its address, which a finding has named already.
+        Figure::Unusable(Problem { message, .. }) => {
+            message.split_once(": ").map_or(&**message, |(_, why)| why).into()
         }
         Figure::FetchError(error) => error.clone(),
         Figure::NotLive => "not among the live brokers".into(),

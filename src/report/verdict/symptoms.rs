@@ -14,6 +14,7 @@ pub fn symptom(run: &Run, result: &CheckResult, evidence: &Evidence) -> Option<S
     let client = run.host.description().unwrap_or(unnamed.into());
     Some(match (result.check, &evidence.main) {
         (_, Figure::NoResponse(_)) => "does not respond".into(),
+        (_, why @ Figure::Unusable(_)) => format!("cannot be used: {}", figures::short(why)),
         (_, Figure::NotLive) => "should hold replicas, but is not among the live brokers".into(),
         (_, Figure::LacksListener) => {
             "is live and in sync, but lacks the listener that this host uses".into()

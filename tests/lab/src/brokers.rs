@@ -86,6 +86,8 @@ pub enum Listener {
     Dotted = 19990,
     /// It takes only the signed tokens of [`Lab::token_server`].
     Oauth = 20090,
+    /// TLS, on which broker 2's certificate has expired.
+    Expired = 20490,
 }
 
 /// Where the brokers listen for their proxies.
@@ -98,7 +100,7 @@ impl Listener {
 
     fn protocol(self) -> &'static str {
         match self {
-            Self::Tls | Self::Mutual | Self::Dotted => "SSL",
+            Self::Tls | Self::Mutual | Self::Dotted | Self::Expired => "SSL",
             Self::Sasl | Self::Oauth => "SASL_PLAINTEXT",
             Self::SaslTls => "SASL_SSL",
             _ => "PLAINTEXT",
@@ -418,8 +420,13 @@ impl Lab {
                 Listener::Misadvertised,
                 Listener::Dotted,
                 Listener::Oauth,
+                Listener::Expired,
             ]);
             security = self.security_properties() + &self.oauth_properties();
+            let expired = self.directory.join("expired.p12");
+            let expired =
+                format!("listener.name.expired.ssl.keystore.location={}\n", expired.display());
+            security.extend((id == 2).then_some(expired));
             security.extend(self.options.kerberos.then(|| self.kerberos_properties()));
         }
         let reporters = if self.options.telemetry { "Reporter" } else { "" };

@@ -13,12 +13,14 @@ pair() { k -genkeypair -keystore all.p12 -storepass $P -keyalg RSA -validity 2 -
 pair root -dname CN=root -ext bc:c
 pair middle -dname CN=middle -ext bc:c -signer root
 pair broker -dname CN=broker -ext san=ip:127.0.0.1,dns:broker.lab$(seq -s "" -f ,ip:10.78.0.%g 5) -signer middle
+pair expired -dname CN=broker -ext san=ip:127.0.0.1 -signer middle -startdate -3d
 pair client -dname CN=client -signer middle
 for name in root middle; do
     k -exportcert -keystore all.p12 -storepass $P -alias $name -rfc -file $name.pem
 done
 copy() { k -importkeystore -srckeystore all.p12 -srcstorepass $P -deststorepass $P -srcalias "$@"; }
 copy broker -destkeystore broker.p12
+copy expired -destkeystore expired.p12
 copy client -destkeystore client.p12
 copy client -destkeystore client.jks -deststoretype JKS -destkeypass $P-key
 copy client -destkeystore legacy.p12 -J-Dkeystore.pkcs12.legacy

@@ -150,7 +150,7 @@ impl Cluster {
                 Ok(Err(refusal)) => (refusal.message(name), refusal.is_retriable()),
                 Err(problem) => (
                     format!("group '{name}' cannot be read from its coordinator, {problem}"),
-                    problem.kind == ProblemKind::NoResponse,
+                    matches!(problem.kind, ProblemKind::NoResponse | ProblemKind::Unresolved),
                 ),
             };
             if !may_pass || Instant::now() >= deadline {

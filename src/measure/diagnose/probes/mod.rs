@@ -33,8 +33,8 @@ use crate::kafka::stop::Stop;
 use crate::measure::Recorder;
 use crate::model::error::{Result, catch_panic};
 use crate::model::{
-    Broker, BrokerId, BrokerProbeStats, Millis, Observation, ProbeResults, Problem, ProblemKind,
-    Seconds, Written, lock,
+    Broker, BrokerId, BrokerProbeStats, Millis, Observation, ProbeResults, Problem, Seconds,
+    Written, lock,
 };
 use tracker::Tracker;
 use transfers::Allowances;
@@ -217,13 +217,14 @@ impl<'a> Context<'a> {
         Some(why.problem(broker))
     }
 
-    /// Only a missing response is held against the broker here.
-    fn note(&self, broker: BrokerId, problem: Problem) {
-        match problem.kind {
-            ProblemKind::NoResponse => {
-                self.with_broker_stats(broker, |stats| stats.problem = Some(problem.message))
-            }
-            _ => lock(&self.results).problem = Some(problem.message),
+    /// Only that no request gets through is held against the broker here.
+    fn note(&self, broker: BrokerId, Problem { kind, message }: Problem) {
+        match kind.is_unreachable() {
+            true => self.with_broker_stats(broker, |stats| {
+                stats.problem = Some(message);
+                stats.problem_kind = Some(kind);
+            }),
+            false => lock(&self.results).problem = Some(message),
         }
     }
 
