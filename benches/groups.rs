@@ -12,10 +12,10 @@ fn main() {
         lab.commit_to_each(some, "orders", &[offset; 12]);
     }
     let tool = Tool(env!("CARGO_BIN_EXE_fetchscope").into());
-    for flags in ["", "--page 500"] {
+    for (flags, code) in [("", 0), ("--page 500", 3)] {
         let line = format!("lag -b {} {flags}", lab.bootstrap(Listener::Direct));
         let runs = [(); RUNS].map(|()| tool.run(&line));
-        let first = runs[0].exits(0).prints("Of 2,000 groups");
+        let first = runs[0].exits(code).prints("Of 2,000 groups");
         println!("{line}\n{}{}", first.stderr, first.stdout);
         println!("{:.2?}\n", runs.map(|run| run.took));
     }

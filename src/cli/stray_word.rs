@@ -8,7 +8,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use crate::model::error::{Error, usage};
 
 /// A word after one of these may be the rest of a secret that lost its quotes.
-const SECRET_FLAGS: [&str; 10] = [
+const SECRET_FLAGS: [&str; 11] = [
     "-X",
     "--jaas-config",
     "--oauth-token-file",
@@ -18,6 +18,7 @@ const SECRET_FLAGS: [&str; 10] = [
     "--otlp-endpoint",
     "--prometheus-token",
     "--prometheus-login",
+    "--prometheus-header",
     "--prometheus",
 ];
 

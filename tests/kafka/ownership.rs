@@ -34,7 +34,7 @@ fn assert_no_writes(lab: &Lab, topic: &str, group: &str) {
     let flags = format!("--topic orders --write-topic {topic}");
     for command in ["diagnose", "run isolate-slow-broker"] {
         let finished = start(lab, Listener::Direct, command, &flags).wait();
-        assert_ne!(finished.says(&refusal).code, Some(0));
+        finished.exits(2).says(&refusal);
     }
     assert_eq!(records_in(lab, topic), 0.0);
 }
@@ -163,6 +163,18 @@ fn seed_stops_when_a_group_begins_to_read() {
     lab::wait_until("it writes", || records_in(&lab, "discovered") > 0.0);
     lab.commit("discoverer", "discovered", &[0]);
     running.wait().exits(1).says("is read by group 'discoverer'");
+}
+
+#[test]
+fn diagnose_stops_writing_when_a_group_begins_to_read() {
+    let lab = lab();
+    lab.topic_on("probed", &[vec![1]], &[]);
+    let flags = "--topic orders --write-topic probed --duration 40s";
+    let running = start(&lab, Listener::Direct, "diagnose", flags);
+    lab::wait_until("it writes", || records_in(&lab, "probed") > 0.0);
+    lab.commit("prober", "probed", &[0]);
+    running.wait().prints("is read by group 'prober'");
+    assert!(records_in(&lab, "probed") < 50.0);
 }
 
 #[test]

@@ -276,6 +276,10 @@ fn read_alone_gives_a_verdict_with_its_untested_checks_and_write_alone_writes() 
 
     lab.topic("write-only", 2, 2);
     lab.acls("--add --allow-principal User:reader --operation Write --topic write-only");
+    let to_see_all_groups =
+        "--allow-principal User:reader --operation Describe --cluster --group '*'";
+    lab.acls(&format!("--add {to_see_all_groups}"));
+    let _removal = lab::Fault::until(|| lab.acls(&format!("--remove --force {to_see_all_groups}")));
     let finished = diagnose("--topic orders --duration 3s --write-topic write-only");
     assert!(
         number(&finished.json()["ladder"]["write_path"]["written"]["records"]) > 10.0,

@@ -64,6 +64,9 @@ pub fn merge(mut runs: Vec<Run>) -> Result<(Run, Vec<Caveat>)> {
         topology: first.topology.clone(),
         ..Run::default()
     };
+    if runs.iter().any(|run| run.totals.followed) {
+        merged.mark_followed();
+    }
     // The verdict is as careful as the busiest host calls for.
     merged.host = runs
         .iter()

@@ -58,8 +58,7 @@ impl Watch {
             // Transaction markers look like a backlog that never moves.
             let may_be_markers = (1..=MAX_MARKERS)
                 .contains(&group.rows.iter().filter_map(|row| row.backlog).max().unwrap_or(0));
-            let may_page = group.members > Some(0) || self.gate.age_s.is_set();
-            may_page && (self.is_over_time && may_be_markers || !self.gate.passes(&group.rows))
+            self.is_over_time && may_be_markers || !self.gate.passes(&group.rows)
         };
         let ages = Ages { caches: &mut self.ages, depends_on_them: &depends_on_them };
         let mut poll = lag::poll(cluster, &self.options, Some(ages))?;

@@ -72,10 +72,20 @@ pub fn run(args: &RunArgs, stop: &Stop) -> Result<Exit> {
 
     let mut cluster = Cluster::connect(&settings, stop)?;
     args.selection.complete(&mut selection, &mut cluster)?;
+    let mut write_topic = args.write_topic.as_deref().map(WriteTopic::new);
+    write_topic.as_mut().map(|topic| topic.check(&mut cluster)).transpose()?;
     let mut runner = Runner::new(&mut cluster, &scenario, &selection, args.label.clone())?;
-    runner.write_topic = args.write_topic.as_deref().map(WriteTopic::new);
+    runner.write_topic = write_topic;
     if args.dry_run {
         return destination.deliver(&runner.forecast()?).map(|()| Exit::Ok);
+    }
+    let is_unpaced = |step: &super::Step| match step.work {
+        super::Work::Perf => step.options.rate.is_none(),
+        super::Work::Capacity { max_rate, .. } => max_rate.is_none(),
+        super::Work::Diagnose { .. } => false,
+    };
+    if scenario.steps.iter().any(is_unpaced) {
+        console::note(&crate::report::perf::unpaced("--max-rate", &settings.client_id));
     }
     let scenario_result = runner.run(|scenario_result| {
         if let Err(error) = destination.deliver_next(scenario_result, &|_, output| output.is_file())

@@ -31,6 +31,10 @@ pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
         let probe = async |broker: &Broker| {
             let Some(ids) = writes.by_leader.get(&broker.id) else { return Ok(()) };
             let take_record = || {
+                if let Some(why) = writes.readers.refusal() {
+                    context.note(broker.id, ProblemKind::Other.because(why));
+                    return false;
+                }
                 let mut sent = sent.borrow_mut();
                 let count = sent.entry(broker.id).or_default();
                 *count += 1;
