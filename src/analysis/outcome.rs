@@ -51,7 +51,8 @@ impl ShiftThreshold {
     /// The outcome for a time that is no fault of this kind, however long it was.
     pub fn clear(self, measured: Shift) -> Outcome {
         let excess = self.fault.limit(measured.baseline).max(measured.ours) - measured.baseline;
-        Outcome::Clear(RuledOut::Time { excess, metric: measured.metric, measured: measured.ours })
+        let Shift { metric, ours, bytes, .. } = measured;
+        Outcome::Clear(RuledOut::Time { excess, metric, measured: ours, bytes })
     }
 }
 
@@ -181,8 +182,12 @@ mod tests {
     #[test]
     fn a_clear_bound_is_never_below_what_was_measured() {
         let measured = Shift::new("fetch", Millis(50.0), Millis(10.0));
-        let bound =
-            RuledOut::Time { excess: Millis(40.0), metric: "fetch", measured: Millis(50.0) };
+        let bound = RuledOut::Time {
+            excess: Millis(40.0),
+            metric: "fetch",
+            measured: Millis(50.0),
+            bytes: None,
+        };
         assert_eq!(SLOW_LEADER.clear(measured), Outcome::Clear(bound));
     }
 

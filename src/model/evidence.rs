@@ -168,8 +168,9 @@ impl Untested {
 pub enum RuledOut {
     /// The condition either holds or does not, and it did not.
     Absent,
-    /// A typical time more than `excess` above the baseline. That of `metric` was `measured`.
-    Time { excess: Millis, metric: &'static str, measured: Millis },
+    /// A typical time more than `excess` above the baseline. That of `metric` was `measured`, for so
+    /// many `bytes` if it is a transfer's.
+    Time { excess: Millis, metric: &'static str, measured: Millis, bytes: Option<u64> },
     /// Events of `longer_than` that take this share of the time.
     TimeShare { longer_than: Millis, share: f64 },
     /// Events in this share of the requests.

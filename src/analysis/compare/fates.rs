@@ -304,8 +304,13 @@ impl Side {
     fn is_as_slow(&self, subject: &Subject, fault: &Fault) -> bool {
         let Some((_, Figure::Shift(was))) = &fault.found_by else { return false };
         self.outcomes(subject, fault).any(|outcome| {
-            matches!(outcome, Outcome::Clear(RuledOut::Time { metric, measured, .. })
-                if *metric == was.metric && *measured - was.baseline >= was.extra_time() * REMAINING_SHARE)
+            let Outcome::Clear(RuledOut::Time { metric, measured, bytes, .. }) = *outcome else {
+                return false;
+            };
+            // Reads from a slow disk are kept small, and grow once it is repaired.
+            let share = was.bytes.zip(bytes).map_or(1.0, |(then, now)| then as f64 / now as f64);
+            let for_as_many = measured * share.min(1.0);
+            metric == was.metric && for_as_many - was.baseline >= was.extra_time() * REMAINING_SHARE
         })
     }
 

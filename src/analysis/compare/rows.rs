@@ -152,10 +152,16 @@ impl Pair<'_> {
         let Some((old, new)) = old.enough().zip(new.enough()) else {
             return RowChange { change, reason: Some(ChangeReason::TooFewFetches) };
         };
-        let worse = slower_median(new, old, thresholds[0]);
-        let better = slower_median(old, new, thresholds[1]);
-        let stalls_more =
-            |slow, fast| subjects.is_some_and(|subjects| has_more_stalls(slow, fast, subjects));
+        // A diagnosis chooses the size of its reads by itself, so larger ones may take longer.
+        let scale = |slow: &Fetches, fast: &Fetches| match self.after.is_diagnosis() {
+            true => fast.scale_for(slow.bytes),
+            false => 1.0,
+        };
+        let worse = slower_median(new, old, scale(new, old), thresholds[0]);
+        let better = slower_median(old, new, scale(old, new), thresholds[1]);
+        let stalls_more = |slow, fast| {
+            subjects.is_some_and(|all| has_more_stalls(slow, fast, scale(slow, fast), all))
+        };
         let ratio = new.median / old.median;
         let (status, reason) = if worse.is_proven() {
             (ChangeStatus::Worse, Some(ChangeReason::Median))
@@ -220,10 +226,12 @@ fn has_stopped_responding(run: &Run, id: BrokerId) -> bool {
         || run.partitions.iter().any(|row| row.broker == Some(id) && row.had_no_response())
 }
 
-fn slower_median(slow: &Fetches, fast: &Fetches, threshold: Threshold) -> Outcome {
+/// The times of `fast` count `scale` times.
+fn slower_median(slow: &Fetches, fast: &Fetches, scale: f64, threshold: Threshold) -> Outcome {
+    let baseline = fast.median * scale;
     let fetch = Shift {
-        interval: slow.interval(fast, slow.median / fast.median),
-        ..Shift::new(slow_fetches::METRIC, slow.median, fast.median)
+        interval: slow.interval(fast, slow.median / baseline),
+        ..Shift::new(slow_fetches::METRIC, slow.median, baseline)
     };
     // Without an interval, nothing else tells a change from chance.
     let needs_low_quantile =
@@ -232,13 +240,14 @@ fn slower_median(slow: &Fetches, fast: &Fetches, threshold: Threshold) -> Outcom
         .doubt_if(slow.may_be_remote, Doubt::MayBeRemote)
         .doubt_if(slow.active < MIN_PARTITION_DURATION, Doubt::RunTooShort)
         .doubt_if(
-            needs_low_quantile && !threshold.margin.is_reached(slow.low_quantile(), fast.median),
+            needs_low_quantile && !threshold.margin.is_reached(slow.low_quantile(), baseline),
             Doubt::BusyHost,
         )
 }
 
-fn has_more_stalls(slow: &Fetches, fast: &Fetches, subjects: usize) -> bool {
-    let baseline = stalls::Baseline { fetches: &[fast], p99: fast.quantile(0.99), subjects };
+fn has_more_stalls(slow: &Fetches, fast: &Fetches, scale: f64, subjects: usize) -> bool {
+    let baseline =
+        stalls::Baseline { fetches: &[fast], p99: fast.quantile(0.99) * scale, subjects };
     stalls::against(slow, &[&slow.times], &baseline).is_proven()
 }
 

@@ -33,11 +33,12 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
     ];
     match if is_excused { LATENCY.clear(ping) } else { shift(ping, LATENCY) } {
         // A smaller delay would have passed for a JVM's warm-up.
-        Outcome::Clear(RuledOut::Time { excess, metric, measured }) => {
+        Outcome::Clear(RuledOut::Time { excess, metric, measured, bytes }) => {
             Outcome::Clear(RuledOut::Time {
                 excess: excess.max(MIN_LOW_QUANTILE_DELAY),
                 metric,
                 measured,
+                bytes,
             })
         }
         outcome => outcome

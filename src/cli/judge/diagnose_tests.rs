@@ -390,3 +390,19 @@ fn one_broker_is_told_to_get_a_peer_and_not_more_time() {
         "{page}"
     );
 }
+
+#[test]
+fn a_repaired_disk_is_fixed_although_its_larger_reads_take_as_long() {
+    let mut before = run(3, 3, 0, 1, only(2, Extra { disk: 14.0, ..late(0.0) }));
+    let rounds = before.probes.as_mut().unwrap().rounds.iter_mut();
+    for times in rounds.flat_map(|round| &mut round.replica_times) {
+        (times.first.bytes, times.cached.bytes) = (128 << 10, 128 << 10);
+    }
+    let before = judged(before);
+    let fate = |disk| {
+        let after = judged(run(3, 3, 0, 2, |_| Extra { disk, ..late(0.0) }));
+        compare::runs(&before, &after, DEFAULT_CHANGE_RATIO).faults[0].fate
+    };
+    // Reads from the page cache prove no repair.
+    assert_eq!([14.0, 0.0].map(fate), [Fate::Fixed, Fate::Unknown]);
+}

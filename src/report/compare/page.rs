@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::{NOT_REPAIRED, OTHER_CLUSTER, faulty_brokers};
 use crate::model::text::{capitalised, figure};
 use crate::model::{
-    BrokerId, Change, ChangeStatus, Comparison, Fate, FaultFate, Side, Warning, name,
+    BrokerId, Cause, Change, ChangeStatus, Comparison, Fate, FaultFate, Side, Warning, name,
 };
 use crate::report::charts::{FETCH_MS, percentile_curve};
 use crate::report::formats::csv;
@@ -109,8 +109,12 @@ fn actions(comparison: &Comparison) -> Vec<String> {
     let of_fault = |fault: &FaultFate| match (fault.fate, fault.moved_to) {
         (Fate::Fixed, _) => None,
         (Fate::Unknown, _) => Some(format!(
-            "{}: measure again with `fetchscope diagnose` and a longer --duration.",
-            capitalised(&place(fault))
+            "{}: measure again with `fetchscope diagnose`, {}.",
+            capitalised(&place(fault)),
+            match fault.cause == Cause::STORAGE {
+                true => "on offsets that its page cache lacks, and while something writes",
+                false => "for longer",
+            }
         )),
         (_, Some(to)) => Some(opening::check(
             &format!("broker {to}"),
@@ -129,8 +133,7 @@ fn actions(comparison: &Comparison) -> Vec<String> {
                 "Measure the first result's cluster again, and compare with that.".into()
             }
             ChangeStatus::Better | ChangeStatus::Same if comparison.verdict.has_doubts_after => {
-                "Measure again with a longer --duration, to settle the second result's doubts."
-                    .into()
+                "Measure again for longer, to settle the second result's doubts.".into()
             }
             ChangeStatus::Better | ChangeStatus::Same => {
                 "Nothing: no fault is proven in the second result.".into()
