@@ -144,18 +144,12 @@ pub const STORAGE: ShiftThreshold = ShiftThreshold::with_doubt(Margin::new(2.5, 
 /// A first read that is this much slower than the second has come from a disk. From the page cache it
 /// is up to half a millisecond slower too, since the second finds the bytes in the processor's cache.
 pub const COLD_READ: Margin = Margin::new(1.5, 1.0);
-/// The disk is tested if this share of the first reads came from it.
-pub const COLD_READ_SHARE: f64 = 0.25;
-/// Another directory is spared if this many times as many of its first reads were quick as were slow.
-pub const SPARED_DIRECTORY_RATIO: usize = 8;
 /// The disk gets no more reads after three have held up a network thread, so they have to name it.
 pub const DISK_STALLS: ExcessThreshold = ExcessThreshold {
     doubt: Rarity { events: 2, chance: 0.01 },
     fault: Rarity { events: 3, chance: FALSE_ALARM },
     ..STALLED_READS
 };
-/// Where nothing else stalls on the broker, a healthy disk is taken to stall at least this often.
-pub const MIN_DISK_STALL_RATE: f64 = 0.001;
 /// With more of the extra time in the cached read too, the disk is not the cause.
 pub const MAX_CACHED_SHARE: f64 = 0.25;
 /// Stalls are the disk's when they favour first reads with less than this chance.
@@ -259,8 +253,6 @@ pub const MTU_STALLS: usize = 4;
 pub const MIN_LOSS: f64 = 0.0003;
 /// A healthy path is taken to lose twice as much as the peers', and at least this share of packets.
 pub const HEALTHY_LOSS: f64 = 0.00005;
-/// The same for the pings that wait as long as for a lost packet, which a few do for other reasons.
-pub const HEALTHY_PING_TIMEOUTS: f64 = 0.0005;
 /// Transfers that lost packets, against the peers' number for as many packets.
 pub const LOSSY_TRANSFERS: ExcessThreshold = ExcessThreshold {
     ratio: 8.0,
@@ -379,12 +371,6 @@ pub const LINK_STALL_SHARE: f64 = 0.05;
 pub const LINK_STALL_RATIO: f64 = 4.0;
 /// A follower that is out of sync is watched for this many seconds before it counts as stuck.
 pub const MIN_GAPS: usize = 4;
-/// It is catching up if its gap halves in the run. Or else if it shrinks in this share of the seconds,
-/// which one throttled fetch does not bring about, and at a rate that closes it within this time or of
-/// this many offsets a second.
-pub const SHRINKING_SHARE: f64 = 1.0 / 3.0;
-pub const MAX_CATCH_UP_TIME: Seconds = Seconds(3600.0);
-pub const FAST_CATCH_UP: f64 = 1000.0;
 /// With this many replicas in sync, one more that is not may be a reassignment's.
 pub const DEFAULT_REPLICAS: usize = 3;
 

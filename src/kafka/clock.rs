@@ -83,6 +83,34 @@ pub fn paused() -> Duration {
     Duration::from_nanos(CLOCK.paused.load(SeqCst) + cpu_limit::throttling().events)
 }
 
+/// How much this process had stood still when a request left.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Mark {
+    paused: Duration,
+    throttling: cpu_limit::Throttling,
+}
+
+impl Mark {
+    pub fn now() -> Self {
+        Instant::now();
+        let paused = Duration::from_nanos(CLOCK.paused.load(SeqCst));
+        Self { paused, throttling: cpu_limit::throttling() }
+    }
+
+    /// What the clock has left out since `earlier`.
+    pub fn paused_since(self, earlier: Self) -> Duration {
+        self.paused - earlier.paused
+    }
+
+    /// Whether a `time` that was taken since `earlier` is of no use. A CPU limit spoils only a time of
+    /// which it may be a good part, or a broker's longest stalls would all be left out.
+    pub fn spoils(self, earlier: Self, time: Duration) -> bool {
+        let (now, before) = (self.throttling, earlier.throttling);
+        let stopped = (now.periods - before.periods).max(MIN_PAUSE);
+        self.paused > earlier.paused || now.events > before.events && time < 4 * stopped
+    }
+}
+
 /// A reading of this clock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Instant(std::time::Instant);
@@ -161,6 +189,17 @@ pub async fn timeout<T>(limit: Duration, work: impl Future<Output = T>) -> Optio
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cpu_limit_spoils_a_short_time_and_a_pause_any() {
+        let throttling = cpu_limit::Throttling { events: 1, periods: MIN_PAUSE, cores: 0.5 };
+        let before = Mark::default();
+        let spoils =
+            |mark: Mark| [50, 2000].map(|ms| mark.spoils(before, Duration::from_millis(ms)));
+        assert_eq!(spoils(before), [false, false]);
+        assert_eq!(spoils(Mark { throttling, ..before }), [true, false]);
+        assert_eq!(spoils(Mark { paused: MIN_PAUSE, ..before }), [true, true]);
+    }
 
     #[test]
     fn a_long_gap_is_left_out_once_and_short_ones_count() {

@@ -67,8 +67,8 @@ pub fn proxy(url: &Uri, variable: impl Fn(&str) -> Option<String>) -> Option<Pro
     let either_case = |name: &str| variable(&name.to_uppercase()).or(variable(name));
     let given = either_case(&format!("{}_proxy", url.scheme_str()?))
         .or_else(|| either_case("all_proxy"))?;
-    let exempt =
-        format!("localhost,127.0.0.0/8,::1,{}", either_case("no_proxy").unwrap_or_default());
+    let listed = either_case("no_proxy").unwrap_or_default().replace("*.", ".");
+    let exempt = format!("localhost,127.0.0.0/8,::1,{listed}");
     if let Ok(matcher) = Matcher::builder().all(&given).no(exempt).build_strict() {
         matcher.intercept(url)?;
     }
@@ -115,7 +115,7 @@ mod tests {
     fn a_proxy_serves_only_its_own_scheme() {
         let variables = [
             ("HTTPS_PROXY", "http://proxy:3128"),
-            ("no_proxy", "other, .svc"),
+            ("no_proxy", "other, *.svc"),
             ("ALL_PROXY", "socks5://proxy"),
         ];
         let variable = |name: &str| variables.iter().find(|v| v.0 == name).map(|v| v.1.into());

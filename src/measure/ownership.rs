@@ -98,7 +98,7 @@ impl Readers {
         {
             if group.reads(topic) {
                 found.groups.push(name);
-            } else if group.hides_topics {
+            } else if group.may_read_any_topic() {
                 found.rebalancing.push(name);
             }
         }
@@ -190,6 +190,7 @@ fn await_reader(settings: &Settings, topic: &str, ended: &Stop) -> Result<String
         let started = Instant::now();
         cluster = cluster.or_else(|| Cluster::connect(settings, ended).ok());
         let Some(Ok(found)) = cluster.as_mut().map(|cluster| Readers::of(cluster, topic)) else {
+            rest = (2 * rest).min(Duration::from_secs(60));
             continue;
         };
         if let Err(refusal) = found.require_none(topic) {

@@ -201,6 +201,15 @@ pub struct Read {
     pub hole: Option<Millis>,
 }
 
+impl Read {
+    /// The most that it may have lost to TCP's slow start, which begins anew on an idle connection.
+    pub fn slow_start(&self, rtt: Option<Millis>) -> Millis {
+        /// Ten packets. It doubles with each round trip.
+        const FIRST_WINDOW: u64 = 14_480;
+        rtt.unwrap_or_default() * f64::from((self.bytes / FIRST_WINDOW + 1).ilog2())
+    }
+}
+
 /// What steady pings saw of one broker, and the rounds that it missed.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct BrokerProbeStats {
@@ -265,6 +274,11 @@ impl BrokerProbeStats {
             ClientLimit::Refusal { open } => Some(*open),
             _ => None,
         })
+    }
+
+    /// Whether we gave back the only connection that its limit left to this host.
+    pub fn got_no_connection(&self) -> bool {
+        self.refused_beyond() == Some(1)
     }
 
     pub fn new(broker: BrokerId) -> Self {

@@ -156,6 +156,7 @@ impl Untested {
             self,
             Self::TooFewFetches { .. }
                 | Self::TooFewRounds { .. }
+                | Self::Limited
                 | Self::NoPeer
                 | Self::NoReadablePartition
                 | Self::SmallerResponses

@@ -21,6 +21,10 @@ pub struct WritePath {
     /// Redpanda lists every replica as in sync, and tells nothing of its appends.
     #[serde(default)]
     pub is_redpanda: bool,
+    /// Whether the brokers' settings show that they are not Confluent's, whose observers stay outside
+    /// the ISR on purpose.
+    #[serde(default)]
+    pub has_no_observers: bool,
     /// `null` without `--write-topic`.
     pub written: Option<Written>,
 }

@@ -55,14 +55,14 @@ fn a_group_whose_consumers_have_just_died_pages() {
 }
 
 #[test]
-fn partitions_without_a_commit_are_unknown_whether_or_not_the_group_is_named() {
+fn partitions_without_a_commit_are_unknown_if_the_group_is_named_or_has_members() {
     for (commits, is_live) in [(&[END][..], true), (&[], true), (&[END], false)] {
         let cluster = FakeCluster::start(3);
         cluster.commit("app", commits);
         if is_live {
             cluster.join("app", &[0, 1, 2]);
         }
-        for choice in UNNAMED.into_iter().chain(["--group app"]) {
+        for choice in UNNAMED.into_iter().filter(|_| is_live).chain(["--group app"]) {
             run_on(&cluster, &format!("lag {choice} --page 10"))
                 .exits(4)
                 .says("committed no offset");

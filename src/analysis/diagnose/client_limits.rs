@@ -13,17 +13,14 @@ pub fn qualify(probed: &ProbedBroker, check: &str, outcome: Outcome) -> Outcome 
     let needs_control =
         [&pauses::RULE, &tail::SHORT_PAUSES, &tail::OVERLOAD].iter().any(|it| it.check == check);
     let was_refused = probed.pings.refused_beyond().is_some();
-    let lacks_samples = matches!(
-        outcome,
-        Outcome::Untested(Untested::NotProbed | Untested::NoUploads | Untested::NoTimedLinks)
-    );
     let is_limited = match outcome {
         Outcome::Clear(_) => {
             needs_control && probed.pings.lacks_control
                 || check == connections::RULE.check && was_refused
         }
         Outcome::Untested(Untested::NoWrites) => probed.pings.lacks_control,
-        _ => lacks_samples && !probed.pings.limits.is_empty(),
+        Outcome::Untested(Untested::NotProbed) => !probed.pings.limits.is_empty(),
+        _ => false,
     };
     if is_limited { Outcome::Untested(Untested::Limited) } else { outcome }
 }

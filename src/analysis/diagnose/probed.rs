@@ -6,12 +6,15 @@ use super::packet_loss::{PacketLoss, has_waited_for_packet};
 use crate::analysis::rules::mtu;
 use crate::analysis::stats::chance_of_at_least;
 use crate::analysis::thresholds::{
-    COLD_READ, COLD_READ_SHARE, FALSE_ALARM, MIN_FLOWS, SHARED_LOSS_GAPS, UNREACHABLE_AFTER,
+    COLD_READ, FALSE_ALARM, MIN_FLOWS, SHARED_LOSS_GAPS, UNREACHABLE_AFTER,
 };
 use crate::model::{
     BadFlows, BlackHole, Broker, BrokerId, BrokerProbeStats, BrokerRow, Direction, Flow,
     FlowTrouble, MtuTrial, ProbeResults, Read, ReplicaTimes, Round, Untested, quantile,
 };
+
+/// The disk is tested if this share of the first reads came from it.
+const COLD_READ_SHARE: f64 = 0.25;
 
 pub struct ProbedBroker<'a> {
     pub broker: &'a Broker,
@@ -69,7 +72,7 @@ impl<'a> ProbedBroker<'a> {
             bytes: quantile(sets.iter().map(|set| set.cached.bytes as f64), 0.5)
                 .map(|bytes| bytes as u64),
             // Behind a black hole, no TLS handshake may get through.
-            is_unreachable: is_silent && black_hole.is_none() && pings.refused_beyond() != Some(1),
+            is_unreachable: is_silent && black_hole.is_none() && !pings.got_no_connection(),
             black_hole,
             bad_flows: bad_flows::count(&flows, &pings.late_pings),
             late: LateRequests::new(pings, &sets, probes.elapsed_s),
@@ -85,20 +88,18 @@ impl<'a> ProbedBroker<'a> {
         self.broker.id
     }
 
-    /// Whether we gave back the only connection that its limit left to this host.
-    pub fn got_no_connection(&self) -> bool {
-        self.pings.refused_beyond() == Some(1)
-    }
-
     /// Whether some of its first reads came from a disk: they were slower than the same bytes from its
     /// page cache far more often than they were quicker.
     pub fn has_cold_reads(&self) -> bool {
-        let count = |is_it: fn(&ReplicaTimes) -> bool| {
+        let count = |is_it: &dyn Fn(&ReplicaTimes) -> bool| {
             self.rounds.iter().filter(|(round, set)| round.fresh && is_it(set)).count() as u64
         };
-        let slower = count(|set| COLD_READ.is_reached(set.first_reads(), set.cached.total));
-        let quicker = count(|set| COLD_READ.is_reached(set.cached.total, set.first_reads()));
-        slower as f64 >= COLD_READ_SHARE * count(|_| true) as f64
+        let slower = count(&|set| {
+            let first = set.first_reads() - set.first.slow_start(self.pings.rtt);
+            COLD_READ.is_reached(first, set.cached.total)
+        });
+        let quicker = count(&|set| COLD_READ.is_reached(set.cached.total, set.first_reads()));
+        slower as f64 >= COLD_READ_SHARE * count(&|_| true) as f64
             && chance_of_at_least(slower, quicker, 0.5) <= FALSE_ALARM
     }
 

@@ -61,6 +61,7 @@ pub fn assess(fleet: &Fleet) -> Assessment {
         let mut results = latency::judge(&producers, Period::Whole);
         let recent = latency::judge(&producers, Period::LastQuarter);
         doubt_other_times(&mut results, &recent, &producers);
+        doubt_stale(&mut results, &producers);
         add_passing(&mut results, recent);
         add_passing(&mut results, latency::judge(&producers, Period::SlowestQuarter));
         add_unreported(&mut results, fleet);
@@ -94,6 +95,22 @@ fn doubt_other_times(
             let is_passing = brief.contains(&path.client) || !still_slow.contains(&result.subject);
             result.outcome = result.outcome.clone().doubt_if(is_passing, Doubt::NotPersistent);
         }
+    }
+}
+
+/// What only producers show that have stopped, or whose last values are repeated, may be long over.
+fn doubt_stale(results: &mut [CheckResult], producers: &[&FleetClient]) {
+    let is_live = |client: &&FleetClient| client.brokers.iter().any(|to| !to.is_stale);
+    let live = Vec::from_iter(producers.iter().copied().filter(is_live));
+    if live.len() == producers.len() {
+        return;
+    }
+    let current = latency::judge(&live, Period::Whole);
+    let shown = current.iter().filter(|result| result.outcome.evidence().is_some());
+    let shown = BTreeSet::from_iter(shown.map(|result| &result.subject));
+    for result in results {
+        let is_over = !shown.contains(&result.subject);
+        result.outcome = result.outcome.clone().doubt_if(is_over, Doubt::NotPersistent);
     }
 }
 

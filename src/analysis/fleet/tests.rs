@@ -132,6 +132,16 @@ fn a_broker_whose_figures_have_stopped_is_not_cleared() {
 }
 
 #[test]
+fn stale_producers_accuse_no_broker() {
+    let mut clients = instances(&[&[3.0, 90.0, 3.5][..]; 4]);
+    assert_eq!(judged(clients.clone()), names(&["2"]));
+    clients.iter_mut().flat_map(|client| &mut client.brokers).for_each(|to| to.is_stale = true);
+    assert_eq!(judged(clients.clone()), INCONCLUSIVE);
+    clients.push(producer("shop-9", FAST));
+    assert_eq!(judged(clients), INCONCLUSIVE);
+}
+
+#[test]
 fn a_broker_needs_a_current_latency_from_at_least_one_producer() {
     let mut clients = instances(&[FAST; 4]);
     clients[1..].iter_mut().for_each(|client| client.brokers[1].is_stale = true);

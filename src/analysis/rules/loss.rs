@@ -6,12 +6,15 @@ use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::{RateBaseline, excess};
 use crate::analysis::stats::poisson_interval;
 use crate::analysis::thresholds::{
-    HEALTHY_LOSS, HEALTHY_PING_TIMEOUTS, LOSSY_TRANSFERS, MIN_LOSS, RETRANSMITTED_SHARE,
-    SHARED_FLOW_LOSS, SHARED_LOSS_GAPS,
+    HEALTHY_LOSS, LOSSY_TRANSFERS, MIN_LOSS, RETRANSMITTED_SHARE, SHARED_FLOW_LOSS,
+    SHARED_LOSS_GAPS,
 };
 use crate::model::{
     Cause, Direction, Doubt, Figure, Loss, LossPattern, Outcome, RuledOut, Untested,
 };
+
+/// On a healthy path, this share of the pings waits as long as for a lost packet, for other reasons.
+const HEALTHY_PING_TIMEOUTS: f64 = 0.0005;
 
 pub static FROM_BROKER: Rule =
     Rule { check: "loss_from_broker", cause: Cause::LOSS, diagnose: from_broker, perf: None };

@@ -5,12 +5,17 @@ use super::{Rule, loss, stalls};
 use crate::analysis::diagnose::{Measurements, ProbedBroker};
 use crate::analysis::outcome::{RateBaseline, excess, shift};
 use crate::analysis::thresholds::{
-    DISK_STALLS, FULL_READ, MAX_CACHED_SHARE, MIN_DISK_STALL_RATE, MIN_ROUNDS,
-    SPARED_DIRECTORY_RATIO, STALL_MARGIN, STORAGE,
+    DISK_STALLS, FULL_READ, MAX_CACHED_SHARE, MIN_ROUNDS, STALL_MARGIN, STORAGE,
 };
 use crate::model::{
     Cause, Doubt, Figure, LogDir, Outcome, ReplicaTimes, Shift, Untested, quantile,
 };
+
+/// Another directory is spared if this many times as many of its first reads were quick as were slow.
+const SPARED_DIRECTORY_RATIO: usize = 8;
+
+/// Where nothing else stalls on the broker, a healthy disk is taken to stall at least this often.
+const MIN_DISK_STALL_RATE: f64 = 0.001;
 
 pub static RULE: Rule = Rule { check: "storage", cause: Cause::STORAGE, diagnose, perf: None };
 

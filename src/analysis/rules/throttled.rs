@@ -5,6 +5,9 @@ use crate::analysis::thresholds::THROTTLED_SHARE;
 use crate::analysis::{diagnose, perf};
 use crate::model::{Cause, ClientLimit, Figure, Outcome, RuledOut, Seconds};
 
+/// A quota of so many reads a second is enough: our fifth of it pays for three rounds of three reads.
+const QUOTA_IN_READS: u64 = 45;
+
 pub static RULE: Rule =
     Rule { check: "throttled", cause: Cause::THROTTLED, diagnose, perf: Some(perf) };
 
@@ -15,12 +18,14 @@ fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) 
         ClientLimit::Throttle => Some(None),
         _ => None,
     });
+    // A short run or a long path leaves few rounds too, however large the quota.
+    let is_small = |&rate: &u64| rate < probed.bytes.unwrap_or(0).max(16 << 10) * QUOTA_IN_READS;
     match quota {
         // The load fell at the first throttle, so its time says nothing of the quota's size.
         Some(_) if throttled > Seconds::ZERO => {
             Outcome::Proven(Figure::Throttled(throttled).into())
         }
-        Some(rate) if measured.has_too_few_rounds(probed) => {
+        Some(rate) if measured.has_too_few_rounds(probed) && rate.as_ref().is_none_or(is_small) => {
             Outcome::Proven(Figure::Quota(rate).into())
         }
         _ => judge(throttled, measured.probes.elapsed_s),

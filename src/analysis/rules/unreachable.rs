@@ -17,7 +17,7 @@ fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) 
     });
     if measured.are_all_unreachable() {
         Outcome::Untested(Untested::NotResponding)
-    } else if probed.got_no_connection() {
+    } else if pings.got_no_connection() {
         Outcome::Untested(Untested::Limited)
     } else if probed.is_unreachable || is_quiet_at_end || pings.problem.is_some() {
         Outcome::Proven(figure(pings.problem_kind, &pings.problem).into())

@@ -2,13 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::thresholds::{
-    DEFAULT_REPLICAS, FAST_CATCH_UP, MAX_CATCH_UP_TIME, MIN_GAPS, SHRINKING_SHARE,
-};
+use crate::analysis::thresholds::{DEFAULT_REPLICAS, MIN_GAPS};
 use crate::model::{
     AffectedPartition, BrokerId, Doubt, Figure, OutOfSync, Outcome, Partners, ReplicationLink, Run,
-    WritePath,
+    Seconds, WritePath,
 };
+
+/// A follower is catching up if its gap halves in the run. Or else if it shrinks in this share of the seconds,
+/// which one throttled fetch does not bring about, and at a rate that closes it within this time or of
+/// this many offsets a second.
+const SHRINKING_SHARE: f64 = 1.0 / 3.0;
+const MAX_CATCH_UP_TIME: Seconds = Seconds(3600.0);
+const FAST_CATCH_UP: f64 = 1000.0;
 
 /// The links whose follower is, or was at the start, out of sync.
 #[derive(Default)]
@@ -47,11 +52,11 @@ pub fn followers(run: &Run, path: &WritePath) -> Followers {
     );
     for (link, partitions) in lagging {
         let behind = gaps.get(&link).copied().unwrap_or_default();
-        if keeps_up(behind) {
+        if keeps_up(behind) && !path.has_no_observers {
             found.observers.insert(link.follower);
             continue;
         }
-        let is_gaining = is_gaining(behind);
+        let is_gaining = is_gaining(behind).map(|is_gaining| is_gaining && !keeps_up(behind));
         if is_gaining == Some(true) {
             found.gaining.insert(link);
             continue;

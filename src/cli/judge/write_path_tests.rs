@@ -328,10 +328,12 @@ fn a_follower_is_stuck_unless_its_gap_closes_at_a_rate_that_matters() {
 }
 
 #[test]
-fn a_replica_outside_the_isr_that_lacks_nothing_is_no_fault() {
-    let run = lagging(&[0, 3, 0, 0, 5, 0], Some(false));
+fn a_replica_outside_the_isr_that_lacks_nothing_is_no_fault_where_it_may_be_an_observer() {
+    let mut run = lagging(&[0, 3, 0, 0, 5, 0], Some(false));
     assert_eq!(verdict(&run).status, Status::Healthy);
     assert_eq!(outcome(&run, "out_of_sync"), CheckOutcome::Untested);
+    run.probes.as_mut().unwrap().write_path.as_mut().unwrap().has_no_observers = true;
+    assert_ne!(verdict(&run).status, Status::Healthy);
 }
 
 #[test]

@@ -141,8 +141,25 @@ fn time(text: &str) -> Result<Duration, String> {
         Ok(number) if number != 0.0 => {
             Err(format!("give the time a unit, such as \"{text}s\" or \"{text}ms\""))
         }
-        _ => values::duration_or_zero(text),
+        _ => unless_ambiguous(text, &text.replace('M', "months"), values::duration_or_zero),
     }
+}
+
+fn rate(text: &str) -> Result<u64, String> {
+    unless_ambiguous(text, &text.replace('b', "B"), values::rate)
+}
+
+/// A flag refuses a value that people mean in two ways. Format version 1 gives it a `meaning`.
+fn unless_ambiguous<T>(
+    text: &str,
+    meaning: &str,
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<T, String> {
+    parse(text).or_else(|why| {
+        let value = parse(meaning).or(Err(&why))?;
+        tracing::warn!("the scenario's '{text}' is read as {meaning}; {why}");
+        Ok(value)
+    })
 }
 
 fn lanes(text: &str) -> Result<u32, String> {
@@ -158,7 +175,7 @@ value!(
 );
 value!(
     #[derive(Copy)]
-    Rate(u64) = values::rate
+    Rate(u64) = rate
 );
 value!(FetchSize(u32) = values::fetch_size);
 value!(Lanes(u32) = lanes);

@@ -35,6 +35,15 @@ fn defaults_fill_in_and_sweeps_multiply() {
 }
 
 #[test]
+fn values_that_flags_refuse_as_ambiguous_keep_their_meaning() {
+    let text = "[[step]]\nduration = '1M'\nrate = ['10mb/s', '100Mb', '800kb/s', '8Mb/s']";
+    let steps = parse(text).unwrap().steps;
+    let rates = Vec::from_iter(steps.iter().map(|step| step.options.rate.unwrap()));
+    assert_eq!(rates, [10_000_000, 100_000_000, 800_000, 1_000_000]);
+    assert!(steps[0].options.duration_s > Some(Seconds(30.0 * 86_400.0)));
+}
+
+#[test]
 fn a_mistake_is_refused_with_its_line() {
     let wide =
         format!("[[step]]\nconcurrency = {0:?}\nfetch_size = {0:?}", Vec::from_iter(1..=100));

@@ -37,8 +37,10 @@ impl Cluster {
         let led: Led =
             self.topology.partitions().filter_map(|(id, p)| Some((p.leader?, id))).collect();
         let cluster_id = self.topology.cluster_id.clone();
+        let replicas =
+            BTreeSet::from_iter(self.topology.partitions().flat_map(|(_, p)| p.replicas.clone()));
         let ask = async |connection: &mut Connection, &id: &BrokerId| {
-            introduce(connection, id, cluster_id.as_deref(), &led).await
+            introduce(connection, id, cluster_id.as_deref(), &led, replicas.contains(&id)).await
         };
         let responses = self.request_each(brokers.into_iter().map(|id| (id, id)), ask)?;
         let mut told: BTreeMap<_, _> =
@@ -46,10 +48,17 @@ impl Cluster {
         if told.values().any(|(it, by_leader)| *by_leader && it.identity.is_wrong()) {
             // A leader that has just moved looks the same as a wrong address.
             let topics = BTreeSet::from_iter(led.values().map(|id| id.topic.clone()));
-            let has_settled = self.refresh(Some(&Vec::from_iter(topics))).is_ok()
-                && led.iter().all(|(&leader, id)| self.topology.leader(id) == Some(leader));
-            for (it, _) in told.values_mut().filter(|(_, by_leader)| *by_leader && !has_settled) {
-                it.identity = Identity::Unproven;
+            let is_fresh = self.refresh(Some(&Vec::from_iter(topics))).is_ok();
+            let has_moved = |broker| {
+                !is_fresh
+                    || led.get(&broker).is_some_and(|id| self.topology.leader(id) != Some(broker))
+            };
+            for (&id, (it, _)) in told.iter_mut().filter(|(_, (_, by_leader))| *by_leader) {
+                if has_moved(id)
+                    || matches!(it.identity, Identity::OtherBroker(other) if has_moved(other))
+                {
+                    it.identity = Identity::Unproven;
+                }
             }
         }
         Ok(told.into_iter().map(|(id, (introduction, _))| (id, introduction)).collect())
@@ -62,6 +71,7 @@ async fn introduce(
     id: BrokerId,
     cluster_id: Option<&str>,
     led: &Led,
+    is_replica: bool,
 ) -> Result<(Introduction, bool), ProtocolError> {
     const BROKER: i8 = 4;
     let only = |identity| Introduction { identity, ..Introduction::default() };
@@ -87,7 +97,10 @@ async fn introduce(
     if is_own("node.id") || is_own("broker.id") {
         return Ok((Introduction { identity: Identity::Proven, settings }, false));
     }
-    Ok((Introduction { identity: by_leadership(connection, id, led).await?, settings }, true))
+    Ok((
+        Introduction { identity: by_leadership(connection, id, led, is_replica).await?, settings },
+        true,
+    ))
 }
 
 /// The id that a broker gives as its own when it refuses to describe another.
@@ -103,6 +116,7 @@ async fn by_leadership(
     connection: &mut Connection,
     id: BrokerId,
     led: &Led,
+    is_replica: bool,
 ) -> Result<Identity, ProtocolError> {
     let mut leads_for = async |leaders: Vec<BrokerId>| {
         let here = led_here(connection, leaders.iter().map(|leader| &led[leader])).await?;
@@ -120,7 +134,8 @@ async fn by_leadership(
         }
     }
     Ok(match leads_for(others().collect()).await?[..] {
-        [other] if led.len() > 1 => Identity::OtherBroker(other),
+        // Such a service has no followers.
+        [other] if led.len() > 1 || is_replica => Identity::OtherBroker(other),
         _ => Identity::Unproven,
     })
 }

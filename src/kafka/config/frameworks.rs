@@ -86,7 +86,7 @@ pub fn decisive(key: &str) -> Option<&'static str> {
 /// A file's entries under the consumer's own keys, with what they imply. A later one overrides.
 pub fn for_consumer(entries: Vec<Entry>) -> Vec<Entry> {
     let named = entries.iter().filter_map(|entry| named_prefix(&entry.key).map(String::from));
-    let named = BTreeSet::from_iter(named);
+    let named = BTreeSet::from_iter(named.filter(|prefix| !PREFIXES.contains(&prefix.as_str())));
     let only = named.first().filter(|_| named.len() == 1).map(String::as_str);
     let prefixes = Vec::from_iter(PREFIXES.into_iter().chain(only));
     let plain = prefixes.iter().position(|prefix| prefix.is_empty());
@@ -116,7 +116,7 @@ fn implied_isolation(entries: &[Entry]) -> Option<Entry> {
     let of_librdkafka =
         of_librdkafka.filter(|_| last("group.id").is_some() && last(ISOLATION).is_none());
     let reason = of_streams.or(of_librdkafka)?;
-    tracing::info!("{}: {} implies {ISOLATION}=read_committed", reason.place, reason.key);
+    tracing::warn!("{}: {} implies {ISOLATION}=read_committed", reason.place, reason.key);
     Some(Entry::new(ISOLATION, "read_committed", &reason.place))
 }
 

@@ -296,7 +296,12 @@ fn the_files_of_micronaut_and_quarkus_log_in() {
     let flat = "bootstrap.servers: 'base:1'\nsecurity.protocol: \"SASL_PLAINTEXT\" # comment\n\
         sasl: {mechanism: PLAIN, username: u, password: p}";
     let password = ("PASSWORD", "p");
+    let other_files = ("QUARKUS_CONFIG_LOCATIONS", "/etc/app.properties");
+    let error = of_named("application.properties", quarkus, &[password, other_files]).unwrap_err();
+    assert!(error.to_string().contains("QUARKUS_CONFIG_LOCATIONS names other files"), "{error}");
+    let in_dev = format!("quarkus.profile=dev\n{quarkus}");
     for (name, text, variable, address) in [
+        ("application.properties", in_dev.as_str(), password, "dev:1"),
         ("application.yml", micronaut, password, "base:1"),
         ("pasted", micronaut, ("KAFKA_BOOTSTRAP_SERVERS", "variable:1"), "variable:1"),
         ("application.properties", quarkus, password, "prod:1"),

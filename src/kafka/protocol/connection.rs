@@ -339,11 +339,11 @@ impl Connection {
     ) -> Result<(Timing, &[u8]), ProtocolError> {
         self.encode(api, request, version)?;
         let before = self.watches_packet_order.then(|| self.tcp_info()).flatten();
-        let paused_before = clock::paused();
+        let mark = clock::Mark::now();
         let sent = Instant::now();
         self.stream.write_all(&self.request).await?;
         let mut timing = self.read_response(sent, before).await?;
-        timing.spans_pause = clock::paused() > paused_before;
+        timing.spans_pause = clock::Mark::now().spoils(mark, timing.total);
         let mut body = Reader(&self.response[PREFIX..timing.bytes as usize]);
         // A client reads ApiVersions before it knows the broker's versions, so that has no tags.
         if is_flexible::<R>(version) && api.key != ApiVersions::API.key {

@@ -19,7 +19,7 @@ impl Connection {
         &mut self,
         mut filter: BodyFilter,
     ) -> Result<Timing, ProtocolError> {
-        let paused_before = clock::paused();
+        let mark = clock::Mark::now();
         let sent = Instant::now();
         self.stream.write_all(&self.request).await?;
         self.response.clear();
@@ -62,7 +62,7 @@ impl Connection {
             total,
             longest_gap: Duration::ZERO,
             bytes: received as u64,
-            spans_pause: clock::paused() > paused_before,
+            spans_pause: clock::Mark::now().spoils(mark, total),
             packet_order: None,
         })
     }

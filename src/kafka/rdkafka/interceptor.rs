@@ -60,7 +60,7 @@ struct BrokerState {
     /// Whether any fetch is in flight, from this lease or an earlier one.
     awaits_response: bool,
     /// [`clock::paused`] when that fetch, or a producer's request, was sent.
-    paused_at_send: Duration,
+    sent: clock::Mark,
     /// The latest throttle time, and when it was stated.
     last_throttle: Option<(Duration, Instant)>,
     is_up: bool,
@@ -121,7 +121,7 @@ impl Interceptor {
         self.with_broker(broker, |state| {
             state.in_flight = state.recording.then_some(bytes);
             state.awaits_response = true;
-            state.paused_at_send = clock::paused();
+            state.sent = clock::Mark::now();
         });
     }
 
@@ -133,8 +133,8 @@ impl Interceptor {
             state.events.no_topic_since = (bytes <= MAX_BYTES_WITHOUT_TOPIC).then_some(now);
             if let Some(request_bytes) = state.in_flight.take() {
                 // librdkafka's own clock runs on during a pause.
-                let paused = clock::paused() - state.paused_at_send;
-                let time = time.saturating_sub(paused);
+                let mark = clock::Mark::now();
+                let time = time.saturating_sub(mark.paused_since(state.sent));
                 let sent = now - time;
                 state.events.responses.push(FetchResponse {
                     sent,
@@ -143,7 +143,7 @@ impl Interceptor {
                     request_bytes,
                     version,
                     follows_no_topic,
-                    spans_pause: !paused.is_zero(),
+                    spans_pause: mark.spoils(state.sent, time),
                 });
             }
         });
@@ -183,12 +183,13 @@ impl Interceptor {
     }
 
     pub fn produce_sent(&self, broker: BrokerId) {
-        self.with_broker(broker, |state| state.paused_at_send = clock::paused());
+        self.with_broker(broker, |state| state.sent = clock::Mark::now());
     }
 
     /// A request during which this process stood still is left out.
     pub fn produce_completed(&self, broker: BrokerId, time: Duration) {
-        if self.with_broker(broker, |state| state.paused_at_send) == clock::paused() {
+        let sent = self.with_broker(broker, |state| state.sent);
+        if !clock::Mark::now().spoils(sent, time) {
             lock(&self.produce_times).entry(broker).or_default().record(time);
         }
     }

@@ -37,6 +37,7 @@ impl Caps {
             true => cluster.with_timeout(LOOKUP_TIMEOUT, Cluster::quotas),
             false => Quotas::default(),
         };
+        limiter.producers().begin();
         let own = Vec::from_iter(source_addresses());
         let mut max_rate = budget.max_rate.unwrap_or(default_rate);
         for &id in brokers {

@@ -98,7 +98,7 @@ pub fn plan(
     let told = cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.identify(asked))?;
     let silent = scope.brokers.iter().copied().filter(|id| !told.contains_key(id)).collect();
     for (&broker, introduction) in &told {
-        scope.note_identity(broker, introduction.identity);
+        scope.note_introduction(broker, introduction);
     }
     let ids: Vec<_> = written.iter().flatten().chain(&scope.partitions).collect();
     let state = State::look_up(cluster, &ids, &scope.brokers, &silent)?;

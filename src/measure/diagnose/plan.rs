@@ -8,6 +8,7 @@ use super::close_look;
 use super::limiter::Limiter;
 use super::state::State;
 use super::write_topic::{MAX_RECORDS, Writes};
+use crate::kafka::cluster::Introduction;
 use crate::measure::{Range, Selection};
 use crate::model::error::Result;
 use crate::model::{
@@ -57,6 +58,8 @@ pub struct Scope {
     pub brokers: BTreeSet<BrokerId>,
     /// Those of `brokers` that have proven who they are.
     pub identified: BTreeSet<BrokerId>,
+    /// Whether the brokers' settings show that they are not Confluent's.
+    pub has_no_observers: bool,
     pub unreached: Unreached,
     pub partitions: Vec<TopicPartition>,
     /// Whether no topic was named.
@@ -109,6 +112,7 @@ impl Scope {
         Ok(Self {
             brokers,
             identified: BTreeSet::new(),
+            has_no_observers: false,
             unreached: Unreached { absent, without_listener, wrong_addresses: Vec::new() },
             partitions,
             is_whole_cluster: whole_cluster,
@@ -118,7 +122,9 @@ impl Scope {
     }
 
     /// A broker whose address leads elsewhere is left out, since all would be measured on another.
-    pub fn note_identity(&mut self, broker: BrokerId, identity: Identity) {
+    pub fn note_introduction(&mut self, broker: BrokerId, told: &Introduction) {
+        let (identity, mut keys) = (told.identity, told.settings.keys());
+        self.has_no_observers |= keys.len() > 0 && !keys.any(|key| key.starts_with("confluent."));
         if identity == Identity::Proven {
             self.identified.insert(broker);
         } else if identity.is_wrong() {

@@ -77,6 +77,9 @@ impl Samples {
     pub fn is_frozen(&self) -> bool {
         let Some((first_at, _)) = self.kept.first() else { return false };
         let limit = match self.changes {
+            1 if self.count > 1 => {
+                MAX_FROZEN_S - (self.last_at - first_at) / (self.count - 1) as f64
+            }
             1 => MAX_FROZEN_S,
             changes => OVERDUE * (self.changed_at - first_at) / (changes - 1) as f64,
         };
@@ -112,5 +115,8 @@ mod tests {
         };
         assert!(!is_frozen(3600, 300, 3600) && !is_frozen(300, 300, 300) && !is_frozen(60, 300, 0));
         assert!(is_frozen(3600, 300, 2400) && is_frozen(300, 30, 100) && is_frozen(300, 30, 0));
+        let mut by_the_minute = Samples::default();
+        (0..5).for_each(|minute| by_the_minute.add(f64::from(minute * 60), 4.0));
+        assert!(by_the_minute.is_frozen());
     }
 }

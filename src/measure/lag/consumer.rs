@@ -98,16 +98,17 @@ impl Consumer {
         mentioned.chain(subscribed).chain(expected).cloned().collect()
     }
 
-    /// Whether it may read a chosen partition. Nothing tells the topics of a group that is
-    /// rebalancing and has never committed.
+    /// Whether it may read a chosen partition.
     pub fn is_relevant(&self) -> bool {
-        self.is_named
-            || !self.partitions.is_empty()
-            || self.group.hides_topics && self.group.committed.is_empty()
+        self.is_named || !self.partitions.is_empty() || self.group.may_read_any_topic()
     }
 
-    /// Adds every partition of its topics, even those of which it says nothing.
+    /// Adds every partition of its topics, even those of which it says nothing. A group without members
+    /// may have been given only some, as Kafka's console consumer is.
     fn add_whole_topics(&mut self, topology: &Topology, options: &LagOptions) -> Result<()> {
+        if !self.is_named && self.group.members.is_empty() {
+            return Ok(());
+        }
         let topics = self.topics(options);
         let ids = &mut self.partitions;
         for topic in &topics {

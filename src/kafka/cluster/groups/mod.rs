@@ -55,6 +55,11 @@ impl Group {
         Self { state: "External".into(), ..Self::default() }
     }
 
+    /// Nothing tells the topics of a group that is rebalancing and has never committed.
+    pub fn may_read_any_topic(&self) -> bool {
+        self.hides_topics && self.committed.is_empty()
+    }
+
     pub fn owner(&self, id: &TopicPartition) -> Option<&Member> {
         self.owners.get(id).map(|&index| &self.members[index])
     }

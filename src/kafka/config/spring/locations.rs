@@ -53,6 +53,15 @@ pub fn load(
     if let Some(name) = find(outside, "spring.config.name").filter(|it| it.value != named.base()) {
         loader.loaded.unread.push(format!("{} names other files", name.place));
     }
+    let keys = ["quarkus.config.locations", "micronaut.config.files"];
+    let set = |key| find(outside, key).or(find(&loader.loaded.settings, key));
+    let places = keys.into_iter().filter_map(|key| {
+        let variable = key.to_uppercase().replace('.', "_");
+        let place = set(key).map(|setting| format!("{}: {key}", setting.place));
+        place.or(given.variables.get(&variable).is_some().then_some(variable))
+    });
+    let unread = Vec::from_iter(places.map(|place| format!("{place} names other files")));
+    loader.loaded.unread.extend(unread);
     Ok(loader.loaded)
 }
 

@@ -49,7 +49,7 @@ pub fn active_settings(named: &NamedFile, given: &SettingsInput) -> Result<Vec<S
 /// A packaged Quarkus application runs as `prod`.
 fn of_other_framework<'a>(
     named: &NamedFile,
-    general: &[Setting],
+    general: &'a [Setting],
     variables: &'a Variables,
 ) -> Option<&'a str> {
     let has = |prefix| general.iter().any(|setting| setting.key.starts_with(prefix));
@@ -58,7 +58,8 @@ fn of_other_framework<'a>(
     if has("spring.") {
         None
     } else if has("quarkus.") || has("mp.messaging.") || has_quarkus_profiles {
-        variables.get("QUARKUS_PROFILE").or(Some("prod"))
+        let written = find(general, "quarkus.profile").map(|setting| setting.value.as_str());
+        variables.get("QUARKUS_PROFILE").or(written).or(Some("prod"))
     } else {
         variables.get("MICRONAUT_ENVIRONMENTS").or(variables.get("QUARKUS_PROFILE"))
     }

@@ -38,7 +38,7 @@ pub struct DiskWait {
 
 impl DiskWait {
     /// `None` if a lost packet may have been the reason.
-    pub fn of(times: &ReplicaTimes) -> Option<Self> {
+    pub fn of(times: &ReplicaTimes, rtt: Option<Millis>) -> Option<Self> {
         let ReplicaTimes { first, second, cached, .. } = *times;
         let reads = || [first].into_iter().chain(second);
         let cached_body = (cached.total - cached.first_byte) * CACHED_NOISE;
@@ -46,7 +46,7 @@ impl DiskWait {
         let has_gap =
             reads().any(|read| read.hole >= Some(UNNOTICED) && read.out_of_order > Some(0));
         (!has_gap).then(|| Self {
-            blocked: (longest_body - cached_body).max(Millis::ZERO),
+            blocked: (longest_body - cached_body - first.slow_start(rtt)).max(Millis::ZERO),
             queued: reads().map(|read| read.first_byte - cached.first_byte).sum(),
         })
     }
@@ -68,11 +68,6 @@ impl Default for ColdReads {
 }
 
 impl ColdReads {
-    pub fn start_small(&mut self) {
-        self.bytes = FIRST_READ_BYTES;
-        self.has_queued = false;
-    }
-
     /// The most that the next one may ask for; `None` while the disk rests.
     pub fn allowed(&self, now: Instant) -> Option<u32> {
         self.rests_until.is_none_or(|until| until <= now).then_some(self.bytes)
@@ -103,6 +98,7 @@ impl ColdReads {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{BrokerId, Read, Seconds};
 
     /// The KiB of each read in ten seconds, at eight chances a second. `wait` gives the milliseconds on
     /// the network thread and on the handler for a read of so many KiB.
@@ -125,6 +121,22 @@ mod tests {
         assert!((15..30).contains(&slow.len()), "{slow:?}");
         let capped = sizes(|kib| [0.0, if kib >= 512.0 { 120.0 } else { 0.0 }]);
         assert!(capped.iter().max() == Some(&512) && capped.len() < 25, "{capped:?}");
+    }
+
+    #[test]
+    fn tcps_slow_start_on_a_long_path_is_no_wait_for_the_disk() {
+        let read = |total| Read { bytes: 64 << 10, total: Millis(total), ..Read::default() };
+        let times = ReplicaTimes {
+            broker: BrokerId(1),
+            at_s: Seconds::ZERO,
+            ping: Millis(80.0),
+            first: read(160.0),
+            second: None,
+            cached: read(0.0),
+            small_fetch: Millis(80.0),
+        };
+        let blocked = |rtt| DiskWait::of(&times, Some(Millis(rtt))).unwrap().blocked;
+        assert_eq!([blocked(80.0), blocked(0.5)], [Millis::ZERO, Millis(159.0)]);
     }
 
     #[test]

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::{Allowance, Stated};
+use super::{Allowance, REMEMBER, Stated};
 use crate::kafka::clock::Instant;
 use crate::kafka::stop::Stop;
 use crate::model::ClientLimit;
@@ -28,8 +28,10 @@ const RECENT: Duration = Duration::from_secs(1);
 const SETTLE: Duration = Duration::from_millis(200);
 /// Kafka holds the rate of new connections over this time against its limit.
 const RATE_WINDOW: Duration = Duration::from_secs(11);
-/// After this time, a watch may grow again.
-const REMEMBER: Duration = Duration::from_secs(600);
+/// Without any connection, a watch would miss an outage, so it tries for one again after this time.
+const LONGEST_WITHOUT_ANY: Duration = Duration::from_secs(30);
+/// New connections a second. A limit may be stated as 0, and be another listener's.
+const MIN_RATE: f64 = 0.1;
 
 /// What a connection is for. Where there is not room for all, the earlier ones get it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,6 +83,8 @@ pub struct Connections {
     most_served: usize,
     /// When it has lately responded on any of them.
     heard: VecDeque<Instant>,
+    /// When the first one connected of those since its last response.
+    silent_since: Option<Instant>,
     /// The times in which it served the latest new ones.
     waits: Vec<Duration>,
     unserved_in_a_row: u32,
@@ -102,6 +106,7 @@ impl Default for Connections {
             recalls: BTreeMap::new(),
             most_served: 0,
             heard: VecDeque::new(),
+            silent_since: None,
             waits: Vec::new(),
             unserved_in_a_row: 0,
             refusal: None,
@@ -117,11 +122,12 @@ impl Connections {
         self.slowed.take_if(|(at, _)| now - *at > REMEMBER);
         // Other clients may have opened more since.
         self.most_served = 0;
+        self.is_down_to_essentials = false;
         self.cap = cap;
         self.stated = stated;
         let rate = stated.connect_rate.map_or(cap, |limit| cap.min(limit * SHARE_OF_RATE));
         let rate = if self.slowed.is_some() { rate.min(self.rate.rate()) } else { rate };
-        self.rate = Allowance::full(rate, BURST.min(cap), now);
+        self.rate = Allowance::full(rate.max(MIN_RATE), BURST.min(cap), now);
     }
 
     pub fn ask(&mut self, purpose: Use) -> Ticket {
@@ -134,10 +140,16 @@ impl Connections {
     /// Whether that connection may be opened now.
     pub fn admit(&mut self, ticket: Ticket, now: Instant) -> bool {
         self.refusal.take_if(|refusal| !refusal.is_confirmed && now - refusal.at > RECENT);
+        if self.refusal.take_if(|it| it.open == 1 && now - it.at > LONGEST_WITHOUT_ANY).is_some() {
+            self.most_served = 0;
+        }
+        // No limit holds a connection back for so long while none is served.
+        let is_silent = self.silent_since.is_some_and(|at| now - at > WAIT_FOR_SERVICE);
         let is_first = !self.all.range(..ticket).any(|(_, stage)| *stage == Stage::Waiting);
         let is_opening = |stage: &Stage| matches!(stage, Stage::Opening(until) if now < *until);
         let must_wait = (self.may_limit_count() || self.may_limit_rate())
             && ticket.0 != Use::Handshake
+            && !is_silent
             && self.all.values().any(is_opening);
         if !is_first || must_wait || !self.has_room(ticket.0, now) {
             return false;
@@ -153,16 +165,23 @@ impl Connections {
         is_admitted
     }
 
-    /// Whether the limits leave room for that use at that time, if need be in place of a later one.
+    /// Whether that use has a place at that time, and the rate allows one more connection.
     pub fn has_room(&self, purpose: Use, at: Instant) -> bool {
-        let is_essential = purpose <= Use::Rounds;
-        let paused_since = self.refusal.map(|refusal| refusal.at).max(self.slowed.map(|it| it.0));
-        let pause = if purpose <= Use::Control { SETTLE } else { RATE_WINDOW };
         let ahead = self.all.range(..Ticket(purpose, 0)).filter(|(_, it)| **it == Stage::Waiting);
+        self.has_place(purpose, at)
+            && (purpose <= Use::Control || self.rate.has(1.0 + ahead.count() as f64, at))
+    }
+
+    /// Whether the limits leave a place for that use at that time, if need be that of a later one.
+    pub fn has_place(&self, purpose: Use, at: Instant) -> bool {
+        let is_essential = purpose <= Use::Rounds;
+        // Only a late ping takes a handshake, and a limit on new connections makes none late.
+        let slowed = self.slowed.filter(|_| purpose != Use::Handshake).map(|(at, _)| at);
+        let paused_since = self.refusal.map(|refusal| refusal.at).max(slowed);
+        let pause = if purpose <= Use::Control { SETTLE } else { RATE_WINDOW };
         (is_essential || !self.is_down_to_essentials)
             && paused_since.is_none_or(|since| since + pause <= at)
             && self.taken().filter(|other| *other <= purpose).count() < self.max_open()
-            && (purpose <= Use::Control || self.rate.has(1.0 + ahead.count() as f64, at))
     }
 
     /// The use of each connection that is open or being opened, the earlier uses first.
@@ -175,7 +194,8 @@ impl Connections {
     }
 
     fn max_open(&self) -> usize {
-        let stated = self.stated.connections.map(|limit| (limit * SHARE_OF_COUNT) as usize);
+        let stated =
+            self.stated.connections.map(|limit| (limit * SHARE_OF_COUNT).max(1.0) as usize);
         let met = self.refusal.map(|refusal| match refusal {
             // Ours was the last that any client of this host could get.
             Refusal { open: 1, is_confirmed: true, .. } => 0,
@@ -207,9 +227,11 @@ impl Connections {
 
     pub fn note_connected(&mut self, ticket: Ticket, now: Instant) {
         self.all.insert(ticket, Stage::Opening(now + WAIT_FOR_SERVICE));
+        self.silent_since.get_or_insert(now);
     }
 
     pub fn note_response(&mut self, now: Instant) {
+        self.silent_since = None;
         self.heard.push_back(now);
         while self.heard.pop_front_if(|at| now - *at > RATE_WINDOW).is_some() {}
         if let Some(refusal) = self.refusal.as_mut().filter(|it| now > it.at + SETTLE) {
@@ -305,9 +327,8 @@ impl Connections {
 
     pub fn limits(&self) -> impl Iterator<Item = ClientLimit> + use<> {
         let refusal = self.refusal.filter(|refusal| refusal.is_confirmed);
-        let count = self.stated.connections.filter(|limit| {
-            limit * SHARE_OF_COUNT < MOST_WANTED as f64 || limit.is_finite() && refusal.is_some()
-        });
+        let count =
+            self.stated.connections.filter(|limit| limit * SHARE_OF_COUNT < MOST_WANTED as f64);
         let rate = self.stated.connect_rate.filter(|limit| limit * SHARE_OF_RATE < self.cap);
         [
             count.map(|max| ClientLimit::Connections { max: max as u32 }),

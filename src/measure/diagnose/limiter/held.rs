@@ -148,7 +148,7 @@ impl Held {
         let state = &mut *self.turn.limiter.state();
         state.connections.note_response(Instant::now());
         if self.connection.throttle_left().is_some() {
-            state.quota.limits_requests = true;
+            state.quota.note_throttled_ping(Instant::now());
             state.connections.keep_essentials();
         }
         Ok(timing)

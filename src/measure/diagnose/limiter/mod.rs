@@ -33,6 +33,8 @@ use quota::Quota;
 
 /// How often a probe that waits for a connection asks again.
 const POLL: Duration = Duration::from_millis(5);
+/// A limit that was met holds for this long. After that, a watch may grow again.
+const REMEMBER: Duration = Duration::from_secs(600);
 
 /// It outlasts a diagnosis, so that the next one does not meet the same limit again.
 #[derive(Debug, Clone, Default)]
@@ -70,10 +72,17 @@ impl BrokerLimiter {
 
     /// Begins a diagnosis, with a cap of `connect_rate` new connections a second.
     pub fn begin(&self, connect_rate: u32, stated: Stated) {
-        let mut state = self.state();
-        state.connections.begin(connect_rate.into(), stated, Instant::now());
-        state.quota.stated = stated.read_quota;
-        state.disks.values_mut().for_each(ColdReads::start_small);
+        let (state, now) = (&mut *self.state(), Instant::now());
+        state.quota.begin(stated.read_quota, now);
+        state.connections.begin(connect_rate.into(), stated, now);
+        if state.quota.limits_requests() {
+            state.connections.keep_essentials();
+        }
+    }
+
+    /// Begins the reads of uncached bytes anew.
+    pub fn start_small(&self) {
+        self.state().disks.clear();
     }
 
     /// Waits until a connection may be opened for that use.
@@ -83,6 +92,25 @@ impl BrokerLimiter {
             clock::sleep(POLL).await;
         }
         turn
+    }
+
+    /// As [`Self::turn`], for a probe that holds up others while it waits. It gives up where a limit
+    /// leaves it no place.
+    pub async fn turn_or_yield(&self, purpose: Use) -> Result<Turn, ProtocolError> {
+        const PATIENCE: Duration = Duration::from_millis(1500);
+        let shut_out = async {
+            let mut had_place = Instant::now();
+            while had_place.elapsed() < PATIENCE {
+                clock::sleep(PATIENCE / 10).await;
+                if self.state().connections.has_place(purpose, Instant::now()) {
+                    had_place = Instant::now();
+                }
+            }
+        };
+        tokio::select! {
+            turn = self.turn(purpose) => Ok(turn),
+            () = shut_out => Err(ProtocolError::Released),
+        }
     }
 
     /// Runs `work`, which holds connections for that use, until they are wanted back.
@@ -107,7 +135,7 @@ impl BrokerLimiter {
 
     /// Whether a quota on the broker's time was met, so that only few requests may be sent.
     pub fn limits_requests(&self) -> bool {
-        self.state().quota.limits_requests
+        self.state().quota.limits_requests()
     }
 
     /// The reads of uncached bytes from one of the broker's directories.

@@ -12,11 +12,16 @@ pub struct Producers {
     few: BTreeSet<TopicPartition>,
     /// The topics in which a log has too many. Their other logs have mostly the same producers.
     crowded: BTreeSet<String>,
-    /// The topics in which a log is being counted. If no response comes, none is asked again.
+    /// The topics in which a log is being counted. If no response comes, none is asked again in that
+    /// diagnosis.
     counting: BTreeSet<String>,
 }
 
 impl Producers {
+    pub fn begin(&mut self) {
+        self.counting.clear();
+    }
+
     /// Those of `logs` that the next request may ask for: one that has not been counted, by itself, or
     /// else all that have few. It is to be followed by [`Self::note`] for each.
     pub fn choose<'a>(&mut self, logs: &[&'a TopicPartition]) -> Vec<&'a TopicPartition> {
@@ -60,6 +65,8 @@ mod tests {
         assert!(producers.choose(&logs).is_empty());
         producers.note(&a0, Some(1_000_000));
         producers.note(&b0, Some(3));
+        assert_eq!(producers.choose(&logs), [&b1]);
+        producers.begin();
         assert_eq!(producers.choose(&logs), [&b1]);
         producers.note(&b1, Some(3));
         assert_eq!(producers.choose(&logs), [&b0, &b1]);

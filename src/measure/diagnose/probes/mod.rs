@@ -256,7 +256,12 @@ impl<'a> Context<'a> {
 
     /// Waits for its turn, and connects. The caller runs only while that use is allowed.
     async fn connect(&self, broker: &Broker, purpose: Use) -> Result<Held, ProtocolError> {
-        let turn = self.limiter(broker.id).turn(purpose).await;
+        let limiter = self.limiter(broker.id);
+        let turn = match purpose {
+            // While these wait, so do the pings, or the same probe of other brokers.
+            Use::Control | Use::Other => limiter.turn_or_yield(purpose).await?,
+            _ => limiter.turn(purpose).await,
+        };
         let (socket, opening) = (SocketOptions::default(), &mut Opening::default());
         turn.open(self.settings, &broker.address, REQUEST_TIMEOUT, socket, opening).await
     }

@@ -116,7 +116,7 @@ impl Search<'_, '_> {
             };
             transfers::take(allowance, TRANSFER_BYTES.into()).await;
         }
-        let turn = context.limiter(broker.id).turn(Use::Other).await;
+        let turn = context.limiter(broker.id).turn_or_yield(Use::Other).await?;
         let (started, paused_before) = (Instant::now(), clock::paused());
         let socket = SocketOptions { source_port: None, max_segment };
         let mut opening = Opening::default();

@@ -120,8 +120,12 @@ impl<'a> Tracker<'a> {
     /// A broker whose followers do not tell their log ends is not Apache Kafka, or hides behind a
     /// service. No link can be timed there, and nothing says that it takes the lock that we feel for.
     pub fn is_worth_polling(&self, broker: BrokerId) -> bool {
-        let follows = || self.surveyed(broker).into_iter().any(|id| self.follows(broker, id));
-        self.offsets_refused.is_empty() || !self.offsets_refused.contains(&broker) && follows()
+        let may_tell = |broker: &BrokerId| {
+            !self.offsets_refused.contains(broker)
+                && self.surveyed(*broker).into_iter().any(|id| self.follows(*broker, id))
+        };
+        self.offsets_refused.is_empty()
+            || !self.offsets_refused.contains(&broker) && self.brokers.keys().any(may_tell)
     }
 
     /// The links to a partition's followers in sync, if its leader is examined too.
@@ -419,6 +423,7 @@ impl<'a> Tracker<'a> {
             offsets_refused: self.offsets_refused.iter().copied().collect(),
             locks_refused: self.locks_refused.iter().copied().collect(),
             is_redpanda: self.state.is_redpanda,
+            has_no_observers: experiment.scope.has_no_observers,
             written,
         }
     }

@@ -57,6 +57,44 @@ fn the_only_connection_that_this_host_could_get_is_given_back() {
     assert!(!recall.is_raised());
     connections.note_response(now + ms(300));
     assert!(recall.is_raised() && !connections.has_room(Use::Pings, now + ms(5000)));
+    connections.close(Ticket(Use::Pings, 1));
+    let again = connections.ask(Use::WatchPings);
+    assert!(!connections.admit(again, now + ms(20_000)));
+    assert!(connections.admit(again, now + ms(31_000)) && connections.needs_spare(now));
+}
+
+#[test]
+fn a_limit_that_cannot_be_ours_leaves_one_connection_and_a_large_one_explains_no_refusal() {
+    let (mut connections, start) =
+        begun(Stated { connections: Some(1.0), connect_rate: Some(0.0), read_quota: None });
+    let is_opened = |_: &u32| {
+        let ticket = connections.ask(Use::Pings);
+        let is_admitted = connections.admit(ticket, start);
+        connections.close(ticket);
+        is_admitted
+    };
+    assert_eq!((0..9).filter(is_opened).count(), 3);
+
+    let (mut connections, start) = begun(Stated { connections: Some(1e4), ..Stated::default() });
+    let now = open(&mut connections, &LASTING, start);
+    connections.note_refusal(0, now);
+    connections.note_response(now + ms(300));
+    assert_eq!(Vec::from_iter(connections.limits()), [ClientLimit::Refusal { open: 4 }]);
+}
+
+#[test]
+fn connections_do_not_wait_for_each_other_on_a_broker_that_serves_none() {
+    let (mut connections, start) = begun(Stated::default());
+    let admitted = [0, 500, 1200, 1250].map(|at| {
+        let ticket = connections.ask(Use::Other);
+        let is_admitted = connections.admit(ticket, start + ms(at));
+        match is_admitted {
+            true => connections.note_connected(ticket, start + ms(at)),
+            false => connections.close(ticket),
+        }
+        is_admitted
+    });
+    assert_eq!(admitted, [true, false, true, true]);
 }
 
 #[test]

@@ -26,7 +26,7 @@ impl Sampler<'_, '_> {
         source_port: u16,
     ) -> Option<(Flow, Option<Held>)> {
         let Self { context, broker, .. } = self;
-        let turn = context.limiter(broker.id).turn(purpose).await;
+        let turn = context.limiter(broker.id).turn_or_yield(purpose).await.ok()?;
         let paused_before = clock::paused();
         let mut flow = Flow {
             broker: broker.id,

@@ -94,7 +94,8 @@ impl Rounds<'_, '_> {
             self.schedule.charge(broker, &next, started, prober.take_bytes());
             match probed {
                 Ok((times, next_offset)) => {
-                    self.schedule.note_times(&next, &times, Instant::now());
+                    let rtt = self.context.with_broker_stats(broker, |stats| stats.rtt);
+                    self.schedule.note_times(&next, &times, rtt, Instant::now());
                     end_offset = end_offset.max(next_offset);
                     round.replica_times.push(times);
                 }

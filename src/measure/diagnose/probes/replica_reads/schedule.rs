@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::kafka::clock::Instant;
 use crate::measure::diagnose::limiter::{BrokerLimiter, DiskWait};
 use crate::measure::diagnose::plan::Experiment;
-use crate::model::{BrokerId, ReplicaTimes};
+use crate::model::{BrokerId, Millis, ReplicaTimes};
 
 /// However long the run, its result holds no more rounds than this, or in a large cluster than this
 /// many for each broker. That leaves enough to clear every broker by the first decision point.
@@ -76,6 +76,7 @@ impl<'a> Schedule<'a> {
         let under_cap_at = now + Duration::from_secs_f64(first);
         let broker_state = |&id| {
             let limiter = experiment.limiter.of(id);
+            limiter.start_small();
             (id, BrokerState { limiter, rounds: 0, under_cap_at, backed_off_until: now })
         };
         Self {
@@ -93,6 +94,10 @@ impl<'a> Schedule<'a> {
     pub fn next(&mut self, now: Instant) -> Option<NextRound> {
         let is_available = |id: &&BrokerId| self.brokers[id].backed_off_until <= now;
         let priority = |(target, state): (usize, &PartitionState)| {
+            let rests = |&id| self.allowed_cold(id, target, now).is_none();
+            if state.cached.is_none() && state.replicas.iter().filter(is_available).any(rests) {
+                return None;
+            }
             let fewest = state
                 .replicas
                 .iter()
@@ -181,10 +186,16 @@ impl<'a> Schedule<'a> {
     }
 
     /// Tells the limiter how long a broker's disk took in a `round`.
-    pub fn note_times(&self, round: &NextRound, times: &ReplicaTimes, now: Instant) {
+    pub fn note_times(
+        &self,
+        round: &NextRound,
+        times: &ReplicaTimes,
+        rtt: Option<Millis>,
+        now: Instant,
+    ) {
         let id = &self.experiment.targets[round.target].id;
         let log_dir = self.experiment.state.log_dir(times.broker, id);
-        if let Some(wait) = DiskWait::of(times).filter(|_| !round.is_repeat) {
+        if let Some(wait) = DiskWait::of(times, rtt).filter(|_| !round.is_repeat) {
             let limiter = &self.brokers[&times.broker].limiter;
             limiter.cold_reads(log_dir, |disk| disk.note(round.bytes, wait, now));
         }
@@ -229,7 +240,7 @@ mod tests {
 
     use super::*;
     use crate::measure::Selection;
-    use crate::model::{Millis, Read, Seconds, Topology};
+    use crate::model::{Read, Seconds, Topology};
 
     /// Makes rounds for ten seconds. A read of 1 MiB covers 100 offsets, and a round costs `bytes`.
     fn rounds(experiment: &Experiment, bytes: u64) -> Vec<NextRound> {
@@ -262,7 +273,7 @@ mod tests {
                     small_fetch: Millis::ZERO,
                 };
                 schedule.charge(broker, &next, now, bytes);
-                schedule.note_times(&next, &times, now);
+                schedule.note_times(&next, &times, None, now);
             }
             let offsets = (100 * i64::from(next.bytes)) >> 20;
             schedule.mark_read(&next, next.offset + offsets, next.bytes.into(), false);
@@ -307,6 +318,18 @@ mod tests {
         };
         assert!(repeats.len() >= 10 && repeats.iter().all(was_read));
         assert!(others.iter().all(|round| !round.is_repeat));
+    }
+
+    #[test]
+    fn a_resting_disk_holds_up_no_other_broker_and_is_read_again_by_the_next_look() {
+        let experiment = experiment();
+        let disk = |broker, _| if broker == 1 { 200.0 } else { 0.0 };
+        for _ in 0..2 {
+            let rounds = rounds_with_disk(&experiment, 2_200_000, disk);
+            let on = |broker| rounds.iter().filter(move |it| it.order.contains(&BrokerId(broker)));
+            assert_eq!(on(1).filter(|round| !round.is_repeat).count(), 3);
+            assert!((1..=5).all(|broker| on(broker).count() >= 30));
+        }
     }
 
     #[test]
