@@ -3,6 +3,7 @@
 //! Kafka reads the body of a fetch from its disk on a network thread, which a third of its other clients
 //! share. It looks the offset up before that on a request handler, for which nobody else has to wait.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::kafka::clock::Instant;
@@ -21,9 +22,14 @@ const REST_PER_MS_BLOCKED: f64 = 50.0;
 const STALL: Millis = Millis(50.0);
 const REST_PER_MS_QUEUED: f64 = 4.0;
 const MAX_REST: Duration = Duration::from_millis(1500);
-/// So many stalls of the network thread name the disk. It is then left alone for this long.
+/// So many stalls of the network thread name the disk, and so do these waits in its queue. It is then
+/// left alone for this long.
 const MAX_STALLS: u32 = 3;
+const MAX_QUEUES: u32 = 6;
 const LONG_REST: Duration = Duration::from_secs(60);
+/// A cap on a disk is kept over periods of 100 ms. A read that follows another within two of them may
+/// find it used up, and then waits on the network thread.
+const CAP_PERIODS: Duration = Duration::from_millis(200);
 /// The cached read's time varies too, so it is taken out this many times.
 const CACHED_NOISE: f64 = 1.5;
 
@@ -52,46 +58,66 @@ impl DiskWait {
     }
 }
 
-#[derive(Debug)]
+/// Those of one broker.
+#[derive(Debug, Default)]
 pub struct ColdReads {
-    bytes: u32,
-    /// Whether a read has left a queue on the disk. A larger one would wait in it on the network thread.
-    has_queued: bool,
+    /// By log directory, where the broker tells them.
+    disks: BTreeMap<Option<String>, Disk>,
+    /// All rest together, since they may share a device, or the cap of a container or a machine.
     rests_until: Option<Instant>,
-    stalls: u32,
+    has_met_cap: bool,
 }
 
-impl Default for ColdReads {
-    fn default() -> Self {
-        Self { bytes: FIRST_READ_BYTES, has_queued: false, rests_until: None, stalls: 0 }
-    }
+#[derive(Debug)]
+struct Disk {
+    bytes: u32,
+    /// Once a read has left a queue, none grows. It would wait in the queue on the network thread.
+    queues: u32,
+    stalls: u32,
+    left_alone_until: Option<Instant>,
 }
 
 impl ColdReads {
-    /// The most that the next one may ask for; `None` while the disk rests.
-    pub fn allowed(&self, now: Instant) -> Option<u32> {
-        self.rests_until.is_none_or(|until| until <= now).then_some(self.bytes)
+    /// The most that the next one in that directory may ask for; `None` while it rests.
+    pub fn allowed(&self, log_dir: Option<&str>, now: Instant) -> Option<u32> {
+        let disk = self.disks.get(&log_dir.map(Into::into));
+        let until = self.rests_until.max(disk.and_then(|disk| disk.left_alone_until));
+        (until <= Some(now)).then_some(disk.map_or(FIRST_READ_BYTES, |disk| disk.bytes))
     }
 
-    /// Takes in a read that asked for `bytes`.
-    pub fn note(&mut self, bytes: u32, DiskWait { blocked, queued }: DiskWait, now: Instant) {
-        self.has_queued |= queued >= STALL;
-        let grown = bytes + if self.has_queued { 0 } else { bytes.min(MAX_STEP) };
+    /// Takes in a read that asked for `bytes`. Returns how long the broker's next round has to wait,
+    /// since a cap may be near.
+    pub fn note(
+        &mut self,
+        log_dir: Option<&str>,
+        bytes: u32,
+        wait: DiskWait,
+        now: Instant,
+    ) -> Duration {
+        let DiskWait { blocked, queued } = wait;
+        let unread = Disk { bytes: FIRST_READ_BYTES, queues: 0, stalls: 0, left_alone_until: None };
+        let disk = self.disks.entry(log_dir.map(Into::into)).or_insert(unread);
+        disk.queues += u32::from(queued >= STALL);
+        disk.stalls += u32::from(blocked >= STALL);
+        let grown = bytes + if disk.queues > 0 { 0 } else { bytes.min(MAX_STEP) };
         let fitting = (f64::from(bytes) * (TARGET / blocked.max(Millis(0.001)))) as u32;
-        self.bytes = match fitting >= grown && queued < STALL {
+        let before = disk.bytes;
+        disk.bytes = match fitting >= grown && queued < STALL {
             // It may have been small for the sake of another broker.
-            true => grown.max(self.bytes),
+            true => grown.max(disk.bytes),
             false => fitting.min(grown).max(FIRST_READ_BYTES),
         };
+        let has_grown = disk.bytes > before && bytes >= MAX_STEP;
+        if disk.stalls == MAX_STALLS || disk.queues == MAX_QUEUES {
+            (disk.stalls, disk.queues) = (0, 0);
+            disk.left_alone_until = Some(now + LONG_REST);
+        }
 
         let for_queue = if queued < STALL { Millis::ZERO } else { queued * REST_PER_MS_QUEUED };
         let rest = ((blocked - UNNOTICED) * REST_PER_MS_BLOCKED).max(for_queue);
         self.rests_until = Some(now + rest.seconds().duration().min(MAX_REST));
-        self.stalls += u32::from(blocked >= STALL);
-        if self.stalls == MAX_STALLS {
-            self.rests_until = Some(now + LONG_REST);
-            self.stalls = 0;
-        }
+        self.has_met_cap |= queued.max(blocked) >= STALL;
+        if has_grown || self.has_met_cap { CAP_PERIODS } else { Duration::ZERO }
     }
 }
 
@@ -105,9 +131,9 @@ mod tests {
     fn sizes(wait: impl Fn(f64) -> [f64; 2]) -> Vec<u32> {
         let (mut disk, start) = (ColdReads::default(), Instant::now());
         let read = |now| {
-            let bytes = disk.allowed(now)?.min(1 << 20);
+            let bytes = disk.allowed(None, now)?.min(1 << 20);
             let [blocked, queued] = wait(f64::from(bytes >> 10)).map(Millis);
-            disk.note(bytes, DiskWait { blocked, queued }, now);
+            disk.note(None, bytes, DiskWait { blocked, queued }, now);
             Some(bytes >> 10)
         };
         (0..80).map(|i| start + Duration::from_millis(125 * i)).filter_map(read).collect()
@@ -121,6 +147,18 @@ mod tests {
         assert!((15..30).contains(&slow.len()), "{slow:?}");
         let capped = sizes(|kib| [0.0, if kib >= 512.0 { 120.0 } else { 0.0 }]);
         assert!(capped.iter().max() == Some(&512) && capped.len() < 25, "{capped:?}");
+    }
+
+    #[test]
+    fn a_queue_on_one_disk_rests_the_others_for_a_moment() {
+        let (mut disks, start) = (ColdReads::default(), Instant::now());
+        let queue = DiskWait { blocked: Millis::ZERO, queued: Millis(100.0) };
+        for _ in 0..MAX_QUEUES {
+            assert_eq!(disks.note(Some("a"), 512 << 10, queue, start), CAP_PERIODS);
+        }
+        let allowed =
+            |ms| ["a", "b"].map(|dir| disks.allowed(Some(dir), start + Duration::from_millis(ms)));
+        assert_eq!([allowed(300), allowed(500)], [[None, None], [None, Some(FIRST_READ_BYTES)]]);
     }
 
     #[test]

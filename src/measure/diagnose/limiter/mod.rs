@@ -61,8 +61,7 @@ pub struct BrokerLimiter(Arc<Mutex<State>>);
 struct State {
     connections: Connections,
     quota: Quota,
-    /// By log directory, where the broker tells them.
-    disks: BTreeMap<Option<String>, ColdReads>,
+    cold_reads: ColdReads,
 }
 
 impl BrokerLimiter {
@@ -82,7 +81,7 @@ impl BrokerLimiter {
 
     /// Begins the reads of uncached bytes anew.
     pub fn start_small(&self) {
-        self.state().disks.clear();
+        self.state().cold_reads = ColdReads::default();
     }
 
     /// Waits until a connection may be opened for that use.
@@ -138,9 +137,9 @@ impl BrokerLimiter {
         self.state().quota.limits_requests()
     }
 
-    /// The reads of uncached bytes from one of the broker's directories.
-    pub fn cold_reads<T>(&self, log_dir: Option<&str>, act: impl FnOnce(&mut ColdReads) -> T) -> T {
-        act(self.state().disks.entry(log_dir.map(Into::into)).or_default())
+    /// The reads of uncached bytes.
+    pub fn cold_reads<T>(&self, act: impl FnOnce(&mut ColdReads) -> T) -> T {
+        act(&mut self.state().cold_reads)
     }
 
     /// Those for which the broker gets less load than the caps allow.

@@ -70,7 +70,7 @@ impl<'a> CachedRecords<'a> {
     pub(super) fn may_be_cold(self, context: &Context<'_>) -> bool {
         let log_dir = context.experiment.state.log_dir(self.broker, &self.target.id);
         let limiter = context.limiter(self.broker);
-        limiter.cold_reads(log_dir, |disk| disk.allowed(Instant::now())).is_some()
+        limiter.cold_reads(|disks| disks.allowed(log_dir, Instant::now())).is_some()
     }
 
     /// Reads `bytes`, or one batch if that is larger. The caller has taken `allowed` bytes from the

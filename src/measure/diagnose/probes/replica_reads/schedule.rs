@@ -144,7 +144,7 @@ impl<'a> Schedule<'a> {
 
     fn allowed_cold(&self, broker: BrokerId, target: usize, at: Instant) -> Option<u32> {
         let log_dir = self.experiment.state.log_dir(broker, &self.experiment.targets[target].id);
-        self.brokers[&broker].limiter.cold_reads(log_dir, |disk| disk.allowed(at))
+        self.brokers[&broker].limiter.cold_reads(|disks| disks.allowed(log_dir, at))
     }
 
     /// An offset, and whether `bytes` there are yet unread, also by a read at `planned`. Random
@@ -187,7 +187,7 @@ impl<'a> Schedule<'a> {
 
     /// Tells the limiter how long a broker's disk took in a `round`.
     pub fn note_times(
-        &self,
+        &mut self,
         round: &NextRound,
         times: &ReplicaTimes,
         rtt: Option<Millis>,
@@ -196,8 +196,9 @@ impl<'a> Schedule<'a> {
         let id = &self.experiment.targets[round.target].id;
         let log_dir = self.experiment.state.log_dir(times.broker, id);
         if let Some(wait) = DiskWait::of(times, rtt).filter(|_| !round.is_repeat) {
-            let limiter = &self.brokers[&times.broker].limiter;
-            limiter.cold_reads(log_dir, |disk| disk.note(round.bytes, wait, now));
+            let state = self.broker_state(times.broker);
+            let gap = state.limiter.cold_reads(|disks| disks.note(log_dir, round.bytes, wait, now));
+            state.under_cap_at = state.under_cap_at.max(now + gap);
         }
     }
 
