@@ -161,8 +161,8 @@ pub struct ReplicaTimes {
     /// A request that does no work.
     pub ping: Millis,
     pub first: Read,
-    /// A fetch of one batch at another unread place, right after `first`. It waits if that has used up
-    /// a cap on the disk.
+    /// The slowest of up to four fetches of one batch at other unread places, right after `first`. They
+    /// wait if a cap on the disk is used up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub second: Option<Read>,
     /// The same read, now from the broker's page cache.

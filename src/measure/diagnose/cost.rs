@@ -13,8 +13,8 @@ const MAX_FLOWS_PER_SECOND: u32 = 100;
 /// However long the run, its result holds about this many flows, within these limits for a broker.
 const MAX_FLOWS: u32 = 6000;
 const MAX_FLOWS_PER_BROKER: [u32; 2] = [60, 600];
-/// A second's pings, their controls, and rounds of five requests.
-const STEADY_REQUESTS: u32 = 40 + 40 + 25 * 5;
+/// A second's pings, their controls, and rounds of six requests on average.
+const STEADY_REQUESTS: u32 = 40 + 40 + 25 * 6;
 /// Log ends and their survey, and the requests for the logs' locks with their pings.
 const WRITE_PATH_REQUESTS: u32 = 100 + 2 + 40 + 40;
 /// With `--write-topic`: the writes, and the fetches that wait for them.

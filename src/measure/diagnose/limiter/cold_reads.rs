@@ -65,13 +65,14 @@ pub struct ColdReads {
     disks: BTreeMap<Option<String>, Disk>,
     /// All rest together, since they may share a device, or the cap of a container or a machine.
     rests_until: Option<Instant>,
-    has_met_cap: bool,
+    pub has_met_cap: bool,
 }
 
 #[derive(Debug)]
 struct Disk {
     bytes: u32,
-    /// Once a read has left a queue, none grows. It would wait in the queue on the network thread.
+    /// The smallest read that has left a queue. A larger one would wait in it on the network thread.
+    ceiling: u32,
     queues: u32,
     stalls: u32,
     left_alone_until: Option<Instant>,
@@ -95,11 +96,20 @@ impl ColdReads {
         now: Instant,
     ) -> Duration {
         let DiskWait { blocked, queued } = wait;
-        let unread = Disk { bytes: FIRST_READ_BYTES, queues: 0, stalls: 0, left_alone_until: None };
+        let unread = Disk {
+            bytes: FIRST_READ_BYTES,
+            ceiling: u32::MAX,
+            queues: 0,
+            stalls: 0,
+            left_alone_until: None,
+        };
         let disk = self.disks.entry(log_dir.map(Into::into)).or_insert(unread);
-        disk.queues += u32::from(queued >= STALL);
+        if queued >= STALL {
+            disk.queues += 1;
+            disk.ceiling = disk.ceiling.min(bytes);
+        }
         disk.stalls += u32::from(blocked >= STALL);
-        let grown = bytes + if disk.queues > 0 { 0 } else { bytes.min(MAX_STEP) };
+        let grown = (bytes + bytes.min(MAX_STEP)).min(disk.ceiling);
         let fitting = (f64::from(bytes) * (TARGET / blocked.max(Millis(0.001)))) as u32;
         let before = disk.bytes;
         disk.bytes = match fitting >= grown && queued < STALL {

@@ -19,6 +19,9 @@ use crate::model::{
     Broker, Millis, Problem, ProblemKind, Read, ReplicaTimes, TopicPartition, lock,
 };
 
+/// A small read that takes longer has found a cap, or a disk on which each seek costs. No other follows it.
+const QUICK_SEEK: Millis = Millis(4.0);
+
 /// Why a broker gave no times in a round.
 pub enum ProbeError {
     /// This replica does not hold the offset.
@@ -117,13 +120,17 @@ impl<'a, 'b> Prober<'a, 'b> {
         let at_s = self.context.since_start(Instant::now());
         let ping = self.ping().await?;
         let (first, replica, next_offset) = self.first_read(from, row).await?;
-        let mut second = None;
+        let mut second: Option<Read> = None;
         // A batch that fills the first read by itself is no small read.
-        if let Some(offset) = round.second.filter(|_| first.bytes < 2 * u64::from(round.bytes)) {
-            second = match self.read(fetch::Position { offset, ..from }, 1, replica, row).await {
-                Err(ProbeError::OffsetMissing) => None,
-                read => Some(read?.0),
+        for &offset in round.seconds.iter().filter(|_| first.bytes < 2 * u64::from(round.bytes)) {
+            let read = match self.read(fetch::Position { offset, ..from }, 1, replica, row).await {
+                Err(ProbeError::OffsetMissing) => break,
+                read => read?.0,
             };
+            second = second.filter(|slowest| slowest.total > read.total).or(Some(read));
+            if read.total - ping > QUICK_SEEK || read.bytes > u64::from(round.bytes / 4) {
+                break;
+            }
         }
         // The small fetch comes last, or it would bring the first read's bytes into the cache.
         let (cached, _) = self.read(from, self.read_bytes, replica, row).await?;

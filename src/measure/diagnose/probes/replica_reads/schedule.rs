@@ -17,6 +17,10 @@ const MAX_ROUNDS_PER_BROKER: u32 = 20;
 const MIN_ROUND_INTERVAL: Duration = Duration::from_millis(40);
 /// Under a quota on the broker's time.
 const RARE_ROUND_INTERVAL: Duration = Duration::from_millis(800);
+/// One full round in this many has so many small reads, whose read-ahead reaches a higher cap. Once one
+/// has, all do.
+const LONG_ROUND: usize = 3;
+const SMALL_READS: usize = 4;
 /// How often a partition that seems slow on every replica is read in any case.
 const CONFIRMATIONS: usize = 5;
 
@@ -27,9 +31,9 @@ pub struct NextRound {
     pub offset: i64,
     /// The size of its large reads.
     pub bytes: u32,
-    /// Another unread place, for a small read right after the first. That waits where the first has
-    /// used up a cap on the disk, and mostly on a request handler, where it holds nobody up.
-    pub second: Option<i64>,
+    /// Other unread places, for small reads right after the first. Those wait where a cap on the disk
+    /// is used up, and mostly on a request handler, where they hold nobody up.
+    pub seconds: Vec<i64>,
     pub fresh: bool,
     /// Whether it repeats an earlier round, since a disk rests.
     pub is_repeat: bool,
@@ -120,20 +124,28 @@ impl<'a> Schedule<'a> {
             order.iter().map(|&id| self.allowed_cold(id, target, not_before.max(now))).min()?;
         let (offset, bytes, fresh) = match cold.map(|bytes| bytes.min(full)) {
             Some(bytes) => {
-                let (offset, fresh) = self.choose_offset(target, bytes, None);
+                let (offset, fresh) = self.choose_offset(target, bytes, &[]);
                 (offset, bytes, fresh)
             }
             None => {
                 self.partitions[target].cached.map(|(at, bytes)| (at, bytes.min(full), false))?
             }
         };
-        let second = (fresh && self.experiment.makes_second_reads(full))
-            .then(|| self.choose_offset(target, bytes, Some(offset)))
-            .and_then(|(offset, fresh)| fresh.then_some(offset));
+        let mut places = vec![offset];
+        if fresh && self.experiment.makes_second_reads(full) {
+            let has_met_cap = |id| self.brokers[id].limiter.cold_reads(|disks| disks.has_met_cap);
+            let is_due = self.partitions[target].rounds.is_multiple_of(LONG_ROUND);
+            let is_long = bytes == full && (is_due || order.iter().any(has_met_cap));
+            for _ in 0..if is_long { SMALL_READS } else { 1 } {
+                let (at, fresh) = self.choose_offset(target, bytes, &places);
+                places.extend(fresh.then_some(at));
+            }
+        }
+        let seconds = places.split_off(1);
         let max_rounds = MAX_ROUNDS.max(MAX_ROUNDS_PER_BROKER * self.brokers.len() as u32);
         self.next_round = not_before.max(now) + self.experiment.duration / max_rounds;
         let is_repeat = cold.is_none();
-        Some(NextRound { target, offset, bytes, second, fresh, is_repeat, order, not_before })
+        Some(NextRound { target, offset, bytes, seconds, fresh, is_repeat, order, not_before })
     }
 
     /// The size of a large read, which a quota may have lowered.
@@ -147,19 +159,19 @@ impl<'a> Schedule<'a> {
         self.brokers[&broker].limiter.cold_reads(|disks| disks.allowed(log_dir, at))
     }
 
-    /// An offset, and whether `bytes` there are yet unread, also by a read at `planned`. Random
+    /// An offset, and whether `bytes` there are yet unread, also by the reads at `planned`. Random
     /// places defeat read-ahead.
-    fn choose_offset(&mut self, target: usize, bytes: u32, planned: Option<i64>) -> (i64, bool) {
+    fn choose_offset(&mut self, target: usize, bytes: u32, planned: &[i64]) -> (i64, bool) {
         let Range { start, end } = self.experiment.targets[target].offsets;
         let PartitionState { read, offsets_per_byte, .. } = &self.partitions[target];
         let Some(last) = read.last() else {
-            let at = planned.map_or(start, |_| start.midpoint(end));
-            return (at, planned != Some(at));
+            let at = if planned.is_empty() { start } else { start.midpoint(end) };
+            return (at, !planned.contains(&at));
         };
         let span = ((offsets_per_byte * f64::from(bytes)).round() as i64).clamp(1, end - start);
         let fresh = |at: i64| {
             read.iter().all(|r| r.end <= at || at + span <= r.start)
-                && planned.is_none_or(|other| (at - other).abs() >= span)
+                && planned.iter().all(|other| (at - other).abs() >= span)
         };
         if self.experiment.in_order {
             let at = if last.end + span / 2 < end { last.end } else { start };
@@ -209,7 +221,7 @@ impl<'a> Schedule<'a> {
         if round.is_repeat {
             return;
         }
-        state.read.extend(round.second.map(|at| at..at + 1));
+        state.read.extend(round.seconds.iter().map(|&at| at..at + 1));
         state.read.push(round.offset..end_offset);
         if bytes > 0 {
             let density = (end_offset - round.offset) as f64 / bytes.max(round.bytes.into()) as f64;
@@ -334,11 +346,14 @@ mod tests {
     }
 
     #[test]
-    fn a_second_read_lies_apart_from_the_first() {
+    fn small_reads_lie_apart_from_the_first() {
         let rounds = rounds(&experiment(), 2_200_000);
         let full = Vec::from_iter(rounds.iter().filter(|round| round.bytes == 1 << 20));
-        let is_apart = |round: &&NextRound| (round.second.unwrap() - round.offset).abs() >= 100;
+        let is_apart =
+            |round: &&NextRound| round.seconds.iter().all(|at| (at - round.offset).abs() >= 100);
         assert!(full.len() > 50 && full.iter().all(is_apart));
+        let counts = BTreeSet::from_iter(full.iter().map(|round| round.seconds.len()));
+        assert_eq!(counts, [1, 4].into());
     }
 
     #[test]
@@ -364,6 +379,6 @@ mod tests {
         let rounds = rounds(&experiment, 1);
         let places: Vec<_> = rounds.iter().map(|r| (r.offset, r.fresh)).collect();
         assert_eq!(places[..5], [(40, true), (46, true), (58, true), (83, true), (40, false)]);
-        assert!(rounds.iter().all(|round| round.second.is_none()));
+        assert!(rounds.iter().all(|round| round.seconds.is_empty()));
     }
 }
