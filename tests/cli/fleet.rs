@@ -9,6 +9,8 @@ use serde_json::json;
 
 use super::*;
 
+/// 2026-01-02T03:04:05Z
+const END: u32 = 1_767_323_045;
 const JSON: &str = "Content-Type: application/json";
 const PROTOBUF: &str = "Content-Type: application/x-protobuf";
 const LATENCY: &str = "org.apache.kafka.producer.node.request.latency.avg";
@@ -149,7 +151,7 @@ fn prometheus(clusters: &'static [&'static str]) -> HttpServer {
                     "client_id": "api", "client_instance_id": format!("{cluster}-{client}"),
                 });
                 let ms = if broker == 1 { "55" } else { "4" };
-                result.push(json!({"metric": labels, "values": [[1.5, ms], [2.5, "NaN"]]}));
+                result.push(json!({"metric": labels, "values": [[END - 2, ms], [END - 1, "NaN"]]}));
             }
         }
         (200, json!({"status": "success", "data": {"result": result}}).to_string())
@@ -193,7 +195,6 @@ fn varying(_broker: i32, ago: u32) -> Option<String> {
 
 /// `fleet --check` on an hour of scrapes of three producers and three brokers.
 fn check_hour(values: Values, is_partial: bool) -> Finished {
-    const END: u32 = 1_767_323_045;
     let server = HttpServer::start(move |request| {
         let series = |(client, broker): (i32, i32)| {
             let scrapes = (0..3600).step_by(15).rev();

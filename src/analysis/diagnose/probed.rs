@@ -3,10 +3,10 @@
 use super::bad_flows;
 use super::late_requests::LateRequests;
 use super::packet_loss::{PacketLoss, has_waited_for_packet};
-use crate::analysis::rules::{mtu, stalls};
+use crate::analysis::rules::mtu;
 use crate::analysis::stats::chance_of_at_least;
 use crate::analysis::thresholds::{
-    COLD_READ, FALSE_ALARM, MIN_FLOWS, SHARED_LOSS_GAPS, UNREACHABLE_AFTER,
+    COLD_READ, FALSE_ALARM, MIN_FLOWS, SHARED_LOSS_GAPS, STALL_MARGIN, UNREACHABLE_AFTER,
 };
 use crate::model::{
     BadFlows, BlackHole, Broker, BrokerId, BrokerProbeStats, BrokerRow, Direction, Flow,
@@ -136,7 +136,10 @@ impl<'a> ProbedBroker<'a> {
         self.flows.len() < MIN_FLOWS
             || self.loss.iter().any(has_lost)
             || self.bad_flows.iter().any(has_bad)
-            || stalls::counts(self)[0] > 0
+            || self
+                .rounds
+                .iter()
+                .any(|(_, set)| set.first_reads() - set.first.total >= STALL_MARGIN.floor)
     }
 
     /// Why a check has too few of the kernel's figures.

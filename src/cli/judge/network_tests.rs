@@ -5,7 +5,7 @@ use super::{judged, merged};
 use crate::analysis::{compare, is_decided};
 use crate::model::{
     BrokerId, Cause, Check, CheckOutcome, ClientLimit, Direction, Fate, Flow, LatePing, Latency,
-    Millis, MtuTrial, NetworkPath, ProbeResults, Run, Seconds, Status,
+    Millis, MtuTrial, NetworkPath, ProbeResults, Read, Run, Seconds, Status,
 };
 use crate::report::{Format, render};
 
@@ -249,9 +249,13 @@ fn ports_that_are_bound_again_do_not_count_in_a_brokers_typical_time() {
 }
 
 #[test]
-fn one_lost_packet_keeps_a_healthy_run_going() {
+fn one_lost_packet_or_one_wait_for_a_disks_cap_keeps_a_healthy_run_going() {
     let mut run = with_flows(|_| ());
     assert!(is_decided(&run));
+    let mut capped = with_flows(|_| ());
+    let set = &mut probes(&mut capped).rounds[3].replica_times[0];
+    set.second = Some(Read { total: Millis(100.0), ..Read::default() });
+    assert!(!is_decided(&capped));
     retransmit(&mut probes(&mut run).flows[5], 1, 0);
     assert_eq!((verdict(&run).status, is_decided(&run)), (Status::Healthy, false));
 }
@@ -430,17 +434,15 @@ fn loss_that_shows_only_in_late_pings_is_not_also_ruled_out() {
 }
 
 #[test]
-fn a_refusal_is_a_doubt_unless_a_setting_explains_it_and_what_it_cost_is_untested() {
+fn what_a_refusal_has_cost_is_untested_and_never_healthy() {
     let refusal = ClientLimit::Refusal { open: 4 };
-    for (limits, status) in [
-        (vec![refusal], Status::Inconclusive),
-        (vec![ClientLimit::Connections { max: 10 }, refusal], Status::Healthy),
-    ] {
+    for limits in [vec![refusal], vec![ClientLimit::Connections { max: 10 }, refusal]] {
         let mut run = with_flows(|_| ());
         let stats = &mut probes(&mut run).broker_stats[1];
         (stats.limits, stats.lacks_control) = (limits, true);
         let verdict = verdict(&run);
-        assert!(verdict.status == status && verdict.summary.contains("max.connections.per.ip"));
+        assert!(verdict.summary.contains("max.connections.per.ip"));
+        assert_eq!(verdict.status, Status::Inconclusive);
         let is_limited = |check: &&Check| check.detail.contains("left no room");
         let untested = verdict.checks.iter().filter(is_limited).map(|it| (it.broker.0, &*it.check));
         let expected = ["pauses", "short_pauses", "connections", "overload"].map(|it| (2, it));
