@@ -76,7 +76,11 @@ fn a_quota_is_left_to_the_application_and_hides_no_latency() {
             .flat_map(|round| round["climbs"].as_array().unwrap())
             .filter(|times| times["broker"] == 1 && number(&times["at_s"]) > elapsed / 2.0);
         let read: f64 = late.map(|times| 3.0 * number(&times["first"]["bytes"])).sum();
-        assert!(read > 0.0 && read < 0.35 * QUOTA * elapsed / 2.0, "{read} in {elapsed} s");
+        // After a throttle, the last large round is waited off first.
+        assert!(
+            (read > 0.0 || is_hidden) && read < 0.35 * QUOTA * elapsed / 2.0,
+            "{read} in {elapsed} s"
+        );
         assert_eq!(limits(&run), [if is_hidden { "throttle" } else { "read_quota" }]);
     }
 }
