@@ -89,16 +89,17 @@ impl<'a> ProbedBroker<'a> {
     }
 
     /// Whether some of its first reads came from a disk: they were slower than the same bytes from its
-    /// page cache far more often than they were quicker.
+    /// page cache far more often than they were quicker. The small reads are left out, since the slowest
+    /// of several is slow by chance.
     pub fn has_cold_reads(&self) -> bool {
         let count = |is_it: &dyn Fn(&ReplicaTimes) -> bool| {
             self.rounds.iter().filter(|(round, set)| round.fresh && is_it(set)).count() as u64
         };
         let slower = count(&|set| {
-            let first = set.first_reads() - set.first.slow_start(self.pings.rtt);
+            let first = set.first.total - set.first.slow_start(self.pings.rtt);
             COLD_READ.is_reached(first, set.cached.total)
         });
-        let quicker = count(&|set| COLD_READ.is_reached(set.cached.total, set.first_reads()));
+        let quicker = count(&|set| COLD_READ.is_reached(set.cached.total, set.first.total));
         slower as f64 >= COLD_READ_SHARE * count(&|_| true) as f64
             && chance_of_at_least(slower, quicker, 0.5) <= FALSE_ALARM
     }
