@@ -172,7 +172,16 @@ pub fn is_decided(run: &Run) -> bool {
             false
         }
         Status::Suspect => {
-            assessment.findings().iter().all(|found| !WORTH_MORE_TIME.contains(&found.cause))
+            // While a slow disk rests, the others get the reads that tell them from it.
+            let lacks_dir = |found: &CheckResult| {
+                let dirs = probes.write_path.iter().flat_map(|path| &path.log_dirs);
+                found.cause == Cause::STORAGE
+                    && found.outcome.evidence().is_some_and(|it| it.log_dir.is_none())
+                    && dirs.filter(|dir| Some(dir.broker) == found.subject.broker()).count() > 1
+            };
+            let is_open =
+                |found: &&CheckResult| WORTH_MORE_TIME.contains(&found.cause) || lacks_dir(found);
+            !assessment.findings().iter().any(is_open)
         }
     }
 }
