@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use lab::{Fault, Lab, Listener, Options, Tool};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
@@ -20,7 +20,6 @@ use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 const TURNS: usize = 5;
 const QUIET: Duration = Duration::from_secs(6);
 const PERIOD: Duration = Duration::from_millis(10);
-const SLOW_DISK: u64 = 10_000_000;
 const SLOW_APPEND: Duration = Duration::from_millis(20);
 /// Each record is an append of its own, so a shorter period would queue them without end.
 const SLOW_APPEND_PERIOD: Duration = Duration::from_millis(40);
@@ -30,8 +29,21 @@ struct Args {
     /// The binary to try
     #[arg(long, default_value = env!("CARGO_BIN_EXE_fetchscope"))]
     binary: PathBuf,
+    #[arg(long, value_delimiter = ',', default_value = "cached,appends,cold,connections")]
+    parts: Vec<Part>,
+    /// The MB/s of each disk with cold data
+    #[arg(long, value_delimiter = ',', default_value = "10")]
+    disks: Vec<u64>,
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Cached,
+    Appends,
+    Cold,
+    Connections,
 }
 
 /// Times records, each of which holds the microseconds from `start` to when it was sent.
@@ -59,10 +71,23 @@ impl ProducerContext for Timer {
 }
 
 fn main() {
-    let tool = Tool(Args::parse().binary);
+    let Args { binary, parts, disks, .. } = Args::parse();
+    let tool = Tool(binary);
     let lab = Lab::start(Options { switched: true, two_disks: true, ..Options::default() });
     lab.switch().configure(9000, "cubic");
     lab.filled("orders", 3, 3, 100_000, 1000);
+    let mut cases = vec![(Part::Cached, None), (Part::Appends, None)];
+    cases.extend(disks.into_iter().map(|rate| (Part::Cold, Some(rate))));
+    cases.retain(|(part, _)| parts.contains(part));
+    if !cases.is_empty() {
+        beside_a_producer(&lab, &tool, &cases);
+    }
+    if parts.contains(&Part::Connections) {
+        under_connection_limits(&lab, &tool);
+    }
+}
+
+fn beside_a_producer(lab: &Lab, tool: &Tool, cases: &[(Part, Option<u64>)]) {
     lab.topic_on("live", &[vec![2, 3, 1]], &[]);
     let diagnose = |flags: &str| {
         let line =
@@ -71,29 +96,30 @@ fn main() {
     };
     // A fresh broker's compiler takes the cores that its clients need.
     let hard = "--duration 30s --max-connect-rate 50 --max-rate 100MiB/s";
-    timed(&lab, Duration::from_millis(1), || (0..3).for_each(|_| diagnose(hard)));
-    timed(&lab, PERIOD, || (0..3).for_each(|_| diagnose("")));
+    timed(lab, Duration::from_millis(1), || (0..3).for_each(|_| diagnose(hard)));
+    timed(lab, PERIOD, || (0..3).for_each(|_| diagnose("")));
     println!(
         "| Broker 2 | `diagnose` | Records | Producer p50 | p99 | Consumer p50 | p99 |\n|---|---|---|---|---|---|---|"
     );
-    let cases = [
-        ("Cached data", false, false),
-        ("Appends of 20 ms", false, true),
-        ("Cold data on a disk of 10 MB/s", true, false),
-    ];
     let runs = [("No", None), ("Of another topic", Some("--topic orders")), ("Of all", Some(""))];
-    for (name, is_cold, appends_slowly) in cases {
-        let _reads = is_cold.then(|| lab.slow_disk(2, SLOW_DISK));
+    for &(part, disk) in cases {
+        let appends_slowly = part == Part::Appends;
+        let name = match disk {
+            Some(rate) => format!("Cold data on a disk of {rate} MB/s"),
+            None if appends_slowly => format!("Appends of {SLOW_APPEND:?}"),
+            None => "Cached data".into(),
+        };
+        let _reads = disk.map(|rate| lab.slow_disk(2, rate * 1_000_000));
         let _writes = appends_slowly.then(|| lab.slow_writes(2, None, SLOW_APPEND));
         let period = if appends_slowly { SLOW_APPEND_PERIOD } else { PERIOD };
         let mut periods = runs.map(|run| (run, [vec![], vec![]]));
         for turn in 0..runs.len() * TURNS {
             let ((_, flags), all) = &mut periods[turn % runs.len()];
-            if is_cold {
+            if disk.is_some() {
                 lab.evict(2);
             }
             let times =
-                timed(&lab, period, || flags.map_or_else(|| std::thread::sleep(QUIET), diagnose));
+                timed(lab, period, || flags.map_or_else(|| std::thread::sleep(QUIET), diagnose));
             all.iter_mut().zip(times).for_each(|(all, new)| all.extend(new));
         }
         for ((is_running, _), [produced, consumed]) in periods {
@@ -105,7 +131,6 @@ fn main() {
             );
         }
     }
-    under_connection_limits(&lab, &tool);
 }
 
 fn under_connection_limits(lab: &Lab, tool: &Tool) {

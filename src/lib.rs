@@ -1,7 +1,7 @@
 //! fetchscope finds the slow Kafka broker.
 //!
 //! The product is the `fetchscope` command; [`run`] is its entry point. `docs/architecture.md`
-//! describes the six layers below, and `tests/layers.rs` holds them to their direction.
+//! describes the seven layers below, and `tests/layers.rs` holds them to their direction.
 
 #![deny(unsafe_code)]
 
@@ -11,6 +11,9 @@ mod kafka;
 mod measure;
 mod model;
 mod report;
+mod system;
+#[cfg(test)]
+mod verdict_tests;
 
 pub use cli::run;
 

@@ -1,4 +1,4 @@
-//! Imports run one way between the six layers, and between the parts of `kafka`.
+//! Imports run one way between the layers, and between the parts of `kafka` and of `analysis`.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,19 +7,23 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Each layer, with the layers that it may import.
-const LAYERS: [(&str, &[&str]); 6] = [
+const LAYERS: [(&str, &[&str]); 7] = [
     ("model", &[]),
-    ("kafka", &["model"]),
-    ("measure", &["model", "kafka"]),
+    ("system", &["model"]),
+    ("kafka", &["model", "system"]),
+    ("measure", &["model", "system", "kafka"]),
     ("analysis", &["model"]),
     ("report", &["model"]),
-    ("cli", &["model", "kafka", "measure", "analysis", "report"]),
+    ("cli", &["model", "system", "kafka", "measure", "analysis", "report"]),
 ];
 
-/// Each may import only those before it.
-const KAFKA_PARTS: [&str; 11] = [
-    "reader", "files", "http", "limits", "clock", "stop", "runtime", "config", "protocol",
-    "cluster", "rdkafka",
+/// In these layers, each part may import only those before it. Parts that are not listed come last.
+const PARTS: [(&str, &[&str]); 2] = [
+    ("kafka", &["reader", "config", "protocol", "cluster", "rdkafka"]),
+    (
+        "analysis",
+        &["stats", "outcome", "thresholds", "host", "estimates", "baselines", "guards", "rules"],
+    ),
 ];
 
 fn source_root() -> PathBuf {
@@ -79,21 +83,36 @@ fn imports(module: &[String], code: &str) -> BTreeSet<Vec<String>> {
 }
 
 fn is_allowed(module: &[String], import: &[String]) -> bool {
+    let parts = PARTS.iter().find(|(layer, _)| *layer == module[0]).map_or(&[][..], |it| it.1);
     let place = |path: &[String]| {
-        KAFKA_PARTS.iter().position(|part| path.get(1).is_some_and(|name| name == part))
+        let is_it = |part: &&str| path.get(1).is_some_and(|name| name == part);
+        parts.iter().position(is_it).unwrap_or(parts.len())
     };
     let (_, lower) = LAYERS.iter().find(|(layer, _)| *layer == module[0]).unwrap();
     match import.first() {
-        Some(layer) if layer == "kafka" && module[0] == "kafka" => place(import) <= place(module),
-        Some(layer) => *layer == module[0] || lower.contains(&layer.as_str()),
+        Some(layer) if *layer == module[0] => {
+            place(import) <= place(module) && !is_another_rule(module, import)
+        }
+        Some(layer) => lower.contains(&layer.as_str()),
         None => false,
     }
 }
 
+/// A rule imports only the types that `rules/mod.rs` passes on from `rule.rs`.
+fn is_another_rule(module: &[String], import: &[String]) -> bool {
+    let rule = |path: &[String]| match path {
+        [_, rules, name, ..] if rules == "rules" && name != "rule" => Some(name.clone()),
+        _ => None,
+    };
+    let is_module = |name: &String| name.starts_with(char::is_lowercase);
+    rule(module).zip(rule(import).filter(is_module)).is_some_and(|(ours, theirs)| ours != theirs)
+}
+
 #[test]
-fn the_source_is_the_six_layers() {
+fn the_source_is_the_layers() {
     let entries = source_root().read_dir().unwrap().map(|entry| entry.unwrap().file_name());
-    let expected = LAYERS.iter().map(|(layer, _)| *layer).chain(["lib.rs", "main.rs"]);
+    let expected =
+        LAYERS.iter().map(|(layer, _)| *layer).chain(["lib.rs", "main.rs", "verdict_tests"]);
     assert_eq!(BTreeSet::from_iter(entries), expected.map(Into::into).collect());
 }
 
@@ -115,9 +134,9 @@ fn no_import_runs_against_the_direction() {
 
 #[test]
 fn a_wrong_import_is_caught_however_it_is_written() {
-    let module = ["analysis", "stats"].map(String::from);
+    let module = ["analysis", "perf"].map(String::from);
     let passes = |code| imports(&module, code).iter().all(|import| is_allowed(&module, import));
-    assert!(passes("use crate::model::{Run, text}; use super::racks; pub(crate) fn f() {}"));
+    assert!(passes("use crate::model::{Run, text}; use super::stats; pub(crate) fn f() {}"));
     for code in [
         "use crate::report::Page;",
         "use crate::{model::{Run, text}, measure};",
@@ -126,6 +145,26 @@ fn a_wrong_import_is_caught_however_it_is_written() {
         "fn f() { crate::cli::console::note(\"\") }",
     ] {
         assert!(!passes(code), "{code}");
+    }
+}
+
+#[test]
+fn a_verdict_is_made_in_one_direction() {
+    for (module, code, is_right) in [
+        (
+            "analysis::rules::mtu",
+            "use super::{Rule, Test}; use crate::analysis::guards::Guard;",
+            true,
+        ),
+        ("analysis::rules::loss::reordered_reads", "use super::counted;", true),
+        ("analysis::rules::mtu", "use super::{Rule, loss};", false),
+        ("analysis::rules::mtu", "use crate::analysis::diagnose;", false),
+        ("analysis::baselines::replicas", "use crate::analysis::rules::latency;", false),
+        ("analysis::estimates::probed", "use crate::analysis::baselines::Replicas;", false),
+    ] {
+        let module = Vec::from_iter(module.split("::").map(String::from));
+        let passes = imports(&module, code).iter().all(|import| is_allowed(&module, import));
+        assert_eq!(passes, is_right, "{module:?}: {code}");
     }
 }
 

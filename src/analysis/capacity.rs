@@ -1,14 +1,24 @@
 //! The search for one broker's highest rate within a latency budget, and what limits that rate.
 
 use super::host::is_cpu_bound;
-use super::thresholds::{
-    CAPACITY_BELOW_PEERS, CAPACITY_KEPT_UP, CAPACITY_LIKE_SIZE, CAPACITY_NEAR_UNPACED,
-    CAPACITY_PRECISION, FIRST_BYTE_UNDER_LOAD,
-};
 use crate::model::error::Result;
 use crate::model::{
     BrokerId, Capacity, CapacityTrial, Limit, LimitReason, MibPerSec, Millis, Run, WarningCode,
 };
+
+/// The search ends when it knows the rate to this share. Each step closer costs a trial.
+const CAPACITY_PRECISION: f64 = 0.04;
+/// A trial must deliver this share of the rate that it asked for; pacing itself loses a little.
+const CAPACITY_KEPT_UP: f64 = 0.95;
+/// From this share of the unpaced rate on, what limits the unpaced rate also limits the capacity.
+const CAPACITY_NEAR_UNPACED: f64 = 0.7;
+/// A broker is far below its peers if they deliver this many times as much. Healthy ones differ by a
+/// third, and a link of 10 Gbit/s among those of 25 by 2.5 times.
+const CAPACITY_BELOW_PEERS: f64 = 2.0;
+/// Its responses must have this share of the size of theirs, since smaller ones alone lower a rate.
+const CAPACITY_LIKE_SIZE: f64 = 0.75;
+/// A first byte that takes this many times as long under load has queued in the broker.
+const FIRST_BYTE_UNDER_LOAD: f64 = 2.0;
 
 /// The most trials for one broker, the unpaced one included.
 pub const MAX_TRIALS: usize = 9;

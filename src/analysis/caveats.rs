@@ -3,14 +3,22 @@
 use std::collections::BTreeMap;
 
 use super::host;
-use super::thresholds::{
-    BUSY_CPU, FASTER_ALONE, KEPT_RATE, MIN_DURATION_FOR_LIMITS, MIN_FETCHES, NEARLY_FULL_DISK,
-    NOTABLE_OWN_PAUSE, TOOL_TIME_SHARE,
-};
+use super::thresholds::{BUSY_CPU, MIN_FETCHES, NEARLY_FULL_DISK};
 use crate::model::{
     AffectedPartition, BrokerId, BrokerRow, Caveat, Engine, MibPerSec, PartitionOutcome,
     ProbeResults, ReplicaTrouble, Run, Seconds,
 };
+
+/// A shorter run says too little about what limits it.
+const MIN_DURATION_FOR_LIMITS: Seconds = Seconds(1.0);
+/// A shorter time in which this process stood still is left out without a word.
+const NOTABLE_OWN_PAUSE: Seconds = Seconds(0.5);
+/// With this share of the time between fetches, this tool limits the rates.
+const TOOL_TIME_SHARE: f64 = 0.5;
+/// A broker that reads this many times faster alone shared a limit with the others.
+const FASTER_ALONE: f64 = 1.8;
+/// A broker has kept a set rate if it delivered this share of it.
+const KEPT_RATE: f64 = 0.9;
 
 pub fn of_run(run: &Run) -> Vec<Caveat> {
     let stolen = host::stolen_share(&run.host).map(Caveat::StolenCpu);

@@ -1,7 +1,12 @@
 //! Whether the host that measured was itself the limit.
 
-use super::thresholds::{BUSY_CPU, FULL_LINK, STOLEN_CPU};
+use super::thresholds::BUSY_CPU;
 use crate::model::{CpuLimit, Host, Link, Run};
+
+/// From this share of stolen CPU time on, threads wait for a core.
+const STOLEN_CPU: f64 = 0.1;
+/// From this share of its speed on, a link is full: headers take the rest.
+const FULL_LINK: f64 = 0.8;
 
 /// The share of its periods in which a CPU limit must be used up to matter. From here on a stall of
 /// 200 ms is often left out with the throttling that it spans.

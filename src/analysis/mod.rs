@@ -1,23 +1,22 @@
 //! Pure: observations in, assessments out. It imports only `model`, and writes no sentences.
 //!
-//! `perf`, `diagnose`, `merge` and `compare` each supply a baseline: the peers, the fellow replicas,
-//! the other cells of a matrix, or the earlier run. The `rules` hold measurements against it with
-//! the two tests in `outcome`, by the numbers in `thresholds`.
+//! A verdict is made in steps, each of which imports only those before it: `estimates` of each broker,
+//! `baselines` that put them beside the peers', `guards`, the `rules`, and a module for each command.
 
+mod baselines;
 pub mod capacity;
 pub mod caveats;
 pub mod compare;
 mod diagnose;
-mod fetches;
+mod estimates;
 pub mod fleet;
+mod guards;
 mod host;
-mod interval;
 pub mod lag;
 pub mod leader_move;
 pub mod merge;
 mod outcome;
 mod perf;
-mod racks;
 #[cfg(test)]
 mod reference_tests;
 mod rules;
@@ -25,11 +24,11 @@ pub mod screening;
 pub mod seed;
 mod stats;
 pub mod steps;
-pub mod thresholds;
+mod thresholds;
 pub mod watch;
-mod writes;
 
 use crate::model::{Assessment, ClusterDoubt, Event, Run, unix_time};
+use baselines::racks;
 pub use diagnose::is_decided;
 
 /// Judges a run of `perf`, `diagnose` or `merge`.

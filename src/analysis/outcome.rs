@@ -2,8 +2,12 @@
 //! baseline that they give them.
 
 use super::stats::chance_of_at_least;
-use super::thresholds::{DOUBT_SHARE, FALSE_ALARM};
 use crate::model::{Doubt, Excess, Millis, Outcome, RuledOut, Shift};
+
+/// The accepted chance that one check of `diagnose` accuses any broker of a healthy cluster.
+pub const FALSE_ALARM: f64 = 0.001;
+/// The margins of the doubtful outcome, as a share of those of the proven one.
+const DOUBT_SHARE: f64 = 0.7;
 
 /// How far above a baseline a time must be: `ratio` times it, and `floor` more.
 #[derive(Debug, Clone, Copy)]
@@ -152,8 +156,19 @@ impl RateBaseline {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::thresholds::{SLOW_LEADER, STALLED_READS};
     use crate::model::Persistence;
+
+    const SLOW: ShiftThreshold = ShiftThreshold {
+        doubt: Margin::new(1.5, 3.0),
+        fault: Margin::new(2.0, 3.0),
+        persistence: 0.75,
+    };
+    const STALLS: ExcessThreshold = ExcessThreshold {
+        ratio: 3.0,
+        min_share: 0.0,
+        doubt: Rarity { events: 3, chance: 0.15 },
+        fault: Rarity { events: 5, chance: FALSE_ALARM },
+    };
 
     fn kind(outcome: Outcome) -> Result<bool, Doubt> {
         match outcome {
@@ -175,7 +190,7 @@ mod tests {
             (Shift { chance: Some(0.01), ..of(30.0, 10.0) }, Err(Doubt::CouldBeChance)),
             (Shift { persistence: in_windows(6), ..of(30.0, 10.0) }, Ok(true)),
         ] {
-            assert_eq!(kind(shift(measured, SLOW_LEADER)), expected, "{measured:?}");
+            assert_eq!(kind(shift(measured, SLOW)), expected, "{measured:?}");
         }
     }
 
@@ -188,7 +203,7 @@ mod tests {
             measured: Millis(50.0),
             bytes: None,
         };
-        assert_eq!(SLOW_LEADER.clear(measured), Outcome::Clear(bound));
+        assert_eq!(SLOW.clear(measured), Outcome::Clear(bound));
     }
 
     #[test]
@@ -201,7 +216,7 @@ mod tests {
             (12, 0.05, Ok(false)),
         ] {
             let baseline = RateBaseline::doubled(rate, 0.005, 3);
-            let outcome = excess(baseline.compare("stall", count, 100), STALLED_READS);
+            let outcome = excess(baseline.compare("stall", count, 100), STALLS);
             assert_eq!(kind(outcome), expected, "{count} against {rate}");
         }
     }

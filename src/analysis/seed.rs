@@ -1,36 +1,37 @@
 //! The verdict of `seed`: the rules of the write path under its load, and its own produce times.
 
-use super::diagnose::Measurements;
-use super::outcome::shift;
-use super::rules::{OF_WRITES, Rule};
+use super::baselines::Replicas;
+use super::diagnose::write_path;
+use super::outcome::{Margin, shift};
+use super::rules::{self, OF_WRITES};
 use super::stats::upper_median;
-use super::thresholds::{LATE_UNDER_LOAD, MIN_FETCHES, SLOW_LEADER};
+use super::thresholds::{MIN_FETCHES, SLOW_LEADER};
 use crate::model::{
-    Assessment, BrokerId, Cause, CheckResult, ClusterDoubt, Doubt, Millis, Outcome, Run,
+    Assessment, BrokerId, Cause, Check, CheckResult, ClusterDoubt, Doubt, Millis, Outcome, Run,
     SeedResult, Shift, Subject, Untested,
 };
+
+/// In `seed`, whose own load delays them, a broker's pings must be this late.
+const LATE_UNDER_LOAD: Margin = Margin::new(3.0, 10.0);
 
 /// `watched` holds what the probes saw while `seeded` was written.
 pub fn assess(seeded: &SeedResult, watched: &Run) -> Assessment {
     let mut assessment = Assessment::default();
     let Some(probes) = &watched.probes else { return assessment };
-    let measured = Measurements::new(watched, probes);
+    let measured = Replicas::new(watched, probes);
+    let links = rules::links(&measured);
     for probed in &measured.probed_brokers {
-        let subject = || Subject::Broker(probed.id());
-        let result = |rule: &&Rule| {
-            CheckResult::new(
-                subject(),
-                rule.check,
-                rule.cause.clone(),
-                (rule.diagnose)(&measured, probed),
-            )
-        };
-        assessment.results.extend(OF_WRITES.iter().map(result));
+        let id = probed.id();
+        for rule in rules::all().filter(|rule| OF_WRITES.contains(&rule.check)) {
+            let outcome = rule.diagnose(&measured, links.as_ref(), probed);
+            assessment.results.push(rule.result(id, outcome));
+        }
+        let (subject, outcome) = (Subject::Broker(id), slow_acks(seeded, id));
         assessment.results.push(CheckResult::new(
-            subject(),
-            "slow_acks",
+            subject,
+            Check::SlowAcks,
             Cause::LATENCY,
-            slow_acks(seeded, probed.id()),
+            outcome,
         ));
     }
     if assessment
@@ -41,9 +42,7 @@ pub fn assess(seeded: &SeedResult, watched: &Run) -> Assessment {
         assessment.doubts.push(ClusterDoubt::TooFewWrites);
     }
     assessment.doubts.extend(watched.is_incomplete().then_some(ClusterDoubt::Incomplete));
-    if let Some(writes) = &measured.writes {
-        writes.complete(&mut assessment);
-    }
+    write_path::complete(&measured, links.as_ref(), &mut assessment);
     assessment
 }
 

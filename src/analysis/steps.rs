@@ -3,11 +3,13 @@
 
 use std::collections::BTreeMap;
 
-use super::thresholds::KNEE_SHARE;
 use crate::model::{
     BrokerRow, FetchOptions, Latency, MibPerSec, Reread, Run, ScenarioResult, Seconds, Step, Sweep,
     SweepPoint, SweptSetting, quantile,
 };
+
+/// A sweep's knee reaches this share of its best rate. Repeats differ by about the rest.
+const KNEE_SHARE: f64 = 0.9;
 
 /// `None` if no expectation is missed, but one lacks its figure or the scenario did not run whole.
 pub fn passed(result: &ScenarioResult) -> Option<bool> {

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use super::flags::output::OutputArgs;
 use super::saved;
-use crate::analysis::compare;
-use crate::analysis::thresholds::DEFAULT_CHANGE_RATIO;
+use crate::analysis::compare::{self, DEFAULT_CHANGE_RATIO};
 use crate::model::error::{Exit, Result, usage};
 use crate::model::{ChangeAssessment, ChangeStatus, Comparison, Saved};
 use crate::report::Report;

@@ -8,16 +8,16 @@ use super::{console, diagnose};
 use crate::cli::exit::exit;
 use crate::cli::flags::output::OutputArgs;
 use crate::cli::flags::values;
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::config::Settings;
-use crate::kafka::limits;
 use crate::kafka::rdkafka::embedded::{BROKERS, DemoCluster, TOPIC};
-use crate::kafka::stop::Stop;
 use crate::measure::Selection;
 use crate::measure::perf::{self, Session};
 use crate::model::error::{Exit, Result, catch_panic, failed, usage};
 use crate::model::{CommandLine, Engine, FetchOptions, Run, Seconds, text};
+use crate::system::clock::Instant;
+use crate::system::limits;
+use crate::system::stop::Stop;
 
 /// With more, the demo would not get enough fetches from the slow broker within ten seconds.
 const MAX_DELAY: Duration = Duration::from_millis(500);

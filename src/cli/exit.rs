@@ -1,8 +1,8 @@
 //! The exit code of a measurement.
 
-use crate::kafka::stop::Stop;
 use crate::model::error::Exit;
 use crate::model::{Run, Status};
+use crate::system::stop::Stop;
 
 /// The exit code of a measuring command. With `check`, it also reflects the verdict.
 pub fn exit(run: &Run, check: bool, stop: &Stop) -> Exit {

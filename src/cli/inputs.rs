@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgMatches, Command};
 
-use crate::kafka::files;
 use crate::measure::spark_offsets;
 use crate::model::error::{Result, usage};
+use crate::system::files;
 
 const FILE_VARIABLES: &str = "FETCHSCOPE_COMMAND_CONFIG SSL_CERT_FILE OTEL_EXPORTER_OTLP_CERTIFICATE \
     OTEL_EXPORTER_OTLP_METRICS_CERTIFICATE AWS_CA_BUNDLE AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE \

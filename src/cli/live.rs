@@ -15,11 +15,11 @@ use ratatui::text::{Line, Text};
 use super::destination::Destination;
 use super::output::{self, Output};
 use super::{console, signals};
-use crate::kafka::limits;
-use crate::kafka::stop::Stop;
 use crate::model::error::{Result, catch_panic, failed};
 use crate::report::Format;
 use crate::report::live::{Emphasis, Screen, Tone, View};
+use crate::system::limits;
+use crate::system::stop::Stop;
 
 const FRAME: Duration = Duration::from_millis(250);
 const MESSAGE_TIME: Duration = Duration::from_secs(15);

@@ -12,8 +12,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::console;
-use crate::kafka::limits;
 use crate::model::error::Result;
+use crate::system::limits;
 
 /// Lines wait for a thread of their own, so that a slow terminal holds up no timed request. Beyond
 /// this many, they are dropped and counted.

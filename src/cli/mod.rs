@@ -13,7 +13,7 @@ mod flags;
 mod fleet;
 mod inputs;
 mod interval_rows;
-mod judge;
+pub mod judge;
 mod lag;
 mod live;
 mod log;
@@ -36,8 +36,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::kafka::{clock, limits};
 use crate::model::error::{Error, Exit, Result, catch_panic};
+use crate::system::{clock, limits};
 
 /// Finds the slow Kafka broker. Flags without a command mean `perf`.
 #[derive(Debug, Parser)]

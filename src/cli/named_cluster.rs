@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
 use crate::kafka::config::{Secret, Variables};
-use crate::kafka::files;
 use crate::model::error::{Result, usage};
 use crate::model::text;
+use crate::system::files;
 
 const KEYS: [&str; 6] = [
     "bootstrap_server",

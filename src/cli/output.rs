@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tempfile::NamedTempFile;
 
-use crate::kafka::files;
 use crate::model::error::{Result, failed, usage};
+use crate::system::files;
 
 /// How a write ended, if not with an error.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -16,15 +16,15 @@ use crate::cli::flags::selection::SelectionArgs;
 use crate::cli::flags::telemetry::TelemetryArgs;
 use crate::cli::flags::values;
 use crate::cli::interval_rows::Intervals;
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
-use crate::kafka::stop::Stop;
 use crate::measure::perf::{self, Group, RunOptions, Session};
 use crate::measure::{BrokerStats, Recorder, Selection, Start};
 use crate::model::error::{Exit, Result, usage};
 use crate::model::{CommandLine, Engine, FetchOptions, Isolation, Run, Seconds, Shard};
 use crate::report::metrics::{BrokerCounters, Counts};
 use crate::report::{self, Format, Report};
+use crate::system::clock::Instant;
+use crate::system::stop::Stop;
 
 #[derive(Debug, clap::Args)]
 #[command(

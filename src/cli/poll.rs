@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use super::console;
 use super::destination::Destination;
 use super::exporter::Publisher;
-use crate::kafka::stop::Stop;
 use crate::model::error::{Error, Result};
+use crate::system::stop::Stop;
 
 /// When to poll.
 pub struct Schedule<'a> {

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::kafka::limits;
 use crate::measure::{Progress, Recorder, Stage};
 use crate::model::MIB;
 use crate::model::error::catch_panic;
 use crate::model::text::{self, figure};
+use crate::system::limits;
 
 /// Runs `work`, and meanwhile calls `poll` at every multiple of `interval`.
 pub fn poll_during<T>(

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::console;
-use crate::kafka::files;
 use crate::model::error::{Result, usage};
 use crate::model::{Run, Saved};
+use crate::system::files;
 
 /// Of one result. A watch's log may have any length.
 const MAX_BYTES: u64 = 256 << 20;

@@ -8,11 +8,11 @@ use crate::cli::flags::connection::ConnectionArgs;
 use crate::cli::flags::output::OutputArgs;
 use crate::cli::flags::values;
 use crate::kafka::cluster::Cluster;
-use crate::kafka::stop::Stop;
 use crate::measure::seed::{self, Amount, RecordSpec, SeedOptions};
 use crate::model::error::{Exit, Result};
 use crate::model::{SeedResult, WarningCode};
 use crate::report;
+use crate::system::stop::Stop;
 
 /// The limit of `--record-size` and `--batch-size`.
 const MAX_SIZE: u64 = 16 << 20;

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::kafka::limits;
-use crate::kafka::runtime::{LocalRuntime, runtime};
-use crate::kafka::stop::Stop;
 use crate::model::error::{Exit, Result, failed};
+use crate::system::limits;
+use crate::system::runtime::{LocalRuntime, runtime};
+use crate::system::stop::Stop;
 
 /// Returns a [`Stop`] that Ctrl-C or SIGTERM raises. A second signal ends the process at once.
 pub fn stop_on_signals() -> Result<Stop> {

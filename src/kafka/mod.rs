@@ -1,16 +1,9 @@
-//! Everything that talks to a cluster. It imports only `model`.
+//! Everything that talks to a cluster. It imports only `model` and `system`.
 //!
 //! Within it, `rdkafka` depends on `cluster`, `cluster` on `protocol`, and `protocol` on `config`.
 
-pub mod clock;
 pub mod cluster;
 pub mod config;
-pub mod cpu_limit;
-pub mod files;
-pub mod http;
-pub mod limits;
 pub mod protocol;
 pub mod rdkafka;
 mod reader;
-pub mod runtime;
-pub mod stop;

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::kafka::clock::Instant;
 use crate::kafka::protocol::Timing;
 use crate::model::{
-    Broker, BrokerRow, CompactHistogram, Latency, PartitionRow, Precision, Series, Volume, Waits,
-    Window,
+    Broker, BrokerRow, CompactHistogram, Latency, PartitionRow, Precision, Series, TcpFigures,
+    Volume, Waits, Window,
 };
+use crate::system::clock::Instant;
 
 /// One Fetch request that brought records.
 #[derive(Debug, Clone, Copy)]
@@ -132,6 +132,7 @@ pub struct BrokerStats {
     counts: Counts,
     first_byte: Latency,
     transfer: Latency,
+    pub tcp: Option<TcpFigures>,
     pub waits: Waits,
     partitions: BTreeMap<usize, PartitionStats>,
     window: Duration,
@@ -146,6 +147,7 @@ impl BrokerStats {
             counts: Counts::new(Precision::Fine),
             first_byte: Latency::new(Precision::Fine),
             transfer: Latency::new(Precision::Fine),
+            tcp: None,
             waits: Waits::default(),
             partitions: BTreeMap::new(),
             window: Series::FIRST_WINDOW,
@@ -298,6 +300,8 @@ impl BrokerStats {
             remote_ms: self.counts.remote,
             first_byte_ms: has_first_bytes.then_some(self.first_byte),
             transfer_ms: has_first_bytes.then_some(self.transfer),
+            estimated_service_ms: None,
+            tcp: self.tcp,
             waits: self.waits,
             series: Series { window_s: self.window.into(), windows: self.windows },
         };

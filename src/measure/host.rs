@@ -2,14 +2,14 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::kafka::clock;
-use crate::kafka::cpu_limit::{self, Throttling};
 use crate::kafka::protocol::source_addresses;
 use crate::model::{CpuLimit, Host, HostAddress, Link, Seconds};
+use crate::system::clock;
+use crate::system::cpu_limit::{self, Throttling};
 
 /// The counters at the start of a measurement.
 pub struct HostCounters {
@@ -17,7 +17,7 @@ pub struct HostCounters {
     started: Instant,
     throttling: Throttling,
     cpu_s: Seconds,
-    paused: Duration,
+    mark: clock::Mark,
     ticks: Option<Ticks>,
     links: Vec<Link>,
 }
@@ -28,7 +28,7 @@ impl HostCounters {
             started: Instant::now(),
             throttling: cpu_limit::throttling(),
             cpu_s: cpu_s(),
-            paused: clock::paused(),
+            mark: clock::Mark::now(),
             ticks: ticks(),
             links: links(),
         }
@@ -60,7 +60,7 @@ impl HostCounters {
             stolen_share: share(|ticks| ticks.stolen),
             cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
             cpu_s: cpu_s() - self.cpu_s,
-            paused_s: (clock::paused() - self.paused).into(),
+            paused_s: clock::Mark::now().paused_since(self.mark).into(),
             link: links.max_by_key(|link| link.received_bytes / link.speed_mbit),
             ..this_host()
         }

@@ -6,14 +6,14 @@
 use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::{Cluster, ForeignUse, acl_message};
 use crate::kafka::config::Settings;
-use crate::kafka::limits;
 use crate::kafka::protocol::responses::GroupKind;
-use crate::kafka::stop::Stop;
 use crate::model::error::{Result, failed, usage};
 use crate::model::text::{self, shell_word};
+use crate::system::clock::Instant;
+use crate::system::limits;
+use crate::system::stop::Stop;
 
 /// How long to wait for the end of a rebalance, during which a group does not tell its topics.
 const REBALANCE_PATIENCE: Duration = Duration::from_secs(15);

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use crate::kafka::clock::Instant;
 use crate::measure::broker_stats::{BrokerStats, StatsOptions};
 use crate::measure::host::HostCounters;
 use crate::model::error::{Error, Result, catch_panic};
@@ -12,6 +11,7 @@ use crate::model::{
     BrokerId, FORMAT_VERSION, PartitionOutcome, PartitionRow, Precision, Problem, Run, RunTopology,
     Seconds, TopicPartition, Topology, Totals, Volume, Warning, WarningCode, lock,
 };
+use crate::system::clock::Instant;
 
 /// With more partitions than this, their histograms are coarse, so that memory stays small.
 const FINE_PARTITIONS: usize = 256;

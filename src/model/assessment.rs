@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    BrokerId, Cause, ClientLimit, MibPerSec, Millis, NetworkPath, Outcome, ReplicationLink, Status,
-    TopicPartition,
+    BrokerId, Cause, Check, ClientLimit, MibPerSec, Millis, NetworkPath, Outcome, ReplicationLink,
+    Status, TopicPartition, WarningCode,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -15,12 +15,14 @@ pub struct Assessment {
     /// What keeps the cluster from being called healthy, although no one subject is to blame.
     pub doubts: Vec<ClusterDoubt>,
     pub notes: Vec<Note>,
+    /// The faults that are near, each as its check would prove it.
+    pub warnings: Vec<(WarningCode, CheckResult)>,
 }
 
 #[derive(Debug, Clone)]
 pub struct CheckResult {
     pub subject: Subject,
-    pub check: &'static str,
+    pub check: Check,
     /// The cause to name if the outcome is proven.
     pub cause: Cause,
     pub outcome: Outcome,
@@ -28,7 +30,7 @@ pub struct CheckResult {
 
 impl CheckResult {
     /// `cause` is the rule's own, which the evidence may overrule.
-    pub fn new(subject: Subject, check: &'static str, cause: Cause, outcome: Outcome) -> Self {
+    pub fn new(subject: Subject, check: Check, cause: Cause, outcome: Outcome) -> Self {
         let cause = outcome.evidence().and_then(|evidence| evidence.cause.clone()).unwrap_or(cause);
         Self { subject, check, cause, outcome }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -161,8 +162,8 @@ pub struct ReplicaTimes {
     /// A request that does no work.
     pub ping: Millis,
     pub first: Read,
-    /// The slowest of up to four fetches of one batch at other unread places, right after `first`. They
-    /// wait if a cap on the disk is used up.
+    /// A fetch at another unread place, right after `first`, which waits if that has used up a cap on the
+    /// disk. Where the broker only had to look that place up, it ends with its first byte.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub second: Option<Read>,
     /// The same read, now from the broker's page cache.
@@ -217,6 +218,10 @@ pub struct BrokerProbeStats {
     /// Whether it is proven that this broker responds at its address.
     #[serde(default)]
     pub is_identified: bool,
+    /// The last moment at which its TLS certificate is valid; the earliest, if it showed several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub certificate_expires: Option<Timestamp>,
     pub connect_ms: Latency,
     #[serde(rename = "beat_ms")]
     pub ping_ms: Latency,
@@ -255,17 +260,12 @@ pub struct FetchErrors {
 }
 
 impl BrokerProbeStats {
-    /// The late pings that are kept for each part of a run. A result without `unwatched_s` has
-    /// that many for all of it.
+    /// The late pings that are kept for each part of a run.
     pub const LATE_PINGS_PER_PART: usize = 100;
 
     /// The time in which late pings were looked into, in a run of `elapsed`.
     pub fn watched(&self, elapsed: Seconds) -> Seconds {
-        match (self.unwatched_s, self.late_pings.get(Self::LATE_PINGS_PER_PART - 1)) {
-            (Some(unwatched), _) => (elapsed - unwatched).max(Seconds(0.001)),
-            (None, Some(last)) => last.at_s + last.ms.seconds(),
-            (None, None) => elapsed,
-        }
+        self.unwatched_s.map_or(elapsed, |unwatched| (elapsed - unwatched).max(Seconds(0.001)))
     }
 
     /// How many connections of ours it had when it would take no further one.
@@ -285,6 +285,7 @@ impl BrokerProbeStats {
         Self {
             broker,
             is_identified: false,
+            certificate_expires: None,
             connect_ms: Latency::default(),
             ping_ms: Latency::default(),
             rtt: None,

@@ -12,6 +12,8 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    pub const NOT_PROBED: Self = Self::Untested(Untested::NotProbed);
+
     pub fn is_proven(&self) -> bool {
         matches!(self, Self::Proven(_))
     }
@@ -89,8 +91,9 @@ impl Outcome {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Untested {
     NeedsDiagnose,
-    /// The probe that the check needs gave too few times: it does not apply to this cluster, or the
-    /// release that saved the result did not have it.
+    /// The connections make no use of what it tests, so no verdict lists it.
+    NotApplicable,
+    /// The probe that the check needs did not run, or gave too few times.
     NotProbed,
     /// No chosen partition with readable records has a replica on the broker.
     NoReadablePartition,

@@ -1,5 +1,7 @@
 //! The figures that a check's outcome rests on.
 
+use jiff::Timestamp;
+
 use super::{BrokerId, ClusterDoubt, Direction, Identity, Millis, Problem, Seconds};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -11,6 +13,11 @@ pub enum Figure {
         name: &'static str,
         count: usize,
         total: usize,
+    },
+    /// The moment that `name` names.
+    Date {
+        name: &'static str,
+        at: Timestamp,
     },
     /// The packets that arrive out of order in one of its better reads.
     ReorderedPackets {
@@ -70,6 +77,8 @@ pub struct Shift {
     /// The typical peer's own median, where `baseline` is derived from differences within rounds and
     /// that peer served just the same rounds.
     pub peer_median: Option<Millis>,
+    /// The p10 of the times whose median is `ours`, where it is known.
+    pub low_quantile: Option<Millis>,
     /// Where the true ratio lies with 95% confidence, if the samples can tell.
     pub interval: Option<[f64; 2]>,
     pub persistence: Option<Persistence>,
@@ -88,6 +97,7 @@ impl Shift {
             ours,
             baseline,
             peer_median: None,
+            low_quantile: None,
             interval: None,
             persistence: None,
             chance: None,

@@ -253,13 +253,3 @@ impl FleetClient {
 pub fn topic_label(topic: &str) -> String {
     topic.replace('.', "_")
 }
-
-/// The checks of `fleet`, which differ in their baseline.
-pub mod fleet_checks {
-    /// A broker, against the same producers' latency to the other brokers.
-    pub const BROKER: &str = "client_latency";
-    /// A producer, against other instances of its application.
-    pub const AMONG_LIKE: &str = "latency_among_instances";
-    /// A producer without enough of those, against the slower of all other producers.
-    pub const AMONG_ALL: &str = "latency_among_producers";
-}

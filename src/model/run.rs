@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AffectedGroup, AffectedPartition, Broker, BrokerId, Event, Latency, LeaderMove, MibPerSec,
-    ProbeResults, ProblemKind, RunSettings, Seconds, TopicPartition, Verdict, Warning, WarningCode,
-    WatchHistory,
+    Millis, ProbeResults, ProblemKind, RunSettings, Seconds, TopicPartition, Verdict, Warning,
+    WarningCode, WatchHistory,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -253,6 +253,9 @@ pub struct BrokerRow {
     pub fetch_ms: Latency,
     /// At a set rate: the same fetches from when each was written, without its wait in the queue.
     pub service_ms: Option<Latency>,
+    /// In the place of `service_ms`, where a result lacks that.
+    #[serde(skip)]
+    pub estimated_service_ms: Option<Latency>,
     /// Fetches from tiered storage. They are in no other time, and in no verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote_ms: Option<Latency>,
@@ -260,8 +263,42 @@ pub struct BrokerRow {
     pub first_byte_ms: Option<Latency>,
     /// From the first byte to the last; the wire engine only.
     pub transfer_ms: Option<Latency>,
+    /// `perf` only, on Linux 5.4 or later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tcp: Option<TcpFigures>,
     pub waits: Waits,
     pub series: Series,
+}
+
+/// What this host's kernel counted during a broker's fetches.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TcpFigures {
+    pub fetches: u64,
+    /// Those in which packets arrived after a gap, as they do behind a lost one.
+    pub reordered_fetches: u64,
+    pub packets: u64,
+    /// The packets that arrived after a gap.
+    pub out_of_order: u64,
+    /// The shortest round trip.
+    pub rtt_ms: Millis,
+}
+
+impl TcpFigures {
+    pub(super) fn is_sound(self) -> bool {
+        (1..1 << 40).contains(&self.fetches)
+            && self.reordered_fetches <= self.fetches
+            && self.packets > 0
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            fetches: self.fetches.saturating_add(other.fetches),
+            reordered_fetches: self.reordered_fetches.saturating_add(other.reordered_fetches),
+            packets: self.packets.saturating_add(other.packets),
+            out_of_order: self.out_of_order.saturating_add(other.out_of_order),
+            rtt_ms: self.rtt_ms.min(other.rtt_ms),
+        }
+    }
 }
 
 /// Time that is kept out of the latency histograms. Lanes are added up.

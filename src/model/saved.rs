@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Comparison, FORMAT_VERSION, Fleet, Lag, ProbeResults, Run, ScenarioResult, SeedResult,
+    TcpFigures,
 };
 
 /// A result that fetchscope saved. Its `command` tells which kind.
@@ -68,18 +69,23 @@ impl Saved {
             Some("fleet") => serde_json::from_str(text).map(Self::Fleet),
             _ => return Err(FOREIGN.into()),
         };
-        let saved = saved.map_err(|e| format!("is damaged: {e}"))?;
-        let sound = match &saved {
-            Self::Run(run) => run.is_sound(),
-            Self::ScenarioResult(scenario_result) => {
-                scenario_result.steps.iter().filter_map(|step| step.run.as_ref()).all(Run::is_sound)
+        let mut saved = saved.map_err(|e| format!("is damaged: {e}"))?;
+        for run in saved.runs_mut() {
+            if !run.is_sound() {
+                return Err("is damaged: a time, a size or an offset in it is impossible".into());
             }
-            _ => true,
-        };
-        if sound {
-            Ok(saved)
-        } else {
-            Err("is damaged: a time, a size or an offset in it is impossible".into())
+            run.bring_up_to_date();
+        }
+        Ok(saved)
+    }
+
+    fn runs_mut(&mut self) -> Vec<&mut Run> {
+        match self {
+            Self::Run(run) => vec![run],
+            Self::ScenarioResult(result) => {
+                result.steps.iter_mut().filter_map(|step| step.run.as_mut()).collect()
+            }
+            Self::Comparison(_) | Self::Lag(_) | Self::SeedResult(_) | Self::Fleet(_) => Vec::new(),
         }
     }
 }
@@ -105,6 +111,7 @@ impl Run {
             && offsets.flatten().all(|offset| offset >= 0)
             && self.partitions.iter().all(|row| row.partition >= 0)
             && self.brokers.iter().all(|row| (1e-3..1e9).contains(&row.series.window_s.0))
+            && self.brokers.iter().filter_map(|row| row.tcp).all(TcpFigures::is_sound)
             && (1..=512 << 20).contains(&options.fetch_size)
             && (1..=256).contains(&options.concurrency)
             && inner.all(|run| run.probes.is_some() && run.is_sound())

@@ -41,6 +41,8 @@ pub fn empty_run(topology: &Topology) -> Run {
         remote_ms: None,
         first_byte_ms: None,
         transfer_ms: None,
+        estimated_service_ms: None,
+        tcp: None,
         waits: Waits::default(),
         series: Series { window_s: Seconds(0.025), windows: Vec::new() },
     };

@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Direction, ReplicationLink, Subject, TopicPartition};
+use super::{BrokerId, Check, Direction, ReplicationLink, Subject, TopicPartition};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
@@ -19,7 +19,7 @@ pub struct Verdict {
     pub doubts: Vec<String>,
     /// Every broker's outcome of every check.
     #[serde(default)]
-    pub checks: Vec<Check>,
+    pub checks: Vec<SavedCheck>,
     /// For each check that was clear on some broker: the smallest fault that it would have shown.
     #[serde(default)]
     pub ruled_out: Vec<String>,
@@ -144,11 +144,11 @@ impl Cause {
     }
 
     /// The checks that look for this cause, where `check` has named it and looks for something else.
-    pub fn checks_in_place_of(&self, check: &str) -> &'static [&'static str] {
+    pub fn checks_in_place_of(&self, check: Check) -> &'static [Check] {
         match check {
-            "stalls" if *self == Self::STORAGE => &["storage"],
-            "fetch_errors" if *self == Self::STORAGE => &["failed_disk", "storage"],
-            "overload" if *self == Self::LOSS => &["loss_from_broker", "loss_to_broker"],
+            Check::Stalls if *self == Self::STORAGE => &[Check::Storage],
+            Check::FetchErrors if *self == Self::STORAGE => &[Check::FailedDisk, Check::Storage],
+            Check::Overload if *self == Self::LOSS => &Check::OF_LOSS,
             _ => &[],
         }
     }
@@ -176,13 +176,21 @@ impl fmt::Display for Cause {
 
 /// The outcome of one check on one broker.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Check {
+#[schemars(rename = "Check")]
+pub struct SavedCheck {
     pub broker: BrokerId,
     /// The name of the check, such as `latency`.
     pub check: String,
     pub outcome: CheckOutcome,
     /// The evidence, what was ruled out, or why it was not tested.
     pub detail: String,
+}
+
+impl SavedCheck {
+    /// `None` for a check of a later release.
+    pub fn known(&self) -> Option<Check> {
+        self.check.parse().ok()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

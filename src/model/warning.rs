@@ -69,6 +69,8 @@ pub enum WarningCode {
     UnderReplicated,
     Reassignment,
     FullDisk,
+    /// A broker's certificate expires within 14 days, or has expired and is not verified.
+    Certificate,
     /// `fleet` refused a push, or could not tell whose telemetry it was.
     UnusedTelemetry,
     /// The cluster does not collect all the client telemetry that `fleet` needs, or could not be asked.

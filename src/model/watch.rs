@@ -95,7 +95,7 @@ pub fn timestamp(unix: Seconds) -> Timestamp {
 }
 
 /// One observation of the light probes.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct WatchSample {
     pub broker: BrokerId,
     /// When the request was sent, in [`unix_time`].
@@ -103,7 +103,8 @@ pub struct WatchSample {
     pub seen: Seen,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Seen {
     Ping {
         time: Millis,

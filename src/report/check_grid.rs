@@ -3,30 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::page::{Block, Grid, MISSING, Page, marked_if};
-use crate::model::{BrokerId, Check, CheckOutcome, Verdict};
+use super::verdict::words;
+use crate::model::{BrokerId, Check, CheckOutcome, SavedCheck, Verdict};
 
 /// The last column holds all the remaining brokers.
 const MAX_COLUMNS: usize = 5;
-
-/// The rows, with their checks. A check that is not listed gets a row of its own.
-const KINDS: [(&str, &[&str]); 13] = [
-    ("outage or errors", &["unreachable", "fetch_errors"]),
-    ("wrong address", &["address"]),
-    ("packet loss", &["loss_from_broker", "loss_to_broker"]),
-    ("MTU black hole", &["mtu"]),
-    ("added latency", &["latency", "network_delay", "client_latency"]),
-    ("slow transfers", &["bandwidth", "bandwidth_to_broker"]),
-    ("bad connections", &["connections", "connection_setup", "window_scaling"]),
-    ("pauses and stalls", &["pauses", "short_pauses", "overload", "stalls"]),
-    ("slow disk reads", &["storage"]),
-    (
-        "disk writes, space",
-        &["failed_disk", "full_disk", "slow_writes", "write_stalls", "slow_acks"],
-    ),
-    ("replication", &["out_of_sync", "replication"]),
-    ("slow fetches", &["slow_fetches"]),
-    ("quota", &["throttled"]),
-];
 
 /// What one kind of check says of one broker, in the order of severity.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -121,17 +102,20 @@ pub fn add(page: &mut Page, verdict: &Verdict) {
 fn cells(Verdict { checks, findings, .. }: &Verdict) -> Cells<'_> {
     let mut cells = Cells::new();
     let mut has_cause = BTreeSet::new();
-    let is_proven = |check: &&Check| check.outcome == CheckOutcome::Proven;
-    let bad_connections = checks.iter().filter(is_proven).filter(|it| it.check == "connections");
-    let with_bad_connections = BTreeSet::from_iter(bad_connections.map(|check| check.broker));
+    let is_proven = |it: &&SavedCheck| {
+        it.outcome == CheckOutcome::Proven && it.known() == Some(Check::Connections)
+    };
+    let with_bad_connections =
+        BTreeSet::from_iter(checks.iter().filter(is_proven).map(|check| check.broker));
     for check in checks {
+        let known = check.known();
         let cell = match check.outcome {
             // It runs only with --write-topic, and the other checks of writes do without it.
-            CheckOutcome::Untested if check.check == "slow_acks" => continue,
+            CheckOutcome::Untested if known == Some(Check::SlowAcks) => continue,
             CheckOutcome::Untested => Cell::Untested,
             // Loss is counted only on the connections that work.
             CheckOutcome::Clear
-                if check.check.starts_with("loss_")
+                if known.is_some_and(|it| Check::OF_LOSS.contains(&it))
                     && with_bad_connections.contains(&check.broker) =>
             {
                 Cell::PartlyClear
@@ -140,35 +124,32 @@ fn cells(Verdict { checks, findings, .. }: &Verdict) -> Cells<'_> {
             CheckOutcome::Doubtful => Cell::Doubtful,
             // The first proven check names the cause, and a quota is a finding beside it.
             CheckOutcome::Proven
-                if check.check == "throttled" || has_cause.insert(check.broker) =>
+                if known == Some(Check::Throttled) || has_cause.insert(check.broker) =>
             {
                 Cell::Fault
             }
             CheckOutcome::Proven => Cell::AlsoProven,
         };
         let of_broker = cells.entry(check.broker).or_default();
-        let mut add = |check, cell: Cell| {
-            of_broker
-                .entry(kind(check))
-                .and_modify(|known| *known = known.join(cell))
-                .or_insert(cell);
+        let mut add = |kind, cell: Cell| {
+            of_broker.entry(kind).and_modify(|known| *known = known.join(cell)).or_insert(cell);
         };
         // The fault stands in the row of its cause, whichever check has found it.
         let finding = findings.iter().find(|finding| finding.accused() == Some(check.broker));
-        match finding.and_then(|it| it.cause.checks_in_place_of(&check.check).first()) {
-            Some(of_cause) if cell == Cell::Fault => {
-                add(of_cause, Cell::Fault);
-                add(&check.check, Cell::AlsoProven);
+        match finding.and_then(|it| it.cause.checks_in_place_of(known?).first()) {
+            Some(&of_cause) if cell == Cell::Fault => {
+                add(words::of(of_cause).row, Cell::Fault);
+                add(kind(check), Cell::AlsoProven);
             }
-            _ => add(&check.check, cell),
+            _ => add(kind(check), cell),
         }
     }
     cells
 }
 
-fn kind(check: &str) -> Kind<'_> {
-    let place = KINDS.iter().position(|(_, checks)| checks.contains(&check));
-    place.map_or((KINDS.len(), check), |at| (at, KINDS[at].0))
+/// A check of a later release gets a row of its own.
+fn kind(saved: &SavedCheck) -> Kind<'_> {
+    saved.known().map_or((usize::MAX, &saved.check), |check| words::of(check).row)
 }
 
 /// A column for each of a few brokers. Of many, only those with a fault or a doubt get their own.
@@ -191,7 +172,7 @@ mod tests {
 
     fn rows(brokers: i32, outcome: impl Fn(i32, &str) -> CheckOutcome) -> Vec<String> {
         let names = ["loss_from_broker", "loss_to_broker", "bandwidth", "storage"];
-        let check = |broker, check: &str| Check {
+        let check = |broker, check: &str| SavedCheck {
             broker: BrokerId(broker),
             check: check.into(),
             outcome: outcome(broker, check),

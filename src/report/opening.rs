@@ -2,7 +2,7 @@
 
 use super::check_grid;
 use super::page::{Bars, Block, Detail, Page, Tone};
-use super::verdict::{self, MAX_DOUBTS_IN_SUMMARY, advice, figures};
+use super::verdict::{self, MAX_DOUBTS_IN_SUMMARY, figures, words};
 use crate::model::{BrokerProbeStats, Cause, Finding, Run, Status, Verdict, name, text};
 
 const MAX_FINDINGS: usize = 10;
@@ -40,7 +40,7 @@ pub fn add_findings(page: &mut Page, findings: &[Finding]) {
     };
     for finding in findings.iter().take(MAX_FINDINGS) {
         let message = (!is_told(finding)).then(|| finding.message.clone());
-        let meaning = advice::meaning(&finding.cause).map(String::from);
+        let meaning = words::of_cause(&finding.cause).map(|words| words.meaning.to_owned());
         let sentences = message.into_iter().chain(meaning).map(|it| verdict::sentence(&[it]));
         page.findings.push(Detail {
             lead: format!("Cause: {}", finding.cause),

@@ -37,7 +37,11 @@ fn it_keeps_to_the_caps_that_a_dry_run_states_and_counts_a_record_once() {
             "{load:?}"
         );
         assert!(load.requests as f64 <= allowed("max_request_rate"), "{load:?}");
-        assert!((1e5..=allowed("max_padding_rate")).contains(&(load.bytes as f64)), "{load:?}");
+        assert!(
+            (1e5..=allowed("max_padding_rate")).contains(&(load.bytes as f64)),
+            "{load:?} {}",
+            run["verdict"]["summary"]
+        );
     }
     let broker = &run["brokers"][0];
     // Each record takes a little over 1,000 bytes, and is read twice.

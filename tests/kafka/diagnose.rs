@@ -1,4 +1,4 @@
-//! `diagnose` on real faults. The blind benchmark measures how often it is right.
+//! `diagnose` on real faults. The recorded trials tell how often it is right.
 
 use lab::number;
 

@@ -1,7 +1,7 @@
 //! `diagnose` under the limits that it shares with other clients. The benchmark of its impact measures
 //! how long those wait.
 
-use lab::number;
+use lab::{Direction, Effect, number};
 
 use super::network::switched;
 use super::*;
@@ -47,12 +47,33 @@ fn a_limit_on_the_rate_of_connections_is_kept_to_or_met_once() {
     assert!(limits(&run) == ["connect_rate"] && flows(&run) <= 2, "{run}");
 
     let _hidden = lab.hide_settings();
-    let finished = diagnose(lab, "");
+    let finished = diagnose(lab, "--max-connect-rate 8");
     let run = finished.prints("max.connection.creation.rate").json();
     assert!(
         limits(&run) == ["delay"] && flows(&run) < 30 && accused(&run).is_empty(),
         "{finished}"
     );
+}
+
+#[test]
+fn without_the_brokers_settings_connections_start_slowly_and_still_find_faults() {
+    let (_turn, lab) = switched();
+    let _hidden = lab.hide_settings();
+    let line = format!("diagnose -b {} --format json", lab.bootstrap(Listener::Proxied));
+    let diagnose = || lab.switch().start_on(0, &mut fetchscope().command(&line)).wait();
+    let finished = diagnose();
+    let run = finished.json();
+    let flows = rows(&run["ladder"]["flows"], "broker").into_iter().filter(|id| *id == 2).count();
+    assert!((8..20).contains(&flows) && accused(&run).is_empty(), "{flows} {finished}");
+    for (effect, cause) in [(Effect::Loss(0.01), "loss"), (Effect::Mtu(1200), "mtu")] {
+        let _fault = lab.switch().impair(effect.on(2, Direction::ToBroker));
+        let finished = diagnose();
+        let run = finished.exits(3).json();
+        assert!(
+            accused(&run) == [2] && run["verdict"]["findings"][0]["cause"] == cause,
+            "{finished}"
+        );
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `diagnose` on brokers behind a switch. The blind benchmark measures how often it is right.
+//! `diagnose` on brokers behind a switch. The recorded trials tell how often it is right.
 
 use lab::{Bundle, Delayed, Direction, Effect, Impairment, number};
 
@@ -46,6 +46,26 @@ fn loss_has_its_direction_and_its_rate() {
             found["direction"] == name && (0.0025..0.01).contains(&number(&found["loss_rate"])),
             "{found}"
         );
+    }
+}
+
+#[test]
+fn one_short_read_of_perf_names_a_lossy_broker_on_both_engines() {
+    let (_turn, lab) = switched();
+    for (engine, share) in [("client", 0.03), ("wire", 0.03), ("client", 0.0)] {
+        let _fault = lab.switch().impair(Effect::Loss(share).on(2, Direction::FromBroker));
+        let line = format!(
+            "perf -b {} --topic orders --partitions 0,1,2 --offsets 100,200,300 --engine {engine} \
+             --format json",
+            lab.bootstrap(Listener::Direct)
+        );
+        let finished = lab.switch().start_on(0, &mut fetchscope().command(&line)).wait();
+        let run = finished.json();
+        let is_lossy = |it: &Value| it["broker"] == 2 && it["cause"] == "loss";
+        let findings = run["verdict"]["findings"].as_array().unwrap();
+        assert_eq!(findings.iter().any(is_lossy), share > 0.0, "{finished}");
+        let fetched = &run["brokers"][0];
+        assert!(number(&fetched["tcp"]["packets"]) * 9000.0 >= number(&fetched["wire_bytes"]));
     }
 }
 

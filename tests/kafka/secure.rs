@@ -357,10 +357,34 @@ fn an_expired_certificate_leads_the_headline_and_the_advice() {
         let [summary, advice] =
             [&run["verdict"]["summary"], &run["verdict"]["findings"][0]["check"]]
                 .map(|text| text.as_str().unwrap_or_default());
-        assert!(accused(&run) == [2] && summary.contains("certificate has expired"), "{finished}");
+        assert!(accused(&run) == [2] && summary.contains("expired"), "{finished}");
         assert!(
             advice.starts_with("its certificate") && !summary.contains("not respond"),
             "{finished}"
         );
+    }
+}
+
+#[test]
+fn a_certificate_is_a_warning_until_its_date_and_then_a_finding_without_a_move_of_leaders() {
+    let secure = secure();
+    for (verifies, named, warned_of) in [(true, &[2][..], &[1][..]), (false, &[], &[1, 2])] {
+        let tls = format!(
+            "security.protocol=SSL\nenable.ssl.certificate.verification={verifies}\n{TRUST}"
+        );
+        let finished = secure.run(
+            Listener::Expired,
+            &tls,
+            "diagnose --duration 3s --topic orders --format json",
+        );
+        let run = finished.json();
+        let findings = run["verdict"]["findings"].as_array().unwrap().iter();
+        let expired = findings.filter(|it| it["cause"] == "certificate").map(|it| &it["broker"]);
+        assert!(expired.eq(named) && (!verifies || run["leader_move"].is_null()), "{finished}");
+        let warnings = run["warnings"].as_array().unwrap().iter();
+        let messages = warnings.filter(|it| it["code"] == "certificate").map(|it| &it["message"]);
+        let brokers =
+            messages.map(|it| it.as_str().unwrap().split(' ').nth(1).unwrap().parse::<i32>());
+        assert_eq!(Vec::from_iter(brokers.flatten()), warned_of, "{}", run["warnings"]);
     }
 }

@@ -1,4 +1,4 @@
-//! Disks, replication and writes. The blind benchmark measures how often the verdict is right.
+//! Disks, replication and writes. The recorded trials tell how often the verdict is right.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -110,6 +110,7 @@ fn one_slow_disk_is_named_and_the_commands_move_the_leadership_away() {
 #[test]
 fn slow_reads_from_one_disk_name_it() {
     let (_turn, lab) = two_disks();
+    lab.cache(2);
     let _fault = lab.slow_disk(2, 5_000_000);
     lab.evict_from(&lab.log_directories(2)[1]);
     let finished = run(lab, "diagnose", "--topic orders --duration 20s");
@@ -120,10 +121,7 @@ fn slow_reads_from_one_disk_name_it() {
 fn a_disk_is_tested_only_by_reads_that_come_from_it() {
     let (_turn, lab) = two_disks();
     let _fault = lab.slow_disk(2, 10_000_000);
-    // This brings all into the page cache.
-    for file in segments(lab).keys() {
-        let _ = std::fs::read(file);
-    }
+    lab.ids().for_each(|id| lab.cache(id));
     let storage = |finished: &Finished| {
         let checks = finished.json()["verdict"]["checks"].as_array().unwrap().clone();
         let own = checks.into_iter().find(|it| it["broker"] == 2 && it["check"] == "storage");

@@ -7,18 +7,20 @@ use std::collections::BTreeMap;
 use std::mem::discriminant;
 
 use crate::analysis::assess;
-use crate::analysis::thresholds::REMAINING_SHARE;
 use crate::model::{
-    Assessment, Cause, ChangeReason, ChangeStatus, CheckResult, ClusterDoubt, Fate, FaultChange,
-    Figure, Outcome, RowChange, RuledOut, Run, Subject, Uncertainty,
+    Assessment, Cause, ChangeReason, ChangeStatus, Check, CheckResult, ClusterDoubt, Fate,
+    FaultChange, Figure, Outcome, RowChange, RuledOut, Run, Subject, Uncertainty,
 };
+
+/// A fault remains while this share of its extra time does, even if its peers have become as slow.
+const REMAINING_SHARE: f64 = 0.8;
 
 /// A fault in one of the two results.
 #[derive(Clone)]
 struct Fault {
     cause: Cause,
     /// The check that named it and that check's figure; `None` if only a saved finding tells of it.
-    found_by: Option<(&'static str, Figure)>,
+    found_by: Option<(Check, Figure)>,
     in_diagnose: bool,
 }
 

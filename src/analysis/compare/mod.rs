@@ -8,11 +8,14 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::merge::merge;
-use super::thresholds::MIN_FETCHES;
+use crate::analysis::thresholds::MIN_FETCHES;
 use crate::model::{
     Broker, Capacity, Caveat, ChangeAssessment, ChangeReason, ChangeStatus, Fate, RowChange, Run,
     ScenarioResult,
 };
+
+/// Healthy brokers differ by up to 30% from run to run, so a change must be larger.
+pub const DEFAULT_CHANGE_RATIO: f64 = 1.5;
 
 /// `min_ratio` is the least change in a median that counts.
 pub fn runs(before: &Run, after: &Run, min_ratio: f64) -> ChangeAssessment {

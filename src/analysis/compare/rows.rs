@@ -2,18 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::fetches::Fetches;
+use crate::analysis::estimates::Fetches;
 use crate::analysis::host;
 use crate::analysis::outcome::{Margin, ShiftThreshold, shift};
-use crate::analysis::rules::{slow_fetches, stalls};
+use crate::analysis::rules::stalls;
 use crate::analysis::thresholds::{
-    BUSY_CHANGE_FLOOR, CHANGE_FLOOR, MIN_FETCHES, MIN_PARTITION_DURATION, PARTITION_CHANGE_FACTOR,
-    PARTITION_CHANGE_FLOOR, STALL_MARGIN,
+    MIN_FETCHES, MIN_PARTITION_DURATION, SLOW_PARTITION, STALL_MARGIN,
 };
 use crate::model::{
     BrokerId, Capacity, Cause, Change, ChangeReason, ChangeStatus, Doubt, Fate, FaultChange,
-    Latency, MibPerSec, Outcome, PartitionRow, RowChange, Run, Shift, Side, Subject,
+    Latency, MibPerSec, Millis, Outcome, PartitionRow, RowChange, Run, Shift, Side, Subject,
 };
+
+/// The floor of a broker's change, on a quiet host and on one that waited for its cores.
+const CHANGE_FLOOR: Millis = Millis(1.0);
+const BUSY_CHANGE_FLOOR: Millis = Millis(3.0);
+/// A partition that changes without its broker needs this many times the ratio, and this floor.
+const PARTITION_CHANGE_FACTOR: f64 = 2.0;
+const PARTITION_CHANGE_FLOOR: Millis = SLOW_PARTITION.fault.floor;
 
 /// Two runs of one step.
 pub struct Pair<'a> {
@@ -206,7 +212,7 @@ impl<'a> Measured<'a> {
             service_ms: self
                 .fetches
                 .as_ref()
-                .map(|fetches| fetches.times.clone().into_owned())
+                .map(|fetches| fetches.times.clone())
                 .unwrap_or_default(),
             with_queue_ms: self.with_queue.cloned(),
             mib_per_s: self.rate,
@@ -231,7 +237,7 @@ fn slower_median(slow: &Fetches, fast: &Fetches, scale: f64, threshold: Threshol
     let baseline = fast.median * scale;
     let fetch = Shift {
         interval: slow.interval(fast, slow.median / baseline),
-        ..Shift::new(slow_fetches::METRIC, slow.median, baseline)
+        ..Shift::new(Fetches::METRIC, slow.median, baseline)
     };
     // Without an interval, nothing else tells a change from chance.
     let needs_low_quantile =
@@ -248,7 +254,7 @@ fn slower_median(slow: &Fetches, fast: &Fetches, scale: f64, threshold: Threshol
 fn has_more_stalls(slow: &Fetches, fast: &Fetches, scale: f64, subjects: usize) -> bool {
     let baseline =
         stalls::Baseline { fetches: &[fast], p99: fast.quantile(0.99) * scale, subjects };
-    stalls::against(slow, &[&slow.times], &baseline).is_proven()
+    stalls::against(slow, &[slow.times], &baseline).is_proven()
 }
 
 /// The row of one broker's capacity search. `after` is `None` if the second result has none.

@@ -6,8 +6,14 @@
 //! But a fault on all brokers looks the same, so both explanations need evidence.
 
 use crate::analysis::host;
-use crate::analysis::thresholds::{ALIKE_CHANGES, SATURATED_TOTAL_RATIO, SHARED_TOTAL_RATIO};
 use crate::model::{Change, ChangeReason, ChangeStatus, MibPerSec, RowChange, Run};
+
+/// Independent brokers add up. So the lanes share a limit if one's gain is the others' loss, and
+/// the total rate falls by less than this; or by less than the second, if this host was saturated.
+const SHARED_TOTAL_RATIO: f64 = 1.25;
+const SATURATED_TOTAL_RATIO: f64 = 1.5;
+/// Brokers have changed alike if their ratios lie within this factor; a busy host is that uneven.
+const ALIKE_CHANGES: f64 = 2.0;
 
 /// Relabels the brokers whose change the load on this host explains.
 pub fn relabel(brokers: &mut [RowChange], before: &Run, after: &Run, is_diagnose: bool) {

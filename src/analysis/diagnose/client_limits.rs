@@ -2,21 +2,19 @@
 
 use std::mem::discriminant;
 
-use super::ProbedBroker;
-use crate::analysis::rules::{connections, pauses, tail};
+use crate::analysis::estimates::ProbedBroker;
 use crate::model::{
-    Assessment, BrokerId, ClientLimit, ClusterDoubt, Note, Outcome, ProbeResults, Untested,
+    Assessment, BrokerId, Check, ClientLimit, ClusterDoubt, Note, Outcome, ProbeResults, Untested,
 };
 
 /// The `outcome` of a `check`, given that the broker got less load than the check may need.
-pub fn qualify(probed: &ProbedBroker, check: &str, outcome: Outcome) -> Outcome {
-    let needs_control =
-        [&pauses::RULE, &tail::SHORT_PAUSES, &tail::OVERLOAD].iter().any(|it| it.check == check);
+pub fn qualify(probed: &ProbedBroker, check: Check, outcome: Outcome) -> Outcome {
+    let needs_control = matches!(check, Check::Pauses | Check::ShortPauses | Check::Overload);
     let was_refused = probed.pings.refused_beyond().is_some();
     let is_limited = match outcome {
         Outcome::Clear(_) => {
             needs_control && probed.pings.lacks_control
-                || check == connections::RULE.check && was_refused
+                || check == Check::Connections && was_refused
         }
         Outcome::Untested(Untested::NoWrites) => probed.pings.lacks_control,
         Outcome::Untested(Untested::NotProbed) => !probed.pings.limits.is_empty(),

@@ -1,14 +1,22 @@
 //! Trouble that most brokers share. No broker stands out then, and this host is the first suspect.
 
-use super::{Measurements, ProbedBroker};
-use crate::analysis::rules::{connections, loss, pauses};
-use crate::analysis::thresholds::{
-    LATENCY, LOW_QUANTILE, MIN_LOSS, PROXY_DELAY, ROUND_TRIPS_PER_READ, SLOW_PING, SLOW_TRANSFER,
-    TRANSFER_BEHIND_FASTEST,
-};
-use crate::model::{Assessment, ClusterDoubt, Direction, MibPerSec, Note};
+use crate::analysis::baselines::Replicas;
+use crate::analysis::estimates::ProbedBroker;
+use crate::analysis::outcome::Margin;
+use crate::analysis::rules::{connections, pauses};
+use crate::analysis::thresholds::{LOW_QUANTILE, MIN_DELAY, MIN_LOSS, ROUND_TRIPS_PER_READ};
+use crate::model::{Assessment, ClusterDoubt, Direction, MibPerSec, Millis, Note};
 
-pub fn doubts(measured: &Measurements, assessment: &Assessment) -> Vec<ClusterDoubt> {
+/// When even the fastest broker is slower than one of these, the trouble is not in one broker.
+const SLOW_PING: Millis = Millis(10.0);
+const SLOW_TRANSFER: MibPerSec = MibPerSec(20.0);
+/// When every broker's fastest pings take this much longer than the kernel's round trip, a proxy may
+/// end the TCP connections.
+const PROXY_DELAY: Millis = Millis(1.0);
+/// How far behind the fastest broker's a transfer may be in a healthy cluster.
+const TRANSFER_BEHIND_FASTEST: Margin = Margin::new(2.0, 2.0);
+
+pub fn doubts(measured: &Replicas, assessment: &Assessment) -> Vec<ClusterDoubt> {
     if measured.are_all_unreachable() {
         return vec![ClusterDoubt::NoBrokerResponds];
     } else if !measured.probed_brokers.iter().any(|probed| measured.is_covered(probed)) {
@@ -22,7 +30,7 @@ pub fn doubts(measured: &Measurements, assessment: &Assessment) -> Vec<ClusterDo
         measured.ping.fastest.is_some() && measured.cached_read.fastest.is_none();
     let doubts = [
         all_slow(measured),
-        most(&loss::is_lossy).then_some(ClusterDoubt::MostLosePackets),
+        most(&|probed| probed.is_lossy()).then_some(ClusterDoubt::MostLosePackets),
         most(&|probed| probed.black_hole.is_some()).then_some(ClusterDoubt::MostDropLargePackets),
         most(&connections::has_bad_ports).then_some(ClusterDoubt::MostHaveBadConnections),
         most(&|probed| pauses::pauses_often(measured, probed)).then_some(ClusterDoubt::MostPause),
@@ -33,7 +41,7 @@ pub fn doubts(measured: &Measurements, assessment: &Assessment) -> Vec<ClusterDo
 }
 
 /// What makes the checks weaker on this path, or at this rate.
-pub fn weaker_checks(measured: &Measurements) -> impl Iterator<Item = Note> {
+pub fn weaker_checks(measured: &Replicas) -> impl Iterator<Item = Note> {
     let all = &measured.probed_brokers;
     let share_address = all.len() > 1
         && all.iter().all(|probed| probed.broker.address.host == all[0].broker.address.host);
@@ -59,7 +67,7 @@ pub fn weaker_checks(measured: &Measurements) -> impl Iterator<Item = Note> {
     .flatten()
 }
 
-fn all_slow(measured: &Measurements) -> Option<ClusterDoubt> {
+fn all_slow(measured: &Replicas) -> Option<ClusterDoubt> {
     if let Some(ping) = measured.ping.fastest.filter(|&ping| ping >= SLOW_PING) {
         return Some(ClusterDoubt::AllRespondSlowly(ping));
     }
@@ -75,12 +83,11 @@ fn all_slow(measured: &Measurements) -> Option<ClusterDoubt> {
 }
 
 /// Two slow brokers of three are each other's baseline, so only the fastest shows them up.
-fn behind_fastest(measured: &Measurements, assessment: &Assessment) -> Option<ClusterDoubt> {
+fn behind_fastest(measured: &Replicas, assessment: &Assessment) -> Option<ClusterDoubt> {
     let accused = assessment.accused();
     let is_behind = |probed: &&ProbedBroker| {
         let distance = measured.distances.of(probed.id()).beyond_nearest;
-        let is_late =
-            distance >= LATENCY.fault.floor && !measured.distances.is_in_far_zone(probed.broker);
+        let is_late = distance >= MIN_DELAY && !measured.distances.is_in_far_zone(probed.broker);
         let sends_slowly = measured.cached_read.shift(probed.id()).is_some_and(|read| {
             let behind =
                 measured.cached_read.behind_fastest(probed.id()) - distance * ROUND_TRIPS_PER_READ;

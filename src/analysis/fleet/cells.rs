@@ -6,14 +6,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::applications::application;
-use crate::analysis::outcome::{ShiftThreshold, shift};
-use crate::analysis::thresholds::{
-    FLEET_AMONG_ALL, FLEET_AMONG_LIKE, FLEET_BROKER, FLEET_MIN_PRODUCERS,
-    FLEET_ONLY_PRODUCED_THERE, FLEET_SLOW_PRODUCER_QUANTILE, LOW_QUANTILE,
-};
+use crate::analysis::outcome::{Margin, ShiftThreshold, shift};
+use crate::analysis::thresholds::{FLEET_BROKER, FLEET_MIN_PRODUCERS, LOW_QUANTILE, PERSISTENCE};
 use crate::model::{
-    BrokerId, BrokerLatency, Doubt, FleetClient, JAVA_CLIENT, Millis, Outcome, Shift, fleet_checks,
+    BrokerId, BrokerLatency, Check, Doubt, FleetClient, JAVA_CLIENT, Millis, Outcome, Shift,
 };
+
+/// A producer against other instances of its application, which have the same settings.
+const FLEET_AMONG_LIKE: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(3.0, 15.0), PERSISTENCE);
+/// A producer against all others. Telemetry does not tell `acks`, so the margin must exceed what
+/// replication takes, and the baseline is a slow producer, which likely waits for it too.
+const FLEET_AMONG_ALL: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(4.0, 40.0), PERSISTENCE);
+const FLEET_SLOW_PRODUCER_QUANTILE: f64 = 0.9;
+/// librdkafka's latency to a broker counts all requests. If its produce requests take this share
+/// of the time of its slow broker, the faster brokers may have had none.
+const FLEET_ONLY_PRODUCED_THERE: f64 = 0.8;
 
 const METRIC: &str = "average request";
 
@@ -77,7 +86,7 @@ pub struct Cell {
     pub to_fastest_broker: Option<Compared>,
     /// Against those other producers on this broker that `check` names, and against the fastest few.
     pub in_column: Option<Compared>,
-    pub check: &'static str,
+    pub check: Check,
     pub to_fastest_producers: Option<Compared>,
 }
 
@@ -152,14 +161,14 @@ fn cell(
             .filter(|compared| !compared.stands_out() || writes_elsewhere_too(producer, latency))
     };
     let (check, in_column) = match like.filter(|like| like.others() >= FLEET_MIN_PRODUCERS) {
-        Some(like) => (fleet_checks::AMONG_LIKE, against(like, 0.5, FLEET_AMONG_LIKE)),
+        Some(like) => (Check::LatencyAmongInstances, against(like, 0.5, FLEET_AMONG_LIKE)),
         None => {
             let mut compared = against(all, FLEET_SLOW_PRODUCER_QUANTILE, FLEET_AMONG_ALL);
             if let Some(compared) = compared.as_mut().filter(|_| all.others() < FLEET_MIN_PRODUCERS)
             {
                 compared.outcome = compared.doubted(Doubt::MayBeSettings);
             }
-            (fleet_checks::AMONG_ALL, compared)
+            (Check::LatencyAmongProducers, compared)
         }
     };
     Cell {

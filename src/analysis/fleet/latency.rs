@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::cells::{self, Cell, Compared, Period};
 use crate::analysis::stats::upper_median_by;
-use crate::analysis::thresholds::{
-    FLEET_BROKER, FLEET_MIN_PRODUCERS, FLEET_SLOW, FLEET_SOME_PRODUCERS, PERSISTENCE,
-};
+use crate::analysis::thresholds::{FLEET_BROKER, FLEET_MIN_PRODUCERS, FLEET_SLOW, PERSISTENCE};
 use crate::model::{
-    BrokerId, Cause, CheckResult, Doubt, Figure, FleetClient, NetworkPath, Outcome, Subject,
-    Untested, fleet_checks,
+    BrokerId, Cause, Check, CheckResult, Doubt, Figure, FleetClient, NetworkPath, Outcome, Subject,
+    Untested,
 };
+
+/// From this share of its producers on, a delay may be the broker's, and no path is named.
+const FLEET_SOME_PRODUCERS: f64 = 0.1;
 
 /// An outcome for each broker, and one for each producer or path that stands out.
 pub fn judge(producers: &[&FleetClient], period: Period) -> Vec<CheckResult> {
@@ -25,7 +26,7 @@ pub fn judge(producers: &[&FleetClient], period: Period) -> Vec<CheckResult> {
         let outcome = judge_broker(&cells);
         slow_brokers.extend(outcome.evidence().map(|_| broker));
         let subject = Subject::Broker(broker);
-        results.push(CheckResult::new(subject, fleet_checks::BROKER, Cause::UNKNOWN, outcome));
+        results.push(CheckResult::new(subject, Check::ClientLatency, Cause::UNKNOWN, outcome));
     }
     for (producer, row) in producers.iter().zip(&rows) {
         let cells = Vec::from_iter(row.iter().filter(|cell| !slow_brokers.contains(&cell.broker)));
@@ -34,7 +35,7 @@ pub fn judge(producers: &[&FleetClient], period: Period) -> Vec<CheckResult> {
 
     // Those that use acks=all all wait for a slow follower, or for a distant one.
     let is_among_all = |result: &CheckResult| {
-        result.check == fleet_checks::AMONG_ALL && result.outcome.is_proven()
+        result.check == Check::LatencyAmongProducers && result.outcome.is_proven()
     };
     let may_be_replication = !slow_brokers.is_empty()
         || results.iter().filter(|result| is_among_all(result)).count() > 1;

@@ -13,12 +13,15 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use inventory::{inventory, share_groups};
 pub use versions::{Version, gate};
 
-use super::thresholds::{FLEET_MIN_PRODUCERS, FLEET_MIN_SAMPLE_SHARE, FLEET_SLOW, PERSISTENCE};
+use crate::analysis::thresholds::{FLEET_MIN_PRODUCERS, FLEET_SLOW, PERSISTENCE};
 use crate::model::{
-    Assessment, BrokerId, BrokerLatency, Cause, CheckResult, ClientRole, ClusterDoubt, Doubt,
-    Fleet, FleetClient, Millis, Outcome, Subject, TelemetryGap, Untested, fleet_checks, quantile,
+    Assessment, BrokerId, BrokerLatency, Cause, Check, CheckResult, ClientRole, ClusterDoubt,
+    Doubt, Fleet, FleetClient, Millis, Outcome, Subject, TelemetryGap, Untested, quantile,
 };
 use cells::Period;
+
+/// A producer with under this share of the usual samples ran at another time than its baseline.
+const FLEET_MIN_SAMPLE_SHARE: f64 = 0.5;
 
 /// Only producers count: a consumer's latency holds its long polls, so an idle broker looks slow.
 fn usable_producers(fleet: &Fleet) -> Vec<&FleetClient> {
@@ -137,7 +140,7 @@ fn add_unreported(results: &mut Vec<CheckResult>, fleet: &Fleet) {
         let untested = Outcome::Untested(Untested::NoClientReports);
         CheckResult::new(
             Subject::Broker(row.broker.id),
-            fleet_checks::BROKER,
+            Check::ClientLatency,
             Cause::UNKNOWN,
             untested,
         )

@@ -2,8 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::thresholds::{LAG_MIN_BACKLOG, LAG_MIN_RATIO, LAG_MIN_SHARE};
+use crate::analysis::thresholds::LAG_MIN_BACKLOG;
 use crate::model::PartitionLag;
+
+/// The share of the backlog that one owner must hold.
+const LAG_MIN_SHARE: f64 = 0.8;
+/// A partition lags if its backlog is this many times the mean of the other owners' partitions.
+const LAG_MIN_RATIO: f64 = 4.0;
 
 /// The owner of nearly all of the backlog, with its share. Most of its partitions must lag, or
 /// the cause is a hot or stuck partition rather than its owner.

@@ -11,11 +11,13 @@ pub use gate::{Gate, Thresholds};
 pub use shared::{affected_groups, shared_broker};
 pub use trend::{History, MIN_POLLS};
 
-use crate::analysis::thresholds::LAG_SHARE_MARGIN;
 use crate::model::{
     BrokerTotal, GroupLag, GroupSnapshot, Level, PartitionLag, Seconds, TopicTotal, Total,
     TrendKind,
 };
+
+/// If both a broker and a member hold the lag, one whose share is smaller by more is not named.
+const LAG_SHARE_MARGIN: f64 = 0.05;
 
 /// Adds a group's newest figures to its history, and lets the trend raise or lower its level.
 pub fn apply_trend(

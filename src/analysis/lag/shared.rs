@@ -4,8 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::locate;
-use crate::analysis::thresholds::{LAG_AFFECTED_RATIO, LAG_MIN_BACKLOG};
+use crate::analysis::thresholds::LAG_MIN_BACKLOG;
 use crate::model::{AffectedGroup, BrokerId, GroupSnapshot, PartitionLag};
+
+/// A backlog sits on a broker that is already a suspect if its partitions there have this many times
+/// the mean of the others.
+const LAG_AFFECTED_RATIO: f64 = 2.0;
 
 /// The broker that most of the `consuming` groups which point to one agree on, with the groups that
 /// lag on it. Groups of one partition point to none, so failing that, all are pooled.

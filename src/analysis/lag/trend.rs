@@ -3,10 +3,15 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::analysis::thresholds::{
-    LAG_GROWTH_RATIO, LAG_MIN_BACKLOG, LAG_MIN_CHANGE, LAG_SURGE_RATIO,
-};
+use crate::analysis::thresholds::LAG_MIN_BACKLOG;
 use crate::model::{Level, PartitionLag, Seconds, TopicPartition, Trend, TrendKind};
+
+/// The fraction by which the backlog must change over the window to count as draining or growing.
+const LAG_MIN_CHANGE: f64 = 0.05;
+/// A backlog surges when it ends this many times above its earlier peaks.
+const LAG_SURGE_RATIO: f64 = 1.25;
+/// A partition still grows, while its group drains, if its backlog has grown this many times.
+const LAG_GROWTH_RATIO: f64 = 1.1;
 
 /// A trend needs this many polls.
 pub const MIN_POLLS: usize = 3;

@@ -6,11 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::analysis::outcome::shift;
-use crate::analysis::rules::RULES;
 use crate::analysis::thresholds::SLOW_LEADER;
 use crate::model::{
-    Assessment, BrokerId, Cause, CheckResult, Figure, Millis, NetworkPath, Note, Outcome, Run,
-    Shift, Subject,
+    Assessment, BrokerId, Cause, Check, CheckResult, Figure, Millis, NetworkPath, Note, Outcome,
+    Run, Shift, Subject,
 };
 
 /// All results with one label.
@@ -25,7 +24,7 @@ pub fn assess(run: &Run) -> Assessment {
     let mut clients = BTreeMap::<String, Client>::new();
     for diagnosis in &run.diagnoses {
         let client = clients.entry(diagnosis.as_sources()[0].name()).or_default();
-        let Assessment { results, doubts, notes } = crate::analysis::assess(diagnosis);
+        let Assessment { results, doubts, notes, .. } = crate::analysis::assess(diagnosis);
         client.assessment.results.extend(results);
         client.assessment.doubts.extend(doubts);
         client.assessment.notes.extend(notes);
@@ -44,7 +43,7 @@ pub fn assess(run: &Run) -> Assessment {
 
     let mut joint = Assessment::default();
     let mut paths = Vec::new();
-    let mut results = BTreeMap::<(Subject, usize), CheckResult>::new();
+    let mut results = BTreeMap::<(Subject, Check), CheckResult>::new();
     for (name, client) in &clients {
         let on_path = faults_on_paths(client, &clients);
         paths.extend(on_path.iter().map(|(&broker, &found)| CheckResult {
@@ -53,11 +52,9 @@ pub fn assess(run: &Run) -> Assessment {
         }));
         for result in &client.assessment.results {
             let is_of_path = result.subject.broker().is_some_and(|id| on_path.contains_key(&id));
-            let place =
-                RULES.iter().position(|rule| rule.check == result.check).unwrap_or(RULES.len());
             if !is_of_path || is_inside_broker(result) {
                 let known =
-                    results.entry((result.subject.clone(), place)).or_insert(result.clone());
+                    results.entry((result.subject.clone(), result.check)).or_insert(result.clone());
                 if result.outcome.severity() > known.outcome.severity() {
                     *known = result.clone();
                 }
@@ -127,7 +124,7 @@ fn own_fault(
         None => (shift(Shift::new("ping", client.ping?, nearest), SLOW_LEADER), Cause::LATENCY),
     };
     let subject = Subject::Path(NetworkPath { client: name.into(), broker: None });
-    outcome.is_proven().then(|| CheckResult::new(subject, "slow_path", cause, outcome))
+    outcome.is_proven().then(|| CheckResult::new(subject, Check::SlowPath, cause, outcome))
 }
 
 /// The client's findings that another client has ruled out, on a broker that it finds no fault with.

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 
+use crate::analysis::estimates::Fetches;
 use crate::analysis::outcome::shift;
-use crate::analysis::rules::{slow_fetches, stalls, unreachable};
 use crate::analysis::thresholds::{LOW_QUANTILE, MIN_FETCHES, SLOW_LEADER};
 use crate::model::{
-    Assessment, BrokerId, Cause, CheckResult, ClusterDoubt, Doubt, Figure, Millis, NetworkPath,
-    Note, Outcome, Run, Shift, Subject, quantile,
+    Assessment, BrokerId, Cause, Check, CheckResult, ClusterDoubt, Doubt, Figure, Millis,
+    NetworkPath, Note, Outcome, Run, Shift, Subject, quantile,
 };
 
 /// What one client saw of one broker.
@@ -66,20 +66,23 @@ pub fn refine(assessment: &mut Assessment, run: &Run) {
     if has_bad_path {
         assessment.results.retain(|result| result.subject.broker().is_some());
     }
-    let pooled_checks = [unreachable::RULE.check, slow_fetches::RULE.check, stalls::RULE.check];
+    let pooled_checks = [Check::Unreachable, Check::SlowFetches, Check::Stalls];
     for result in
         assessment.results.iter_mut().filter(|result| pooled_checks.contains(&result.check))
     {
         let column = result.subject.broker().and_then(|id| whole_line(columns.get(&id)?));
-        match column
-            .filter(|outcome| outcome.is_proven() && result.check == slow_fetches::RULE.check)
-        {
+        match column.filter(|outcome| outcome.is_proven() && result.check == Check::SlowFetches) {
             Some(outcome) => (result.outcome, result.cause) = (outcome, Cause::UNKNOWN),
             None => result.outcome = result.outcome.clone().doubt_if(has_bad_path, Doubt::SlowPath),
         }
     }
+    // The kernels' counts are of all clients together, and a lossy path need not be slow.
+    let has_several_clients = run.clients().len() > 1;
+    for result in assessment.results.iter_mut().filter(|it| it.check == Check::LossFromBroker) {
+        result.outcome = result.outcome.clone().doubt_if(has_several_clients, Doubt::SlowPath);
+    }
     let result = |(path, outcome)| {
-        CheckResult::new(Subject::Path(path), "slow_path", Cause::UNKNOWN, outcome)
+        CheckResult::new(Subject::Path(path), Check::SlowPath, Cause::UNKNOWN, outcome)
     };
     assessment.results.extend(paths.into_iter().map(result));
 }
@@ -110,7 +113,7 @@ fn judge(cell: &Cell, cells: &[Cell]) -> Option<Outcome> {
         cells.iter().filter(|other| other.client != cell.client && other.broker != cell.broker);
     let baseline =
         quantile(others.map(|other| other.median * (cell.bytes / other.bytes).max(1.0)), 0.5)?;
-    let fetch = Shift::new(slow_fetches::METRIC, cell.median, baseline);
+    let fetch = Shift::new(Fetches::METRIC, cell.median, baseline);
     let outcome = shift(fetch, SLOW_LEADER);
     let is_slow = outcome.is_proven() && cell.low_quantile - baseline >= SLOW_LEADER.fault.floor;
     Some(if is_slow { outcome } else { SLOW_LEADER.clear(fetch) })

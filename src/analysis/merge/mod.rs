@@ -9,7 +9,7 @@ use super::host;
 use crate::model::error::{Result, usage};
 use crate::model::{
     BrokerId, BrokerRow, Caveat, Cell, Host, Latency, PartitionRow, Run, Seconds, Series, Source,
-    Totals, Volume, Waits, WarningCode, Window,
+    TcpFigures, Totals, Volume, Waits, WarningCode, Window,
 };
 
 /// The joint result, still without its verdict and its warnings, and what to warn of.
@@ -79,6 +79,8 @@ pub fn merge(mut runs: Vec<Run>) -> Result<(Run, Vec<Caveat>)> {
             None => merged.diagnoses.extend(run.diagnoses),
         }
     }
+    // The sum lacks what any of its parts lacks.
+    merged.bring_up_to_date();
     Ok((merged, caveats))
 }
 
@@ -151,9 +153,11 @@ fn broker(rows: &[(Seconds, &BrokerRow)], window_s: Seconds) -> BrokerRow {
         response_bytes: largest.response_bytes,
         fetch_ms: all().map(|row| &row.fetch_ms).sum(),
         service_ms: all().map(|row| row.service_ms.as_ref()).sum(),
+        estimated_service_ms: None,
         remote_ms: sum_of_some(all().map(|row| &row.remote_ms)),
         first_byte_ms: sum_of_some(all().map(|row| &row.first_byte_ms)),
         transfer_ms: sum_of_some(all().map(|row| &row.transfer_ms)),
+        tcp: all().filter_map(|row| row.tcp).reduce(TcpFigures::plus),
         waits: all().map(|row| row.waits).fold(Waits::default(), |a, b| Waits {
             connections: a.connections.saturating_add(b.connections),
             connect_s: a.connect_s + b.connect_s,

@@ -1,13 +1,15 @@
 //! The address that the broker advertises leads to another one, or it has none for this host.
 
-use super::Rule;
-use crate::analysis::diagnose::{Measurements, ProbedBroker};
-use crate::model::{Cause, Outcome, RuledOut, Untested};
+use super::{Rule, Test};
+use crate::analysis::baselines::Replicas;
+use crate::analysis::estimates::ProbedBroker;
+use crate::model::{Cause, Check, Outcome, RuledOut, Untested};
 
-pub static RULE: Rule = Rule { check: "address", cause: Cause::ADDRESS, diagnose, perf: None };
+pub static RULE: Rule =
+    Rule { check: Check::Address, cause: Cause::ADDRESS, tests: &[Test::Diagnose(diagnose, &[])] };
 
 /// A broker that fails this check is never probed, so [`super::not_probed`] gives its finding.
-fn diagnose(_: &Measurements, probed: &ProbedBroker) -> Outcome {
+fn diagnose(_: &Replicas, probed: &ProbedBroker) -> Outcome {
     match probed.pings.is_identified {
         true => Outcome::Clear(RuledOut::Absent),
         false => Outcome::Untested(Untested::NoProofOfIdentity),

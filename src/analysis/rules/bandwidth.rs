@@ -1,45 +1,78 @@
 //! The broker starts its responses on time, but sends them slowly even from its page cache; or it
 //! receives large requests slowly.
+//!
+//! It fires when the typical transfer is beyond its threshold against the peers', after the round trips that
+//! the broker's distance adds. It holds back where the first byte is late too, and where encryption, one
+//! slow connection or a pause would explain it.
 
-use super::{Rule, pauses, reordered_reads};
-use crate::analysis::diagnose::{Measurements, ProbedBroker, UPLOAD};
-use crate::analysis::outcome::shift_beyond;
-use crate::analysis::thresholds::{
-    BANDWIDTH, MAX_FIRST_BYTE_SHARE, MIN_WINDOW, ROUND_TRIPS_PER_READ, UPLOAD_BANDWIDTH,
+use super::{Rule, Test};
+use crate::analysis::baselines::{Replicas, UPLOAD};
+use crate::analysis::estimates::ProbedBroker;
+use crate::analysis::guards::{Confounder, is_gross};
+use crate::analysis::outcome::{Margin, ShiftThreshold, shift, shift_beyond};
+use crate::analysis::thresholds::{PERSISTENCE, ROUND_TRIPS_PER_READ};
+use crate::model::{Cause, Check, Figure, Outcome, Shift, Untested};
+
+pub static FROM_BROKER: Rule = Rule {
+    check: Check::Bandwidth,
+    cause: Cause::BANDWIDTH,
+    tests: &[Test::Diagnose(
+        from_broker,
+        &[
+            Confounder::JvmWarmingUp.always(),
+            Confounder::ClientBusyWithTls.unless(is_gross),
+            Confounder::OneSlowConnection.always(),
+        ],
+    )],
 };
-use crate::model::{Cause, Doubt, Figure, Outcome, Shift, Untested};
 
-pub static RULE: Rule = Rule { check: "bandwidth", cause: Cause::BANDWIDTH, diagnose, perf: None };
-pub static TO_BROKER: Rule =
-    Rule { check: "bandwidth_to_broker", cause: Cause::BANDWIDTH, diagnose: to_broker, perf: None };
+pub static TO_BROKER: Rule = Rule {
+    check: Check::BandwidthToBroker,
+    cause: Cause::BANDWIDTH,
+    tests: &[Test::Diagnose(
+        to_broker,
+        &[
+            Confounder::JvmWarmingUp.always(),
+            Confounder::ClientBusyWithTls.unless(is_gross),
+            Confounder::AfterPause.always(),
+        ],
+    )],
+};
 
-fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+/// A cached read of 1 MiB takes about 1 ms on a fast link, so the floor is low.
+pub const BANDWIDTH: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(2.0, 0.5), PERSISTENCE);
+/// An upload is small, and a JVM has to take it in, so it needs a higher floor.
+pub const UPLOAD_BANDWIDTH: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(2.0, 3.0), PERSISTENCE);
+/// With fewer bytes in a round trip, no socket buffer is the limit.
+const MIN_WINDOW: u64 = 16 << 10;
+/// With more of the extra time before the first byte, the link's speed is not the cause.
+const MAX_FIRST_BYTE_SHARE: f64 = 0.5;
+
+fn from_broker(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let Some(transfer) = measured.transfer(probed) else {
         return measured.untested(probed, Untested::NoLargeReads);
     };
     if measured.first_byte.extra_time(probed.id()) > transfer.extra_time() * MAX_FIRST_BYTE_SHARE {
         return BANDWIDTH.clear(transfer);
     }
-    measured
-        .judge_transfer(probed, transfer, BANDWIDTH)
+    shift(transfer, BANDWIDTH)
+        .shown_as(measured.transfer_as_measured(probed).unwrap_or(transfer).into())
         // Retransmissions slow a transfer too, even where they are too few to prove loss.
-        .cause_if(reordered_reads::is_lossy(probed), Cause::UNKNOWN)
-        .doubt_if(measured.is_on_slow_connection(probed), Doubt::OneConnection)
+        .cause_if(probed.has_heavy_loss(), Cause::UNKNOWN)
         .supported_by(window(probed, transfer))
         .supported_by(measured.first_byte.shift(probed.id()).map(Figure::from))
 }
 
-fn to_broker(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+fn to_broker(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let Ok(upload) = measured.observed(UPLOAD, probed) else {
         return Outcome::Untested(probed.lacks_uploads());
     };
     let bytes = probed.flows.iter().find_map(|flow| flow.upload).map(|upload| upload.bytes.into());
     let upload = Shift { bytes, ..upload };
     let distance = measured.distances.of(probed.id()).path_beyond_peers * ROUND_TRIPS_PER_READ;
-    measured
-        .unless_cold(probed, shift_beyond(upload, distance, UPLOAD_BANDWIDTH))
-        .doubt_if(pauses::has_long_pause(probed), Doubt::AfterPause)
-        .supported_by(window(probed, upload))
+    shift_beyond(upload, distance, UPLOAD_BANDWIDTH).supported_by(window(probed, upload))
 }
 
 /// The bytes of each round trip, if they are so many that a socket buffer may be the limit.

@@ -1,81 +1,75 @@
-//! Some connections to the broker fail or are slow while its others are well, or all are slow to
-//! set up.
+//! Some connections to the broker fail or are slow, while its others are well.
+//!
+//! It fires when many more of its new connections than of its peers' have one kind of trouble. That must be
+//! spread over the run, or follow the source port: come back whenever the same port is bound again.
 
-use super::Rule;
-use crate::analysis::diagnose::{Measurements, ProbedBroker, SETUP};
-use crate::analysis::outcome::{RateBaseline, excess, shift_beyond};
-use crate::analysis::thresholds::{
-    BAD_FLOWS, MIN_BAD_FLOW_RATE, MIN_FLOWS, PAUSE_SPREAD, ROUND_TRIPS_PER_SETUP, SLOW_SETUP,
-};
-use crate::model::{
-    BadFlows, Cause, Doubt, Figure, FlowTrouble, Millis, Outcome, RuledOut, Untested,
-};
+use super::{Rule, Test};
+use crate::analysis::baselines::Replicas;
+use crate::analysis::estimates::ProbedBroker;
+use crate::analysis::guards::Confounder;
+use crate::analysis::outcome::{ExcessThreshold, FALSE_ALARM, Rarity, RateBaseline, excess};
+use crate::analysis::thresholds::{MIN_FLOWS, PAUSE_SPREAD};
+use crate::model::{Cause, Check, Doubt, Evidence, Figure, FlowTrouble, Outcome, RuledOut};
 
-pub static RULE: Rule =
-    Rule { check: "connections", cause: Cause::CONNECTIONS, diagnose, perf: None };
-pub static SLOW_TO_SET_UP: Rule =
-    Rule { check: "connection_setup", cause: Cause::CONNECTIONS, diagnose: setup, perf: None };
-pub static WINDOW_SCALING: Rule = Rule {
-    check: "window_scaling",
+pub static RULE: Rule = Rule {
+    check: Check::Connections,
     cause: Cause::CONNECTIONS,
-    diagnose: window_scaling,
-    perf: None,
+    tests: &[
+        Test::Diagnose(
+            |measured, probed| with(FlowTrouble::Failed, measured, probed),
+            &[Confounder::TlsTimeouts.unless(follows_port)],
+        ),
+        Test::Diagnose(|measured, probed| with(FlowTrouble::SlowHandshake, measured, probed), &[]),
+        // Handshakes hold up a network thread, and with it whichever connections it serves.
+        Test::Diagnose(
+            |measured, probed| with(FlowTrouble::Late, measured, probed),
+            &[Confounder::ClientBusyWithTls.unless(follows_port)],
+        ),
+        Test::Diagnose(|measured, probed| with(FlowTrouble::SlowTransfer, measured, probed), &[]),
+    ],
 };
 
-fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
-    if probed.flows.len() < MIN_FLOWS {
-        return Outcome::Untested(Untested::NotProbed);
+/// Connections with one kind of trouble, against the peers' share of them.
+const BAD_FLOWS: ExcessThreshold = ExcessThreshold {
+    ratio: 4.0,
+    min_share: 0.05,
+    doubt: Rarity { events: 3, chance: 0.05 },
+    fault: Rarity { events: 5, chance: FALSE_ALARM },
+};
+/// A healthy broker is taken to have twice its peers' share of bad connections, and at least this.
+const MIN_BAD_FLOW_RATE: f64 = 0.01;
+
+fn follows_port(evidence: &Evidence) -> bool {
+    evidence.main.source_ports().is_some()
+}
+
+fn with(trouble: FlowTrouble, measured: &Replicas, probed: &ProbedBroker) -> Outcome {
+    let own = probed.flows_with(trouble);
+    let follows_port = own.source_ports.is_some();
+    // Any one transfer may be slow by chance.
+    let can_tell =
+        probed.flows.len() >= MIN_FLOWS && (trouble != FlowTrouble::SlowTransfer || follows_port);
+    let rate = measured.among_peers(probed, |peer| peer.flows_with(trouble).share());
+    let Some(rate) = rate.filter(|_| can_tell) else { return Outcome::NOT_PROBED };
+    let baseline = RateBaseline::doubled(rate, MIN_BAD_FLOW_RATE, measured.probed_brokers.len());
+    let last_failure = probed.flows.iter().rev().find_map(|flow| flow.problem.clone());
+    let last_failure = last_failure.filter(|_| trouble == FlowTrouble::Failed);
+    let is_spread = own.spread >= measured.probes.elapsed_s * PAUSE_SPREAD;
+    match excess(baseline.compare("bad connection", own.count, own.total), BAD_FLOWS) {
+        // They are too few for proof, or its peers have too many. But chance would not repeat them on one port.
+        Outcome::Clear(_) if follows_port => {
+            let is_shared = own.share() < Some(BAD_FLOWS.ratio * rate);
+            let doubt = if is_shared { Doubt::SharedByPeers } else { Doubt::TooFewEvents };
+            Outcome::Doubtful(doubt, Figure::BadFlows(own.clone()).into())
+        }
+        Outcome::Clear(RuledOut::RequestShare(share)) => {
+            Outcome::Clear(RuledOut::ConnectionShare(share))
+        }
+        outcome => outcome
+            .shown_as(Figure::BadFlows(own.clone()))
+            .supported_by(last_failure.map(|why| Figure::NoResponse(Some(why))))
+            .doubt_if(!follows_port && !is_spread, Doubt::NotPersistent),
     }
-    let judge = |(kind, own): (usize, &BadFlows)| {
-        let rate = measured.among_peers(probed, |peer| peer.bad_flows[kind].share())?;
-        let baseline =
-            RateBaseline::doubled(rate, MIN_BAD_FLOW_RATE, measured.probed_brokers.len());
-        let follows_port = own.source_ports.is_some();
-        // Any one transfer may be slow by chance.
-        (own.trouble != FlowTrouble::SlowTransfer || follows_port).then_some(())?;
-        Some(match excess(baseline.compare("bad connection", own.count, own.total), BAD_FLOWS) {
-            // They are too few for proof, or its peers have too many, but chance keeps to no port.
-            Outcome::Clear(_) if follows_port => {
-                let is_shared = own.share() < Some(BAD_FLOWS.ratio * rate);
-                let doubt = if is_shared { Doubt::SharedByPeers } else { Doubt::TooFewEvents };
-                Outcome::Doubtful(doubt, Figure::BadFlows(own.clone()).into())
-            }
-            Outcome::Clear(RuledOut::RequestShare(share)) => {
-                Outcome::Clear(RuledOut::ConnectionShare(share))
-            }
-            outcome => outcome
-                .shown_as(Figure::BadFlows(own.clone()))
-                .supported_by(
-                    probed
-                        .flows
-                        .iter()
-                        .rev()
-                        .find_map(|flow| flow.problem.clone())
-                        .filter(|_| own.trouble == FlowTrouble::Failed)
-                        .map(|why| Figure::NoResponse(Some(why))),
-                )
-                .doubt_if(
-                    !follows_port && own.spread < measured.probes.elapsed_s * PAUSE_SPREAD,
-                    Doubt::NotPersistent,
-                )
-                .doubt_if(
-                    own.trouble == FlowTrouble::Failed
-                        && !follows_port
-                        && probed.may_time_out_on_tls(),
-                    Doubt::WarmingUp,
-                )
-                // Handshakes hold up a network thread, and with it whichever connections it serves.
-                .doubt_if(
-                    own.trouble == FlowTrouble::Late
-                        && !follows_port
-                        && probed.uses_tls()
-                        && measured.is_host_busy,
-                    Doubt::BusyHost,
-                ),
-        })
-    };
-    let outcomes = probed.bad_flows.iter().enumerate().filter_map(judge);
-    outcomes.reduce(Outcome::most_severe).unwrap_or(Outcome::Untested(Untested::NotProbed))
 }
 
 /// Whether some of the broker's connections are bad for certain, whatever its peers show.
@@ -84,44 +78,4 @@ pub fn has_bad_ports(probed: &ProbedBroker) -> bool {
         bad.source_ports.is_some()
             || bad.trouble == FlowTrouble::Failed && bad.count >= BAD_FLOWS.fault.events
     })
-}
-
-fn setup(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
-    match measured.observed(SETUP, probed) {
-        Ok(times) => {
-            let distance = measured.distances.of(probed.id()).beyond_peers * ROUND_TRIPS_PER_SETUP;
-            // A JVM that has just started gets faster with each handshake, and a slow login does not.
-            let later = &probed.flows[probed.flows.len() / 2..];
-            let with_tls = later.iter().filter(|flow| flow.setup.tls.is_some());
-            let fastest = with_tls.filter_map(|flow| flow.setup_time()).reduce(Millis::min);
-            let is_warming_up = fastest
-                .is_some_and(|time| !SLOW_SETUP.doubt.is_reached(time, times.baseline + distance));
-            let outcome = shift_beyond(times, distance, SLOW_SETUP);
-            measured.unless_busy(probed, outcome.doubt_if(is_warming_up, Doubt::WarmingUp))
-        }
-        Err(why) => Outcome::Untested(why),
-    }
-}
-
-/// Without it, no more than 64 KiB can be under way.
-fn window_scaling(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
-    let count = |of: &ProbedBroker, has: bool| {
-        of.flows.iter().filter(|flow| flow.window_scaling == Some(has)).count()
-    };
-    let (lacking, total) = (count(probed, false), count(probed, false) + count(probed, true));
-    // One may be a SYN cookie, while the broker's listen queue was full for a moment.
-    let peers_lack_it = measured
-        .among_peers(probed, |peer| Some(count(peer, false) as f64))
-        .is_none_or(|theirs| theirs >= BAD_FLOWS.doubt.events as f64);
-    match lacking as u64 {
-        _ if total == 0 => Outcome::Untested(probed.lacks_kernel_figure()),
-        0 => Outcome::Clear(RuledOut::Absent),
-        _ if peers_lack_it => Outcome::Untested(Untested::NoWindowScaling),
-        events if events < BAD_FLOWS.doubt.events => Outcome::Clear(RuledOut::Absent),
-        events => Outcome::Proven(
-            Figure::Count { name: "connections without window scaling", count: lacking, total }
-                .into(),
-        )
-        .doubt_if(events < BAD_FLOWS.fault.events, Doubt::TooFewEvents),
-    }
 }

@@ -1,23 +1,24 @@
 //! The broker itself says that one of its disks has failed, or is nearly full.
 
-use super::Rule;
-use crate::analysis::thresholds::{FULL_DISK, NEARLY_FULL_DISK};
-use crate::analysis::writes::Writes;
-use crate::model::{BrokerId, Cause, Doubt, Figure, LogDir, Outcome, RuledOut, Untested};
+use super::{Rule, Test};
+use crate::analysis::baselines::Writes;
+use crate::analysis::thresholds::NEARLY_FULL_DISK;
+use crate::model::{BrokerId, Cause, Check, Doubt, Figure, LogDir, Outcome, RuledOut, Untested};
 
 pub static FAILED: Rule = Rule {
-    check: "failed_disk",
+    check: Check::FailedDisk,
     cause: Cause::STORAGE,
-    diagnose: |measured, probed| measured.of_writes(probed, failed),
-    perf: None,
+    tests: &[Test::Diagnose(|measured, probed| measured.of_writes(probed, failed), &[])],
 };
 
 pub static FULL: Rule = Rule {
-    check: "full_disk",
+    check: Check::FullDisk,
     cause: Cause::STORAGE,
-    diagnose: |measured, probed| measured.of_writes(probed, full),
-    perf: None,
+    tests: &[Test::Diagnose(|measured, probed| measured.of_writes(probed, full), &[])],
 };
+
+/// A disk is a finding from this share on.
+const FULL_DISK: f64 = 0.95;
 
 fn dirs<'a>(writes: &Writes<'a>, id: BrokerId) -> impl Iterator<Item = &'a LogDir> {
     writes.path.log_dirs.iter().filter(move |dir| dir.broker == id)

@@ -1,14 +1,22 @@
 //! The broker responds to fetches, but with an error, with corrupt batches, or without records.
 
-use super::Rule;
-use crate::analysis::thresholds::FETCH_ERRORS;
-use crate::analysis::{diagnose, perf};
-use crate::model::{Cause, Doubt, Figure, Outcome, PartitionRow, ProblemKind, RuledOut, Untested};
+use super::{Rule, Test};
+use crate::analysis::baselines::{Leaders, Replicas};
+use crate::analysis::estimates::{Leader, ProbedBroker};
+use crate::model::{
+    Cause, Check, Doubt, Figure, Outcome, PartitionRow, ProblemKind, RuledOut, Untested,
+};
 
-pub static RULE: Rule =
-    Rule { check: "fetch_errors", cause: Cause::UNKNOWN, diagnose, perf: Some(perf) };
+pub static RULE: Rule = Rule {
+    check: Check::FetchErrors,
+    cause: Cause::UNKNOWN,
+    tests: &[Test::Diagnose(diagnose, &[]), Test::Perf(perf, &[])],
+};
 
-fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
+/// A broker is named from this many failed fetches on. Fewer may be a moment of a restart.
+const FETCH_ERRORS: u32 = 3;
+
+fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let Some(errors) = &probed.pings.fetch_errors else {
         return match probed.rounds.is_empty() {
             true => measured.untested(probed, Untested::NoPeer),
@@ -22,7 +30,7 @@ fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) 
         .doubt_if(errors.count < FETCH_ERRORS, Doubt::TooFewEvents)
 }
 
-fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
+fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
     let Some((kind, row)) = failed_partition(leader) else {
         return match leader.judgeable() {
             Err(why) if leader.row.volume.records == 0 => Outcome::Untested(why),
@@ -38,7 +46,7 @@ fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
         .doubt_if(serves_others && kind != ProblemKind::StorageError, Doubt::SomePartitionsOnly)
 }
 
-fn failed_partition<'a>(leader: &perf::Leader<'a>) -> Option<(ProblemKind, &'a PartitionRow)> {
+fn failed_partition<'a>(leader: &Leader<'a>) -> Option<(ProblemKind, &'a PartitionRow)> {
     let failed = leader.partition_rows.iter().filter_map(|&row| Some((row.problem_kind?, row)));
     failed
         .filter(|(kind, _)| kind.is_broker_error())

@@ -1,16 +1,34 @@
 //! Every request to the broker is late by about the same time, even one that does no work.
+//!
+//! It fires when the typical ping is beyond [`LATENCY`] against the peers'. It holds back where fetches are
+//! on time, where a small delay spares the quickest pings, and where the broker's whole rack is as far.
 
-use super::Rule;
-use crate::analysis::diagnose::{FRESH_PING, KERNEL_RTT, Measurements, ProbedBroker, TCP_CONNECT};
-use crate::analysis::outcome::shift;
-use crate::analysis::thresholds::{
-    FETCH_SHARE_OF_DELAY, JVM_WARM_UP, LATENCY, MIN_LOW_QUANTILE_DELAY, ROUND_TRIPS_PER_SETUP,
+use super::{Rule, Test};
+use crate::analysis::baselines::{FRESH_PING, KERNEL_RTT, Replicas, TCP_CONNECT};
+use crate::analysis::estimates::ProbedBroker;
+use crate::analysis::guards::Confounder;
+use crate::analysis::outcome::{Margin, ShiftThreshold, shift};
+use crate::analysis::thresholds::{FETCH_SHARE_OF_DELAY, MIN_DELAY, PERSISTENCE};
+use crate::model::{Cause, Check, Figure, Millis, Outcome, RuledOut, Untested};
+
+pub static RULE: Rule = Rule {
+    check: Check::Latency,
+    cause: Cause::LATENCY,
+    tests: &[Test::Diagnose(
+        diagnose,
+        &[Confounder::JvmWarmingUpBeyondDelay.always(), Confounder::OneSlowConnection.always()],
+    )],
 };
-use crate::model::{Cause, Doubt, Figure, Outcome, RuledOut, Untested};
 
-pub static RULE: Rule = Rule { check: "latency", cause: Cause::LATENCY, diagnose, perf: None };
+/// A ping does no work, so it shows small delays.
+pub const LATENCY: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(1.5, MIN_DELAY.0), PERSISTENCE);
+/// Up to this delay, a JVM that has just started or waits for a core looks like latency.
+const JVM_WARM_UP: Millis = Millis(5.0);
+/// Below [`JVM_WARM_UP`], the p10 of the pings must be this late. A fresh JVM's reaches 1 ms.
+const MIN_LOW_QUANTILE_DELAY: Millis = Millis(1.4);
 
-fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let id = probed.id();
     let is_covered = measured.is_covered(probed);
     let without_rounds = || measured.observed(FRESH_PING, probed).ok().filter(|_| !is_covered);
@@ -24,7 +42,6 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
         && measured.distances.of(id).beyond_peers < MIN_LOW_QUANTILE_DELAY;
     let is_excused =
         !delays_fetches || may_be_warming_up || measured.distances.is_in_far_zone(probed.broker);
-    let delay_in_setup = measured.distances.of(id).beyond_peers * ROUND_TRIPS_PER_SETUP;
     let supporting = [
         measured.small_fetch.shift(id),
         measured.cached_read.shift(id),
@@ -41,9 +58,6 @@ fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
                 bytes,
             })
         }
-        outcome => outcome
-            .doubt_if(measured.is_cold_beyond(probed, delay_in_setup), Doubt::WarmingUp)
-            .doubt_if(measured.is_on_slow_connection(probed), Doubt::OneConnection)
-            .supported_by(supporting.into_iter().flatten().map(Figure::from)),
+        outcome => outcome.supported_by(supporting.into_iter().flatten().map(Figure::from)),
     }
 }

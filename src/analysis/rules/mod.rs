@@ -1,92 +1,121 @@
-//! The checks, and the figures that they share. A rule gives an outcome with its figures, and no words.
+//! A rule for each check. It gives an outcome with its figures, and no words. No rule imports another.
 
-pub mod address;
+mod address;
 pub mod bandwidth;
+mod certificate;
+pub mod connection_setup;
 pub mod connections;
 mod disks;
-pub mod fetch_errors;
+mod fetch_errors;
+mod late_requests;
 pub mod latency;
-pub mod loss;
-pub mod mtu;
+mod loss;
+mod mtu;
 pub mod network_delay;
 pub mod pauses;
-mod reordered_reads;
-pub mod slow_fetches;
+mod replication;
+mod rule;
+mod slow_acks;
+mod slow_fetches;
 pub mod slow_partitions;
+mod slow_writes;
 pub mod stalls;
 pub mod storage;
-pub mod tail;
 mod throttled;
-pub mod unreachable;
-pub mod write_path;
+mod unreachable;
+mod window_scaling;
+mod write_stalls;
 
-use super::{diagnose, perf};
-use crate::model::{BrokerId, Cause, CheckResult, Figure, Outcome, Subject, Untested};
+pub use replication::Links;
+pub use rule::{Rule, Test};
 
-/// Every broker gets an outcome of each. The first that is proven names the cause, so a fault's own
-/// rule stands before the rules in which it also shows.
-pub static RULES: &[&Rule] = &[
-    &unreachable::RULE,
-    &address::RULE,
-    &disks::FAILED,
-    &fetch_errors::RULE,
-    &mtu::RULE,
-    &loss::FROM_BROKER,
-    &loss::TO_BROKER,
-    &write_path::SLOW_WRITES,
-    &latency::RULE,
-    &network_delay::RULE,
-    &bandwidth::RULE,
-    &bandwidth::TO_BROKER,
-    &storage::RULE,
-    &write_path::WRITE_STALLS,
-    &pauses::RULE,
-    &tail::SHORT_PAUSES,
-    &connections::RULE,
-    &connections::SLOW_TO_SET_UP,
-    &connections::WINDOW_SCALING,
-    &tail::OVERLOAD,
-    &write_path::OUT_OF_SYNC,
-    &write_path::REPLICATION,
-    &write_path::SLOW_ACKS,
-    &slow_fetches::RULE,
-    &stalls::RULE,
-    &disks::FULL,
-    &throttled::RULE,
-];
+use crate::analysis::baselines::Replicas;
+use crate::analysis::estimates::ProbedBroker;
+use crate::model::{BrokerId, Check, CheckResult, Doubt, Figure, Outcome, Untested};
 
-/// Those that need only the probes which watch others write.
-pub static OF_WRITES: &[&Rule] = &[
-    &disks::FAILED,
-    &write_path::SLOW_WRITES,
-    &write_path::WRITE_STALLS,
-    &write_path::OUT_OF_SYNC,
-    &write_path::REPLICATION,
-    &disks::FULL,
-];
-
-pub struct Rule {
-    /// Its name in `verdict.checks`.
-    pub check: &'static str,
-    pub cause: Cause,
-    pub diagnose: fn(&diagnose::Measurements, &diagnose::ProbedBroker) -> Outcome,
-    /// `None` if it needs probes that only `diagnose` has.
-    pub perf: Option<fn(&perf::Measurements, &perf::Leader) -> Outcome>,
+/// `None` for a check that is not made of every broker in `perf` and `diagnose`.
+fn of(check: Check) -> Option<&'static Rule> {
+    Some(match check {
+        Check::Certificate => &certificate::RULE,
+        Check::Unreachable => &unreachable::RULE,
+        Check::Address => &address::RULE,
+        Check::FailedDisk => &disks::FAILED,
+        Check::FetchErrors => &fetch_errors::RULE,
+        Check::Mtu => &mtu::RULE,
+        Check::LossFromBroker => &loss::FROM_BROKER,
+        Check::LossToBroker => &loss::TO_BROKER,
+        Check::SlowWrites => &slow_writes::RULE,
+        Check::Latency => &latency::RULE,
+        Check::NetworkDelay => &network_delay::RULE,
+        Check::Bandwidth => &bandwidth::FROM_BROKER,
+        Check::BandwidthToBroker => &bandwidth::TO_BROKER,
+        Check::Storage => &storage::RULE,
+        Check::WriteStalls => &write_stalls::RULE,
+        Check::Pauses => &pauses::RULE,
+        Check::ShortPauses => &late_requests::SHORT_PAUSES,
+        Check::Connections => &connections::RULE,
+        Check::ConnectionSetup => &connection_setup::RULE,
+        Check::WindowScaling => &window_scaling::RULE,
+        Check::Overload => &late_requests::OVERLOAD,
+        Check::OutOfSync => &replication::OUT_OF_SYNC,
+        Check::Replication => &replication::SLOW_LINKS,
+        Check::SlowAcks => &slow_acks::RULE,
+        Check::SlowFetches => &slow_fetches::RULE,
+        Check::Stalls => &stalls::RULE,
+        Check::FullDisk => &disks::FULL,
+        Check::Throttled => &throttled::RULE,
+        Check::SlowPartition
+        | Check::SlowPath
+        | Check::ClientLatency
+        | Check::LatencyAmongInstances
+        | Check::LatencyAmongProducers => return None,
+    })
 }
 
-/// All results of a broker that could not be probed, since it fails the rule `failed` with `figure`.
+/// In the order of their checks. Every broker gets an outcome of each.
+pub fn all() -> impl Iterator<Item = &'static Rule> {
+    Check::all().filter_map(of)
+}
+
+/// Those that need only the probes which watch others write.
+pub const OF_WRITES: [Check; 6] = [
+    Check::FailedDisk,
+    Check::SlowWrites,
+    Check::WriteStalls,
+    Check::OutOfSync,
+    Check::Replication,
+    Check::FullDisk,
+];
+
+/// Judges the replication links. Slow appends slow every link of their broker, so those come first.
+pub fn links<'a>(measured: &'a Replicas<'a>) -> Option<Links<'a>> {
+    let writes = measured.writes.as_ref()?;
+    // These doubts are about why the appends are slow, which is all the same to a link.
+    let for_links = |outcome| match outcome {
+        Outcome::Doubtful(
+            Doubt::OnlyAsLeader | Doubt::CopyingReplicas | Doubt::MayBeRetransmitted,
+            evidence,
+        ) => Outcome::Proven(evidence),
+        other => other,
+    };
+    let of_appends = |probed: &ProbedBroker| {
+        let [steady, stalls] = [&slow_writes::RULE, &write_stalls::RULE]
+            .map(|rule| for_links(rule.diagnose(measured, None, probed)));
+        (probed.id(), steady.most_severe(stalls))
+    };
+    Some(Links::new(measured, writes, &measured.probed_brokers.iter().map(of_appends).collect()))
+}
+
+/// All results of a broker that could not be probed, since it fails the check `failed` with `figure`.
 pub fn not_probed(
     id: BrokerId,
-    failed: &Rule,
+    failed: Check,
     figure: Figure,
     why: Untested,
 ) -> impl Iterator<Item = CheckResult> {
-    RULES.iter().map(move |rule| {
-        let outcome = match rule.check == failed.check {
-            true => Outcome::Proven(figure.clone().into()),
-            false => Outcome::Untested(why),
-        };
-        CheckResult::new(Subject::Broker(id), rule.check, rule.cause.clone(), outcome)
+    all().map(move |rule| match rule.check == failed {
+        true => rule.result(id, Outcome::Proven(figure.clone().into())),
+        false => rule.result(id, Outcome::Untested(why)),
     })
 }
 

@@ -1,16 +1,28 @@
 //! The kernel's round trip to the broker is longer than to its peers. No JVM has a part in it, so
 //! it shows a far smaller delay than a ping does.
 
-use super::Rule;
-use crate::analysis::diagnose::{KERNEL_RTT, Measurements, ProbedBroker};
-use crate::analysis::outcome::shift;
-use crate::analysis::thresholds::{NETWORK_DELAY, PEER_SPREAD_SHARE, ZONE_DISTANCE};
-use crate::model::{Cause, Figure, Millis, Outcome, quantile};
+use super::{Rule, Test};
+use crate::analysis::baselines::{KERNEL_RTT, Replicas};
+use crate::analysis::estimates::ProbedBroker;
+use crate::analysis::outcome::{Margin, ShiftThreshold, shift};
+use crate::analysis::thresholds::{PERSISTENCE, ZONE_DISTANCE};
+use crate::model::{Cause, Check, Figure, Millis, Outcome, quantile};
 
-pub static RULE: Rule =
-    Rule { check: "network_delay", cause: Cause::LATENCY, diagnose, perf: None };
+pub static RULE: Rule = Rule {
+    check: Check::NetworkDelay,
+    cause: Cause::LATENCY,
+    tests: &[Test::Diagnose(diagnose, &[])],
+};
 
-fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
+/// The kernel's round trip holds no JVM's time. Paths within one zone differ by less than this.
+pub const NETWORK_DELAY: ShiftThreshold = ShiftThreshold {
+    persistence: PERSISTENCE,
+    ..ShiftThreshold::without_doubt(Margin::new(1.1, 0.35))
+};
+/// Where the peers differ among themselves by this share of a delay, it may be distance.
+const PEER_SPREAD_SHARE: f64 = 0.2;
+
+fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let Ok(rtt) = measured.observed(KERNEL_RTT, probed) else {
         return Outcome::Untested(probed.lacks_kernel_figure());
     };

@@ -1,48 +1,77 @@
 //! The broker's typical fetch is slow, whatever the cause.
+//!
+//! `diagnose` fires beyond [`SLOW_REPLICA`] against the peers on the same bytes. `perf` fires at twice and
+//! 3 ms beyond the peers' median, and holds back unless most of the broker's partitions are slow.
 
-use super::Rule;
-use crate::analysis::fetches::Fetches;
-use crate::analysis::outcome::shift;
-use crate::analysis::thresholds::{
-    FIRST_BYTE_SHARE_OF_LATENCY, MIN_DURATION, MUCH_SMALLER_SIZE, PERSISTENCE, SLOW_LEADER,
-    SLOW_REPLICA,
+use super::{Rule, Test};
+use crate::analysis::baselines::{Leaders, Replicas};
+use crate::analysis::estimates::{Fetches, Leader, ProbedBroker};
+use crate::analysis::guards::{Confounder, Guard, is_gross};
+use crate::analysis::outcome::{Margin, ShiftThreshold, shift};
+use crate::analysis::thresholds::{PERSISTENCE, SLOW_LEADER};
+use crate::model::{
+    Cause, Check, Doubt, Evidence, Figure, Millis, Outcome, Persistence, Shift, Untested, quantile,
 };
-use crate::analysis::{diagnose, host, perf};
-use crate::model::{Cause, Doubt, Figure, Millis, Outcome, Persistence, Shift, Untested, quantile};
 
-pub static RULE: Rule =
-    Rule { check: "slow_fetches", cause: Cause::UNKNOWN, diagnose, perf: Some(perf) };
+const OF_REPLICAS: &[Guard] = &[
+    Confounder::JvmWarmingUp.always(),
+    Confounder::ClientBusyWithTls.unless(is_gross),
+    Confounder::OneSlowConnection.always(),
+];
 
-pub const METRIC: &str = "median fetch";
+pub static RULE: Rule = Rule {
+    check: Check::SlowFetches,
+    cause: Cause::UNKNOWN,
+    tests: &[
+        Test::Diagnose(small_fetches, OF_REPLICAS),
+        Test::Diagnose(large_reads, OF_REPLICAS),
+        Test::Perf(
+            perf,
+            &[
+                Confounder::TieredStorage.always(),
+                Confounder::ShortRun.always(),
+                Confounder::ClientBusy.unless(is_slow_at_its_best),
+            ],
+        ),
+    ],
+};
 
-fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
-    let large =
-        measured.transfer(probed).map(|read| measured.judge_transfer(probed, read, SLOW_REPLICA));
-    let is_far = measured.distances.is_in_far_zone(probed.broker);
+/// Below this share of its peers' size, a broker's quick responses say nothing good about it.
+const MUCH_SMALLER_SIZE: f64 = 0.25;
+/// For reads of `diagnose` that are slow in a way that fits no known cause.
+const SLOW_REPLICA: ShiftThreshold = ShiftThreshold::with_doubt(Margin::new(3.0, 5.0), PERSISTENCE);
+/// `perf` names latency when the first byte holds this share of a broker's extra time.
+const FIRST_BYTE_SHARE_OF_LATENCY: f64 = 0.8;
+
+fn small_fetches(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     // A small fetch is one whole batch, and different leaders' batches differ in size. Their first
     // bytes do not.
-    let small = if large.is_some() && measured.compares_leaders {
-        &measured.first_byte
-    } else {
-        &measured.small_fetch
-    };
-    let small = small.shift(probed.id());
-    let small = small.map(|fetch| {
-        if is_far {
-            SLOW_REPLICA.clear(fetch)
-        } else {
-            measured.unless_cold(probed, shift(fetch, SLOW_REPLICA))
-        }
-    });
-    match small.into_iter().chain(large).reduce(Outcome::most_severe) {
-        Some(outcome) => outcome
-            .doubt_if(measured.is_on_slow_connection(probed), Doubt::OneConnection)
-            .supported_by(measured.ping.shift(probed.id()).map(Figure::from)),
+    let has_unlike_batches = measured.compares_leaders && measured.transfer(probed).is_some();
+    let times = if has_unlike_batches { &measured.first_byte } else { &measured.small_fetch };
+    match times.shift(probed.id()) {
         None => measured.untested(probed, Untested::NoPeer),
+        Some(fetch) if measured.distances.is_in_far_zone(probed.broker) => {
+            SLOW_REPLICA.clear(fetch)
+        }
+        Some(fetch) => shift(fetch, SLOW_REPLICA)
+            .supported_by(measured.ping.shift(probed.id()).map(Figure::from)),
     }
 }
 
-fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
+fn large_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
+    let Some(read) = measured.transfer(probed) else { return Outcome::NOT_PROBED };
+    shift(read, SLOW_REPLICA)
+        .shown_as(measured.transfer_as_measured(probed).unwrap_or(read).into())
+        .supported_by(measured.ping.shift(probed.id()).map(Figure::from))
+}
+
+/// Waiting for a core lengthens many fetches, but not the quickest tenth.
+fn is_slow_at_its_best(evidence: &Evidence) -> bool {
+    let Figure::Shift(fetch) = evidence.main else { return false };
+    fetch.low_quantile.is_some_and(|time| SLOW_LEADER.doubt.is_reached(time, fetch.baseline))
+}
+
+fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
     let own = match leader.judgeable() {
         Ok(own) => own,
         Err(why) => return Outcome::Untested(why),
@@ -57,9 +86,9 @@ fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
     let fetch = Shift {
         interval: own.interval(peer, own.median / baseline),
         persistence: Some(Persistence { slow, total: medians.len(), part: "time window" }),
-        ..Shift::new(METRIC, own.median, baseline)
+        low_quantile: Some(own.low_quantile()),
+        ..Shift::new(Fetches::METRIC, own.median, baseline)
     };
-    let low_quantile_is_slow = SLOW_LEADER.doubt.is_reached(own.low_quantile(), baseline);
     match shift(fetch, SLOW_LEADER) {
         Outcome::Clear(_) if fell_behind_alone(measured, leader, own) => {
             Outcome::Doubtful(Doubt::FellBehindRate, fetch.into())
@@ -73,12 +102,6 @@ fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
             Outcome::Doubtful(Doubt::SomePartitionsOnly, evidence)
         }
         outcome => outcome
-            .doubt_if(own.may_be_remote, Doubt::MayBeRemote)
-            .doubt_if(own.active < MIN_DURATION, Doubt::RunTooShort)
-            .doubt_if(
-                host::is_contended(&measured.run.host) && !low_quantile_is_slow,
-                Doubt::BusyHost,
-            )
             // A slow transfer may be the link or the disk, which only `diagnose` tells apart.
             .cause_if(
                 first_byte_excess(measured, leader)
@@ -88,7 +111,7 @@ fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
     }
 }
 
-fn is_slow_on_most_partitions(measured: &perf::Measurements, leader: &perf::Leader) -> bool {
+fn is_slow_on_most_partitions(measured: &Leaders, leader: &Leader) -> bool {
     let is_slow = |own: &Fetches| {
         let baseline = measured.baseline(leader, own.bytes, |theirs| theirs.median);
         baseline.is_some_and(|(_, baseline)| SLOW_LEADER.doubt.is_reached(own.median, baseline))
@@ -98,8 +121,8 @@ fn is_slow_on_most_partitions(measured: &perf::Measurements, leader: &perf::Lead
 }
 
 /// Whether its fetches queued at a rate that most of its peers kept.
-fn fell_behind_alone(measured: &perf::Measurements, leader: &perf::Leader, own: &Fetches) -> bool {
-    let with_queue = |of: &perf::Leader| of.row.fetch_ms.median();
+fn fell_behind_alone(measured: &Leaders, leader: &Leader, own: &Fetches) -> bool {
+    let with_queue = |of: &Leader| of.row.fetch_ms.median();
     let theirs = quantile(measured.peers(leader).filter_map(|(peer, _)| with_queue(peer)), 0.5);
     own.has_queued(leader.row)
         && with_queue(leader)
@@ -107,18 +130,14 @@ fn fell_behind_alone(measured: &perf::Measurements, leader: &perf::Leader, own: 
             .is_some_and(|(ours, theirs)| SLOW_LEADER.doubt.is_reached(ours, theirs))
 }
 
-fn has_much_smaller_responses(
-    measured: &perf::Measurements,
-    leader: &perf::Leader,
-    own: &Fetches,
-) -> bool {
+fn has_much_smaller_responses(measured: &Leaders, leader: &Leader, own: &Fetches) -> bool {
     let theirs = quantile(measured.peers(leader).map(|(_, theirs)| theirs.bytes as f64), 0.5);
     theirs.is_some_and(|theirs| (own.bytes as f64) < MUCH_SMALLER_SIZE * theirs)
 }
 
 /// `None` on the client engine, which does not time the first byte.
-fn first_byte_excess(measured: &perf::Measurements, leader: &perf::Leader) -> Option<Millis> {
-    let first_byte = |of: &perf::Leader| of.row.first_byte_ms.as_ref()?.median();
+fn first_byte_excess(measured: &Leaders, leader: &Leader) -> Option<Millis> {
+    let first_byte = |of: &Leader| of.row.first_byte_ms.as_ref()?.median();
     Some(
         first_byte(leader)?
             - quantile(measured.peers(leader).filter_map(|(peer, _)| first_byte(peer)), 0.5)?,

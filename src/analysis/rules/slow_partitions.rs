@@ -4,28 +4,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::slow_fetches::METRIC;
-use crate::analysis::fetches::Fetches;
+use crate::analysis::baselines::Leaders;
+use crate::analysis::estimates::{Fetches, Leader};
 use crate::analysis::outcome::shift;
-use crate::analysis::perf;
-use crate::analysis::thresholds::{
-    MIN_PARTITION_DURATION, MIN_PARTITION_FETCHES, MIN_PARTITION_ROUNDS, SLOW_PARTITION,
-};
+use crate::analysis::thresholds::{MIN_PARTITION_DURATION, SLOW_PARTITION};
 use crate::model::{
-    BrokerId, Cause, CheckResult, Doubt, Millis, Outcome, PartitionRow, ProbeResults, Round, Shift,
-    Subject, TopicPartition, quantile,
+    BrokerId, Cause, Check, CheckResult, Doubt, Millis, Outcome, PartitionRow, ProbeResults, Round,
+    Shift, Subject, TopicPartition, quantile,
 };
 
+/// With fewer than these, a partition is not judged.
+const MIN_PARTITION_FETCHES: u64 = 3;
+const MIN_PARTITION_ROUNDS: usize = 4;
+
 fn result(id: TopicPartition, outcome: Outcome) -> CheckResult {
-    CheckResult::new(Subject::Partition(id), "slow_partition", Cause::PARTITION, outcome)
+    CheckResult::new(Subject::Partition(id), Check::SlowPartition, Cause::PARTITION, outcome)
 }
 
 /// Holds each partition against both its broker's others and the peers.
-pub fn perf(
-    measured: &perf::Measurements,
-    leader: &perf::Leader,
-    leader_may_be_faulty: bool,
-) -> Vec<CheckResult> {
+pub fn perf(measured: &Leaders, leader: &Leader, leader_may_be_faulty: bool) -> Vec<CheckResult> {
     let all = || leader.partitions.iter().map(|(_, fetches)| fetches);
     let Some(typical_bytes) = quantile(all().map(|fetches| fetches.bytes as f64), 0.5) else {
         return Vec::new();
@@ -39,7 +36,7 @@ pub fn perf(
         let of_peers = measured.baseline(leader, own.bytes, |theirs| theirs.median);
         let baseline = (sibling.median * sibling.scale_for(own.bytes))
             .max(of_peers.map_or(Millis::ZERO, |(_, time)| time));
-        let fetch = Shift::new(METRIC, own.median, baseline);
+        let fetch = Shift::new(Fetches::METRIC, own.median, baseline);
         let is_mostly_slow = SLOW_PARTITION.fault.is_reached(own.quantile(0.25), baseline);
         let outcome =
             if is_mostly_slow { shift(fetch, SLOW_PARTITION) } else { SLOW_PARTITION.clear(fetch) };

@@ -1,29 +1,68 @@
 //! Some of the broker's fetches take far longer than the rest, while its median may be normal.
+//!
+//! A stall takes three times and 50 ms beyond the quickest replica in `diagnose`, or the peers' p99 in `perf`.
+//! Both fire from five stalls, if the peers have under a third as many. `perf` holds back unless they are
+//! spread over the run and over the broker's partitions.
 
 use std::collections::BTreeSet;
 
-use super::Rule;
-use crate::analysis::fetches::Fetches;
-use crate::analysis::outcome::{RateBaseline, excess};
+use super::{Rule, Test};
+use crate::analysis::baselines::{Leaders, Replicas};
+use crate::analysis::estimates::{Fetches, Leader, ProbedBroker};
+use crate::analysis::guards::Confounder;
+use crate::analysis::outcome::{ExcessThreshold, FALSE_ALARM, Rarity, RateBaseline, excess};
 use crate::analysis::stats::chance_of_at_least;
-use crate::analysis::thresholds::{
-    FALSE_ALARM, FIRST_READ_CHANCE, MIN_STALL_RATE, STALL_MARGIN, STALL_RATE, STALL_SPREAD,
-    STALLED_READS, TIMED_OUT_READS,
-};
-use crate::analysis::{diagnose, perf};
+use crate::analysis::thresholds::{STALL_MARGIN, STALL_SPREAD};
 use crate::model::{
-    Cause, Doubt, Excess, Figure, Latency, LongWaits, Millis, Outcome, ReplicaTimes, RuledOut,
+    Cause, Check, Doubt, Evidence, Excess, Figure, Latency, LongWaits, Millis, Outcome, RuledOut,
     Untested,
 };
 
-pub static RULE: Rule = Rule { check: "stalls", cause: Cause::UNKNOWN, diagnose, perf: Some(perf) };
+pub static RULE: Rule = Rule {
+    check: Check::Stalls,
+    cause: Cause::UNKNOWN,
+    tests: &[
+        Test::Diagnose(timeouts, &[]),
+        Test::Diagnose(
+            stalled_reads,
+            &[
+                Confounder::JvmWarmingUp.unless(is_disk),
+                Confounder::ClientBusyWithTls.unless(is_disk),
+                Confounder::OneSlowConnection.unless(is_disk),
+            ],
+        ),
+        Test::Perf(perf, &[]),
+    ],
+};
+
+/// Stalls are the disk's when they favour first reads with less than this chance.
+const FIRST_READ_CHANCE: f64 = 0.04;
+/// In `perf` and `compare` the baseline's own stalls are few and counted, so a short run can
+/// reach no smaller chance than 2%. Stalls must also cost enough time to matter.
+const STALL_RATE: ExcessThreshold = ExcessThreshold {
+    ratio: 3.0,
+    min_share: 0.05,
+    doubt: Rarity { events: 3, chance: 1.0 },
+    fault: Rarity { events: 5, chance: 0.02 },
+};
+/// In `diagnose` every stalled read counts, however little time it takes.
+const STALLED_READS: ExcessThreshold = ExcessThreshold {
+    ratio: 3.0,
+    min_share: 0.0,
+    doubt: Rarity { events: 3, chance: 0.15 },
+    fault: Rarity { events: 5, chance: FALSE_ALARM },
+};
+/// A healthy replica is taken to stall twice as often as the peers did, and at least this often.
+const MIN_STALL_RATE: f64 = 0.005;
+/// Reads that time out prove a fault from this many on, if a typical peer has none.
+const TIMED_OUT_READS: u32 = 2;
 
 const EVENT: &str = "stall";
 
-fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
+fn timeouts(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let timeouts = probed.row.waits.unanswered_fetches;
     if timeouts == 0 {
-        return stalled_reads(measured, probed);
+        return Outcome::NOT_PROBED;
     }
     let expected =
         measured.among_peers(probed, |peer| Some(peer.row.waits.unanswered_fetches.into()));
@@ -38,45 +77,31 @@ fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) 
     Outcome::Proven(timed_out.into())
         .doubt_if(timeouts < TIMED_OUT_READS || expected != Some(0.0), Doubt::TooFewEvents)
         .supported_by([Figure::NoResponse(probed.pings.problem.clone())])
-        .most_severe(stalled_reads(measured, probed))
 }
 
-/// How many of its first and of its cached reads stalled, against the same from the fastest replica.
-pub fn counts(of: &diagnose::ProbedBroker) -> [u64; 2] {
-    let times: [fn(&ReplicaTimes) -> Millis; 2] =
-        [ReplicaTimes::first_reads, |set| set.cached.total];
-    times.map(|time| {
-        let stalled = of.rounds.iter().filter(|(round, own)| {
-            round.replica_times.iter().any(|other| STALL_MARGIN.is_reached(time(own), time(other)))
-        });
-        stalled.count() as u64
-    })
+fn is_disk(evidence: &Evidence) -> bool {
+    evidence.cause == Some(Cause::STORAGE)
 }
 
-fn stalled_reads(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
-    let reads = |of: &diagnose::ProbedBroker| {
+fn stalled_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
+    let reads = |of: &ProbedBroker| {
         2 * of.rounds.iter().filter(|(round, _)| round.replica_times.len() > 1).count() as u64
     };
-    let rate = |of: &diagnose::ProbedBroker| {
-        (reads(of) > 0).then(|| counts(of).iter().sum::<u64>() as f64 / reads(of) as f64)
+    let rate = |of: &ProbedBroker| {
+        (reads(of) > 0).then(|| of.stalled_reads().iter().sum::<u64>() as f64 / reads(of) as f64)
     };
     let Some(rate) = measured.among_peers(probed, rate).filter(|_| reads(probed) > 0) else {
         return measured.untested(probed, Untested::NoOtherReplica);
     };
     let baseline = RateBaseline::doubled(rate, MIN_STALL_RATE, measured.probed_brokers.len());
-    let [first, cached] = counts(probed);
+    let [first, cached] = probed.stalled_reads();
     let outcome = excess(baseline.compare(EVENT, first + cached, reads(probed)), STALLED_READS);
     // Whatever else stalls a read hits first and cached reads alike. A cold JVM does so often, so
     // there it takes more to rule out chance.
-    let accepted = if measured.is_cold(probed) { FALSE_ALARM } else { FIRST_READ_CHANCE };
+    let accepted =
+        if measured.has_slow_tls(probed, Millis::ZERO) { FALSE_ALARM } else { FIRST_READ_CHANCE };
     let is_disk =
         chance_of_at_least(first, cached, 0.5) <= accepted && !probed.waits_for_lost_packets();
-    let outcome = match is_disk {
-        true => outcome,
-        false => measured
-            .unless_cold(probed, outcome)
-            .doubt_if(measured.is_on_slow_connection(probed), Doubt::OneConnection),
-    };
     outcome.cause_if(is_disk, Cause::STORAGE).supported_by([Figure::Count {
         name: "stalls on a first read",
         count: first as usize,
@@ -84,7 +109,7 @@ fn stalled_reads(measured: &diagnose::Measurements, probed: &diagnose::ProbedBro
     }])
 }
 
-fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
+fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
     let own = match leader.judgeable() {
         Ok(own) => own,
         Err(why) => return Outcome::Untested(why),
@@ -97,11 +122,11 @@ fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
     // A partition that is nearly always slow has its own finding, and says nothing about the broker.
     let partitions = leader.partitions.iter().map(|(_, fetches)| fetches);
     let counted: Vec<&Latency> = if leader.partitions.is_empty() {
-        vec![&own.times]
+        vec![own.times]
     } else {
         partitions
             .filter(|fetches| fetches.quantile(0.25) <= limit)
-            .map(|fetches| &*fetches.times)
+            .map(|fetches| fetches.times)
             .collect()
     };
     // The worst peers may be faulty too, so the better half stands for a healthy broker.

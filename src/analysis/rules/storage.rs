@@ -1,15 +1,46 @@
 //! The broker is slow on the first read of some bytes and not on the second, which its page cache
 //! serves. So its disk is slow, or its cache is colder than its peers'.
+//!
+//! It fires when the typical first read is beyond [`STORAGE`] against the peers', in the whole broker or in
+//! one of its directories, or when a few first reads stall. It holds back where the cached reads are slow
+//! too, and where lost packets or other stalls would explain it.
 
-use super::{Rule, loss, stalls};
-use crate::analysis::diagnose::{Measurements, ProbedBroker};
-use crate::analysis::outcome::{RateBaseline, excess, shift};
-use crate::analysis::thresholds::{
-    DISK_STALLS, FULL_READ, MAX_CACHED_SHARE, MIN_ROUNDS, STALL_MARGIN, STORAGE,
+use super::{Rule, Test};
+use crate::analysis::baselines::Replicas;
+use crate::analysis::estimates::ProbedBroker;
+use crate::analysis::guards::Confounder;
+use crate::analysis::outcome::{
+    ExcessThreshold, FALSE_ALARM, Margin, Rarity, RateBaseline, ShiftThreshold, excess, shift,
 };
+use crate::analysis::stats::chance_of_at_least;
+use crate::analysis::thresholds::{FULL_READ, ONE_DIRECTORY_CHANCE};
 use crate::model::{
-    Cause, Doubt, Figure, LogDir, Outcome, ReplicaTimes, Shift, Untested, quantile,
+    Cause, Check, Figure, LogDir, Outcome, ReplicaTimes, Shift, Untested, quantile,
 };
+
+pub static RULE: Rule = Rule {
+    check: Check::Storage,
+    cause: Cause::STORAGE,
+    tests: &[
+        Test::Diagnose(typical_reads, &[Confounder::Retransmissions.always()]),
+        Test::Diagnose(
+            stalled_reads,
+            &[Confounder::Retransmissions.always(), Confounder::OtherStalls.always()],
+        ),
+    ],
+};
+
+/// Only 55% of the rounds must be slow, since read-ahead and a disk's own bursts spare some first reads.
+pub const STORAGE: ShiftThreshold = ShiftThreshold::with_doubt(Margin::new(2.5, 10.0), 0.55);
+/// Three stalls must be proof, since a disk gets no more reads once three have held up a network thread.
+const DISK_STALLS: ExcessThreshold = ExcessThreshold {
+    ratio: 3.0,
+    min_share: 0.0,
+    doubt: Rarity { events: 2, chance: 0.01 },
+    fault: Rarity { events: 3, chance: FALSE_ALARM },
+};
+/// With more of the extra time in the cached read too, the disk is not the cause.
+const MAX_CACHED_SHARE: f64 = 0.25;
 
 /// Another directory is spared if this many times as many of its first reads were quick as were slow.
 const SPARED_DIRECTORY_RATIO: usize = 8;
@@ -17,19 +48,48 @@ const SPARED_DIRECTORY_RATIO: usize = 8;
 /// Where nothing else stalls on the broker, a healthy disk is taken to stall at least this often.
 const MIN_DISK_STALL_RATE: f64 = 0.001;
 
-pub static RULE: Rule = Rule { check: "storage", cause: Cause::STORAGE, diagnose, perf: None };
-
-fn diagnose(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
-    let typical = match typical_reads(measured, probed) {
-        Outcome::Clear(_) if !probed.has_cold_reads() => Outcome::Untested(Untested::NoColdReads),
-        outcome => outcome,
+fn typical_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
+    let Some(first) = measured.read_shift(&measured.first_read, probed) else {
+        return measured.untested(probed, Untested::NoLargeReads);
     };
-    let outcome = stalled_reads(measured, probed).into_iter().fold(typical, Outcome::most_severe);
-    outcome.in_log_dir(slow_dir(measured, probed))
+    let judge = |first: Shift| {
+        let in_cached_read = measured.cached_read.extra_time(probed.id());
+        match in_cached_read > first.extra_time() * MAX_CACHED_SHARE {
+            true => STORAGE.clear(first),
+            false => shift(first, STORAGE),
+        }
+    };
+    let in_dirs = measured.first_reads_by_dir(probed).into_iter().map(judge);
+    let slow_dirs = in_dirs.filter(|outcome| outcome.evidence().is_some());
+    match slow_dirs.fold(judge(first), Outcome::most_severe) {
+        Outcome::Clear(_) if !probed.has_cold_reads() => Outcome::Untested(Untested::NoColdReads),
+        outcome => outcome
+            .supported_by(measured.cached_read.shift(probed.id()).map(Figure::from))
+            .in_log_dir(slow_dir(measured, probed)),
+    }
+}
+
+/// A few stalls are enough where little else stalls on the broker: first reads take a small share of
+/// the run, so a pause or a lost packet would not hit only those.
+fn stalled_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
+    let [stalled, _] = probed.stalled_reads();
+    let of_peers = |count: fn(&ProbedBroker) -> u64| measured.peers(probed).map(count).sum::<u64>();
+    let their_reads = of_peers(|peer| peer.reads().count() as u64);
+    if stalled == 0 || their_reads == 0 {
+        return Outcome::NOT_PROBED;
+    }
+    let rate = of_peers(|peer| peer.stalled_reads().iter().sum()) as f64 / their_reads as f64;
+    let first_reads = probed.rounds.iter().filter(|(round, _)| round.fresh).count() as u64;
+    let baseline = RateBaseline::doubled(rate, MIN_DISK_STALL_RATE, measured.probed_brokers.len());
+    match excess(baseline.compare("stall", stalled, first_reads.max(stalled)), DISK_STALLS) {
+        // That they did not stall says nothing of whether they came from the disk.
+        Outcome::Clear(_) => Outcome::NOT_PROBED,
+        outcome => outcome.in_log_dir(slow_dir(measured, probed)),
+    }
 }
 
 /// The directory of nearly all slow first reads, if the broker's others served as large ones quickly.
-fn slow_dir(measured: &Measurements, probed: &ProbedBroker) -> Option<String> {
+fn slow_dir(measured: &Replicas, probed: &ProbedBroker) -> Option<String> {
     let dirs = measured.probes.write_path.iter().flat_map(|path| &path.log_dirs);
     let reads_of = |dir: &LogDir| {
         let own = probed.rounds.iter().filter(|(round, _)| dir.partitions.contains(&round.id));
@@ -41,48 +101,19 @@ fn slow_dir(measured: &Measurements, probed: &ProbedBroker) -> Option<String> {
     let own = dirs.filter(|dir| dir.broker == probed.id() && !dir.partitions.is_empty());
     let mut own = Vec::from_iter(own.map(|dir| (dir, reads_of(dir))));
     own.sort_by_key(|(_, (slow, _))| slow.len());
-    let (worst, (slow, _)) = own.pop()?;
+    let (worst, (slow, quick)) = own.pop()?;
     let size = quantile(slow.iter().map(|set| set.first.bytes as f64), 0.5)?;
-    let is_spared = |(_, (theirs, quick)): &(_, (Vec<_>, Vec<&ReplicaTimes>))| {
-        let as_large = quick.iter().filter(|set| set.first.bytes as f64 >= FULL_READ * size);
-        as_large.count() >= MIN_ROUNDS.max(SPARED_DIRECTORY_RATIO * theirs.len())
+    let as_large = |reads: &[&ReplicaTimes]| {
+        reads.iter().filter(|set| set.first.bytes as f64 >= FULL_READ * size).count()
+    };
+    // A cap on the whole broker hits only some reads, which may all be in one directory by chance.
+    let is_spared = |(_, (their_slow, their_quick)): &(_, (Vec<_>, Vec<_>))| {
+        let [ours, theirs] =
+            [slow.len() + as_large(&quick), their_slow.len() + as_large(their_quick)];
+        let share = ours as f64 / (ours + theirs) as f64;
+        chance_of_at_least(slow.len() as u64, their_slow.len() as u64, share)
+            <= ONE_DIRECTORY_CHANCE
+            && their_slow.len() * SPARED_DIRECTORY_RATIO <= as_large(their_quick)
     };
     (!own.is_empty() && own.iter().all(is_spared)).then(|| worst.path.clone())
-}
-
-/// A few stalls are enough where little else stalls on the broker: first reads take a small share of
-/// the run, so a pause or a lost packet would not hit only those.
-fn stalled_reads(measured: &Measurements, probed: &ProbedBroker) -> Option<Outcome> {
-    let [first, cached] = Some(stalls::counts(probed)).filter(|[first, _]| *first > 0)?;
-    let of_peers = |count: fn(&ProbedBroker) -> u64| measured.peers(probed).map(count).sum::<u64>();
-    let their_reads = Some(of_peers(|peer| peer.reads().count() as u64)).filter(|&all| all > 0)?;
-    let rate = of_peers(|peer| stalls::counts(peer).iter().sum()) as f64 / their_reads as f64;
-    let has_lost = probed.waits_for_lost_packets() || loss::is_lossy(probed);
-    let late_pings = probed.late.pings.iter().filter(|late| late.ms >= STALL_MARGIN.floor);
-    let other_stalls = cached + late_pings.count() as u64;
-    let requests =
-        (probed.rounds.iter().filter(|(round, _)| round.fresh).count() as u64).max(first);
-    let baseline = RateBaseline::doubled(rate, MIN_DISK_STALL_RATE, measured.probed_brokers.len());
-    Some(excess(baseline.compare("stall", first, requests), DISK_STALLS))
-        .filter(|outcome| outcome.evidence().is_some())
-        .map(|outcome| outcome.doubt_if(has_lost, Doubt::MayBeRetransmitted))
-        .map(|outcome| outcome.doubt_if(2 * other_stalls >= first, Doubt::CouldBeChance))
-}
-
-fn typical_reads(measured: &Measurements, probed: &ProbedBroker) -> Outcome {
-    let Some(first) = measured.read_shift(&measured.first_read, probed) else {
-        return measured.untested(probed, Untested::NoLargeReads);
-    };
-    let judge = |first: Shift| judge(measured, probed, first);
-    let in_dirs = measured.first_reads_by_dir(probed).into_iter().map(judge);
-    in_dirs.filter(|outcome| outcome.evidence().is_some()).fold(judge(first), Outcome::most_severe)
-}
-
-fn judge(measured: &Measurements, probed: &ProbedBroker, first: Shift) -> Outcome {
-    if measured.cached_read.extra_time(probed.id()) > first.extra_time() * MAX_CACHED_SHARE {
-        return STORAGE.clear(first);
-    }
-    shift(first, STORAGE)
-        .doubt_if(probed.waits_for_lost_packets(), Doubt::MayBeRetransmitted)
-        .supported_by(measured.cached_read.shift(probed.id()).map(Figure::from))
 }

@@ -1,17 +1,23 @@
 //! The broker enforces a quota on this client. That is a finding, but no fault of the broker's.
 
-use super::Rule;
-use crate::analysis::thresholds::THROTTLED_SHARE;
-use crate::analysis::{diagnose, perf};
-use crate::model::{Cause, ClientLimit, Figure, Outcome, RuledOut, Seconds};
+use super::{Rule, Test};
+use crate::analysis::baselines::{Leaders, Replicas};
+use crate::analysis::estimates::{Leader, ProbedBroker};
+use crate::model::{Cause, Check, ClientLimit, Figure, Outcome, RuledOut, Seconds};
+
+pub static RULE: Rule = Rule {
+    check: Check::Throttled,
+    cause: Cause::THROTTLED,
+    tests: &[Test::Diagnose(diagnose, &[]), Test::Perf(perf, &[])],
+};
+
+/// A quota is a finding once it takes this share of the time spent on a broker.
+const THROTTLED_SHARE: f64 = 0.1;
 
 /// A quota of so many reads a second is enough: our fifth of it pays for three rounds of three reads.
 const QUOTA_IN_READS: u64 = 45;
 
-pub static RULE: Rule =
-    Rule { check: "throttled", cause: Cause::THROTTLED, diagnose, perf: Some(perf) };
-
-fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
+fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let throttled = probed.row.waits.throttled_s;
     let quota = probed.pings.limits.iter().find_map(|limit| match limit {
         ClientLimit::ReadQuota { bytes_per_s } => Some(Some(*bytes_per_s)),
@@ -32,7 +38,7 @@ fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) 
     }
 }
 
-fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
+fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
     // Each lane's throttle time is added up, and so is each partition's time in a lane.
     let in_lanes = match measured.run.settings.options.single_consumer {
         true => leader.row.active_s,

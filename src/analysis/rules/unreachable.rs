@@ -1,14 +1,22 @@
 //! No request gets through to the broker.
 
-use super::Rule;
-use crate::analysis::thresholds::QUIET_AFTER;
-use crate::analysis::{diagnose, perf};
-use crate::model::{Cause, Doubt, Figure, Outcome, ProblemKind, RuledOut, Untested};
+use super::{Rule, Test};
+use crate::analysis::baselines::{Leaders, Replicas};
+use crate::analysis::estimates::{Leader, ProbedBroker};
+use crate::model::{
+    Cause, Check, Doubt, Figure, Outcome, ProblemKind, RuledOut, Seconds, Untested,
+};
 
-pub static RULE: Rule =
-    Rule { check: "unreachable", cause: Cause::UNREACHABLE, diagnose, perf: Some(perf) };
+pub static RULE: Rule = Rule {
+    check: Check::Unreachable,
+    cause: Cause::UNREACHABLE,
+    tests: &[Test::Diagnose(diagnose, &[]), Test::Perf(perf, &[])],
+};
 
-fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) -> Outcome {
+/// One that has not for this long, beyond two of its round trips, is no longer called healthy.
+const QUIET_AFTER: Seconds = Seconds(0.5);
+
+fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let pings = probed.pings;
     let round_trip = pings.ping_ms.median().unwrap_or_default().seconds();
     let is_quiet_at_end = pings.last_response_s.is_some_and(|at| {
@@ -27,7 +35,7 @@ fn diagnose(measured: &diagnose::Measurements, probed: &diagnose::ProbedBroker) 
     }
 }
 
-fn perf(measured: &perf::Measurements, leader: &perf::Leader) -> Outcome {
+fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
     match leader.unreachable_partition() {
         None => Outcome::Clear(RuledOut::Absent),
         Some(_) if measured.are_all_unreachable() => Outcome::Untested(Untested::NotResponding),

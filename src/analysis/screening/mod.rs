@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 pub use ranking::standing_out;
 pub use verdict::with_close_look;
 
-use super::thresholds::MIN_ROUNDS;
+use crate::analysis::thresholds::MIN_ROUNDS;
 use crate::model::Run;
 
 /// Whether a screening that is under way can rank every broker that responds.

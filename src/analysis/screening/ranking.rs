@@ -2,16 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::diagnose::{self, KERNEL_RTT, Measurements, ProbedBroker, SETUP, UPLOAD};
+use crate::analysis::baselines::{KERNEL_RTT, Replicas, SETUP, UPLOAD};
+use crate::analysis::diagnose::{self, write_path};
+use crate::analysis::estimates::ProbedBroker;
 use crate::analysis::outcome::ShiftThreshold;
-use crate::analysis::rules::{
-    bandwidth, connections, fetch_errors, latency, loss, network_delay, storage, tail, write_path,
-};
+use crate::analysis::rules::bandwidth::{BANDWIDTH, UPLOAD_BANDWIDTH};
+use crate::analysis::rules::connection_setup::SLOW_SETUP;
+use crate::analysis::rules::latency::LATENCY;
+use crate::analysis::rules::network_delay::NETWORK_DELAY;
+use crate::analysis::rules::storage::STORAGE;
+use crate::analysis::rules::{self, Links};
 use crate::analysis::stats::upper_median;
-use crate::analysis::thresholds::{
-    BANDWIDTH, LATENCY, NETWORK_DELAY, SLOW_SETUP, STORAGE, UPLOAD_BANDWIDTH, WORTH_A_CLOSE_LOOK,
-};
-use crate::model::{BrokerId, Direction, Run, Shift};
+use crate::model::{BrokerId, Check, Direction, Run, Shift};
+
+/// In a screening, a broker stands out from this share of a fault's size on. Its few samples may
+/// well understate one.
+const WORTH_A_CLOSE_LOOK: f64 = 0.5;
 
 /// How far one broker stands out in one check.
 struct Sign {
@@ -26,7 +32,7 @@ struct Sign {
 /// the worst of each check, the second worst of each, and so on.
 pub fn standing_out(run: &Run) -> Vec<BrokerId> {
     let Some(probes) = &run.probes else { return Vec::new() };
-    let measured = Measurements::new(run, probes);
+    let measured = Replicas::new(run, probes);
     let sizes = sizes(&measured);
     let mut by_check = BTreeMap::<_, Vec<Sign>>::new();
     for result in diagnose::judge(run, &measured).results {
@@ -61,13 +67,15 @@ pub fn standing_out(run: &Run) -> Vec<BrokerId> {
 }
 
 /// By check and broker. These need fewer samples than the rules do.
-fn sizes(measured: &Measurements) -> BTreeMap<(&'static str, BrokerId), f64> {
+fn sizes(measured: &Replicas) -> BTreeMap<(Check, BrokerId), f64> {
     let all = &measured.probed_brokers;
     let mut sizes = BTreeMap::new();
     for probed in all {
         sizes.extend(times(measured, probed).map(|(check, size)| ((check, probed.id()), size)));
     }
-    let counts: Vec<_> = all.iter().map(|probed| events(measured, probed)).collect();
+    let links = rules::links(measured);
+    let counts: Vec<_> =
+        all.iter().map(|probed| events(measured, links.as_ref(), probed)).collect();
     for (probed, own) in all.iter().zip(&counts) {
         sizes.extend(own.map(|(check, count)| ((check, probed.id()), count as f64)));
     }
@@ -82,10 +90,7 @@ fn sizes(measured: &Measurements) -> BTreeMap<(&'static str, BrokerId), f64> {
 }
 
 /// Each extra time, as a share of what a fault needs.
-fn times(
-    measured: &Measurements,
-    probed: &ProbedBroker,
-) -> impl Iterator<Item = (&'static str, f64)> {
+fn times(measured: &Replicas, probed: &ProbedBroker) -> impl Iterator<Item = (Check, f64)> {
     let share = |shift: Option<Shift>, threshold: ShiftThreshold| {
         shift.map_or(0.0, |shift| {
             shift.extra_time() / (threshold.fault.limit(shift.baseline) - shift.baseline)
@@ -96,26 +101,26 @@ fn times(
     let late_pings = measured.distances.of(probed.id()).beyond_peers / LATENCY.fault.floor;
     let first_read = measured.read_shift(&measured.first_read, probed);
     [
-        (latency::RULE.check, late_pings),
-        (network_delay::RULE.check, share(observed(KERNEL_RTT), NETWORK_DELAY)),
-        (bandwidth::RULE.check, share(measured.transfer(probed), BANDWIDTH)),
-        (bandwidth::TO_BROKER.check, share(observed(UPLOAD), UPLOAD_BANDWIDTH)),
-        (storage::RULE.check, share(first_read, STORAGE)),
-        (connections::SLOW_TO_SET_UP.check, share(observed(SETUP), SLOW_SETUP)),
+        (Check::Latency, late_pings),
+        (Check::NetworkDelay, share(observed(KERNEL_RTT), NETWORK_DELAY)),
+        (Check::Bandwidth, share(measured.transfer(probed), BANDWIDTH)),
+        (Check::BandwidthToBroker, share(observed(UPLOAD), UPLOAD_BANDWIDTH)),
+        (Check::Storage, share(first_read, STORAGE)),
+        (Check::ConnectionSetup, share(observed(SETUP), SLOW_SETUP)),
     ]
     .into_iter()
 }
 
-fn events(measured: &Measurements, probed: &ProbedBroker) -> [(&'static str, u64); 6] {
+fn events(measured: &Replicas, links: Option<&Links>, probed: &ProbedBroker) -> [(Check, u64); 6] {
     let lossy = |direction| probed.loss(direction).all.lossy_transfers;
-    let has_slow_writes = measured.writes.as_ref().is_some_and(|all| all.has_signs(probed.id()));
+    let has_slow_writes = write_path::has_signs(measured, links, probed.id());
     let errors = probed.pings.fetch_errors.as_ref().map_or(0, |errors| errors.count.into());
     [
-        (loss::FROM_BROKER.check, lossy(Direction::FromBroker)),
-        (loss::TO_BROKER.check, lossy(Direction::ToBroker)),
-        (connections::RULE.check, probed.bad_flows.iter().map(|bad| bad.count).sum()),
-        (tail::OVERLOAD.check, probed.late.late.len() as u64),
-        (write_path::SLOW_WRITES.check, has_slow_writes.into()),
-        (fetch_errors::RULE.check, errors),
+        (Check::LossFromBroker, lossy(Direction::FromBroker)),
+        (Check::LossToBroker, lossy(Direction::ToBroker)),
+        (Check::Connections, probed.bad_flows.iter().map(|bad| bad.count).sum()),
+        (Check::Overload, probed.late.late.len() as u64),
+        (Check::SlowWrites, has_slow_writes.into()),
+        (Check::FetchErrors, errors),
     ]
 }

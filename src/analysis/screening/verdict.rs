@@ -50,7 +50,7 @@ pub fn with_close_look(screened: Assessment, run: &Run) -> Assessment {
         let has_rounds =
             result.subject.broker().and_then(|id| rounds.get(&id)) >= Some(&MIN_ROUNDS);
         // Few samples of many brokers raise doubts by chance. The worst of them were examined.
-        let is_noise = refuted.contains(result.check) && !confirmed.contains(result.check);
+        let is_noise = refuted.contains(&result.check) && !confirmed.contains(&result.check);
         let untested = match result.outcome {
             Outcome::Untested(Untested::TooFewRounds { .. }) if !has_rounds => {
                 Untested::TooFewRounds { needed: MIN_ROUNDS }
@@ -72,6 +72,7 @@ pub fn with_close_look(screened: Assessment, run: &Run) -> Assessment {
             .collect(),
         doubts: screened.doubts,
         notes: screened.notes,
+        warnings: screened.warnings,
     };
     drop_explained_links(&mut joint);
     // The fastest of many brokers with few samples is the luckiest.
@@ -89,7 +90,7 @@ pub fn with_close_look(screened: Assessment, run: &Run) -> Assessment {
 /// One check of a subject that both steps saw. `is_named` if the close look names that broker.
 fn of_examined(earlier: CheckResult, later: CheckResult, is_named: bool) -> CheckResult {
     // The screening saw all of a broker's links and partitions, and the close look only some.
-    let is_of_writes = OF_WRITES.iter().any(|rule| rule.check == earlier.check);
+    let is_of_writes = OF_WRITES.contains(&earlier.check);
     match (&earlier.outcome, &later.outcome) {
         (_, Outcome::Proven(_)) => later,
         (Outcome::Proven(_), _) if is_of_writes => earlier,

@@ -4,25 +4,35 @@ use std::collections::VecDeque;
 
 use super::bursts::{Burst, Bursts, Trouble};
 use super::late_pings::LatePings;
+use crate::analysis::estimates::{Count, was_only_late};
 use crate::analysis::thresholds::{
-    MIN_HOLE, WATCH_LATE_FLOOR, WATCH_LATE_RATIO, WATCH_MIN_EVENT, WATCH_MIN_LATE_PINGS,
-    WATCH_MIN_LOSSY, WATCH_MIN_PAST_TIMES, WATCH_MIN_STALLS, WATCH_PAST, WATCH_SOUND_IN_A_ROW,
-    WATCH_STALL,
+    WATCH_LATE_FLOOR, WATCH_MIN_EVENT, WATCH_MIN_LATE_PINGS, WATCH_PAST,
 };
-use crate::model::{BrokerId, Direction, Incident, Millis, Seconds, Seen, Symptom, quantile};
+use crate::model::{BrokerId, Direction, Incident, Millis, Read, Seconds, Seen, Symptom, quantile};
+
+/// A broker's usual time is known after so many samples.
+const WATCH_MIN_PAST_TIMES: usize = 4;
+/// A ping is late at this many times its usual time.
+const WATCH_LATE_RATIO: f64 = 2.0;
+/// A request has stalled when it takes this much longer than usual, as after TCP's shortest timeout.
+const WATCH_STALL: Millis = Millis(150.0);
+/// The fewest lossy transfers and stalled requests of an event. One short pause stalls three.
+const WATCH_MIN_LOSSY: u64 = 3;
+const WATCH_MIN_STALLS: u64 = 5;
+/// Such an event ends with so many sound transfers in a row, or twice as many requests.
+const WATCH_SOUND_IN_A_ROW: u64 = 6;
 
 /// A symptom with its start and its end.
 pub type Span = (Seconds, Seconds, Symptom);
 
-/// The packets that a transfer lost, and those whose fate is known.
-pub fn packets_lost(seen: &Seen) -> Option<(u32, u32)> {
-    match seen {
+/// `None` unless it is a transfer whose packets were counted.
+pub fn packets_lost(seen: &Seen) -> Option<Count> {
+    match *seen {
         Seen::Read(read, rtt) => {
-            let shortest = rtt.unwrap_or_default() * MIN_HOLE;
-            let lost = u32::from(read.hole.is_some_and(|wait| wait >= shortest));
-            Some((lost, read.in_order? + lost))
+            let hole = read.hole.filter(|&hole| !was_only_late(hole, rtt));
+            Count::of_read(Read { hole, ..read })
         }
-        Seen::Upload(upload) => upload.packets.map(|packets| (packets.lost(), packets.sent)),
+        Seen::Upload(upload) => Count::of_upload(upload),
         _ => None,
     }
 }
@@ -166,7 +176,7 @@ impl BrokerDetector {
         let times = if way == Direction::FromBroker { &mut self.reads } else { &mut self.uploads };
         let has_stalled = times.usual().is_some_and(|usual| is_slow(time, usual, WATCH_STALL));
         times.add(time);
-        let is_lossy = packets_lost(seen).is_some_and(|(lost, _)| lost > 0);
+        let is_lossy = packets_lost(seen).is_some_and(|count| count.lost > 0);
         let trouble = Trouble { time, loss: is_lossy.then_some(way) };
         let lossy = self.loss.add(at, is_lossy.then_some(trouble));
         let stalled = self.stalls.add(at, (is_lossy || has_stalled).then_some(trouble));

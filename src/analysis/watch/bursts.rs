@@ -3,10 +3,15 @@
 use std::collections::VecDeque;
 
 use crate::analysis::stats::chance_of_at_least;
-use crate::analysis::thresholds::{
-    WATCH_BURST_CHANCE, WATCH_BURST_RATIO, WATCH_MIN_PAST_SHARE, WATCH_PAST,
-};
+use crate::analysis::thresholds::WATCH_PAST;
 use crate::model::{Direction, Millis, Seconds};
+
+/// A broker's usual share of troubled requests is known after so many.
+const WATCH_MIN_PAST_SHARE: usize = 20;
+/// They must be this many times as frequent as in the broker's past, and this unlikely by chance.
+/// The chance is small since every request is a new occasion.
+const WATCH_BURST_RATIO: f64 = 3.0;
+const WATCH_BURST_CHANCE: f64 = 1e-5;
 
 /// Trouble that has not stood out within so many requests is part of the past.
 const MAX_UNPROVEN_REQUESTS: u64 = 40;

@@ -2,10 +2,15 @@
 
 use super::broker::Span;
 use crate::analysis::thresholds::{
-    WATCH_LATE_FLOOR, WATCH_MIN_EVENT, WATCH_MIN_LATE_PINGS, WATCH_SILENCE_SHARE, WATCH_STANDING,
-    WATCH_STILL_LATE,
+    WATCH_LATE_FLOOR, WATCH_MIN_EVENT, WATCH_MIN_LATE_PINGS, WATCH_STANDING,
 };
 use crate::model::{Latency, Millis, Seconds, Symptom};
+
+/// Late pings go on while each is at least this share as late as their median. So the load of the
+/// diagnosis that an event sets off does not lengthen it.
+const WATCH_STILL_LATE: f64 = 0.25;
+/// One ping with this share of the lateness of all shows a stop, and no added latency.
+const WATCH_SILENCE_SHARE: f64 = 0.75;
 
 /// The first few tell enough.
 const MAX_HANDSHAKES: usize = 8;

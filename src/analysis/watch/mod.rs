@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use history::{new_history, record_ping};
 pub use log::EventLog;
 
-use super::thresholds::WATCH_STANDING;
+use crate::analysis::thresholds::WATCH_STANDING;
 use crate::model::{BrokerId, BrokerStatus, Incident, Seconds, Seen, Symptom, WatchSample};
 use broker::BrokerDetector;
 use status::RecentSamples;

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::broker::packets_lost;
+use crate::analysis::estimates::Count;
 use crate::model::{BrokerId, BrokerStatus, Millis, Seconds, Seen, quantile};
 
 /// A minute of pings or of transfers, and more seconds than a terminal is wide.
@@ -14,8 +15,7 @@ pub struct RecentSamples {
     last: Option<Millis>,
     worst: Option<Millis>,
     pings: VecDeque<Millis>,
-    /// The packets that each transfer lost, and those whose fate is known.
-    transfers: VecDeque<(u32, u32)>,
+    transfers: VecDeque<Count>,
     seconds: VecDeque<(i64, Option<Millis>)>,
 }
 
@@ -52,14 +52,13 @@ impl RecentSamples {
     }
 
     pub fn status(&self, broker: BrokerId) -> BrokerStatus {
-        let lost: f64 = self.transfers.iter().map(|&(lost, _)| f64::from(lost)).sum();
-        let known: f64 = self.transfers.iter().map(|&(_, known)| f64::from(known)).sum();
+        let all = Count::sum(self.transfers.iter().copied());
         BrokerStatus {
             broker,
             last: self.last,
             median: quantile(self.pings.iter().copied(), 0.5),
             worst: self.worst,
-            loss: (known > 0.0).then(|| lost / known),
+            loss: (all.watched > 0).then(|| all.rate()),
             seconds: self.seconds.iter().rev().map(|&(_, slowest)| slowest).collect(),
         }
     }

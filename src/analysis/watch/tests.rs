@@ -47,7 +47,8 @@ fn watch(seconds: f64, fault: impl Fn(i32, f64) -> Fault) -> Vec<(Vec<i32>, Caus
             }
             add(at, ms, Seen::Ping { time: total, retransmitted: false });
             let hole = (random.f64() < now.lossy_reads).then_some(Millis(1.0));
-            let read = Read { total, hole, in_order: Some(40), ..Read::default() };
+            let read =
+                Read { total, hole, packets: Some(46), in_order: Some(40), ..Read::default() };
             let packets = Some(SentPackets { sent: 40, ..SentPackets::default() });
             let upload = Upload { bytes: 1, total, packets };
             add(

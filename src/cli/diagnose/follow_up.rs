@@ -6,17 +6,17 @@ use std::time::Duration;
 use crate::analysis::leader_move::Brokers;
 use crate::kafka::cluster::Cluster;
 use crate::measure::lag::{self, LagOptions, Poll};
-use crate::model::{BrokerId, Cause, Finding, LeaderMove, Run, Warning, WarningCode};
+use crate::model::{BrokerId, Finding, LeaderMove, Run, Warning, WarningCode};
+use crate::report::verdict::words;
 use crate::{analysis, report};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What the cluster does not tell in time, or not to this user, is left out.
 pub fn add(run: &mut Run, cluster: &mut Cluster) {
-    // The controller itself replaces a leader that is down, and a wrong address is no reason to.
     let [faulty, unreachable] = [false, true].map(|is_unreachable| {
         let alike = |finding: &&Finding| {
-            [Cause::UNREACHABLE, Cause::ADDRESS].contains(&finding.cause) == is_unreachable
+            words::of_cause(&finding.cause).is_some_and(|it| !it.moves_leaders) == is_unreachable
         };
         BTreeSet::from_iter(run.verdict.findings.iter().filter(alike).filter_map(Finding::accused))
     });

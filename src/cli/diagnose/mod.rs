@@ -19,10 +19,8 @@ use crate::cli::flags::selection::SelectionArgs;
 use crate::cli::flags::telemetry::TelemetryArgs;
 use crate::cli::flags::values::{self, List};
 use crate::cli::poll::{Schedule, poll_loop};
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::kafka::config::Settings;
-use crate::kafka::stop::Stop;
 use crate::measure::Selection;
 use crate::measure::diagnose::{self, Budget, Experiment, Limiter, WriteTopic};
 use crate::model::error::{Exit, Result, usage};
@@ -30,6 +28,8 @@ use crate::model::{BrokerId, CommandLine, Finding, Run, text};
 use crate::report::Report;
 use crate::report::diagnose::{DryRun, cost};
 use crate::report::events::{clock, qualify_verdict};
+use crate::system::clock::Instant;
+use crate::system::stop::Stop;
 use monitor::Monitor;
 
 #[derive(Debug, clap::Args)]

@@ -85,6 +85,7 @@ impl Monitor {
     pub fn update(&self) {
         let state = &mut *lock(&self.state);
         for sample in state.samples.try_iter() {
+            tracing::debug!("sample {}", serde_json::json!(sample));
             if let Seen::Ping { time, .. } = sample.seen {
                 record_ping(&mut state.history, sample.broker, sample.at, time);
             }

@@ -3,11 +3,11 @@
 use crate::analysis::{is_decided, screening};
 use crate::cli::judge::judged;
 use crate::cli::progress::LiveView;
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::measure::diagnose::{self, Experiment};
 use crate::model::error::Result;
 use crate::model::{BrokerId, Run};
+use crate::system::clock::Instant;
 
 /// A close look takes in the `wanted` brokers whether they stand out or not.
 pub fn measure(

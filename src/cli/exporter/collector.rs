@@ -8,11 +8,11 @@ use ureq::http::{HeaderName, HeaderValue, Uri};
 
 use super::environment::Environment;
 use crate::kafka::config::{Secret, certificates, expand};
-use crate::kafka::http::{self, Failure, parse_url, retry_after};
 use crate::model::error::{Result, usage};
 use crate::model::text;
 use crate::report::formats::otlp;
 use crate::report::metrics::Family;
+use crate::system::http::{self, Failure, parse_url, retry_after};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 /// The limit that the protocol recommends.

@@ -10,7 +10,7 @@ use ureq::http::{HeaderName, HeaderValue, Uri};
 
 use super::collector::{parse_header, with_path};
 use crate::cli::console;
-use crate::kafka::http::parse_url;
+use crate::system::http::parse_url;
 
 const GRPC_PORT: u16 = 4317;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -11,12 +11,12 @@ use std::time::Duration;
 
 use super::console;
 use crate::kafka::config::{LoginFailures, Settings};
-use crate::kafka::limits;
 use crate::model::error::Result;
 use crate::model::lock;
 use crate::report::Report;
 use crate::report::formats::prometheus;
 use crate::report::metrics::{Family, JobLabels, Process};
+use crate::system::limits;
 pub use collector::Collector;
 pub use environment::Environment;
 

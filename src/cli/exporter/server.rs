@@ -16,9 +16,9 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
-use crate::kafka::limits;
-use crate::kafka::runtime::runtime;
 use crate::model::error::{Result, usage};
+use crate::system::limits;
+use crate::system::runtime::runtime;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CLIENTS: usize = 64;

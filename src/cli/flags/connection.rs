@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use crate::cli::console;
 use crate::cli::named_cluster::NamedCluster;
 use crate::kafka::config::{PresetAddress, Secret, Settings, SettingsInput, Variables};
-use crate::kafka::files;
-use crate::kafka::stop::Stop;
 use crate::model::error::Result;
 use crate::model::{RunSettings, text};
+use crate::system::files;
+use crate::system::stop::Stop;
 
 const ADDRESS_VARIABLE: &str = "FETCHSCOPE_BOOTSTRAP_SERVER";
 const FILE_VARIABLE: &str = "FETCHSCOPE_COMMAND_CONFIG";

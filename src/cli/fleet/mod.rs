@@ -14,7 +14,6 @@ use super::flags::output::OutputArgs;
 use super::flags::values;
 use crate::analysis::fleet as analysis;
 use crate::kafka::cluster::Cluster;
-use crate::kafka::stop::Stop;
 use crate::measure::fleet::{MAX_CLIENTS, MAX_SERIES, Receiver, Store, share_topics};
 use crate::model::error::{Error, Exit, Result, usage};
 use crate::model::{
@@ -22,6 +21,7 @@ use crate::model::{
     Warning, WarningCode, text,
 };
 use crate::report::fleet as report;
+use crate::system::stop::Stop;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fetchscope fleet --prometheus http://localhost:9090\n  \

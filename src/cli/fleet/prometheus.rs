@@ -11,11 +11,11 @@ use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 use crate::cli::flags::connection::secret;
 use crate::cli::flags::values;
 use crate::kafka::config::{Secret, Variables, certificates, expand, secrets};
-use crate::kafka::limits;
-use crate::kafka::runtime::runtime;
-use crate::kafka::stop::Stop;
 use crate::measure::fleet::{Prometheus, Store};
 use crate::model::error::{Result, failed, usage};
+use crate::system::limits;
+use crate::system::runtime::runtime;
+use crate::system::stop::Stop;
 
 const TOKEN_VARIABLE: &str = "FETCHSCOPE_PROMETHEUS_TOKEN";
 const LOGIN_VARIABLE: &str = "FETCHSCOPE_PROMETHEUS_LOGIN";

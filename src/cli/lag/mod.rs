@@ -1,12 +1,14 @@
 //! `fetchscope lag`: polls the lag of groups, once or over time, and exits by their level.
 
 mod live;
+mod poller;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use crate::analysis::lag::{Gate, MIN_POLLS, Thresholds};
+use crate::cli;
 use crate::cli::destination::Destination;
 use crate::cli::exporter::{Job, Publisher};
 use crate::cli::flags::connection::ConnectionArgs;
@@ -16,21 +18,18 @@ use crate::cli::flags::telemetry::TelemetryArgs;
 use crate::cli::flags::values::{self, List};
 use crate::cli::output::Output;
 use crate::cli::poll::{Schedule, poll_loop};
-use crate::cli::{self, console};
-use crate::kafka::cluster::{Cluster, whole_name};
-use crate::kafka::stop::Stop;
+use crate::kafka::cluster::whole_name;
 use crate::measure::lag::{LagOptions, OffsetSource};
 use crate::measure::spark_offsets;
 use crate::model::error::{Error, Exit, Result, usage};
-use crate::model::{Isolation, Lag, Level, PartitionLag, name, text};
-use crate::report::events::clock;
+use crate::model::{Isolation, Lag, Level, PartitionLag, text};
 use crate::report::{Format, Report};
+use crate::system::stop::Stop;
 use live::LiveLag;
+use poller::{Poller, State};
 use watch::Watch;
 
 const POLL_TIMEOUT: Duration = Duration::from_secs(3);
-/// A watch prints warnings when their kind first comes up.
-const MAX_NEW_WARNINGS: usize = 5;
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -142,45 +141,76 @@ impl GateArgs {
     }
 }
 
+impl TimeArgs {
+    fn interval(&self) -> Result<Duration> {
+        let default_interval = Duration::from_secs(if self.wait.is_some() { 1 } else { 10 });
+        let interval = match (self.interval, self.span) {
+            (Some(interval), _) => interval,
+            (None, Some(span)) => (span / 10).clamp(Duration::from_millis(100), default_interval),
+            (None, None) => default_interval,
+        };
+        if self.span.is_some_and(|span| span < interval * (MIN_POLLS as u32 - 1)) {
+            return Err(usage!(
+                "a trend needs {MIN_POLLS} polls, so --for must be at least twice --interval"
+            ));
+        }
+        Ok(interval)
+    }
+
+    /// `None` unless it judges by a trend.
+    fn window(&self) -> Option<Duration> {
+        (self.watch || self.span.is_some())
+            .then(|| self.window.or(self.span).unwrap_or(Duration::from_secs(300)))
+    }
+}
+
+impl LagArgs {
+    /// The groups and the offsets that are named, and a name for each.
+    fn subjects(&self) -> Result<(Vec<OffsetSource>, Vec<String>)> {
+        let named = self
+            .group
+            .iter()
+            .map(|name| (name, false))
+            .chain(self.share_group.iter().map(|name| (name, true)));
+        let mut seen = BTreeSet::new();
+        let mut subjects: Vec<_> = named
+            .filter(|(name, _)| seen.insert(*name))
+            .map(|(name, share)| OffsetSource::Group { name: name.clone(), share })
+            .collect();
+        let mut names = [&self.group[..], &self.share_group].concat();
+        if let Some(given) = &self.offsets_json {
+            let source = spark_offsets::source_of_progress(given);
+            let offsets = spark_offsets::progress("--offsets-json", &source, &self.topic)?;
+            names.push(offsets_name(given, &offsets.starts, &self.output));
+            subjects.push(OffsetSource::Offsets(source));
+        }
+        Ok((subjects, names))
+    }
+
+    fn exit(&self, status: Level, has_quit: bool, stop: &Stop) -> Exit {
+        match status {
+            // With --for it is a gate, which must not pass by being cut short.
+            _ if has_quit && self.time.span.is_none() => Exit::Ok,
+            _ if stop.is_raised() => Exit::Interrupted,
+            Level::Page => Exit::Problem,
+            Level::Unknown => Exit::Unknown,
+            Level::Warn if self.gate.fail_on == "warn" => Exit::Problem,
+            Level::Warn | Level::Ok => Exit::Ok,
+        }
+    }
+}
+
 pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
     let gate = args.gate.gate()?;
     let time = &args.time;
-    let named = args
-        .group
-        .iter()
-        .map(|name| (name, false))
-        .chain(args.share_group.iter().map(|name| (name, true)));
-    let mut seen = BTreeSet::new();
-    let mut subjects: Vec<_> = named
-        .filter(|(name, _)| seen.insert(*name))
-        .map(|(name, share)| OffsetSource::Group { name: name.clone(), share })
-        .collect();
-    let mut names = [&args.group[..], &args.share_group].concat();
-    if let Some(given) = &args.offsets_json {
-        let source = spark_offsets::source_of_progress(given);
-        let offsets = spark_offsets::progress("--offsets-json", &source, &args.topic)?;
-        names.push(offsets_name(given, &offsets.starts, &args.output));
-        subjects.push(OffsetSource::Offsets(source));
-    }
+    let (subjects, mut names) = args.subjects()?;
     let pattern = args
         .group_pattern
         .as_ref()
         .map(|pattern| whole_name("--group-pattern", pattern))
         .transpose()?;
     names.extend(args.group_pattern.clone());
-    let default_interval = Duration::from_secs(if time.wait.is_some() { 1 } else { 10 });
-    let interval = match (time.interval, time.span) {
-        (Some(interval), _) => interval,
-        (None, Some(span)) => (span / 10).clamp(Duration::from_millis(100), default_interval),
-        (None, None) => default_interval,
-    };
-    if time.span.is_some_and(|span| span < interval * (MIN_POLLS as u32 - 1)) {
-        return Err(usage!(
-            "a trend needs {MIN_POLLS} polls, so --for must be at least twice --interval"
-        ));
-    }
-    let window = (time.watch || time.span.is_some())
-        .then(|| time.window.or(time.span).unwrap_or(Duration::from_secs(300)));
+    let interval = time.interval()?;
     let settings = args.connection.settings(stop)?;
     let partitions = args.partitions.clone().map(|List(numbers)| BTreeSet::from_iter(numbers));
     let job = Job::new(
@@ -201,77 +231,27 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
         isolation: args.isolation_level.unwrap_or(settings.options.isolation_level),
         needs_ages: gate.age_s.is_set(),
     };
-    let mut watch = Watch::new(options, gate, window, time.wait.is_some());
-    let mut warned = BTreeSet::new();
-    let mut cluster = None;
     let live = (time.watch && !time.plain && cli::live::suits(&destination)).then(LiveLag::new);
-    let mut latest: Option<Lag> = None;
-    let mut outdated = None;
-    let poll = || {
-        let cluster = match &mut cluster {
-            Some(cluster) => cluster,
-            none => {
-                let mut connected = Cluster::connect(&settings, stop)?;
-                connected.require_topics(&args.topic)?;
-                none.insert(connected)
-            }
-        };
-        let lag = match (watch.poll(cluster), &latest) {
-            (Err(failure), Some(latest)) if failure.is_failure() => {
-                let lag = outdated.insert(crate::report::lag::outdated(latest, &failure));
-                if let Some(live) = &live {
-                    live.show(lag);
-                }
-                destination.deliver_next(lag, &|format, output| {
-                    output.is_file() && format != Format::Prometheus
-                })?;
-                return Err(failure);
-            }
-            (polled, _) => polled?,
-        };
-        latest = time.watch.then(|| lag.clone());
-        outdated = None;
-        match &live {
-            Some(live) => live.show(&lag),
-            None if time.watch && destination.output_of(Format::Table).is_some() => {
-                console::note(&format!("Lag at {} UTC:", clock(lag.at)));
-            }
-            None => {}
-        }
-        if time.watch {
-            for warning in lag
-                .warnings
-                .iter()
-                .filter(|it| !warned.contains(&name(it.code)))
-                .take(MAX_NEW_WARNINGS)
-            {
-                console::warning(&warning.message);
-            }
-            warned = lag.warnings.iter().map(|warning| name(warning.code)).collect();
-        }
-        if time.watch {
-            destination.deliver_next(&lag, &|_, output| live.is_none() || output.is_file())?;
-        }
-        Ok(lag)
+    let mut poller = Poller {
+        args,
+        settings: &settings,
+        stop,
+        destination: &destination,
+        live: live.as_ref(),
+        watch: Watch::new(options, gate, time.window(), time.wait.is_some()),
+        state: State::default(),
     };
-    let observe = || observe(time, interval, gate, &destination, &publisher, stop, poll);
+    let mut observe =
+        || observe(time, interval, gate, &destination, &publisher, stop, || poller.poll());
     let (lag, has_quit) = match &live {
         Some(live) => cli::live::during(live, stop, observe)?,
         None => (observe()?, false),
     };
-    let lag = outdated.unwrap_or(lag);
+    let lag = poller.state.outdated.unwrap_or(lag);
     if live.is_some() {
         Destination::new(vec![(Format::Table, Output::Stdout)]).deliver(&lag)?;
     }
-    Ok(match lag.status {
-        // With --for it is a gate, which must not pass by being cut short.
-        _ if has_quit && time.span.is_none() => Exit::Ok,
-        _ if stop.is_raised() => Exit::Interrupted,
-        Level::Page => Exit::Problem,
-        Level::Unknown => Exit::Unknown,
-        Level::Warn if args.gate.fail_on == "warn" => Exit::Problem,
-        Level::Warn | Level::Ok => Exit::Ok,
-    })
+    Ok(args.exit(lag.status, has_quit, stop))
 }
 
 /// Polls for as long as the flags ask, and returns the last result. Unless this is a watch, it writes

@@ -6,12 +6,12 @@ use std::time::Duration;
 use crate::analysis::capacity;
 use crate::cli::judge::judged;
 use crate::cli::progress::LiveView;
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::measure::perf::{self, Plan, RunOptions, Session};
 use crate::model::error::Result;
 use crate::model::{BrokerId, Capacity, CapacityTrial, FetchOptions, MibPerSec};
 use crate::report;
+use crate::system::clock::Instant;
 
 pub struct Search<'a> {
     pub plan: &'a Plan,

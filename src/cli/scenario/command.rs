@@ -10,10 +10,10 @@ use crate::cli::flags::output::OutputArgs;
 use crate::cli::flags::selection::SelectionArgs;
 use crate::cli::flags::values;
 use crate::kafka::cluster::Cluster;
-use crate::kafka::stop::Stop;
 use crate::measure::diagnose::WriteTopic;
 use crate::model::error::{Exit, Result};
 use crate::model::{FetchOptions, Forecast, ScenarioResult};
+use crate::system::stop::Stop;
 
 #[derive(Debug, clap::Args)]
 #[command(

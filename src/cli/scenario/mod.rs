@@ -13,10 +13,10 @@ use std::time::Duration;
 
 pub use command::{RunArgs, run};
 
-use crate::kafka::files;
 use crate::measure::diagnose;
 use crate::model::error::{Result, usage};
 use crate::model::{Engine, FetchOptions, Seconds, text};
+use crate::system::files;
 use expect::Expect;
 use file::{File, Keys, Kind};
 

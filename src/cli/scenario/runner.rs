@@ -8,7 +8,6 @@ use crate::analysis::{capacity, steps};
 use crate::cli::judge::judged;
 use crate::cli::progress::LiveView;
 use crate::cli::{self, console};
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::measure::diagnose::{self, Budget, WriteTopic};
 use crate::measure::perf::{self, Plan, RunOptions, Session};
@@ -19,6 +18,7 @@ use crate::model::{
     WarningCode,
 };
 use crate::report;
+use crate::system::clock::Instant;
 
 pub struct Runner<'a> {
     cluster: &'a mut Cluster,

@@ -4,9 +4,9 @@
 //! key before it connects, so we try each on a connection of our own.
 
 use super::Cluster;
-use crate::kafka::clock::Instant;
 use crate::kafka::config::LoginFailures;
 use crate::model::error::{Error, Result, failed};
+use crate::system::clock::Instant;
 
 impl Cluster {
     pub(super) fn choose_client_key(&self) -> Result<()> {

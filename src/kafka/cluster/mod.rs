@@ -30,10 +30,10 @@ pub use topics::{Retention, acl_message, whole_name};
 use crate::kafka::config::Settings;
 use crate::kafka::protocol::responses::Metadata;
 use crate::kafka::protocol::{Connection, topic_name};
-use crate::kafka::runtime::{LocalRuntime, runtime};
-use crate::kafka::stop::Stop;
 use crate::model::error::{Error, Result};
 use crate::model::{Address, Broker, BrokerId, Topology, text};
+use crate::system::runtime::{LocalRuntime, runtime};
+use crate::system::stop::Stop;
 
 /// How long a broker may take to connect or to respond to a request.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);

@@ -7,18 +7,15 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 
 use super::Cluster;
-use crate::kafka::clock::{self, Instant};
 use crate::kafka::config::Settings;
-use crate::kafka::limits;
-use crate::kafka::protocol::{Connection, ProtocolError};
+use crate::kafka::protocol::{Connection, ProtocolError, connect};
 use crate::model::error::{Error, Result, failed};
 use crate::model::{Address, BrokerId, Problem, ProblemKind};
+use crate::system::clock::{self, Instant};
+use crate::system::limits;
 
 /// How long to wait for one broker before sending the same request to the next as well.
 const HEDGE_DELAY: Duration = Duration::from_millis(250);
-/// How many connections to one address are tried within a request's timeout. Each has another
-/// source port, which may take another link of a bundle or another backend of a proxy.
-const CONNECTION_ATTEMPTS: u32 = 3;
 
 impl Cluster {
     /// Sends a request that any broker can serve, and returns the first response. It tries the next
@@ -178,33 +175,4 @@ async fn send<T>(
         }
         response => Ok((connection, response?)),
     }
-}
-
-/// Opens a connection. While one goes unanswered, or after one was closed, it tries another.
-async fn connect(
-    settings: &Settings,
-    address: &Address,
-    timeout: Duration,
-) -> Result<Connection, ProtocolError> {
-    let deadline = Instant::now() + timeout;
-    let mut running = FuturesUnordered::new();
-    for _ in 1..CONNECTION_ATTEMPTS {
-        running.push(Connection::open(settings, address, timeout));
-        match clock::timeout(timeout / CONNECTION_ATTEMPTS, running.next()).await.flatten() {
-            None | Some(Err(ProtocolError::Hangup(_) | ProtocolError::Lost(_))) => {}
-            Some(Err(ProtocolError::TooManyLogins)) => {
-                clock::sleep(timeout / CONNECTION_ATTEMPTS).await;
-            }
-            Some(opened) => return opened,
-        }
-    }
-    running.push(Connection::open(settings, address, timeout));
-    let mut opened = running.next().await.expect("one was just added");
-    // An attempt that is still under way may yet succeed.
-    while opened.is_err()
-        && let Some(Some(next)) = clock::timeout_at(deadline, running.next()).await
-    {
-        opened = next.or(opened);
-    }
-    opened
 }

@@ -6,9 +6,9 @@ use rdkafka::types::RDKafkaConfRes;
 
 use super::{Secret, named_files};
 use crate::kafka::config::source::{Entry, Source};
-use crate::kafka::files;
 use crate::model::error::Result;
 use crate::model::text;
+use crate::system::files;
 
 /// Keys that we use, and whose values may be shown.
 const PUBLIC: &str = "bootstrap.servers metadata.broker.list client.id security.protocol \

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use super::source::{Entry, Source, expand};
 use super::{Variables, jaas};
-use crate::kafka::files;
 use crate::model::error::{Result, usage};
+use crate::system::files;
 
 #[derive(Default)]
 pub struct LoginModule {

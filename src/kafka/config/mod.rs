@@ -40,10 +40,10 @@ pub use tls::{Tls, reason as tls_reason};
 pub use token::{Token, TokenSource};
 pub use variables::Variables;
 
-use crate::kafka::files;
-use crate::kafka::stop::Stop;
 use crate::model::error::{Error, Result, usage};
 use crate::model::{Address, CommandLine, FetchOptions, Isolation, RunSettings};
+use crate::system::files;
+use crate::system::stop::Stop;
 use source::{Entry, Source};
 
 /// The user's input, not yet parsed. Flags take priority over `overrides`, and those over the file.

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::jaas;
 use super::source::expand;
 use super::spring::relaxed;
-use crate::kafka::files;
 use crate::model::error::Result;
+use crate::system::files;
 
 /// Whether a key's value may be a path, in the spelling of any client or login module.
 pub fn takes_a_path(key: &str) -> bool {

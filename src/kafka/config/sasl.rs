@@ -8,9 +8,9 @@ use super::login_module::LoginModule;
 use super::source::{Source, expand};
 use super::token::{self, TokenSource};
 use super::{Secret, SettingsInput, secrets};
-use crate::kafka::files;
 use crate::model::Address;
 use crate::model::error::{Result, usage};
+use crate::system::files;
 
 #[derive(Debug, Clone)]
 pub enum Sasl {

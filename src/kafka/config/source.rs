@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::{Secret, SettingsInput, frameworks, named_files, properties, spring};
-use crate::kafka::files;
 use crate::model::error::{Error, Result, usage};
 use crate::model::text;
+use crate::system::files;
 
 pub struct Entry {
     /// In lower case.

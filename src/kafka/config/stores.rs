@@ -11,8 +11,8 @@ use openssl::x509::{X509, X509VerifyResult};
 
 use super::{jks, pkcs12, secrets};
 use crate::kafka::config::source::{Entry, Source};
-use crate::kafka::files;
 use crate::model::error::{Result, usage};
+use crate::system::files;
 
 #[derive(Default)]
 struct Contents {

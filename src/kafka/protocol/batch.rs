@@ -1,8 +1,8 @@
 //! Record batch headers (message format 2).
 
-use crate::kafka::limits::Exhausted;
 use crate::kafka::reader::{MAX_OFFSET, Malformed, Reader};
 use crate::model::{Problem, ProblemKind};
+use crate::system::limits::Exhausted;
 
 /// The size of the base offset and length fields, which a batch's length leaves out.
 const LOG_OVERHEAD: usize = 12;

@@ -3,8 +3,8 @@
 use std::io::{self, Read};
 
 use super::batch::BatchError;
-use crate::kafka::limits;
 use crate::kafka::reader::{Malformed, Reader};
+use crate::system::limits;
 
 /// The most that one batch may decompress to.
 const MAX_DECOMPRESSED: usize = 256 << 20;

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::BufMut;
+use jiff::Timestamp;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Message, StrBytes};
@@ -16,11 +17,11 @@ use super::stream::{self, SocketOptions, Stream};
 use super::tcp_info::PacketSize;
 use super::versions::Versions;
 use super::{ProtocolError, TcpInfo, error_name, ping, string};
-use crate::kafka::clock::{self, Instant};
 use crate::kafka::config::Settings;
-use crate::kafka::limits;
 use crate::kafka::reader::{Malformed, Reader};
 use crate::model::{Address, Millis, Setup};
+use crate::system::clock::{self, Instant};
+use crate::system::limits;
 
 /// The largest response that we accept from a broker.
 pub const MAX_RESPONSE: usize = 1 << 30;
@@ -54,6 +55,8 @@ pub struct Opening {
     pub times: Setup,
     /// Once TCP has connected, where the kernel tells.
     pub packet_size: Option<PacketSize>,
+    /// Once the broker has shown its certificate.
+    pub certificate_expires: Option<Timestamp>,
 }
 
 pub struct Connection {
@@ -148,7 +151,13 @@ impl Connection {
         on_connect();
         let open = async {
             let mut connection = Self {
-                stream: Stream::over(socket, settings, &address.host).await?,
+                stream: Stream::over(
+                    socket,
+                    settings,
+                    &address.host,
+                    &mut opening.certificate_expires,
+                )
+                .await?,
                 settings: settings.clone(),
                 address: address.clone(),
                 reauthenticate_at: None,

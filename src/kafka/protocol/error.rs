@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 
-use crate::kafka::limits::Exhausted;
 use crate::kafka::reader::Malformed;
 use crate::model::{Broker, Problem, ProblemKind, text};
+use crate::system::limits::Exhausted;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProtocolError {

@@ -13,9 +13,9 @@ use super::body_filter::BodyFilter;
 use super::connection::PREFIX;
 use super::responses::Api;
 use super::{Connection, ProtocolError, Timing, string, topic_name};
-use crate::kafka::clock::Instant;
 use crate::kafka::reader::{Malformed, Reader};
-use crate::model::{Isolation, TopicPartition};
+use crate::model::{Isolation, TcpFigures, TopicPartition};
+use crate::system::clock::Instant;
 
 /// Version 12 changes the encoding and 13 needs topic ids; neither adds anything that we use.
 pub const FETCH: Api = Api { name: "Fetch", key: 1, versions: 4..=11, since: "0.11" };
@@ -104,6 +104,8 @@ pub struct Response<'a> {
     pub throttles_afterwards: bool,
     pub error: i16,
     pub partitions: Vec<Partition<'a>>,
+    /// Where the kernel tells.
+    pub tcp: Option<TcpFigures>,
 }
 
 #[derive(Debug)]
@@ -176,6 +178,7 @@ impl Connection {
                 .with_partition_max_bytes(options.partition_bytes as i32);
             request.topics.last_mut().expect("pushed above").partitions.push(partition);
         }
+        let before = self.tcp_info();
         let (timing, kept) = if options.bodies == Bodies::All {
             let timing = self.exchange(&FETCH, &request, version).await?.0;
             (timing, timing.bytes as usize)
@@ -185,6 +188,7 @@ impl Connection {
             (self.exchange_filtered(filter).await?, self.response.len())
         };
         let mut response = parse(&self.response[PREFIX..kept], version)?;
+        response.tcp = before.and_then(|before| self.tcp_info()?.of_fetch_since(before));
         for part in &mut response.partitions {
             part.may_pass_high_watermark = request.replica_id == DEBUGGING_CONSUMER;
         }
@@ -222,6 +226,7 @@ pub(super) fn records_position(start: &[u8], version: i16) -> Result<(usize, usi
 
 fn before_topics<'a>(input: &mut Reader<'a>, version: i16) -> Result<Response<'a>, Malformed> {
     let mut response = Response {
+        tcp: None,
         throttle: Duration::from_millis(input.i32()?.max(0) as u64),
         throttles_afterwards: version >= CLIENT_THROTTLE_VERSION,
         error: 0,

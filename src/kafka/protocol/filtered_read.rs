@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::body_filter::BodyFilter;
 use super::connection::{FIRST_READ, PREFIX};
 use super::{Connection, ProtocolError, Timing};
-use crate::kafka::clock::{self, Instant};
-use crate::kafka::limits::{self, Exhausted};
+use crate::system::clock::{self, Instant};
+use crate::system::limits::{self, Exhausted};
 
 /// The most of one read. It fits a core's cache.
 const MAX_READ: usize = 128 << 10;

@@ -1,5 +1,6 @@
 //! A Kafka connection: framing, versions, TLS, SASL, fetches and record batches.
 
+mod attempts;
 pub mod batch;
 mod body_filter;
 mod bulk_socket;
@@ -23,6 +24,7 @@ pub mod testing;
 mod versions;
 pub mod write_path;
 
+pub use attempts::connect;
 pub use connection::{Connection, MAX_RESPONSE, Opening, Timing};
 pub use error::{ProtocolError, error_name, error_problem};
 pub use stream::{SocketOptions, source_addresses};

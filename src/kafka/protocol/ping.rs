@@ -7,7 +7,7 @@ use kafka_protocol::messages::ApiVersionsRequest;
 
 use super::responses::{ApiVersions, Response};
 use super::{Connection, ProtocolError, Timing, string};
-use crate::kafka::clock::Instant;
+use crate::system::clock::Instant;
 
 /// The first version of ApiVersions with tagged fields, from Kafka 2.4 on.
 pub(super) const TAGGED_VERSION: i16 = 3;

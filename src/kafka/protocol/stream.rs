@@ -8,6 +8,8 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::future::select_ok;
+use jiff::Timestamp;
+use openssl::asn1::Asn1Time;
 use openssl::ssl::{ErrorCode, SslRef};
 use openssl::x509::X509VerifyResult;
 use socket2::SockRef;
@@ -17,9 +19,9 @@ use tokio_openssl::SslStream;
 
 use super::{ProtocolError, bulk_socket};
 use crate::kafka::config::{LoginFailures, Settings, Tls, tls_reason};
-use crate::kafka::limits::Exhausted;
 use crate::model::Address;
 use crate::model::lock;
+use crate::system::limits::Exhausted;
 
 pub enum Stream {
     Plain(TcpStream),
@@ -30,11 +32,13 @@ pub enum Stream {
 }
 
 impl Stream {
-    /// Makes the TLS handshake with `host`, if the settings ask for one.
+    /// Makes the TLS handshake with `host`, if the settings ask for one. `expires` gets the last moment of
+    /// its certificate, also if that is rejected.
     pub async fn over(
         socket: TcpStream,
         settings: &Settings,
         host: &str,
+        expires: &mut Option<Timestamp>,
     ) -> Result<Self, ProtocolError> {
         match &settings.tls {
             None => Ok(Self::Plain(socket)),
@@ -42,7 +46,7 @@ impl Stream {
                 let failures = settings.login_failures.clone();
                 // A certificate has an absolute name without its final dot.
                 let host = host.strip_suffix('.').unwrap_or(host);
-                Ok(Self::Tls(handshake(tls, host, socket, &failures).await?, failures))
+                Ok(Self::Tls(handshake(tls, host, socket, &failures, expires).await?, failures))
             }
         }
     }
@@ -205,11 +209,14 @@ async fn handshake(
     host: &str,
     socket: TcpStream,
     failures: &LoginFailures,
+    expires: &mut Option<Timestamp>,
 ) -> Result<SslStream<TcpStream>, ProtocolError> {
     let stream = tls.session().and_then(|session| SslStream::new(session.into_ssl(host)?, socket));
     let mut stream = stream
         .map_err(|e| ProtocolError::Refused(format!("TLS cannot start: {}", tls_reason(&e))))?;
-    let Err(error) = Pin::new(&mut stream).connect().await else { return Ok(stream) };
+    let connected = Pin::new(&mut stream).connect().await;
+    *expires = expiry(stream.ssl());
+    let Err(error) = connected else { return Ok(stream) };
     if let Some(why) = certificate_error(stream.ssl(), host) {
         failures.add_one();
         return Err(ProtocolError::Certificate(why));
@@ -223,6 +230,13 @@ async fn handshake(
              this port has no TLS, set security.protocol to PLAINTEXT or SASL_PLAINTEXT",
         ),
     })
+}
+
+/// That of the broker's own certificate. The others that it sends may be no part of the trusted chain.
+fn expiry(ssl: &SslRef) -> Option<Timestamp> {
+    let own = ssl.peer_cert_chain()?.iter().next()?;
+    let since_1970 = Asn1Time::from_unix(0).ok()?.diff(own.not_after()).ok()?;
+    Timestamp::from_second(i64::from(since_1970.days) * 86_400 + i64::from(since_1970.secs)).ok()
 }
 
 /// Why we rejected the broker's certificate, if we did.

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use tokio::net::TcpStream;
 
-use crate::model::SentPackets;
+use super::packet_order::HoleFinder;
+use crate::model::{SentPackets, TcpFigures};
 
 /// Every count is of packets with data, since the connection began.
 #[derive(Debug, Clone, Copy, Default)]
@@ -55,6 +56,20 @@ impl TcpInfo {
             duplicates: gain(|packets| packets.duplicates),
             reorderings: gain(|packets| packets.reorderings),
         }
+    }
+
+    /// Those of one fetch. `None` if `before` is of another connection.
+    pub fn of_fetch_since(self, before: Self) -> Option<TcpFigures> {
+        (self.bytes_received >= before.bytes_received && self.out_of_order >= before.out_of_order)
+            .then_some(())?;
+        let order = HoleFinder::new(before).finish(self);
+        Some(TcpFigures {
+            fetches: 1,
+            reordered_fetches: u64::from(order.out_of_order > 0),
+            packets: order.packets.max(1).into(),
+            out_of_order: order.out_of_order.into(),
+            rtt_ms: self.min_rtt.into(),
+        })
     }
 
     #[cfg(target_os = "linux")]

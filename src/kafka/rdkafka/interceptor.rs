@@ -1,15 +1,17 @@
 //! Holds what librdkafka's callbacks report: request times, connections, throttling and errors.
 
 use std::collections::{BTreeMap, HashMap};
+use std::os::fd::RawFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rdkafka::types::RDKafkaRespErr;
 
-use crate::kafka::clock::{self, Instant};
 use crate::kafka::config::{LoginFailures, Settings, TokenSource};
-use crate::kafka::limits::Exhausted;
-use crate::model::{BrokerId, Latency, lock};
+use crate::kafka::protocol::TcpInfo;
+use crate::model::{BrokerId, Latency, TcpFigures, lock};
+use crate::system::clock::{self, Instant};
+use crate::system::limits::Exhausted;
 
 /// A Fetch response this small names no topic. Kafka throttles so, but the size alone proves no quota.
 const MAX_BYTES_WITHOUT_TOPIC: usize = 32;
@@ -30,6 +32,7 @@ pub struct FetchResponse {
     pub follows_no_topic: bool,
     /// Whether this process stood still meanwhile. The time is then of no use.
     pub spans_pause: bool,
+    pub tcp: Option<TcpFigures>,
 }
 
 impl FetchResponse {
@@ -59,8 +62,10 @@ struct BrokerState {
     in_flight: Option<usize>,
     /// Whether any fetch is in flight, from this lease or an earlier one.
     awaits_response: bool,
-    /// [`clock::paused`] when that fetch, or a producer's request, was sent.
+    /// When that fetch, or a producer's request, was sent.
     sent: clock::Mark,
+    /// That fetch's socket, which librdkafka does not tell with the response, and the kernel's counts then.
+    tcp: Option<(RawFd, TcpInfo)>,
     /// The latest throttle time, and when it was stated.
     last_throttle: Option<(Duration, Instant)>,
     is_up: bool,
@@ -117,10 +122,12 @@ impl Interceptor {
         })
     }
 
-    pub fn fetch_sent(&self, broker: BrokerId, bytes: usize) {
+    pub fn fetch_sent(&self, broker: BrokerId, bytes: usize, socket: RawFd) {
+        let tcp = TcpInfo::of(&socket).map(|counts| (socket, counts));
         self.with_broker(broker, |state| {
             state.in_flight = state.recording.then_some(bytes);
             state.awaits_response = true;
+            state.tcp = tcp;
             state.sent = clock::Mark::now();
         });
     }
@@ -144,6 +151,9 @@ impl Interceptor {
                     version,
                     follows_no_topic,
                     spans_pause: mark.spoils(state.sent, time),
+                    tcp: state
+                        .tcp
+                        .and_then(|(socket, before)| TcpInfo::of(&socket)?.of_fetch_since(before)),
                 });
             }
         });
@@ -236,7 +246,7 @@ mod tests {
     const BROKER: BrokerId = BrokerId(1);
 
     fn fetch(interceptor: &Interceptor, bytes: usize) {
-        interceptor.fetch_sent(BROKER, 90);
+        interceptor.fetch_sent(BROKER, 90, -1);
         interceptor.fetch_completed(BROKER, 16, bytes, Duration::from_millis(1));
     }
 
@@ -244,7 +254,7 @@ mod tests {
     fn a_fetch_from_the_previous_lease_is_not_credited_to_this_one() {
         let interceptor = Interceptor::default();
         interceptor.set_recording(BROKER, true);
-        interceptor.fetch_sent(BROKER, 90);
+        interceptor.fetch_sent(BROKER, 90, -1);
         interceptor.set_recording(BROKER, false);
         interceptor.set_recording(BROKER, true);
         interceptor.fetch_completed(BROKER, 16, 5000, Duration::from_millis(1));

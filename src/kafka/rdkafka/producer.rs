@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use rdkafka::types::RDKafkaRespErr as Code;
 
-use crate::kafka::clock::Instant;
 use crate::kafka::config::{Settings, rejected};
 use crate::kafka::rdkafka::ffi::TopicProducer;
-use crate::kafka::stop::Stop;
 use crate::model::error::Result;
 use crate::model::{BrokerId, Latency};
+use crate::system::clock::Instant;
+use crate::system::stop::Stop;
 
 pub enum ProduceError {
     Interrupted,

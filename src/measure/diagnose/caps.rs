@@ -40,13 +40,19 @@ impl Caps {
         limiter.producers().begin();
         let own = Vec::from_iter(source_addresses());
         let mut max_rate = budget.max_rate.unwrap_or(default_rate);
+        let stated_by = |told: &Introduction| Stated::new(&told.settings, quotas, &own);
+        // For a broker whose response has not come through, as behind an MTU black hole.
+        let of_peers = told.values().map(stated_by).reduce(Stated::stricter);
+        let of_peers = of_peers.unwrap_or_else(|| stated_by(&Introduction::default()));
         for &id in brokers {
-            let settings = told.get(&id).map(|it| &it.settings);
-            let mut stated = Stated::new(settings.unwrap_or(&BTreeMap::new()), quotas, &own);
+            let mut stated = told.get(&id).map_or(of_peers, stated_by);
             // A spare connection would cost a service's rate more than it shows of its count.
             stated.connections = stated.connections.or(service.map(|_| f64::INFINITY));
             let of_broker = limiter.of(id);
             of_broker.begin(connect_rate, stated);
+            if budget.connect_rate.is_none() && service.is_none() {
+                of_broker.ramp_up();
+            }
             max_rate = of_broker.read_rate().map_or(max_rate, |rate| max_rate.min(rate as u64));
         }
         let is_lowered =

@@ -37,7 +37,7 @@ impl Experiment {
         (self.max_rate.min(rate) / 20).clamp(16 << 10, most) as u32
     }
 
-    /// Whether a first read is followed by a small one at another random place. Smaller first reads
+    /// Whether a first read is followed by a look-up at another random place. Smaller first reads
     /// would reach no disk's cap.
     pub fn makes_second_reads(&self, read_bytes: u32) -> bool {
         !self.in_order && read_bytes >= 256 << 10

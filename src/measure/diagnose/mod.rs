@@ -10,7 +10,7 @@ mod probes;
 mod state;
 mod write_topic;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub use close_look::{MAX_SUSPECTS, durations};
@@ -20,14 +20,14 @@ pub use plan::Experiment;
 pub use write_topic::WriteTopic;
 
 use super::{PartitionEnd, Progress, Range, Recorder, Selection, Stage};
-use crate::kafka::clock::Instant;
-use crate::kafka::cluster::{self, Cluster};
-use crate::kafka::limits;
+use crate::kafka::cluster::{self, Cluster, Introduction};
 use crate::model::error::{Result, failed};
 use crate::model::{
-    AffectedPartition, Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResults, Run,
-    TopicPartition,
+    AffectedPartition, BrokerId, Engine, FetchOptions, Isolation, PartitionOutcome, ProbeResults,
+    Run, TopicPartition,
 };
+use crate::system::clock::Instant;
+use crate::system::limits;
 use caps::Caps;
 use plan::Scope;
 use state::State;
@@ -108,16 +108,29 @@ pub fn plan(
     if let Some(topic) = unreadable.first().filter(|_| targets.is_empty()) {
         return Err(failed!("{}", cluster::acl_message("Read", "topic", topic)));
     }
-    let caps = Caps::within_limits(cluster, &scope.brokers, &told, budget, limiter);
+    let without_reads = without_reads(cluster, scope, state, &told, budget, limiter);
+    Ok(Experiment { targets, remote, writes, in_order, ..without_reads })
+}
+
+/// An experiment that reads and writes no records, with its caps and its time.
+fn without_reads(
+    cluster: &mut Cluster,
+    scope: Scope,
+    state: State,
+    told: &BTreeMap<BrokerId, Introduction>,
+    budget: Budget,
+    limiter: &Limiter,
+) -> Experiment {
+    let caps = Caps::within_limits(cluster, &scope.brokers, told, budget, limiter);
     let (duration, close_look_duration) =
         close_look::durations(scope.brokers.len(), budget.duration);
-    Ok(Experiment {
-        targets,
-        remote,
+    Experiment {
+        targets: Vec::new(),
+        remote: Vec::new(),
         scope,
         state,
-        writes,
-        in_order,
+        writes: None,
+        in_order: false,
         duration,
         close_look_duration,
         max_rate: caps.max_rate,
@@ -126,7 +139,7 @@ pub fn plan(
         limiter: limiter.clone(),
         seed: budget.seed,
         light_probes: budget.light_probes,
-    })
+    }
 }
 
 /// Leaves out the offsets that any replica has only in tiered storage. Each moves them there by
@@ -249,22 +262,9 @@ pub fn watch_writes<T>(
     let limiter = Limiter::default();
     let brokers = scope.brokers.iter().copied();
     let told = cluster.with_timeout(LOOKUP_TIMEOUT, |cluster| cluster.identify(brokers))?;
-    let caps = Caps::within_limits(cluster, &scope.brokers, &told, budget, &limiter);
     let experiment = Experiment {
-        targets: Vec::new(),
-        remote: Vec::new(),
-        duration: close_look::durations(scope.brokers.len(), None).0,
         close_look_duration: None,
-        scope,
-        state,
-        writes: None,
-        in_order: false,
-        max_rate: caps.max_rate,
-        connect_rate: caps.connect_rate,
-        service: caps.service,
-        limiter,
-        seed: budget.seed,
-        light_probes: budget.light_probes,
+        ..without_reads(cluster, scope, state, &told, budget, &limiter)
     };
     let recorder = Recorder::start(0, false, false);
     for &broker in &experiment.scope.brokers {

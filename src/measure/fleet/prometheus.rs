@@ -10,8 +10,8 @@ use ureq::http::{HeaderMap, StatusCode, Uri};
 use super::Store;
 use super::names::{Labels, METRICS, MetricName, PREFIX, ROLES, UNITS};
 use crate::kafka::config::{certificates, secrets};
-use crate::kafka::http;
 use crate::model::error::{Error, Result, failed, usage};
+use crate::system::http;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(60);

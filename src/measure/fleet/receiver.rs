@@ -18,10 +18,10 @@ use tokio::sync::Semaphore;
 
 use super::Store;
 use super::otlp::{self, Encoding, MAX_PUSH_BYTES, Refusal};
-use crate::kafka::runtime::{LocalRuntime, runtime};
-use crate::kafka::stop::Stop;
 use crate::model::error::{Result, usage};
 use crate::model::{lock, unix_time};
+use crate::system::runtime::{LocalRuntime, runtime};
+use crate::system::stop::Stop;
 
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_HEAD_BYTES: usize = 32 << 10;

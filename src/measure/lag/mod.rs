@@ -13,10 +13,10 @@ pub use ages::AgeCache;
 use regex::Regex;
 
 use super::spark_offsets;
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::{Cluster, FIRST_RECORD_BUDGET, Group};
 use crate::model::error::Result;
 use crate::model::{GroupSnapshot, Isolation, Total, text};
+use crate::system::clock::Instant;
 use consumer::{Consumer, Logs};
 
 /// An age takes fetches for each group. So of the groups that were not named, only the worst get

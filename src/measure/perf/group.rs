@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Session;
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::{self, Cluster};
 use crate::kafka::rdkafka::member::{Change, Member};
-use crate::kafka::stop::Stop;
 use crate::measure::ownership::require_own_group;
 use crate::measure::perf::plan::{Budget, Limits};
 use crate::measure::{PartitionEnd, Range, Recorder};
 use crate::model::error::{Error, Result, failed};
 use crate::model::{PartitionOutcome, ProblemKind, TopicPartition};
+use crate::system::clock::Instant;
+use crate::system::stop::Stop;
 
 /// A rebalance waits for the slowest member, for which Java's consumer allows five minutes.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(330);

@@ -16,10 +16,10 @@ pub use plan::Plan;
 pub use session::Session;
 
 use super::{Progress, Recorder, Selection, Stage, Start, ownership};
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::model::error::{Error, Result, failed};
 use crate::model::{FetchOptions, Run, Seconds, Shard, Warning, WarningCode, text};
+use crate::system::clock::Instant;
 use plan::{AtEnd, Budget, Limits};
 
 /// Resolves a selection to offsets. It fails if no partition can be read.

@@ -11,11 +11,8 @@ use std::thread;
 use std::time::Duration;
 
 use super::review;
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::{Cluster, OffsetSpec};
 use crate::kafka::rdkafka::with_servers;
-use crate::kafka::stop::Stop;
-use crate::kafka::{limits, runtime};
 use crate::measure::perf::engine::dead_path::PastDeadPaths;
 use crate::measure::perf::engine::pacer::Pacer;
 use crate::measure::perf::engine::{LeaseRecorder, Reader, client, wire};
@@ -24,6 +21,9 @@ use crate::measure::perf::scheduler::{BrokerError, PendingLookups, Scheduler};
 use crate::measure::{BrokerStats, PartitionEnd, Range, Recorder};
 use crate::model::error::{Error, Result, failed};
 use crate::model::{BrokerId, Engine, FetchOptions, ProblemKind, lock};
+use crate::system::clock::Instant;
+use crate::system::stop::Stop;
+use crate::system::{limits, runtime};
 
 /// How often the coordinating thread checks the scheduler while nothing wakes it.
 const TICK: Duration = Duration::from_millis(50);

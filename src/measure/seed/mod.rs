@@ -10,7 +10,6 @@ pub use data::RecordSpec;
 
 use super::ownership::{self, ReaderWatch};
 use super::{Progress, Stage, diagnose};
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::{self, Bounds, Cluster};
 use crate::kafka::rdkafka::{ProduceError, Producer};
 use crate::model::error::{Error, Result, failed, usage};
@@ -18,6 +17,7 @@ use crate::model::{
     Broker, FORMAT_VERSION, Isolation, Run, SeedResult, SeededBroker, TopicPartition, Warning,
     WarningCode, text,
 };
+use crate::system::clock::Instant;
 
 pub struct SeedOptions {
     pub topic: String,

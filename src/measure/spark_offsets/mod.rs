@@ -8,8 +8,8 @@ pub mod parse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::kafka::files;
 use crate::model::error::{Result, usage};
+use crate::system::files;
 use parse::{FORM, Starts, parse};
 
 pub struct Offsets {

@@ -2,8 +2,8 @@
 
 use crate::model::text::{self, figure};
 use crate::model::{
-    Assessment, CheckResult, ClientRole, ClusterDoubt, CommandLine, Figure, Finding, Fleet,
-    NetworkPath, Status, Subject, TelemetryGap, Verdict, VersionGate, VersionStatus, fleet_checks,
+    Assessment, Check, CheckResult, ClientRole, ClusterDoubt, CommandLine, Figure, Finding, Fleet,
+    NetworkPath, Status, Subject, TelemetryGap, Verdict, VersionGate, VersionStatus,
 };
 use crate::report::verdict::{
     MAX_DOUBTS_IN_SUMMARY, assemble, contrasts, doubts, figures, sentence, some_of,
@@ -90,8 +90,10 @@ fn finding(fleet: &Fleet, result: &CheckResult) -> Option<Finding> {
         who += &format!(" ({})", broker.address);
     }
     let (baseline, compared) = match result.check {
-        fleet_checks::BROKER => ("the same producers' other brokers", "other brokers"),
-        fleet_checks::AMONG_LIKE => ("for other instances of its application", "other instances"),
+        Check::ClientLatency => ("the same producers' other brokers", "other brokers"),
+        Check::LatencyAmongInstances => {
+            ("for other instances of its application", "other instances")
+        }
         _ => ("for nearly all other producers", "other producers"),
     };
     let (path, symptom) = match &result.subject {
@@ -126,7 +128,7 @@ fn finding(fleet: &Fleet, result: &CheckResult) -> Option<Finding> {
     })
 }
 
-fn advice(check: &str, path: Option<&NetworkPath>) -> &'static str {
+fn advice(check: Check, path: Option<&NetworkPath>) -> &'static str {
     match path.map(|path| path.broker) {
         None => {
             "its network, disks and load; with acks=all a write also waits for the \
@@ -136,7 +138,7 @@ fn advice(check: &str, path: Option<&NetworkPath>) -> &'static str {
             "the network between the two, and whether that producer sends its largest batches to \
              that broker"
         }
-        Some(None) if check == fleet_checks::AMONG_LIKE => {
+        Some(None) if check == Check::LatencyAmongInstances => {
             "that producer's host, its CPU and its network"
         }
         Some(None) => {

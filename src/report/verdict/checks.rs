@@ -2,49 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::doubts;
 use super::figures::{self, percent, small_percent};
+use super::{doubts, words};
 use crate::model::text::{self, figure};
 use crate::model::{
     Assessment, BrokerId, Check, CheckOutcome, CheckResult, Figure, FlowTrouble, Outcome, RuledOut,
-    Untested, fleet_checks,
+    SavedCheck, Untested,
 };
-
-/// What a check looks for.
-pub fn fault_name(check: &str) -> String {
-    match check {
-        "unreachable" => "an outage",
-        "address" => "a wrong address",
-        "mtu" => "an MTU black hole",
-        "loss_from_broker" => "packet loss from the broker",
-        "loss_to_broker" => "packet loss to the broker",
-        "bandwidth_to_broker" => "slow uploads",
-        "connections" => "bad connections",
-        "connection_setup" => "slow connection setup",
-        "window_scaling" => "missing window scaling",
-        "overload" => "late responses",
-        "latency" | fleet_checks::BROKER | fleet_checks::AMONG_LIKE | fleet_checks::AMONG_ALL => {
-            "added latency"
-        }
-        "bandwidth" => "slow transfers",
-        "storage" => "slow first reads",
-        "slow_partition" => "slow fetches",
-        "throttled" => "a quota",
-        "failed_disk" => "a failed disk",
-        "full_disk" => "a full disk",
-        "out_of_sync" => "replicas out of sync",
-        "replication" => "slow replication",
-        "slow_acks" => "slow responses to writes",
-        other => return other.replace('_', " "),
-    }
-    .into()
-}
 
 fn of_brokers(assessment: &Assessment) -> impl Iterator<Item = (BrokerId, &CheckResult)> {
     assessment.results.iter().filter_map(|result| Some((result.subject.broker()?, result)))
 }
 
-pub fn all(assessment: &Assessment) -> Vec<Check> {
+pub fn all(assessment: &Assessment) -> Vec<SavedCheck> {
     let check = |(broker, result): (BrokerId, &CheckResult)| {
         let (outcome, detail) = match &result.outcome {
             Outcome::Untested(why) => (CheckOutcome::Untested, why_untested(*why)),
@@ -57,7 +27,7 @@ pub fn all(assessment: &Assessment) -> Vec<Check> {
             }
             Outcome::Proven(evidence) => (CheckOutcome::Proven, figures::long(&evidence.main)),
         };
-        Check { broker, check: result.check.into(), outcome, detail }
+        SavedCheck { broker, check: result.check.to_string(), outcome, detail }
     };
     of_brokers(assessment).map(check).collect()
 }
@@ -65,6 +35,7 @@ pub fn all(assessment: &Assessment) -> Vec<Check> {
 pub fn why_untested(why: Untested) -> String {
     match why {
         Untested::NeedsDiagnose => "only `diagnose` tells these causes apart".into(),
+        Untested::NotApplicable => "it does not apply to these connections".into(),
         Untested::NotProbed => "too few samples".into(),
         Untested::NoReadablePartition => {
             "no chosen partition with readable records has a replica there".into()
@@ -113,10 +84,10 @@ pub fn why_untested(why: Untested) -> String {
     }
 }
 
-fn describe_bound(check: &str, bound: RuledOut) -> String {
-    let fault = fault_name(check);
+fn describe_bound(check: Check, bound: RuledOut) -> String {
+    let fault = words::of(check).fault;
     match bound {
-        RuledOut::Absent => fault,
+        RuledOut::Absent => fault.into(),
         RuledOut::Time { excess, .. } => format!("{fault} (more than {excess} extra)"),
         RuledOut::TimeShare { longer_than, share } => {
             format!("{fault} of over {longer_than} that take {} of the time", percent(share))
@@ -161,11 +132,11 @@ pub fn ruled_out(assessment: &Assessment) -> Vec<String> {
         denying.insert(result.check);
         denying.extend(result.cause.checks_in_place_of(result.check));
         if matches!(&evidence.main, Figure::BadFlows(bad) if bad.trouble == FlowTrouble::Failed) {
-            denying.extend(["loss_from_broker", "loss_to_broker"]);
+            denying.extend(Check::OF_LOSS);
         }
     }
-    let mut weakest: Vec<(&str, RuledOut)> = Vec::new();
-    for (_, result) in of_brokers(assessment).filter(|(_, it)| !denying.contains(it.check)) {
+    let mut weakest: Vec<(Check, RuledOut)> = Vec::new();
+    for (_, result) in of_brokers(assessment).filter(|(_, it)| !denying.contains(&it.check)) {
         let Outcome::Clear(bound) = result.outcome else { continue };
         match weakest.iter_mut().find(|(check, _)| *check == result.check) {
             Some((_, known)) => *known = known.weaker(bound),
@@ -181,10 +152,11 @@ pub fn ruled_out(assessment: &Assessment) -> Vec<String> {
 
 pub fn not_tested(assessment: &Assessment) -> Vec<String> {
     const MANY_CHECKS: usize = 14;
-    let mut by_reason = BTreeMap::<Untested, (Vec<&str>, BTreeSet<BrokerId>)>::new();
+    let mut by_reason = BTreeMap::<Untested, (Vec<Check>, BTreeSet<BrokerId>)>::new();
     for (id, result) in of_brokers(assessment) {
         if let Outcome::Untested(why) = result.outcome
-            && ![Untested::NotAskedToWrite, Untested::FoundOtherwise].contains(&why)
+            && ![Untested::NotApplicable, Untested::NotAskedToWrite, Untested::FoundOtherwise]
+                .contains(&why)
         {
             let (checks, brokers) = by_reason.entry(why).or_default();
             brokers.insert(id);
@@ -194,17 +166,17 @@ pub fn not_tested(assessment: &Assessment) -> Vec<String> {
         }
     }
     let all = of_brokers(assessment).map(|(id, _)| id).collect::<BTreeSet<_>>().len();
-    let clause = |(why, (checks, brokers)): (Untested, (Vec<&str>, BTreeSet<BrokerId>))| {
+    let clause = |(why, (checks, brokers)): (Untested, (Vec<Check>, BTreeSet<BrokerId>))| {
         let on = if brokers.len() < all {
             format!(" on {}", text::named("broker", brokers))
         } else {
             String::new()
         };
         let faults = match why {
-            Untested::NeedsDiagnose => "the network, the disks and pauses".into(),
+            Untested::NeedsDiagnose => "the disks, pauses and most faults of the network".into(),
             Untested::NotResponding | Untested::NotReached => "all else".into(),
             _ if checks.len() >= MANY_CHECKS => "most checks".into(),
-            _ => text::whole_list(checks.into_iter().map(fault_name)),
+            _ => text::whole_list(checks.into_iter().map(|check| words::of(check).fault)),
         };
         format!("{faults}{on} ({})", why_untested(why))
     };

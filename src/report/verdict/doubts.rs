@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{checks, figures};
+use super::{checks, figures, words};
 use crate::model::{Assessment, ClusterDoubt, Doubt, Evidence, Outcome, text};
 
 const FROM_ANOTHER_HOST: &str = "run it again from another host";
@@ -18,7 +18,7 @@ pub fn all(assessment: &Assessment) -> Vec<String> {
             (Outcome::Doubtful(doubt, evidence), _) => clauses.push(format!(
                 "{} may have {}, but {}",
                 figures::subject(&result.subject),
-                checks::fault_name(result.check),
+                words::of(result.check).fault,
                 explain(*doubt, evidence)
             )),
             (Outcome::Untested(why), Some(id)) => drop(lacking.entry(*why).or_default().insert(id)),

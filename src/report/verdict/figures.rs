@@ -120,6 +120,7 @@ pub fn short(measured: &Figure) -> String {
         }
         Figure::Excess(excess) => events(excess),
         Figure::Count { name, count, total } => format!("{name}: {count} of {total}"),
+        Figure::Date { name, at } => format!("{name} {}", at.strftime("%F %R UTC")),
         Figure::ReorderedPackets { ours, baseline } => {
             format!("{ours:.0} packets out of order in a read against {baseline:.0}")
         }

@@ -2,17 +2,20 @@
 
 use super::advice::advice;
 use super::symptoms::{general_symptom, symptom};
+use super::words::Case;
 use super::{contrasts, figures};
 use crate::model::text::{self, figure};
-use crate::model::{Assessment, Cause, CheckResult, Direction, Figure, Finding, Run, Subject};
+use crate::model::{
+    Assessment, Cause, Check, CheckResult, Direction, Figure, Finding, Run, Subject,
+};
 
 /// `None` unless the result has evidence.
 pub fn finding(run: &Run, assessment: &Assessment, result: &CheckResult) -> Option<Finding> {
     let evidence = &result.outcome.evidence()?.as_shown();
     let who = name_with_address(run, &result.subject);
     let mut lines: Vec<_> = evidence.supporting.iter().map(figures::short).collect();
-    let message = match symptom(run, result, evidence).filter(|_| result.subject.broker().is_some())
-    {
+    let case = &Case { run, result, evidence };
+    let message = match symptom(case).filter(|_| result.subject.broker().is_some()) {
         Some(symptom) => {
             let main = figures::long(&evidence.main);
             lines.splice(0..0, (!symptom.contains(&main)).then_some(main));
@@ -46,7 +49,7 @@ pub fn finding(run: &Run, assessment: &Assessment, result: &CheckResult) -> Opti
         },
         evidence: lines,
         figures: contrasts::of_evidence(assessment, &result.subject, evidence),
-        advice: advice(run, result),
+        advice: advice(case),
     };
     match &result.subject {
         Subject::Broker(_) => {}
@@ -62,11 +65,11 @@ pub fn finding(run: &Run, assessment: &Assessment, result: &CheckResult) -> Opti
     Some(finding)
 }
 
-fn direction(check: &str, main: &Figure) -> Option<Direction> {
+fn direction(check: Check, main: &Figure) -> Option<Direction> {
     match (check, main) {
         (_, Figure::BlackHole(hole)) => hole.direction,
-        ("loss_from_broker" | "bandwidth", _) => Some(Direction::FromBroker),
-        ("loss_to_broker" | "bandwidth_to_broker", _) => Some(Direction::ToBroker),
+        (Check::LossFromBroker | Check::Bandwidth, _) => Some(Direction::FromBroker),
+        (Check::LossToBroker | Check::BandwidthToBroker, _) => Some(Direction::ToBroker),
         _ => None,
     }
 }

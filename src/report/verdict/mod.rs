@@ -1,16 +1,20 @@
 //! Puts an [`Assessment`] into words, as the [`Verdict`] that a result saves.
 
 pub(super) mod advice;
+mod causes;
 pub(super) mod checks;
 pub(super) mod contrasts;
 pub(super) mod doubts;
 pub mod figures;
 mod findings;
 mod symptoms;
+pub mod words;
 
 use std::collections::BTreeSet;
 
-use crate::model::{Assessment, Cause, CommandLine, Finding, Note, Run, Status, Verdict, text};
+use crate::model::{
+    Assessment, Cause, CommandLine, Finding, Note, Run, Status, Verdict, Warning, text,
+};
 
 /// A summary names this many doubts. `doubts` in the verdict holds all.
 pub const MAX_DOUBTS_IN_SUMMARY: usize = 4;
@@ -45,6 +49,14 @@ pub fn verdict(run: &Run, assessment: &Assessment) -> Verdict {
         clauses.push(format!("{purpose}, run `{command}`"));
     }
     assemble(assessment, &clauses, findings, doubts, next)
+}
+
+pub fn of_near_faults(run: &Run, assessment: &Assessment) -> Vec<Warning> {
+    let warnings = assessment.warnings.iter().filter_map(|(code, result)| {
+        let Finding { message, advice, .. } = findings::finding(run, assessment, result)?;
+        Some(Warning::new(*code, format!("{message}; check {}", advice?)))
+    });
+    warnings.collect()
 }
 
 /// The verdict whose summary begins with `clauses`.

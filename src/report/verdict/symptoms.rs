@@ -1,60 +1,37 @@
-//! The words for what a faulty subject does. A check without words of its own here is described by
-//! its figures.
+//! The words for what a faulty subject does.
 
 use super::figures;
+use super::words::{self, Case};
 use crate::model::text::figure;
 use crate::model::{
-    Cause, CheckResult, Direction, Evidence, Figure, FlowTrouble, LossPattern, MibPerSec, Millis,
-    Partners, Run, Shift, Subject,
+    Cause, Direction, Evidence, Figure, FlowTrouble, LossPattern, MibPerSec, Millis, Partners, Run,
+    Shift, Subject,
 };
 
-/// What the subject does, for the checks that have words of their own.
-pub fn symptom(run: &Run, result: &CheckResult, evidence: &Evidence) -> Option<String> {
-    let unnamed = if run.sources.is_empty() { "this host" } else { "the measuring hosts" };
-    let client = run.host.description().unwrap_or(unnamed.into());
-    Some(match (result.check, &evidence.main) {
-        (_, Figure::NoResponse(_)) => "does not respond".into(),
-        (_, why @ Figure::Unusable(_)) => format!("cannot be used: {}", figures::short(why)),
-        (_, Figure::NotLive) => "should hold replicas, but is not among the live brokers".into(),
-        (_, Figure::LacksListener) => {
+/// What the broker does. `None` leaves it to [`general_symptom`].
+pub fn symptom(case: &Case) -> Option<String> {
+    of_figure(case).or_else(|| (words::of(case.result.check).symptom)(case))
+}
+
+/// For the figures that say it all, whichever check has found them.
+pub fn of_figure(case: &Case) -> Option<String> {
+    let client = case.client();
+    Some(match &case.evidence.main {
+        Figure::NoResponse(_) => "does not respond".into(),
+        why @ Figure::Unusable(_) => format!("cannot be used: {}", figures::short(why)),
+        Figure::NotLive => "should hold replicas, but is not among the live brokers".into(),
+        Figure::LacksListener => {
             "is live and in sync, but lacks the listener that this host uses".into()
         }
-        (_, Figure::WrongAddress(identity)) => {
+        Figure::WrongAddress(identity) => {
             format!("was not reached: its address leads to {}", identity.reached()?)
         }
-        (_, Figure::Throttled(time)) => {
+        Figure::Throttled(time) => {
             format!("throttled this client for {time}, which is a quota and no hardware fault")
         }
-        (_, Figure::Quota(_)) => "holds this client to a quota, which is no hardware fault".into(),
-        (_, Figure::FetchError(error)) => format!("fails fetches ({error})"),
-        ("latency", Figure::Shift(ping)) => {
-            let place = match place_of_delay(evidence) {
-                None => String::new(),
-                Some(PlaceOfDelay::Network) => ", and that time passes in the network".into(),
-                Some(PlaceOfDelay::BrokerOrProxy) => {
-                    ", and that time passes in the broker or behind a proxy".into()
-                }
-                Some(PlaceOfDelay::Both(time)) => format!(", of which {time} pass in the network"),
-            };
-            format!("responds to every request {} later than its peers{place}", ping.extra_time())
-        }
-        ("network_delay", Figure::Shift(rtt)) => format!(
-            "has a round trip in the network that is {} longer than its peers'",
-            rtt.extra_time()
-        ),
-        ("bandwidth" | "bandwidth_to_broker", Figure::Shift(read)) => format!(
-            "{} {} times slower than its peers: {} against {}",
-            if result.check == "bandwidth" { "sends" } else { "receives" },
-            figure(read.ratio()),
-            MibPerSec::of(read.bytes?, read.ours.seconds()).with_bits(),
-            MibPerSec::of(read.bytes?, read.baseline.seconds()).with_bits(),
-        ),
-        ("storage", Figure::Shift(read)) => format!(
-            "reads {} times slower than its peers from its disk or a cold cache, but as fast as \
-             they do from memory",
-            figure(read.ratio())
-        ),
-        (_, Figure::Loss(loss)) => format!(
+        Figure::Quota(_) => "holds this client to a quota, which is no hardware fault".into(),
+        Figure::FetchError(error) => format!("fails fetches ({error})"),
+        Figure::Loss(loss) => format!(
             "loses about {} of the packets {}{}",
             figures::small_percent(loss.rate),
             match loss.direction {
@@ -69,13 +46,13 @@ pub fn symptom(run: &Run, result: &CheckResult, evidence: &Evidence) -> Option<S
                 }
             }
         ),
-        (_, Figure::BlackHole(hole)) => format!(
+        Figure::BlackHole(hole) => format!(
             "is behind an MTU black hole{}",
             hole.exact_size().map_or(String::new(), |bytes| format!(
                 ": the largest packet that passes has {bytes} bytes"
             ))
         ),
-        (_, Figure::BadFlows(bad)) => format!(
+        Figure::BadFlows(bad) => format!(
             "{} on some connections, and {}",
             if bad.trouble == FlowTrouble::Failed { "fails" } else { "is slow" },
             match bad.source_ports {
@@ -83,48 +60,11 @@ pub fn symptom(run: &Run, result: &CheckResult, evidence: &Evidence) -> Option<S
                 None => "no source port stands out, so nothing points to one bad link",
             }
         ),
-        ("connection_setup", Figure::Shift(setup)) => {
-            format!("takes {} longer than its peers to set up a connection", setup.extra_time())
-        }
-        ("window_scaling", _) => {
-            "accepts connections without TCP window scaling, which limits each to 64 KiB a \
-             round trip"
-                .into()
-        }
-        ("overload", Figure::LateShare(late)) => format!(
-            "responds about {} late to {} of the requests",
-            late.by,
-            figures::percent(late.share())
-        ),
-        ("loss_from_broker", _) => format!("loses packets on the way to {client}"),
-        ("pauses" | "short_pauses", _) if result.cause == Cause::PAUSES => {
-            "stops now and then while the network still responds".into()
-        }
-        ("pauses" | "short_pauses", _) => {
-            "falls silent now and then, and so does the network to it".into()
-        }
-        ("stalls" | "storage", _) if result.cause == Cause::STORAGE => {
-            "stalls on first reads, from its disk or a cold cache".into()
-        }
-        _ => return write_path_symptom(result.check, &evidence.main),
-    })
-}
-
-/// The same for disks, replication and writes.
-fn write_path_symptom(check: &str, main: &Figure) -> Option<String> {
-    Some(match main {
         Figure::FailedLogDirs(_) => "has a failed disk".into(),
         Figure::OfflineReplicas(_) => {
             "is live but has offline replicas, as after a disk has failed".into()
         }
         Figure::DiskUse(share) => format!("has a disk that is {} full", figures::percent(*share)),
-        Figure::WriteWaits(waits) if check == "write_stalls" => {
-            format!("stalls on writes to its disk, for up to {}", waits.time)
-        }
-        Figure::WriteWaits(waits) => format!(
-            "is slow to write to its disk, which holds up requests, mostly for up to {}",
-            waits.time
-        ),
         Figure::OutOfSync(lag) => match lag.partners {
             Partners::Leaders(_) => "is out of sync as a follower, and is not catching up".into(),
             Partners::Followers(_) => {
@@ -139,11 +79,83 @@ fn write_path_symptom(check: &str, main: &Figure) -> Option<String> {
             },
             slow.p90
         ),
-        Figure::Shift(write) if check == "slow_acks" => {
-            format!("takes {} longer than its peers to respond to a write", write.extra_time())
-        }
         _ => return None,
     })
+}
+
+pub fn latency(case: &Case) -> Option<String> {
+    let place = match place_of_delay(case.evidence) {
+        None => String::new(),
+        Some(PlaceOfDelay::Network) => ", and that time passes in the network".into(),
+        Some(PlaceOfDelay::BrokerOrProxy) => {
+            ", and that time passes in the broker or behind a proxy".into()
+        }
+        Some(PlaceOfDelay::Both(time)) => format!(", of which {time} pass in the network"),
+    };
+    let delay = case.shift()?.extra_time();
+    Some(format!("responds to every request {delay} later than its peers{place}"))
+}
+
+pub fn network_delay(case: &Case) -> Option<String> {
+    let delay = case.shift()?.extra_time();
+    Some(format!("has a round trip in the network that is {delay} longer than its peers'"))
+}
+
+pub fn slow_transfers(verb: &str, case: &Case) -> Option<String> {
+    let transfer = case.shift()?;
+    Some(format!(
+        "{verb} {} times slower than its peers: {} against {}",
+        figure(transfer.ratio()),
+        MibPerSec::of(transfer.bytes?, transfer.ours.seconds()).with_bits(),
+        MibPerSec::of(transfer.bytes?, transfer.baseline.seconds()).with_bits(),
+    ))
+}
+
+pub fn slow_first_reads(case: &Case) -> Option<String> {
+    let Some(read) = case.shift() else { return stalls(case) };
+    Some(format!(
+        "reads {} times slower than its peers from its disk or a cold cache, but as fast as they do \
+         from memory",
+        figure(read.ratio())
+    ))
+}
+
+pub fn stalls(case: &Case) -> Option<String> {
+    (case.result.cause == Cause::STORAGE)
+        .then(|| "stalls on first reads, from its disk or a cold cache".into())
+}
+
+pub fn takes_longer(to: &str, case: &Case) -> Option<String> {
+    Some(format!("takes {} longer than its peers to {to}", case.shift()?.extra_time()))
+}
+
+pub fn window_scaling(_: &Case) -> Option<String> {
+    let limit = "which limits each to 64 KiB a round trip";
+    Some(format!("accepts connections without TCP window scaling, {limit}"))
+}
+
+pub fn late_responses(case: &Case) -> Option<String> {
+    let Figure::LateShare(late) = &case.evidence.main else { return None };
+    let share = figures::percent(late.share());
+    Some(format!("responds about {} late to {share} of the requests", late.by))
+}
+
+pub fn pauses(case: &Case) -> Option<String> {
+    Some(match case.result.cause == Cause::PAUSES {
+        true => "stops now and then while the network still responds".into(),
+        false => "falls silent now and then, and so does the network to it".into(),
+    })
+}
+
+pub fn slow_writes(case: &Case) -> Option<String> {
+    let Figure::WriteWaits(waits) = &case.evidence.main else { return None };
+    let time = waits.time;
+    Some(format!("is slow to write to its disk, which holds up requests, mostly for up to {time}"))
+}
+
+pub fn write_stalls(case: &Case) -> Option<String> {
+    let Figure::WriteWaits(waits) = &case.evidence.main else { return None };
+    Some(format!("stalls on writes to its disk, for up to {}", waits.time))
 }
 
 pub fn general_symptom(run: &Run, subject: &Subject, main: &Figure) -> String {

@@ -40,6 +40,8 @@ pub struct Options {
     pub redirects: bool,
     /// With two log directories whose writes can be slowed, and followers that soon leave the ISR.
     pub two_disks: bool,
+    /// With disks whose [reads](Lab::read_speed) can have any speed.
+    pub slow_reads: bool,
     /// Without the JVM's optimizing compiler, which keeps two cores busy for the first minutes.
     pub light_jit: bool,
 }
@@ -57,6 +59,7 @@ impl Default for Options {
             kerberos: false,
             redirects: false,
             two_disks: false,
+            slow_reads: false,
             light_jit: false,
         }
     }
@@ -86,7 +89,7 @@ pub enum Listener {
     Dotted = 19990,
     /// It takes only the signed tokens of [`Lab::token_server`].
     Oauth = 20090,
-    /// TLS, on which broker 2's certificate has expired.
+    /// TLS, on which broker 2's certificate has expired, and broker 1's has a week left.
     Expired = 20490,
 }
 
@@ -156,9 +159,7 @@ impl Lab {
         for (class, _) in plugins.into_iter().filter(|(_, is_used)| *is_used) {
             lab.compile(class);
         }
-        if lab.options.two_disks {
-            lab.build_preloaded();
-        }
+        lab.build_preloaded();
         if lab.options.kerberos {
             lab.spawn_managed(KDC, lab.make_realm());
         }
@@ -344,9 +345,7 @@ impl Lab {
             java.arg("kafka.Kafka");
         }
         java.arg(self.file(id, "properties"));
-        if self.options.two_disks {
-            self.preload(id, &mut java);
-        }
+        self.preload(id, &mut java);
         self.on_host_of(id, || self.spawn_managed(id, java));
     }
 
@@ -423,10 +422,11 @@ impl Lab {
                 Listener::Expired,
             ]);
             security = self.security_properties() + &self.oauth_properties();
-            let expired = self.directory.join("expired.p12");
-            let expired =
-                format!("listener.name.expired.ssl.keystore.location={}\n", expired.display());
-            security.extend((id == 2).then_some(expired));
+            let store = [(2, "expired"), (1, "expiring")].into_iter().find(|(of, _)| *of == id);
+            let key = "listener.name.expired.ssl.keystore.location";
+            security.extend(
+                store.map(|(_, name)| format!("{key}={}/{name}.p12\n", self.directory.display())),
+            );
             security.extend(self.options.kerberos.then(|| self.kerberos_properties()));
         }
         let reporters = if self.options.telemetry { "Reporter" } else { "" };

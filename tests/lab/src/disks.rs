@@ -1,4 +1,4 @@
-//! Faults of a broker's disks, in a lab with [`Options::two_disks`](crate::Options).
+//! Faults of a broker's disks, in a lab whose [`Options`](crate::Options) have `two_disks` or `slow_reads`.
 
 use std::fs;
 use std::path::PathBuf;
@@ -7,6 +7,9 @@ use std::time::Duration;
 
 use crate::command::run;
 use crate::{Fault, Lab};
+
+const SLOW_WRITES: &str = "slow_writes";
+const SLOW_READS: &str = "slow_reads";
 
 impl Lab {
     pub fn log_directories(&self, broker: i32) -> Vec<PathBuf> {
@@ -18,23 +21,43 @@ impl Lab {
             .collect()
     }
 
-    fn preloaded(&self) -> PathBuf {
-        self.directory().join("slow_writes.so")
+    /// The libraries in `preload/` that the brokers get.
+    fn libraries(&self) -> impl Iterator<Item = &'static str> {
+        let all = [(SLOW_WRITES, self.options.two_disks), (SLOW_READS, self.options.slow_reads)];
+        all.into_iter().filter_map(|(library, is_used)| is_used.then_some(library))
     }
 
-    fn orders(&self, broker: i32) -> PathBuf {
-        self.directory().join(format!("slow-writes-{broker}"))
+    fn compiled(&self, library: &str) -> PathBuf {
+        self.directory().join(format!("{library}.so"))
+    }
+
+    /// The file that tells the library what to do.
+    fn orders(&self, library: &str, broker: i32) -> PathBuf {
+        assert!(self.libraries().any(|it| it == library), "this lab does not preload {library}");
+        self.directory().join(format!("{library}-{broker}"))
     }
 
     pub(crate) fn build_preloaded(&self) {
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/preload/slow_writes.rs");
-        run(Command::new("rustc")
-            .args(["--edition=2024", "--crate-type=cdylib", "-O", source, "-o"])
-            .arg(self.preloaded()));
+        for library in self.libraries() {
+            let source = format!("{}/preload/{library}.rs", env!("CARGO_MANIFEST_DIR"));
+            run(Command::new("rustc")
+                .args(["--edition=2024", "--crate-type=cdylib", "-O", &source, "-o"])
+                .arg(self.compiled(library)));
+        }
     }
 
     pub(crate) fn preload(&self, broker: i32, java: &mut Command) {
-        java.env("LD_PRELOAD", self.preloaded()).env("SLOW_WRITES", self.orders(broker));
+        let files = self.libraries().map(|library| self.compiled(library));
+        java.env("LD_PRELOAD", std::env::join_paths(files).unwrap());
+        java.envs(self.libraries().map(|it| (it.to_uppercase(), self.orders(it, broker))));
+    }
+
+    /// Has the broker read what its page cache lacks at that speed. The last of several counts.
+    pub fn read_speed(&self, broker: i32, bytes_per_s: f64) -> Fault<'_> {
+        let orders = self.orders(SLOW_READS, broker);
+        let before = fs::read(&orders).unwrap_or_default();
+        fs::write(&orders, bytes_per_s.to_string()).unwrap();
+        Fault::until(move || fs::write(orders, before).unwrap())
     }
 
     /// Delays each append on disk 0 or 1, or on both.
@@ -50,14 +73,13 @@ impl Lab {
         length: Duration,
         period: Duration,
     ) -> Fault<'_> {
-        assert!(self.options.two_disks, "only such a lab preloads the library");
         let prefix = match disk {
             Some(disk) => self.log_directories(broker)[disk].join(""),
             None => self.log_directory(broker),
         };
         let order = format!("{} {} {}", length.as_micros(), period.as_micros(), prefix.display());
-        fs::write(self.orders(broker), order).unwrap();
-        Fault::until(move || fs::remove_file(self.orders(broker)).unwrap())
+        fs::write(self.orders(SLOW_WRITES, broker), order).unwrap();
+        Fault::until(move || fs::remove_file(self.orders(SLOW_WRITES, broker)).unwrap())
     }
 
     /// Puts a plain file in the place of disk 1, which the broker notices within a second. The repair

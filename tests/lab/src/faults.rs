@@ -39,6 +39,14 @@ pub fn cap_commands(link: &str, port: u16, bytes_per_s: f64) -> String {
     )
 }
 
+fn segments(log_directory: &Path) -> impl Iterator<Item = File> + use<> {
+    let entries = |path: &Path| fs::read_dir(path).into_iter().flatten().flatten();
+    let paths =
+        entries(log_directory).flat_map(move |dir| entries(&dir.path())).map(|it| it.path());
+    let logs = paths.filter(|path| path.extension().is_some_and(|extension| extension == "log"));
+    logs.filter_map(|path| File::open(path).ok())
+}
+
 impl Lab {
     /// Delays every request on the proxied listener.
     pub fn delay(&self, broker: i32, delay: Duration) -> Fault<'_> {
@@ -129,13 +137,16 @@ impl Lab {
     }
 
     pub fn evict_from(&self, log_directory: &Path) {
-        let entries = |path: &Path| fs::read_dir(path).into_iter().flatten().flatten();
-        for entry in entries(log_directory).flat_map(|dir| entries(&dir.path())) {
-            let is_log = entry.path().extension().is_some_and(|extension| extension == "log");
-            if let (true, Ok(file)) = (is_log, File::open(entry.path())) {
-                file.sync_data().unwrap();
-                fadvise(&file, 0, None, Advice::DontNeed).unwrap();
-            }
+        for file in segments(log_directory) {
+            file.sync_data().unwrap();
+            fadvise(&file, 0, None, Advice::DontNeed).unwrap();
+        }
+    }
+
+    /// Brings all of a broker's logs into the page cache.
+    pub fn cache(&self, broker: i32) {
+        for mut file in self.log_directories(broker).iter().flat_map(|path| segments(path)) {
+            std::io::copy(&mut file, &mut std::io::sink()).unwrap();
         }
     }
 

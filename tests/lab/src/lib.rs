@@ -6,6 +6,7 @@ mod admin;
 mod brokers;
 mod command;
 mod consume;
+mod cores;
 mod disks;
 mod fake;
 mod faults;
@@ -21,12 +22,14 @@ mod proxy;
 mod security;
 mod switch;
 mod terminal;
+pub mod trial;
 
 use std::time::{Duration, Instant};
 
 pub use brokers::{ALLOWED_URLS, Lab, Listener, Options};
 pub use command::{Finished, Running, Tool, number, rows, run};
 pub use consume::Consumer;
+pub use cores::on_last_core;
 pub use fake::{FakeCluster, Quirk};
 pub use faults::Fault;
 pub use http::{HttpRequest, HttpServer};

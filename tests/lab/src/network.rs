@@ -40,6 +40,14 @@ pub struct Host<'a> {
 }
 
 impl Lab {
+    /// Starts a program where the switch's faults reach it, if there is a switch.
+    pub fn start_client(&self, command: &mut Command) -> Running {
+        match self.options.switched {
+            true => self.switch().start_on(0, command),
+            false => Running::start(command),
+        }
+    }
+
     pub fn host(&self, number: u8) -> Host<'_> {
         assert!(self.options.isolated, "links are added only to the lab's own namespace");
         let (namespace, link) = (Namespace::create(""), format!("host{number}"));

@@ -9,11 +9,12 @@ pub const PASSWORD: &str = "lab-Secret-7f3a";
 /// A root signs an intermediate, which signs the brokers' and the client's certificates.
 const STORES: &str = r#"
 k() { keytool -J-XX:TieredStopAtLevel=1 -noprompt "$@" 2>&1; }
-pair() { k -genkeypair -keystore all.p12 -storepass $P -keyalg RSA -validity 2 -alias "$@"; }
+pair() { k -genkeypair -keystore all.p12 -storepass $P -keyalg RSA -validity 30 -alias "$@"; }
 pair root -dname CN=root -ext bc:c
 pair middle -dname CN=middle -ext bc:c -signer root
 pair broker -dname CN=broker -ext san=ip:127.0.0.1,dns:broker.lab$(seq -s "" -f ,ip:10.78.0.%g 5) -signer middle
-pair expired -dname CN=broker -ext san=ip:127.0.0.1 -signer middle -startdate -3d
+pair expired -dname CN=broker -ext san=ip:127.0.0.1 -signer middle -startdate -31d
+pair expiring -dname CN=broker -ext san=ip:127.0.0.1 -signer middle -startdate -23d
 pair client -dname CN=client -signer middle
 for name in root middle; do
     k -exportcert -keystore all.p12 -storepass $P -alias $name -rfc -file $name.pem
@@ -21,6 +22,7 @@ done
 copy() { k -importkeystore -srckeystore all.p12 -srcstorepass $P -deststorepass $P -srcalias "$@"; }
 copy broker -destkeystore broker.p12
 copy expired -destkeystore expired.p12
+copy expiring -destkeystore expiring.p12
 copy client -destkeystore client.p12
 copy client -destkeystore client.jks -deststoretype JKS -destkeypass $P-key
 copy client -destkeystore legacy.p12 -J-Dkeystore.pkcs12.legacy

@@ -10,11 +10,11 @@ use std::time::Duration;
 use kafka_protocol::messages::{FindCoordinatorRequest, ListGroupsRequest};
 
 use super::{Cluster, acl_message};
-use crate::kafka::clock::Instant;
 use crate::kafka::protocol::responses::{Coordinator, DescribedGroup, GroupKind, ListedGroups};
 use crate::kafka::protocol::{Connection, string};
 use crate::model::error::Result;
 use crate::model::{ProblemKind, TopicPartition, text};
+use crate::system::clock::Instant;
 use describe::{Refusal, Wanted, describe};
 pub use ownership::ForeignUse;
 

@@ -7,8 +7,8 @@ use super::placeholders::Placeholders;
 use super::{Application, Setting, relaxed};
 use crate::kafka::config::source::Entry;
 use crate::kafka::config::{Variables, frameworks, keys};
-use crate::kafka::files;
 use crate::model::error::{Result, usage};
+use crate::system::files;
 
 const COMMON: &str = "spring.kafka";
 /// The first of these that has any setting overrides the common ones.

@@ -8,8 +8,8 @@ use super::placeholders::Placeholders;
 use super::profiles::{condition, is_active};
 use super::{BASE_NAME, NamedFile, Setting, documents, find, is_yaml_name};
 use crate::kafka::config::{SettingsInput, named_files};
-use crate::kafka::files;
 use crate::model::error::{Result, usage};
+use crate::system::files;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "properties"];
 const IMPORT: &str = "spring.config.import";

@@ -5,8 +5,8 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::kafka::config::expand;
-use crate::kafka::{files, limits};
 use crate::model::text;
+use crate::system::{files, limits};
 
 /// Stands for the command in saved command lines, since it may hold a secret.
 pub const PLACEHOLDER: &str = "${env:OAUTH_TOKEN_COMMAND}";

@@ -22,10 +22,10 @@ pub use command::PLACEHOLDER as COMMAND_PLACEHOLDER;
 pub(super) use origin::{URL_KEY, load};
 
 use super::{Secret, secrets};
-use crate::kafka::stop::Stop;
-use crate::kafka::{files, limits};
 use crate::model::error::{Error, Result, catch_panic, usage};
 use crate::model::{lock, text};
+use crate::system::stop::Stop;
+use crate::system::{files, limits};
 use origin::Origin;
 
 /// How long a token without an expiry is assumed to last. Amazon MSK's tokens last 15 minutes.

@@ -12,9 +12,9 @@ use super::Token;
 use super::aws::{Credentials, hmac};
 use crate::kafka::config::Variables;
 use crate::kafka::config::login_module::LoginModule;
-use crate::kafka::files;
 use crate::model::Address;
 use crate::model::error::{Error, Result, failed, usage};
+use crate::system::files;
 
 const LIFETIME: SignedDuration = SignedDuration::from_secs(900);
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));

@@ -9,8 +9,8 @@ use ureq::http::{StatusCode, Uri};
 
 use super::Token;
 use crate::kafka::config::{Secret, secrets};
-use crate::kafka::{files, http};
 use crate::model::error::{Error, Result, failed, usage};
+use crate::system::{files, http};
 
 const MAX_RESPONSE_BYTES: u64 = 1 << 20;
 

@@ -10,8 +10,8 @@ use super::origin::Origin;
 use crate::kafka::config::login_module::LoginModule;
 use crate::kafka::config::source::{Entry, Source};
 use crate::kafka::config::{Secret, Variables, secrets, stores};
-use crate::kafka::{files, http};
 use crate::model::error::{Result, usage};
+use crate::system::{files, http};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const JWT_ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";

@@ -14,9 +14,9 @@ use super::{Token, TokenSource, command, vendors};
 use crate::kafka::config::login_module::LoginModule;
 use crate::kafka::config::source::{Entry, Source};
 use crate::kafka::config::{Secret, SettingsInput, secrets};
-use crate::kafka::files;
 use crate::model::Address;
 use crate::model::error::{Result, usage};
+use crate::system::files;
 
 pub const URL_KEY: &str = "sasl.oauthbearer.token.endpoint.url";
 

@@ -12,10 +12,10 @@ use rdkafka::config::NativeClientConfig;
 use rdkafka::types::{RDKafkaRespErr as Code, RDKafkaType};
 
 use super::{NO_ERROR, copy_string};
-use crate::kafka::limits::Exhausted;
 use crate::kafka::rdkafka::interceptor::Interceptor;
 use crate::kafka::rdkafka::log;
 use crate::model::BrokerId;
+use crate::system::limits::Exhausted;
 
 const PRODUCE: i16 = ApiKey::Produce as i16;
 const FETCH: i16 = ApiKey::Fetch as i16;
@@ -79,7 +79,7 @@ unsafe extern "C" fn on_new(
 
 unsafe extern "C" fn on_request(
     _: *mut c::rd_kafka_t,
-    _socket: c_int,
+    socket: c_int,
     _name: *const c_char,
     broker: i32,
     api: i16,
@@ -91,7 +91,7 @@ unsafe extern "C" fn on_request(
     // SAFETY: `opaque` is this callback's argument.
     let interceptor = unsafe { interceptor(opaque) };
     match api {
-        FETCH => interceptor.fetch_sent(BrokerId(broker), size),
+        FETCH => interceptor.fetch_sent(BrokerId(broker), size, socket),
         PRODUCE => interceptor.produce_sent(BrokerId(broker)),
         _ => {}
     }

@@ -10,10 +10,10 @@ use rdkafka::types::{RDKafkaRespErr as Code, RDKafkaType};
 
 use super::{TokenFeed, callbacks, copy_string, last_error, last_error_text, resolver};
 use crate::kafka::config::Settings;
-use crate::kafka::limits::Exhausted;
 use crate::kafka::rdkafka::interceptor::Interceptor;
 use crate::model::error::{Result, usage};
 use crate::model::lock;
+use crate::system::limits::Exhausted;
 
 /// A librdkafka client whose requests are reported to its [`Interceptor`].
 pub(super) struct Client {

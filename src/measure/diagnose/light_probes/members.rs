@@ -5,10 +5,10 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use super::{LONG_BACKOFF, Shared, Watched, now};
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Cluster;
 use crate::model::error::{Error, Result};
 use crate::model::{Seen, lock};
+use crate::system::clock::Instant;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// A broker that has left is probed for this long, since a pause or a restart looks the same.

@@ -15,14 +15,14 @@ use tokio::task::{JoinHandle, LocalSet, spawn_local};
 
 use super::limiter::{BrokerLimiter, Held, Limiter, Use};
 use super::plan::{Experiment, Target};
-use crate::kafka::clock::{self, Instant};
 use crate::kafka::config::Settings;
-use crate::kafka::limits;
-use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions};
-use crate::kafka::runtime::runtime;
-use crate::kafka::stop::Stop;
+use crate::kafka::protocol::{ProtocolError, SocketOptions};
 use crate::model::error::Result;
 use crate::model::{Address, BrokerId, Seconds, Seen, Topology, WatchSample, lock, unix_time};
+use crate::system::clock::{self, Instant};
+use crate::system::limits;
+use crate::system::runtime::runtime;
+use crate::system::stop::Stop;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// After a refused login, since many could lock the user out.
@@ -179,6 +179,6 @@ impl Prober {
     async fn connect(&self, purpose: Use, socket: SocketOptions) -> Result<Held, ProtocolError> {
         let turn = self.limiter.turn(purpose).await;
         let (settings, address) = (&self.shared.settings, self.address().await);
-        turn.open(settings, &address, CONNECT_TIMEOUT, socket, &mut Opening::default()).await
+        turn.connect(settings, &address, CONNECT_TIMEOUT, socket).await
     }
 }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use tokio::net::TcpStream;
 
 use super::{LONG_BACKOFF, Prober, State, now};
-use crate::kafka::clock::{self, Instant, sleep, sleep_until};
-use crate::kafka::limits::Exhausted;
 use crate::kafka::protocol::{ProtocolError, SocketOptions, Timing};
 use crate::measure::diagnose::limiter::{Held, Use};
 use crate::measure::diagnose::probes::transfers::within;
 use crate::model::{Address, Seconds, Seen};
+use crate::system::clock::{self, Instant, sleep, sleep_until};
+use crate::system::limits::Exhausted;
 
 /// Long enough that a ping outlasts a pause, and so measures it.
 const PING_TIMEOUT: Duration = Duration::from_secs(60);
@@ -144,11 +144,11 @@ impl Prober {
             }
             let turn = self.limiter.turn(Use::Handshake);
             let Some(_turn) = clock::timeout(self.shared.interval(), turn).await else { continue };
-            let (at, started, paused_before) = (now(), Instant::now(), clock::paused());
+            let (at, started, mark) = (now(), Instant::now(), clock::Mark::now());
             last = Some(started);
             let time = match clock::timeout(HANDSHAKE_TIMEOUT, TcpStream::connect(address)).await {
                 Some(Err(error)) if Exhausted::of(&error).is_some() => continue,
-                _ if clock::paused() > paused_before => continue,
+                _ if mark.has_stood_still() => continue,
                 Some(Ok(_)) => Some(started.elapsed().into()),
                 Some(Err(_)) | None => None,
             };

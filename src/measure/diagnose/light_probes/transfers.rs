@@ -4,13 +4,12 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use super::{LONG_BACKOFF, Prober, State, now};
-use crate::kafka::clock::{Instant, sleep, sleep_until};
-use crate::kafka::protocol::fetch::{self, Replica};
 use crate::kafka::protocol::{ProtocolError, SocketOptions, Timing};
 use crate::measure::diagnose::limiter::{Held, Use};
 use crate::measure::diagnose::plan::Target;
-use crate::measure::diagnose::probes::transfers::{saved, within};
+use crate::measure::diagnose::probes::transfers::{read_cached, saved, within};
 use crate::model::{Seen, SentPackets, Upload, lock};
+use crate::system::clock::{Instant, sleep, sleep_until};
 
 /// The smallest that every IPv4 host takes. It makes 46 packets of one transfer.
 const MAX_SEGMENT: u32 = 536;
@@ -63,7 +62,6 @@ impl Prober {
     ) -> Result<Infallible, ProtocolError> {
         let socket = SocketOptions { max_segment: Some(MAX_SEGMENT), ..SocketOptions::default() };
         let mut connection = self.connect(Use::WatchTransfers, socket).await?;
-        connection.watch_packet_order();
         let mut reads = Reads { last: None, not_before: Instant::now() };
         loop {
             let interval = self.shared.interval();
@@ -135,18 +133,13 @@ impl Prober {
         let Some(target) = target.filter(|_| may_read) else {
             return connection.ping().await.map(|_| None);
         };
-        let Target { id, leader, offsets, .. } = &target;
-        let offset = offsets.end - (offsets.end - offsets.start).min(MAX_FROM_END);
-        let replica =
-            if *leader == Some(self.broker) { Replica::Leader } else { Replica::Follower };
-        let from = fetch::Position { id, offset, leader_epoch: -1 };
-        let options = fetch::Options::new(bytes, replica, Duration::ZERO);
-        let (timing, response) = connection.fetch(from, options).await?;
-        let has_records = response.partitions.iter().any(|part| !part.records.is_empty());
-        let is_sample = has_records && gave_records.is_some() && response.throttle.is_zero();
+        let offset = (target.offsets.end - MAX_FROM_END).max(target.offsets.start);
+        let read = read_cached(connection, self.broker, &target, offset, bytes).await?;
         let rate = self.limiter.read_rate().map_or(rate, |left| rate.min(left * SHARE_OF_QUOTA));
-        reads.not_before = timing.sent + Duration::from_secs_f64(timing.bytes as f64 / rate);
-        reads.last = Some((target.clone(), has_records));
-        Ok(is_sample.then_some(timing))
+        reads.not_before =
+            read.timing.sent + Duration::from_secs_f64(read.timing.bytes as f64 / rate);
+        reads.last = Some((target, read.has_records));
+        // The first read of a target may have come from the disk.
+        Ok(read.sample().filter(|_| gave_records.is_some()))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::kafka::clock::Instant;
+use crate::system::clock::Instant;
 
 #[derive(Debug)]
 pub struct Allowance {
@@ -25,15 +25,25 @@ impl Allowance {
     /// Takes `amount`, or says how long it will be until there is enough. An amount above the
     /// capacity raises that.
     pub fn take(&mut self, amount: f64, now: Instant) -> Result<(), Duration> {
-        let gained = (now - self.at).as_secs_f64() * self.per_second;
         self.capacity = self.capacity.max(amount);
-        self.tokens = (self.tokens + gained).min(self.capacity);
-        self.at = self.at.max(now);
+        self.refill(now);
         if self.tokens < amount {
             return Err(Duration::from_secs_f64((amount - self.tokens) / self.per_second));
         }
         self.tokens -= amount;
         Ok(())
+    }
+
+    /// Adds what has been gained until `now`.
+    pub fn refill(&mut self, now: Instant) {
+        let gained = (now - self.at).as_secs_f64() * self.per_second;
+        self.tokens = (self.tokens + gained).min(self.capacity);
+        self.at = self.at.max(now);
+    }
+
+    /// Changes it from the last refill on. A debt stays.
+    pub fn set(&mut self, per_second: f64, capacity: f64) {
+        *self = Self { per_second, capacity, tokens: self.tokens.min(capacity), ..*self };
     }
 
     /// Whether `amount` can be taken at that time.

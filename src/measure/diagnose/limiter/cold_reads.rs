@@ -6,12 +6,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::kafka::clock::Instant;
 use crate::model::{Millis, ReplicaTimes};
+use crate::system::clock::Instant;
 
 pub const FIRST_READ_BYTES: u32 = 64 << 10;
 /// Reads double, but by no more than this.
 const MAX_STEP: u32 = 256 << 10;
+/// From that size on, they grow only after so many quick ones. The kernel's read-ahead uses up a cap
+/// before a read itself does, but how far it goes differs from read to read.
+const QUICK_READS: u32 = 3;
 /// Reads are sized to hold the network thread for at most this long. Shorter ones would not tell a slow
 /// disk from noise.
 const TARGET: Millis = Millis(16.0);
@@ -65,14 +68,16 @@ pub struct ColdReads {
     disks: BTreeMap<Option<String>, Disk>,
     /// All rest together, since they may share a device, or the cap of a container or a machine.
     rests_until: Option<Instant>,
-    pub has_met_cap: bool,
+    has_met_cap: bool,
 }
 
 #[derive(Debug)]
 struct Disk {
-    bytes: u32,
     /// The smallest read that has left a queue. A larger one would wait in it on the network thread.
     ceiling: u32,
+    bytes: u32,
+    /// The quick reads of that size so far.
+    quick_reads: u32,
     queues: u32,
     stalls: u32,
     left_alone_until: Option<Instant>,
@@ -99,6 +104,7 @@ impl ColdReads {
         let unread = Disk {
             bytes: FIRST_READ_BYTES,
             ceiling: u32::MAX,
+            quick_reads: 0,
             queues: 0,
             stalls: 0,
             left_alone_until: None,
@@ -111,13 +117,16 @@ impl ColdReads {
         disk.stalls += u32::from(blocked >= STALL);
         let grown = (bytes + bytes.min(MAX_STEP)).min(disk.ceiling);
         let fitting = (f64::from(bytes) * (TARGET / blocked.max(Millis(0.001)))) as u32;
-        let before = disk.bytes;
-        disk.bytes = match fitting >= grown && queued < STALL {
-            // It may have been small for the sake of another broker.
-            true => grown.max(disk.bytes),
-            false => fitting.min(grown).max(FIRST_READ_BYTES),
-        };
-        let has_grown = disk.bytes > before && bytes >= MAX_STEP;
+        // It may have been smaller for the sake of another broker.
+        let is_largest = bytes >= disk.bytes;
+        if fitting < grown || queued >= STALL {
+            let most = if bytes < MAX_STEP { grown } else { bytes };
+            (disk.bytes, disk.quick_reads) = (fitting.min(most).max(FIRST_READ_BYTES), 0);
+        } else if is_largest && (bytes < MAX_STEP || disk.quick_reads + 1 == QUICK_READS) {
+            (disk.bytes, disk.quick_reads) = (grown, 0);
+        } else {
+            disk.quick_reads += u32::from(is_largest);
+        }
         if disk.stalls == MAX_STALLS || disk.queues == MAX_QUEUES {
             (disk.stalls, disk.queues) = (0, 0);
             disk.left_alone_until = Some(now + LONG_REST);
@@ -127,7 +136,11 @@ impl ColdReads {
         let rest = ((blocked - UNNOTICED) * REST_PER_MS_BLOCKED).max(for_queue);
         self.rests_until = Some(now + rest.seconds().duration().min(MAX_REST));
         self.has_met_cap |= queued.max(blocked) >= STALL;
-        if has_grown || self.has_met_cap { CAP_PERIODS } else { Duration::ZERO }
+        if is_largest && bytes >= MAX_STEP || self.has_met_cap {
+            CAP_PERIODS
+        } else {
+            Duration::ZERO
+        }
     }
 }
 
@@ -151,12 +164,13 @@ mod tests {
 
     #[test]
     fn reads_grow_only_while_they_are_quick() {
-        assert_eq!(sizes(|_| [0.3, 9.0])[..7], [64, 128, 256, 512, 768, 1024, 1024]);
+        let quick = [64, 128, 256, 256, 256, 512, 512, 512, 768, 768, 768, 1024, 1024];
+        assert_eq!(sizes(|_| [0.3, 9.0])[..13], quick);
         let slow = sizes(|kib| [kib / 10.0, 0.0]);
         assert!(slow[..3] == [64, 128, 160] && slow.iter().max() == Some(&160), "{slow:?}");
         assert!((15..30).contains(&slow.len()), "{slow:?}");
         let capped = sizes(|kib| [0.0, if kib >= 512.0 { 120.0 } else { 0.0 }]);
-        assert!(capped.iter().max() == Some(&512) && capped.len() < 25, "{capped:?}");
+        assert!(capped.iter().max() == Some(&512) && capped.len() < 27, "{capped:?}");
     }
 
     #[test]

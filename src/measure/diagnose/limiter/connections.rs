@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::{Allowance, REMEMBER, Stated};
-use crate::kafka::clock::Instant;
-use crate::kafka::stop::Stop;
 use crate::model::ClientLimit;
+use crate::system::clock::Instant;
+use crate::system::stop::Stop;
 
 /// The connections that may be opened at once: those without which nothing is measured.
 const BURST: f64 = 3.0;
@@ -32,6 +32,10 @@ const RATE_WINDOW: Duration = Duration::from_secs(11);
 const LONGEST_WITHOUT_ANY: Duration = Duration::from_secs(30);
 /// New connections a second. A limit may be stated as 0, and be another listener's.
 const MIN_RATE: f64 = 0.1;
+/// A limit on the rate that we cannot read shows only once it is passed, by up to a second's worth of
+/// connections, and each of those delays other clients further. So after this many, a second adds no
+/// more than the broker has served in an average second of its window.
+const BEFORE_RAMP: u32 = RATE_WINDOW.as_secs() as u32;
 
 /// What a connection is for. Where there is not room for all, the earlier ones get it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,13 +80,16 @@ pub struct Connections {
     cap: f64,
     stated: Stated,
     rate: Allowance,
+    /// The connections of this diagnosis so far, if their rate has to grow with them.
+    ramp: Option<u32>,
     all: BTreeMap<Ticket, Stage>,
     tickets: u64,
+    last_admitted: Option<Use>,
     recalls: BTreeMap<Use, Stop>,
     /// The most that the broker has served at once.
     most_served: usize,
-    /// When it has lately responded on any of them.
-    heard: VecDeque<Instant>,
+    /// When it has lately responded on any of them, and how long that request had taken.
+    heard: VecDeque<(Instant, Duration)>,
     /// When the first one connected of those since its last response.
     silent_since: Option<Instant>,
     /// The times in which it served the latest new ones.
@@ -101,8 +108,10 @@ impl Default for Connections {
             cap: 1.0,
             stated: Stated::default(),
             rate: Allowance::full(1.0, 1.0, Instant::now()),
+            ramp: None,
             all: BTreeMap::new(),
             tickets: 0,
+            last_admitted: None,
             recalls: BTreeMap::new(),
             most_served: 0,
             heard: VecDeque::new(),
@@ -128,6 +137,12 @@ impl Connections {
         let rate = stated.connect_rate.map_or(cap, |limit| cap.min(limit * SHARE_OF_RATE));
         let rate = if self.slowed.is_some() { rate.min(self.rate.rate()) } else { rate };
         self.rate = Allowance::full(rate.max(MIN_RATE), BURST.min(cap), now);
+        self.ramp = None;
+    }
+
+    /// Has the rate of this diagnosis grow slowly, unless the broker has told its limit.
+    pub fn ramp_up(&mut self) {
+        self.ramp = self.stated.connect_rate.is_none().then_some(0);
     }
 
     pub fn ask(&mut self, purpose: Use) -> Ticket {
@@ -158,8 +173,10 @@ impl Connections {
             self.recall_beyond(self.max_open() - 1);
             return false;
         }
-        let is_admitted = self.rate.take(1.0, now).is_ok();
+        let is_admitted = self.may_go_ahead(ticket.0) || self.rate.has(1.0, now);
         if is_admitted {
+            self.charge(now);
+            self.last_admitted = Some(ticket.0);
             self.all.insert(ticket, Stage::Opening(now + WAIT_FOR_CONNECT));
         }
         is_admitted
@@ -168,8 +185,8 @@ impl Connections {
     /// Whether that use has a place at that time, and the rate allows one more connection.
     pub fn has_room(&self, purpose: Use, at: Instant) -> bool {
         let ahead = self.all.range(..Ticket(purpose, 0)).filter(|(_, it)| **it == Stage::Waiting);
-        self.has_place(purpose, at)
-            && (purpose <= Use::Control || self.rate.has(1.0 + ahead.count() as f64, at))
+        let needed = if self.may_go_ahead(purpose) { 0.0 } else { 1.0 + ahead.count() as f64 };
+        self.has_place(purpose, at) && (purpose <= Use::Control || self.rate.has(needed, at))
     }
 
     /// Whether the limits leave a place for that use at that time, if need be that of a later one.
@@ -230,19 +247,22 @@ impl Connections {
         self.silent_since.get_or_insert(now);
     }
 
-    pub fn note_response(&mut self, now: Instant) {
+    pub fn note_response(&mut self, took: Duration, now: Instant) {
         self.silent_since = None;
-        self.heard.push_back(now);
-        while self.heard.pop_front_if(|at| now - *at > RATE_WINDOW).is_some() {}
+        self.heard.push_back((now, took));
+        while self.heard.pop_front_if(|(at, _)| now - *at > RATE_WINDOW).is_some() {}
         if let Some(refusal) = self.refusal.as_mut().filter(|it| now > it.at + SETTLE) {
             refusal.is_confirmed = true;
             self.recall_beyond(self.max_open());
         }
     }
 
-    /// In the middle of a `wait` that ends now. A broker that paused responds only before and after.
+    /// In the middle of a `wait` that ends now, to a request that was sent during it. A broker that paused
+    /// responds only before and after, and then to the earlier requests first.
     fn has_responded_during(&self, wait: Duration, now: Instant) -> bool {
-        self.heard.iter().any(|&at| (wait * 2 / 5..wait * 3 / 4).contains(&(now - at)))
+        self.heard.iter().any(|&(at, took)| {
+            (wait * 2 / 5..wait * 3 / 4).contains(&(now - at)) && now - at + took < wait
+        })
     }
 
     /// Notes a new connection that was served after `wait`. Returns whether that may be a limit on the
@@ -251,7 +271,7 @@ impl Connections {
         const USUAL_OF: usize = 5;
         let usual = self.waits.iter().max().copied();
         let served_others = self.has_responded_during(wait, now);
-        self.note_response(now);
+        self.note_response(wait, now);
         self.unserved_in_a_row = 0;
         self.waits.insert(0, wait);
         self.waits.truncate(USUAL_OF);
@@ -278,9 +298,26 @@ impl Connections {
         self.most_served = self.most_served.max(self.open());
     }
 
-    /// Counts a spare connection against the rate.
-    pub fn charge_spare(&mut self) {
+    /// Counts a new connection against the rate.
+    pub fn charge(&mut self, now: Instant) {
+        self.rate.refill(now);
         self.rate.charge(1.0);
+        self.ramp = self.ramp.map(|opened| opened + 1);
+        if self.ramp >= Some(BEFORE_RAMP) {
+            let most = if self.slowed.is_some() { self.rate.rate() } else { self.cap };
+            self.rate.set(most.min(self.ramp_rate()), 1.0);
+        }
+    }
+
+    /// What the ramp allows once it has set in; infinite without one.
+    fn ramp_rate(&self) -> f64 {
+        let rate = |opened: u32| f64::from(opened.max(BEFORE_RAMP)) / RATE_WINDOW.as_secs_f64();
+        self.ramp.map_or(f64::INFINITY, rate)
+    }
+
+    /// A handshake cannot wait, so the connections after it do. Two in a row would starve them.
+    fn may_go_ahead(&self, purpose: Use) -> bool {
+        purpose == Use::Handshake && self.last_admitted != Some(Use::Handshake)
     }
 
     /// Notes that a spare connection was served beside the one that is being opened.
@@ -292,7 +329,7 @@ impl Connections {
     /// Returns whether that is taken for a limit.
     pub fn note_refusal(&mut self, also_served: usize, now: Instant) -> bool {
         let open = self.open() + also_served;
-        let is_limit = open > 0 && self.heard.back().is_some_and(|&at| now - at < RECENT);
+        let is_limit = open > 0 && self.heard.back().is_some_and(|&(at, _)| now - at < RECENT);
         if is_limit {
             let open = self.refusal.map_or(open, |earlier| earlier.open.min(open));
             self.refusal = Some(Refusal { at: now, open, is_confirmed: false });
@@ -311,7 +348,8 @@ impl Connections {
 
     /// Opens no more for a while, and then half as many.
     pub fn slow_down(&mut self, sign: ClientLimit, now: Instant) {
-        self.rate = Allowance::empty((self.rate.rate() / 2.0).max(0.5), 1.0, now);
+        let rate = self.rate.rate().min(self.ramp_rate());
+        self.rate = Allowance::empty((rate / 2.0).max(0.5), 1.0, now);
         self.slowed = Some((now, sign));
     }
 

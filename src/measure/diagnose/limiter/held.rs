@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use super::connections::Ticket;
 use super::{BrokerLimiter, Use};
-use crate::kafka::clock::{self, Instant};
 use crate::kafka::config::Settings;
 use crate::kafka::protocol::{Connection, Opening, ProtocolError, SocketOptions, Timing, fetch};
-use crate::kafka::stop::Stop;
 use crate::model::{Address, ClientLimit};
+use crate::system::clock::{self, Instant};
+use crate::system::stop::Stop;
 
 /// A spare connection gets this long, beyond twice what the one before it took.
 const SPARE_TIMEOUT: Duration = Duration::from_millis(200);
@@ -64,6 +64,17 @@ impl Turn {
         Ok(held)
     }
 
+    /// The same, for a probe that does not time the steps.
+    pub async fn connect(
+        self,
+        settings: &Settings,
+        address: &Address,
+        timeout: Duration,
+        socket: SocketOptions,
+    ) -> Result<Held, ProtocolError> {
+        self.open(settings, address, timeout, socket, &mut Opening::default()).await
+    }
+
     /// `also_served` are our connections that the broker has served and that are not yet open.
     async fn try_open(
         &self,
@@ -107,7 +118,7 @@ impl Turn {
     ) -> Result<(), ProtocolError> {
         const TRIES: usize = 2;
         for _ in 0..TRIES {
-            self.limiter.state().connections.charge_spare();
+            self.limiter.state().connections.charge(Instant::now());
             let (socket, opening) = (SocketOptions::default(), &mut Opening::default());
             match self.try_open(settings, address, timeout, socket, opening, 1).await {
                 Ok(_) => self.limiter.state().connections.note_spare(),
@@ -146,7 +157,7 @@ impl Held {
     pub async fn ping(&mut self) -> Result<Timing, ProtocolError> {
         let timing = self.connection.ping().await?;
         let state = &mut *self.turn.limiter.state();
-        state.connections.note_response(Instant::now());
+        state.connections.note_response(timing.total, Instant::now());
         if self.connection.throttle_left().is_some() {
             state.quota.note_throttled_ping(Instant::now());
             state.connections.keep_essentials();
@@ -155,14 +166,14 @@ impl Held {
     }
 
     /// As [`Connection::fetch`].
-    pub async fn fetch<'p>(
+    pub async fn fetch(
         &mut self,
-        from: fetch::Position<'p>,
+        from: &[fetch::Position<'_>],
         options: fetch::Options,
     ) -> Result<(Timing, fetch::Response<'_>), ProtocolError> {
-        let (timing, response) = self.connection.fetch([from], options).await?;
+        let (timing, response) = self.connection.fetch(from.iter().copied(), options).await?;
         let (state, now) = (&mut *self.turn.limiter.state(), Instant::now());
-        state.connections.note_response(now);
+        state.connections.note_response(timing.total, now);
         state.quota.note_read(timing.bytes, !response.throttle.is_zero(), now);
         Ok((timing, response))
     }

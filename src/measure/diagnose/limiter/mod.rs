@@ -24,9 +24,9 @@ pub use held::{Held, Turn};
 pub use services::{default_connect_rate, default_read_rate, recognise};
 pub use stated::Stated;
 
-use crate::kafka::clock::{self, Instant};
 use crate::kafka::protocol::ProtocolError;
 use crate::model::{BrokerId, ClientLimit, lock};
+use crate::system::clock::{self, Instant};
 use connections::Connections;
 use producers::Producers;
 use quota::Quota;
@@ -77,6 +77,11 @@ impl BrokerLimiter {
         if state.quota.limits_requests() {
             state.connections.keep_essentials();
         }
+    }
+
+    /// Has this diagnosis open its connections slowly at first, unless the broker has told its limit.
+    pub fn ramp_up(&self) {
+        self.state().connections.ramp_up();
     }
 
     /// Begins the reads of uncached bytes anew.

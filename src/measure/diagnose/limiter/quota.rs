@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::REMEMBER;
-use crate::kafka::clock::Instant;
 use crate::model::ClientLimit;
+use crate::system::clock::Instant;
 
 /// The share of a quota that we take.
 const SHARE: f64 = 0.2;

@@ -52,6 +52,16 @@ impl Stated {
             read_quota: quotas.read_rate,
         }
     }
+
+    /// The lower of each limit on connections, which is unknown if either is. Quotas are the cluster's.
+    pub fn stricter(self, other: Self) -> Self {
+        let lower = |a: Option<f64>, b: Option<f64>| Some(a?.min(b?));
+        Self {
+            connections: lower(self.connections, other.connections),
+            connect_rate: lower(self.connect_rate, other.connect_rate),
+            ..self
+        }
+    }
 }
 
 #[cfg(test)]
@@ -65,6 +75,13 @@ mod tests {
         let settings = defaults.iter().chain(changes).map(|&(key, it)| (key.into(), it.into()));
         let stated = Stated::new(&settings.collect(), Quotas::default(), &[[127, 0, 0, 1].into()]);
         [stated.connections, stated.connect_rate]
+    }
+
+    #[test]
+    fn of_two_brokers_the_lower_limit_counts_and_a_hidden_one_stays_hidden() {
+        let of = |connections, connect_rate| Stated { connections, connect_rate, read_quota: None };
+        let (one, other) = (of(Some(f64::INFINITY), Some(3.0)), of(Some(10.0), None));
+        assert_eq!(one.stricter(other), of(Some(10.0), None));
     }
 
     #[test]

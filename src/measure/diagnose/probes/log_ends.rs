@@ -7,11 +7,11 @@ use futures_util::future::LocalBoxFuture;
 
 use super::transfers::within;
 use super::{Context, REQUEST_TIMEOUT, jittered};
-use crate::kafka::clock::{Instant, sleep};
 use crate::kafka::cluster::log_ends;
 use crate::kafka::protocol::ProtocolError;
 use crate::measure::diagnose::limiter::Use;
 use crate::model::{Broker, lock};
+use crate::system::clock::{Instant, sleep};
 
 /// The time from one survey of all logs to the next. The second comes early, to find writes soon.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(1);

@@ -13,11 +13,11 @@ use futures_util::future::LocalBoxFuture;
 use super::tracker::LockRequest;
 use super::transfers::within;
 use super::{Context, REQUEST_TIMEOUT, jittered, ping};
-use crate::kafka::clock::sleep;
 use crate::kafka::protocol::ProtocolError;
 use crate::kafka::protocol::responses::Producers;
 use crate::measure::diagnose::limiter::Use;
 use crate::model::{Broker, lock};
+use crate::system::clock::sleep;
 
 pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
     context.on_each_broker(Use::Locks, async |broker| probe(context, broker).await).boxed_local()

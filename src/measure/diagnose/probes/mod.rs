@@ -23,19 +23,19 @@ use futures_util::future::{LocalBoxFuture, join_all};
 use super::limiter::{BrokerLimiter, Held, Use};
 use super::plan::Experiment;
 use super::write_topic::Writes;
-use crate::kafka::clock::{self, Instant};
 use crate::kafka::cluster::Cluster;
 use crate::kafka::config::Settings;
-use crate::kafka::limits;
-use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions};
-use crate::kafka::runtime::runtime;
-use crate::kafka::stop::Stop;
+use crate::kafka::protocol::{ProtocolError, SocketOptions};
 use crate::measure::Recorder;
 use crate::model::error::{Result, catch_panic};
 use crate::model::{
     Broker, BrokerId, BrokerProbeStats, Millis, Observation, ProbeResults, Problem, Seconds,
     Written, lock,
 };
+use crate::system::clock::{self, Instant};
+use crate::system::limits;
+use crate::system::runtime::runtime;
+use crate::system::stop::Stop;
 use tracker::Tracker;
 use transfers::Allowances;
 
@@ -262,8 +262,8 @@ impl<'a> Context<'a> {
             Use::Control | Use::Other => limiter.turn_or_yield(purpose).await?,
             _ => limiter.turn(purpose).await,
         };
-        let (socket, opening) = (SocketOptions::default(), &mut Opening::default());
-        turn.open(self.settings, &broker.address, REQUEST_TIMEOUT, socket, opening).await
+        turn.connect(self.settings, &broker.address, REQUEST_TIMEOUT, SocketOptions::default())
+            .await
     }
 
     /// Runs `probe` on all brokers at once, and on one again after it has failed or had to let go of its

@@ -8,10 +8,10 @@ use futures_util::{FutureExt, StreamExt, stream};
 
 use super::Context;
 use super::transfers::{self, CachedRecords, within};
-use crate::kafka::clock::{self, Instant};
 use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions};
 use crate::measure::diagnose::limiter::{Held, Use};
 use crate::model::{Broker, BrokerId, Direction, MtuTrial, lock};
+use crate::system::clock::{self, Instant};
 
 pub const BROKERS_AT_ONCE: usize = 8;
 /// Every path must carry these.
@@ -117,7 +117,7 @@ impl Search<'_, '_> {
             transfers::take(allowance, TRANSFER_BYTES.into()).await;
         }
         let turn = context.limiter(broker.id).turn_or_yield(Use::Other).await?;
-        let (started, paused_before) = (Instant::now(), clock::paused());
+        let (started, mark) = (Instant::now(), clock::Mark::now());
         let socket = SocketOptions { source_port: None, max_segment };
         let mut opening = Opening::default();
         let opened =
@@ -156,7 +156,7 @@ impl Search<'_, '_> {
                 size = connection.packet_size().unwrap_or(size);
             }
         }
-        if clock::paused() > paused_before {
+        if mark.has_stood_still() {
             return Ok(None);
         }
         let passed = trials.iter().all(|(_, passed)| passed.is_some());

@@ -15,12 +15,12 @@ use tokio::net::TcpStream;
 
 use super::transfers::within;
 use super::{BACKOFF, Context, REQUEST_TIMEOUT};
-use crate::kafka::clock::{self, Instant, sleep, sleep_until};
-use crate::kafka::limits::Exhausted;
 use crate::kafka::protocol::{Connection, ProtocolError, Timing};
-use crate::kafka::stop::Stop;
 use crate::measure::diagnose::limiter::{Held, Use};
 use crate::model::{Broker, BrokerProbeStats, LatePing, Seconds, lock};
+use crate::system::clock::{self, Instant, sleep, sleep_until};
+use crate::system::limits::Exhausted;
+use crate::system::stop::Stop;
 
 /// A ping is late when it takes this much longer than the fastest.
 const LATE: Duration = Duration::from_millis(10);
@@ -329,10 +329,10 @@ async fn handshake(
     address: SocketAddr,
     limit: Duration,
 ) -> Option<Duration> {
-    let paused_before = clock::paused();
+    let mark = clock::Mark::now();
     let started = Instant::now();
     match clock::timeout(limit, TcpStream::connect(address)).await? {
-        Ok(_) => (clock::paused() == paused_before).then(|| started.elapsed()),
+        Ok(_) => (!mark.has_stood_still()).then(|| started.elapsed()),
         Err(error) => {
             context.recorder.fail(Exhausted::of(&error)?.into());
             None

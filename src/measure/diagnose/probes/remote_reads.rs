@@ -6,11 +6,11 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::{Context, REQUEST_TIMEOUT};
-use crate::kafka::clock;
 use crate::kafka::protocol::{ProtocolError, fetch};
 use crate::measure::diagnose::limiter::Use;
 use crate::measure::{Sample, SampleKind};
 use crate::model::{Broker, Observation, ProblemKind, lock};
+use crate::system::clock;
 
 /// On each broker. A read brings one batch.
 const MAX_READS: usize = 3;
@@ -40,7 +40,7 @@ async fn read(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErro
     let mut connection = context.connect(broker, Use::Other).await?;
     for from in positions {
         let options = fetch::Options::new(1, fetch::Replica::Leader, REQUEST_TIMEOUT);
-        let fetched = clock::timeout(2 * REQUEST_TIMEOUT, connection.fetch(from, options)).await;
+        let fetched = clock::timeout(2 * REQUEST_TIMEOUT, connection.fetch(&[from], options)).await;
         let Some((timing, response)) = fetched.transpose()? else {
             let waited = ProtocolError::Timeout(2 * REQUEST_TIMEOUT);
             let why = format!("a read of {} from tiered storage got {waited}", from.id);

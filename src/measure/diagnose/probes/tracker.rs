@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::kafka::clock::Instant;
 use crate::measure::diagnose::plan::Experiment;
 use crate::measure::diagnose::state::State;
 use crate::model::{
     BrokerId, CatchUp, Latency, LogDir, LogLocks, Millis, ReplicaGap, ReplicationLink, Seconds,
     TopicPartition, WritePath, Written,
 };
+use crate::system::clock::Instant;
 
 /// A growing log is watched if one of its links or directories has fewer watched logs than this.
 const LOGS_PER_LINK: usize = 2;

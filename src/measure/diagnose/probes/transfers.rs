@@ -4,13 +4,13 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::Context;
-use crate::kafka::clock::{self, Instant};
 use crate::kafka::protocol::fetch::{self, Replica};
 use crate::kafka::protocol::{ProtocolError, Timing};
 use crate::measure::diagnose::limiter::{Allowance, BrokerLimiter, Held};
 use crate::measure::diagnose::plan::{Experiment, Target};
 use crate::measure::{Sample, SampleKind};
 use crate::model::{BrokerId, Read, lock};
+use crate::system::clock::{self, Instant};
 
 /// Unused bytes are saved up for this long.
 const BURST_SECONDS: f64 = 0.25;
@@ -82,21 +82,47 @@ impl<'a> CachedRecords<'a> {
         bytes: u32,
         allowed: u64,
     ) -> Result<Option<Timing>, ProtocolError> {
-        let Target { id, leader, offsets, .. } = self.target;
-        let offset = offsets.start + (offsets.end - offsets.start) / 2;
-        let replica =
-            if *leader == Some(self.broker) { Replica::Leader } else { Replica::Follower };
-        let from = fetch::Position { id, offset, leader_epoch: -1 };
-        let options = fetch::Options::new(bytes, replica, Duration::ZERO);
-        let (timing, response) = connection.fetch(from, options).await?;
-        lock(&context.allowances(self.broker).reads).charge(timing.bytes as f64 - allowed as f64);
-        if response.partitions.iter().all(|part| part.records.is_empty()) {
-            return Ok(None);
+        let offsets = &self.target.offsets;
+        let middle = offsets.start + (offsets.end - offsets.start) / 2;
+        let read = read_cached(connection, self.broker, self.target, middle, bytes).await?;
+        lock(&context.allowances(self.broker).reads)
+            .charge(read.timing.bytes as f64 - allowed as f64);
+        if read.has_records {
+            lock(&context.recorder.stats(self.broker))
+                .sample(Sample::of(&read.timing, SampleKind::BytesOnly));
         }
-        lock(&context.recorder.stats(self.broker))
-            .sample(Sample::of(&timing, SampleKind::BytesOnly));
-        Ok(response.throttle.is_zero().then_some(timing))
+        Ok(read.sample())
     }
+}
+
+pub struct CachedRead {
+    pub timing: Timing,
+    pub has_records: bool,
+    is_throttled: bool,
+}
+
+impl CachedRead {
+    /// `None` if its time says nothing of the path.
+    pub fn sample(&self) -> Option<Timing> {
+        (self.has_records && !self.is_throttled).then_some(self.timing)
+    }
+}
+
+/// Reads from the `broker`'s replica without a wait, and counts the packets that bring it.
+pub async fn read_cached(
+    connection: &mut Held,
+    broker: BrokerId,
+    target: &Target,
+    offset: i64,
+    bytes: u32,
+) -> Result<CachedRead, ProtocolError> {
+    let replica = if target.leader == Some(broker) { Replica::Leader } else { Replica::Follower };
+    let from = fetch::Position { id: &target.id, offset, leader_epoch: -1 };
+    connection.watch_packet_order();
+    let (timing, response) =
+        connection.fetch(&[from], fetch::Options::new(bytes, replica, Duration::ZERO)).await?;
+    let has_records = response.partitions.iter().any(|part| !part.records.is_empty());
+    Ok(CachedRead { timing, has_records, is_throttled: !response.throttle.is_zero() })
 }
 
 /// The saved form of a fetch's timing.

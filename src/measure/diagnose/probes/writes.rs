@@ -10,13 +10,13 @@ use kafka_protocol::ResponseError;
 
 use super::transfers::within;
 use super::{Context, REQUEST_TIMEOUT};
-use crate::kafka::clock::sleep;
 use crate::kafka::cluster::acl_message;
 use crate::kafka::protocol::write_path::{Acks, single_record};
 use crate::kafka::protocol::{ProtocolError, Timing, error_name, fetch};
 use crate::measure::diagnose::limiter::{Held, Use};
 use crate::measure::diagnose::write_topic::{KEY, MAX_RECORDS};
 use crate::model::{Broker, Observation, ProblemKind, TopicPartition, lock};
+use crate::system::clock::sleep;
 
 const VALUE: &[u8] = b"written by fetchscope diagnose --write-topic";
 const MIN_INTERVAL: Duration = Duration::from_millis(100);
@@ -84,7 +84,7 @@ impl Writer<'_, '_> {
             };
             let from = fetch::Position { id, offset: offset + 1, leader_epoch: -1 };
             let (timing, response) =
-                within(REQUEST_TIMEOUT, connection.fetch(from, options)).await?;
+                within(REQUEST_TIMEOUT, connection.fetch(&[from], options)).await?;
             let part = response.partitions.first();
             let received =
                 part.filter(|part| !part.records.is_empty()).map(|_| timing.sent + timing.total);

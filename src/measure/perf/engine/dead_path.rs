@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use super::wire::Brokers;
 use super::{LeaseRecorder, Reader};
-use crate::kafka::clock;
 use crate::kafka::config::Settings;
 use crate::kafka::protocol::{Connection, fetch};
-use crate::kafka::runtime::runtime;
-use crate::kafka::stop::Stop;
 use crate::measure::perf::scheduler::{BrokerError, Lease};
 use crate::model::{FetchOptions, ProblemKind, lock};
+use crate::system::clock;
+use crate::system::runtime::runtime;
+use crate::system::stop::Stop;
 
 /// A new connection gets this part of the timeout. With more, a broker that has only just woken up
 /// would pass for a dead path.

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use crate::kafka::clock::Instant;
-use crate::kafka::limits;
 use crate::kafka::protocol::batch::{Aborted, BatchError};
 use crate::kafka::protocol::records::{CountRange, Counted, RecordCounter};
 use crate::model::error::Result;
+use crate::system::clock::Instant;
+use crate::system::limits;
 
 pub struct Job {
     pub buffer: Vec<u8>,

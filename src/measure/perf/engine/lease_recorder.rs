@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use crate::kafka::clock::Instant;
 use crate::measure::perf::engine::pacer::Pacer;
 use crate::measure::perf::scheduler::{Cursor, Lease};
 use crate::measure::{BrokerStats, Sample, SampleKind};
-use crate::model::lock;
+use crate::model::{TcpFigures, lock};
+use crate::system::clock::Instant;
 
 pub struct LeaseRecorder<'a> {
     stats: &'a Mutex<BrokerStats>,
@@ -45,12 +45,14 @@ impl<'a> LeaseRecorder<'a> {
         waits.connect_s += took.into();
     }
 
-    pub fn sample(&mut self, mut sample: Sample) {
+    pub fn sample(&mut self, mut sample: Sample, tcp: Option<TcpFigures>) {
         if self.is_remote && sample.kind == SampleKind::Timed {
             sample.kind = SampleKind::Remote;
         }
         self.waited(sample.sent, sample.time);
-        lock(self.stats).sample(sample);
+        let mut stats = lock(self.stats);
+        stats.sample(sample);
+        stats.tcp = stats.tcp.into_iter().chain(tcp).reduce(TcpFigures::plus);
     }
 
     /// A response without records.

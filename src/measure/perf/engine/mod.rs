@@ -1,7 +1,6 @@
 //! The two engines that fetch records. Both run in the same lanes and yield the same samples.
 
 pub mod client;
-mod connect;
 pub mod dead_path;
 mod decoder;
 mod lease_recorder;

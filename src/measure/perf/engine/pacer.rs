@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::kafka::clock::Instant;
+use crate::system::clock::Instant;
 
 /// The schedule of one broker, which its lanes share.
 #[derive(Debug)]

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::kafka::clock::Instant;
-use crate::kafka::limits::Exhausted;
 use crate::kafka::protocol::records::CountRange;
 use crate::model::{BrokerId, Problem, TopicPartition};
+use crate::system::clock::Instant;
+use crate::system::limits::Exhausted;
 
 /// One lane's exclusive right to read some partitions from one broker for a while.
 #[derive(Debug)]

@@ -7,11 +7,11 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 
 use super::{PartitionState, Scheduler, Status, pieces};
-use crate::kafka::clock::Instant;
 use crate::kafka::cluster::Lookup;
 use crate::measure::PartitionEnd;
 use crate::measure::perf::plan::{AtEnd, Budget};
 use crate::model::{PartitionOutcome, ProblemKind, TopicPartition, Topology};
+use crate::system::clock::Instant;
 
 /// A partition that began to fail this shortly before the run's end had no time to recover, and
 /// does not count as stalled.

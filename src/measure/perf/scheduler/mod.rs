@@ -16,11 +16,11 @@ use std::time::Duration;
 pub use lease::{BrokerError, Cursor, Lease, MAX_THROTTLE, PartitionError};
 pub use lookups::PendingLookups;
 
-use crate::kafka::clock::Instant;
 use crate::measure::Range;
 use crate::measure::perf::plan::{AtEnd, Budget, Limits};
 use crate::measure::perf::shares::{Share, allocate};
 use crate::model::{BrokerId, PartitionOutcome, Problem, ProblemKind, TopicPartition, text};
+use crate::system::clock::Instant;
 
 /// How long one partition keeps a lane that others wait for. Rotating spreads each partition's
 /// samples over the run, so that a bad minute is not blamed on one of them.

@@ -1,8 +1,9 @@
 //! What the switch does to the packets between clients and brokers, or from leaders to followers.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
 
 use super::{CLIENTS, LAB};
 use crate::Listener;
@@ -16,13 +17,15 @@ const PORTS_AT: usize = 20;
 /// A capped link drops what would wait longer than this.
 const MAX_QUEUE: Duration = Duration::from_millis(200);
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Direction {
     FromBroker,
     ToBroker,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Effect {
     Delay(Duration),
     /// Of this share of the packets.
@@ -45,16 +48,16 @@ pub enum Effect {
 }
 
 /// One link of a bundle, to which flows are hashed by the client's port.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Bundle {
     pub links: u64,
 }
 
 impl Bundle {
     pub fn carries(self, client_port: u16) -> bool {
-        let mut hasher = DefaultHasher::new();
-        client_port.hash(&mut hasher);
-        hasher.finish().is_multiple_of(self.links)
+        // Recorded trials are scored by it, so it must not change with the compiler.
+        let hash = u64::from(client_port).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((hash ^ hash >> 31).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 40).is_multiple_of(self.links)
     }
 }
 

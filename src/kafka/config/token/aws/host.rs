@@ -18,7 +18,7 @@ use ureq::http::{Request, Response};
 
 use crate::kafka::config::token::command;
 use crate::kafka::config::{Variables, certificates, secrets};
-use crate::kafka::{files, http};
+use crate::system::{files, http};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Off AWS, the address of the instance's metadata often drops packets.

@@ -19,8 +19,8 @@ pub use host::hmac;
 
 use crate::kafka::config::login_module::LoginModule;
 use crate::kafka::config::{Secret, Variables, secrets};
-use crate::kafka::runtime::runtime;
 use crate::model::error::{Error, Result, usage};
+use crate::system::runtime::runtime;
 
 const SESSION_NAME: &str = env!("CARGO_PKG_NAME");
 /// The most profiles in a row of which each takes its credentials from the next.

@@ -33,7 +33,7 @@ fn a_refusal_takes_back_the_later_half_and_is_a_limit_once_the_broker_responds_a
     assert!(connections.note_refusal(0, now));
     assert_eq!(recalls.map(|recall| recall.is_raised()), [false, false, true, true]);
     assert_eq!(connections.limits().count(), 0);
-    connections.note_response(now + ms(300));
+    connections.note_response(ms(1), now + ms(300));
     assert_eq!(Vec::from_iter(connections.limits()), [ClientLimit::Refusal { open: 4 }]);
     assert!(!connections.has_room(Use::Control, now + ms(60_000)));
 }
@@ -55,7 +55,7 @@ fn the_only_connection_that_this_host_could_get_is_given_back() {
     let recall = connections.recall_of(Use::Pings);
     connections.note_refusal(0, now);
     assert!(!recall.is_raised());
-    connections.note_response(now + ms(300));
+    connections.note_response(ms(1), now + ms(300));
     assert!(recall.is_raised() && !connections.has_room(Use::Pings, now + ms(5000)));
     connections.close(Ticket(Use::Pings, 1));
     let again = connections.ask(Use::WatchPings);
@@ -78,7 +78,7 @@ fn a_limit_that_cannot_be_ours_leaves_one_connection_and_a_large_one_explains_no
     let (mut connections, start) = begun(Stated { connections: Some(1e4), ..Stated::default() });
     let now = open(&mut connections, &LASTING, start);
     connections.note_refusal(0, now);
-    connections.note_response(now + ms(300));
+    connections.note_response(ms(1), now + ms(300));
     assert_eq!(Vec::from_iter(connections.limits()), [ClientLimit::Refusal { open: 4 }]);
 }
 
@@ -135,7 +135,7 @@ fn one_connection_at_a_time_waits_to_be_served_and_a_delay_ends_the_others() {
     let [first, second] = [Use::Other; 2].map(|purpose| connections.ask(purpose));
     assert!(connections.admit(first, now));
     connections.note_connected(first, now);
-    connections.note_response(now + ms(160));
+    connections.note_response(ms(1), now + ms(160));
     assert!(!connections.admit(second, now + ms(300)));
     assert!(connections.note_served(ms(333), now + ms(333)));
     connections.slow_down(ClientLimit::Delay { ms: Millis(333.0) }, now + ms(333));
@@ -150,6 +150,47 @@ fn a_pause_of_the_whole_broker_is_no_limit() {
     let now = open(&mut connections, &LASTING, start);
     assert!(!connections.note_unserved(0, now, now + ms(700)));
     assert!(!connections.note_unserved(0, now, now + ms(800)));
-    connections.note_response(now + ms(890));
+    connections.note_response(ms(1), now + ms(890));
     assert!(!connections.note_served(ms(900), now + ms(900)));
+
+    // It resumes slowly, and serves a ping that had waited for longer first.
+    let (mut connections, start) = begun(Stated::default());
+    let now = open(&mut connections, &LASTING, start);
+    connections.note_response(ms(90), now + ms(60));
+    assert!(!connections.note_served(ms(120), now + ms(120)));
+}
+
+#[test]
+fn the_rate_grows_with_the_connections_served_unless_the_broker_tells_its_limit() {
+    let opened_by = |connect_rate, seconds: u64| {
+        let (mut connections, start) = begun(Stated { connect_rate, ..Stated::default() });
+        connections.ramp_up();
+        let is_opened = |&step: &u64| {
+            let ticket = connections.ask(Use::Other);
+            let is_admitted = connections.admit(ticket, start + ms(10 * step));
+            connections.close(ticket);
+            is_admitted
+        };
+        (0..100 * seconds).filter(is_opened).count()
+    };
+    assert_eq!([2, 10, 20].map(|seconds| opened_by(None, seconds)), [11, 24, 58]);
+    assert_eq!(opened_by(Some(f64::INFINITY), 10), 82);
+}
+
+#[test]
+fn a_handshake_goes_ahead_of_the_rate_once() {
+    let (mut connections, now) = begun(Stated::default());
+    (0..3).for_each(|_| connections.charge(now));
+    let [first, second] = [Use::Handshake; 2].map(|purpose| connections.ask(purpose));
+    assert!(connections.admit(first, now) && !connections.admit(second, now));
+    assert!(!connections.has_room(Use::Other, now + ms(200)));
+}
+
+#[test]
+fn a_limit_that_is_met_before_the_ramp_halves_the_rate_of_the_ramp() {
+    let (mut connections, now) = begun(Stated::default());
+    connections.ramp_up();
+    connections.slow_down(ClientLimit::LoginRate, now);
+    (0..30).for_each(|_| connections.charge(now));
+    assert_eq!(connections.rate.rate(), 0.5);
 }

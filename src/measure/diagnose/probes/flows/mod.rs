@@ -14,11 +14,11 @@ use tokio::sync::Semaphore;
 
 use super::transfers::CachedRecords;
 use super::{Context, mtu};
-use crate::kafka::clock::{Instant, sleep, sleep_until};
-use crate::kafka::limits::Exhausted;
 use crate::kafka::protocol::ProtocolError;
 use crate::measure::diagnose::limiter::{Held, Use};
 use crate::model::{Broker, Direction, Millis, lock};
+use crate::system::clock::{Instant, sleep, sleep_until};
+use crate::system::limits::Exhausted;
 use retests::Retests;
 
 /// To one broker, and to all. Dead ones must not hold the rest up.

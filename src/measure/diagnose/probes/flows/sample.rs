@@ -4,11 +4,11 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use super::Sampler;
-use crate::kafka::clock::{self, Instant};
 use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions};
 use crate::measure::diagnose::limiter::{FIRST_READ_BYTES, Held, Use};
 use crate::measure::diagnose::probes::transfers::{self, within};
 use crate::model::{Flow, Millis, Read, Setup, Transfers, Upload, lock};
+use crate::system::clock::{self, Instant};
 
 /// For each step. It outlasts one lost SYN, which is sent again after a second.
 const TIMEOUT: Duration = Duration::from_millis(1500);
@@ -27,7 +27,7 @@ impl Sampler<'_, '_> {
     ) -> Option<(Flow, Option<Held>)> {
         let Self { context, broker, .. } = self;
         let turn = context.limiter(broker.id).turn_or_yield(purpose).await.ok()?;
-        let paused_before = clock::paused();
+        let mark = clock::Mark::now();
         let mut flow = Flow {
             broker: broker.id,
             source_port,
@@ -48,6 +48,10 @@ impl Sampler<'_, '_> {
         let opened =
             turn.open(context.settings, &broker.address, TIMEOUT, socket, &mut opening).await;
         flow.setup = opening.times;
+        context.with_broker_stats(broker.id, |stats| {
+            let known = stats.certificate_expires.into_iter();
+            stats.certificate_expires = known.chain(opening.certificate_expires).min();
+        });
         let measured = match opened {
             Ok(mut connection) => {
                 let measured = self.measure(&mut connection, &mut flow).await;
@@ -79,13 +83,13 @@ impl Sampler<'_, '_> {
                 return None;
             }
         };
-        (clock::paused() == paused_before).then_some((flow, connection))
+        (!mark.has_stood_still()).then_some((flow, connection))
     }
 
     /// Another read and upload on the connection of the flow at `index`. Returns whether the
     /// connection is of further use.
     pub(super) async fn repeat(&self, connection: &mut Held, index: usize) -> bool {
-        let paused_before = clock::paused();
+        let mark = clock::Mark::now();
         let mut transfers = Transfers { read: None, upload: None };
         let ended: Result<(), ProtocolError> = async {
             transfers.read = self.read(connection).await?;
@@ -93,7 +97,7 @@ impl Sampler<'_, '_> {
             Ok(())
         }
         .await;
-        if self.pause_if_throttled(connection) || clock::paused() > paused_before {
+        if self.pause_if_throttled(connection) || mark.has_stood_still() {
             return false;
         }
         let flow = &mut lock(&self.context.results).flows[index];
@@ -148,7 +152,6 @@ impl Sampler<'_, '_> {
         };
         let mut allowed = expected;
         let mut read = async |bytes| {
-            connection.watch_packet_order();
             let allowed = std::mem::take(&mut allowed);
             within(TIMEOUT, records.read(context, connection, bytes, allowed)).await
         };

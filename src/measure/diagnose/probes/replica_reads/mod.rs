@@ -11,8 +11,8 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 
 use super::{BACKOFF, Context};
-use crate::kafka::clock::{Instant, sleep, sleep_until};
 use crate::model::{BrokerId, FetchErrors, Millis, Problem, ProblemKind, Round, lock};
+use crate::system::clock::{Instant, sleep, sleep_until};
 use prober::{ProbeError, Prober};
 use schedule::{NextRound, Schedule};
 
@@ -96,6 +96,11 @@ impl Rounds<'_, '_> {
                 Ok((times, next_offset)) => {
                     let rtt = self.context.with_broker_stats(broker, |stats| stats.rtt);
                     self.schedule.note_times(&next, &times, rtt, Instant::now());
+                    let is_first = round.replica_times.is_empty() && errors.is_empty();
+                    if is_first && next.oversized_from.is_some_and(|from| times.first.bytes >= from)
+                    {
+                        return self.schedule.mark_oversized(&next, times.first.bytes);
+                    }
                     end_offset = end_offset.max(next_offset);
                     round.replica_times.push(times);
                 }

@@ -1,4 +1,4 @@
-//! One broker's part in a round: a ping, a large read, a small one elsewhere, the large one again,
+//! One broker's part in a round: a ping, a large read, a look-up elsewhere, the large one again,
 //! and a small fetch.
 
 use std::sync::{Arc, Mutex};
@@ -7,20 +7,17 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 
 use super::schedule::NextRound;
-use crate::kafka::clock::{self, Instant};
 use crate::kafka::protocol::batch::BatchError;
 use crate::kafka::protocol::fetch::{self, Replica};
 use crate::kafka::protocol::records::{self, CountRange, Counted, RecordCounter};
-use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions, Timing, error_problem};
+use crate::kafka::protocol::{ProtocolError, SocketOptions, Timing, error_problem};
 use crate::measure::diagnose::limiter::{Held, Use};
 use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT, transfers};
 use crate::measure::{BrokerStats, Sample, SampleKind};
 use crate::model::{
     Broker, Millis, Problem, ProblemKind, Read, ReplicaTimes, TopicPartition, lock,
 };
-
-/// A small read that takes longer has found a cap, or a disk on which each seek costs. No other follows it.
-const QUICK_SEEK: Millis = Millis(4.0);
+use crate::system::clock::{self, Instant};
 
 /// Why a broker gave no times in a round.
 pub enum ProbeError {
@@ -47,6 +44,8 @@ pub struct Prober<'a, 'b> {
     counter: RecordCounter,
     /// The way of asking in which this broker last served a read.
     as_follower: Replica,
+    /// Its latest reads in two partitions, the newer first, each with the way of asking.
+    cached: Vec<(TopicPartition, i64, Replica)>,
     /// Read in this round.
     bytes: u64,
     /// What a round may read without a wait.
@@ -65,6 +64,7 @@ impl<'a, 'b> Prober<'a, 'b> {
             connection: None,
             counter: RecordCounter::new(false),
             as_follower: Replica::Follower,
+            cached: Vec::new(),
             bytes: 0,
             allowance: 3 * u64::from(context.experiment.read_bytes()),
             waited_for: 0,
@@ -92,10 +92,14 @@ impl<'a, 'b> Prober<'a, 'b> {
             }
             let turn = clock::timeout(REQUEST_TIMEOUT, limiter.turn(Use::Rounds)).await;
             let start = Instant::now();
-            let (socket, opening) = (SocketOptions::default(), &mut Opening::default());
+            let turn = turn.ok_or(ProbeError::NoRoom)?;
             let opened = turn
-                .ok_or(ProbeError::NoRoom)?
-                .open(context.settings, &broker.address, REQUEST_TIMEOUT, socket, opening)
+                .connect(
+                    context.settings,
+                    &broker.address,
+                    REQUEST_TIMEOUT,
+                    SocketOptions::default(),
+                )
                 .await;
             self.connection = Some(opened.map_err(|why| self.failed(&why))?);
             self.close_if_wanted_back();
@@ -120,21 +124,17 @@ impl<'a, 'b> Prober<'a, 'b> {
         let at_s = self.context.since_start(Instant::now());
         let ping = self.ping().await?;
         let (first, replica, next_offset) = self.first_read(from, row).await?;
-        let mut second: Option<Read> = None;
         // A batch that fills the first read by itself is no small read.
-        for &offset in round.seconds.iter().filter(|_| first.bytes < 2 * u64::from(round.bytes)) {
-            let read = match self.read(fetch::Position { offset, ..from }, 1, replica, row).await {
-                Err(ProbeError::OffsetMissing) => break,
-                read => read?.0,
-            };
-            second = second.filter(|slowest| slowest.total > read.total).or(Some(read));
-            if read.total - ping > QUICK_SEEK || read.bytes > u64::from(round.bytes / 4) {
-                break;
-            }
-        }
+        let second = match round.second.filter(|_| first.bytes < 2 * u64::from(round.bytes)) {
+            Some(offset) => self.look_up(fetch::Position { offset, ..from }, replica, row).await?,
+            None => None,
+        };
         // The small fetch comes last, or it would bring the first read's bytes into the cache.
-        let (cached, _) = self.read(from, self.read_bytes, replica, row).await?;
-        let (small_fetch, _) = self.read(from, 1, replica, row).await?;
+        let (cached, _) = self.read(&[from], self.read_bytes, replica, row).await?;
+        let (small_fetch, _) = self.read(&[from], 1, replica, row).await?;
+        self.cached.retain(|(other, ..)| other != id);
+        self.cached.insert(0, (id.clone(), round.offset, replica));
+        self.cached.truncate(2);
         let (broker, small_fetch) = (self.broker.id, small_fetch.total);
         Ok((ReplicaTimes { broker, at_s, ping, first, second, cached, small_fetch }, next_offset))
     }
@@ -160,7 +160,7 @@ impl<'a, 'b> Prober<'a, 'b> {
         // Leaders get the same request as followers, unless they will not serve it.
         let mut replica = self.as_follower;
         let (first, counted) = loop {
-            match (self.read(from, self.read_bytes, replica, row).await, replica.next()) {
+            match (self.read(&[from], self.read_bytes, replica, row).await, replica.next()) {
                 (Err(ProbeError::NotLeader), Some(next)) => replica = next,
                 (Err(ProbeError::Redirected), _) if replica != Replica::Leader => {
                     replica = Replica::Leader
@@ -177,18 +177,50 @@ impl<'a, 'b> Prober<'a, 'b> {
         Ok((first, replica, counted.next_offset))
     }
 
+    /// Has the broker find an unread place in its log, which it does on a request handler, where a wait
+    /// for the disk holds nobody up. It would read the batch there on a network thread. But only the first
+    /// partition of a fetch gets a batch beyond the limit, so a cached one goes first.
+    async fn look_up(
+        &mut self,
+        unread: fetch::Position<'_>,
+        replica: Replica,
+        row: usize,
+    ) -> Result<Option<Read>, ProbeError> {
+        let other =
+            self.cached.iter().find(|(id, _, way)| id != unread.id && *way == replica).cloned();
+        let cached =
+            other.as_ref().map(|(id, offset, _)| fetch::Position { id, offset: *offset, ..unread });
+        let from = Vec::from_iter(cached.into_iter().chain([unread]));
+        let read = self.read(&from, 1, replica, row).await;
+        self.cached.retain(|place| read.is_ok() || Some(place) != other.as_ref());
+        match read {
+            Ok((Read { bytes, first_byte, .. }, _)) if cached.is_some() => {
+                Ok(Some(Read { bytes, first_byte, total: first_byte, ..Read::default() }))
+            }
+            Ok((read, _)) => Ok(Some(read)),
+            Err(ProbeError::OffsetMissing | ProbeError::NotLeader | ProbeError::Redirected) => {
+                Ok(None)
+            }
+            // The other partition's own rounds tell of its errors.
+            Err(ProbeError::Failed(_)) if cached.is_some() && self.connection.is_some() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     fn check_throttle(&self) -> Result<(), ProbeError> {
         let left = self.connection.as_ref().and_then(|connection| connection.throttle_left());
         left.map_or(Ok(()), |left| Err(ProbeError::Throttled(left)))
     }
 
+    /// Counts the records from the first of the `places`.
     async fn read(
         &mut self,
-        from: fetch::Position<'_>,
+        places: &[fetch::Position<'_>],
         bytes: u32,
         replica: Replica,
         row: usize,
     ) -> Result<(Read, Counted), ProbeError> {
+        let from = places[0];
         // A batch comes whole even if it is larger than was asked for, so wait until the cap allows more.
         let over_allowance = self.bytes.saturating_sub(self.allowance);
         if over_allowance > self.waited_for {
@@ -204,7 +236,7 @@ impl<'a, 'b> Prober<'a, 'b> {
             connection.renew_login().await?;
             connection.watch_packet_order();
             let options = fetch::Options::new(bytes, replica, REQUEST_TIMEOUT / 2);
-            let (timing, response) = connection.fetch(from, options).await?;
+            let (timing, response) = connection.fetch(places, options).await?;
             let counted = count(&response, from, &mut self.counter)?;
             Ok((timing, counted))
         };

@@ -1,13 +1,14 @@
 //! The order and the pace of an experiment's rounds. It does no I/O and reads no clock.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::kafka::clock::Instant;
 use crate::measure::diagnose::limiter::{BrokerLimiter, DiskWait};
 use crate::measure::diagnose::plan::Experiment;
 use crate::model::{BrokerId, Millis, ReplicaTimes};
+use crate::system::clock::Instant;
 
 /// However long the run, its result holds no more rounds than this, or in a large cluster than this
 /// many for each broker. That leaves enough to clear every broker by the first decision point.
@@ -17,12 +18,10 @@ const MAX_ROUNDS_PER_BROKER: u32 = 20;
 const MIN_ROUND_INTERVAL: Duration = Duration::from_millis(40);
 /// Under a quota on the broker's time.
 const RARE_ROUND_INTERVAL: Duration = Duration::from_millis(800);
-/// One full round in this many has so many small reads, whose read-ahead reaches a higher cap. Once one
-/// has, all do.
-const LONG_ROUND: usize = 3;
-const SMALL_READS: usize = 4;
 /// How often a partition that seems slow on every replica is read in any case.
 const CONFIRMATIONS: usize = 5;
+/// A response is oversized from this many times what was asked for, and what the partition last gave.
+const OVERSIZE: f64 = 1.5;
 
 /// One round to make.
 #[derive(Debug, Clone, PartialEq)]
@@ -31,14 +30,17 @@ pub struct NextRound {
     pub offset: i64,
     /// The size of its large reads.
     pub bytes: u32,
-    /// Other unread places, for small reads right after the first. Those wait where a cap on the disk
-    /// is used up, and mostly on a request handler, where they hold nobody up.
-    pub seconds: Vec<i64>,
+    /// Another unread place, for a look-up right after the first read. It waits if that has used up a cap
+    /// on the disk.
+    pub second: Option<i64>,
     pub fresh: bool,
     /// Whether it repeats an earlier round, since a disk rests.
     pub is_repeat: bool,
-    /// Shuffled, so that no broker is always first.
+    /// The disks that take the largest reads come first, and equal ones are shuffled.
     pub order: Vec<BrokerId>,
+    /// A batch comes whole, whatever was asked for. Once a replica has sent more than this, the
+    /// others' disks are spared that read.
+    pub oversized_from: Option<u64>,
     /// The cap allows it from this moment on.
     pub not_before: Instant,
 }
@@ -50,6 +52,8 @@ struct PartitionState {
     read: Vec<Range<i64>>,
     /// The most that a read has covered.
     offsets_per_byte: f64,
+    /// The size of its latest first read.
+    last_bytes: Option<u64>,
     /// The offset and the size of its largest read, which the brokers' caches hold.
     cached: Option<(i64, u32)>,
     seems_slow: bool,
@@ -120,32 +124,38 @@ impl<'a> Schedule<'a> {
         self.partitions[target].rounds += 1;
 
         let full = order.iter().map(|&id| self.read_bytes(id)).min()?;
-        let cold =
-            order.iter().map(|&id| self.allowed_cold(id, target, not_before.max(now))).min()?;
+        let allowed_cold = |id: &BrokerId| self.allowed_cold(*id, target, not_before.max(now));
+        order.sort_by_key(|id| Reverse(allowed_cold(id).map(|bytes| bytes.min(full))));
+        let cold = allowed_cold(order.last()?);
         let (offset, bytes, fresh) = match cold.map(|bytes| bytes.min(full)) {
             Some(bytes) => {
-                let (offset, fresh) = self.choose_offset(target, bytes, &[]);
+                let (offset, fresh) = self.choose_offset(target, bytes, None);
                 (offset, bytes, fresh)
             }
             None => {
                 self.partitions[target].cached.map(|(at, bytes)| (at, bytes.min(full), false))?
             }
         };
-        let mut places = vec![offset];
-        if fresh && self.experiment.makes_second_reads(full) {
-            let has_met_cap = |id| self.brokers[id].limiter.cold_reads(|disks| disks.has_met_cap);
-            let is_due = self.partitions[target].rounds.is_multiple_of(LONG_ROUND);
-            let is_long = bytes == full && (is_due || order.iter().any(has_met_cap));
-            for _ in 0..if is_long { SMALL_READS } else { 1 } {
-                let (at, fresh) = self.choose_offset(target, bytes, &places);
-                places.extend(fresh.then_some(at));
-            }
-        }
-        let seconds = places.split_off(1);
+        let second = (fresh && self.experiment.makes_second_reads(full))
+            .then(|| self.choose_offset(target, bytes, Some(offset)))
+            .and_then(|(at, fresh)| fresh.then_some(at));
         let max_rounds = MAX_ROUNDS.max(MAX_ROUNDS_PER_BROKER * self.brokers.len() as u32);
         self.next_round = not_before.max(now) + self.experiment.duration / max_rounds;
         let is_repeat = cold.is_none();
-        Some(NextRound { target, offset, bytes, seconds, fresh, is_repeat, order, not_before })
+        let last_bytes = self.partitions[target].last_bytes.filter(|_| fresh && order.len() > 1);
+        let oversized_from =
+            last_bytes.map(|last| (last.max(bytes.into()) as f64 * OVERSIZE) as u64);
+        Some(NextRound {
+            target,
+            offset,
+            bytes,
+            second,
+            fresh,
+            is_repeat,
+            order,
+            oversized_from,
+            not_before,
+        })
     }
 
     /// The size of a large read, which a quota may have lowered.
@@ -159,19 +169,19 @@ impl<'a> Schedule<'a> {
         self.brokers[&broker].limiter.cold_reads(|disks| disks.allowed(log_dir, at))
     }
 
-    /// An offset, and whether `bytes` there are yet unread, also by the reads at `planned`. Random
+    /// An offset, and whether `bytes` there are yet unread, also by the read at `planned`. Random
     /// places defeat read-ahead.
-    fn choose_offset(&mut self, target: usize, bytes: u32, planned: &[i64]) -> (i64, bool) {
+    fn choose_offset(&mut self, target: usize, bytes: u32, planned: Option<i64>) -> (i64, bool) {
         let Range { start, end } = self.experiment.targets[target].offsets;
         let PartitionState { read, offsets_per_byte, .. } = &self.partitions[target];
         let Some(last) = read.last() else {
-            let at = if planned.is_empty() { start } else { start.midpoint(end) };
-            return (at, !planned.contains(&at));
+            let at = if planned.is_none() { start } else { start.midpoint(end) };
+            return (at, planned != Some(at));
         };
         let span = ((offsets_per_byte * f64::from(bytes)).round() as i64).clamp(1, end - start);
         let fresh = |at: i64| {
             read.iter().all(|r| r.end <= at || at + span <= r.start)
-                && planned.iter().all(|other| (at - other).abs() >= span)
+                && planned.is_none_or(|other| (at - other).abs() >= span)
         };
         if self.experiment.in_order {
             let at = if last.end + span / 2 < end { last.end } else { start };
@@ -221,15 +231,21 @@ impl<'a> Schedule<'a> {
         if round.is_repeat {
             return;
         }
-        state.read.extend(round.seconds.iter().map(|&at| at..at + 1));
+        state.read.extend(round.second.map(|at| at..at + 1));
         state.read.push(round.offset..end_offset);
         if bytes > 0 {
+            state.last_bytes = Some(bytes);
             let density = (end_offset - round.offset) as f64 / bytes.max(round.bytes.into()) as f64;
             state.offsets_per_byte = state.offsets_per_byte.max(density);
             if state.cached.is_none_or(|(_, largest)| largest <= round.bytes) {
                 state.cached = Some((round.offset, round.bytes));
             }
         }
+    }
+
+    /// Notes that a `round` ended with one oversized response. The next of that size is read from all.
+    pub fn mark_oversized(&mut self, round: &NextRound, bytes: u64) {
+        self.partitions[round.target].last_bytes = Some(bytes);
     }
 
     /// Leaves a broker out for a while, so that it does not hold the others up.
@@ -334,6 +350,33 @@ mod tests {
     }
 
     #[test]
+    fn a_slow_disk_is_read_last_so_that_an_oversized_batch_shows_on_another_first() {
+        let disk = |broker, bytes| if broker == 1 { f64::from(bytes) / 10_000.0 } else { 0.0 };
+        let rounds = rounds_with_disk(&experiment(), 2_200_000, disk);
+        let on_slow = rounds[10..].iter().filter(|it| it.fresh && it.order.contains(&BrokerId(1)));
+        let on_slow = Vec::from_iter(on_slow);
+        assert!(on_slow.len() >= 5 && rounds[0].oversized_from.is_none());
+        for round in on_slow {
+            assert_eq!(round.order.last(), Some(&BrokerId(1)));
+            assert!(round.oversized_from.is_some_and(|bytes| bytes < 256 << 10), "{round:?}");
+        }
+    }
+
+    #[test]
+    fn batches_that_are_all_large_are_read_from_every_replica() {
+        let mut experiment = experiment();
+        experiment.targets.truncate(1);
+        let now = Instant::now();
+        let mut schedule = Schedule::new(&experiment, now);
+        let small = schedule.next(now).unwrap();
+        schedule.mark_read(&small, small.offset + 1, small.bytes.into(), false);
+        let spared = schedule.next(now).unwrap();
+        assert!(spared.oversized_from.is_some_and(|bytes| bytes < 1_000_000));
+        schedule.mark_oversized(&spared, 1_000_000);
+        assert!(schedule.next(now).unwrap().oversized_from > Some(1_000_000));
+    }
+
+    #[test]
     fn a_resting_disk_holds_up_no_other_broker_and_is_read_again_by_the_next_look() {
         let experiment = experiment();
         let disk = |broker, _| if broker == 1 { 200.0 } else { 0.0 };
@@ -346,14 +389,12 @@ mod tests {
     }
 
     #[test]
-    fn small_reads_lie_apart_from_the_first() {
+    fn the_second_place_lies_apart_from_the_first() {
         let rounds = rounds(&experiment(), 2_200_000);
         let full = Vec::from_iter(rounds.iter().filter(|round| round.bytes == 1 << 20));
         let is_apart =
-            |round: &&NextRound| round.seconds.iter().all(|at| (at - round.offset).abs() >= 100);
-        assert!(full.len() > 50 && full.iter().all(is_apart));
-        let counts = BTreeSet::from_iter(full.iter().map(|round| round.seconds.len()));
-        assert_eq!(counts, [1, 4].into());
+            |round: &&NextRound| round.second.is_some_and(|at| (at - round.offset).abs() >= 100);
+        assert!(full.len() > 40 && full.iter().all(is_apart));
     }
 
     #[test]
@@ -378,7 +419,10 @@ mod tests {
         experiment.targets[0].offsets = 40..140;
         let rounds = rounds(&experiment, 1);
         let places: Vec<_> = rounds.iter().map(|r| (r.offset, r.fresh)).collect();
-        assert_eq!(places[..5], [(40, true), (46, true), (58, true), (83, true), (40, false)]);
-        assert!(rounds.iter().all(|round| round.seconds.is_empty()));
+        assert_eq!(
+            places[..6],
+            [(40, true), (46, true), (58, true), (83, true), (108, true), (40, false)]
+        );
+        assert!(rounds.iter().all(|round| round.second.is_none()));
     }
 }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use crate::kafka::clock::Instant;
 use crate::kafka::protocol::fetch::CLIENT_THROTTLE_VERSION;
 use crate::kafka::rdkafka::interceptor::{BrokerEvents, FetchResponse};
 use crate::measure::perf::engine::LeaseRecorder;
 use crate::measure::perf::scheduler::Lease;
 use crate::measure::{Sample, SampleKind};
+use crate::system::clock::Instant;
 
 /// Holds responses until messages show that they brought records. The interceptor sees only a
 /// response's size and time, and an error can be as large as a small batch.
@@ -117,7 +117,7 @@ impl<'a> FetchClassifier<'a> {
                 if response.follows_no_topic { None } else { self.take_throttle(&response) };
             recorder.throttled(delay.unwrap_or_default());
             let is_timed = delay.is_none() && !response.follows_no_topic && !response.spans_pause;
-            recorder.sample(Sample {
+            let sample = Sample {
                 partition: self.partition,
                 sent: response.sent,
                 time: response.time,
@@ -125,7 +125,8 @@ impl<'a> FetchClassifier<'a> {
                 first_byte: None,
                 bytes: response.bytes as u64,
                 kind: if is_timed { SampleKind::Timed } else { SampleKind::BytesOnly },
-            });
+            };
+            recorder.sample(sample, response.tcp);
         }
         self.throttles.drain(..self.throttles.len().saturating_sub(1));
     }

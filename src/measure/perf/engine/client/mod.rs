@@ -12,15 +12,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::{LeaseRecorder, Reader};
-use crate::kafka::clock::Instant;
 use crate::kafka::config::{Settings, rejected};
-use crate::kafka::limits::Exhausted;
 use crate::kafka::rdkafka::consumer_config;
 use crate::kafka::rdkafka::ffi::{Consumer, Queue};
-use crate::kafka::stop::Stop;
 use crate::measure::perf::scheduler::{BrokerError, Cursor, Lease, MAX_THROTTLE, PartitionError};
 use crate::model::error::Result;
 use crate::model::{BrokerId, FetchOptions, Isolation, ProblemKind};
+use crate::system::clock::Instant;
+use crate::system::limits::Exhausted;
+use crate::system::stop::Stop;
 use classifier::FetchClassifier;
 use delivery::Delivery;
 

@@ -1,0 +1,188 @@
+//! All that `diagnose` saw of one broker, before it is held against the others.
+
+use super::late_requests::LateRequests;
+use super::{PacketLoss, bad_flows, black_hole, has_timeout, has_waited_for_packet};
+use crate::analysis::outcome::{FALSE_ALARM, Margin};
+use crate::analysis::stats::chance_of_at_least;
+use crate::analysis::thresholds::{MIN_LOSS, MIN_REORDERED_SHARE, MIN_TIMEOUTS, STALL_MARGIN};
+use crate::model::{
+    BadFlows, BlackHole, Broker, BrokerId, BrokerProbeStats, BrokerRow, Direction, Flow,
+    FlowTrouble, LossPattern, Millis, MtuTrial, ProbeResults, Read, ReplicaTimes, Round, Seconds,
+    Untested, quantile, reordered_reads,
+};
+
+/// A broker that has not responded for this long at the end, beyond the interval of the pings, is unreachable.
+const UNREACHABLE_AFTER: Seconds = Seconds(3.0);
+/// A first read that is this much slower than the second has come from a disk. From the page cache it
+/// is up to half a millisecond slower too, since the second finds the bytes in the processor's cache.
+const COLD_READ: Margin = Margin::new(1.5, 1.0);
+
+/// The disk is tested if this share of the first reads came from it.
+const COLD_READ_SHARE: f64 = 0.25;
+
+pub struct ProbedBroker<'a> {
+    pub broker: &'a Broker,
+    pub row: &'a BrokerRow,
+    pub pings: &'a BrokerProbeStats,
+    /// Its part in each round that it took part in.
+    pub rounds: Vec<(&'a Round, &'a ReplicaTimes)>,
+    /// In the order in which they began.
+    pub flows: Vec<&'a Flow>,
+    pub mtu_trials: Vec<&'a MtuTrial>,
+    /// The size of its median cached read.
+    pub bytes: Option<u64>,
+    pub is_unreachable: bool,
+    pub black_hole: Option<BlackHole>,
+    pub bad_flows: Vec<BadFlows>,
+    pub late: LateRequests,
+    /// In the order of [`Direction::BOTH`].
+    loss: [PacketLoss; 2],
+}
+
+/// One broker's share of a run's samples.
+#[derive(Default)]
+pub struct Samples<'a> {
+    pub rounds: Vec<(&'a Round, &'a ReplicaTimes)>,
+    pub flows: Vec<&'a Flow>,
+    pub mtu_trials: Vec<&'a MtuTrial>,
+}
+
+impl<'a> ProbedBroker<'a> {
+    pub fn new(
+        row: &'a BrokerRow,
+        pings: &'a BrokerProbeStats,
+        samples: Samples<'a>,
+        probes: &ProbeResults,
+    ) -> Self {
+        let Samples { rounds, mut flows, mtu_trials } = samples;
+        flows.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
+        let sets: Vec<_> = rounds.iter().map(|&(_, set)| set).collect();
+        let black_hole = black_hole::find(&mtu_trials);
+        // The broker's kernel completes a TCP connect by itself, but not a TLS handshake.
+        let has_response = |flow: &&&Flow| flow.ping.is_some() || flow.setup.tls.is_some();
+        let last_flow = flows.iter().rfind(has_response).map(|flow| flow.at_s);
+        let heard = [pings.last_response_s, sets.last().map(|set| set.at_s), last_flow];
+        let is_silent = match heard.into_iter().flatten().reduce(|a, b| a.max(b)) {
+            Some(last_heard) => {
+                probes.elapsed_s - last_heard >= UNREACHABLE_AFTER + probes.ping_interval_s
+            }
+            None => pings.problem.is_some(),
+        };
+        let reads = || sets.iter().flat_map(|set| [set.first, set.cached]);
+        Self {
+            broker: &row.broker,
+            row,
+            pings,
+            bytes: quantile(sets.iter().map(|set| set.cached.bytes as f64), 0.5)
+                .map(|bytes| bytes as u64),
+            // Behind a black hole, no TLS handshake may get through.
+            is_unreachable: is_silent && black_hole.is_none() && !pings.got_no_connection(),
+            black_hole,
+            bad_flows: bad_flows::count(&flows, &pings.late_pings),
+            late: LateRequests::new(pings, &sets, probes.elapsed_s),
+            loss: Direction::BOTH
+                .map(|way| PacketLoss::new(way, &flows, reads(), &pings.late_pings, pings.rtt)),
+            rounds,
+            flows,
+            mtu_trials,
+        }
+    }
+
+    pub fn id(&self) -> BrokerId {
+        self.broker.id
+    }
+
+    /// Whether some of its first reads came from a disk: they were slower than the same bytes from its
+    /// page cache far more often than they were quicker. The small reads are left out, since the slowest
+    /// of several is slow by chance.
+    pub fn has_cold_reads(&self) -> bool {
+        let count = |is_it: &dyn Fn(&ReplicaTimes) -> bool| {
+            self.rounds.iter().filter(|(round, set)| round.fresh && is_it(set)).count() as u64
+        };
+        let slower = count(&|set| {
+            let first = set.first.total - set.first.slow_start(self.pings.rtt);
+            COLD_READ.is_reached(first, set.cached.total)
+        });
+        let quicker = count(&|set| COLD_READ.is_reached(set.cached.total, set.first.total));
+        slower as f64 >= COLD_READ_SHARE * count(&|_| true) as f64
+            && chance_of_at_least(slower, quicker, 0.5) <= FALSE_ALARM
+    }
+
+    /// Its first and its cached reads.
+    pub fn reads(&self) -> impl Iterator<Item = Read> {
+        self.rounds.iter().flat_map(|(_, set)| [set.first, set.cached])
+    }
+
+    /// The reads on its fresh connections, which are smaller, and all of cached records.
+    pub fn flow_reads(&self) -> impl Iterator<Item = Read> {
+        self.flows.iter().flat_map(|flow| flow.reads())
+    }
+
+    /// Whether cached reads waited for retransmissions. Slow first reads then prove no slow disk,
+    /// since most such waits may happen to hit those.
+    pub fn waits_for_lost_packets(&self) -> bool {
+        let cached = self.rounds.iter().map(|(_, set)| set.cached).chain(self.flow_reads());
+        cached.filter(|&read| has_waited_for_packet(read)).count() >= MIN_TIMEOUTS
+    }
+
+    pub fn flows_with(&self, trouble: FlowTrouble) -> &BadFlows {
+        self.bad_flows.iter().find(|bad| bad.trouble == trouble).expect("each kind is counted")
+    }
+
+    pub fn loss(&self, direction: Direction) -> &PacketLoss {
+        &self.loss[direction as usize]
+    }
+
+    /// The share of its rounds' reads that had packets out of order.
+    pub fn reordered_share(&self) -> Option<f64> {
+        reordered_reads(self.reads()).map(|(reordered, reads)| reordered as f64 / reads as f64)
+    }
+
+    /// Whether many of those had, and some waited for the retransmission timer.
+    pub fn has_heavy_loss(&self) -> bool {
+        self.reordered_share() >= Some(MIN_REORDERED_SHARE)
+            && self.reads().filter(|&read| has_timeout(read)).count() >= MIN_TIMEOUTS
+    }
+
+    /// Whether it surely loses packets.
+    pub fn is_lossy(&self) -> bool {
+        let shows_loss = |direction| {
+            let own = self.loss(direction);
+            let is_certain = direction == Direction::ToBroker
+                || own.timeouts >= MIN_TIMEOUTS
+                || matches!(own.pattern, LossPattern::SourcePorts(_));
+            is_certain && own.is_frequent() && own.affected.rate() >= MIN_LOSS
+        };
+        Direction::BOTH.into_iter().any(shows_loss) || self.has_heavy_loss()
+    }
+
+    /// How many of its first and of its cached reads stalled, against the quickest read of those bytes.
+    pub fn stalled_reads(&self) -> [u64; 2] {
+        let times: [fn(&ReplicaTimes) -> Millis; 2] =
+            [ReplicaTimes::first_reads, |set| set.cached.total];
+        times.map(|time| {
+            let stalled = self.rounds.iter().filter(|(round, own)| {
+                let mut all = round.replica_times.iter();
+                all.any(|other| STALL_MARGIN.is_reached(time(own), time(other)))
+            });
+            stalled.count() as u64
+        })
+    }
+
+    /// Why a check has too few of the kernel's figures.
+    pub fn lacks_kernel_figure(&self) -> Untested {
+        match self.pings.rtt.is_none() && self.pings.ping_ms.count() > 0 {
+            true => Untested::NoKernelCounters,
+            false => Untested::NotProbed,
+        }
+    }
+
+    /// Why a check has too few uploads, or too few counts of their packets.
+    pub fn lacks_uploads(&self) -> Untested {
+        let mut connected = self.flows.iter().filter(|flow| flow.problem.is_none()).peekable();
+        match connected.peek().is_some() && connected.all(|flow| flow.upload.is_none()) {
+            true => Untested::NoUploads,
+            false => self.lacks_kernel_figure(),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Joins analysis and wording: a measured run gets its warnings and its verdict.
+
+use crate::analysis;
+use crate::model::error::{Result, catch_panic};
+use crate::model::{Assessment, Run, SeedResult, Verdict, Warning, WarningCode};
+use crate::report::verdict::{of_near_faults, verdict};
+use crate::report::warnings::warning;
+
+pub fn judged(run: Run) -> Run {
+    judged_by(run, analysis::assess)
+}
+
+/// A panic in the judging leaves the run without a verdict, but with all that was measured.
+pub fn judged_by(mut run: Run, assess: impl FnOnce(&Run) -> Assessment) -> Run {
+    let judging = catch_panic(|| {
+        let warnings: Vec<_> = analysis::caveats::of_run(&run).iter().map(warning).collect();
+        run.warnings.splice(0..0, warnings);
+        for later in run.close_look.iter().flat_map(|close| &close.warnings) {
+            if run.warnings.iter().all(|known| known.code != later.code) {
+                run.warnings.push(later.clone());
+            }
+        }
+        let assessment = assess(&run);
+        run.warnings.extend(of_near_faults(&run, &assessment));
+        verdict(&run, &assessment)
+    });
+    run.verdict = judging.unwrap_or_else(|error| {
+        run.warnings.push(Warning::new(WarningCode::Incomplete, error.to_string()));
+        Verdict { summary: "The run could not be judged.".into(), ..Verdict::default() }
+    });
+    run
+}
+
+/// Gives `seeded` the verdict and the warnings of what was `watched` meanwhile.
+pub fn judge_seed(seeded: &mut SeedResult, watched: &Run) {
+    seeded.warnings.extend(analysis::caveats::of_state(watched).iter().map(warning));
+    seeded.verdict = Some(verdict(watched, &analysis::seed::assess(seeded, watched)));
+}
+
+pub fn merged(runs: Vec<Run>) -> Result<Run> {
+    let (mut run, caveats) = analysis::merge::merge(runs)?;
+    run.warnings = caveats.iter().map(warning).collect();
+    run.verdict = verdict(&run, &analysis::assess(&run));
+    Ok(run)
+}

@@ -1,0 +1,82 @@
+//! Scores one run of `diagnose` or `perf`.
+
+use lab::trial::{Injected, Trial};
+
+use super::Replayed;
+use crate::model::{CheckOutcome, Direction, Finding, Run, Subject, name};
+use crate::report::verdict::figures;
+
+pub fn replay(trial: &Trial, injected: Option<&Injected>, run: &Run) -> Replayed {
+    let score = score(run, injected);
+    let named = run.verdict.findings.first().and_then(|finding| finding.loss_rate);
+    let loss = named.zip(injected.and_then(|it| it.loss_rate)).map(|(named, real)| named / real);
+    let took = run.probes.as_ref().map(|probes| (probes.elapsed_s + run.totals.setup_s).0);
+    let figures = [("Named over injected loss rates", loss), ("Seconds of a diagnosis", took)];
+    Replayed {
+        line: format!("{score}: {}", in_brief(run)),
+        scores: vec![(format!("{}, {}", trial.series, trial.kind), score)],
+        figures: figures.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
+    }
+}
+
+/// The status, the findings, the checks that stand out, and how many were clear.
+pub fn in_brief(Run { verdict, .. }: &Run) -> String {
+    let mut parts = vec![name(verdict.status)];
+    parts.extend(verdict.findings.iter().map(|finding| {
+        format!("{} {}", figures::subject(&finding.subject().unwrap()), finding.cause)
+    }));
+    let with = |outcome| verdict.checks.iter().filter(move |check| check.outcome == outcome);
+    for outcome in [CheckOutcome::Proven, CheckOutcome::Doubtful] {
+        let checks = Vec::from_iter(with(outcome).map(|it| format!("{}:{}", it.broker, it.check)));
+        parts.extend(
+            (!checks.is_empty()).then(|| format!("{} {}", name(outcome), checks.join(" "))),
+        );
+    }
+    let clear = with(CheckOutcome::Clear).count();
+    parts.push(format!("{} doubts, {clear} clear", verdict.doubts.len()));
+    parts.join("; ")
+}
+
+/// `right`, or else the status, or what is wrong with the finding.
+fn score(run: &Run, injected: Option<&Injected>) -> String {
+    match (&run.verdict.findings[..], injected) {
+        ([], _) => name(run.verdict.status),
+        ([finding], Some(injected)) => match finding.subject().unwrap() {
+            Subject::Broker(id) if id.0 != injected.broker => "FALSE ACCUSATION".into(),
+            // `perf` leaves the cause to `diagnose`.
+            Subject::Broker(_) if !run.is_diagnosis() => "right".into(),
+            Subject::Broker(_) if finding.cause.to_string() != injected.cause => {
+                format!("wrongly {}", finding.cause)
+            }
+            Subject::Broker(_) => wrong_detail(finding, injected)
+                .map_or("right".into(), |key| format!("right but for {key}")),
+            Subject::Link(link) if link.ends().iter().any(|id| id.0 == injected.broker) => {
+                "one of its links".into()
+            }
+            _ => "FALSE ACCUSATION".into(),
+        },
+        _ => "FALSE ACCUSATION".into(),
+    }
+}
+
+/// The first key of the finding that does not fit.
+fn wrong_detail(finding: &Finding, injected: &Injected) -> Option<&'static str> {
+    let direction = injected.direction.map(|way| match way {
+        lab::Direction::ToBroker => Direction::ToBroker,
+        lab::Direction::FromBroker => Direction::FromBroker,
+    });
+    let has_its_ports = match (injected.link, &finding.source_ports) {
+        (Some(link), Some(ports)) => ports.iter().all(|&port| link.carries(port)),
+        (link, ports) => link.is_none() && ports.is_none(),
+    };
+    let is_near = |real| finding.loss_rate.is_some_and(|rate| (0.5..=2.0).contains(&(rate / real)));
+    let largest_packet = finding.largest_packet.map(|bytes| bytes as usize);
+    let fits = [
+        ("log_dir", finding.log_dir == injected.log_dir),
+        ("direction", direction.is_none() || finding.direction == direction),
+        ("source_ports", has_its_ports),
+        ("loss_rate", injected.loss_rate.is_none_or(is_near)),
+        ("largest_packet", largest_packet == injected.largest_packet),
+    ];
+    fits.into_iter().find(|(_, fits)| !fits).map(|(key, _)| key)
+}
