@@ -45,7 +45,10 @@ impl Bench {
     }
 
     fn perf(&self, listener: Listener, flags: &str) -> Value {
-        self.tool.run(&self.line(listener, "perf --topic orders", flags)).exits(0).json()
+        self.tool
+            .run(&self.line(listener, "perf --topic orders --no-diagnosis", flags))
+            .exits(0)
+            .json()
     }
 
     fn delay(&self) {
@@ -201,7 +204,11 @@ impl Bench {
         for (engine, seconds) in ENGINES.into_iter().flat_map(|engine| [(engine, 2), (engine, 20)])
         {
             let flags = format!("--topic orders --engine {engine} --duration {seconds}s --loop");
-            let cost = timed(&self.tool.command(&self.line(Listener::Direct, "perf", &flags)));
+            let cost = timed(&self.tool.command(&self.line(
+                Listener::Direct,
+                "perf --no-diagnosis",
+                &flags,
+            )));
             println!(
                 "{engine}, 12 partitions, {} records: {:.0} MiB",
                 cost.finished.json()["totals"]["records"],

@@ -163,7 +163,7 @@ impl Bench<'_> {
             Reader::Iperf3 => Tool("iperf3".into()).command(&format!("-c 127.0.0.1 -R -t {seconds:.0} -J")),
             // kcat checks no CRC either.
             engine => self.ours.command(&format!(
-                "perf -b {servers} -t {topic} --format json --engine {engine} --fetch-size {fetch_size} \
+                "perf -b {servers} -t {topic} --format json --no-diagnosis --engine {engine} --fetch-size {fetch_size} \
                  --loop --duration {:.0}ms {pem} -X check.crcs=false",
                 seconds * 1000.0
             )),

@@ -11,7 +11,6 @@ use crate::conditions::{Conditions, between, ms};
 pub enum Kind {
     None,
     Delay,
-    SmallDelay,
     Cap,
     LossFrom,
     LossTo,
@@ -96,7 +95,7 @@ pub fn inject<'a>(
     };
     let (cause, effect) = match kind {
         Kind::Delay if conditions.listener == Listener::Proxied => {
-            let time = ms(amount(2.0, 40.0));
+            let time = ms(amount(3.0, 40.0));
             return in_broker("latency", format!("{time:.1?}"), lab.delay(broker, time));
         }
         Kind::LateConnections => {
@@ -136,8 +135,7 @@ pub fn inject<'a>(
         Kind::LongDelay => ("latency", Effect::Delay(ms(amount(5.0, 40.0)))),
         Kind::ClearLoss => ("loss", Effect::Loss(amount(0.005, 0.03))),
         Kind::SlowerLink => ("bandwidth", Effect::Cap(amount(30e6, 125e6))),
-        Kind::Delay => ("latency", Effect::Delay(ms(amount(2.0, 40.0)))),
-        Kind::SmallDelay => ("latency", Effect::Delay(ms(0.5))),
+        Kind::Delay => ("latency", Effect::Delay(ms(amount(3.0, 40.0)))),
         Kind::Cap => ("bandwidth", Effect::Cap(rate(&healthy_run(), direction) / amount(3.0, 8.0))),
         Kind::LossFrom | Kind::LossTo | Kind::LossBothWays => {
             ("loss", Effect::Loss(amount(0.001, 0.05)))

@@ -13,21 +13,23 @@ use crate::model::{Direction, Doubt, Evidence, Excess, Figure, Flow, Millis, Sec
 const MIN_DURATION: Seconds = Seconds(0.2);
 /// Where the better TLS handshakes take this long, the others may outlast a flow's timeout.
 const VERY_SLOW_TLS: Millis = Millis(250.0);
-/// On a busy host, a network thread may be held for this many times the better handshakes.
+/// On a busy broker, a network thread may be held for this many times the better handshakes.
 const HANDSHAKES_IN_A_ROW: f64 = 4.0;
-/// With TLS on a busy host, a time must be this many times its baseline to prove anything.
+/// With TLS on a busy broker, a time must be this many times its baseline to prove anything.
 const BUSY_TLS_RATIO: f64 = 6.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Confounder {
     /// This host waited for its cores, which lengthens whatever it times.
     ClientBusy,
-    /// This host was busy, and also had to encrypt.
-    ClientBusyWithTls,
-    /// This host was busy, the path reorders, and only late pings speak of retransmission timeouts.
-    ClientBusyWhileReordering,
-    /// This host was busy, and the broker's pauses are no longer than a few of our own TLS handshakes.
-    ClientBusyWithHandshakes,
+    /// A quarter of the broker's pings waited, as when its threads wait for a core.
+    BrokerBusy,
+    /// It was so busy, and also had to encrypt.
+    BrokerBusyWithTls,
+    /// It was so busy, the path reorders, and only late pings speak of retransmission timeouts.
+    BrokerBusyWhileReordering,
+    /// It was so busy, and its pauses are no longer than a few of our own TLS handshakes.
+    BrokerBusyWithHandshakes,
     /// This host's link was full, and so drops the packets of whichever broker sends fastest.
     ClientLinkFull,
     /// The broker's TLS handshakes are slower than its peers', as in a JVM that has just started. Without
@@ -56,6 +58,8 @@ pub enum Confounder {
     CopyingReplicas,
     /// Some of its fetches may have come from tiered storage.
     TieredStorage,
+    /// It may have read from its disk, and its peers from their page caches.
+    ColdCache,
     /// It was read for so short a time that one garbage collection may be all that was seen.
     ShortRun,
 }
@@ -79,11 +83,12 @@ impl Confounder {
 
     pub fn doubt(self) -> Doubt {
         match self {
-            Self::ClientBusy
-            | Self::ClientBusyWithTls
-            | Self::ClientBusyWhileReordering
-            | Self::ClientBusyWithHandshakes
-            | Self::ClientLinkFull => Doubt::BusyHost,
+            Self::ClientBusy | Self::ClientLinkFull => Doubt::BusyHost,
+            Self::BrokerBusy
+            | Self::BrokerBusyWithTls
+            | Self::BrokerBusyWhileReordering
+            | Self::BrokerBusyWithHandshakes => Doubt::BusyBroker,
+            Self::ColdCache => Doubt::MayBeColdCache,
             Self::JvmWarmingUp | Self::JvmWarmingUpBeyondDelay | Self::TlsTimeouts => {
                 Doubt::WarmingUp
             }
@@ -104,18 +109,19 @@ impl Confounder {
         probed: &ProbedBroker,
         found: &Evidence,
     ) -> bool {
-        let (id, is_busy, writes) = (probed.id(), measured.is_host_busy, measured.writes.as_ref());
+        let (id, writes) = (probed.id(), measured.writes.as_ref());
+        let is_busy = probed.is_busy() || writes.is_some_and(|writes| writes.appends.is_busy(id));
         match self {
-            Self::ClientBusy => is_busy,
-            Self::ClientBusyWithTls => is_busy && probed.uses_tls(),
-            Self::ClientBusyWhileReordering => {
+            Self::BrokerBusy => is_busy,
+            Self::BrokerBusyWithTls => is_busy && probed.uses_tls(),
+            Self::BrokerBusyWhileReordering => {
                 let loss = probed.loss(Direction::FromBroker);
                 is_busy
                     && loss.all.transfers > 0
                     && loss.may_be_reordering
                     && count_timeouts(probed.reads(), &[]) < MIN_TIMEOUTS
             }
-            Self::ClientBusyWithHandshakes => is_busy && handshakes_explain(probed, found),
+            Self::BrokerBusyWithHandshakes => is_busy && handshakes_explain(probed, found),
             Self::JvmWarmingUp => measured.has_slow_tls(probed, Millis::ZERO),
             Self::JvmWarmingUpBeyondDelay => {
                 let delay = measured.distances.of(id).beyond_peers;
@@ -138,8 +144,12 @@ impl Confounder {
                 writes.appends.waits_only_as_leader(id) && writes.catch_ups.slowest_of(id).is_none()
             }),
             Self::CopyingReplicas => writes.is_some_and(|writes| writes.followers.is_copying(id)),
-            // A diagnosis keeps to a low rate and to local offsets, and takes seconds.
-            Self::ClientLinkFull | Self::TieredStorage | Self::ShortRun => false,
+            // A diagnosis keeps to a low rate and to local offsets, reads twice, and takes seconds.
+            Self::ClientBusy
+            | Self::ClientLinkFull
+            | Self::TieredStorage
+            | Self::ColdCache
+            | Self::ShortRun => false,
         }
     }
 
@@ -149,6 +159,7 @@ impl Confounder {
             Self::ClientBusy => host::is_contended(&measured.run.host),
             Self::ClientLinkFull => host::full_link(measured.run).is_some(),
             Self::TieredStorage => fetches.is_some_and(|own| own.may_be_remote),
+            Self::ColdCache => leader.may_be_cold(measured.run),
             Self::ShortRun => fetches.is_some_and(|own| own.active < MIN_DURATION),
             // Only the probes of a diagnosis tell the others.
             _ => false,
@@ -156,7 +167,7 @@ impl Confounder {
     }
 }
 
-/// Whether a time is so many times its baseline that this host's encrypting does not explain it.
+/// Whether a time is so many times its baseline that a busy broker's encrypting does not explain it.
 pub fn is_gross(evidence: &Evidence) -> bool {
     matches!(evidence.main, Figure::Shift(shift) if shift.ratio() >= BUSY_TLS_RATIO)
 }

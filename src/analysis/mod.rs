@@ -4,6 +4,7 @@
 //! `baselines` that put them beside the peers', `guards`, the `rules`, and a module for each command.
 
 mod baselines;
+pub mod breakdowns;
 pub mod capacity;
 pub mod caveats;
 pub mod compare;
@@ -30,6 +31,7 @@ pub mod watch;
 use crate::model::{Assessment, ClusterDoubt, Event, Run, unix_time};
 use baselines::racks;
 pub use diagnose::is_decided;
+pub use perf::needs_diagnosis;
 
 /// Judges a run of `perf`, `diagnose` or `merge`.
 pub fn assess(run: &Run) -> Assessment {
@@ -39,7 +41,10 @@ pub fn assess(run: &Run) -> Assessment {
         None => {
             let mut pooled = perf::assess(run);
             merge::matrix::refine(&mut pooled, run);
-            pooled
+            match run.close_look.as_deref().and_then(|it| Some((it, it.probes.as_ref()?))) {
+                Some((run, probes)) => perf::with_diagnosis(pooled, diagnose::assess(run, probes)),
+                None => pooled,
+            }
         }
     };
     let is_meanwhile = |event: &&Event| {

@@ -1,10 +1,14 @@
 //! Judges a run of `perf`.
 
-use super::baselines::{Leaders, racks};
+use super::baselines::Leaders;
+use super::estimates::most_round_trips;
 use super::host;
+use super::outcome::Margin;
 use super::rules::{self, Rule};
-use super::thresholds::{SLOW_LEADER, ZONE_DISTANCE};
-use crate::model::{Assessment, ClusterDoubt, Millis, Note, Outcome, Run, Subject};
+use super::thresholds::SLOW_LEADER;
+use crate::model::{
+    Assessment, Check, CheckResult, ClusterDoubt, Doubt, Millis, Note, Outcome, Run, Subject,
+};
 
 pub fn assess(run: &Run) -> Assessment {
     let measured = Leaders::new(run);
@@ -33,43 +37,96 @@ pub fn assess(run: &Run) -> Assessment {
         assessment.doubts.extend((!ids.is_empty()).then_some(ClusterDoubt::DeadConnections(ids)));
     }
     assessment.doubts.extend(host::cpu_limit(&run.host).map(|_| ClusterDoubt::OwnCpuLimit));
-    compare_with_fastest(&measured, &mut assessment);
+    assessment.doubts.extend(behind_fastest(&measured, &assessment));
+    let with_gaps = measured.leaders.iter().filter(|leader| leader.has_many_gaps()).count();
+    assessment
+        .doubts
+        .extend((2 * with_gaps > measured.leaders.len()).then_some(ClusterDoubt::MostReorder));
+    if assessment.findings().is_empty() {
+        assessment.notes.extend(measured.round_trips.note());
+    }
     assessment
 }
 
-/// Looks for brokers that are much slower than the fastest, although they do not stand out
-/// from the majority. That is distance if it follows the racks, and else a doubt.
-fn compare_with_fastest(measured: &Leaders, assessment: &mut Assessment) {
-    let Some((nearest, fastest)) =
-        measured.with_fetches().min_by(|a, b| a.1.median.total_cmp(&b.1.median))
-    else {
-        return;
-    };
+/// The brokers that are much slower than the fastest, although they do not stand out from the majority.
+fn behind_fastest(measured: &Leaders, assessment: &Assessment) -> Option<ClusterDoubt> {
+    let (nearest, fastest) =
+        measured.with_fetches().min_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
     let stands_out = |id| {
-        assessment
+        let mut own = assessment.results.iter().filter(|it| it.subject == Subject::Broker(id));
+        own.any(|result| result.outcome.evidence().is_some())
+    };
+    let too_far = Vec::from_iter(measured.round_trips.beyond_zones());
+    let slower = Vec::from_iter(measured.with_fetches().filter(|(leader, own)| {
+        let distance = leader.further_than(nearest).max(Millis::ZERO) * most_round_trips(own.bytes);
+        let is_slow = SLOW_LEADER.fault.is_reached(own.median, fastest.median + distance);
+        (is_slow || too_far.contains(&leader.id())) && !stands_out(leader.id())
+    }));
+    (!slower.is_empty()).then(|| ClusterDoubt::BehindFastest {
+        brokers: slower.iter().map(|(leader, _)| leader.id()).collect(),
+        for_larger_responses: slower.iter().any(|(_, own)| !fastest.is_alike(own.bytes)),
+    })
+}
+
+/// The checks of `perf` whose doubts a diagnosis can settle.
+const SETTLED: [Check; 3] = [Check::LossFromBroker, Check::SlowFetches, Check::Stalls];
+
+fn is_settled(doubt: &ClusterDoubt) -> bool {
+    matches!(
+        doubt,
+        ClusterDoubt::BehindFastest { for_larger_responses: false, .. } | ClusterDoubt::MostReorder
+    )
+}
+
+/// Whether a run of `perf` names nobody, and has doubts that a diagnosis of its brokers would settle.
+pub fn needs_diagnosis(run: &Run) -> bool {
+    /// Less than a doubt is enough, since a slow link or disk is only one part of a fetch.
+    const WORTH_A_LOOK: Margin = Margin::new(1.2, 3.0);
+    let measured = Leaders::new(run);
+    let stands_out = |leader| measured.is_slow_for_its_distance(leader, WORTH_A_LOOK, 0.75);
+    let assessment = assess(run);
+    let is_open = |it: &CheckResult| SETTLED.contains(&it.check) && it.outcome.evidence().is_some();
+    assessment.findings().is_empty()
+        && assessment.doubts.iter().all(is_settled)
+        && (!assessment.doubts.is_empty()
+            || assessment.results.iter().any(is_open)
+            || measured.leaders.iter().any(stands_out))
+}
+
+/// Joins the assessment of a `perf` and that of the diagnosis that followed it.
+pub fn with_diagnosis(own: Assessment, mut diagnosed: Assessment) -> Assessment {
+    let accused = diagnosed.accused();
+    for result in own.results {
+        let id = result.subject.broker();
+        let of_broker =
+            |check| move |it: &CheckResult| it.subject.broker() == id && it.check == check;
+        // What `perf` has read from a disk is in the page cache by now.
+        let is_disk_untested = diagnosed
             .results
             .iter()
-            .any(|r| r.subject == Subject::Broker(id) && r.outcome.evidence().is_some())
-    };
-    let slower: Vec<_> = measured
-        .with_fetches()
-        .filter(|(leader, own)| {
-            SLOW_LEADER.fault.is_reached(own.median, fastest.median) && !stands_out(leader.id())
-        })
-        .collect();
-    let Some(by) = slower.iter().map(|(_, own)| own.median - fastest.median).reduce(Millis::max)
-    else {
-        return;
-    };
-    let ids: Vec<_> = slower.iter().map(|(leader, _)| leader.id()).collect();
-    let brokers: Vec<_> = measured.with_fetches().map(|(leader, _)| &leader.row.broker).collect();
-    match nearest.row.broker.rack.clone() {
-        Some(rack) if by <= ZONE_DISTANCE && racks::split_along_racks(&brokers, &ids) => {
-            assessment.notes.push(Note::NearRack { rack, by });
+            .any(|it| of_broker(Check::Storage)(it) && matches!(it.outcome, Outcome::Untested(_)));
+        let later = id.and(diagnosed.results.iter().position(of_broker(result.check)));
+        match (later, result.outcome.clone()) {
+            (None, _) => diagnosed.results.push(result),
+            // It stays for `compare`, since a run after the repair has no diagnosis.
+            (Some(later), Outcome::Doubtful(_, found))
+                if result.check != Check::LossFromBroker
+                    && id.is_some_and(|id| accused.contains(&id)) =>
+            {
+                diagnosed.results[later].outcome = Outcome::Proven(found);
+            }
+            (Some(later), Outcome::Doubtful(Doubt::MayBeColdCache, _)) if is_disk_untested => {
+                diagnosed.results[later] = result;
+            }
+            (Some(later), Outcome::Clear(_) | Outcome::Doubtful(..))
+                if matches!(diagnosed.results[later].outcome, Outcome::Untested(_)) =>
+            {
+                diagnosed.results[later] = result;
+            }
+            _ => {}
         }
-        _ => assessment.doubts.push(ClusterDoubt::BehindFastest {
-            brokers: ids,
-            for_larger_responses: slower.iter().any(|(_, own)| !fastest.is_alike(own.bytes)),
-        }),
     }
+    diagnosed.doubts.extend(own.doubts.into_iter().filter(|doubt| !is_settled(doubt)));
+    diagnosed.notes.insert(0, Note::Diagnosed);
+    diagnosed
 }

@@ -4,7 +4,7 @@
 //! and more. A finding needs a ratio to its baseline, an absolute floor, and persistence.
 
 use super::outcome::{ExcessThreshold, FALSE_ALARM, Margin, Rarity, ShiftThreshold};
-use crate::model::{Millis, Seconds};
+use crate::model::{MIB, MibPerSec, Millis, Seconds};
 
 // Evidence in general
 
@@ -30,13 +30,10 @@ pub const BUSY_CPU: f64 = 0.85;
 
 // Like with like
 
-/// Replicas roll their log segments at different offsets, which cuts some responses short. A read
-/// is timed only with this share of the round's largest.
-pub const FULL_READ: f64 = 0.8;
-/// Zones of one region are at most about this far apart, in round-trip time.
-pub const ZONE_DISTANCE: Millis = Millis(5.0);
-/// TCP may need this many round trips to send a large response, so distance slows transfers too.
-pub const ROUND_TRIPS_PER_READ: f64 = 6.0;
+/// Zones of one region are at most this far apart, in round-trip time.
+pub const ZONE_DISTANCE: Millis = Millis(2.5);
+/// No healthy disk reads less, not even a hard disk that has to seek.
+pub const SLOWEST_DISK: MibPerSec = MibPerSec(20e6 / MIB);
 
 // Slow fetches
 

@@ -22,12 +22,16 @@ pub fn judged_by(mut run: Run, assess: impl FnOnce(&Run) -> Assessment) -> Run {
         }
         let assessment = assess(&run);
         run.warnings.extend(of_near_faults(&run, &assessment));
-        verdict(&run, &assessment)
+        run.verdict = verdict(&run, &assessment);
+        for (place, breakdown) in analysis::breakdowns::of_run(&run).into_iter().enumerate() {
+            run.brokers[place].breakdown = breakdown;
+        }
     });
-    run.verdict = judging.unwrap_or_else(|error| {
+    if let Err(error) = judging {
         run.warnings.push(Warning::new(WarningCode::Incomplete, error.to_string()));
-        Verdict { summary: "The run could not be judged.".into(), ..Verdict::default() }
-    });
+        run.verdict =
+            Verdict { summary: "The run could not be judged.".into(), ..Verdict::default() };
+    }
     run
 }
 

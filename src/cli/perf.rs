@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use super::diagnose::after_perf;
 use super::exporter::Job;
 use super::judge::judged;
 use super::progress::LiveView;
 use super::{console, saved};
+use crate::analysis::needs_diagnosis;
 use crate::cli::exit::exit;
 use crate::cli::flags::compat::CompatArgs;
 use crate::cli::flags::connection::ConnectionArgs;
@@ -54,6 +56,9 @@ pub struct PerfArgs {
     /// Exit with 3 if the verdict is suspect, and with 4 if it is inconclusive
     #[arg(long)]
     check: bool,
+    /// Never follow the reading with a diagnosis, not even to settle a doubt about a broker
+    #[arg(long)]
+    no_diagnosis: bool,
     #[command(flatten)]
     compat: CompatArgs,
     #[command(flatten)]
@@ -278,15 +283,24 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
         if publisher.is_active() {
             view.watchers.push((Duration::from_secs(1), &publish));
         }
-        perf::read(
+        let mut run = perf::read(
             &mut Session::new(&mut cluster, &options),
             &plan,
             &options,
             &run_options,
             launched,
             &view,
-        )
-        .map(judged)
+        )?;
+        // Kafka's format has no verdict, and other hosts may still be reading.
+        let may_diagnose = !args.no_diagnosis
+            && kafka_output.is_none()
+            && shard.is_none()
+            && start_at.is_none()
+            && !stop.is_raised();
+        if may_diagnose && needs_diagnosis(&run) {
+            run.close_look = after_perf::diagnosis(&mut cluster, &run).map(Box::new);
+        }
+        Ok(judged(run))
     };
     let mut run = measure().inspect_err(|error| {
         publisher.failed();

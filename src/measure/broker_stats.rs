@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crate::kafka::protocol::Timing;
 use crate::model::{
-    Broker, BrokerRow, CompactHistogram, Latency, PartitionRow, Precision, Series, TcpFigures,
-    Volume, Waits, Window,
+    Breakdown, Broker, BrokerRow, CompactHistogram, Latency, PartitionRow, Precision, Series,
+    TcpFigures, Volume, Waits, Window,
 };
 use crate::system::clock::Instant;
 
@@ -302,6 +302,8 @@ impl BrokerStats {
             transfer_ms: has_first_bytes.then_some(self.transfer),
             estimated_service_ms: None,
             tcp: self.tcp,
+            breakdown: Breakdown::default(),
+            earlier_round_trip_ms: None,
             waits: self.waits,
             series: Series { window_s: self.window.into(), windows: self.windows },
         };

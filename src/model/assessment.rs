@@ -68,7 +68,12 @@ pub enum ClusterDoubt {
     AllRespondSlowly(Millis),
     /// Even the fastest broker sends no faster than this.
     AllSendSlowly(MibPerSec),
-    MostLosePackets,
+    /// With the median rate of those that do.
+    MostLosePackets(f64),
+    /// The disks of these brokers are too slow for any kind of disk, and read at about this rate.
+    SlowDisks(Vec<BrokerId>, MibPerSec),
+    /// In `perf`, which cannot tell that from loss.
+    MostReorder,
     MostDropLargePackets,
     MostHaveBadConnections,
     MostPause,
@@ -113,7 +118,7 @@ impl ClusterDoubt {
             Self::NoBrokerResponds => Cause::UNREACHABLE,
             Self::AllRespondSlowly(_) => Cause::LATENCY,
             Self::AllSendSlowly(_) => Cause::BANDWIDTH,
-            Self::MostLosePackets => Cause::LOSS,
+            Self::MostLosePackets(_) => Cause::LOSS,
             Self::MostDropLargePackets => Cause::MTU,
             Self::MostHaveBadConnections => Cause::CONNECTIONS,
             Self::MostPause => Cause::UNKNOWN,
@@ -125,8 +130,12 @@ impl ClusterDoubt {
 /// What a reader should know beside the outcome.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Note {
-    /// The cluster spans zones, and this host is in or near one of them.
-    NearRack { rack: String, by: Millis },
+    /// The brokers' round trips, the nearest first, where they are long or differ.
+    Distances(Vec<(BrokerId, Millis)>),
+    /// These read from their disks what their peers had in their page caches.
+    ColderCaches(Vec<BrokerId>),
+    /// After `perf`, a diagnosis was made to settle its doubts.
+    Diagnosed,
     /// All suspects stand in this rack, beside the `spared` brokers.
     SuspectsShareRack { rack: String, spared: Vec<BrokerId> },
     /// Brokers were compared on different data, since each partition was read from one replica.
@@ -156,7 +165,8 @@ impl Note {
     pub fn qualifies_healthy(&self) -> bool {
         matches!(
             self,
-            Self::NearRack { .. }
+            Self::Distances(_)
+                | Self::ColderCaches(_)
                 | Self::MayBeProxied
                 | Self::Reordering(_)
                 | Self::FirstReadRate(_)
@@ -165,21 +175,20 @@ impl Note {
 }
 
 impl Assessment {
-    /// Each subject's first proven result, which names its cause; then the quotas, which are no
-    /// faults and hide none.
+    /// Each subject's first proven fault, which names its cause; then those that are only slower for their
+    /// load or their settings, and the quotas. Those are no faults, and hide none.
     pub fn findings(&self) -> Vec<&CheckResult> {
-        let proven = self.results.iter().filter(|result| result.outcome.is_proven());
-        let (quotas, mut faults): (Vec<_>, Vec<_>) =
-            proven.partition(|result| result.cause == Cause::THROTTLED);
+        let mut all = Vec::from_iter(self.results.iter().filter(|it| it.outcome.is_proven()));
+        let is_quota = |result: &CheckResult| result.cause == Cause::THROTTLED;
+        all.sort_by_key(|result| (!result.cause.is_fault(), is_quota(result)));
         let mut named = BTreeSet::new();
-        faults.retain(|result| named.insert(&result.subject));
-        faults.extend(quotas);
-        faults
+        all.retain(|result| is_quota(result) || named.insert(&result.subject));
+        all
     }
 
     /// The brokers that a finding blames.
     pub fn accused(&self) -> BTreeSet<BrokerId> {
-        let faults = self.findings().into_iter().filter(|result| result.cause != Cause::THROTTLED);
+        let faults = self.findings().into_iter().filter(|result| result.cause.is_fault());
         faults.filter_map(|result| result.subject.broker()).collect()
     }
 

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BrokerId, ClientLimit, Flow, Identity, Latency, Millis, MtuTrial, ProblemKind, Seconds,
-    Service, TopicPartition, WritePath,
+    BrokerId, ClientLimit, Flow, Identity, Latency, MibPerSec, Millis, MtuTrial, ProblemKind,
+    Profile, Seconds, Service, TopicPartition, WritePath,
 };
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -147,6 +147,14 @@ impl Round {
         self.replica_times.iter().map(|times| times.cached.bytes).max().unwrap_or(0)
     }
 
+    /// Whether one of its reads is large enough to say something of a link or a disk.
+    pub fn is_large(&self, read: Read) -> bool {
+        const LARGE_READ_BYTES: u64 = 16 << 10;
+        /// Replicas roll their log segments at different offsets, which cuts some responses short.
+        const FULL_READ: f64 = 0.8;
+        read.bytes >= LARGE_READ_BYTES && read.bytes as f64 >= FULL_READ * self.bytes() as f64
+    }
+
     /// The cached read of the fastest replica: what these bytes cost on any broker.
     pub fn fastest_cached_read(&self) -> Option<Millis> {
         self.replica_times.iter().map(|times| times.cached.total).reduce(Millis::min)
@@ -172,9 +180,20 @@ pub struct ReplicaTimes {
     /// A fetch of one cached batch.
     #[serde(rename = "small")]
     pub small_fetch: Millis,
+    /// Whether the connection had just carried a window's worth, so that `first` had no slow start.
+    #[serde(default)]
+    pub is_warm: bool,
 }
 
 impl ReplicaTimes {
+    /// The most that `first` may have lost to TCP's slow start, which begins anew on an idle connection.
+    pub fn slow_start(&self, rtt: Option<Millis>) -> Millis {
+        /// Ten packets. It doubles with each round trip.
+        const FIRST_WINDOW: u64 = 14_480;
+        let round_trips = (self.first.bytes / FIRST_WINDOW + 1).ilog2();
+        rtt.filter(|_| !self.is_warm).unwrap_or_default() * f64::from(round_trips)
+    }
+
     /// The time of `first`, and what `second` took beyond a cached batch.
     pub fn first_reads(&self) -> Millis {
         let extra = self.second.map(|second| second.total - self.small_fetch);
@@ -200,15 +219,9 @@ pub struct Read {
     /// The wait for that gap to be filled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hole: Option<Millis>,
-}
-
-impl Read {
-    /// The most that it may have lost to TCP's slow start, which begins anew on an idle connection.
-    pub fn slow_start(&self, rtt: Option<Millis>) -> Millis {
-        /// Ten packets. It doubles with each round trip.
-        const FIRST_WINDOW: u64 = 14_480;
-        rtt.unwrap_or_default() * f64::from((self.bytes / FIRST_WINDOW + 1).ilog2())
-    }
+    /// The rate at which its fastest part arrived, if all packets came in order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_mib_per_s: Option<MibPerSec>,
 }
 
 /// What steady pings saw of one broker, and the rounds that it missed.
@@ -249,6 +262,8 @@ pub struct BrokerProbeStats {
     /// Whether those left no room for the second connection, with which late pings are looked into.
     #[serde(default)]
     pub lacks_control: bool,
+    #[serde(default)]
+    pub profile: Option<Profile>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -298,6 +313,7 @@ impl BrokerProbeStats {
             rounds_skipped: 0,
             limits: Vec::new(),
             lacks_control: false,
+            profile: None,
         }
     }
 }

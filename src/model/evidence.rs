@@ -1,6 +1,6 @@
 //! What one check can conclude. `report` puts it into words.
 
-use super::{Cause, Figure, Millis};
+use super::{Cause, Device, Figure, MibPerSec, Millis};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Outcome {
@@ -108,6 +108,8 @@ pub enum Untested {
     NoLargeReads,
     /// Its first reads were no slower than those from its page cache.
     NoColdReads,
+    /// It differs from its peers by less than a fault would, and its load or its settings explain that.
+    Explained,
     /// Its limits on clients left no room for the connections or requests that the check needs.
     Limited,
     /// Another check has found a fault of this kind.
@@ -175,6 +177,8 @@ pub enum RuledOut {
     /// A typical time more than `excess` above the baseline. That of `metric` was `measured`, for so
     /// many `bytes` if it is a transfer's.
     Time { excess: Millis, metric: &'static str, measured: Millis, bytes: Option<u64> },
+    /// A disk or a link that is slower than `below`. The broker's own was `measured`.
+    Rate { below: MibPerSec, measured: MibPerSec, of: Device },
     /// Events of `longer_than` that take this share of the time.
     TimeShare { longer_than: Millis, share: f64 },
     /// Events in this share of the requests.
@@ -213,6 +217,8 @@ impl RuledOut {
                 Self::Writes { idle_dirs: a, longer_than: x },
                 Self::Writes { idle_dirs: b, longer_than: y },
             ) => Self::Writes { idle_dirs: a + b, longer_than: x.max(y) },
+            (Self::Rate { .. }, Self::Rate { .. }) if other < self => other,
+            (Self::Rate { .. }, Self::Rate { .. }) => self,
             (Self::PacketSize(a), Self::PacketSize(b)) => Self::PacketSize(a.min(b)),
             _ if other > self => other,
             _ => self,
@@ -226,6 +232,9 @@ impl RuledOut {
                 events.waits.is_none_or(|waits| waits.mean >= longer_than)
             }
             (Self::Time { excess, .. }, Figure::Shift(shift)) => shift.extra_time() >= excess,
+            (Self::Rate { below, measured, .. }, Figure::Rate(rate)) => {
+                below >= rate.ours || measured >= rate.ours * 1.5
+            }
             (Self::ConnectionShare(bound), Figure::BadFlows(bad)) => bad.share() >= Some(bound),
             (Self::Loss(bound), Figure::Loss(loss)) => loss.rate >= bound,
             (Self::Reordering(_) | Self::Timeouts, Figure::Loss(_)) => false,
@@ -253,6 +262,14 @@ pub enum Doubt {
     RunTooShort,
     /// This host waited for its cores, which lengthens whatever it times.
     BusyHost,
+    /// Many of its pings waited, as they do when its threads or this host's wait for a core.
+    BusyBroker,
+    /// It takes no longer than a healthy disk would add, and its peers may have read from their caches.
+    MayBeColdCache,
+    /// It is slow only beside what its peers would take from as near as it is.
+    SlowForItsDistance,
+    /// In a watch, the diagnosis before it did not find it.
+    NotConfirmed,
     /// Packets came out of order, which some healthy paths do too, and nothing else points to loss.
     OnlyReordering,
     SomePartitionsOnly,
@@ -313,6 +330,9 @@ impl Doubt {
                 | Self::NotPersistent
                 | Self::RunTooShort
                 | Self::BusyHost
+                | Self::BusyBroker
+                | Self::MayBeColdCache
+                | Self::NotConfirmed
                 | Self::OnlyReordering
         )
     }

@@ -2,11 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::{BrokerId, ClusterDoubt, Direction, Identity, Millis, Problem, Seconds};
+use super::{BrokerId, ClusterDoubt, Direction, Identity, MibPerSec, Millis, Problem, Seconds};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Figure {
     Shift(Shift),
+    Rate(Rate),
     Excess(Excess),
     /// `count` of `total` of the things that `name` names.
     Count {
@@ -45,6 +46,16 @@ pub enum Figure {
     LateShare(LateShare),
     /// The bytes of a transfer that were under way at a time.
     BytesPerRoundTrip(u64),
+    /// The records that are written to it in a second.
+    Writes {
+        ours: f64,
+        baseline: f64,
+    },
+    Setting {
+        key: &'static str,
+        ours: u64,
+        baseline: u64,
+    },
     /// What one client has with most brokers.
     OnMostBrokers(ClusterDoubt),
     FailedLogDirs(Vec<String>),
@@ -90,6 +101,8 @@ pub struct Shift {
 
 impl Shift {
     pub const KERNEL_RTT: &str = "kernel round trip";
+    /// The same, against the broker's own in an earlier run.
+    pub const KERNEL_RTT_SINCE: &str = "kernel round trip, now against before,";
 
     pub fn new(metric: &'static str, ours: Millis, baseline: Millis) -> Self {
         Self {
@@ -117,6 +130,23 @@ impl Shift {
     pub fn ratio(&self) -> f64 {
         self.ours / self.baseline
     }
+}
+
+/// The speed of a broker's disk or of its link.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Rate {
+    pub of: Device,
+    pub ours: MibPerSec,
+    pub baseline: MibPerSec,
+    /// Otherwise the baseline is the least that any healthy one delivers.
+    pub is_against_peers: bool,
+    pub persistence: Persistence,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub enum Device {
+    Disk,
+    Link,
 }
 
 /// In how many parts of the run a subject was slow.

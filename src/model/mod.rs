@@ -3,6 +3,7 @@
 //! It does no I/O, and imports no other layer.
 
 mod assessment;
+mod breakdown;
 mod caveat;
 mod change;
 mod check;
@@ -22,6 +23,7 @@ mod latency;
 pub mod lists;
 mod options;
 mod problem;
+mod profile;
 mod repeat;
 mod replicas;
 mod run;
@@ -41,6 +43,7 @@ mod watch;
 mod write_path;
 
 pub use assessment::*;
+pub use breakdown::*;
 pub use caveat::*;
 pub use change::*;
 pub use check::Check;
@@ -58,6 +61,7 @@ pub use lag::*;
 pub use latency::{Latency, Precision, quantile};
 pub use options::*;
 pub use problem::*;
+pub use profile::*;
 pub use replicas::*;
 pub use run::*;
 pub use saved::{Saved, name};

@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AffectedGroup, AffectedPartition, Broker, BrokerId, Event, Latency, LeaderMove, MibPerSec,
-    Millis, ProbeResults, ProblemKind, RunSettings, Seconds, TopicPartition, Verdict, Warning,
-    WarningCode, WatchHistory,
+    AffectedGroup, AffectedPartition, Breakdown, Broker, BrokerId, Event, Latency, LeaderMove,
+    MibPerSec, Millis, ProbeResults, ProblemKind, RunSettings, Seconds, TopicPartition, Verdict,
+    Warning, WarningCode, WatchHistory,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -44,8 +44,8 @@ pub struct Run {
     /// The experiment of `diagnose`.
     #[serde(rename = "ladder")]
     pub probes: Option<ProbeResults>,
-    /// If that experiment only screened a large cluster: the diagnosis of a few of its brokers that
-    /// followed, as a whole result. The outer `verdict` is of both.
+    /// The diagnosis that followed, as a whole result: of a few brokers after the screening of a large
+    /// cluster, or after a `perf` that could not tell a fault. The outer `verdict` is of both.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub close_look: Option<Box<Run>>,
@@ -266,6 +266,12 @@ pub struct BrokerRow {
     /// `perf` only, on Linux 5.4 or later.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tcp: Option<TcpFigures>,
+    #[serde(flatten)]
+    pub breakdown: Breakdown,
+    /// The kernel's round trip from this host in a watch's earlier diagnoses, or in the result that this
+    /// one is compared with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_round_trip_ms: Option<Millis>,
     pub waits: Waits,
     pub series: Series,
 }
@@ -281,6 +287,8 @@ pub struct TcpFigures {
     pub out_of_order: u64,
     /// The shortest round trip.
     pub rtt_ms: Millis,
+    /// The most bytes that this host was ready to receive at a time.
+    pub receive_window: Option<u32>,
 }
 
 impl TcpFigures {
@@ -297,6 +305,7 @@ impl TcpFigures {
             packets: self.packets.saturating_add(other.packets),
             out_of_order: self.out_of_order.saturating_add(other.out_of_order),
             rtt_ms: self.rtt_ms.min(other.rtt_ms),
+            receive_window: self.receive_window.max(other.receive_window),
         }
     }
 }
@@ -424,6 +433,11 @@ impl Run {
     /// Whether it is of `diagnose`, or merged from such results.
     pub fn is_diagnosis(&self) -> bool {
         self.probes.is_some() || !self.diagnoses.is_empty()
+    }
+
+    /// Whether its verdict rests on a diagnosis, which may have followed a `perf`.
+    pub fn has_diagnosis(&self) -> bool {
+        self.is_diagnosis() || self.close_look.is_some()
     }
 
     /// The clock times between which `diagnose` probed.

@@ -43,6 +43,8 @@ pub fn empty_run(topology: &Topology) -> Run {
         transfer_ms: None,
         estimated_service_ms: None,
         tcp: None,
+        breakdown: Breakdown::default(),
+        earlier_round_trip_ms: None,
         waits: Waits::default(),
         series: Series { window_s: Seconds(0.025), windows: Vec::new() },
     };

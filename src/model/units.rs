@@ -157,6 +157,15 @@ impl MibPerSec {
         }
     }
 
+    /// As a disk's speed is stated.
+    pub fn mb_per_s(self) -> f64 {
+        self.0 * MIB / 1e6
+    }
+
+    pub fn time_for(self, bytes: u64) -> Millis {
+        Seconds(bytes as f64 / MIB / self.0).millis()
+    }
+
     pub fn bytes_per_s(self) -> u64 {
         (self.0 * MIB) as u64
     }

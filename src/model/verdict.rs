@@ -40,7 +40,7 @@ pub enum Status {
 }
 
 /// It blames its `partition`, `path` or `link` if it has one. Otherwise it blames the broker, unless the
-/// cause is a quota.
+/// cause is `throttled`, `load` or `config`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub broker: Option<BrokerId>,
@@ -94,10 +94,10 @@ pub struct NetworkPath {
 }
 
 impl Finding {
-    /// The broker that this finding blames, as against one that serves a slow partition or
-    /// enforces a quota.
+    /// The broker that this finding blames, as against one that serves a slow partition, enforces a
+    /// quota, or is slower for its load or its settings.
     pub fn accused(&self) -> Option<BrokerId> {
-        self.broker.filter(|_| self.partition.is_none() && self.cause != Cause::THROTTLED)
+        self.broker.filter(|_| self.partition.is_none() && self.cause.is_fault())
     }
 
     pub fn topic_partition(&self) -> Option<TopicPartition> {
@@ -114,8 +114,8 @@ impl Finding {
 }
 
 /// Such as `latency`, `bandwidth`, `loss`, `mtu`, `connections`, `pauses`, `overload`, `storage`,
-/// `replication`, `throttled`, `unreachable`, `address`, `partition` or `unknown`. Later releases
-/// add causes within the same format version.
+/// `replication`, `throttled`, `unreachable`, `address`, `load`, `config`, `partition` or `unknown`.
+/// Later releases add causes within the same format version.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Cause(Cow<'static, str>);
@@ -134,6 +134,8 @@ impl Cause {
     pub const OVERLOAD: Self = Self::new("overload");
     pub const REPLICATION: Self = Self::new("replication");
     pub const ADDRESS: Self = Self::new("address");
+    pub const LOAD: Self = Self::new("load");
+    pub const CONFIG: Self = Self::new("config");
     pub const UNKNOWN: Self = Self::new("unknown");
     /// These two are only of events.
     pub const JOINED: Self = Self::new("joined");
@@ -141,6 +143,11 @@ impl Cause {
 
     pub const fn new(name: &'static str) -> Self {
         Self(Cow::Borrowed(name))
+    }
+
+    /// A broker that is slower for a quota, its load or its settings is not broken.
+    pub fn is_fault(&self) -> bool {
+        ![Self::THROTTLED, Self::LOAD, Self::CONFIG].contains(self)
     }
 
     /// The checks that look for this cause, where `check` has named it and looks for something else.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Report, flows, write_path};
+use super::{Report, flows, profiles, write_path};
 use crate::model::text::{self, figure};
 use crate::model::{
     BrokerProbeStats, BrokerRow, DiagnosePlan, MIB, MibPerSec, Millis, Observation, ProbeResults,
@@ -12,7 +12,7 @@ use crate::model::{
 };
 use crate::report::formats::csv;
 use crate::report::page::{Grid, MAX_ROWS, MISSING, Page, Shown, optional};
-use crate::report::perf::{badness, identity, is_accused, worst_brokers};
+use crate::report::perf::{badness, identity, is_accused, very_worst_brokers, worst_brokers};
 use crate::report::verdict::figures::limit;
 
 /// Of the brokers that were examined closely, as many are shown as can be suspects.
@@ -184,6 +184,7 @@ pub fn tables(page: &mut Page, run: &Run, probes: &ProbeResults) {
         }
         None => connection_tables(page, run, probes, &shown.rows),
     }
+    profiles::add(page, probes, &very_worst_brokers(run));
     page.table("Other probes (ms)", observations(probes, &shown.rows));
     if let Some(path) = &probes.write_path {
         write_path::tables(page, path, &run.verdict);

@@ -147,9 +147,9 @@ fn actions(run: &Run) -> Vec<String> {
                 let address = row.map_or(String::new(), |row| format!(" ({})", row.broker.address));
                 opening::check(&format!("broker {id}{address}, for its events"), what)
             }
-            // A diagnosis finds these in a link, a partition or a quota, which are no broker's fault.
-            None if [Cause::REPLICATION, Cause::PARTITION, Cause::THROTTLED]
-                .contains(&event.cause) =>
+            // A diagnosis finds these in a link, a partition, a quota, a load or a setting, which are no broker's fault.
+            None if !event.cause.is_fault()
+                || [Cause::REPLICATION, Cause::PARTITION].contains(&event.cause) =>
             {
                 opening::check(&format!("for the events with the cause {}", event.cause), what)
             }

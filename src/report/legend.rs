@@ -37,6 +37,12 @@ pub const TERMS: &[(&str, &str, &str)] = &[
     ("quota", "quotas?|throttled", "a limit by which a broker throttles a client on purpose"),
     ("fetch", "fetch(es)?", "one request for records, timed until its last byte"),
     ("first byte, transfer", "first byte", "until a response begins; from then to its end"),
+    (
+        "distance, link",
+        "typical fetch",
+        "the wait for round trips; the bytes at the rate at which they arrive",
+    ),
+    ("in broker", "typical fetch", "the rest of a fetch, with any part that could not be measured"),
     ("stall", "stalls?|stalled", "a request that takes far longer than usual"),
     ("p50, p90, p99", r"p\d\d", "the time that 50%, 90% or 99% of the requests stay under"),
     ("95% interval", "95% interval", "where the true figure lies, with 95% confidence"),
@@ -60,7 +66,7 @@ pub const TERMS: &[(&str, &str, &str)] = &[
     ("skipped", "skipped", "rounds that a replica was left out of"),
     ("read ms", "read ms", "a short cached read; each broker may serve other data"),
     ("upload", "uploads?", "a padded ping, which tests the way to the broker"),
-    ("window", "window KiB", "the TCP receive window that the broker offers"),
+    ("window", "window KiB", "the bytes that the receiving end lets be under way at a time"),
     ("MTU black hole", "MTU black hole", "large packets are dropped without an error"),
     ("source port", "source ports?", "the client's TCP port, by which switches choose a link"),
     ("bundle", "bundles?", "several network links that act as one, as with LACP"),
@@ -98,7 +104,11 @@ pub const TERMS: &[(&str, &str, &str)] = &[
     ("event", "events?", "a span of time in which a broker behaved unlike before"),
     ("budget", "budget", "the longest p99 that counts as fast enough"),
     ("unpaced", "unpaced", "reading as fast as the broker allows"),
-    ("limit", "^limit$", "what ended the search: the path, broker, client or a cap"),
+    (
+        "limit",
+        "^limit$|typical fetch",
+        "what keeps a fetch from being quicker, or what ended a search",
+    ),
     ("knee", "knee", "the lowest setting that reaches 90% of the best rate"),
     ("times", "^times$", "the median after, divided by the median before"),
     ("fate", "fate", "what became of a fault: fixed, remains, moved, new or unknown"),
@@ -144,6 +154,7 @@ fn text_of(page: &Page) -> String {
                 );
             }
             Block::Bars(_, bars) => lines.extend(bars.bars().flat_map(|it| [it.metric, it.name])),
+            Block::Stacks(title, _) => lines.push(title),
             Block::Chart(chart) => lines.push(chart.title()),
         }
     }

@@ -3,6 +3,7 @@
 //! Each command has a file or a directory, which decides what its report shows. Each output format
 //! has one file in `formats`.
 
+mod breakdown;
 pub mod capacity;
 mod charts;
 mod check_grid;
@@ -21,9 +22,11 @@ pub mod metrics;
 mod opening;
 mod page;
 pub mod perf;
+mod profiles;
 mod run;
 mod scenario;
 pub mod seed;
+mod stacks;
 pub mod steps;
 pub mod verdict;
 pub mod warnings;

@@ -3,7 +3,7 @@
 use super::check_grid;
 use super::page::{Bars, Block, Detail, Page, Tone};
 use super::verdict::{self, MAX_DOUBTS_IN_SUMMARY, figures, words};
-use crate::model::{BrokerProbeStats, Cause, Finding, Run, Status, Verdict, name, text};
+use crate::model::{BrokerProbeStats, Finding, Run, Status, Verdict, name, text};
 
 const MAX_FINDINGS: usize = 10;
 
@@ -101,7 +101,7 @@ pub fn add_of_run(page: &mut Page, run: &Run) {
     let is_from_one_host = run.sources.len() < 2;
     let mut actions = Vec::new();
     match verdict.status {
-        Status::Suspect if !run.is_diagnosis() => {
+        Status::Suspect if !run.has_diagnosis() => {
             if accusing().any(|finding| finding.ratio.is_some()) {
                 page.certainty.push(
                     "Each broker served different data, which may itself be the reason.".into(),
@@ -127,7 +127,7 @@ pub fn add_of_run(page: &mut Page, run: &Run) {
                     "If users suffer meanwhile, let other brokers take over with the commands below.",
                 );
             }
-            if verdict.findings.iter().any(|finding| finding.cause != Cause::THROTTLED) {
+            if verdict.findings.iter().any(|finding| finding.cause.is_fault()) {
                 actions.push(VERIFY_REPAIR);
             }
         }
@@ -135,7 +135,7 @@ pub fn add_of_run(page: &mut Page, run: &Run) {
         Status::Healthy if !run.events.is_empty() => {
             page.certainty.push("Only the last diagnosis was healthy; the events still happened.".into());
         }
-        Status::Healthy if run.is_diagnosis() => actions.push(
+        Status::Healthy if run.has_diagnosis() => actions.push(
             "Nothing on these brokers. `fetchscope diagnose --watch` catches a fault that comes and \
              goes, and `fetchscope lag` a slow consumer.",
         ),

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
+pub use super::stacks::{Stack, Stacks};
 use super::verdict::figures::small_percent;
 use crate::model::text::{capitalised, count, escape_controls, figure};
 use crate::model::{BrokerId, Contrast};
@@ -129,6 +130,7 @@ pub enum Block {
     Script(String, Vec<String>),
     Table(String, Grid),
     Bars(String, Bars),
+    Stacks(String, Stacks),
     /// Only HTML has it.
     Chart(Chart),
 }

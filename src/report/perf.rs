@@ -110,6 +110,13 @@ pub fn worst_brokers(run: &Run) -> Shown<&BrokerRow> {
     Shown::worst(&run.brokers, badness(run))
 }
 
+/// The same for a table that only explains: of many brokers, it has the first few.
+pub fn very_worst_brokers(run: &Run) -> Vec<&BrokerRow> {
+    let shown = worst_brokers(run);
+    let count = if shown.is_cut() { 3 } else { usize::MAX };
+    shown.rows.into_iter().take(count).collect()
+}
+
 /// Orders brokers by what the run's verdict says of them, and then by their times.
 pub fn badness(run: &Run) -> impl Fn(&&BrokerRow) -> (bool, bool, bool, Option<Millis>) {
     let doubtful =
@@ -179,7 +186,7 @@ fn time_breakdown(page: &mut Page, run: &Run, shown: &Shown<&BrokerRow>) {
         let cells = columns.iter().map(|(_, of)| optional(of(row)));
         grid.row(is_accused(run, row), [row.broker.id.to_string()].into_iter().chain(cells));
     }
-    page.table("Where the time went (ms)", grid);
+    page.table("Responses, and the time between them (ms)", grid);
 }
 
 #[cfg(test)]

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Format, Report, charts, diagnose, events, facts, lag, leader_move, metrics, opening, perf,
+    Format, Report, breakdown, charts, diagnose, events, facts, lag, leader_move, metrics, opening,
+    perf,
 };
 use crate::model::{CommandLine, Latency, Millis, Run, Warning};
 use crate::report::formats::csv;
@@ -53,6 +54,7 @@ impl Report for Run {
         matrix(&mut page, self);
         page.charts = charts::of_run(self);
         opening::add(&mut page, &self.verdict);
+        breakdown::add(&mut page, self);
         events::show(&mut page, self);
         opening::add_of_run(&mut page, self);
         page.consequences.extend(lag::affected(&self.affected_groups));

@@ -5,6 +5,7 @@ mod diagnose;
 mod merge;
 mod network;
 mod perf;
+mod production;
 mod recorded;
 mod replay;
 mod screening;

@@ -10,7 +10,7 @@ use crate::model::{
 use crate::report::{Format, render};
 
 /// Three brokers with 48 flows each. From the tenth on, every second one binds an earlier port again.
-fn with_flows(change: impl Fn(&mut Flow)) -> Run {
+pub(super) fn with_flows(change: impl Fn(&mut Flow)) -> Run {
     let mut run = run(3, 3, 0, 1, |_| Extra::default());
     run.id = fastrand::u64(..).to_string();
     for broker in 1..=3 {
@@ -24,7 +24,7 @@ fn with_flows(change: impl Fn(&mut Flow)) -> Run {
     run
 }
 
-fn probes(run: &mut Run) -> &mut ProbeResults {
+pub(super) fn probes(run: &mut Run) -> &mut ProbeResults {
     run.probes.as_mut().unwrap()
 }
 
@@ -34,6 +34,11 @@ fn on_broker_2(change: impl Fn(&mut Flow)) -> Run {
             change(flow)
         }
     })
+}
+
+/// Has half of broker 2's pings wait, on an idle host.
+fn make_busy(run: &mut Run) {
+    probes(run).broker_stats[1].ping_ms = Latency::of([0.3, 2.0].repeat(50));
 }
 
 fn is_on_bad_link(flow: &Flow) -> bool {
@@ -55,7 +60,7 @@ fn make_hole(flow: &mut Flow, after_packets: u32, ms: f64) {
 fn healthy_states_its_bounds_for_both_directions() {
     let verdict = verdict(&with_flows(|_| ()));
     assert_eq!(verdict.status, Status::Healthy);
-    for words in ["loss to the broker above 0.045%", "network delay (more than 0.35 ms extra)"] {
+    for words in ["loss to the broker above 0.045%", "network delay (more than 2.50 ms extra)"] {
         assert!(verdict.summary.contains(words), "{}", verdict.summary);
     }
 }
@@ -190,20 +195,21 @@ fn a_trouble_that_passes_or_goes_by_turns_is_not_put_on_ports() {
 }
 
 #[test]
-fn late_connections_are_a_doubt_where_tls_keeps_this_host_busy() {
+fn late_connections_are_a_doubt_where_tls_keeps_the_broker_busy() {
     let mut run = with_flows(|flow| {
         flow.setup.tls = Some(Millis(30.0));
         if flow.broker.0 == 2 && (flow.at_s.0 * 5.0).round() % 3.0 == 0.0 {
             flow.ping = Some(Millis(20.0))
         }
     });
-    assert_eq!(named(&run), [(2, Cause::CONNECTIONS)]);
     run.host.busy_share = Some(1.0);
+    assert_eq!(named(&run), [(2, Cause::CONNECTIONS)]);
+    make_busy(&mut run);
     assert_eq!(verdict(&run).status, Status::Inconclusive);
 }
 
 #[test]
-fn late_pings_on_a_busy_host_do_not_make_loss_of_reordering() {
+fn late_pings_on_a_busy_broker_do_not_make_loss_of_reordering() {
     let mut run = on_broker_2(|flow| {
         flow.upload.as_mut().unwrap().packets.as_mut().unwrap().reorderings = 2;
     });
@@ -212,20 +218,8 @@ fn late_pings_on_a_busy_host_do_not_make_loss_of_reordering() {
     let late = LatePing { ms: Millis(210.0), control_responded: true, ..LatePing::default() };
     probes(&mut run).broker_stats[1].late_pings = vec![late; 2];
     assert_eq!(named(&run), [(2, Cause::LOSS)]);
-    run.host.busy_share = Some(1.0);
+    make_busy(&mut run);
     assert_eq!(verdict(&run).status, Status::Inconclusive);
-}
-
-#[test]
-fn half_a_millisecond_in_the_network_is_found_where_the_peers_agree() {
-    for (rtts, expected) in
-        [([0.2, 0.7, 0.2], vec![(2, Cause::LATENCY)]), ([0.2, 1.2, 0.7], vec![])]
-    {
-        assert_eq!(
-            named(&with_flows(|flow| flow.rtt = Some(Millis(rtts[flow.broker.0 as usize - 1])))),
-            expected
-        );
-    }
 }
 
 #[test]

@@ -55,12 +55,6 @@ fn two_of_five_are_both_named_and_two_of_three_are_not() {
 }
 
 #[test]
-fn a_client_in_one_zone_does_not_condemn_the_other_two() {
-    let zone = |rack, ms| Shape { rack: Some(rack), ..Shape::steady(ms) };
-    assert_eq!(outcome(&[zone("a", 1.0), zone("b", 4.5), zone("c", 4.6)]), HEALTHY);
-}
-
-#[test]
 fn larger_responses_are_not_slower_hardware() {
     let small = Shape { bytes: 20_000, ..Shape::steady(0.4) };
     assert_eq!(outcome(&[small, Shape::steady(9.0), small]), INCONCLUSIVE);
@@ -231,8 +225,14 @@ fn packets_out_of_order_name_loss_only_where_the_peers_have_none() {
         for (row, reordered_fetches) in run.brokers.iter_mut().zip(reordered) {
             let (packets, out_of_order) = (120 * fetches, 30 * reordered_fetches);
             let rtt_ms = Millis(0.03);
-            row.tcp =
-                Some(TcpFigures { fetches, reordered_fetches, packets, out_of_order, rtt_ms });
+            row.tcp = Some(TcpFigures {
+                fetches,
+                reordered_fetches,
+                packets,
+                out_of_order,
+                rtt_ms,
+                receive_window: None,
+            });
         }
         let verdict = judge(&run);
         let of_loss = |it: &&SavedCheck| it.broker.0 == 2 && it.check == "loss_from_broker";
@@ -250,7 +250,14 @@ fn single_late_packets_and_the_loss_of_one_of_two_clients_name_no_broker() {
     let with = |label: &str, reordered_fetches, out_of_order| {
         let mut run = perf_run(&steady([2.0; 3]));
         let (fetches, packets, rtt_ms) = (100, 70_000, Millis(0.1));
-        let sound = TcpFigures { fetches, reordered_fetches: 0, packets, out_of_order: 0, rtt_ms };
+        let sound = TcpFigures {
+            fetches,
+            reordered_fetches: 0,
+            packets,
+            out_of_order: 0,
+            rtt_ms,
+            receive_window: None,
+        };
         run.brokers.iter_mut().for_each(|row| row.tcp = Some(sound));
         run.brokers[1].tcp = Some(TcpFigures { reordered_fetches, out_of_order, ..sound });
         run.host.name = Some(label.into());

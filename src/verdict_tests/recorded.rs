@@ -47,6 +47,11 @@ fn fault_of(name: &str) -> Option<(i32, Cause)> {
     Some((broker.parse().unwrap(), cause))
 }
 
+/// A delay of up to 2 ms, which a broker in another zone has too.
+fn is_only_distance(name: &str) -> bool {
+    matches!(name.split('-').collect::<Vec<_>>()[..], ["delay", _, "0.5" | "2", ..])
+}
+
 fn named(run: &Run) -> Vec<(i32, Cause)> {
     run.verdict.findings.iter().map(|f| (f.broker.map_or(-1, |id| id.0), f.cause.clone())).collect()
 }
@@ -57,6 +62,10 @@ fn diagnose_names_the_recorded_fault() {
     assert!(recordings.len() >= 35);
     for (name, run) in recordings {
         let run = judged(run);
+        if is_only_distance(&name) {
+            assert_eq!(named(&run), [], "{name}");
+            continue;
+        }
         assert_eq!(named(&run), Vec::from_iter(fault_of(&name)), "{name}: {}", run.verdict.summary);
         assert_ne!(run.verdict.status, Status::Inconclusive, "{name}: {:?}", run.verdict.doubts);
     }
@@ -78,7 +87,8 @@ fn first_reads_that_waited_for_lost_packets_are_no_slow_disk() {
 
 #[test]
 fn a_report_opens_with_the_fault_and_charts_the_figures_that_its_finding_states() {
-    for (name, run) in recordings("").into_iter().filter(|(name, _)| fault_of(name).is_some()) {
+    let has_fault = |name: &str| fault_of(name).is_some() && !is_only_distance(name);
+    for (name, run) in recordings("").into_iter().filter(|(name, _)| has_fault(name)) {
         let run = judged(run);
         let report = render(&run, Format::Table, &Default::default(), Some(80));
         let report = anstream::adapter::strip_str(&report).to_string();

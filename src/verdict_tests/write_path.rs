@@ -261,15 +261,16 @@ fn two_stalls_are_a_doubt_where_pings_stall_too() {
 }
 
 #[test]
-fn short_stalls_on_a_busy_host_neither_hide_long_ones_nor_raise_a_doubt() {
+fn short_stalls_on_busy_brokers_neither_hide_long_ones_nor_raise_a_doubt() {
     let with_stalls = |ms: &[f64]| {
-        let mut run = run(0, |path| {
+        run(0, |path| {
+            path.log_locks
+                .iter_mut()
+                .for_each(|it| it.ping_ms = Latency::of([0.5, 2.0].repeat(85)));
             path.log_locks[0].wait_ms = Latency::of([120.0]);
             path.log_locks[2].wait_ms = Latency::of(ms.iter().copied());
             path.log_locks[4].ping_wait_ms = Latency::of([130.0]);
-        });
-        run.host.busy_share = Some(1.0);
-        run
+        })
     };
     assert_eq!(named(&with_stalls(&[480.0, 450.0])), [(2, Cause::STORAGE)]);
     assert_eq!(verdict(&with_stalls(&[])).status, Status::Healthy);

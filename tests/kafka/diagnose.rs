@@ -104,12 +104,12 @@ fn a_partition_that_is_slow_on_every_replica_blames_no_broker() {
 }
 
 #[test]
-fn equally_slow_brokers_point_to_this_host() {
+fn equally_late_brokers_are_far_away_until_no_distance_explains_it() {
     let lab = lab();
-    let _faults = [1, 2, 3].map(|id| lab.delay(id, ms(25)));
-    diagnose(&lab, Listener::Proxied, "--topic orders --duration 6s")
-        .exits(4)
-        .prints("this host or its path");
+    for (delay, exit, words) in [(25, 0, "their distance"), (200, 4, "this host or its path")] {
+        let _faults = [1, 2, 3].map(|id| lab.delay(id, ms(delay)));
+        diagnose(&lab, Listener::Proxied, "--topic orders --duration 6s").exits(exit).prints(words);
+    }
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod logins;
 mod network;
 mod old;
 mod ownership;
+mod production;
 mod replicas;
 mod secure;
 mod slow;
@@ -96,7 +97,10 @@ fn perf_under_way(lab: &Lab, broker: i32, flags: &str) -> Running {
 /// The brokers that a result blames.
 fn accused(run: &Value) -> Vec<i64> {
     let findings = run["verdict"]["findings"].as_array().unwrap().iter();
-    let blames = |f: &&Value| f["partition"].is_null() && f["cause"] != "throttled";
+    let blames = |f: &&Value| {
+        f["partition"].is_null()
+            && !["throttled", "load", "config"].iter().any(|it| f["cause"] == *it)
+    };
     findings.filter(blames).filter_map(|f| f["broker"].as_i64()).collect()
 }
 

@@ -90,9 +90,9 @@ fn a_black_hole_has_its_size() {
 }
 
 #[test]
-fn the_kernel_sees_half_a_millisecond_and_missing_window_scaling() {
+fn the_kernel_sees_three_milliseconds_and_missing_window_scaling() {
     let (_turn, lab) = switched();
-    let fault = lab.switch().impair(Effect::Delay(ms(1) / 2).on(2, Direction::ToBroker));
+    let fault = lab.switch().impair(Effect::Delay(ms(3)).on(2, Direction::ToBroker));
     finding(lab, Listener::Direct, "latency");
     drop(fault);
     let _fault = lab.switch().disable_window_scaling(2);

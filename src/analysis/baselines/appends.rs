@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::estimates::Dir;
+use crate::analysis::estimates::{Dir, is_busy};
 use crate::analysis::outcome::{FALSE_ALARM, excess};
 use crate::analysis::stats::upper_median;
 use crate::analysis::thresholds::{LOCK_WAITS, MIN_WRITES, WRITE_STALL};
@@ -14,7 +14,7 @@ const NOISY_LOCK_WAIT_RATIO: f64 = 2.0;
 /// share if its disk is faster, and at least the second if it is as slow.
 const FASTER_DISK_SHARE: f64 = 1.0 / 8.0;
 const AS_SLOW_DISK_SHARE: f64 = 1.0 / 3.0;
-/// A busy host lengthens a few waits at random, so a peer's are also as long if their median is this
+/// A busy broker lengthens a few waits at random, so a peer's are also as long if their median is this
 /// share of the suspect's.
 const AS_LONG_MEDIAN_WAIT: f64 = 0.75;
 /// So many waits must be for logs that the broker only follows, unless it is slow to replicate them.
@@ -123,6 +123,10 @@ impl<'a> Appends<'a> {
 
     pub fn has_waits(&self, id: BrokerId) -> bool {
         self.of(id).iter().any(|dir| dir.net_waits() > 1.0 || dir.stalls(WRITE_STALL).count > 0)
+    }
+
+    pub fn is_busy(&self, id: BrokerId) -> bool {
+        self.of(id).iter().any(|dir| is_busy(&dir.locks.ping_ms))
     }
 
     pub fn has_writes(&self, id: BrokerId) -> bool {

@@ -4,9 +4,9 @@ mod appends;
 mod catch_ups;
 mod distance;
 mod leaders;
-mod log_dirs;
 pub mod racks;
 mod replicas;
+mod round_trips;
 mod timings;
 mod writes;
 
@@ -14,4 +14,5 @@ pub use appends::{Appends, is_as_slow_as};
 pub use catch_ups::{CatchUps, Timed};
 pub use leaders::Leaders;
 pub use replicas::{FRESH_PING, KERNEL_RTT, Replicas, SETUP, TCP_CONNECT, UPLOAD};
+pub use round_trips::RoundTrips;
 pub use writes::Writes;

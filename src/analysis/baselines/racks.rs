@@ -23,14 +23,6 @@ pub fn baseline<'a>(
     Some(of_rack.filter(|of_rack| of_rack.1 < of_all.1).unwrap_or(of_all))
 }
 
-/// Whether no rack holds both one of `slower` and one of the other brokers.
-pub fn split_along_racks(brokers: &[&Broker], slower: &[BrokerId]) -> bool {
-    let racks = |slow: bool| -> BTreeSet<_> {
-        brokers.iter().filter(|b| slower.contains(&b.id) == slow).map(|b| &b.rack).collect()
-    };
-    brokers.iter().all(|broker| broker.rack.is_some()) && racks(true).is_disjoint(&racks(false))
-}
-
 /// A note when all suspects stand in one rack and other brokers stand elsewhere.
 pub fn shared_by(brokers: &[&Broker], suspects: &BTreeSet<BrokerId>) -> Option<Note> {
     let rack = brokers.iter().find(|broker| suspects.contains(&broker.id))?.rack.as_ref()?;

@@ -4,19 +4,16 @@ use std::collections::BTreeMap;
 
 use super::distance::Distances;
 use super::timings::{Sample, Timings};
-use super::{Writes, log_dirs};
-use crate::analysis::estimates::{ProbedBroker, Samples};
-use crate::analysis::host;
+use super::{RoundTrips, Writes};
+use crate::analysis::estimates::{ProbedBroker, Samples, most_round_trips};
 use crate::analysis::outcome::Margin;
 use crate::analysis::stats::upper_median;
-use crate::analysis::thresholds::{FULL_READ, MIN_ROUNDS_TO_CLEAR, ROUND_TRIPS_PER_READ};
+use crate::analysis::thresholds::{LOW_QUANTILE, MIN_ROUNDS_TO_CLEAR};
 use crate::model::{
-    BrokerId, BrokerProbeStats, Flow, Millis, Outcome, Persistence, ProbeResults, Read,
-    ReplicaTimes, Round, Run, Shift, Untested, quantile,
+    BrokerId, BrokerProbeStats, Flow, Millis, Outcome, Persistence, ProbeResults, ReplicaTimes,
+    Round, Run, Shift, Untested, quantile,
 };
 
-/// A smaller response says nothing about a link or a disk.
-const LARGE_READ_BYTES: u64 = 16 << 10;
 /// A JVM encrypts many times slower until it has compiled that code. It is taken to be at that if its
 /// better TLS handshakes take this much more work than its peers'.
 const COLD_TLS: Margin = Margin::new(1.25, 5.0);
@@ -27,8 +24,6 @@ pub const SETUP: &str = "connection setup";
 pub const KERNEL_RTT: &str = Shift::KERNEL_RTT;
 pub const FRESH_PING: &str = "ping on a new connection";
 pub const UPLOAD: &str = "upload";
-
-pub const FIRST_READ: &str = "first read";
 
 fn flow_times(flow: &Flow) -> [(&'static str, Option<Millis>); 5] {
     [
@@ -45,22 +40,21 @@ pub struct Replicas<'a> {
     pub run: &'a Run,
     pub probes: &'a ProbeResults,
     pub probed_brokers: Vec<ProbedBroker<'a>>,
-    pub distances: Distances<'a>,
+    pub distances: Distances,
+    /// By this host's kernel.
+    pub round_trips: RoundTrips<'a>,
+    /// What the quicker pings take beyond that: the broker's time, and its distance behind a proxy.
+    pub beyond_kernel: RoundTrips<'a>,
     pub ping: Timings,
     pub small_fetch: Timings,
     /// Until the first byte of the cached read.
     pub first_byte: Timings,
     pub cached_read: Timings,
-    /// Only of bytes that no earlier round had read, and with the small read that follows it.
-    pub first_read: Timings,
     /// By the name of the probe that made them.
     observed: BTreeMap<&'a str, Timings>,
-    /// The same, for the first of each broker's log directories, for the second, and so on.
-    first_read_by_dir: log_dirs::FirstReads<'a>,
     /// `None` if it was not probed.
     pub writes: Option<Writes<'a>>,
     pub compares_leaders: bool,
-    pub is_host_busy: bool,
 }
 
 impl<'a> Replicas<'a> {
@@ -84,11 +78,7 @@ impl<'a> Replicas<'a> {
         let probed_brokers: Vec<_> = probes.broker_stats.iter().filter_map(probed).collect();
         let brokers: Vec<_> = probed_brokers.iter().map(|probed| probed.broker).collect();
         let timings = |metric, cost, time: fn(&Round, &ReplicaTimes) -> Option<Millis>| {
-            Timings::new(
-                metric,
-                &brokers,
-                samples(probes, cost, time).into_iter().map(|(_, sample)| sample),
-            )
+            Timings::new(metric, &brokers, samples(probes, cost, time))
         };
         let mut observations = BTreeMap::<_, Vec<_>>::new();
         let of_flows = Flow::on_fresh_ports(&probes.flows).flat_map(|flow| {
@@ -99,27 +89,30 @@ impl<'a> Replicas<'a> {
         for (name, broker, time) in of_flows.chain(of_others) {
             observations.entry(name).or_default().push(Sample { broker, time, data_cost: None });
         }
+        let with = |time: fn(&ProbedBroker) -> Option<Millis>| {
+            RoundTrips::new(probed_brokers.iter().filter_map(|it| Some((it.row, time(it)?))))
+        };
         Self {
             run,
             probes,
-            distances: Distances::new(&Vec::from_iter(
-                probed_brokers.iter().map(|r| (r.broker, r.pings)),
-            )),
+            distances: Distances::new(&probed_brokers),
+            round_trips: with(|probed| probed.round_trip()),
+            beyond_kernel: with(|probed| {
+                let ping = probed.pings.ping_ms.quantile(LOW_QUANTILE)?;
+                Some((ping - probed.pings.rtt.unwrap_or_default()).max(Millis::ZERO))
+            }),
             ping: timings("ping", Cost::Fixed, |_, set| Some(set.ping)),
             small_fetch: timings("small fetch", Cost::OfData, |_, set| Some(set.small_fetch)),
             first_byte: timings("first byte", Cost::Fixed, |_, set| Some(set.cached.first_byte)),
             cached_read: timings("cached read", Cost::OfData, |round, set| {
-                full_read(round, set.cached)
+                round.is_large(set.cached).then_some(set.cached.total)
             }),
-            first_read: timings(FIRST_READ, Cost::OfData, first_read),
             observed: observations
                 .into_iter()
                 .map(|(probe, samples)| (probe, Timings::new("", &brokers, samples)))
                 .collect(),
-            first_read_by_dir: log_dirs::FirstReads::new(probes, &brokers),
             writes: probes.write_path.as_ref().map(|path| Writes::new(run, path)),
             compares_leaders: probes.compares_leaders(),
-            is_host_busy: host::is_contended(&run.host),
             probed_brokers,
         }
     }
@@ -133,12 +126,6 @@ impl<'a> Replicas<'a> {
         self.writes
             .as_ref()
             .map_or(Outcome::Untested(Untested::NotProbed), |writes| check(writes, probed.id()))
-    }
-
-    /// The first reads from each of the broker's directories, if it has several.
-    pub fn first_reads_by_dir(&self, probed: &ProbedBroker) -> Vec<Shift> {
-        let dirs = self.first_read_by_dir.of(probed.id());
-        dirs.filter_map(|timings| self.read_shift(timings, probed)).collect()
     }
 
     /// The median of the broker's observations of `probe`, against those of its peers.
@@ -194,10 +181,10 @@ impl<'a> Replicas<'a> {
         })
     }
 
-    /// A large read against the peers'. Between leaders, larger responses may take longer in
+    /// The cached read against the peers'. Between leaders, larger responses may take longer in
     /// proportion.
-    pub fn read_shift(&self, timings: &Timings, probed: &ProbedBroker) -> Option<Shift> {
-        let mut shift = Shift { bytes: probed.bytes, ..timings.shift(probed.id())? };
+    pub fn transfer_as_measured(&self, probed: &ProbedBroker) -> Option<Shift> {
+        let mut shift = Shift { bytes: probed.bytes, ..self.cached_read.shift(probed.id())? };
         if self.compares_leaders
             && let Some(theirs) =
                 quantile(self.peers(probed).filter_map(|peer| Some(peer.bytes? as f64)), 0.5)
@@ -207,15 +194,11 @@ impl<'a> Replicas<'a> {
         Some(shift)
     }
 
-    /// The cached read, against the peers'.
-    pub fn transfer_as_measured(&self, probed: &ProbedBroker) -> Option<Shift> {
-        self.read_shift(&self.cached_read, probed)
-    }
-
     /// The same, against what the peers would need from the broker's distance.
     pub fn transfer(&self, probed: &ProbedBroker) -> Option<Shift> {
         let mut shift = self.transfer_as_measured(probed)?;
-        shift.baseline += self.distances.of(probed.id()).path_beyond_peers * ROUND_TRIPS_PER_READ;
+        shift.baseline +=
+            self.distances.of(probed.id()).path_beyond_peers * most_round_trips(probed.bytes?);
         Some(shift)
     }
 
@@ -229,17 +212,17 @@ impl<'a> Replicas<'a> {
 
 /// Whether a request's time depends on the data that it reads.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Cost {
+enum Cost {
     Fixed,
     OfData,
 }
 
 /// One `time` from each broker in each round; `None` leaves that one out.
-pub fn samples(
+fn samples(
     probes: &ProbeResults,
     cost: Cost,
     time: impl Fn(&Round, &ReplicaTimes) -> Option<Millis>,
-) -> Vec<(&Round, Sample)> {
+) -> Vec<Sample> {
     let mut samples = Vec::new();
     for round in &probes.rounds {
         let timed: Vec<_> = round
@@ -249,19 +232,7 @@ pub fn samples(
             .collect();
         let fastest = timed.iter().map(|&(_, time)| time).reduce(Millis::min);
         let data_cost = fastest.filter(|_| cost == Cost::OfData && timed.len() > 1);
-        samples.extend(
-            timed.into_iter().map(|(broker, time)| (round, Sample { broker, time, data_cost })),
-        );
+        samples.extend(timed.into_iter().map(|(broker, time)| Sample { broker, time, data_cost }));
     }
     samples
-}
-
-pub fn first_read(round: &Round, set: &ReplicaTimes) -> Option<Millis> {
-    full_read(round, set.first).filter(|_| round.fresh).map(|_| set.first_reads())
-}
-
-/// The time of a read that is large, and about as large as the others of its round.
-fn full_read(round: &Round, read: Read) -> Option<Millis> {
-    (read.bytes >= LARGE_READ_BYTES && read.bytes as f64 >= FULL_READ * round.bytes() as f64)
-        .then_some(read.total)
 }

@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
-use crate::analysis::assess;
+use crate::analysis::{assess, breakdowns};
 use crate::model::{
     Assessment, Cause, ChangeReason, ChangeStatus, Check, CheckResult, ClusterDoubt, Fate,
-    FaultChange, Figure, Outcome, RowChange, RuledOut, Run, Subject, Uncertainty,
+    FaultChange, Figure, Millis, Outcome, RowChange, RuledOut, Run, Subject, Uncertainty,
 };
 
 /// A fault remains while this share of its extra time does, even if its peers have become as slow.
@@ -39,8 +39,8 @@ pub fn classify(
     after: &[&Run],
     brokers: &[RowChange],
 ) -> (Vec<FaultChange>, bool) {
-    let mut old = Side::of(before);
-    let mut new = Side::of(after);
+    let mut old = Side::of(before, after);
+    let mut new = Side::of(after, before);
     let [old_settled, new_settled] = [
         old.settled_by(&new, brokers, ChangeStatus::Better, ChangeStatus::Worse),
         new.settled_by(&old, brokers, ChangeStatus::Worse, ChangeStatus::Better),
@@ -216,15 +216,40 @@ impl Fault {
     }
 }
 
+/// `run` with each broker's shortest round trip in those `others` that the same host measured.
+fn with_round_trips_of(others: &[&Run], run: &Run) -> Run {
+    let host = run.host.description();
+    let of_host = others.iter().filter(|it| host.is_some() && it.host.description() == host);
+    let known =
+        Vec::from_iter(of_host.flat_map(|it| it.brokers.iter().zip(breakdowns::of_run(it))));
+    let mut run = run.clone();
+    for row in &mut run.brokers {
+        let same = known.iter().filter(|(other, _)| other.broker == row.broker);
+        row.earlier_round_trip_ms = same.filter_map(|(_, it)| it.round_trip_ms).reduce(Millis::min);
+    }
+    run
+}
+
 impl Side {
-    fn of(runs: &[&Run]) -> Self {
+    fn of(runs: &[&Run], others: &[&Run]) -> Self {
         let mut side =
             Self { results: BTreeMap::new(), doubts: Vec::new(), faults: BTreeMap::new() };
         for run in runs {
             let in_diagnose = run.is_diagnosis();
-            let assessment = assess(run);
+            let assessment = assess(&with_round_trips_of(others, run));
             for found in assessment.findings() {
-                side.add_fault(found.subject.clone(), Fault::of(found, in_diagnose));
+                // The other result may lack the diagnosis that followed this reading.
+                let is_of_reading = |it: &&CheckResult| {
+                    run.close_look.is_some()
+                        && !in_diagnose
+                        && it.subject == found.subject
+                        && [Check::SlowFetches, Check::Stalls].contains(&it.check)
+                        && it.outcome.is_proven()
+                };
+                let shown_by = assessment.results.iter().find(is_of_reading).unwrap_or(found);
+                let fault =
+                    Fault { cause: found.cause.clone(), ..Fault::of(shown_by, in_diagnose) };
+                side.add_fault(found.subject.clone(), fault);
             }
             for saved in &run.verdict.findings {
                 if let Some(subject) = saved.subject() {
@@ -304,15 +329,22 @@ impl Side {
 
     /// Whether the time that shows `fault` in the other result is as long here, among slow peers.
     fn is_as_slow(&self, subject: &Subject, fault: &Fault) -> bool {
-        let Some((_, Figure::Shift(was))) = &fault.found_by else { return false };
-        self.outcomes(subject, fault).any(|outcome| {
-            let Outcome::Clear(RuledOut::Time { metric, measured, bytes, .. }) = *outcome else {
-                return false;
-            };
-            // Reads from a slow disk are kept small, and grow once it is repaired.
-            let share = was.bytes.zip(bytes).map_or(1.0, |(then, now)| then as f64 / now as f64);
-            let for_as_many = measured * share.min(1.0);
-            metric == was.metric && for_as_many - was.baseline >= was.extra_time() * REMAINING_SHARE
+        let Some((_, was)) = &fault.found_by else { return false };
+        self.outcomes(subject, fault).any(|outcome| match (outcome, was) {
+            (
+                &Outcome::Clear(RuledOut::Time { metric, measured, bytes, .. }),
+                Figure::Shift(was),
+            ) => {
+                // The reads of a diagnosis grow once a slow disk is repaired.
+                let share =
+                    was.bytes.zip(bytes).map_or(1.0, |(then, now)| then as f64 / now as f64);
+                let extra = measured * share.min(1.0) - was.baseline;
+                metric == was.metric && extra >= was.extra_time() * REMAINING_SHARE
+            }
+            (&Outcome::Clear(RuledOut::Rate { measured, .. }), Figure::Rate(was)) => {
+                measured * REMAINING_SHARE <= was.ours
+            }
+            _ => false,
         })
     }
 
@@ -324,7 +356,8 @@ impl Side {
             }
             ClusterDoubt::AllRespondSlowly(_)
             | ClusterDoubt::AllSendSlowly(_)
-            | ClusterDoubt::MostLosePackets
+            | ClusterDoubt::MostLosePackets(_)
+            | ClusterDoubt::SlowDisks(..)
             | ClusterDoubt::MostDropLargePackets
             | ClusterDoubt::MostHaveBadConnections
             | ClusterDoubt::MostReplicateSlowly

@@ -15,15 +15,9 @@ const ENOUGH_FLOWS: usize = 17;
 /// Whether a diagnosis that is under way has seen enough.
 pub fn is_decided(run: &Run) -> bool {
     // More samples can still find a cause, the source ports, or a closer loss rate. And another fault
-    // may hide behind a quota or a wrong address.
-    const WORTH_MORE_TIME: [Cause; 6] = [
-        Cause::REPLICATION,
-        Cause::UNKNOWN,
-        Cause::CONNECTIONS,
-        Cause::LOSS,
-        Cause::THROTTLED,
-        Cause::ADDRESS,
-    ];
+    // may hide behind a wrong address.
+    const WORTH_MORE_TIME: [Cause; 5] =
+        [Cause::REPLICATION, Cause::UNKNOWN, Cause::CONNECTIONS, Cause::LOSS, Cause::ADDRESS];
     let Some(probes) = &run.probes else { return false };
     let assessment = crate::analysis::assess(run);
     let measured = Replicas::new(run, probes);
@@ -35,6 +29,8 @@ pub fn is_decided(run: &Run) -> bool {
         Status::Healthy => !measured.probed_brokers.iter().any(needs_more_samples),
         // A JVM that has just started is slowest to encrypt at first.
         Status::Suspect if probes.flows.iter().any(|flow| flow.setup.tls.is_some()) => false,
+        // A fault may be yet to show beside a quota, a load or a setting.
+        Status::Suspect if assessment.findings().iter().any(|it| !it.cause.is_fault()) => false,
         Status::Suspect
             if assessment
                 .accused()

@@ -2,6 +2,7 @@
 
 mod client_limits;
 mod enough;
+mod explanations;
 mod shared_faults;
 pub mod write_path;
 
@@ -39,6 +40,7 @@ pub fn judge(run: &Run, measured: &Replicas) -> Assessment {
                 }
                 outcome => client_limits::qualify(probed, rule.check, outcome),
             };
+            let outcome = explanations::apply(measured, probed, rule.check, outcome);
             // Whatever else was measured of a broker that went down is a symptom of that.
             let is_symptom = probed.is_unreachable && rule.check > Check::Unreachable;
             let outcome =
@@ -56,11 +58,23 @@ pub fn judge(run: &Run, measured: &Replicas) -> Assessment {
     client_limits::complete(probes, &mut assessment);
     write_path::complete(measured, links.as_ref(), &mut assessment);
     if assessment.findings().is_empty() {
-        assessment.notes.extend(measured.distances.near_rack());
+        // Behind a proxy, the kernel's round trip ends early.
+        let behind_proxy =
+            measured.beyond_kernel.note().filter(|_| measured.beyond_kernel.are_all_far());
+        assessment.notes.extend(behind_proxy.or_else(|| measured.round_trips.note()));
+        assessment.notes.extend(colder_caches(measured));
         assessment.notes.extend(shared_faults::weaker_checks(measured));
     }
     assessment.notes.extend(measured.compares_leaders.then_some(Note::LeadersOnly));
     assessment
+}
+
+/// `None` unless some brokers read from their disks and others did not.
+fn colder_caches(measured: &Replicas) -> Option<Note> {
+    let read = measured.probed_brokers.iter().filter(|probed| !probed.disks.is_empty());
+    let (cold, warm): (Vec<_>, Vec<_>) = read.partition(|probed| probed.has_cold_reads());
+    (!cold.is_empty() && !warm.is_empty())
+        .then(|| Note::ColderCaches(cold.iter().map(|probed| probed.id()).collect()))
 }
 
 /// The results of the brokers that no address leads to.

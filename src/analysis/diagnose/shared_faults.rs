@@ -1,18 +1,18 @@
 //! Trouble that most brokers share. No broker stands out then, and this host is the first suspect.
 
+use std::collections::BTreeSet;
+
 use crate::analysis::baselines::Replicas;
-use crate::analysis::estimates::ProbedBroker;
+use crate::analysis::estimates::{Disk, ProbedBroker, most_round_trips};
 use crate::analysis::outcome::Margin;
 use crate::analysis::rules::{connections, pauses};
-use crate::analysis::thresholds::{LOW_QUANTILE, MIN_DELAY, MIN_LOSS, ROUND_TRIPS_PER_READ};
-use crate::model::{Assessment, ClusterDoubt, Direction, MibPerSec, Millis, Note};
+use crate::analysis::thresholds::{LATE_REQUEST, LOW_QUANTILE, MIN_DELAY, MIN_LOSS, SLOWEST_DISK};
+use crate::model::{Assessment, ClusterDoubt, Direction, MibPerSec, Millis, Note, quantile};
 
-/// When even the fastest broker is slower than one of these, the trouble is not in one broker.
-const SLOW_PING: Millis = Millis(10.0);
+/// When even the fastest broker is slower than one of these, the trouble is not in one broker. The first is
+/// more than the distance between two continents.
+const SLOW_PING: Millis = Millis(150.0);
 const SLOW_TRANSFER: MibPerSec = MibPerSec(20.0);
-/// When every broker's fastest pings take this much longer than the kernel's round trip, a proxy may
-/// end the TCP connections.
-const PROXY_DELAY: Millis = Millis(1.0);
 /// How far behind the fastest broker's a transfer may be in a healthy cluster.
 const TRANSFER_BEHIND_FASTEST: Margin = Margin::new(2.0, 2.0);
 
@@ -30,7 +30,8 @@ pub fn doubts(measured: &Replicas, assessment: &Assessment) -> Vec<ClusterDoubt>
         measured.ping.fastest.is_some() && measured.cached_read.fastest.is_none();
     let doubts = [
         all_slow(measured),
-        most(&|probed| probed.is_lossy()).then_some(ClusterDoubt::MostLosePackets),
+        most_lose_packets(measured),
+        slow_disks(measured, assessment),
         most(&|probed| probed.black_hole.is_some()).then_some(ClusterDoubt::MostDropLargePackets),
         most(&connections::has_bad_ports).then_some(ClusterDoubt::MostHaveBadConnections),
         most(&|probed| pauses::pauses_often(measured, probed)).then_some(ClusterDoubt::MostPause),
@@ -47,7 +48,7 @@ pub fn weaker_checks(measured: &Replicas) -> impl Iterator<Item = Note> {
         && all.iter().all(|probed| probed.broker.address.host == all[0].broker.address.host);
     let ends_early = |probed: &ProbedBroker| {
         let times = probed.pings.ping_ms.quantile(LOW_QUANTILE).zip(probed.pings.rtt);
-        times.is_some_and(|(ping, rtt)| ping - rtt >= PROXY_DELAY)
+        times.is_some_and(|(ping, rtt)| ping - rtt >= MIN_DELAY)
     };
     let reorders =
         |probed: &&ProbedBroker| probed.loss(Direction::FromBroker).all.rate() >= MIN_LOSS;
@@ -55,8 +56,7 @@ pub fn weaker_checks(measured: &Replicas) -> impl Iterator<Item = Note> {
     let first_read_rate = |probed: &ProbedBroker| {
         let fresh = probed.rounds.iter().filter(|(round, _)| round.fresh);
         let bytes = fresh.map(|(_, set)| set.first.bytes).fold(0, u64::saturating_add);
-        measured.first_read.shift(probed.id()).filter(|_| probed.has_cold_reads())?;
-        Some(MibPerSec::of(bytes, measured.probes.elapsed_s))
+        probed.has_cold_reads().then(|| MibPerSec::of(bytes, measured.probes.elapsed_s))
     };
     [
         (share_address || all.iter().all(ends_early)).then_some(Note::MayBeProxied),
@@ -68,35 +68,70 @@ pub fn weaker_checks(measured: &Replicas) -> impl Iterator<Item = Note> {
 }
 
 fn all_slow(measured: &Replicas) -> Option<ClusterDoubt> {
-    if let Some(ping) = measured.ping.fastest.filter(|&ping| ping >= SLOW_PING) {
+    let ping = measured.ping.fastest?;
+    // Distance lengthens every ping alike, and a queue does not.
+    if ping >= SLOW_PING || ping - measured.distances.nearest >= LATE_REQUEST {
         return Some(ClusterDoubt::AllRespondSlowly(ping));
     }
-    // A short read has a low rate on any link.
-    measured.cached_read.fastest.filter(|&read| read >= SLOW_PING)?;
-    let rates = measured.probed_brokers.iter().filter_map(|probed| {
-        Some(MibPerSec::of(probed.bytes?, measured.cached_read.shift(probed.id())?.ours.seconds()))
-    });
-    rates
-        .reduce(MibPerSec::max)
-        .filter(|&best| best < SLOW_TRANSFER)
-        .map(ClusterDoubt::AllSendSlowly)
+    let rate = |probed: &ProbedBroker| {
+        let bytes = probed.bytes?;
+        let time = quantile(probed.rounds.iter().map(|(_, set)| set.cached.total), 0.5)?;
+        // A short read has a low rate on any link, and so has one that waits for round trips.
+        let is_slow = time - ping * (2.0 * most_round_trips(bytes))
+            >= SLOW_TRANSFER.time_for(bytes.max(256 << 10));
+        Some((is_slow, MibPerSec::of(bytes, time.seconds())))
+    };
+    let rates = Vec::from_iter(measured.probed_brokers.iter().filter_map(rate));
+    let best = rates.iter().map(|&(_, rate)| rate).reduce(MibPerSec::max)?;
+    rates.iter().all(|&(is_slow, _)| is_slow).then_some(ClusterDoubt::AllSendSlowly(best))
+}
+
+fn most_lose_packets(measured: &Replicas) -> Option<ClusterDoubt> {
+    let rate = |probed: &ProbedBroker| {
+        let rates = Direction::BOTH.map(|way| probed.loss(way).affected.rate());
+        probed.is_lossy().then_some(rates[0].max(rates[1]))
+    };
+    let rates = Vec::from_iter(measured.probed_brokers.iter().filter_map(rate));
+    let rate = quantile(rates.iter().copied(), 0.5)?;
+    (2 * rates.len() > measured.probed_brokers.len()).then_some(ClusterDoubt::MostLosePackets(rate))
+}
+
+/// Disks that are slow alike are each other's baseline, so no rule names them.
+fn slow_disks(measured: &Replicas, assessment: &Assessment) -> Option<ClusterDoubt> {
+    let accused = assessment.accused();
+    // On a busy broker, a thread that has waited for its disk also waits for a core.
+    let is_told = |probed: &&ProbedBroker| !accused.contains(&probed.id()) && !probed.is_busy();
+    let others = measured.probed_brokers.iter().filter(is_told);
+    let (ids, rates): (Vec<_>, Vec<_>) = others
+        .filter_map(|probed| {
+            let steady = probed.disks.iter().filter_map(Disk::rate);
+            let rate = steady.chain(probed.capped_disk_rate()).reduce(MibPerSec::min)?;
+            (rate < SLOWEST_DISK).then_some((probed.id(), rate))
+        })
+        .unzip();
+    let rate = quantile(rates, 0.5).filter(|_| ids.len() > 1)?;
+    Some(ClusterDoubt::SlowDisks(ids, rate))
 }
 
 /// Two slow brokers of three are each other's baseline, so only the fastest shows them up.
 fn behind_fastest(measured: &Replicas, assessment: &Assessment) -> Option<ClusterDoubt> {
-    let accused = assessment.accused();
-    let is_behind = |probed: &&ProbedBroker| {
-        let distance = measured.distances.of(probed.id()).beyond_nearest;
-        let is_late = distance >= MIN_DELAY && !measured.distances.is_in_far_zone(probed.broker);
-        let sends_slowly = measured.cached_read.shift(probed.id()).is_some_and(|read| {
-            let behind =
-                measured.cached_read.behind_fastest(probed.id()) - distance * ROUND_TRIPS_PER_READ;
+    let sends_slowly = |probed: &&ProbedBroker| {
+        let read = measured.cached_read.shift(probed.id()).zip(probed.bytes);
+        read.filter(|_| !measured.compares_leaders).is_some_and(|(read, bytes)| {
+            let distance = measured.distances.of(probed.id()).beyond_nearest;
+            let behind = measured.cached_read.behind_fastest(probed.id())
+                - distance * most_round_trips(bytes);
             TRANSFER_BEHIND_FASTEST.is_reached(read.ours, read.ours - behind)
-        });
-        !accused.contains(&probed.id()) && (is_late || sends_slowly && !measured.compares_leaders)
+        })
     };
-    let brokers: Vec<_> =
-        measured.probed_brokers.iter().filter(is_behind).map(ProbedBroker::id).collect();
+    let mut behind = BTreeSet::from_iter(measured.round_trips.beyond_zones());
+    let is_busy = |id| measured.probed_brokers.iter().any(|it| it.id() == id && it.is_busy());
+    behind.extend(measured.beyond_kernel.beyond_zones().filter(|&id| !is_busy(id)));
+    behind.extend(measured.probed_brokers.iter().filter(sends_slowly).map(ProbedBroker::id));
+    for finding in assessment.findings() {
+        behind.retain(|&id| finding.subject.broker() != Some(id));
+    }
+    let brokers = Vec::from_iter(behind);
     (!brokers.is_empty())
         .then_some(ClusterDoubt::BehindFastest { brokers, for_larger_responses: false })
 }

@@ -1,24 +1,20 @@
 //! All that `diagnose` saw of one broker, before it is held against the others.
 
 use super::late_requests::LateRequests;
-use super::{PacketLoss, bad_flows, black_hole, has_timeout, has_waited_for_packet};
-use crate::analysis::outcome::{FALSE_ALARM, Margin};
-use crate::analysis::stats::chance_of_at_least;
-use crate::analysis::thresholds::{MIN_LOSS, MIN_REORDERED_SHARE, MIN_TIMEOUTS, STALL_MARGIN};
+use super::{
+    Disk, Link, PacketLoss, bad_flows, black_hole, has_timeout, has_waited_for_packet, is_busy,
+};
+use crate::analysis::thresholds::{
+    MIN_LOSS, MIN_REORDERED_SHARE, MIN_ROUNDS, MIN_TIMEOUTS, STALL_MARGIN,
+};
 use crate::model::{
     BadFlows, BlackHole, Broker, BrokerId, BrokerProbeStats, BrokerRow, Direction, Flow,
-    FlowTrouble, LossPattern, Millis, MtuTrial, ProbeResults, Read, ReplicaTimes, Round, Seconds,
-    Untested, quantile, reordered_reads,
+    FlowTrouble, LossPattern, MibPerSec, Millis, MtuTrial, ProbeResults, Read, ReplicaTimes, Round,
+    Seconds, Untested, quantile, reordered_reads,
 };
 
 /// A broker that has not responded for this long at the end, beyond the interval of the pings, is unreachable.
 const UNREACHABLE_AFTER: Seconds = Seconds(3.0);
-/// A first read that is this much slower than the second has come from a disk. From the page cache it
-/// is up to half a millisecond slower too, since the second finds the bytes in the processor's cache.
-const COLD_READ: Margin = Margin::new(1.5, 1.0);
-
-/// The disk is tested if this share of the first reads came from it.
-const COLD_READ_SHARE: f64 = 0.25;
 
 pub struct ProbedBroker<'a> {
     pub broker: &'a Broker,
@@ -35,6 +31,8 @@ pub struct ProbedBroker<'a> {
     pub black_hole: Option<BlackHole>,
     pub bad_flows: Vec<BadFlows>,
     pub late: LateRequests,
+    pub disks: Vec<Disk<'a>>,
+    pub link: Option<Link>,
     /// In the order of [`Direction::BOTH`].
     loss: [PacketLoss; 2],
 }
@@ -52,7 +50,7 @@ impl<'a> ProbedBroker<'a> {
         row: &'a BrokerRow,
         pings: &'a BrokerProbeStats,
         samples: Samples<'a>,
-        probes: &ProbeResults,
+        probes: &'a ProbeResults,
     ) -> Self {
         let Samples { rounds, mut flows, mtu_trials } = samples;
         flows.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
@@ -69,12 +67,18 @@ impl<'a> ProbedBroker<'a> {
             None => pings.problem.is_some(),
         };
         let reads = || sets.iter().flat_map(|set| [set.first, set.cached]);
+        let bytes =
+            quantile(sets.iter().map(|set| set.cached.bytes as f64), 0.5).map(|it| it as u64);
+        let dirs = probes.write_path.iter().flat_map(|path| &path.log_dirs);
         Self {
             broker: &row.broker,
+            disks: Disk::all(&rounds, dirs.filter(|dir| dir.broker == row.broker.id), pings.rtt),
+            link: bytes
+                .zip(pings.rtt)
+                .and_then(|(bytes, rtt)| Link::new(sets.iter().map(|set| set.cached), bytes, rtt)),
             row,
             pings,
-            bytes: quantile(sets.iter().map(|set| set.cached.bytes as f64), 0.5)
-                .map(|bytes| bytes as u64),
+            bytes,
             // Behind a black hole, no TLS handshake may get through.
             is_unreachable: is_silent && black_hole.is_none() && !pings.got_no_connection(),
             black_hole,
@@ -92,20 +96,23 @@ impl<'a> ProbedBroker<'a> {
         self.broker.id
     }
 
-    /// Whether some of its first reads came from a disk: they were slower than the same bytes from its
-    /// page cache far more often than they were quicker. The small reads are left out, since the slowest
-    /// of several is slow by chance.
+    /// The kernel's round trip of each of its fresh connections.
+    pub fn round_trips(&self) -> impl Iterator<Item = Millis> {
+        Flow::on_fresh_ports(self.flows.iter().copied()).filter_map(|flow| flow.rtt)
+    }
+
+    /// Their median; with few of them, that of its pings' connection if it is shorter.
+    pub fn round_trip(&self) -> Option<Millis> {
+        let of_pings = self.pings.rtt.filter(|_| self.round_trips().count() < MIN_ROUNDS);
+        quantile(self.round_trips(), 0.5).into_iter().chain(of_pings).reduce(Millis::min)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        is_busy(&self.pings.ping_ms)
+    }
+
     pub fn has_cold_reads(&self) -> bool {
-        let count = |is_it: &dyn Fn(&ReplicaTimes) -> bool| {
-            self.rounds.iter().filter(|(round, set)| round.fresh && is_it(set)).count() as u64
-        };
-        let slower = count(&|set| {
-            let first = set.first.total - set.first.slow_start(self.pings.rtt);
-            COLD_READ.is_reached(first, set.cached.total)
-        });
-        let quicker = count(&|set| COLD_READ.is_reached(set.cached.total, set.first.total));
-        slower as f64 >= COLD_READ_SHARE * count(&|_| true) as f64
-            && chance_of_at_least(slower, quicker, 0.5) <= FALSE_ALARM
+        self.disks.iter().any(|disk| !disk.cold_reads.is_empty())
     }
 
     /// Its first and its cached reads.
@@ -162,11 +169,26 @@ impl<'a> ProbedBroker<'a> {
             [ReplicaTimes::first_reads, |set| set.cached.total];
         times.map(|time| {
             let stalled = self.rounds.iter().filter(|(round, own)| {
-                let mut all = round.replica_times.iter();
-                all.any(|other| STALL_MARGIN.is_reached(time(own), time(other)))
+                let ours = time(own) - own.slow_start(self.pings.rtt);
+                round.replica_times.iter().any(|other| STALL_MARGIN.is_reached(ours, time(other)))
             });
             stalled.count() as u64
         })
+    }
+
+    /// The mean rate of its first reads, where only those stall, as under a cap on its disk.
+    pub fn capped_disk_rate(&self) -> Option<MibPerSec> {
+        let fresh = || self.rounds.iter().filter(|(round, _)| round.fresh).map(|&(_, set)| set);
+        let time: Millis = fresh().map(|set| set.first_reads() - set.cached.total).sum();
+        let bytes = fresh().map(|set| set.first.bytes).fold(0, u64::saturating_add);
+        let count = |has: &dyn Fn(&ReplicaTimes) -> bool| fresh().filter(|set| has(set)).count();
+        let first = count(&|set| {
+            STALL_MARGIN
+                .is_reached(set.first_reads() - set.slow_start(self.pings.rtt), set.cached.total)
+        });
+        let cached = count(&|set| STALL_MARGIN.is_reached(set.cached.total, set.first.total));
+        (first >= MIN_ROUNDS * (cached + 1) && time > Millis::ZERO && !self.is_lossy())
+            .then(|| MibPerSec::of(bytes, time.seconds()))
     }
 
     /// Why a check has too few of the kernel's figures.

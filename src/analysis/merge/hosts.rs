@@ -62,7 +62,7 @@ pub fn assess(run: &Run) -> Assessment {
         }
         add_new(&mut joint.doubts, &client.assessment.doubts);
         let is_about_evidence =
-            |note: &Note| !matches!(note, Note::SuspectsShareRack { .. } | Note::NearRack { .. });
+            |note: &Note| !matches!(note, Note::SuspectsShareRack { .. } | Note::Distances(_));
         add_new(
             &mut joint.notes,
             client.assessment.notes.iter().filter(|note| is_about_evidence(note)),
@@ -92,10 +92,10 @@ fn add_new<'a, T: PartialEq + Clone + 'a>(all: &mut Vec<T>, more: impl IntoItera
 
 /// Whether it proves what no path could cause, however few hosts happened to see it.
 fn is_inside_broker(result: &CheckResult) -> bool {
-    const CAUSES: [Cause; 5] =
-        [Cause::STORAGE, Cause::REPLICATION, Cause::PAUSES, Cause::OVERLOAD, Cause::THROTTLED];
+    const CAUSES: [Cause; 4] = [Cause::STORAGE, Cause::REPLICATION, Cause::PAUSES, Cause::OVERLOAD];
     let Outcome::Proven(evidence) = &result.outcome else { return false };
     CAUSES.contains(&result.cause)
+        || !result.cause.is_fault()
         || matches!(evidence.main, Figure::NotLive | Figure::FetchError(_))
 }
 

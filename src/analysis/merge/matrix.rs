@@ -78,7 +78,8 @@ pub fn refine(assessment: &mut Assessment, run: &Run) {
     }
     // The kernels' counts are of all clients together, and a lossy path need not be slow.
     let has_several_clients = run.clients().len() > 1;
-    for result in assessment.results.iter_mut().filter(|it| it.check == Check::LossFromBroker) {
+    let of_kernel = [Check::LossFromBroker, Check::NetworkDelay];
+    for result in assessment.results.iter_mut().filter(|it| of_kernel.contains(&it.check)) {
         result.outcome = result.outcome.clone().doubt_if(has_several_clients, Doubt::SlowPath);
     }
     let result = |(path, outcome)| {

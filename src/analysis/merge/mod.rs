@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::host;
 use crate::model::error::{Result, usage};
 use crate::model::{
-    BrokerId, BrokerRow, Caveat, Cell, Host, Latency, PartitionRow, Run, Seconds, Series, Source,
-    TcpFigures, Totals, Volume, Waits, WarningCode, Window,
+    Breakdown, BrokerId, BrokerRow, Caveat, Cell, Host, Latency, PartitionRow, Run, Seconds,
+    Series, Source, TcpFigures, Totals, Volume, Waits, WarningCode, Window,
 };
 
 /// The joint result, still without its verdict and its warnings, and what to warn of.
@@ -158,6 +158,8 @@ fn broker(rows: &[(Seconds, &BrokerRow)], window_s: Seconds) -> BrokerRow {
         first_byte_ms: sum_of_some(all().map(|row| &row.first_byte_ms)),
         transfer_ms: sum_of_some(all().map(|row| &row.transfer_ms)),
         tcp: all().filter_map(|row| row.tcp).reduce(TcpFigures::plus),
+        breakdown: Breakdown::default(),
+        earlier_round_trip_ms: None,
         waits: all().map(|row| row.waits).fold(Waits::default(), |a, b| Waits {
             connections: a.connections.saturating_add(b.connections),
             connect_s: a.connect_s + b.connect_s,

@@ -1,29 +1,36 @@
 //! The broker starts its responses on time, but sends them slowly even from its page cache; or it
 //! receives large requests slowly.
 //!
-//! It fires when the typical transfer is beyond its threshold against the peers', after the round trips that
-//! the broker's distance adds. It holds back where the first byte is late too, and where encryption, one
-//! slow connection or a pause would explain it.
+//! It fires when even the fastest parts of its reads arrive at half the peers' rate, or when the whole transfer is
+//! beyond its threshold against the peers', after the round trips that the broker's distance adds. It holds back
+//! where the first byte is late too, and where encryption, one slow connection or a pause would explain it.
 
 use super::{Rule, Test};
 use crate::analysis::baselines::{Replicas, UPLOAD};
 use crate::analysis::estimates::ProbedBroker;
 use crate::analysis::guards::{Confounder, is_gross};
 use crate::analysis::outcome::{Margin, ShiftThreshold, shift, shift_beyond};
-use crate::analysis::thresholds::{PERSISTENCE, ROUND_TRIPS_PER_READ};
-use crate::model::{Cause, Check, Figure, Outcome, Shift, Untested};
+use crate::analysis::stats::{chance_of_at_least, upper_median};
+use crate::analysis::thresholds::{MIN_NOISE_RATE, PERSISTENCE};
+use crate::model::{
+    Cause, Check, Device, Figure, MibPerSec, Millis, Outcome, Persistence, Rate, RuledOut, Shift,
+    Untested,
+};
 
 pub static FROM_BROKER: Rule = Rule {
     check: Check::Bandwidth,
     cause: Cause::BANDWIDTH,
-    tests: &[Test::Diagnose(
-        from_broker,
-        &[
-            Confounder::JvmWarmingUp.always(),
-            Confounder::ClientBusyWithTls.unless(is_gross),
-            Confounder::OneSlowConnection.always(),
-        ],
-    )],
+    tests: &[
+        Test::Diagnose(link, &[Confounder::JvmWarmingUp.always()]),
+        Test::Diagnose(
+            from_broker,
+            &[
+                Confounder::JvmWarmingUp.always(),
+                Confounder::BrokerBusyWithTls.unless(is_gross),
+                Confounder::OneSlowConnection.always(),
+            ],
+        ),
+    ],
 };
 
 pub static TO_BROKER: Rule = Rule {
@@ -33,7 +40,7 @@ pub static TO_BROKER: Rule = Rule {
         to_broker,
         &[
             Confounder::JvmWarmingUp.always(),
-            Confounder::ClientBusyWithTls.unless(is_gross),
+            Confounder::BrokerBusyWithTls.unless(is_gross),
             Confounder::AfterPause.always(),
         ],
     )],
@@ -45,10 +52,42 @@ pub const BANDWIDTH: ShiftThreshold =
 /// An upload is small, and a JVM has to take it in, so it needs a higher floor.
 pub const UPLOAD_BANDWIDTH: ShiftThreshold =
     ShiftThreshold::with_doubt(Margin::new(2.0, 3.0), PERSISTENCE);
+/// An upload is the first on its connection, and so has a slow start.
+const ROUND_TRIPS_PER_UPLOAD: f64 = 6.0;
 /// With fewer bytes in a round trip, no socket buffer is the limit.
 const MIN_WINDOW: u64 = 16 << 10;
 /// With more of the extra time before the first byte, the link's speed is not the cause.
 const MAX_FIRST_BYTE_SHARE: f64 = 0.5;
+
+fn link(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
+    const BYTES: u64 = 1 << 20;
+    let Some(own) = &probed.link else { return Outcome::NOT_PROBED };
+    let times =
+        measured.peers(probed).filter_map(|peer| Some(peer.link.as_ref()?.rate.time_for(BYTES)));
+    let Some(theirs) = upper_median(times) else { return Outcome::NOT_PROBED };
+    let as_rate = |time: Millis| MibPerSec::of(BYTES, time.seconds());
+    let ours = own.rate.time_for(BYTES);
+    let slow = own.reads_slower_than(as_rate((ours + theirs) * 0.5));
+    let persistence = Persistence { slow, total: own.reads(), part: "read" };
+    let time = Shift {
+        persistence: Some(persistence),
+        chance: Some(chance_of_at_least(slow as u64, (own.reads() - slow) as u64, MIN_NOISE_RATE)),
+        ..Shift::new("link", ours, theirs)
+    };
+    let below = as_rate(BANDWIDTH.fault.limit(theirs)).min(own.rate);
+    match shift(time, BANDWIDTH) {
+        outcome if outcome.evidence().is_some() && own.is_steady => {
+            outcome.shown_as(Figure::Rate(Rate {
+                of: Device::Link,
+                ours: own.rate,
+                baseline: as_rate(theirs),
+                is_against_peers: true,
+                persistence,
+            }))
+        }
+        _ => Outcome::Clear(RuledOut::Rate { below, measured: own.rate, of: Device::Link }),
+    }
+}
 
 fn from_broker(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let Some(transfer) = measured.transfer(probed) else {
@@ -71,7 +110,7 @@ fn to_broker(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     };
     let bytes = probed.flows.iter().find_map(|flow| flow.upload).map(|upload| upload.bytes.into());
     let upload = Shift { bytes, ..upload };
-    let distance = measured.distances.of(probed.id()).path_beyond_peers * ROUND_TRIPS_PER_READ;
+    let distance = measured.distances.of(probed.id()).path_beyond_peers * ROUND_TRIPS_PER_UPLOAD;
     shift_beyond(upload, distance, UPLOAD_BANDWIDTH).supported_by(window(probed, upload))
 }
 

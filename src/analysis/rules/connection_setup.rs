@@ -11,7 +11,7 @@ use crate::model::{Cause, Check, Doubt, Millis, Outcome};
 pub static RULE: Rule = Rule {
     check: Check::ConnectionSetup,
     cause: Cause::CONNECTIONS,
-    tests: &[Test::Diagnose(diagnose, &[Confounder::ClientBusyWithTls.unless(is_gross)])],
+    tests: &[Test::Diagnose(diagnose, &[Confounder::BrokerBusyWithTls.unless(is_gross)])],
 };
 
 /// A JVM that has just started takes tens of milliseconds over TLS and a login.

@@ -23,7 +23,7 @@ pub static RULE: Rule = Rule {
         // Handshakes hold up a network thread, and with it whichever connections it serves.
         Test::Diagnose(
             |measured, probed| with(FlowTrouble::Late, measured, probed),
-            &[Confounder::ClientBusyWithTls.unless(follows_port)],
+            &[Confounder::BrokerBusyWithTls.unless(follows_port)],
         ),
         Test::Diagnose(|measured, probed| with(FlowTrouble::SlowTransfer, measured, probed), &[]),
     ],

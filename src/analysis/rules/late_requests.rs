@@ -23,7 +23,7 @@ pub static SHORT_PAUSES: Rule = Rule {
         short_pauses,
         &[
             Confounder::JvmWarmingUp.unless(is_frequent),
-            Confounder::ClientBusy.unless(is_frequent),
+            Confounder::BrokerBusy.unless(is_frequent),
             Confounder::BadLink.always(),
         ],
     )],
@@ -34,7 +34,7 @@ pub static OVERLOAD: Rule = Rule {
     cause: Cause::OVERLOAD,
     tests: &[Test::Diagnose(
         overload,
-        &[Confounder::JvmWarmingUp.always(), Confounder::ClientBusyWithTls.always()],
+        &[Confounder::JvmWarmingUp.always(), Confounder::BrokerBusyWithTls.always()],
     )],
 };
 
@@ -47,7 +47,7 @@ const LATE_REQUESTS: ExcessThreshold = ExcessThreshold {
 };
 /// A tail is a fault from this share of the requests on.
 const MIN_TAIL_SHARE: f64 = 0.03;
-/// Short pauses need this share if this host was busy or the broker's JVM is cold: each garbage
+/// Short pauses need this share if the broker is busy or its JVM is cold: each garbage
 /// collection then takes several times as long.
 const BUSY_PAUSE_SHARE: f64 = 0.08;
 /// A healthy broker is taken to be late twice as often as its peers, and at least this often.

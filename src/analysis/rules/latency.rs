@@ -1,7 +1,8 @@
 //! Every request to the broker is late by about the same time, even one that does no work.
 //!
-//! It fires when the typical ping is beyond [`LATENCY`] against the peers'. It holds back where fetches are
-//! on time, where a small delay spares the quickest pings, and where the broker's whole rack is as far.
+//! It fires when the typical ping is beyond [`LATENCY`] against the peers', and that is more than distance,
+//! which may also lie behind a proxy. It holds back where fetches are on time, and where a small delay
+//! spares the quickest pings.
 
 use super::{Rule, Test};
 use crate::analysis::baselines::{FRESH_PING, KERNEL_RTT, Replicas, TCP_CONNECT};
@@ -9,7 +10,7 @@ use crate::analysis::estimates::ProbedBroker;
 use crate::analysis::guards::Confounder;
 use crate::analysis::outcome::{Margin, ShiftThreshold, shift};
 use crate::analysis::thresholds::{FETCH_SHARE_OF_DELAY, MIN_DELAY, PERSISTENCE};
-use crate::model::{Cause, Check, Figure, Millis, Outcome, RuledOut, Untested};
+use crate::model::{Cause, Check, Figure, Millis, Outcome, Shift, Untested};
 
 pub static RULE: Rule = Rule {
     check: Check::Latency,
@@ -26,7 +27,7 @@ pub const LATENCY: ShiftThreshold =
 /// Up to this delay, a JVM that has just started or waits for a core looks like latency.
 const JVM_WARM_UP: Millis = Millis(5.0);
 /// Below [`JVM_WARM_UP`], the p10 of the pings must be this late. A fresh JVM's reaches 1 ms.
-const MIN_LOW_QUANTILE_DELAY: Millis = Millis(1.4);
+const MIN_QUICK_DELAY: Millis = Millis(1.4);
 
 fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let id = probed.id();
@@ -38,26 +39,27 @@ fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     // Noise can hide the delay from one of these two, but not from both.
     let fetch_delay = measured.first_byte.extra_time(id).max(measured.small_fetch.extra_time(id));
     let delays_fetches = !is_covered || fetch_delay >= ping.extra_time() * FETCH_SHARE_OF_DELAY;
-    let may_be_warming_up = ping.extra_time() < JVM_WARM_UP
-        && measured.distances.of(id).beyond_peers < MIN_LOW_QUANTILE_DELAY;
-    let is_excused =
-        !delays_fetches || may_be_warming_up || measured.distances.is_in_far_zone(probed.broker);
+    let in_network = measured.round_trips.against_peers(id);
+    let beyond_it = measured.beyond_kernel.against_peers(id);
+    let least =
+        beyond_it.map_or(Millis::ZERO, |it| it.limit - it.shift.baseline).max(MIN_QUICK_DELAY);
+    let further = in_network.map_or(Millis::ZERO, |it| it.shift.extra_time());
+    let is_more_than_distance = in_network.is_some_and(|it| it.is_too_long())
+        || beyond_it.is_some_and(|it| it.shift.extra_time() >= least)
+        || ping.extra_time() - further >= JVM_WARM_UP;
     let supporting = [
         measured.small_fetch.shift(id),
         measured.cached_read.shift(id),
         measured.observed(TCP_CONNECT, probed).ok(),
         measured.observed(KERNEL_RTT, probed).ok(),
     ];
-    match if is_excused { LATENCY.clear(ping) } else { shift(ping, LATENCY) } {
-        // A smaller delay would have passed for a JVM's warm-up.
-        Outcome::Clear(RuledOut::Time { excess, metric, measured, bytes }) => {
-            Outcome::Clear(RuledOut::Time {
-                excess: excess.max(MIN_LOW_QUANTILE_DELAY),
-                metric,
-                measured,
-                bytes,
-            })
+    // The distance that all brokers share would dilute the ratio.
+    let shared = measured.distances.nearest.min(ping.baseline * 0.99);
+    let own = Shift { ours: ping.ours - shared, baseline: ping.baseline - shared, ..ping };
+    match shift(own, LATENCY).shown_as(ping.into()) {
+        outcome if outcome.evidence().is_some() && is_more_than_distance && delays_fetches => {
+            outcome.supported_by(supporting.into_iter().flatten().map(Figure::from))
         }
-        outcome => outcome.supported_by(supporting.into_iter().flatten().map(Figure::from)),
+        _ => ShiftThreshold::without_doubt(Margin { ratio: 1.0, floor: least }).clear(ping),
     }
 }

@@ -18,7 +18,7 @@ pub static RULE: Rule = Rule {
     check: Check::Pauses,
     cause: Cause::PAUSES,
     tests: &[
-        Test::Diagnose(frequent, &[Confounder::ClientBusyWithHandshakes.always()]),
+        Test::Diagnose(frequent, &[Confounder::BrokerBusyWithHandshakes.always()]),
         Test::Diagnose(one_long, &[]),
     ],
 };

@@ -11,7 +11,7 @@ use crate::model::{Cause, Check, Doubt, Millis, Observation, Outcome, Untested};
 pub static RULE: Rule = Rule {
     check: Check::SlowAcks,
     cause: Cause::STORAGE,
-    tests: &[Test::Diagnose(by_leader, &[Confounder::ClientBusy.always()]), Test::Links(by_all)],
+    tests: &[Test::Diagnose(by_leader, &[Confounder::BrokerBusy.always()]), Test::Links(by_all)],
 };
 
 /// With `--write-topic`: a write with `acks=1`, beyond the delay of a ping, and one with `acks=all`.

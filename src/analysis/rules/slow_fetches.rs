@@ -1,21 +1,22 @@
 //! The broker's typical fetch is slow, whatever the cause.
 //!
 //! `diagnose` fires beyond [`SLOW_REPLICA`] against the peers on the same bytes. `perf` fires at twice and
-//! 3 ms beyond the peers' median, and holds back unless most of the broker's partitions are slow.
+//! 3 ms beyond what the peers would take from as far away. It holds back unless most of the broker's
+//! partitions are slow, and where a healthy disk would explain it.
 
 use super::{Rule, Test};
 use crate::analysis::baselines::{Leaders, Replicas};
 use crate::analysis::estimates::{Fetches, Leader, ProbedBroker};
 use crate::analysis::guards::{Confounder, Guard, is_gross};
-use crate::analysis::outcome::{Margin, ShiftThreshold, shift};
-use crate::analysis::thresholds::{PERSISTENCE, SLOW_LEADER};
+use crate::analysis::outcome::{Margin, ShiftThreshold, shift, shift_beyond};
+use crate::analysis::thresholds::{PERSISTENCE, SLOW_LEADER, SLOWEST_DISK};
 use crate::model::{
     Cause, Check, Doubt, Evidence, Figure, Millis, Outcome, Persistence, Shift, Untested, quantile,
 };
 
 const OF_REPLICAS: &[Guard] = &[
     Confounder::JvmWarmingUp.always(),
-    Confounder::ClientBusyWithTls.unless(is_gross),
+    Confounder::BrokerBusyWithTls.unless(is_gross),
     Confounder::OneSlowConnection.always(),
 ];
 
@@ -30,6 +31,7 @@ pub static RULE: Rule = Rule {
             &[
                 Confounder::TieredStorage.always(),
                 Confounder::ShortRun.always(),
+                Confounder::ColdCache.unless(is_beyond_any_disk),
                 Confounder::ClientBusy.unless(is_slow_at_its_best),
             ],
         ),
@@ -48,12 +50,10 @@ fn small_fetches(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     // bytes do not.
     let has_unlike_batches = measured.compares_leaders && measured.transfer(probed).is_some();
     let times = if has_unlike_batches { &measured.first_byte } else { &measured.small_fetch };
+    let distance = measured.distances.of(probed.id()).path_beyond_peers;
     match times.shift(probed.id()) {
         None => measured.untested(probed, Untested::NoPeer),
-        Some(fetch) if measured.distances.is_in_far_zone(probed.broker) => {
-            SLOW_REPLICA.clear(fetch)
-        }
-        Some(fetch) => shift(fetch, SLOW_REPLICA)
+        Some(fetch) => shift_beyond(fetch, distance, SLOW_REPLICA)
             .supported_by(measured.ping.shift(probed.id()).map(Figure::from)),
     }
 }
@@ -69,6 +69,13 @@ fn large_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
 fn is_slow_at_its_best(evidence: &Evidence) -> bool {
     let Figure::Shift(fetch) = evidence.main else { return false };
     fetch.low_quantile.is_some_and(|time| SLOW_LEADER.doubt.is_reached(time, fetch.baseline))
+}
+
+/// A disk holds up the rest of a response, and not its first byte.
+fn is_beyond_any_disk(evidence: &Evidence) -> bool {
+    let Figure::Shift(fetch) = evidence.main else { return false };
+    let bytes = fetch.bytes.unwrap_or(0).max(256 << 10);
+    evidence.cause == Some(Cause::LATENCY) || fetch.extra_time() >= SLOWEST_DISK.time_for(bytes)
 }
 
 fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
@@ -87,11 +94,16 @@ fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
         interval: own.interval(peer, own.median / baseline),
         persistence: Some(Persistence { slow, total: medians.len(), part: "time window" }),
         low_quantile: Some(own.low_quantile()),
+        bytes: Some(own.bytes),
         ..Shift::new(Fetches::METRIC, own.median, baseline)
     };
     match shift(fetch, SLOW_LEADER) {
         Outcome::Clear(_) if fell_behind_alone(measured, leader, own) => {
             Outcome::Doubtful(Doubt::FellBehindRate, fetch.into())
+        }
+        // One fetch may take a round trip more than the next.
+        Outcome::Clear(_) if measured.is_slow_for_its_distance(leader, SLOW_LEADER.doubt, 1.5) => {
+            Outcome::Doubtful(Doubt::SlowForItsDistance, fetch.into())
         }
         Outcome::Clear(_) if has_much_smaller_responses(measured, leader, own) => {
             Outcome::Untested(Untested::SmallerResponses)

@@ -21,7 +21,7 @@ pub static RULE: Rule = Rule {
     tests: &[Test::Diagnose(
         diagnose,
         &[
-            Confounder::ClientBusy.unless(waits_often),
+            Confounder::BrokerBusy.unless(waits_often),
             Confounder::OnlyAsLeader.always(),
             Confounder::CopyingReplicas.always(),
         ],
@@ -30,7 +30,7 @@ pub static RULE: Rule = Rule {
 
 /// The waits must fall in this many different seconds.
 const LOCK_WAIT_SECONDS: u32 = 3;
-/// On a busy host an append may lose its core while it holds the lock, so this share must wait.
+/// On a busy broker an append may lose its core while it holds the lock, so this share must wait.
 const BUSY_LOCK_WAIT_SHARE: f64 = 0.1;
 
 fn waits_often(evidence: &Evidence) -> bool {

@@ -27,7 +27,7 @@ pub static RULE: Rule = Rule {
             stalled_reads,
             &[
                 Confounder::JvmWarmingUp.unless(is_disk),
-                Confounder::ClientBusyWithTls.unless(is_disk),
+                Confounder::BrokerBusyWithTls.unless(is_disk),
                 Confounder::OneSlowConnection.unless(is_disk),
             ],
         ),

@@ -1,28 +1,36 @@
-//! The broker is slow on the first read of some bytes and not on the second, which its page cache
-//! serves. So its disk is slow, or its cache is colder than its peers'.
+//! The broker's disk reads slowly. A page cache is no baseline, so cold reads are held only against cold reads.
 //!
-//! It fires when the typical first read is beyond [`STORAGE`] against the peers', in the whole broker or in
-//! one of its directories, or when a few first reads stall. It holds back where the cached reads are slow
-//! too, and where lost packets or other stalls would explain it.
+//! It fires when the slowest of its disks is beyond [`STORAGE`] against the peers' disks, or, where no peer read
+//! from one, slower than any healthy disk. It also fires when a few first reads stall. It holds back where
+//! lost packets, other stalls or a busy broker's noise would explain it.
 
 use super::{Rule, Test};
 use crate::analysis::baselines::Replicas;
-use crate::analysis::estimates::ProbedBroker;
+use crate::analysis::estimates::{Disk, ProbedBroker};
 use crate::analysis::guards::Confounder;
 use crate::analysis::outcome::{
     ExcessThreshold, FALSE_ALARM, Margin, Rarity, RateBaseline, ShiftThreshold, excess, shift,
 };
-use crate::analysis::stats::chance_of_at_least;
-use crate::analysis::thresholds::{FULL_READ, ONE_DIRECTORY_CHANCE};
+use crate::analysis::stats::{chance_of_at_least, upper_median};
+use crate::analysis::thresholds::{
+    MIN_NOISE_RATE, ONE_DIRECTORY_CHANCE, PERSISTENCE, SLOWEST_DISK,
+};
 use crate::model::{
-    Cause, Check, Figure, LogDir, Outcome, ReplicaTimes, Shift, Untested, quantile,
+    Cause, Check, Device, Doubt, Evidence, Figure, LogDir, MIB, MibPerSec, Millis, Outcome,
+    Persistence, Rate, ReplicaTimes, RuledOut, Shift, Untested, quantile,
 };
 
 pub static RULE: Rule = Rule {
     check: Check::Storage,
     cause: Cause::STORAGE,
     tests: &[
-        Test::Diagnose(typical_reads, &[Confounder::Retransmissions.always()]),
+        Test::Diagnose(
+            cold_reads,
+            &[
+                Confounder::Retransmissions.always(),
+                Confounder::BrokerBusy.unless(is_against_peers),
+            ],
+        ),
         Test::Diagnose(
             stalled_reads,
             &[Confounder::Retransmissions.always(), Confounder::OtherStalls.always()],
@@ -30,8 +38,8 @@ pub static RULE: Rule = Rule {
     ],
 };
 
-/// Only 55% of the rounds must be slow, since read-ahead and a disk's own bursts spare some first reads.
-pub const STORAGE: ShiftThreshold = ShiftThreshold::with_doubt(Margin::new(2.5, 10.0), 0.55);
+/// The disk's time for a read. Healthy disks of one kind differ by up to a half.
+const STORAGE: ShiftThreshold = ShiftThreshold::with_doubt(Margin::new(2.0, 1.0), PERSISTENCE);
 /// Three stalls must be proof, since a disk gets no more reads once three have held up a network thread.
 const DISK_STALLS: ExcessThreshold = ExcessThreshold {
     ratio: 3.0,
@@ -39,34 +47,73 @@ const DISK_STALLS: ExcessThreshold = ExcessThreshold {
     doubt: Rarity { events: 2, chance: 0.01 },
     fault: Rarity { events: 3, chance: FALSE_ALARM },
 };
-/// With more of the extra time in the cached read too, the disk is not the cause.
-const MAX_CACHED_SHARE: f64 = 0.25;
-
+/// A first read is slow from this much beyond the cached one, where it is asked which directory is at fault.
+const SLOW_READ: Margin = Margin::new(2.0, 7.0);
 /// Another directory is spared if this many times as many of its first reads were quick as were slow.
 const SPARED_DIRECTORY_RATIO: usize = 8;
-
 /// Where nothing else stalls on the broker, a healthy disk is taken to stall at least this often.
 const MIN_DISK_STALL_RATE: f64 = 0.001;
 
-fn typical_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
-    let Some(first) = measured.read_shift(&measured.first_read, probed) else {
+/// On a busy broker, a thread that has waited for its disk also waits for a core.
+fn is_against_peers(evidence: &Evidence) -> bool {
+    matches!(evidence.main, Figure::Rate(rate) if rate.is_against_peers)
+}
+
+fn cold_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
+    if probed.disks.is_empty() {
         return measured.untested(probed, Untested::NoLargeReads);
-    };
-    let judge = |first: Shift| {
-        let in_cached_read = measured.cached_read.extra_time(probed.id());
-        match in_cached_read > first.extra_time() * MAX_CACHED_SHARE {
-            true => STORAGE.clear(first),
-            false => shift(first, STORAGE),
-        }
-    };
-    let in_dirs = measured.first_reads_by_dir(probed).into_iter().map(judge);
-    let slow_dirs = in_dirs.filter(|outcome| outcome.evidence().is_some());
-    match slow_dirs.fold(judge(first), Outcome::most_severe) {
-        Outcome::Clear(_) if !probed.has_cold_reads() => Outcome::Untested(Untested::NoColdReads),
-        outcome => outcome
-            .supported_by(measured.cached_read.shift(probed.id()).map(Figure::from))
-            .in_log_dir(slow_dir(measured, probed)),
     }
+    let mut disks = Vec::from_iter(probed.disks.iter().filter_map(|it| Some((it, it.rate()?))));
+    disks.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let outcomes = Vec::from_iter(disks.iter().filter_map(|it| judge(measured, probed, it.0)));
+    let Some(worst) = outcomes.iter().cloned().reduce(Outcome::most_severe) else {
+        return Outcome::Untested(Untested::NoColdReads);
+    };
+    // Only one directory is at fault if the others' disks were tested too.
+    let is_only_one = outcomes.len() > 1 && outcomes[1..].iter().all(|it| it.evidence().is_none());
+    let log_dir = disks[0].0.log_dir.filter(|_| is_only_one).map(String::from);
+    worst.in_log_dir(log_dir.or_else(|| slow_dir(measured, probed)))
+}
+
+fn judge(measured: &Replicas, probed: &ProbedBroker, disk: &Disk) -> Option<Outcome> {
+    let (bytes, rate) = (disk.bytes()?, disk.rate()?);
+    // A broker may have disks of several kinds, so each peer's slowest counts.
+    let of_peer = |peer: &ProbedBroker| {
+        peer.disks
+            .iter()
+            .filter_map(|it| it.time_for(bytes, 0.25, |read| read.most))
+            .reduce(Millis::max)
+    };
+    let theirs = upper_median(measured.peers(probed).filter_map(of_peer));
+    let baseline = theirs.unwrap_or(SLOWEST_DISK.time_for(bytes) * (1.0 / STORAGE.fault.ratio));
+    // The error of a quartile is up to half the spread of the cached reads. The peers' holds as much.
+    let noise = disk.time_for(bytes, 0.75, |read| read.cached)?.max(Millis::ZERO) * 0.5;
+    let ours = rate.time_for(bytes) - if theirs.is_none() { noise * 2.0 } else { Millis::ZERO };
+    // A read is slow if it shows half of the excess.
+    let slow_from = (ours + baseline) * (0.5 * MIB / bytes as f64);
+    let slow = disk.cold_reads.iter().filter(|it| it.least >= slow_from).count();
+    let persistence = Persistence { slow, total: disk.cold_reads.len(), part: "cold read" };
+    let others = (disk.reads.len() - slow) as u64;
+    let time = Shift {
+        persistence: Some(persistence),
+        chance: Some(chance_of_at_least(slow as u64, others, MIN_NOISE_RATE)),
+        ..Shift::new("disk", ours, baseline)
+    };
+    let as_rate = |time: Millis| MibPerSec::of(bytes, time.seconds());
+    let limit = STORAGE.fault.limit(baseline) + noise;
+    let below = as_rate(limit).min(rate);
+    Some(match shift(time, STORAGE).doubt_if(ours < limit, Doubt::BusyBroker) {
+        Outcome::Clear(_) => {
+            Outcome::Clear(RuledOut::Rate { below, measured: rate, of: Device::Disk })
+        }
+        outcome => outcome.shown_as(Figure::Rate(Rate {
+            of: Device::Disk,
+            ours: rate,
+            baseline: theirs.map_or(SLOWEST_DISK, as_rate),
+            is_against_peers: theirs.is_some(),
+            persistence,
+        })),
+    })
 }
 
 /// A few stalls are enough where little else stalls on the broker: first reads take a small share of
@@ -94,9 +141,8 @@ fn slow_dir(measured: &Replicas, probed: &ProbedBroker) -> Option<String> {
     let reads_of = |dir: &LogDir| {
         let own = probed.rounds.iter().filter(|(round, _)| dir.partitions.contains(&round.id));
         let fresh = own.filter(|(round, _)| round.fresh).map(|&(_, set)| set);
-        fresh.partition::<Vec<_>, _>(|set| {
-            STORAGE.doubt.is_reached(set.first_reads(), set.cached.total)
-        })
+        fresh
+            .partition::<Vec<_>, _>(|set| SLOW_READ.is_reached(set.first_reads(), set.cached.total))
     };
     let own = dirs.filter(|dir| dir.broker == probed.id() && !dir.partitions.is_empty());
     let mut own = Vec::from_iter(own.map(|dir| (dir, reads_of(dir))));
@@ -104,7 +150,7 @@ fn slow_dir(measured: &Replicas, probed: &ProbedBroker) -> Option<String> {
     let (worst, (slow, quick)) = own.pop()?;
     let size = quantile(slow.iter().map(|set| set.first.bytes as f64), 0.5)?;
     let as_large = |reads: &[&ReplicaTimes]| {
-        reads.iter().filter(|set| set.first.bytes as f64 >= FULL_READ * size).count()
+        reads.iter().filter(|set| set.first.bytes as f64 >= 0.8 * size).count()
     };
     // A cap on the whole broker hits only some reads, which may all be in one directory by chance.
     let is_spared = |(_, (their_slow, their_quick)): &(_, (Vec<_>, Vec<_>))| {

@@ -7,7 +7,6 @@ use super::{Rule, Test};
 use crate::analysis::baselines::{Appends, Writes};
 use crate::analysis::estimates::Dir;
 use crate::analysis::guards::Confounder;
-use crate::analysis::host;
 use crate::analysis::outcome::{ExcessThreshold, Rarity, excess};
 use crate::analysis::stats::upper_median;
 use crate::analysis::thresholds::{LONG_PAUSE, ONE_DIRECTORY_CHANCE, WRITE_STALL};
@@ -22,7 +21,7 @@ pub static RULE: Rule = Rule {
     tests: &[Test::Diagnose(
         |measured, probed| measured.of_writes(probed, diagnose),
         &[
-            Confounder::ClientBusy.unless(is_long),
+            Confounder::BrokerBusy.unless(is_long),
             Confounder::OnlyAsLeader.always(),
             Confounder::CopyingReplicas.always(),
             Confounder::LossyTransfers.unless(are_many),
@@ -32,7 +31,7 @@ pub static RULE: Rule = Rule {
 
 /// Fewer than this are a doubt where packets are lost, or pings stall too.
 const SURE_WRITE_STALLS: u64 = 5;
-/// On a busy host, the longest must last this long, and a single shorter one is no doubt.
+/// On a busy broker, the longest must last this long, and a single shorter one is no doubt.
 const BUSY_WRITE_STALL: Millis = Millis(250.0);
 
 /// Stalls of requests for a lock, against one more than the pings had. A run holds too few for a test
@@ -75,12 +74,12 @@ fn longer_than(from: Millis, writes: &Writes, id: BrokerId) -> Option<Outcome> {
         })
     };
     let own = joint(appends.of(id))?;
-    let may_be_this_host = host::is_contended(&writes.run.host) && own.time < BUSY_WRITE_STALL;
+    let may_have_lost_its_core = appends.is_busy(id) && own.time < BUSY_WRITE_STALL;
     let stalls = Excess {
         event: "stall",
         count: own.count,
         requests: own.requests,
-        expected: (own.of_pings + 1 + u64::from(may_be_this_host)) as f64,
+        expected: (own.of_pings + 1 + u64::from(may_have_lost_its_core)) as f64,
         chance: 1.0,
         waits: None,
     };

@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::baselines::{KERNEL_RTT, Replicas, SETUP, UPLOAD};
+use crate::analysis::baselines::{Replicas, SETUP, UPLOAD};
 use crate::analysis::diagnose::{self, write_path};
 use crate::analysis::estimates::ProbedBroker;
 use crate::analysis::outcome::ShiftThreshold;
 use crate::analysis::rules::bandwidth::{BANDWIDTH, UPLOAD_BANDWIDTH};
 use crate::analysis::rules::connection_setup::SLOW_SETUP;
 use crate::analysis::rules::latency::LATENCY;
-use crate::analysis::rules::network_delay::NETWORK_DELAY;
-use crate::analysis::rules::storage::STORAGE;
 use crate::analysis::rules::{self, Links};
 use crate::analysis::stats::upper_median;
-use crate::model::{BrokerId, Check, Direction, Run, Shift};
+use crate::analysis::thresholds::SLOWEST_DISK;
+use crate::model::{BrokerId, Check, Direction, Run, Shift, quantile};
 
 /// In a screening, a broker stands out from this share of a fault's size on. Its few samples may
 /// well understate one.
@@ -99,13 +98,18 @@ fn times(measured: &Replicas, probed: &ProbedBroker) -> impl Iterator<Item = (Ch
     let observed = |probe| measured.observed(probe, probed).ok();
     // The steady pings also reach a broker that has had no round.
     let late_pings = measured.distances.of(probed.id()).beyond_peers / LATENCY.fault.floor;
-    let first_read = measured.read_shift(&measured.first_read, probed);
+    let round_trip = measured.round_trips.of(probed.id());
+    let round_trip = round_trip.map(|it| it.shift.extra_time() / (it.limit - it.shift.baseline));
+    // Too few reads tell whether they were cold, so each counts against the slowest healthy disk.
+    let first_reads = probed.rounds.iter().filter(|(round, _)| round.fresh).map(|(_, set)| {
+        (set.first_reads() - set.cached.total) / SLOWEST_DISK.time_for(set.first.bytes.max(1))
+    });
     [
         (Check::Latency, late_pings),
-        (Check::NetworkDelay, share(observed(KERNEL_RTT), NETWORK_DELAY)),
+        (Check::NetworkDelay, round_trip.unwrap_or_default()),
         (Check::Bandwidth, share(measured.transfer(probed), BANDWIDTH)),
         (Check::BandwidthToBroker, share(observed(UPLOAD), UPLOAD_BANDWIDTH)),
-        (Check::Storage, share(first_read, STORAGE)),
+        (Check::Storage, quantile(first_reads, 0.5).unwrap_or_default()),
         (Check::ConnectionSetup, share(observed(SETUP), SLOW_SETUP)),
     ]
     .into_iter()

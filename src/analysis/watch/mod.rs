@@ -6,6 +6,7 @@ mod history;
 mod late_pings;
 mod log;
 mod overlap;
+mod past;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use history::{new_history, record_ping};
 pub use log::EventLog;
+pub use past::Past;
 
 use crate::analysis::thresholds::WATCH_STANDING;
 use crate::model::{BrokerId, BrokerStatus, Incident, Seconds, Seen, Symptom, WatchSample};

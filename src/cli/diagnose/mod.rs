@@ -1,5 +1,6 @@
 //! `fetchscope diagnose`: probes every replica to name a faulty broker, once or at an interval.
 
+pub mod after_perf;
 mod follow_up;
 mod monitor;
 pub mod steps;
@@ -58,7 +59,7 @@ pub struct DiagnoseArgs {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What it may cost")]
 struct BudgetArgs {
-    /// The maximum time to sample for [default: 10s; 20s for 40 to 200 brokers, 55s for 1,000]
+    /// The maximum time to sample for [default: 10s; up to 40s from far away; 20s for 40 to 200 brokers, 55s for 1,000]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     duration: Option<Duration>,
     /// The maximum bytes per second from each broker [default: 20MiB/s; 5MiB/s with --watch; less on some managed services]
@@ -246,7 +247,10 @@ impl Diagnosis<'_> {
         if let Some(monitor) = monitor {
             monitor.attach(&mut run);
         }
-        let mut run = judged(run);
+        let mut run = match monitor.filter(|_| args.budget.watch) {
+            Some(monitor) => monitor.judged(run),
+            None => judged(run),
+        };
         qualify_verdict(&mut run);
         run.label = args.label.clone();
         if let Some(repeat) = &args.demo {

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::analysis::watch::{Detector, EventLog, new_history, record_ping};
+use crate::analysis::assess;
+use crate::analysis::watch::{Detector, EventLog, Past, new_history, record_ping};
+use crate::cli::judge::judged_by;
 use crate::kafka::config::Settings;
 use crate::measure::diagnose::{Experiment, LightProbes, MAX_SUSPECTS};
 use crate::model::error::{Error, Result};
@@ -27,6 +29,7 @@ const RECENT: Duration = Duration::from_secs(60);
 pub struct Monitor {
     probes: LightProbes,
     state: Mutex<State>,
+    past: Mutex<Past>,
 }
 
 struct State {
@@ -50,7 +53,11 @@ impl Monitor {
             news: VecDeque::new(),
             diagnoses: Diagnoses::default(),
         };
-        Ok(Self { probes: LightProbes::start(settings, sender)?, state: Mutex::new(state) })
+        Ok(Self {
+            probes: LightProbes::start(settings, sender)?,
+            state: Mutex::new(state),
+            past: Mutex::default(),
+        })
     }
 
     /// Tells of a diagnosis that is about to begin.
@@ -61,6 +68,20 @@ impl Monitor {
         // Those that have left keep their addresses.
         diagnoses.brokers.retain(|known| !topology.brokers.contains_key(&known.id));
         diagnoses.brokers.extend(topology.brokers.values().cloned());
+    }
+
+    /// Judges a diagnosis of a watch in the light of those before it.
+    pub fn judged(&self, mut run: Run) -> Run {
+        let past = &mut *lock(&self.past);
+        past.recall(&mut run);
+        let run = judged_by(run, |run| past.confirm(run, assess(run)));
+        past.remember(&run);
+        run
+    }
+
+    /// Whether the last diagnosis found a fault that only the next can raise.
+    pub fn awaits_confirmation(&self) -> bool {
+        lock(&self.past).awaits_confirmation()
     }
 
     /// Tells of a diagnosis that has ended or failed.

@@ -23,7 +23,7 @@ use crate::report::live::Screen;
 use crate::report::metrics::{BrokerCounters, Family};
 use crate::report::{Format, events, shown_warnings};
 
-/// An event sets off no diagnosis this soon after the last one, which caps their load on a broker
+/// An event or a new finding sets off no diagnosis this soon after the last one, which caps their load on a broker
 /// that is in trouble again and again.
 const MIN_REST: Duration = Duration::from_secs(15);
 /// The file and the metrics are brought up to date at this interval, and after news at the shorter one.
@@ -76,7 +76,8 @@ pub fn run(
     };
     let is_urgent = || {
         let (began, ended) = last.get();
-        ended.elapsed() >= MIN_REST && watch.monitor.has_fault_since(began)
+        ended.elapsed() >= MIN_REST
+            && (watch.monitor.has_fault_since(began) || watch.monitor.awaits_confirmation())
     };
     let schedule = Schedule { interval: args.budget.interval, end: None, is_urgent: &is_urgent };
     let work = || {

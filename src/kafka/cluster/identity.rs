@@ -5,6 +5,7 @@
 //! tells a consumer where its log ends.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -23,6 +24,10 @@ pub struct Introduction {
     pub identity: Identity,
     /// The broker's settings; none without DescribeConfigs on the cluster.
     pub settings: BTreeMap<String, String>,
+    /// The newest version of each request that it offers, by the request's key.
+    pub versions: BTreeMap<i16, i16>,
+    /// The time of one ping.
+    pub ping: Option<Duration>,
 }
 
 /// A partition for each broker that leads one.
@@ -93,14 +98,14 @@ async fn introduce(
         }
         settings = config.settings;
     }
+    let ping = Some(connection.ping().await?.total);
+    let versions = connection.newest_versions().collect();
     let is_own = |key| settings.get(key) == Some(&id.to_string());
     if is_own("node.id") || is_own("broker.id") {
-        return Ok((Introduction { identity: Identity::Proven, settings }, false));
+        return Ok((Introduction { identity: Identity::Proven, settings, versions, ping }, false));
     }
-    Ok((
-        Introduction { identity: by_leadership(connection, id, led, is_replica).await?, settings },
-        true,
-    ))
+    let identity = by_leadership(connection, id, led, is_replica).await?;
+    Ok((Introduction { identity, settings, versions, ping }, true))
 }
 
 /// The id that a broker gives as its own when it refuses to describe another.

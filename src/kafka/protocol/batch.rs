@@ -53,6 +53,11 @@ pub struct Batch<'a> {
 }
 
 impl Batch<'_> {
+    /// With its header.
+    pub fn bytes(&self) -> usize {
+        HEADER_BYTES + self.body.len()
+    }
+
     pub fn codec(&self) -> u8 {
         (self.attributes & 0x07) as u8
     }

@@ -12,6 +12,7 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion, Message, StrBytes};
 
 use super::opening_log::OpeningLog;
 use super::packet_order::{HoleFinder, PacketOrder};
+use super::peak_rate::PeakRate;
 use super::responses::{Api, ApiVersions, Response, is_flexible};
 use super::stream::{self, SocketOptions, Stream};
 use super::tcp_info::PacketSize;
@@ -47,6 +48,8 @@ pub struct Timing {
     pub spans_pause: bool,
     /// After [`Connection::watch_packet_order`], where the kernel tells.
     pub packet_order: Option<PacketOrder>,
+    /// Likewise: the bytes a second at which its fastest part arrived.
+    pub peak_rate: Option<f64>,
 }
 
 /// How far the opening of a connection has come.
@@ -254,7 +257,7 @@ impl Connection {
         PacketSize::of(self.stream.socket())
     }
 
-    /// Has each later response's timing tell of missing packets, for a system call after each read.
+    /// Has each later response's timing tell of missing packets and of its peak rate, for a system call after each read.
     pub fn watch_packet_order(&mut self) {
         self.watches_packet_order = true;
     }
@@ -272,6 +275,11 @@ impl Connection {
     /// The version of `api` that this connection uses.
     pub fn version(&self, api: &Api) -> Result<i16, ProtocolError> {
         self.versions.pick(api)
+    }
+
+    /// The newest version of each request that the broker offers, by the request's key.
+    pub fn newest_versions(&self) -> impl Iterator<Item = (i16, i16)> {
+        self.versions.0.iter().map(|(&key, versions)| (key, *versions.end()))
     }
 
     pub fn offers<R: Response>(&self) -> bool {
@@ -393,6 +401,7 @@ impl Connection {
     ) -> Result<Timing, ProtocolError> {
         let mut holes = before.map(HoleFinder::new);
         let round_trip = before.map_or(Duration::ZERO, |before| before.min_rtt);
+        let mut peak = before.map(|before| PeakRate::new(round_trip, before.bytes_received));
         let mut filled = 0;
         let mut size = None;
         let mut first_byte = None;
@@ -418,10 +427,15 @@ impl Connection {
             }
             first_byte.get_or_insert(now);
             filled += read;
-            if let Some(holes) = &mut holes {
+            if let Some((holes, peak)) = holes.as_mut().zip(peak.as_mut()) {
+                let counts = self.tcp_info();
+                if let Some(counts) = counts {
+                    let during = now..sent.elapsed();
+                    peak.note(during, counts.bytes_received, counts.received_segment);
+                }
                 // No response can begin before a round trip is over.
                 let wait = now.saturating_sub(total.max(round_trip));
-                holes.note_read(wait, filled as u64, || self.tcp_info());
+                holes.note_read(wait, filled as u64, counts);
             }
             total = now;
             if size.is_none() && filled >= PREFIX {
@@ -429,6 +443,9 @@ impl Connection {
             }
         }
         let first_byte = first_byte.unwrap_or(total);
+        let packet_order = holes.and_then(|holes| Some(holes.finish(self.tcp_info()?)));
+        // The bytes behind a gap are all counted when it is filled.
+        let is_in_order = packet_order.is_some_and(|order| order.out_of_order == 0);
         Ok(Timing {
             sent,
             first_byte,
@@ -436,7 +453,8 @@ impl Connection {
             longest_gap,
             bytes: filled as u64,
             spans_pause: false,
-            packet_order: holes.and_then(|holes| Some(holes.finish(self.tcp_info()?))),
+            packet_order,
+            peak_rate: peak.filter(|_| is_in_order).and_then(|peak| peak.bytes_per_s()),
         })
     }
 

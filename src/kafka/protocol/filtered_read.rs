@@ -64,6 +64,7 @@ impl Connection {
             bytes: received as u64,
             spans_pause: clock::Mark::now().spoils(mark, total),
             packet_order: None,
+            peak_rate: None,
         })
     }
 }

@@ -14,6 +14,7 @@ mod kerberos;
 mod login;
 mod opening_log;
 mod packet_order;
+mod peak_rate;
 mod ping;
 pub mod records;
 pub mod responses;

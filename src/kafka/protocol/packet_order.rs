@@ -40,9 +40,9 @@ impl HoleFinder {
     }
 
     /// Notes a read that came after `wait`, and with which `bytes` have been read in all.
-    pub fn note_read(&mut self, wait: Duration, bytes: u64, now: impl FnOnce() -> Option<TcpInfo>) {
+    pub fn note_read(&mut self, wait: Duration, bytes: u64, now: Option<TcpInfo>) {
         if self.first.is_none() {
-            let counted = now().map(|now| (self.count(now), now));
+            let counted = now.map(|now| (self.count(now), now));
             self.first =
                 counted.filter(|(order, _)| order.out_of_order > 0).map(|(order, now)| Hole {
                     after_packets: self.in_order(order, now),
@@ -120,7 +120,7 @@ mod tests {
             (4, 40, info(40, 24, 40)),
             (200, 90, info(90, 50, 90)),
         ] {
-            finder.note_read(Duration::from_millis(wait), 1000 * read, || Some(now));
+            finder.note_read(Duration::from_millis(wait), 1000 * read, Some(now));
         }
         let hole = Some(Duration::from_millis(4));
         assert_eq!(
@@ -141,7 +141,7 @@ mod tests {
         let whole = HoleFinder::new(info(0, 0, 0)).finish(info(4, 0, 180));
         assert_eq!(whole, PacketOrder { packets: 180, out_of_order: 0, in_order: 180, hole: None });
         let mut finder = HoleFinder::new(info(0, 0, 0));
-        finder.note_read(Duration::ZERO, 1448 * 90, || Some(info(3, 1, 90)));
+        finder.note_read(Duration::ZERO, 1448 * 90, Some(info(3, 1, 90)));
         let lossy = finder.finish(info(5, 1, 180));
         assert_eq!((lossy.packets, lossy.in_order, lossy.out_of_order), (180, 90, 36));
     }

@@ -27,6 +27,8 @@ pub struct TcpInfo {
     pub window_scaling: bool,
     /// The bytes that the other end is ready to receive.
     pub peer_window: u32,
+    /// The most that this end is ready to receive.
+    pub own_window: u32,
 }
 
 /// The size of a connection's full packets.
@@ -69,6 +71,7 @@ impl TcpInfo {
             packets: order.packets.max(1).into(),
             out_of_order: order.out_of_order.into(),
             rtt_ms: self.min_rtt.into(),
+            receive_window: Some(self.own_window),
         })
     }
 
@@ -105,6 +108,7 @@ impl TcpInfo {
             received_segment: info.tcpi_rcv_mss.max(info.tcpi_snd_mss),
             window_scaling: has(WINDOW_SCALING),
             peer_window: info.tcpi_snd_wnd,
+            own_window: info.tcpi_rcv_ssthresh,
         })
     }
 

@@ -71,6 +71,7 @@ impl Experiment {
             remote: Vec::new(),
             state: State::new(topology, &surveyed, &brokers, log_dirs.cloned().collect()),
             scope: Scope { brokers, unreached: Unreached::default(), ..self.scope.clone() },
+            profiles: self.profiles.clone(),
             // The screening has written all that a diagnosis may.
             writes: None,
             duration,

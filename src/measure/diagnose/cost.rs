@@ -37,6 +37,20 @@ impl Experiment {
         (self.max_rate.min(rate) / 20).clamp(16 << 10, most) as u32
     }
 
+    /// Lengthens it where the round trips to the nearest broker would leave too few rounds.
+    pub(super) fn allow_for_distance(&mut self, ping: Duration) {
+        /// Fifteen rounds, each with a warm-up.
+        const ROUND_TRIPS: f64 = 200.0;
+        const LONGEST: Duration = Duration::from_secs(40);
+        let replicas: usize = self.targets.iter().map(|target| target.replicas.len()).sum();
+        // The replicas of a round overlap.
+        let turns = (self.scope.brokers.len() * self.targets.len()) as f64 / replicas.max(1) as f64;
+        let needed = Duration::from_secs((ping.as_secs_f64() * ROUND_TRIPS * turns) as u64);
+        if self.close_look_duration.is_none() {
+            self.duration = self.duration.max(needed.min(LONGEST));
+        }
+    }
+
     /// Whether a first read is followed by a look-up at another random place. Smaller first reads
     /// would reach no disk's cap.
     pub fn makes_second_reads(&self, read_bytes: u32) -> bool {
@@ -86,5 +100,22 @@ impl Experiment {
         Duration::from_secs_f64(1.0 / (FLOW_CONNECT_SHARE * f64::from(self.connect_rate)))
             .max(Duration::from_secs(1) * brokers / MAX_FLOWS_PER_SECOND)
             .max(self.duration / (MAX_FLOWS / brokers).clamp(few, many))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measure::Selection;
+    use crate::model::Topology;
+
+    #[test]
+    fn a_far_host_gets_more_time_where_it_would_get_too_few_rounds() {
+        for (brokers, ping_ms, seconds) in [(3, 25, 10), (3, 100, 20), (6, 50, 20), (12, 100, 40)] {
+            let topology = Topology::example(brokers, 12, 3);
+            let mut experiment = Experiment::example(&topology, Selection::default(), &[900; 12]);
+            experiment.allow_for_distance(Duration::from_millis(ping_ms));
+            assert_eq!(experiment.duration.as_secs(), seconds);
+        }
     }
 }

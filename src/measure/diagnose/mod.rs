@@ -7,6 +7,7 @@ mod light_probes;
 mod limiter;
 mod plan;
 mod probes;
+mod profiles;
 mod state;
 mod write_topic;
 
@@ -109,7 +110,11 @@ pub fn plan(
         return Err(failed!("{}", cluster::acl_message("Read", "topic", topic)));
     }
     let without_reads = without_reads(cluster, scope, state, &told, budget, limiter);
-    Ok(Experiment { targets, remote, writes, in_order, ..without_reads })
+    let mut experiment = Experiment { targets, remote, writes, in_order, ..without_reads };
+    if let (None, Some(ping)) = (budget.duration, told.values().filter_map(|it| it.ping).min()) {
+        experiment.allow_for_distance(ping);
+    }
+    Ok(experiment)
 }
 
 /// An experiment that reads and writes no records, with its caps and its time.
@@ -127,6 +132,7 @@ fn without_reads(
     Experiment {
         targets: Vec::new(),
         remote: Vec::new(),
+        profiles: profiles::of(&scope.brokers, told, cluster.topology()),
         scope,
         state,
         writes: None,

@@ -12,7 +12,7 @@ use crate::kafka::cluster::Introduction;
 use crate::measure::{Range, Selection};
 use crate::model::error::Result;
 use crate::model::{
-    BrokerId, ClientLimit, CommandLine, DiagnosePlan, Identity, PlannedPartition, Service,
+    BrokerId, ClientLimit, CommandLine, DiagnosePlan, Identity, PlannedPartition, Profile, Service,
     TopicPartition, Topology, WrongAddress, text,
 };
 
@@ -35,6 +35,8 @@ pub struct Experiment {
     pub remote: Vec<Range>,
     pub scope: Scope,
     pub state: State,
+    /// Without what only the probes can tell.
+    pub profiles: BTreeMap<BrokerId, Profile>,
     pub writes: Option<Writes>,
     /// Read on from the chosen offsets, and not at random places.
     pub in_order: bool,
@@ -297,6 +299,7 @@ impl Experiment {
             remote: Vec::new(),
             scope,
             state: State::default(),
+            profiles: BTreeMap::new(),
             writes: None,
             in_order: false,
             duration,

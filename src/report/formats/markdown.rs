@@ -1,7 +1,7 @@
 //! The report as Markdown, to paste into a ticket.
 
 use crate::model::text::escape_controls;
-use crate::report::page::{Block, Grid, MARK, Page};
+use crate::report::page::{Block, Grid, MARK, Page, Stacks};
 
 /// Escapes text so that no Markdown renderer takes it for markup, HTML or a link.
 fn escape(text: &str) -> String {
@@ -78,6 +78,10 @@ fn block(block: &Block) -> String {
         Block::Table(title, grid) => format!("## {}\n\n{}", escape(title), table(grid)),
         Block::Bars(title, bars) => {
             format!("## {}\n\n{}", escape(title), table(&bars.as_grid(BAR_WIDTH)))
+        }
+        Block::Stacks(title, stacks) => {
+            let (grid, key) = (table(&stacks.as_grid(BAR_WIDTH)), escape(&Stacks::key()));
+            format!("## {}\n\n{grid}\n{key}\n", escape(title))
         }
         Block::Chart(_) => String::new(),
     }

@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::table;
 use crate::model::text::{escape_controls, shell_word};
-use crate::report::page::{Block, Conclusion, Grid, Page, Tone};
+use crate::report::page::{Block, Conclusion, Grid, Page, Stacks, Tone};
 
 const BOLD: Style = Style::new().bold();
 pub(super) const DIM: Style = Style::new().dimmed();
@@ -107,6 +107,11 @@ fn block(block: &Block, columns: Option<usize>) -> String {
             // A bar that was shortened to fit would have the wrong length.
             let labels = table::Layout::new(&bars.as_grid(0), usize::MAX, false).width();
             titled(title, &bars.as_grid(width.saturating_sub(labels).min(BAR_WIDTH)))
+        }
+        Block::Stacks(title, stacks) => {
+            let labels = table::Layout::new(&stacks.as_grid(0), usize::MAX, false).width();
+            let grid = stacks.as_grid(width.saturating_sub(labels).min(2 * BAR_WIDTH));
+            titled(title, &grid) + &prose(&Stacks::key())
         }
         Block::Chart(_) => String::new(),
     }

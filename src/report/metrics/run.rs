@@ -54,8 +54,8 @@ impl BrokerCounters {
             &run.settings.client_id,
             &run.command,
         );
-        for row in run.brokers.iter().chain(run.close_look.iter().flat_map(|close| &close.brokers))
-        {
+        let close_look = run.close_look.iter().filter(|_| run.is_diagnosis());
+        for row in run.brokers.iter().chain(close_look.flat_map(|close| &close.brokers)) {
             let counts = self.brokers.entry(row.broker.id).or_default();
             counts.fetch_ms.add(&row.fetch_ms);
             counts.records += row.volume.records;

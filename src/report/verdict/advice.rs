@@ -23,6 +23,7 @@ pub fn advice(case @ &Case { run, result, evidence }: &Case) -> Option<String> {
                 run.settings.client_id
             ));
         }
+        _ if !result.cause.is_fault() => for_cause(&result.cause)?,
         _ if follows_port => {
             "each link of the bundles and equal-cost routes on the path to it, and their error \
              counters; `mtr --tcp --port PORT --localport SOURCE_PORT` takes the same link as that \
@@ -30,7 +31,7 @@ pub fn advice(case @ &Case { run, result, evidence }: &Case) -> Option<String> {
         }
         _ if let Some(advice) = (words::of(result.check).advice)(case) => advice,
         // After `perf`, the next step is `diagnose`.
-        _ if !run.is_diagnosis() && result.cause != Cause::UNREACHABLE => return None,
+        _ if !run.has_diagnosis() && result.cause != Cause::UNREACHABLE => return None,
         _ => for_cause(&result.cause)?,
     };
     Some(advice.into())
@@ -58,8 +59,7 @@ pub fn unreachable(case: &Case) -> Option<&'static str> {
 pub fn writes(case: &Case) -> Option<&'static str> {
     (case.result.cause == Cause::STORAGE).then_some(
         "its disk's write times with `iostat -x`, `dmesg` and `smartctl`; a RAID controller's cache \
-         and battery; a cloud volume's limits; flush settings that its peers lack; and whether it \
-         takes far more writes than they do",
+         and battery; a cloud volume's limits; and flush settings of its topics",
     )
 }
 

@@ -84,9 +84,8 @@ pub const OVERLOAD: CauseWords = CauseWords {
 
 pub const STORAGE: CauseWords = CauseWords {
     cause: Cause::STORAGE,
-    meaning: "a disk of the broker is slow, full or has failed, or its cache is cold",
-    advice: "its disks with `iostat -x` and `smartctl`. A cold page cache looks the same, as after a \
-     restart or with less memory than its peers",
+    meaning: "a disk of the broker is slow, full or has failed",
+    advice: "its disks with `iostat -x` and `smartctl`, and a cloud volume's limits",
     moves_leaders: true,
 };
 
@@ -111,6 +110,20 @@ pub const THROTTLED: CauseWords = CauseWords {
     meaning: "the broker holds this client back on purpose, which says nothing about its hardware",
     advice: "the quotas of this user and client id, with `kafka-configs --describe`",
     moves_leaders: true,
+};
+
+pub const LOAD: CauseWords = CauseWords {
+    cause: Cause::LOAD,
+    meaning: "the broker has far more to do than its peers, and that explains the difference",
+    advice: "how leaders and busy partitions are spread over the brokers, and even that out",
+    moves_leaders: false,
+};
+
+pub const CONFIG: CauseWords = CauseWords {
+    cause: Cause::CONFIG,
+    meaning: "a setting of the broker differs from its peers', and that explains the difference",
+    advice: "why that setting differs, with `kafka-configs --describe --all --entity-type brokers`",
+    moves_leaders: false,
 };
 
 pub const UNKNOWN: CauseWords = CauseWords {

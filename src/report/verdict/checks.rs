@@ -54,6 +54,7 @@ pub fn why_untested(why: Untested) -> String {
         Untested::NoColdReads => {
             "no read was seen to come from a disk; offsets that are older than the page cache would".into()
         }
+        Untested::Explained => "it differs a little from its peers, and its load or its settings explain that".into(),
         Untested::Limited => "the broker's limits on its clients left no room for it".into(),
         Untested::FoundOtherwise => "another check has found a fault of this kind".into(),
         Untested::NotResponding => "it does not respond".into(),
@@ -89,6 +90,7 @@ fn describe_bound(check: Check, bound: RuledOut) -> String {
     match bound {
         RuledOut::Absent => fault.into(),
         RuledOut::Time { excess, .. } => format!("{fault} (more than {excess} extra)"),
+        RuledOut::Rate { below, of, .. } => format!("{fault} (under {})", figures::rate(of, below)),
         RuledOut::TimeShare { longer_than, share } => {
             format!("{fault} of over {longer_than} that take {} of the time", percent(share))
         }

@@ -2,8 +2,8 @@
 
 use super::figures;
 use crate::model::{
-    Assessment, Contrast, Direction, Evidence, Figure, LossPattern, Outcome, RuledOut, Shift,
-    Subject,
+    Assessment, Contrast, Device, Direction, Evidence, Figure, LossPattern, Outcome, RuledOut,
+    Shift, Subject,
 };
 
 pub fn of_evidence(
@@ -38,6 +38,18 @@ fn of_figure(assessment: &Assessment, subject: &Subject, figure: &Figure) -> Vec
     let counts = |counts: [u64; 2]| counts.map(|count| count as f64);
     vec![match figure {
         Figure::Shift(shift) => of_shift(shift, &who, others),
+        Figure::Rate(rate) => {
+            let names =
+                if rate.is_against_peers { both } else { [&who, "the slowest healthy one"] };
+            let rates = [rate.ours, rate.baseline];
+            match rate.of {
+                Device::Disk => contrast("disk", "MB/s", names, rates.map(|it| it.mb_per_s())),
+                Device::Link => contrast("link", "Gbit/s", names, rates.map(|it| it.gbit_per_s())),
+            }
+        }
+        Figure::Writes { ours, baseline } => {
+            contrast("records written in a second", "", both, [*ours, *baseline])
+        }
         Figure::Excess(excess) => {
             let values = [excess.count as f64, excess.expected.round()];
             contrast(&format!("{}s", excess.event), "", both, values)

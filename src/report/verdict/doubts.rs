@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{checks, figures, words};
-use crate::model::{Assessment, ClusterDoubt, Doubt, Evidence, Outcome, text};
+use crate::model::{Assessment, ClusterDoubt, Device, Doubt, Evidence, Outcome, text};
 
 const FROM_ANOTHER_HOST: &str = "run it again from another host";
 
@@ -44,6 +44,10 @@ pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
         Doubt::NotPersistent => "it showed in only part of the run",
         Doubt::RunTooShort => "the run was too short to be sure",
         Doubt::BusyHost => "this host was too busy to be sure",
+        Doubt::BusyBroker => "its pings show that it, or this host, was too busy to be sure",
+        Doubt::MayBeColdCache => "it may only have read from its disk what its peers had in memory",
+        Doubt::SlowForItsDistance => "only beside what its round trips take",
+        Doubt::NotConfirmed => "a second diagnosis has yet to agree",
         Doubt::OnlyReordering => "its packets were only out of order, as on some healthy paths",
         Doubt::SomePartitionsOnly => "it showed on only some of its partitions",
         Doubt::FellBehindRate => "it only fell behind the rate, and each fetch was not much slower",
@@ -109,7 +113,18 @@ pub fn cluster_symptom(doubt: &ClusterDoubt) -> String {
             format!("every broker takes {time} or more to respond")
         }
         ClusterDoubt::AllSendSlowly(rate) => format!("no broker sends more than {rate}"),
-        ClusterDoubt::MostLosePackets => "packets to or from most brokers are lost".into(),
+        ClusterDoubt::MostLosePackets(rate) => format!(
+            "about {} of the packets to or from most brokers are lost",
+            figures::small_percent(*rate)
+        ),
+        ClusterDoubt::MostReorder => {
+            "packets from most brokers arrive out of order, as they do behind lost ones".into()
+        }
+        ClusterDoubt::SlowDisks(brokers, rate) => format!(
+            "the disks of {} all read only about {}; check a limit or a storage system that they share",
+            text::named("broker", brokers),
+            figures::rate(Device::Disk, *rate)
+        ),
         ClusterDoubt::MostDropLargePackets => {
             "large packets to or from most brokers are dropped".into()
         }
@@ -146,8 +161,8 @@ pub fn cluster_symptom(doubt: &ClusterDoubt) -> String {
             )
         }
         ClusterDoubt::BehindFastest { brokers, .. } => format!(
-            "{} fell behind the fastest broker but not behind most, which may be a shared fault or \
-             only that broker's nearness; {FROM_ANOTHER_HOST}",
+            "{} took longer than the fastest broker, by more than distance explains; they may \
+             share a fault, or be in another region; {FROM_ANOTHER_HOST}",
             text::named("broker", brokers)
         ),
         ClusterDoubt::ClientOrBroker { client, broker } => format!(

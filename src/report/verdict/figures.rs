@@ -3,8 +3,9 @@
 use super::doubts;
 use crate::model::text::{self, figure};
 use crate::model::{
-    BadFlows, BlackHole, CatchUp, ClientLimit, Direction, Excess, Figure, FlowTrouble, Loss,
-    LossPattern, MibPerSec, Millis, NetworkPath, Partners, Problem, Shift, Subject,
+    BadFlows, BlackHole, CatchUp, ClientLimit, Device, Direction, Excess, Figure, FlowTrouble,
+    Loss, LossPattern, MibPerSec, Millis, NetworkPath, Partners, Persistence, Problem, Rate, Shift,
+    Subject,
 };
 
 pub fn subject(subject: &Subject) -> String {
@@ -32,6 +33,14 @@ pub fn small_percent(share: f64) -> String {
     }
     let decimals = (1.0 - (100.0 * share).log10().floor()).clamp(0.0, 4.0) as usize;
     format!("{:.decimals$}%", 100.0 * share)
+}
+
+/// In the unit that such hardware is sold by.
+pub fn rate(of: Device, rate: MibPerSec) -> String {
+    match of {
+        Device::Disk => format!("{} MB/s", figure(rate.mb_per_s())),
+        Device::Link => rate.in_bits(),
+    }
 }
 
 /// What a broker sets for its clients.
@@ -117,6 +126,23 @@ pub fn short(measured: &Figure) -> String {
     match measured {
         Figure::Shift(shift) => {
             format!("{} {} against {}", shift.metric, shift.ours, shift.as_shown().baseline)
+        }
+        Figure::Rate(Rate { of, ours, baseline, is_against_peers, .. }) => {
+            let name = if *of == Device::Disk { "its disk reads" } else { "its link carries" };
+            let theirs = match (is_against_peers, of) {
+                (true, Device::Disk) => "its peers'",
+                (true, Device::Link) => "its peers' at least",
+                (false, _) => "any healthy one at least",
+            };
+            format!("{name} {}, and {theirs} {}", rate(*of, *ours), rate(*of, *baseline))
+        }
+        Figure::Writes { ours, baseline } => format!(
+            "it takes in {} records a second, and its peers {}",
+            text::count(*ours as u64),
+            text::count(*baseline as u64)
+        ),
+        Figure::Setting { key, ours, baseline } => {
+            format!("its {key} is {ours}, and its peers' is {baseline}")
         }
         Figure::Excess(excess) => events(excess),
         Figure::Count { name, count, total } => format!("{name}: {count} of {total}"),
@@ -205,16 +231,19 @@ pub fn long(measured: &Figure) -> String {
                 format!("95% interval {} to {} times", figure(low), figure(high))
             }),
         );
-        parts.extend(
-            persistence.map(|p| {
-                format!("slow in {} of {}", p.slow, text::counted(p.total as u64, p.part))
-            }),
-        );
+        parts.extend(persistence.map(slow_in));
+    }
+    if let Figure::Rate(rate) = measured {
+        parts.push(slow_in(rate.persistence));
     }
     if let Figure::Loss(Loss { interval: [low, high], .. }) = measured {
         parts.push(format!("95% interval {} to {}", small_percent(*low), small_percent(*high)));
     }
     parts.join("; ")
+}
+
+fn slow_in(Persistence { slow, total, part }: Persistence) -> String {
+    format!("slow in {slow} of {}", text::counted(total as u64, part))
 }
 
 fn events(excess: &Excess) -> String {

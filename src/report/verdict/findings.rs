@@ -85,6 +85,7 @@ fn name_with_address(run: &Run, subject: &Subject) -> String {
 fn ratio(main: &Figure) -> Option<f64> {
     match main {
         Figure::Shift(shift) => Some(shift.ratio()),
+        Figure::Rate(rate) => rate.is_against_peers.then(|| rate.baseline / rate.ours),
         Figure::Excess(excess) => excess.waits.and_then(|waits| Some(waits.mean / waits.baseline?)),
         _ => None,
     }
@@ -123,6 +124,9 @@ pub fn clauses(findings: &[Finding]) -> Vec<String> {
     });
     add(those(|f| f.link.is_some()), 2, &|found| {
         format!("{} replication links are slow or stuck", found.len())
+    });
+    add(those(|f| f.cause == Cause::LOAD || f.cause == Cause::CONFIG), 2, &|found| {
+        format!("{} are slower for their load or their settings", brokers(found))
     });
     add(those(|f| f.cause == Cause::THROTTLED), 1, &|found| {
         format!("{} hold this client to a quota, which is no hardware fault", brokers(found))

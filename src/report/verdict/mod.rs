@@ -13,7 +13,7 @@ pub mod words;
 use std::collections::BTreeSet;
 
 use crate::model::{
-    Assessment, Cause, CommandLine, Finding, Note, Run, Status, Verdict, Warning, text,
+    Assessment, BrokerId, CommandLine, Finding, Millis, Note, Run, Status, Verdict, Warning, text,
 };
 
 /// A summary names this many doubts. `doubts` in the verdict holds all.
@@ -36,8 +36,9 @@ pub fn verdict(run: &Run, assessment: &Assessment) -> Verdict {
     };
     let suspects = assessment.accused().len();
     // A limit may be the reason for the doubts.
-    let is_shown =
-        |note: &&Note| status != Status::Inconclusive || matches!(note, Note::Yielded(..));
+    let is_shown = |note: &&Note| {
+        status != Status::Inconclusive || matches!(note, Note::Yielded(..) | Note::Diagnosed)
+    };
     clauses.extend(assessment.notes.iter().filter(is_shown).map(|it| describe_note(it, suspects)));
     let next = next_command(run, status, &findings);
     if let Some(command) = &next {
@@ -105,9 +106,12 @@ pub fn some_of(clauses: &[String], max: usize) -> String {
 
 fn describe_note(note: &Note, suspects: usize) -> String {
     match note {
-        Note::NearRack { rack, by } => {
-            format!("rack {rack} is up to {by} nearer to this host than the others")
-        }
+        Note::Distances(all) => distances(all),
+        Note::ColderCaches(brokers) => format!(
+            "{} read from disk what the others had in their page caches, which is no fault",
+            text::named("broker", brokers)
+        ),
+        Note::Diagnosed => "the reading alone left doubts, so a diagnosis followed it".into(),
         Note::SuspectsShareRack { rack, spared } if !spared.is_empty() => {
             format!(
                 "they share rack {rack}, where {} showed no fault",
@@ -164,19 +168,31 @@ fn describe_note(note: &Note, suspects: usize) -> String {
     }
 }
 
+/// `all` has the nearest first.
+fn distances(all: &[(BrokerId, Millis)]) -> String {
+    let (Some(&(near, least)), Some(&(far, most))) = (all.first(), all.last()) else {
+        return String::new();
+    };
+    match most - least < least * 0.1 {
+        true => format!("a round trip to the brokers takes about {least}, which is their distance"),
+        false => format!(
+            "a round trip takes from {least} (broker {near}) to {most} (broker {far}), which is distance and no fault"
+        ),
+    }
+}
+
 /// The `diagnose` command that would tell more than this run of `perf`, if one would.
 fn next_command(run: &Run, status: Status, findings: &[Finding]) -> Option<String> {
     let would_help = match status {
         Status::Healthy => false,
         Status::Inconclusive => run.totals.volume.records > 0,
         Status::Suspect => {
-            findings.iter().any(|f| f.cause != Cause::THROTTLED)
-                && findings.iter().all(|f| f.path.is_none())
+            findings.iter().any(|f| f.cause.is_fault()) && findings.iter().all(|f| f.path.is_none())
         }
     };
     // The demo has no flags: its cluster is gone by the time that anyone reads this.
     let flags = &run.settings.connection_flags;
-    if !would_help || run.is_diagnosis() || flags.is_empty() {
+    if !would_help || run.has_diagnosis() || flags.is_empty() {
         return None;
     }
     let topics: BTreeSet<_> = run.partitions.iter().map(|row| &row.topic).collect();

@@ -10,13 +10,21 @@ use crate::model::{
 
 /// What the broker does. `None` leaves it to [`general_symptom`].
 pub fn symptom(case: &Case) -> Option<String> {
-    of_figure(case).or_else(|| (words::of(case.result.check).symptom)(case))
+    match case.evidence.supporting.first() {
+        Some(why @ (Figure::Writes { .. } | Figure::Setting { .. })) => Some(format!(
+            "has {}, which is no hardware fault: {}",
+            words::of(case.result.check).fault,
+            figures::short(why)
+        )),
+        _ => of_figure(case).or_else(|| (words::of(case.result.check).symptom)(case)),
+    }
 }
 
 /// For the figures that say it all, whichever check has found them.
 pub fn of_figure(case: &Case) -> Option<String> {
     let client = case.client();
     Some(match &case.evidence.main {
+        rate @ Figure::Rate(_) => format!("is slow: {}", figures::short(rate)),
         Figure::NoResponse(_) => "does not respond".into(),
         why @ Figure::Unusable(_) => format!("cannot be used: {}", figures::short(why)),
         Figure::NotLive => "should hold replicas, but is not among the live brokers".into(),
@@ -97,8 +105,10 @@ pub fn latency(case: &Case) -> Option<String> {
 }
 
 pub fn network_delay(case: &Case) -> Option<String> {
-    let delay = case.shift()?.extra_time();
-    Some(format!("has a round trip in the network that is {delay} longer than its peers'"))
+    let round_trip = case.shift()?;
+    let than = if round_trip.metric == Shift::KERNEL_RTT { "its peers'" } else { "before" };
+    let delay = round_trip.extra_time();
+    Some(format!("has a round trip in the network that is {delay} longer than {than}"))
 }
 
 pub fn slow_transfers(verb: &str, case: &Case) -> Option<String> {
@@ -111,18 +121,8 @@ pub fn slow_transfers(verb: &str, case: &Case) -> Option<String> {
     ))
 }
 
-pub fn slow_first_reads(case: &Case) -> Option<String> {
-    let Some(read) = case.shift() else { return stalls(case) };
-    Some(format!(
-        "reads {} times slower than its peers from its disk or a cold cache, but as fast as they do \
-         from memory",
-        figure(read.ratio())
-    ))
-}
-
 pub fn stalls(case: &Case) -> Option<String> {
-    (case.result.cause == Cause::STORAGE)
-        .then(|| "stalls on first reads, from its disk or a cold cache".into())
+    (case.result.cause == Cause::STORAGE).then(|| "stalls on reads from its disk".into())
 }
 
 pub fn takes_longer(to: &str, case: &Case) -> Option<String> {

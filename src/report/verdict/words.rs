@@ -153,10 +153,10 @@ pub fn of(check: Check) -> Words {
             advice: advice::of_cause,
         },
         Check::Storage => Words {
-            fault: "slow first reads",
+            fault: "slow disk reads",
             row: DISK_READS,
             cause: causes::STORAGE,
-            symptom: symptoms::slow_first_reads,
+            symptom: symptoms::stalls,
             advice: advice::of_cause,
         },
         Check::WriteStalls => Words {
@@ -295,7 +295,8 @@ pub fn of(check: Check) -> Words {
 
 /// `None` for a cause that only events have, or a later release.
 pub fn of_cause(cause: &Cause) -> Option<CauseWords> {
-    Check::all().map(|check| of(check).cause).find(|words| words.cause == *cause)
+    let of_checks = Check::all().map(|check| of(check).cause);
+    of_checks.chain([causes::LOAD, causes::CONFIG]).find(|words| words.cause == *cause)
 }
 
 impl Case<'_> {

@@ -3,15 +3,28 @@
 use lab::trial::{Injected, Trial};
 
 use super::Replayed;
-use crate::model::{CheckOutcome, Direction, Finding, Run, Subject, name};
+use crate::model::{Cause, CheckOutcome, Direction, Finding, MIB, Run, Subject, name};
 use crate::report::verdict::figures;
 
 pub fn replay(trial: &Trial, injected: Option<&Injected>, run: &Run) -> Replayed {
-    let score = score(run, injected);
+    let score = score(trial, run, injected);
     let named = run.verdict.findings.first().and_then(|finding| finding.loss_rate);
     let loss = named.zip(injected.and_then(|it| it.loss_rate)).map(|(named, real)| named / real);
     let took = run.probes.as_ref().map(|probes| (probes.elapsed_s + run.totals.setup_s).0);
-    let figures = [("Named over injected loss rates", loss), ("Seconds of a diagnosis", took)];
+    let rate = injected.filter(|_| score == "right").and_then(|injected| {
+        let named = run.brokers.iter().find(|row| row.broker.id.0 == injected.broker)?.breakdown;
+        let rate = match &*trial.kind {
+            "slower-disk" => named.disk_mib_per_s,
+            "slower-link" => named.link_mib_per_s,
+            _ => None,
+        };
+        Some(rate?.0 * MIB / injected.bytes_per_s?)
+    });
+    let figures = [
+        ("Named over injected loss rates", loss),
+        ("Named over injected rates of disks and links", rate),
+        ("Seconds of a diagnosis", took),
+    ];
     Replayed {
         line: format!("{score}: {}", in_brief(run)),
         scores: vec![(format!("{}, {}", trial.series, trial.kind), score)],
@@ -38,8 +51,22 @@ pub fn in_brief(Run { verdict, .. }: &Run) -> String {
 }
 
 /// `right`, or else the status, or what is wrong with the finding.
-fn score(run: &Run, injected: Option<&Injected>) -> String {
-    match (&run.verdict.findings[..], injected) {
+fn score(trial: &Trial, run: &Run, injected: Option<&Injected>) -> String {
+    // A broker that is slower for its load hides no other's fault, and is accused of none.
+    let is_busiest = |finding: &Finding| {
+        let brokers = trial.conditions["production"]["brokers"].as_array().into_iter().flatten();
+        let rate = |broker: &serde_json::Value| broker["writes_per_s"].as_f64().unwrap();
+        let busiest = brokers.max_by(|a, b| rate(a).total_cmp(&rate(b))).map(|it| &it["id"]);
+        let id = finding.broker.map(|id| id.0);
+        [busiest, Some(&trial.conditions["busy_broker"])]
+            .iter()
+            .flatten()
+            .any(|it| it.as_i64() == id.map(Into::into))
+    };
+    let (loads, findings): (Vec<_>, Vec<_>) = (run.verdict.findings.iter())
+        .partition(|finding| finding.cause == Cause::LOAD && is_busiest(finding));
+    match (&findings[..], injected) {
+        ([], _) if !loads.is_empty() => "load".into(),
         ([], _) => name(run.verdict.status),
         ([finding], Some(injected)) => match finding.subject().unwrap() {
             Subject::Broker(id) if id.0 != injected.broker => "FALSE ACCUSATION".into(),

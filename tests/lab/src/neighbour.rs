@@ -65,8 +65,9 @@ impl Lab {
 
     /// Has the proxied listener offer no request that tells of a broker's settings, as a service does.
     pub fn hide_settings(&self) -> Fault<'_> {
-        // Fetch, ListOffsets, Metadata and ApiVersions.
-        self.ids().for_each(|id| self.proxy(id).pin_versions(&[(1, 11), (2, 5), (3, 10), (18, 3)]));
+        // Produce, by which librdkafka tells the format of records; Fetch, ListOffsets, Metadata and ApiVersions.
+        let offered = &[(0, 8), (1, 11), (2, 5), (3, 10), (18, 3)];
+        self.ids().for_each(|id| self.proxy(id).pin_versions(offered));
         Fault::until(|| self.ids().for_each(|id| self.proxy(id).pin_versions(&[])))
     }
 }

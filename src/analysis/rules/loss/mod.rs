@@ -23,7 +23,7 @@ pub static FROM_BROKER: Rule = Rule {
     check: Check::LossFromBroker,
     cause: Cause::LOSS,
     tests: &[
-        Test::Diagnose(of_reads, &[Confounder::ClientBusyWhileReordering.always()]),
+        Test::Diagnose(of_reads, &[Confounder::BrokerBusyWhileReordering.always()]),
         Test::Diagnose(
             |measured, probed| of_pings(measured, probed).unwrap_or(Outcome::NOT_PROBED),
             &[],

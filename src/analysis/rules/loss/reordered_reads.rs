@@ -75,10 +75,10 @@ pub fn judge(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     outcome
         .supported_by(gaps)
         .most_severe(retransmission_timeouts(measured, probed))
-        .supported_by(measured.read_shift(&measured.cached_read, probed).map(Figure::from))
+        .supported_by(measured.transfer_as_measured(probed).map(Figure::from))
 }
 
-/// `perf` sends no uploads, which tell reordering from loss. So it judges only where the peers' packets
+/// `perf` sends no uploads, which tell reordering from loss. So it is sure only where the peers' packets
 /// arrive in order.
 pub fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
     let share = |of: &TcpFigures| of.reordered_fetches as f64 / of.fetches as f64;
@@ -87,8 +87,11 @@ pub fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
     // The worst peers may be faulty too.
     peers.truncate(peers.len() / 2 + 1);
     let in_order = peers.iter().all(|peer| share(peer) <= MIN_NOISE_RATE);
-    let theirs = peers.into_iter().reduce(TcpFigures::plus).filter(|_| in_order);
-    let own = leader.row.tcp.filter(|_| leader.judgeable().is_ok());
+    let theirs = peers.into_iter().reduce(TcpFigures::plus);
+    let theirs = theirs.filter(|_| in_order || leader.has_many_gaps());
+    // Heavy loss on a long path leaves few fetches.
+    let is_told = leader.judgeable().is_ok() || leader.has_many_gaps();
+    let own = leader.row.tcp.filter(|_| is_told && leader.unreachable_partition().is_none());
     let Some((own, theirs)) = own.zip(theirs) else {
         return Outcome::Untested(Untested::NeedsDiagnose);
     };
@@ -108,10 +111,16 @@ pub fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
         chance: (chance * measured.leaders.len() as f64).min(1.0),
         waits: None,
     };
-    let threshold =
-        ExcessThreshold { doubt: Rarity { events: 3, chance: 0.15 }, ..REORDERED_READS };
-    excess(reordered, threshold)
-        .doubt_if(share(&own) < GROSS_REORDERED_SHARE || are_gaps_small, Doubt::OnlyReordering)
+    let threshold = ExcessThreshold {
+        doubt: Rarity { events: 2, chance: 0.15 },
+        fault: RETRANSMISSIONS.fault,
+        ..REORDERED_READS
+    };
+    let is_sure = in_order && share(&own) >= GROSS_REORDERED_SHARE && !are_gaps_small;
+    match excess(reordered, threshold) {
+        Outcome::Clear(_) if !in_order => Outcome::Untested(Untested::NeedsDiagnose),
+        outcome => outcome.doubt_if(!is_sure, Doubt::OnlyReordering),
+    }
 }
 
 /// Whether more of its reads have packets out of order than the peers'. `count` gives those, and all.

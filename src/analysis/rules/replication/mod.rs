@@ -87,7 +87,7 @@ impl<'a> Links<'a> {
             BTreeMap::from_iter(followers.stuck.iter().map(|(link, lagging)| {
                 (*link, stuck(lagging, followers.reassigned.contains(link)))
             }));
-        let timed = slow_links::judge(writes, measured.is_host_busy);
+        let timed = slow_links::judge(writes);
         let timed = BTreeMap::from_iter(timed.into_iter().map(|(link, outcome)| {
             (link, unless_explained(outcome, link.ends(), writes, of_appends))
         }));

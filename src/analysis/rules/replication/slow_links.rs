@@ -13,12 +13,12 @@ use crate::model::{
     CatchUp, Doubt, Excess, Millis, Outcome, Partners, ReplicationLink, RuledOut, Shift, Untested,
 };
 
-/// The margin of a link's median on a busy host, in place of [`SLOW_LINK`].
+/// The margin of a link's median where an end is busy, in place of [`SLOW_LINK`].
 const BUSY_SLOW_LINK: Margin = Margin::new(3.0, 25.0);
 /// Polls blur a median by up to this many intervals, divided by the root of the number of times.
 const POLL_NOISE: f64 = 2.3;
-/// A follower needs up to this many round trips to learn of a record and fetch it.
-const ROUND_TRIPS_PER_CATCH_UP: f64 = 1.5;
+/// A follower may need this many round trips to learn of a record and fetch it, on a new window.
+const ROUND_TRIPS_PER_CATCH_UP: f64 = 3.0;
 /// Up to this time, a link between two racks may be as slow as the others between those two.
 const REGION_CATCH_UP: Millis = Millis(150.0);
 /// A link's stalled catch-ups, against the share of the quicker links. Their separate occasions stand
@@ -30,9 +30,8 @@ const STALLED_CATCH_UPS: ExcessThreshold = ExcessThreshold {
     fault: Rarity { events: 0, chance: 1.0 },
 };
 
-pub fn judge(writes: &Writes, is_host_busy: bool) -> BTreeMap<ReplicationLink, Outcome> {
+pub fn judge(writes: &Writes) -> BTreeMap<ReplicationLink, Outcome> {
     let all = &writes.catch_ups;
-    let margin = if is_host_busy { BUSY_SLOW_LINK } else { SLOW_LINK };
     let rack_of: BTreeMap<_, _> =
         writes.run.brokers.iter().map(|row| (row.broker.id, row.broker.rack.as_deref())).collect();
     let racks = |link: ReplicationLink| {
@@ -40,6 +39,8 @@ pub fn judge(writes: &Writes, is_host_busy: bool) -> BTreeMap<ReplicationLink, O
         [a.min(b), a.max(b)]
     };
     let outcome = |own: &Timed| {
+        let is_busy = own.link.ends().iter().any(|&id| writes.appends.is_busy(id));
+        let margin = if is_busy { BUSY_SLOW_LINK } else { SLOW_LINK };
         let figure = |baseline| own.figure(Partners::Followers(vec![own.link.follower]), baseline);
         let others = || all.apart_from(own.link);
         let Some(baseline) = CatchUps::quicker(others().map(|other| other.median)) else {

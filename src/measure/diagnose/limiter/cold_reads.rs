@@ -55,7 +55,7 @@ impl DiskWait {
         let has_gap =
             reads().any(|read| read.hole >= Some(UNNOTICED) && read.out_of_order > Some(0));
         (!has_gap).then(|| Self {
-            blocked: (longest_body - cached_body - first.slow_start(rtt)).max(Millis::ZERO),
+            blocked: (longest_body - cached_body - times.slow_start(rtt)).max(Millis::ZERO),
             queued: reads().map(|read| read.first_byte - cached.first_byte).sum(),
         })
     }
@@ -196,6 +196,7 @@ mod tests {
             second: None,
             cached: read(0.0),
             small_fetch: Millis(80.0),
+            is_warm: false,
         };
         let blocked = |rtt| DiskWait::of(&times, Some(Millis(rtt))).unwrap().blocked;
         assert_eq!([blocked(80.0), blocked(0.5)], [Millis::ZERO, Millis(159.0)]);

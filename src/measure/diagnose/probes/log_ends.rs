@@ -1,5 +1,6 @@
 //! Polls where each broker's logs end, to find those that others write to and to time their followers.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -10,7 +11,7 @@ use super::{Context, REQUEST_TIMEOUT, jittered};
 use crate::kafka::cluster::log_ends;
 use crate::kafka::protocol::ProtocolError;
 use crate::measure::diagnose::limiter::Use;
-use crate::model::{Broker, lock};
+use crate::model::{Broker, BrokerId, TopicPartition, lock};
 use crate::system::clock::{Instant, sleep};
 
 /// The time from one survey of all logs to the next. The second comes early, to find writes soon.
@@ -36,6 +37,7 @@ async fn poll(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErro
     let mut connection = context.connect(broker, Use::LogEnds).await?;
     let mut next_survey = Instant::now();
     let mut until_survey = SECOND_SURVEY;
+    let mut first_survey = None;
     while lock(&context.tracker).is_worth_polling(broker.id) {
         let watched = lock(&context.tracker).watched(broker.id);
         let is_survey = Instant::now() >= next_survey;
@@ -49,10 +51,15 @@ async fn poll(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErro
             )
             .await?;
             let received = Instant::now();
-            let mut tracker = lock(&context.tracker);
-            tracker.note_ends(broker.id, sent..received, &ends);
+            lock(&context.tracker).note_ends(broker.id, sent..received, &ends);
             if is_survey {
-                tracker.note_survey(broker.id, &ends, until_survey == SURVEY_INTERVAL);
+                let (since, first) = first_survey.get_or_insert_with(|| (received, ends.clone()));
+                note_write_rates(context, broker.id, [first, &ends], received - *since);
+                lock(&context.tracker).note_survey(
+                    broker.id,
+                    &ends,
+                    until_survey == SURVEY_INTERVAL,
+                );
                 next_survey = received + std::mem::replace(&mut until_survey, SURVEY_INTERVAL);
             }
             // A broker that is slow to respond is asked less often.
@@ -61,4 +68,28 @@ async fn poll(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErro
         sleep(rest).await;
     }
     Ok(())
+}
+
+/// Takes in the ends of two surveys that are `apart` by that time.
+fn note_write_rates(
+    context: &Context<'_>,
+    broker: BrokerId,
+    [first, last]: [&BTreeMap<TopicPartition, i64>; 2],
+    apart: Duration,
+) {
+    let is_led = |id: &TopicPartition| {
+        context.experiment.state.surveyed.get(id).is_some_and(|it| it.leader == Some(broker))
+    };
+    let rate = |counts: &dyn Fn(&TopicPartition) -> bool| {
+        let ends = last.iter().filter(|(id, _)| counts(id));
+        let gains =
+            ends.filter_map(|(id, end)| Some(end.saturating_sub(*first.get(id)?).max(0) as f64));
+        (!apart.is_zero())
+            .then(|| (gains.fold(0.0, |sum, gain| sum + gain) / apart.as_secs_f64()).round())
+    };
+    context.with_broker_stats(broker, |stats| {
+        let profile = stats.profile.get_or_insert_default();
+        profile.writes_per_s = rate(&|_| true);
+        profile.led_writes_per_s = rate(&is_led);
+    });
 }

@@ -84,8 +84,8 @@ struct Context<'a> {
 
 /// The most connections that the probes have open at once.
 pub fn open_files(brokers: usize) -> usize {
-    // Two each for pings, locks and writes, one each for reads and log ends, and one is open at times.
-    9 * brokers + (7 * brokers).min(flows::AT_ONCE + mtu::BROKERS_AT_ONCE)
+    // Two each for pings, locks, writes and reads, one for log ends, and one is open at times.
+    10 * brokers + (7 * brokers).min(flows::AT_ONCE + mtu::BROKERS_AT_ONCE)
 }
 
 /// Probes until `is_decided` or the end of the duration. After a stop it returns what it has.
@@ -142,6 +142,7 @@ impl<'a> Context<'a> {
         let unreached = &experiment.scope.unreached;
         let stats = |&id| BrokerProbeStats {
             is_identified: experiment.scope.identified.contains(&id),
+            profile: experiment.profiles.get(&id).cloned(),
             ..BrokerProbeStats::new(id)
         };
         let written =

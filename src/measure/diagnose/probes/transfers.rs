@@ -9,7 +9,7 @@ use crate::kafka::protocol::{ProtocolError, Timing};
 use crate::measure::diagnose::limiter::{Allowance, BrokerLimiter, Held};
 use crate::measure::diagnose::plan::{Experiment, Target};
 use crate::measure::{Sample, SampleKind};
-use crate::model::{BrokerId, Read, lock};
+use crate::model::{BrokerId, MIB, MibPerSec, Read, lock};
 use crate::system::clock::{self, Instant};
 
 /// Unused bytes are saved up for this long.
@@ -137,5 +137,6 @@ pub fn saved(timing: Timing) -> Read {
         out_of_order: order.map(|order| order.out_of_order),
         in_order: order.map(|order| order.in_order),
         hole: order.and_then(|order| order.hole).map(Into::into),
+        peak_mib_per_s: timing.peak_rate.map(|rate| MibPerSec((10.0 * rate / MIB).ceil() / 10.0)),
     }
 }

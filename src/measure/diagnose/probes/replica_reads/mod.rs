@@ -1,17 +1,22 @@
 //! Reads the same offsets from each replica, round after round.
 //!
-//! One request is in flight at a time, so brokers never compete for this host's link.
+//! One response arrives at a time, so brokers do not compete for this host's link.
 
 mod prober;
 mod schedule;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
 use super::{BACKOFF, Context};
-use crate::model::{BrokerId, FetchErrors, Millis, Problem, ProblemKind, Round, lock};
+use crate::measure::diagnose::limiter::{Held, Use};
+use crate::model::{
+    BrokerId, FetchErrors, Millis, Problem, ProblemKind, ReplicaTimes, Round, lock,
+};
 use crate::system::clock::{Instant, sleep, sleep_until};
 use prober::{ProbeError, Prober};
 use schedule::{NextRound, Schedule};
@@ -19,6 +24,9 @@ use schedule::{NextRound, Schedule};
 /// The shares of the duration at which a decided verdict ends the run. Each is a chance to be fooled
 /// by noise, so there are few.
 const DECISION_POINTS: [f64; 2] = [0.6, 0.8];
+/// The shares of the duration at which the rounds get fresh connections. A finding needs more rounds
+/// than any one of them carries, so a slow connection or network thread does not pass for a slow broker.
+const RECONNECT_POINTS: [f64; 2] = [0.3, 0.65];
 /// How long to wait while all brokers are backed off.
 const IDLE: Duration = Duration::from_millis(50);
 /// A partition is read again soon if its read took this many times the best of the last rounds,
@@ -37,6 +45,34 @@ struct Rounds<'a, 'b> {
 
 /// Returns at the end of the duration, or earlier once `is_decided`.
 pub async fn run(context: &Context<'_>, is_decided: impl Fn() -> bool) {
+    let fresh = Fresh::default();
+    tokio::select! {
+        () = make_rounds(context, &fresh, is_decided) => {}
+        () = reconnect(context, &fresh) => {}
+    }
+}
+
+/// Connections that wait to take the place of those of the rounds.
+type Fresh = RefCell<BTreeMap<BrokerId, Held>>;
+
+/// It never returns. Every other probe goes first, and a broker with limits keeps its old connection.
+async fn reconnect(context: &Context<'_>, fresh: &Fresh) {
+    for share in RECONNECT_POINTS {
+        sleep_until(context.recorder.origin() + context.experiment.duration.mul_f64(share)).await;
+        let brokers = stream::iter(&context.brokers);
+        let connects = brokers.for_each_concurrent(CONNECTS_AT_ONCE, async |broker| {
+            if context.experiment.limits_of(broker.id).is_empty()
+                && let Ok(connection) = context.connect(broker, Use::Other).await
+            {
+                fresh.borrow_mut().insert(broker.id, connection);
+            }
+        });
+        connects.await;
+    }
+    std::future::pending().await
+}
+
+async fn make_rounds(context: &Context<'_>, fresh: &Fresh, is_decided: impl Fn() -> bool) {
     let start = context.recorder.origin();
     let duration = context.experiment.duration;
     let mut rounds = Rounds {
@@ -52,6 +88,9 @@ pub async fn run(context: &Context<'_>, is_decided: impl Fn() -> bool) {
     let mut decisions =
         DECISION_POINTS.map(|share| start + duration.mul_f64(share)).into_iter().peekable();
     while Instant::now() < start + duration && context.recorder.failure().is_none() {
+        for (id, connection) in fresh.take() {
+            rounds.probers.get_mut(&id).expect("it is in scope").replace(connection);
+        }
         rounds.probers.values_mut().for_each(Prober::close_if_wanted_back);
         match rounds.schedule.next(Instant::now()) {
             Some(next) if next.not_before < start + duration => {
@@ -87,24 +126,23 @@ impl Rounds<'_, '_> {
         // The offset after the large read.
         let mut end_offset = offset;
         let mut errors = Vec::new();
-        for &broker in &next.order {
-            let prober = self.probers.get_mut(&broker).expect("replicas are in scope");
-            let started = Instant::now();
-            let probed = prober.probe(&target.id, &next, experiment.row(next.target, broker)).await;
-            self.schedule.charge(broker, &next, started, prober.take_bytes());
-            match probed {
-                Ok((times, next_offset)) => {
-                    let rtt = self.context.with_broker_stats(broker, |stats| stats.rtt);
-                    self.schedule.note_times(&next, &times, rtt, Instant::now());
-                    let is_first = round.replica_times.is_empty() && errors.is_empty();
-                    if is_first && next.oversized_from.is_some_and(|from| times.first.bytes >= from)
-                    {
-                        return self.schedule.mark_oversized(&next, times.first.bytes);
+        let at_once = if next.stagger.is_some() { next.order.len() } else { 1 };
+        for brokers in next.order.chunks(at_once) {
+            for (broker, probed) in self.probe(brokers, &next).await {
+                match probed {
+                    Ok((times, next_offset)) => {
+                        let rtt = self.context.with_broker_stats(broker, |stats| stats.rtt);
+                        self.schedule.note_times(&next, &times, rtt, Instant::now());
+                        let is_first = round.replica_times.is_empty() && errors.is_empty();
+                        let bytes = times.first.bytes;
+                        if is_first && next.oversized_from.is_some_and(|from| bytes >= from) {
+                            return self.schedule.mark_oversized(&next, bytes);
+                        }
+                        end_offset = end_offset.max(next_offset);
+                        round.replica_times.push(times);
                     }
-                    end_offset = end_offset.max(next_offset);
-                    round.replica_times.push(times);
+                    Err(error) => errors.push((broker, error)),
                 }
-                Err(error) => errors.push((broker, error)),
             }
         }
         // What no replica can serve says nothing against any one of them, but for a disk's error.
@@ -121,6 +159,30 @@ impl Rounds<'_, '_> {
             }
         }
         self.record(&next, round, end_offset);
+    }
+
+    /// Makes the parts of `brokers` in a round beside each other, and charges them to their caps.
+    async fn probe(
+        &mut self,
+        brokers: &[BrokerId],
+        next: &NextRound,
+    ) -> Vec<(BrokerId, Result<(ReplicaTimes, i64), ProbeError>)> {
+        let experiment = self.context.experiment;
+        let id = &experiment.targets[next.target].id;
+        let probers = self.probers.iter_mut().filter(|(broker, _)| brokers.contains(broker));
+        let started = Instant::now();
+        let parts = probers.zip(0..).map(async |((&broker, prober), place)| {
+            if let Some(stagger) = next.stagger {
+                sleep(stagger * place).await;
+            }
+            let probed = prober.probe(id, next, experiment.row(next.target, broker)).await;
+            (broker, probed, prober.take_bytes())
+        });
+        let charged = |(broker, probed, bytes)| {
+            self.schedule.charge(broker, next, started, bytes);
+            (broker, probed)
+        };
+        join_all(parts).await.into_iter().map(charged).collect()
     }
 
     fn record(&mut self, planned: &NextRound, round: Round, end_offset: i64) {

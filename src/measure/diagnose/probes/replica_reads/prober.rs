@@ -7,7 +7,7 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 
 use super::schedule::NextRound;
-use crate::kafka::protocol::batch::BatchError;
+use crate::kafka::protocol::batch::{BatchError, Batches};
 use crate::kafka::protocol::fetch::{self, Replica};
 use crate::kafka::protocol::records::{self, CountRange, Counted, RecordCounter};
 use crate::kafka::protocol::{ProtocolError, SocketOptions, Timing, error_problem};
@@ -15,9 +15,16 @@ use crate::measure::diagnose::limiter::{Held, Use};
 use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT, transfers};
 use crate::measure::{BrokerStats, Sample, SampleKind};
 use crate::model::{
-    Broker, Millis, Problem, ProblemKind, Read, ReplicaTimes, TopicPartition, lock,
+    BatchCount, Broker, Millis, Problem, ProblemKind, Read, ReplicaTimes, TopicPartition, lock,
 };
 use crate::system::clock::{self, Instant};
+
+/// TCP may begin its slow start anew once a connection has been idle for a round trip and this long.
+const IDLE_AFTER: Duration = Duration::from_millis(200);
+/// A read of this size opens the window as far as a broker's default send buffer lets it.
+const WARM_UP_BYTES: u32 = 256 << 10;
+/// On a shorter round trip, a slow start takes less time than any disk.
+const WARM_UP_FROM: Millis = Millis(0.1);
 
 /// Why a broker gave no times in a round.
 pub enum ProbeError {
@@ -34,6 +41,15 @@ pub enum ProbeError {
     NoRoom,
 }
 
+/// A read that the broker has served, and so has in its page cache.
+#[derive(Clone, PartialEq)]
+struct Cached {
+    id: TopicPartition,
+    offset: i64,
+    bytes: u32,
+    replica: Replica,
+}
+
 pub struct Prober<'a, 'b> {
     context: &'a Context<'b>,
     broker: &'a Broker,
@@ -44,8 +60,12 @@ pub struct Prober<'a, 'b> {
     counter: RecordCounter,
     /// The way of asking in which this broker last served a read.
     as_follower: Replica,
-    /// Its latest reads in two partitions, the newer first, each with the way of asking.
-    cached: Vec<(TopicPartition, i64, Replica)>,
+    /// Its latest reads in two partitions, the newer first.
+    cached: Vec<Cached>,
+    /// When the first of those ended, if that was on this connection.
+    carried_at: Option<Instant>,
+    /// Those of the last read.
+    batches: BatchCount,
     /// Read in this round.
     bytes: u64,
     /// What a round may read without a wait.
@@ -65,6 +85,8 @@ impl<'a, 'b> Prober<'a, 'b> {
             counter: RecordCounter::new(false),
             as_follower: Replica::Follower,
             cached: Vec::new(),
+            carried_at: None,
+            batches: BatchCount::default(),
             bytes: 0,
             allowance: 3 * u64::from(context.experiment.read_bytes()),
             waited_for: 0,
@@ -79,6 +101,12 @@ impl<'a, 'b> Prober<'a, 'b> {
 
     pub fn close_if_wanted_back(&mut self) {
         self.connection.take_if(|connection| connection.is_wanted_back());
+    }
+
+    /// Goes on with another connection.
+    pub fn replace(&mut self, connection: Held) {
+        self.connection = Some(connection);
+        self.carried_at = None;
     }
 
     /// Connects, unless it is connected.
@@ -101,7 +129,8 @@ impl<'a, 'b> Prober<'a, 'b> {
                     SocketOptions::default(),
                 )
                 .await;
-            self.connection = Some(opened.map_err(|why| self.failed(&why))?);
+            let connection = opened.map_err(|why| self.failed(&why))?;
+            self.replace(connection);
             self.close_if_wanted_back();
             let waits = &mut lock(&self.stats).waits;
             waits.connections += 1;
@@ -121,9 +150,15 @@ impl<'a, 'b> Prober<'a, 'b> {
         self.connect().await?;
         self.read_bytes = round.bytes;
         let from = fetch::Position { id, offset: round.offset, leader_epoch: -1 };
+        let is_warm = self.warm_up().await?;
         let at_s = self.context.since_start(Instant::now());
         let ping = self.ping().await?;
         let (first, replica, next_offset) = self.first_read(from, row).await?;
+        if self.context.experiment.targets[round.target].leader == Some(self.broker.id) {
+            self.context.with_broker_stats(self.broker.id, |stats| {
+                stats.profile.get_or_insert_default().batches.add(self.batches);
+            });
+        }
         // A batch that fills the first read by itself is no small read.
         let second = match round.second.filter(|_| first.bytes < 2 * u64::from(round.bytes)) {
             Some(offset) => self.look_up(fetch::Position { offset, ..from }, replica, row).await?,
@@ -131,12 +166,42 @@ impl<'a, 'b> Prober<'a, 'b> {
         };
         // The small fetch comes last, or it would bring the first read's bytes into the cache.
         let (cached, _) = self.read(&[from], self.read_bytes, replica, row).await?;
+        self.carried_at = Some(Instant::now());
         let (small_fetch, _) = self.read(&[from], 1, replica, row).await?;
-        self.cached.retain(|(other, ..)| other != id);
-        self.cached.insert(0, (id.clone(), round.offset, replica));
+        self.cached.retain(|other| other.id != *id);
+        let bytes = round.bytes;
+        self.cached.insert(0, Cached { id: id.clone(), offset: round.offset, bytes, replica });
         self.cached.truncate(2);
         let (broker, small_fetch) = (self.broker.id, small_fetch.total);
-        Ok((ReplicaTimes { broker, at_s, ping, first, second, cached, small_fetch }, next_offset))
+        let times =
+            ReplicaTimes { broker, at_s, ping, first, second, cached, small_fetch, is_warm };
+        Ok((times, next_offset))
+    }
+
+    /// Repeats the last read on a connection that has been idle, or the first read alone would have a
+    /// slow start, and that would pass for the disk's time. Returns whether the window is surely open.
+    async fn warm_up(&mut self) -> Result<bool, ProbeError> {
+        let wanted = self.read_bytes.min(WARM_UP_BYTES);
+        let rtt = self.context.with_broker_stats(self.broker.id, |stats| stats.rtt);
+        let Some(last) = self.cached.first().filter(|_| rtt >= Some(WARM_UP_FROM)).cloned() else {
+            return Ok(false);
+        };
+        // The ping takes that round trip.
+        if self.carried_at.is_none_or(|at| at.elapsed() >= IDLE_AFTER) {
+            self.check_throttle()?;
+            let connection = self.connection.as_mut().expect("a failure ends the round");
+            let from = [fetch::Position { id: &last.id, offset: last.offset, leader_epoch: -1 }];
+            let options = fetch::Options::new(wanted.min(last.bytes), last.replica, Duration::ZERO);
+            let fetch = async { Ok(connection.fetch(&from, options).await?.0) };
+            let timing = transfers::within(REQUEST_TIMEOUT, fetch).await;
+            lock(&self.stats).waits.unanswered_fetches +=
+                u32::from(matches!(timing, Err(ProtocolError::Timeout(_))));
+            let timing = timing.map_err(|why| self.failed(&why))?;
+            self.bytes += timing.bytes;
+            lock(&self.stats).sample(Sample::of(&timing, SampleKind::BytesOnly));
+            return Ok(timing.bytes >= wanted.into());
+        }
+        Ok(last.bytes >= wanted)
     }
 
     async fn ping(&mut self) -> Result<Millis, ProbeError> {
@@ -187,9 +252,9 @@ impl<'a, 'b> Prober<'a, 'b> {
         row: usize,
     ) -> Result<Option<Read>, ProbeError> {
         let other =
-            self.cached.iter().find(|(id, _, way)| id != unread.id && *way == replica).cloned();
+            self.cached.iter().find(|it| it.id != *unread.id && it.replica == replica).cloned();
         let cached =
-            other.as_ref().map(|(id, offset, _)| fetch::Position { id, offset: *offset, ..unread });
+            other.as_ref().map(|it| fetch::Position { id: &it.id, offset: it.offset, ..unread });
         let from = Vec::from_iter(cached.into_iter().chain([unread]));
         let read = self.read(&from, 1, replica, row).await;
         self.cached.retain(|place| read.is_ok() || Some(place) != other.as_ref());
@@ -238,6 +303,7 @@ impl<'a, 'b> Prober<'a, 'b> {
             let options = fetch::Options::new(bytes, replica, REQUEST_TIMEOUT / 2);
             let (timing, response) = connection.fetch(places, options).await?;
             let counted = count(&response, from, &mut self.counter)?;
+            self.batches = count_batches(&response);
             Ok((timing, counted))
         };
         let (timing, counted) = match clock::timeout(REQUEST_TIMEOUT, fetch).await {
@@ -279,6 +345,16 @@ impl<'a, 'b> Prober<'a, 'b> {
         }
         self.context.problem(self.broker, why).map_or(ProbeError::OwnTrouble, ProbeError::Failed)
     }
+}
+
+fn count_batches(response: &fetch::Response) -> BatchCount {
+    let mut count = BatchCount::default();
+    let batches = response.partitions.iter().flat_map(|part| Batches(part.records).flatten());
+    for batch in batches.filter(|batch| !batch.is_control()) {
+        let bytes = batch.bytes() as u64;
+        count.add(BatchCount { batches: 1, records: batch.count.into(), bytes });
+    }
+    count
 }
 
 /// The outer error is this host's own.

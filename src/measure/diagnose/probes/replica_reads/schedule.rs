@@ -23,6 +23,12 @@ const CONFIRMATIONS: usize = 5;
 /// A response is oversized from this many times what was asked for, and what the partition last gave.
 const OVERSIZE: f64 = 1.5;
 
+/// This host is far from the cluster if no broker responds sooner. Rounds of large reads on one replica
+/// after another would then be too few.
+const FAR: Millis = Millis(8.0);
+/// A far host's reads fit one window. A disk's time would hide in the waits between several.
+const FAR_READ_BYTES: u32 = 128 << 10;
+
 /// One round to make.
 #[derive(Debug, Clone, PartialEq)]
 pub struct NextRound {
@@ -41,6 +47,9 @@ pub struct NextRound {
     /// A batch comes whole, whatever was asked for. Once a replica has sent more than this, the
     /// others' disks are spared that read.
     pub oversized_from: Option<u64>,
+    /// From a far host, each replica begins this long after the one before it, and does not wait for its
+    /// end. Their responses still arrive at different moments.
+    pub stagger: Option<Duration>,
     /// The cap allows it from this moment on.
     pub not_before: Instant,
 }
@@ -73,6 +82,8 @@ pub struct Schedule<'a> {
     partitions: Vec<PartitionState>,
     brokers: BTreeMap<BrokerId, BrokerState>,
     next_round: Instant,
+    /// The quickest ping of any broker.
+    nearest: Option<Millis>,
     random: fastrand::Rng,
 }
 
@@ -94,6 +105,7 @@ impl<'a> Schedule<'a> {
                 .collect(),
             brokers: experiment.scope.brokers.iter().map(broker_state).collect(),
             next_round: now,
+            nearest: None,
             random: fastrand::Rng::with_seed(experiment.seed.into()),
         }
     }
@@ -145,6 +157,10 @@ impl<'a> Schedule<'a> {
         let last_bytes = self.partitions[target].last_bytes.filter(|_| fresh && order.len() > 1);
         let oversized_from =
             last_bytes.map(|last| (last.max(bytes.into()) as f64 * OVERSIZE) as u64);
+        // A slow disk is spared an oversized batch only if it waits for the others.
+        let has_slow_disk = cold.is_some_and(|bytes| bytes < full);
+        let stagger = self.far().filter(|_| !has_slow_disk);
+        let stagger = stagger.map(|ping| ping.seconds().duration() / order.len() as u32);
         Some(NextRound {
             target,
             offset,
@@ -154,14 +170,21 @@ impl<'a> Schedule<'a> {
             is_repeat,
             order,
             oversized_from,
+            stagger,
             not_before,
         })
     }
 
-    /// The size of a large read, which a quota may have lowered.
+    /// The time of a ping, if this host is far from every broker.
+    fn far(&self) -> Option<Millis> {
+        self.nearest.filter(|&ping| ping >= FAR)
+    }
+
+    /// The size of a large read, which a quota or the distance may have lowered.
     fn read_bytes(&self, broker: BrokerId) -> u32 {
         let left_by_quota = self.brokers[&broker].limiter.read_rate();
-        self.experiment.read_bytes_at(left_by_quota.map_or(u64::MAX, |rate| rate as u64))
+        let bytes = self.experiment.read_bytes_at(left_by_quota.map_or(u64::MAX, |it| it as u64));
+        self.far().map_or(bytes, |_| bytes.min(FAR_READ_BYTES))
     }
 
     fn allowed_cold(&self, broker: BrokerId, target: usize, at: Instant) -> Option<u32> {
@@ -215,6 +238,7 @@ impl<'a> Schedule<'a> {
         rtt: Option<Millis>,
         now: Instant,
     ) {
+        self.nearest = Some(self.nearest.map_or(times.ping, |ping| ping.min(times.ping)));
         let id = &self.experiment.targets[round.target].id;
         let log_dir = self.experiment.state.log_dir(times.broker, id);
         if let Some(wait) = DiskWait::of(times, rtt).filter(|_| !round.is_repeat) {
@@ -300,6 +324,7 @@ mod tests {
                     second: None,
                     cached: Read::default(),
                     small_fetch: Millis::ZERO,
+                    is_warm: true,
                 };
                 schedule.charge(broker, &next, now, bytes);
                 schedule.note_times(&next, &times, None, now);

@@ -1,0 +1,44 @@
+//! How fast the slowest link between a broker and this host is, by the peak rates of its cached reads.
+
+use super::window::DEFAULT_WINDOW;
+use crate::analysis::thresholds::MIN_ROUNDS_TO_CLEAR;
+use crate::model::{MibPerSec, Millis, Read, quantile};
+
+/// A sender that paces sends a millisecond's worth at a time. From this rate on, that is enough for a peak.
+const PACED_BELOW: MibPerSec = MibPerSec(64.0);
+
+#[derive(Debug, Clone)]
+pub struct Link {
+    peaks: Vec<MibPerSec>,
+    /// The link is at least so fast. A read may also be slower for the broker, this host or TCP's pacing.
+    pub rate: MibPerSec,
+    /// Whether that may be the pace of BBR, which is one to three windows in a round trip.
+    pub may_be_paced: bool,
+    /// Whether most reads peaked at that rate, as they do on a link and not at the speed of a processor.
+    pub is_steady: bool,
+}
+
+impl Link {
+    /// `bytes` is the size of a typical read. `None` with too few of them.
+    pub fn new(cached: impl Iterator<Item = Read>, bytes: u64, rtt: Millis) -> Option<Self> {
+        let peaks = Vec::from_iter(cached.filter_map(|read| read.peak_mib_per_s));
+        let of = |q| quantile(peaks.iter().copied(), q);
+        // Now and then packets pile up behind the link, and then arrive together.
+        let rate = of(0.9).filter(|rate| rate.0 > 0.0 && peaks.len() >= MIN_ROUNDS_TO_CLEAR)?;
+        let windows = rtt / rate.time_for(bytes.min(*DEFAULT_WINDOW.end()));
+        let may_be_paced = rate < PACED_BELOW && (0.8..3.5).contains(&windows);
+        // Either the middle half of the reads lie close together, or the upper half do.
+        let [lower, median, upper] = [of(0.25)?, of(0.5)?, of(0.75)?];
+        let are_close = lower >= upper * 0.9 || median >= rate * 0.85 && upper >= rate * 0.9;
+        let is_steady = are_close && !may_be_paced;
+        Some(Self { peaks, rate, may_be_paced, is_steady })
+    }
+
+    pub fn reads(&self) -> usize {
+        self.peaks.len()
+    }
+
+    pub fn reads_slower_than(&self, rate: MibPerSec) -> usize {
+        self.peaks.iter().filter(|&&peak| peak < rate).count()
+    }
+}

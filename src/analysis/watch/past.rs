@@ -1,0 +1,67 @@
+//! What a watch remembers from one diagnosis to the next.
+
+use std::collections::BTreeMap;
+
+use crate::model::{Assessment, Broker, BrokerId, Check, CheckResult, Doubt, Millis, Run, Subject};
+
+#[derive(Default)]
+pub struct Past {
+    /// The shortest that two diagnoses in a row have had, and the last, with where the broker was then.
+    round_trips: BTreeMap<BrokerId, (Broker, Option<Millis>, Millis)>,
+    /// Those in which the last diagnosis proved or doubted a fault.
+    seen: Vec<Subject>,
+    awaits_confirmation: bool,
+}
+
+impl Past {
+    /// Gives each broker of a new `run` its earlier round trip, unless it has moved since.
+    pub fn recall(&self, run: &mut Run) {
+        for row in &mut run.brokers {
+            let known = self.round_trips.get(&row.broker.id).filter(|(was, ..)| *was == row.broker);
+            row.earlier_round_trip_ms = known.and_then(|&(_, usual, _)| usual);
+        }
+    }
+
+    /// Takes in a `run` that has been judged.
+    pub fn remember(&mut self, run: &Run) {
+        for row in &run.brokers {
+            let Some(now) = row.breakdown.round_trip_ms else { continue };
+            let known = self.round_trips.get(&row.broker.id).filter(|(was, ..)| *was == row.broker);
+            let usual = known
+                .map(|&(_, usual, last)| usual.map_or(last.max(now), |it| it.min(last.max(now))));
+            self.round_trips.insert(row.broker.id, (row.broker.clone(), usual, now));
+        }
+    }
+
+    /// Lowers each fault to a doubt that neither the diagnosis before it nor the light probes have seen.
+    /// One wrong diagnosis in a hundred would otherwise raise a fault every other hour.
+    pub fn confirm(&mut self, run: &Run, mut assessment: Assessment) -> Assessment {
+        let seen = assessment.results.iter().filter(|result| result.outcome.evidence().is_some());
+        let seen = seen.map(|result| result.subject.clone()).collect();
+        let before = std::mem::replace(&mut self.seen, seen);
+        let is_confirmed = |result: &CheckResult| {
+            let has_event = run.events.iter().any(|event| {
+                event.is_fault()
+                    && event.broker.is_some_and(|id| result.subject == Subject::Broker(id))
+                    && run.probed_during().is_some_and(|time| event.overlaps(time))
+            });
+            is_state(result.check) || has_event || before.contains(&result.subject)
+        };
+        self.awaits_confirmation = false;
+        for result in assessment.results.iter_mut().filter(|result| result.outcome.is_proven()) {
+            let is_new = !is_confirmed(result);
+            result.outcome = result.outcome.clone().doubt_if(is_new, Doubt::NotConfirmed);
+            self.awaits_confirmation |= is_new;
+        }
+        assessment
+    }
+
+    pub fn awaits_confirmation(&self) -> bool {
+        self.awaits_confirmation
+    }
+}
+
+/// Whether the check reads a state, in which chance has no part.
+fn is_state(check: Check) -> bool {
+    check <= Check::FailedDisk || [Check::FullDisk, Check::Throttled].contains(&check)
+}

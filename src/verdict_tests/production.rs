@@ -1,0 +1,223 @@
+//! Verdicts on made-up brokers that differ in distance, cache, load and settings.
+
+use super::diagnose::{Extra, late, named, run, verdict};
+use super::network::{probes, with_flows};
+use crate::analysis::watch::Past;
+use crate::analysis::{assess, compare, needs_diagnosis};
+use crate::cli::judge::{judged, judged_by};
+use crate::model::testing::{Shape, perf_run};
+use crate::model::{
+    BrokerId, Cause, Fate, FetchLimit, LatePing, MibPerSec, Millis, Profile, Run, Seconds, Status,
+    TcpFigures,
+};
+use crate::report::{Format, render};
+
+fn at(rtts: [f64; 3]) -> Run {
+    let mut run = with_flows(|flow| flow.rtt = Some(Millis(rtts[flow.broker.0 as usize - 1])));
+    run.host.name = Some("app-7".into());
+    run
+}
+
+fn with_disks(ms: [f64; 3]) -> Run {
+    run(3, 3, 0, 1, |id| Extra { disk: ms[id as usize - 1], ..late(0.0) })
+}
+
+/// One pass over each partition, with these round trips and fetch times.
+fn read(rtts: [f64; 3], ms: [f64; 3]) -> Run {
+    let mut run = perf_run(&ms.map(Shape::steady));
+    run.partitions.iter_mut().for_each(|row| row.end_offset = Some(1000));
+    for (row, rtt) in run.brokers.iter_mut().zip(rtts) {
+        row.tcp = Some(TcpFigures {
+            fetches: 1000,
+            reordered_fetches: 0,
+            packets: 700_000,
+            out_of_order: 0,
+            rtt_ms: Millis(rtt),
+            receive_window: Some(3 << 20),
+        });
+    }
+    run
+}
+
+#[test]
+fn distance_is_a_figure_up_to_another_zone_and_a_fault_beyond() {
+    for rtts in [[0.1, 0.7, 1.3], [0.15, 2.5, 0.15], [25.0, 26.0, 25.1], [95.0; 3]] {
+        let verdict = verdict(&at(rtts));
+        let has_figure = verdict.summary.contains(&Millis(rtts[0]).to_string());
+        assert!(verdict.status == Status::Healthy && has_figure, "{}", verdict.summary);
+    }
+    for rtts in [[0.1, 3.0, 0.7], [25.0, 35.0, 25.0], [80.0, 85.0, 80.0]] {
+        assert_eq!(named(&at(rtts)), [(2, Cause::LATENCY)]);
+    }
+    assert_eq!(verdict(&at([0.1, 5.0, 5.0])).status, Status::Inconclusive);
+}
+
+#[test]
+fn brokers_of_one_rack_are_at_one_distance() {
+    for (racks, expected) in
+        [(["a", "a", "b"], vec![(2, Cause::LATENCY)]), (["a", "b", "a"], vec![])]
+    {
+        let mut run = at([0.15, 1.0, 0.15]);
+        for (row, rack) in run.brokers.iter_mut().zip(racks) {
+            row.broker.rack = Some(rack.into());
+        }
+        assert_eq!(named(&run), expected);
+    }
+}
+
+#[test]
+fn a_broker_that_is_further_than_it_was_is_at_fault_unless_all_are() {
+    let fates = |before, after| {
+        let changes = compare::runs(&judged(at(before)), &judged(at(after)), 1.5);
+        Vec::from_iter(changes.faults.iter().map(|it| (it.subject.broker().unwrap().0, it.fate)))
+    };
+    assert_eq!(fates([0.1, 0.7, 1.3], [0.1, 1.7, 1.3]), [(2, Fate::New)]);
+    assert_eq!(fates([0.1, 1.7, 1.3], [0.1, 0.7, 1.3]), [(2, Fate::Fixed)]);
+    assert_eq!(fates([0.1, 0.7, 1.3], [1.1, 1.7, 2.3]), []);
+}
+
+#[test]
+fn a_watch_raises_a_fault_when_a_second_diagnosis_agrees() {
+    use Status::*;
+    let mut past = Past::default();
+    let statuses = [0.7, 0.7, 9.0, 0.7, 1.7, 1.7, 1.7, 0.7].map(|rtt| {
+        let mut run = at([0.1, rtt, 1.3]);
+        past.recall(&mut run);
+        let run = judged_by(run, |run| past.confirm(run, assess(run)));
+        past.remember(&run);
+        assert_eq!(past.awaits_confirmation(), run.verdict.status == Inconclusive);
+        run.verdict.status
+    });
+    let expected =
+        [Healthy, Healthy, Inconclusive, Healthy, Inconclusive, Suspect, Suspect, Healthy];
+    assert_eq!(statuses, expected);
+}
+
+#[test]
+fn cold_reads_are_held_only_against_cold_reads() {
+    let colder = verdict(&with_disks([0.0, 19.0, 0.0]));
+    assert!(colder.status == Status::Healthy && colder.summary.contains("broker 2 read from disk"));
+    for disks in [[8.4, 26.0, 8.4], [0.0, 26.0, 8.4], [0.0, 90.0, 0.0]] {
+        let run = judged(with_disks(disks));
+        assert_eq!(named(&run), [(2, Cause::STORAGE)]);
+        let breakdown = run.brokers[1].breakdown;
+        assert!((0.9..1.1).contains(&(breakdown.disk_mib_per_s.unwrap().0 * disks[1] / 1000.0)));
+        assert_eq!(breakdown.limit, Some(FetchLimit::Disk));
+    }
+}
+
+#[test]
+fn what_needs_no_peers_is_said_without_them() {
+    let alike = verdict(&with_disks([210.0; 3]));
+    assert!(alike.summary.contains("brokers 1, 2 and 3 all read only about 4.9"), "{alike:?}");
+    let alone = run(1, 1, 0, 1, |_| Extra { disk: 210.0, ..late(0.0) });
+    assert_eq!(named(&alone), [(1, Cause::STORAGE)]);
+    let lossy = with_flows(|flow| {
+        flow.upload.as_mut().unwrap().packets.as_mut().unwrap().retransmitted = 2;
+    });
+    assert!(verdict(&lossy).summary.contains("about 1.1% of the packets"));
+}
+
+#[test]
+fn a_slow_link_shows_in_the_peak_rate_where_whole_reads_take_as_long() {
+    let mut run = at([0.7, 0.1, 1.3]);
+    for set in probes(&mut run).rounds.iter_mut().flat_map(|round| &mut round.replica_times) {
+        set.cached.peak_mib_per_s = Some(MibPerSec(if set.broker.0 == 2 { 119.0 } else { 900.0 }));
+    }
+    probes(&mut run).broker_stats.iter_mut().for_each(|it| it.rtt = Some(Millis(0.1)));
+    let verdict = verdict(&run);
+    assert_eq!(named(&run), [(2, Cause::BANDWIDTH)]);
+    assert!(verdict.summary.contains("its link carries 1.00 Gbit/s"), "{}", verdict.summary);
+}
+
+/// Broker 2 has that profile, and its peers this one.
+fn with_profiles(run: &mut Run, ours: Profile, theirs: Profile) {
+    for stats in &mut probes(run).broker_stats {
+        stats.profile = Some(if stats.broker.0 == 2 { ours.clone() } else { theirs.clone() });
+    }
+}
+
+#[test]
+fn load_explains_short_pauses_and_no_long_ones() {
+    let with = |writes: f64, ms| {
+        let mut run = at([0.2; 3]);
+        let pause = |i| LatePing {
+            at_s: Seconds(0.6 * f64::from(i)),
+            ms: Millis(ms),
+            connect_succeeded: true,
+            ..LatePing::default()
+        };
+        let stats = &mut probes(&mut run).broker_stats;
+        stats[1].late_pings = (0..16).map(pause).collect();
+        stats.iter_mut().for_each(|it| it.ping_ms = crate::model::Latency::of([0.3; 250]));
+        let rate = |rate| Profile { led_writes_per_s: Some(rate), ..Profile::default() };
+        with_profiles(&mut run, rate(writes), rate(1000.0));
+        judged(run)
+    };
+    let busy = with(3000.0, 20.0);
+    assert_eq!(named(&busy), [(2, Cause::LOAD)]);
+    let finding = &busy.verdict.findings[0];
+    assert!(finding.accused().is_none() && finding.message.contains("3,000 records a second"));
+    assert_eq!(named(&with(1100.0, 20.0)), [(2, Cause::PAUSES)]);
+    assert_eq!(named(&with(3000.0, 60.0)), [(2, Cause::PAUSES)]);
+}
+
+#[test]
+fn a_small_send_buffer_is_config_and_explains_no_slow_disk() {
+    let with = |extra: Extra| {
+        let mut run = run(3, 3, 0, 1, |id| if id == 2 { extra } else { late(0.0) });
+        let buffer = |bytes: &str| Profile {
+            settings: [("socket.send.buffer.bytes".into(), bytes.into())].into(),
+            ..Profile::default()
+        };
+        with_profiles(&mut run, buffer("16384"), buffer("102400"));
+        judged(run)
+    };
+    let slow = with(Extra { transfer: 12.0, ..late(0.0) });
+    assert_eq!(named(&slow), [(2, Cause::CONFIG)]);
+    let page = render(&slow, Format::Markdown, &Default::default(), None);
+    assert!(
+        page.contains("is 16384, and its peers' is 102400") && !page.contains("ethtool"),
+        "{page}"
+    );
+    assert_eq!(
+        named(&with(Extra { transfer: 12.0, disk: 90.0, ..late(0.0) })),
+        [(2, Cause::STORAGE)]
+    );
+}
+
+#[test]
+fn perf_takes_distance_out_and_names_the_buffer() {
+    for (rtts, ms) in [([0.1, 0.7, 1.3], [3.0, 6.0, 9.0]), ([25.0; 3], [175.0; 3])] {
+        let run = judged(read(rtts, ms));
+        assert!(
+            run.verdict.status == Status::Healthy && !needs_diagnosis(&run),
+            "{:?}",
+            run.verdict
+        );
+        assert_eq!(run.brokers[2].breakdown.limit, Some(FetchLimit::Window));
+        let page = render(&run, Format::Markdown, &Default::default(), None);
+        assert!(
+            page.contains("7 round trips") && page.contains("socket.send.buffer.bytes"),
+            "{page}"
+        );
+    }
+    let delayed = read([25.0, 35.0, 25.0], [175.0, 245.0, 175.0]);
+    assert!(named(&delayed) == [(2, Cause::LATENCY)] && !needs_diagnosis(&delayed));
+}
+
+#[test]
+fn perf_leaves_to_a_diagnosis_what_may_be_a_cold_cache_or_a_slow_link() {
+    assert!(needs_diagnosis(&read([0.7, 0.1, 1.3], [6.0, 9.0, 9.0])));
+    let cold = read([0.1; 3], [3.0, 22.0, 3.0]);
+    assert!(needs_diagnosis(&cold) && verdict(&cold).status == Status::Inconclusive);
+    let with =
+        |disks| judged(Run { close_look: Some(Box::new(with_disks(disks))), ..cold.clone() });
+    assert_eq!(with([0.0, 19.0, 0.0]).verdict.status, Status::Healthy);
+    assert_eq!(with([0.0; 3]).verdict.status, Status::Inconclusive);
+    let faulty = with([4.0, 19.0, 4.0]);
+    assert_eq!(named(&faulty), [(2, Cause::STORAGE)]);
+    let repaired = judged(read([0.1; 3], [3.0; 3]));
+    let fault = &compare::runs(&faulty, &repaired, 1.5).faults[0];
+    assert_eq!((fault.subject.broker(), fault.fate), (Some(BrokerId(2)), Fate::Fixed));
+}
