@@ -24,7 +24,7 @@ impl Cluster {
             brokers,
             racks: matches!(self, Self::ThreeRacks | Self::FiveRacks),
             two_disks: series == Series::WritePath,
-            slow_reads: matches!(series, Series::Production | Series::Perf),
+            slow_reads: matches!(series, Series::Production | Series::Perf | Series::WatchInUse),
             switched: self != Self::Loopback,
             secure: !matches!(series, Series::Repairs | Series::Watch),
             ..Options::default()

@@ -129,7 +129,9 @@ pub fn inject<'a>(
         }
         Kind::SlowerDisk => {
             let production = conditions.production.as_ref().expect("it needs such a series");
-            let rate = production.brokers[broker as usize - 1].disk_bytes_per_s / amount(3.0, 8.0);
+            // The peers deliver no more than the real disk under the lab, which was measured at that.
+            let of_peers = production.brokers[broker as usize - 1].disk_bytes_per_s.min(500e6);
+            let rate = of_peers / amount(3.0, 8.0);
             return on_disk(rate, lab.read_speed(broker, rate));
         }
         Kind::LongDelay => ("latency", Effect::Delay(ms(amount(5.0, 40.0)))),

@@ -67,6 +67,8 @@ enum Series {
     Repairs,
     /// `diagnose --watch`, with short faults
     Watch,
+    /// `diagnose --watch` on the healthy brokers of `production`, with writes and collections
+    WatchInUse,
 }
 
 /// What a trial needs.
@@ -110,6 +112,7 @@ impl Series {
             Self::Perf => vec![LongDelay, ClearLoss, SlowerLink, SlowerDisk],
             Self::Repairs => return vec![LongDelay, ClearLoss],
             Self::Watch => vec![ShortFaults],
+            Self::WatchInUse => return vec![None],
         };
         kinds.into_iter().flat_map(|kind| [None, kind]).collect()
     }
@@ -140,6 +143,7 @@ fn main() {
             let Recorded { command, mut conditions, truth, lines } = match args.series {
                 Series::Repairs => repairs::trial(&setting, random),
                 Series::Watch => watch::trial(&setting, random),
+                Series::WatchInUse => watch::in_use(&setting, random),
                 _ => single::trial(&setting, random),
             };
             conditions["cluster"] = name(cluster).into();

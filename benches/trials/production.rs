@@ -63,6 +63,10 @@ impl Production {
         Self { brokers, background_loss, has_own_core: random.f64() < 0.3 }
     }
 
+    pub fn is_in_use(&self) -> bool {
+        self.brokers.iter().all(|it| it.writes_per_s > 0.0 && it.collects_every_ms.is_some())
+    }
+
     pub fn set_up<'a>(&self, lab: &'a Lab) -> Vec<Fault<'a>> {
         let mut all = vec![lab.switch().impair(Effect::Loss(self.background_loss).everywhere())];
         all.extend(self.has_own_core.then(|| lab.leave_last_core()));

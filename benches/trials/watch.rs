@@ -10,10 +10,20 @@ use serde_json::{Value, json};
 
 use crate::conditions::between;
 use crate::faults::Kind;
+use crate::production::Production;
 use crate::{Recorded, Setting};
 
 /// A fault comes at a random time within each of these, after one part without any.
 const PART: Duration = Duration::from_millis(28_570);
+
+pub fn in_use(setting: &Setting, random: &mut Rng) -> Recorded {
+    let draws = std::iter::repeat_with(|| Production::draw(setting.lab, setting.kind, random));
+    let production = { draws }.find(Production::is_in_use).unwrap();
+    let _conditions = production.set_up(setting.lab);
+    let mut recorded = production.in_use(setting.lab, || trial(setting, random));
+    recorded.conditions["production"] = json!(production);
+    recorded
+}
 
 pub fn trial(&Setting { lab, tool, args, kind, .. }: &Setting, random: &mut Rng) -> Recorded {
     let command = "diagnose --watch";

@@ -1,6 +1,7 @@
 //! Joins analysis and wording: a measured run gets its warnings and its verdict.
 
 use crate::analysis;
+use crate::analysis::watch::Past;
 use crate::model::error::{Result, catch_panic};
 use crate::model::{Assessment, Run, SeedResult, Verdict, Warning, WarningCode};
 use crate::report::verdict::{of_near_faults, verdict};
@@ -8,6 +9,14 @@ use crate::report::warnings::warning;
 
 pub fn judged(run: Run) -> Run {
     judged_by(run, analysis::assess)
+}
+
+/// Judges a diagnosis of a watch in the light of those before it.
+pub fn judged_after(past: &mut Past, mut run: Run) -> Run {
+    past.recall(&mut run);
+    let run = judged_by(run, |run| past.confirm(run, analysis::assess(run)));
+    past.remember(&run);
+    run
 }
 
 /// A panic in the judging leaves the run without a verdict, but with all that was measured.

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::analysis::assess;
 use crate::analysis::watch::{Detector, EventLog, Past, new_history, record_ping};
-use crate::cli::judge::judged_by;
+use crate::cli::judge::judged_after;
 use crate::kafka::config::Settings;
 use crate::measure::diagnose::{Experiment, LightProbes, MAX_SUSPECTS};
 use crate::model::error::{Error, Result};
@@ -70,13 +69,8 @@ impl Monitor {
         diagnoses.brokers.extend(topology.brokers.values().cloned());
     }
 
-    /// Judges a diagnosis of a watch in the light of those before it.
-    pub fn judged(&self, mut run: Run) -> Run {
-        let past = &mut *lock(&self.past);
-        past.recall(&mut run);
-        let run = judged_by(run, |run| past.confirm(run, assess(run)));
-        past.remember(&run);
-        run
+    pub fn judged(&self, run: Run) -> Run {
+        judged_after(&mut lock(&self.past), run)
     }
 
     /// Whether the last diagnosis found a fault that only the next can raise.

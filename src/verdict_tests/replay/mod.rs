@@ -25,9 +25,13 @@ struct Replayed {
     figures: Vec<(&'static str, f64)>,
 }
 
-fn judged_again(line: &str) -> Run {
+fn parsed(line: &str) -> Run {
     let Ok(Saved::Run(run)) = Saved::parse(line) else { panic!("no result: {line:.200}") };
-    judged(*run)
+    *run
+}
+
+fn judged_again(line: &str) -> Run {
+    judged(parsed(line))
 }
 
 fn replay(path: &Path) -> (String, Replayed) {

@@ -2,8 +2,9 @@
 
 use lab::trial::Injected;
 
-use super::{Replayed, judged_again};
-use crate::analysis::watch::{Detector, EventLog};
+use super::{Replayed, parsed};
+use crate::analysis::watch::{Detector, EventLog, Past};
+use crate::cli::judge::judged_after;
 use crate::model::{Event, Seconds, Seen, WatchSample, name, unix_time};
 use crate::report::events;
 
@@ -11,7 +12,9 @@ use crate::report::events;
 const TOLERANCE_S: f64 = 1.0;
 
 pub fn replay(faults: &[Injected], (diagnoses, samples): (&[String], &[String])) -> Replayed {
-    let runs = Vec::from_iter(diagnoses.iter().map(|line| judged_again(line)));
+    let mut past = Past::default();
+    let judge = |line: &String| judged_after(&mut past, parsed(line));
+    let runs = Vec::from_iter(diagnoses.iter().map(judge));
     let mut later_runs = runs.iter().filter_map(|run| Some((run, run.probed_during()?))).peekable();
     let (mut detector, mut log, mut now) =
         (Detector::default(), EventLog::default(), Seconds::ZERO);
@@ -39,8 +42,12 @@ pub fn replay(faults: &[Injected], (diagnoses, samples): (&[String], &[String]))
     let rest = others.iter().map(|event| format!("FALSE {}", event.cause));
     let rest = rest.chain(others.is_empty().then(|| "no other event".into()));
     scores.extend(rest.map(|score| ("watch, none".into(), score)));
-    let statuses = runs.iter().map(|run| name(run.verdict.status));
-    let told = Vec::from_iter(scores.iter().map(|(_, score)| score.clone()).chain(statuses));
+    let statuses = || runs.iter().map(|run| name(run.verdict.status));
+    let told = Vec::from_iter(scores.iter().map(|(_, score)| score.clone()).chain(statuses()));
+    if faults.is_empty() {
+        scores
+            .extend(statuses().map(|status| ("watch, a diagnosis without a fault".into(), status)));
+    }
     Replayed { scores, line: told.join("; "), figures: Vec::new() }
 }
 
