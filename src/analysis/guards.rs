@@ -5,13 +5,12 @@ use super::estimates::{Leader, ProbedBroker, count_timeouts};
 use super::host;
 
 use super::thresholds::{
-    FETCH_SHARE_OF_DELAY, MIN_DELAY, MIN_FLOWS, MIN_TIMEOUTS, ROUND_TRIPS_PER_SETUP, STALL_MARGIN,
+    FETCH_SHARE_OF_DELAY, MIN_DELAY, MIN_DURATION, MIN_FLOWS, MIN_TIMEOUTS, ROUND_TRIPS_PER_SETUP,
+    STALL_MARGIN,
 };
-use crate::model::{Direction, Doubt, Evidence, Excess, Figure, Flow, Millis, Seconds, quantile};
+use crate::model::{Direction, Doubt, Evidence, Excess, Figure, Flow, Millis, quantile};
 
-/// A slowness shorter than this may be one garbage collection.
-const MIN_DURATION: Seconds = Seconds(0.2);
-/// Where the better TLS handshakes take this long, the others may outlast a flow's timeout.
+/// Where the better TLS handshakes take this much work, the others may outlast a flow's timeout.
 const VERY_SLOW_TLS: Millis = Millis(250.0);
 /// On a busy broker, a network thread may be held for this many times the better handshakes.
 const HANDSHAKES_IN_A_ROW: f64 = 4.0;
@@ -72,6 +71,13 @@ pub struct Guard {
     pub unless: fn(&Evidence) -> bool,
 }
 
+/// Those of every test that times the reads of the rounds.
+pub const OF_READS: &[Guard] = &[
+    Confounder::JvmWarmingUp.always(),
+    Confounder::BrokerBusyWithTls.unless(is_gross),
+    Confounder::OneSlowConnection.always(),
+];
+
 impl Confounder {
     pub const fn always(self) -> Guard {
         self.unless(|_| false)
@@ -127,7 +133,7 @@ impl Confounder {
                 let delay = measured.distances.of(id).beyond_peers;
                 measured.has_slow_tls(probed, delay * ROUND_TRIPS_PER_SETUP)
             }
-            Self::TlsTimeouts => probed.better_handshake() >= Some(VERY_SLOW_TLS),
+            Self::TlsTimeouts => probed.handshake_work() >= Some(VERY_SLOW_TLS),
             Self::OneSlowConnection => is_on_slow_connection(measured, probed),
             Self::BadLink => probed.bad_flows.iter().any(|bad| bad.source_ports.is_some()),
             Self::Retransmissions => probed.waits_for_lost_packets(),
@@ -174,7 +180,7 @@ pub fn is_gross(evidence: &Evidence) -> bool {
 
 fn handshakes_explain(probed: &ProbedBroker, found: &Evidence) -> bool {
     let Figure::Excess(Excess { waits: Some(waits), .. }) = found.main else { return false };
-    probed.better_handshake().is_some_and(|one| waits.mean <= one * HANDSHAKES_IN_A_ROW)
+    probed.handshake_work().is_some_and(|one| waits.mean <= one * HANDSHAKES_IN_A_ROW)
 }
 
 fn is_on_slow_connection(measured: &Replicas, probed: &ProbedBroker) -> bool {

@@ -42,7 +42,9 @@ pub fn assess(run: &Run) -> Assessment {
             let mut pooled = perf::assess(run);
             merge::matrix::refine(&mut pooled, run);
             match run.close_look.as_deref().and_then(|it| Some((it, it.probes.as_ref()?))) {
-                Some((run, probes)) => perf::with_diagnosis(pooled, diagnose::assess(run, probes)),
+                Some((later, probes)) => {
+                    perf::with_diagnosis(run, pooled, probes, diagnose::assess(later, probes))
+                }
                 None => pooled,
             }
         }

@@ -1,13 +1,14 @@
 //! Judges a run of `perf`.
 
 use super::baselines::Leaders;
-use super::estimates::most_round_trips;
+use super::estimates::{Fetches, Leader, most_round_trips, usual_round_trips};
 use super::host;
 use super::outcome::Margin;
 use super::rules::{self, Rule};
 use super::thresholds::SLOW_LEADER;
 use crate::model::{
-    Assessment, Check, CheckResult, ClusterDoubt, Doubt, Millis, Note, Outcome, Run, Subject,
+    Assessment, Check, CheckResult, ClusterDoubt, Doubt, Millis, Note, Outcome, ProbeResults, Run,
+    Subject,
 };
 
 pub fn assess(run: &Run) -> Assessment {
@@ -69,7 +70,8 @@ fn behind_fastest(measured: &Leaders, assessment: &Assessment) -> Option<Cluster
 }
 
 /// The checks of `perf` whose doubts a diagnosis can settle.
-const SETTLED: [Check; 3] = [Check::LossFromBroker, Check::SlowFetches, Check::Stalls];
+const SETTLED: [Check; 4] =
+    [Check::LossFromBroker, Check::NetworkDelay, Check::SlowFetches, Check::Stalls];
 
 fn is_settled(doubt: &ClusterDoubt) -> bool {
     matches!(
@@ -84,46 +86,67 @@ pub fn needs_diagnosis(run: &Run) -> bool {
     const WORTH_A_LOOK: Margin = Margin::new(1.2, 3.0);
     let measured = Leaders::new(run);
     let stands_out = |leader| measured.is_slow_for_its_distance(leader, WORTH_A_LOOK, 0.75);
+    /// A MiB takes this long at 1 Gbit/s. A link and a disk work while a fetch waits for its round trips.
+    const HIDES_A_FAULT: Millis = Millis(8.0);
+    let is_blind = |(leader, own): (&Leader, &Fetches)| {
+        leader.row.tcp.is_some_and(|it| it.rtt_ms * usual_round_trips(own.bytes) >= HIDES_A_FAULT)
+    };
     let assessment = assess(run);
     let is_open = |it: &CheckResult| SETTLED.contains(&it.check) && it.outcome.evidence().is_some();
     assessment.findings().is_empty()
         && assessment.doubts.iter().all(is_settled)
         && (!assessment.doubts.is_empty()
             || assessment.results.iter().any(is_open)
-            || measured.leaders.iter().any(stands_out))
+            || measured.leaders.iter().any(stands_out)
+            || !run.totals.followed && measured.with_fetches().any(is_blind))
 }
 
-/// Joins the assessment of a `perf` and that of the diagnosis that followed it.
-pub fn with_diagnosis(own: Assessment, mut diagnosed: Assessment) -> Assessment {
-    let accused = diagnosed.accused();
+/// Joins the assessment of a `run` of `perf` and that of the diagnosis that followed it with these `probes`.
+pub fn with_diagnosis(
+    run: &Run,
+    own: Assessment,
+    probes: &ProbeResults,
+    mut diagnosed: Assessment,
+) -> Assessment {
+    let findings =
+        Vec::from_iter(diagnosed.findings().iter().map(|it| (it.subject.broker(), it.check)));
     for result in own.results {
         let id = result.subject.broker();
-        let of_broker =
-            |check| move |it: &CheckResult| it.subject.broker() == id && it.check == check;
-        // What `perf` has read from a disk is in the page cache by now.
-        let is_disk_untested = diagnosed
-            .results
-            .iter()
-            .any(|it| of_broker(Check::Storage)(it) && matches!(it.outcome, Outcome::Untested(_)));
-        let later = id.and(diagnosed.results.iter().position(of_broker(result.check)));
-        match (later, result.outcome.clone()) {
-            (None, _) => diagnosed.results.push(result),
+        let place = |check| {
+            diagnosed
+                .results
+                .iter()
+                .position(|it| id.is_some() && it.subject.broker() == id && it.check == check)
+        };
+        let is_untested =
+            |place: usize| matches!(diagnosed.results[place].outcome, Outcome::Untested(_));
+        let Some(later) = place(result.check) else {
+            diagnosed.results.push(result);
+            continue;
+        };
+        let is_symptom = findings.iter().any(|&(of, check)| of == id && check < result.check);
+        let stands = match &result.outcome {
             // It stays for `compare`, since a run after the repair has no diagnosis.
-            (Some(later), Outcome::Doubtful(_, found))
-                if result.check != Check::LossFromBroker
-                    && id.is_some_and(|id| accused.contains(&id)) =>
-            {
-                diagnosed.results[later].outcome = Outcome::Proven(found);
+            Outcome::Doubtful(_, found) if is_symptom && result.check >= Check::SlowFetches => {
+                diagnosed.results[later].outcome = Outcome::Proven(found.clone());
+                false
             }
-            (Some(later), Outcome::Doubtful(Doubt::MayBeColdCache, _)) if is_disk_untested => {
-                diagnosed.results[later] = result;
+            Outcome::Untested(_) | Outcome::Proven(_) => false,
+            _ if is_untested(later) => true,
+            _ if diagnosed.results[later].outcome.evidence().is_some() => false,
+            // A shorter look may simply have met none.
+            Outcome::Doubtful(..) if result.check == Check::Stalls => {
+                run.totals.elapsed_s > Some(probes.elapsed_s)
             }
-            (Some(later), Outcome::Clear(_) | Outcome::Doubtful(..))
-                if matches!(diagnosed.results[later].outcome, Outcome::Untested(_)) =>
-            {
-                diagnosed.results[later] = result;
+            // What `perf` has read from a disk is in the page cache by now, unless there are other replicas.
+            Outcome::Doubtful(doubt, _) if result.check == Check::SlowFetches => {
+                (*doubt == Doubt::MayBeColdCache || probes.compares_leaders())
+                    && place(Check::Storage).is_some_and(is_untested)
             }
-            _ => {}
+            _ => false,
+        };
+        if stands {
+            diagnosed.results[later] = result;
         }
     }
     diagnosed.doubts.extend(own.doubts.into_iter().filter(|doubt| !is_settled(doubt)));

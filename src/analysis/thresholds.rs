@@ -19,6 +19,12 @@ pub const MIN_ROUNDS_TO_CLEAR: usize = 10;
 pub const MIN_NOISE_RATE: f64 = 0.05;
 /// The share of its rounds, time windows or partitions in which a subject must be slow.
 pub const PERSISTENCE: f64 = 0.75;
+/// What comes and goes must come on this many occasions: in so many fifths of the run, seconds or partitions.
+pub const MIN_OCCASIONS: usize = 3;
+/// A healthy broker is taken to stall, or to be late, in at least this share of the requests.
+pub const MIN_STALL_RATE: f64 = 0.005;
+/// A busy broker's threads lose their cores, which holds up no more than this share of the requests.
+pub const BUSY_SHARE: f64 = 0.08;
 /// The p10 of a distribution. Waiting for a core lengthens many fetches, but only a fault or
 /// distance lengthens these too.
 pub const LOW_QUANTILE: f64 = 0.1;
@@ -34,6 +40,8 @@ pub const BUSY_CPU: f64 = 0.85;
 pub const ZONE_DISTANCE: Millis = Millis(2.5);
 /// No healthy disk reads less, not even a hard disk that has to seek.
 pub const SLOWEST_DISK: MibPerSec = MibPerSec(20e6 / MIB);
+/// Against the fastest link, disk or transfer, which is partly the luckiest.
+pub const FAR_BEHIND: Margin = Margin::new(3.0, 2.0);
 
 // Slow fetches
 
@@ -45,8 +53,9 @@ pub const SLOW_LEADER: ShiftThreshold = ShiftThreshold {
 };
 /// Partitions differ far more than brokers do. It is held against the partition's lower quartile.
 pub const SLOW_PARTITION: ShiftThreshold = ShiftThreshold::without_doubt(Margin::new(3.0, 10.0));
-/// Longer than a partition's first lease, so that its fetches come from two moments.
-pub const MIN_PARTITION_DURATION: Seconds = Seconds(0.15);
+/// A shorter slowness may be one garbage collection. This is also longer than a partition's first lease,
+/// so its fetches come from two moments.
+pub const MIN_DURATION: Seconds = Seconds(0.2);
 
 // Latency
 
@@ -60,9 +69,7 @@ pub const FETCH_SHARE_OF_DELAY: f64 = 1.0 / 3.0;
 /// A stall is a request this far above its baseline: the p99 of the peers or of the earlier run, or
 /// the same read from the fastest replica. The floor is above an ordinary garbage collection.
 pub const STALL_MARGIN: Margin = Margin::new(3.0, 50.0);
-/// Stalls and late requests must fall in this many fifths of the run, and stalls on this many partitions.
-pub const STALL_SPREAD: usize = 3;
-/// A shorter stop of both connections is an ordinary garbage collection.
+/// A shorter stop of both connections, or of an append, is an ordinary garbage collection.
 pub const MIN_PAUSE: Millis = Millis(100.0);
 /// One pause of this length is a finding by itself: no healthy garbage collection comes near it.
 pub const LONG_PAUSE: Millis = Millis(2000.0);
@@ -81,6 +88,13 @@ pub const RETRANSMITTED_SHARE: f64 = 0.3;
 
 /// Fewer say nothing about single ones.
 pub const MIN_FLOWS: usize = 8;
+/// Connections with one kind of trouble, against the peers' share of them.
+pub const BAD_FLOWS: ExcessThreshold = ExcessThreshold {
+    ratio: 4.0,
+    min_share: 0.05,
+    doubt: Rarity { events: 3, chance: 0.05 },
+    fault: Rarity { events: 5, chance: FALSE_ALARM },
+};
 /// For TCP, TLS, the versions and a login.
 pub const ROUND_TRIPS_PER_SETUP: f64 = 8.0;
 
@@ -111,8 +125,6 @@ pub const LOCK_WAITS: ExcessThreshold = ExcessThreshold {
     doubt: Rarity { events: 8, chance: 0.005 },
     fault: Rarity { events: 10, chance: FALSE_ALARM },
 };
-/// An append stalls from this long on.
-pub const WRITE_STALL: Millis = Millis(100.0);
 /// Stalls name a directory if a fault of all would have put them into one with at most this chance.
 pub const ONE_DIRECTORY_CHANCE: f64 = 0.02;
 
@@ -120,8 +132,6 @@ pub const ONE_DIRECTORY_CHANCE: f64 = 0.02;
 
 /// A link's median against that of the quicker links between other brokers.
 pub const SLOW_LINK: Margin = Margin::new(3.0, 8.0);
-/// A link stalls only if it does so on this many occasions.
-pub const LINK_STALLS: u32 = 3;
 
 // Lag
 
@@ -132,9 +142,6 @@ pub const LAG_MIN_BACKLOG: u64 = 10;
 
 /// A broker is held against so many of its latest samples, which is a minute or two.
 pub const WATCH_PAST: usize = 480;
-/// A ping is late only from this much above its usual time. A busy but healthy broker adds a few
-/// milliseconds.
-pub const WATCH_LATE_FLOOR: Millis = Millis(15.0);
 /// An event lasts at least this long. Anything shorter may be one garbage collection.
 pub const WATCH_MIN_EVENT: Seconds = Seconds(1.0);
 /// So many pings in a row must be late, unless they are as late together as an event is long.

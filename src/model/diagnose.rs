@@ -136,12 +136,19 @@ pub struct Round {
     pub offset: i64,
     /// Whether no earlier round has read these bytes.
     pub fresh: bool,
+    /// Whether its reads were kept to one window, to time the disks, while other rounds' were larger.
+    #[serde(default)]
+    pub is_short: bool,
     /// In the order in which they were made.
     #[serde(rename = "climbs")]
     pub replica_times: Vec<ReplicaTimes>,
 }
 
 impl Round {
+    /// A broker's default send buffer takes this much at once. Of a larger response, the disk reads the
+    /// later parts while the earlier ones are under way, which hides some of its time.
+    pub const SHORT_READ_BYTES: u32 = 128 << 10;
+
     /// The size of its largest response.
     pub fn bytes(&self) -> u64 {
         self.replica_times.iter().map(|times| times.cached.bytes).max().unwrap_or(0)

@@ -266,6 +266,8 @@ pub enum Doubt {
     BusyBroker,
     /// It takes no longer than a healthy disk would add, and its peers may have read from their caches.
     MayBeColdCache,
+    /// Its rate fits the pace of BBR, which its peers may not use.
+    MayBePaced,
     /// It is slow only beside what its peers would take from as near as it is.
     SlowForItsDistance,
     /// In a watch, the diagnosis before it did not find it.

@@ -45,9 +45,13 @@ fn window_limit(rows: &[&BrokerRow]) -> Option<String> {
         true => "this host's `receive.buffer.bytes`, or its net.core.rmem_max",
         false => "the broker's `socket.send.buffer.bytes`",
     };
+    let limit = match row.breakdown.link_mib_per_s {
+        Some(_) => "A buffer is the limit, and not the link.",
+        None => "That fits a buffer's size, though the link was not measured.",
+    };
     Some(format!(
-        "A fetch from broker {} waits {round_trips:.0} round trips of {}, since {} KiB come at a time. A \
-         buffer is the limit, and not the link. For quicker fetches from here, raise {buffer}.",
+        "A fetch from broker {} waits {round_trips:.0} round trips of {}, since {} KiB come at a time. {limit} \
+         For quicker fetches from here, raise {buffer}.",
         row.broker.id,
         rtt(row),
         window >> 10,

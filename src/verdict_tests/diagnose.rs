@@ -86,7 +86,7 @@ pub(super) fn run(
             }
         };
         let replica_times = topology.partition(&id).unwrap().replicas.iter().map(times).collect();
-        probes.rounds.push(Round { id, offset: 0, fresh: true, replica_times });
+        probes.rounds.push(Round { id, offset: 0, fresh: true, is_short: false, replica_times });
     }
     Run { probes: Some(probes), ..empty_run(&topology) }
 }

@@ -3,12 +3,12 @@
 use super::diagnose::{Extra, late, named, run, verdict};
 use super::network::{probes, with_flows};
 use crate::analysis::watch::Past;
-use crate::analysis::{assess, compare, needs_diagnosis};
-use crate::cli::judge::{judged, judged_by};
+use crate::analysis::{compare, needs_diagnosis};
+use crate::cli::judge::{judged, judged_after};
 use crate::model::testing::{Shape, perf_run};
 use crate::model::{
-    BrokerId, Cause, Fate, FetchLimit, LatePing, MibPerSec, Millis, Profile, Run, Seconds, Status,
-    TcpFigures,
+    BatchCount, BrokerId, Cause, Fate, FetchLimit, LatePing, MIB, MibPerSec, Millis, Profile, Read,
+    Run, Seconds, Status, TcpFigures,
 };
 use crate::report::{Format, render};
 
@@ -81,10 +81,7 @@ fn a_watch_raises_a_fault_when_a_second_diagnosis_agrees() {
     use Status::*;
     let mut past = Past::default();
     let statuses = [0.7, 0.7, 9.0, 0.7, 1.7, 1.7, 1.7, 0.7].map(|rtt| {
-        let mut run = at([0.1, rtt, 1.3]);
-        past.recall(&mut run);
-        let run = judged_by(run, |run| past.confirm(run, assess(run)));
-        past.remember(&run);
+        let run = judged_after(&mut past, at([0.1, rtt, 1.3]));
         assert_eq!(past.awaits_confirmation(), run.verdict.status == Inconclusive);
         run.verdict.status
     });
@@ -97,7 +94,7 @@ fn a_watch_raises_a_fault_when_a_second_diagnosis_agrees() {
 fn cold_reads_are_held_only_against_cold_reads() {
     let colder = verdict(&with_disks([0.0, 19.0, 0.0]));
     assert!(colder.status == Status::Healthy && colder.summary.contains("broker 2 read from disk"));
-    for disks in [[8.4, 26.0, 8.4], [0.0, 26.0, 8.4], [0.0, 90.0, 0.0]] {
+    for disks in [[8.4, 26.0, 8.4], [0.0, 90.0, 0.0]] {
         let run = judged(with_disks(disks));
         assert_eq!(named(&run), [(2, Cause::STORAGE)]);
         let breakdown = run.brokers[1].breakdown;
@@ -128,6 +125,20 @@ fn a_slow_link_shows_in_the_peak_rate_where_whole_reads_take_as_long() {
     let verdict = verdict(&run);
     assert_eq!(named(&run), [(2, Cause::BANDWIDTH)]);
     assert!(verdict.summary.contains("its link carries 1.00 Gbit/s"), "{}", verdict.summary);
+}
+
+#[test]
+fn a_rate_that_may_be_a_far_brokers_pace_is_a_doubt_beside_much_faster_peers() {
+    let with = |theirs| {
+        let mut run = at([60.0; 3]);
+        for set in probes(&mut run).rounds.iter_mut().flat_map(|round| &mut round.replica_times) {
+            set.cached.peak_mib_per_s =
+                Some(MibPerSec(if set.broker.0 == 2 { 7.0 } else { theirs }));
+        }
+        probes(&mut run).broker_stats.iter_mut().for_each(|it| it.rtt = Some(Millis(60.0)));
+        verdict(&run).status
+    };
+    assert_eq!([with(15.0), with(900.0)], [Status::Healthy, Status::Inconclusive]);
 }
 
 /// Broker 2 has that profile, and its peers this one.
@@ -163,6 +174,41 @@ fn load_explains_short_pauses_and_no_long_ones() {
 }
 
 #[test]
+fn fewer_threads_explain_short_waits_and_no_long_ones() {
+    let with = |ms| {
+        let mut run = at([0.2; 3]);
+        let late = |i| LatePing {
+            at_s: Seconds(0.3 * f64::from(i)),
+            ms: Millis(ms),
+            control_responded: true,
+            ..LatePing::default()
+        };
+        let stats = &mut probes(&mut run).broker_stats;
+        stats[1].late_pings = (0..32).map(late).collect();
+        stats.iter_mut().for_each(|it| it.ping_ms = crate::model::Latency::of([0.3; 250]));
+        let threads = |count: &str| Profile {
+            settings: [("num.io.threads".into(), count.into())].into(),
+            ..Profile::default()
+        };
+        with_profiles(&mut run, threads("8"), threads("16"));
+        named(&run)
+    };
+    assert_eq!([with(25.0), with(500.0)], [[(2, Cause::CONFIG)], [(2, Cause::OVERLOAD)]]);
+}
+
+#[test]
+fn load_explains_as_much_of_a_disk_as_its_extra_writes_take() {
+    let with = |disk_ms| {
+        let mut run = with_disks([8.0, disk_ms, 8.0]);
+        let batches = BatchCount { bytes: 1000, records: 1, ..BatchCount::default() };
+        let rate = |rate| Profile { writes_per_s: Some(rate), batches, ..Profile::default() };
+        with_profiles(&mut run, rate(130_000.0), rate(30_000.0));
+        named(&run)
+    };
+    assert_eq!([with(25.0), with(200.0)], [[(2, Cause::LOAD)], [(2, Cause::STORAGE)]]);
+}
+
+#[test]
 fn a_small_send_buffer_is_config_and_explains_no_slow_disk() {
     let with = |extra: Extra| {
         let mut run = run(3, 3, 0, 1, |id| if id == 2 { extra } else { late(0.0) });
@@ -187,14 +233,73 @@ fn a_small_send_buffer_is_config_and_explains_no_slow_disk() {
 }
 
 #[test]
+fn a_disk_that_works_while_the_network_carries_is_no_faster_for_that() {
+    // Broker 1 is near. The others' disks keep up with their windows, and so show in short reads only.
+    let with = |disks: [f64; 3]| {
+        let far = |id| if id == 1 { 0.0 } else { 1.0 };
+        let mut run = run(3, 3, 0, 1, |id| Extra { distance: 2.0 * far(id), ..late(0.0) });
+        for (place, round) in run.probes.as_mut().unwrap().rounds.iter_mut().enumerate() {
+            round.is_short = place % 3 == 0;
+            for set in &mut round.replica_times {
+                let (id, share) = (set.broker.0, if round.is_short { 0.125 } else { 1.0 });
+                let window = if round.is_short { 0.0 } else { 10.0 * far(id) };
+                let first_byte = Millis(0.5 + 2.0 * far(id));
+                let read = |transfer: f64| Read {
+                    bytes: (share * MIB) as u64,
+                    first_byte,
+                    total: first_byte + Millis(transfer + 2.0 * share),
+                    ..set.first
+                };
+                let disk = disks[id as usize - 1];
+                (set.first, set.cached) =
+                    (read((disk * share).max(window + disk / 5.0 * share)), read(window));
+            }
+        }
+        judged(run)
+    };
+    let equal = with([8.0; 3]);
+    assert_eq!(equal.verdict.status, Status::Healthy, "{}", equal.verdict.summary);
+    assert!(equal.brokers.iter().all(|it| it.breakdown.disk_mib_per_s.unwrap().0.round() == 125.0));
+    assert_eq!(named(&with([8.0, 2.0, 2.0])), [(1, Cause::STORAGE)]);
+    assert_eq!(named(&with([2.0, 8.0, 2.0])), [(2, Cause::STORAGE)]);
+}
+
+#[test]
+fn one_peer_whose_cache_lacks_a_few_pages_accuses_nobody() {
+    let verdict = verdict(&with_disks([3.0, 20.0, 0.0]));
+    assert_eq!(verdict.status, Status::Inconclusive);
+    assert!(verdict.summary.contains("what its peers had in memory"), "{}", verdict.summary);
+    assert_eq!(named(&with_disks([3.0, 90.0, 0.0])), [(2, Cause::STORAGE)]);
+}
+
+#[test]
+fn two_slow_disks_of_three_are_not_healthy() {
+    let verdict = verdict(&with_disks([3.0, 40.0, 40.0]));
+    assert_eq!(verdict.status, Status::Inconclusive);
+    assert!(verdict.summary.contains("brokers 2 and 3"), "{}", verdict.summary);
+}
+
+#[test]
+fn a_hard_disk_that_seeks_before_a_small_read_is_healthy_beside_cached_peers() {
+    let mut run = run(3, 3, 0, 1, |_| late(0.0));
+    let sets = run.probes.as_mut().unwrap().rounds.iter_mut().flat_map(|it| &mut it.replica_times);
+    for set in sets {
+        (set.first.bytes, set.cached.bytes) = (128 << 10, 128 << 10);
+        if set.broker.0 == 2 {
+            set.first.first_byte += Millis(12.0);
+            set.first.total += Millis(20.0);
+        }
+    }
+    assert_eq!(verdict(&run).status, Status::Healthy, "{}", verdict(&run).summary);
+}
+
+#[test]
 fn perf_takes_distance_out_and_names_the_buffer() {
     for (rtts, ms) in [([0.1, 0.7, 1.3], [3.0, 6.0, 9.0]), ([25.0; 3], [175.0; 3])] {
         let run = judged(read(rtts, ms));
-        assert!(
-            run.verdict.status == Status::Healthy && !needs_diagnosis(&run),
-            "{:?}",
-            run.verdict
-        );
+        assert!(run.verdict.status == Status::Healthy, "{:?}", run.verdict);
+        // So long a wait may hide a slow link.
+        assert_eq!(needs_diagnosis(&run), rtts[0] == 25.0);
         assert_eq!(run.brokers[2].breakdown.limit, Some(FetchLimit::Window));
         let page = render(&run, Format::Markdown, &Default::default(), None);
         assert!(

@@ -19,7 +19,7 @@ fn many_brokers_show_the_worst_first() {
     let saved = directory.path().join("run.json").display().to_string();
     for line in [
         "perf --topic orders --engine wire --messages-per-partition 16",
-        "diagnose --duration 1s --max-rate 1MiB",
+        "diagnose --duration 6s --max-rate 1MiB",
     ] {
         fetchscope().run(&format!("{line} -b {} --output {saved}", cluster.bootstrap()));
         let report = fetchscope().run(&format!("report {saved}"));

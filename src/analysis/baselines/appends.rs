@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::analysis::estimates::{Dir, is_busy};
 use crate::analysis::outcome::{FALSE_ALARM, excess};
 use crate::analysis::stats::upper_median;
-use crate::analysis::thresholds::{LOCK_WAITS, MIN_WRITES, WRITE_STALL};
+use crate::analysis::thresholds::{LOCK_WAITS, MIN_PAUSE, MIN_WRITES};
 use crate::model::{BrokerId, Millis, Untested, WritePath};
 
 /// Where the pings wait often too, this ratio is enough for a doubt.
@@ -122,7 +122,7 @@ impl<'a> Appends<'a> {
     }
 
     pub fn has_waits(&self, id: BrokerId) -> bool {
-        self.of(id).iter().any(|dir| dir.net_waits() > 1.0 || dir.stalls(WRITE_STALL).count > 0)
+        self.of(id).iter().any(|dir| dir.net_waits() > 1.0 || dir.stalls(MIN_PAUSE).count > 0)
     }
 
     pub fn is_busy(&self, id: BrokerId) -> bool {

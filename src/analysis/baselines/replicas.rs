@@ -105,7 +105,7 @@ impl<'a> Replicas<'a> {
             small_fetch: timings("small fetch", Cost::OfData, |_, set| Some(set.small_fetch)),
             first_byte: timings("first byte", Cost::Fixed, |_, set| Some(set.cached.first_byte)),
             cached_read: timings("cached read", Cost::OfData, |round, set| {
-                round.is_large(set.cached).then_some(set.cached.total)
+                (round.is_large(set.cached) && !round.is_short).then_some(set.cached.total)
             }),
             observed: observations
                 .into_iter()

@@ -6,9 +6,7 @@ use crate::analysis::estimates::Fetches;
 use crate::analysis::host;
 use crate::analysis::outcome::{Margin, ShiftThreshold, shift};
 use crate::analysis::rules::stalls;
-use crate::analysis::thresholds::{
-    MIN_FETCHES, MIN_PARTITION_DURATION, SLOW_PARTITION, STALL_MARGIN,
-};
+use crate::analysis::thresholds::{MIN_DURATION, MIN_FETCHES, SLOW_PARTITION, STALL_MARGIN};
 use crate::model::{
     BrokerId, Capacity, Cause, Change, ChangeReason, ChangeStatus, Doubt, Fate, FaultChange,
     Latency, MibPerSec, Millis, Outcome, PartitionRow, RowChange, Run, Shift, Side, Subject,
@@ -244,7 +242,7 @@ fn slower_median(slow: &Fetches, fast: &Fetches, scale: f64, threshold: Threshol
         threshold.needs_low_quantile || fetch.interval.is_none() && !slow.windows.is_empty();
     shift(fetch, ShiftThreshold::without_doubt(threshold.margin))
         .doubt_if(slow.may_be_remote, Doubt::MayBeRemote)
-        .doubt_if(slow.active < MIN_PARTITION_DURATION, Doubt::RunTooShort)
+        .doubt_if(slow.active < MIN_DURATION, Doubt::RunTooShort)
         .doubt_if(
             needs_low_quantile && !threshold.margin.is_reached(slow.low_quantile(), baseline),
             Doubt::BusyHost,

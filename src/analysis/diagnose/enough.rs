@@ -62,7 +62,7 @@ fn are_under_way(Writes { path, followers, .. }: &Writes) -> bool {
         || !followers.stuck.is_empty()
 }
 
-/// Whether it has had few flows, or any sign of a rare trouble.
+/// Whether it has had few flows, any sign of a rare trouble, or reads that may or may not have been cold.
 fn needs_more_samples(probed: &ProbedBroker) -> bool {
     let has_lost = |loss: &PacketLoss| loss.all.lossy_transfers > 0 && !loss.may_be_reordering;
     // Any one transfer may be slow by chance.
@@ -71,5 +71,6 @@ fn needs_more_samples(probed: &ProbedBroker) -> bool {
     probed.flows.len() < ENOUGH_FLOWS
         || Direction::BOTH.iter().any(|&way| has_lost(probed.loss(way)))
         || probed.bad_flows.iter().any(has_bad)
+        || probed.disks.iter().any(|disk| disk.cold_reads.is_empty() && !disk.was_cached())
         || probed.rounds.iter().any(|(_, set)| has_queued(set))
 }

@@ -4,18 +4,18 @@
 
 use crate::analysis::baselines::Replicas;
 use crate::analysis::estimates::ProbedBroker;
-use crate::analysis::thresholds::LATE_REQUEST;
-use crate::model::{Cause, Check, Evidence, Figure, MibPerSec, Outcome, Profile, Untested};
+use crate::analysis::thresholds::{LATE_REQUEST, MIN_PAUSE};
+use crate::model::{Cause, Check, Device, Evidence, Figure, MibPerSec, Outcome, Profile, Untested};
 
 /// A load or a setting differs from this many times the peers' on.
 const DIFFERENT: f64 = 2.0;
 /// Fewer records a second are no load.
 const MIN_WRITES_PER_S: f64 = 100.0;
-/// A byte that a broker takes in is also copied to its followers and read by consumers.
+/// A byte that a broker takes in is also sent to its followers and to consumers, from its page cache.
 const READS_PER_WRITE: f64 = 5.0;
 
 const OF_THREADS: &[Check] = &[Check::Latency, Check::Overload, Check::SlowFetches];
-const OF_APPENDS: &[Check] = &[Check::SlowWrites, Check::WriteStalls, Check::SlowAcks];
+const OF_APPENDS: &[Check] = &[Check::SlowWrites, Check::SlowAcks];
 
 /// The settings with which a smaller value makes a broker slower, and the checks in which that shows.
 const SETTINGS: [(&str, &[Check]); 7] = [
@@ -35,7 +35,8 @@ pub fn apply(
     check: Check,
     outcome: Outcome,
 ) -> Outcome {
-    let explanation = outcome.evidence().and_then(|found| {
+    let found = outcome.evidence().filter(|found| found.cause != Some(Cause::LOSS));
+    let explanation = found.and_then(|found| {
         let by_setting = setting(measured, probed, check, found).map(|it| (Cause::CONFIG, it));
         by_setting.or_else(|| Some((Cause::LOAD, load(measured, probed, check, found)?)))
     });
@@ -67,7 +68,10 @@ fn setting(
             Figure::Shift(time) => time.ratio() <= DIFFERENT * theirs / ours,
             // A small buffer sends a little at a time, and so also lowers the peak rate.
             Figure::Rate(rate) => rate.baseline / rate.ours <= DIFFERENT * theirs / ours,
-            _ => true,
+            Figure::LateShare(late) => late.by < MIN_PAUSE,
+            Figure::WriteWaits(waits) => waits.time < MIN_PAUSE,
+            Figure::SlowReplication(slow) => slow.p90 < MIN_PAUSE,
+            _ => false,
         };
         (theirs >= DIFFERENT * ours && explains && !is_in_network(measured, probed, check))
             .then_some(Figure::Setting { key, ours: ours as u64, baseline: theirs as u64 })
@@ -91,11 +95,18 @@ fn load(
     // Beside idle peers, the ratio has no bound, and what it explains must have one.
     let times = (ours / baseline).min(2.0 * DIFFERENT);
     let record_bytes = profile.batches.bytes as f64 / profile.batches.records.max(1) as f64;
-    let traffic = MibPerSec::from_bytes_per_s((READS_PER_WRITE * ours * record_bytes) as u64);
+    let extra_traffic = |of| {
+        let copies = if of == Device::Link { READS_PER_WRITE } else { 1.0 };
+        MibPerSec::from_bytes_per_s((copies * (ours - baseline) * record_bytes) as u64)
+    };
     let explains = match &found.main {
         _ if is_in_network(measured, probed, check) => false,
         // Its own traffic takes that much of a disk or a link.
-        Figure::Rate(rate) => rate.is_against_peers && rate.baseline - rate.ours <= traffic,
+        Figure::Rate(rate) => {
+            rate.is_against_peers
+                && rate.baseline - rate.ours <= extra_traffic(rate.of)
+                && rate.baseline / rate.ours <= times * times
+        }
         // A queue grows faster than its load.
         Figure::Shift(time) => probed.is_busy() && time.ratio() <= times * times,
         // More garbage gives more collections, each as short as before.

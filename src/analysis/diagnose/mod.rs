@@ -10,6 +10,7 @@ pub use enough::is_decided;
 
 use super::rules::{self, OF_WRITES};
 use crate::analysis::baselines::Replicas;
+use crate::analysis::estimates::Disk;
 use crate::analysis::thresholds::MIN_ROUNDS_TO_CLEAR;
 use crate::model::{
     Assessment, Check, CheckResult, ClusterDoubt, Figure, Note, Outcome, ProbeResults, RuledOut,
@@ -73,7 +74,8 @@ pub fn judge(run: &Run, measured: &Replicas) -> Assessment {
 fn colder_caches(measured: &Replicas) -> Option<Note> {
     let read = measured.probed_brokers.iter().filter(|probed| !probed.disks.is_empty());
     let (cold, warm): (Vec<_>, Vec<_>) = read.partition(|probed| probed.has_cold_reads());
-    (!cold.is_empty() && !warm.is_empty())
+    let are_warm = warm.iter().flat_map(|probed| &probed.disks).all(Disk::was_cached);
+    (!cold.is_empty() && !warm.is_empty() && are_warm)
         .then(|| Note::ColderCaches(cold.iter().map(|probed| probed.id()).collect()))
 }
 

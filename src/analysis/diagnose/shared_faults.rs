@@ -4,17 +4,16 @@ use std::collections::BTreeSet;
 
 use crate::analysis::baselines::Replicas;
 use crate::analysis::estimates::{Disk, ProbedBroker, most_round_trips};
-use crate::analysis::outcome::Margin;
-use crate::analysis::rules::{connections, pauses};
-use crate::analysis::thresholds::{LATE_REQUEST, LOW_QUANTILE, MIN_DELAY, MIN_LOSS, SLOWEST_DISK};
+use crate::analysis::rules::{bandwidth, connections, pauses, storage};
+use crate::analysis::thresholds::{
+    FAR_BEHIND, LATE_REQUEST, LOW_QUANTILE, MIN_DELAY, MIN_LOSS, SLOWEST_DISK,
+};
 use crate::model::{Assessment, ClusterDoubt, Direction, MibPerSec, Millis, Note, quantile};
 
 /// When even the fastest broker is slower than one of these, the trouble is not in one broker. The first is
 /// more than the distance between two continents.
 const SLOW_PING: Millis = Millis(150.0);
 const SLOW_TRANSFER: MibPerSec = MibPerSec(20.0);
-/// How far behind the fastest broker's a transfer may be in a healthy cluster.
-const TRANSFER_BEHIND_FASTEST: Margin = Margin::new(2.0, 2.0);
 
 pub fn doubts(measured: &Replicas, assessment: &Assessment) -> Vec<ClusterDoubt> {
     if measured.are_all_unreachable() {
@@ -75,7 +74,7 @@ fn all_slow(measured: &Replicas) -> Option<ClusterDoubt> {
     }
     let rate = |probed: &ProbedBroker| {
         let bytes = probed.bytes?;
-        let time = quantile(probed.rounds.iter().map(|(_, set)| set.cached.total), 0.5)?;
+        let time = quantile(probed.full_rounds().map(|set| set.cached.total), 0.5)?;
         // A short read has a low rate on any link, and so has one that waits for round trips.
         let is_slow = time - ping * (2.0 * most_round_trips(bytes))
             >= SLOW_TRANSFER.time_for(bytes.max(256 << 10));
@@ -104,7 +103,7 @@ fn slow_disks(measured: &Replicas, assessment: &Assessment) -> Option<ClusterDou
     let others = measured.probed_brokers.iter().filter(is_told);
     let (ids, rates): (Vec<_>, Vec<_>) = others
         .filter_map(|probed| {
-            let steady = probed.disks.iter().filter_map(Disk::rate);
+            let steady = probed.disks.iter().filter(|it| it.is_too_slow()).filter_map(Disk::rate);
             let rate = steady.chain(probed.capped_disk_rate()).reduce(MibPerSec::min)?;
             (rate < SLOWEST_DISK).then_some((probed.id(), rate))
         })
@@ -121,13 +120,18 @@ fn behind_fastest(measured: &Replicas, assessment: &Assessment) -> Option<Cluste
             let distance = measured.distances.of(probed.id()).beyond_nearest;
             let behind = measured.cached_read.behind_fastest(probed.id())
                 - distance * most_round_trips(bytes);
-            TRANSFER_BEHIND_FASTEST.is_reached(read.ours, read.ours - behind)
+            FAR_BEHIND.is_reached(read.ours, read.ours - behind)
         })
     };
     let mut behind = BTreeSet::from_iter(measured.round_trips.beyond_zones());
     let is_busy = |id| measured.probed_brokers.iter().any(|it| it.id() == id && it.is_busy());
     behind.extend(measured.beyond_kernel.beyond_zones().filter(|&id| !is_busy(id)));
-    behind.extend(measured.probed_brokers.iter().filter(sends_slowly).map(ProbedBroker::id));
+    let is_slow = |probed: &&ProbedBroker| {
+        sends_slowly(probed)
+            || bandwidth::is_behind_fastest(measured, probed)
+            || storage::is_behind_fastest(measured, probed)
+    };
+    behind.extend(measured.probed_brokers.iter().filter(is_slow).map(ProbedBroker::id));
     for finding in assessment.findings() {
         behind.retain(|&id| finding.subject.broker() != Some(id));
     }

@@ -28,7 +28,7 @@ struct Measured {
 
 /// The size of its larger reads.
 pub fn typical_size(probed: &ProbedBroker) -> Option<f64> {
-    quantile(probed.rounds.iter().map(|(_, set)| set.first.bytes as f64), 0.75)
+    quantile(probed.full_rounds().map(|set| set.first.bytes as f64), 0.75)
 }
 
 /// Of its reads of about that `size`; `None` if they are too few.

@@ -1,18 +1,21 @@
 //! How fast a broker's disks read: a first read, less as many bytes from its page cache. Both take the
-//! same way, so the difference holds nothing of the distance or the link.
+//! same way, so the difference holds no time of the distance or the link.
 //!
-//! Whatever else holds up a read only ever lengthens it, so the lower quartiles of both count.
+//! Whatever else holds up a read only ever lengthens it, so the lower quartiles of both count. But a disk
+//! goes on reading while the network carries what it has read, and that part of its time does not show.
 
 use std::collections::BTreeMap;
 
 use crate::analysis::outcome::FALSE_ALARM;
 use crate::analysis::stats::chance_of_at_least;
-use crate::analysis::thresholds::MIN_ROUNDS;
-use crate::model::{LogDir, MIB, MibPerSec, Millis, ReplicaTimes, Round, quantile};
+use crate::analysis::thresholds::{MIN_ROUNDS, SLOWEST_DISK};
+use crate::model::{LogDir, MIB, MibPerSec, Millis, Read, ReplicaTimes, Round, quantile};
 
 /// From the page cache, a first read is up to this much slower too, for each MiB: the second finds the
 /// bytes in the processor's cache.
 const CACHE_NOISE: Millis = Millis(1.0);
+/// A hard disk may seek twice before a response begins, to the index and to the log, and once after that.
+const SEEK: Millis = Millis(12.0);
 /// This share of the first reads must have come from the disk.
 const COLD_SHARE: f64 = 0.25;
 
@@ -33,8 +36,18 @@ pub struct FirstRead {
     pub least: Millis,
     /// The same if it had none.
     pub most: Millis,
+    /// `least`, without the seeks that any size would take.
+    pub streaming: Millis,
     /// That of the cached read that followed, which shows the noise.
     pub cached: Millis,
+    /// What those better reads took from their first byte on. As much of the disk's time may be hidden.
+    pub transfer: Millis,
+}
+
+impl FirstRead {
+    pub fn is_like(&self, bytes: u64) -> bool {
+        (0.6..=1.7).contains(&(self.bytes as f64 / bytes as f64))
+    }
 }
 
 impl<'a> Disk<'a> {
@@ -48,22 +61,30 @@ impl<'a> Disk<'a> {
         let places = BTreeMap::from_iter(places);
         // The sizes in a class lie within a fifth of each other.
         let class = |set: &ReplicaTimes| ((set.first.bytes as f64).log2() * 4.0).round() as i32;
-        let mut cached = BTreeMap::<_, Vec<_>>::new();
-        for (_, set) in rounds {
-            cached.entry(class(set)).or_default().push(set.cached.total);
+        let mut by_class = BTreeMap::<_, Vec<_>>::new();
+        for &(_, set) in rounds {
+            by_class.entry(class(set)).or_default().push(set);
         }
-        let better =
-            BTreeMap::from_iter(cached.into_iter().map(|(it, all)| (it, quantile(all, 0.25))));
+        // Each connection has a window and a pace of its own, so the reads around this one count.
+        let better_cached = |set: &ReplicaTimes, time: fn(Read) -> Millis| {
+            let alike = &by_class[&class(set)];
+            let place = alike.partition_point(|other| other.at_s < set.at_s);
+            let around = alike.iter().skip(place.saturating_sub(4)).take(9);
+            quantile(around.map(|it| time(it.cached)), 0.25).unwrap_or_default()
+        };
         let mut by_dir = BTreeMap::<_, Vec<_>>::new();
         for (round, set) in rounds.iter().filter(|(it, set)| it.fresh && it.is_large(set.first)) {
-            let bytes = set.first.bytes;
-            let per_mib =
-                |time| (time - better[&class(set)].unwrap_or_default()) * (MIB / bytes as f64);
+            let per_mib = MIB / set.first.bytes as f64;
+            let better = better_cached(set, |read| read.total);
+            let least = set.first.total - set.slow_start(rtt) - better;
+            let seeks = set.first.first_byte - better_cached(set, |read| read.first_byte);
             by_dir.entry(places.get(&round.id).copied()).or_default().push(FirstRead {
-                bytes,
-                least: per_mib(set.first.total - set.slow_start(rtt)),
-                most: per_mib(set.first.total),
-                cached: per_mib(set.cached.total),
+                bytes: set.first.bytes,
+                least: least * per_mib,
+                most: (set.first.total - better) * per_mib,
+                streaming: (least - seeks.max(Millis::ZERO).min(SEEK * 2.0)) * per_mib,
+                cached: (set.cached.total - better) * per_mib,
+                transfer: better_cached(set, |read| read.total - read.first_byte) * per_mib,
             });
         }
         by_dir.into_iter().map(|(log_dir, reads)| Self::new(log_dir, reads)).collect()
@@ -93,29 +114,75 @@ impl<'a> Disk<'a> {
         Self { log_dir, reads, cold_reads }
     }
 
+    /// Whether its page cache surely served most reads. In much noise, a read from a disk would not stand out.
+    pub fn was_cached(&self) -> bool {
+        let extra = quantile(self.reads.iter().map(|read| read.least - read.cached), 0.5);
+        self.cold_reads.is_empty() && extra < Some(CACHE_NOISE)
+    }
+
     /// The size of the larger of its cold reads.
-    pub fn bytes(&self) -> Option<u64> {
+    fn bytes(&self) -> Option<u64> {
         quantile(self.cold_reads.iter().map(|read| read.bytes as f64), 0.75).map(|it| it as u64)
     }
 
-    /// The quantile `q` of a `time` of its cold reads, for one of `bytes`. Reads of about that size count,
-    /// since a seek takes as long for any. Without such reads, it is a time that can only be too long.
+    /// The size of its cold reads that fit one window, if it has enough of those beside larger ones.
+    fn short_bytes(&self) -> Option<u64> {
+        let short = u64::from(Round::SHORT_READ_BYTES);
+        let has_both =
+            self.bytes()? > 2 * short && self.cold_reads_like(short).count() >= MIN_ROUNDS;
+        has_both.then_some(short)
+    }
+
+    /// Those two sizes, as far as it has them.
+    pub fn sizes(&self) -> impl Iterator<Item = u64> {
+        self.bytes().into_iter().chain(self.short_bytes())
+    }
+
+    /// Those of about that size, since a seek takes as long for any.
+    fn cold_reads_like(&self, bytes: u64) -> impl Iterator<Item = &FirstRead> {
+        self.cold_reads.iter().filter(move |read| read.is_like(bytes))
+    }
+
+    /// The quantile `q` of a `time` of its cold reads, for one of `bytes`. Without enough of about that size,
+    /// it is a time that can only be too long.
     pub fn time_for(&self, bytes: u64, q: f64, time: fn(&FirstRead) -> Millis) -> Option<Millis> {
-        let is_alike =
-            |read: &&FirstRead| (bytes / 2..=bytes.saturating_mul(2)).contains(&read.bytes);
-        let alike = self.cold_reads.iter().filter(is_alike);
         let for_size = |read, bytes: u64| time(read) * (bytes as f64 / MIB);
-        match alike.clone().count() >= MIN_ROUNDS {
-            true => quantile(alike.map(|read| for_size(read, bytes)), q),
+        match self.cold_reads_like(bytes).count() >= MIN_ROUNDS {
+            true => quantile(self.cold_reads_like(bytes).map(|read| for_size(read, bytes)), q),
             false => {
                 quantile(self.cold_reads.iter().map(|it| for_size(it, it.bytes.max(bytes))), q)
             }
         }
     }
 
-    /// `None` unless its reads were cold.
+    /// For its larger reads; `None` unless they were cold. The short ones tell how much of their time was hidden.
     pub fn rate(&self) -> Option<MibPerSec> {
         let bytes = self.bytes()?;
-        Some(MibPerSec::of(bytes, self.time_for(bytes, 0.25, |read| read.least)?.seconds()))
+        let seen = self.time_for(bytes, 0.25, |read| read.least)?;
+        let most = seen + self.time_for(bytes, 0.25, |read| read.transfer)?;
+        let by_short = self.short_bytes().and_then(|short| {
+            Some(self.time_for(short, 0.25, |it| it.streaming)? * (bytes as f64 / short as f64))
+        });
+        Some(MibPerSec::of(bytes, by_short.map_or(seen, |it| it.max(seen).min(most)).seconds()))
+    }
+
+    /// Whether it reads less than any healthy disk, beyond its seeks and the noise of its broker.
+    pub fn is_too_slow(&self) -> bool {
+        self.bytes().is_some_and(|it| self.sure_time(it) >= Some(Self::slowest_healthy(it)))
+    }
+
+    /// The longest that any healthy disk takes for the body of a response.
+    pub fn slowest_healthy(bytes: u64) -> Millis {
+        SLOWEST_DISK.time_for(bytes).max(SEEK)
+    }
+
+    /// The time that a read of `bytes` takes beyond its first seeks and the noise.
+    pub fn sure_time(&self, bytes: u64) -> Option<Millis> {
+        Some(self.time_for(bytes, 0.25, |read| read.streaming)? - self.noise(bytes)?)
+    }
+
+    /// The spread of the cached reads of that size.
+    pub fn noise(&self, bytes: u64) -> Option<Millis> {
+        Some(self.time_for(bytes, 0.75, |read| read.cached)?.max(Millis::ZERO))
     }
 }

@@ -8,11 +8,6 @@ impl ProbedBroker<'_> {
         self.flows.iter().any(|flow| flow.setup.tls.is_some())
     }
 
-    /// The lower quartile.
-    pub fn better_handshake(&self) -> Option<Millis> {
-        quantile(self.flows.iter().filter_map(|flow| flow.setup.tls), 0.25)
-    }
-
     /// The lower quartile of what a setup takes beyond its round trips; `None` without TLS.
     pub fn handshake_work(&self) -> Option<Millis> {
         let fresh = Flow::on_fresh_ports(self.flows.iter().copied());

@@ -14,7 +14,7 @@ pub struct Link {
     pub rate: MibPerSec,
     /// Whether that may be the pace of BBR, which is one to three windows in a round trip.
     pub may_be_paced: bool,
-    /// Whether most reads peaked at that rate, as they do on a link and not at the speed of a processor.
+    /// Whether most reads peaked at that rate, as they do on a link or at a pace, and not at the speed of a processor.
     pub is_steady: bool,
 }
 
@@ -29,8 +29,7 @@ impl Link {
         let may_be_paced = rate < PACED_BELOW && (0.8..3.5).contains(&windows);
         // Either the middle half of the reads lie close together, or the upper half do.
         let [lower, median, upper] = [of(0.25)?, of(0.5)?, of(0.75)?];
-        let are_close = lower >= upper * 0.9 || median >= rate * 0.85 && upper >= rate * 0.9;
-        let is_steady = are_close && !may_be_paced;
+        let is_steady = lower >= upper * 0.9 || median >= rate * 0.85 && upper >= rate * 0.9;
         Some(Self { peaks, rate, may_be_paced, is_steady })
     }
 

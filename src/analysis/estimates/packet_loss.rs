@@ -7,9 +7,8 @@ use crate::model::{
     Direction, Flow, LatePing, Loss, LossPattern, Millis, Read, SentPackets, Upload,
 };
 
-/// Loss comes in bursts if it hit at least so many transfers and at most this share of them, and
+/// Loss comes in bursts if it hit several transfers and at most this share of them, and
 /// either hit reads within this share of their packets, or took so many packets of each upload.
-const BURST_MIN_TRANSFERS: u64 = 5;
 const BURST_MAX_SHARE: f64 = 0.6;
 const BURST_EARLY_SHARE: f64 = 0.3;
 const BURST_LOST_PER_UPLOAD: u64 = 3;
@@ -218,7 +217,7 @@ fn is_bursty(direction: Direction, all: Count, lossy: Count) -> bool {
         Direction::ToBroker => lossy.lost >= BURST_LOST_PER_UPLOAD * lossy.transfers,
     };
     is_heavy
-        && lossy.transfers >= BURST_MIN_TRANSFERS
+        && lossy.transfers >= MIN_LOSSY_TRANSFERS
         && lossy.transfers as f64 <= BURST_MAX_SHARE * all.transfers as f64
 }
 

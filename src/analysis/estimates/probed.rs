@@ -25,7 +25,7 @@ pub struct ProbedBroker<'a> {
     /// In the order in which they began.
     pub flows: Vec<&'a Flow>,
     pub mtu_trials: Vec<&'a MtuTrial>,
-    /// The size of its median cached read.
+    /// The size of its median cached read, without the short rounds.
     pub bytes: Option<u64>,
     pub is_unreachable: bool,
     pub black_hole: Option<BlackHole>,
@@ -67,8 +67,8 @@ impl<'a> ProbedBroker<'a> {
             None => pings.problem.is_some(),
         };
         let reads = || sets.iter().flat_map(|set| [set.first, set.cached]);
-        let bytes =
-            quantile(sets.iter().map(|set| set.cached.bytes as f64), 0.5).map(|it| it as u64);
+        let full = rounds.iter().filter(|(round, _)| !round.is_short);
+        let bytes = quantile(full.map(|(_, set)| set.cached.bytes as f64), 0.5).map(|it| it as u64);
         let dirs = probes.write_path.iter().flat_map(|path| &path.log_dirs);
         Self {
             broker: &row.broker,
@@ -120,6 +120,16 @@ impl<'a> ProbedBroker<'a> {
         self.rounds.iter().flat_map(|(_, set)| [set.first, set.cached])
     }
 
+    /// Its part in the rounds that were not short.
+    pub fn full_rounds(&self) -> impl Iterator<Item = &ReplicaTimes> {
+        self.rounds.iter().filter(|(round, _)| !round.is_short).map(|&(_, set)| set)
+    }
+
+    /// The first and the cached reads of those.
+    pub fn full_reads(&self) -> impl Iterator<Item = Read> {
+        self.full_rounds().flat_map(|set| [set.first, set.cached])
+    }
+
     /// The reads on its fresh connections, which are smaller, and all of cached records.
     pub fn flow_reads(&self) -> impl Iterator<Item = Read> {
         self.flows.iter().flat_map(|flow| flow.reads())
@@ -142,7 +152,7 @@ impl<'a> ProbedBroker<'a> {
 
     /// The share of its rounds' reads that had packets out of order.
     pub fn reordered_share(&self) -> Option<f64> {
-        reordered_reads(self.reads()).map(|(reordered, reads)| reordered as f64 / reads as f64)
+        reordered_reads(self.full_reads()).map(|(reordered, reads)| reordered as f64 / reads as f64)
     }
 
     /// Whether many of those had, and some waited for the retransmission timer.

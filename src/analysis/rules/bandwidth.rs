@@ -7,14 +7,14 @@
 
 use super::{Rule, Test};
 use crate::analysis::baselines::{Replicas, UPLOAD};
-use crate::analysis::estimates::ProbedBroker;
-use crate::analysis::guards::{Confounder, is_gross};
+use crate::analysis::estimates::{Link, ProbedBroker};
+use crate::analysis::guards::{Confounder, OF_READS, is_gross};
 use crate::analysis::outcome::{Margin, ShiftThreshold, shift, shift_beyond};
 use crate::analysis::stats::{chance_of_at_least, upper_median};
-use crate::analysis::thresholds::{MIN_NOISE_RATE, PERSISTENCE};
+use crate::analysis::thresholds::{FAR_BEHIND, MIN_NOISE_RATE, PERSISTENCE};
 use crate::model::{
-    Cause, Check, Device, Figure, MibPerSec, Millis, Outcome, Persistence, Rate, RuledOut, Shift,
-    Untested,
+    Cause, Check, Device, Doubt, Figure, MIB, MibPerSec, Millis, Outcome, Persistence, Rate,
+    RuledOut, Shift, Untested,
 };
 
 pub static FROM_BROKER: Rule = Rule {
@@ -22,14 +22,7 @@ pub static FROM_BROKER: Rule = Rule {
     cause: Cause::BANDWIDTH,
     tests: &[
         Test::Diagnose(link, &[Confounder::JvmWarmingUp.always()]),
-        Test::Diagnose(
-            from_broker,
-            &[
-                Confounder::JvmWarmingUp.always(),
-                Confounder::BrokerBusyWithTls.unless(is_gross),
-                Confounder::OneSlowConnection.always(),
-            ],
-        ),
+        Test::Diagnose(from_broker, OF_READS),
     ],
 };
 
@@ -60,13 +53,13 @@ const MIN_WINDOW: u64 = 16 << 10;
 const MAX_FIRST_BYTE_SHARE: f64 = 0.5;
 
 fn link(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
-    const BYTES: u64 = 1 << 20;
     let Some(own) = &probed.link else { return Outcome::NOT_PROBED };
-    let times =
-        measured.peers(probed).filter_map(|peer| Some(peer.link.as_ref()?.rate.time_for(BYTES)));
+    let times = measured
+        .peers(probed)
+        .filter_map(|peer| Some(peer.link.as_ref()?.rate.time_for(MIB as u64)));
     let Some(theirs) = upper_median(times) else { return Outcome::NOT_PROBED };
-    let as_rate = |time: Millis| MibPerSec::of(BYTES, time.seconds());
-    let ours = own.rate.time_for(BYTES);
+    let as_rate = |time: Millis| MibPerSec::of(MIB as u64, time.seconds());
+    let ours = own.rate.time_for(MIB as u64);
     let slow = own.reads_slower_than(as_rate((ours + theirs) * 0.5));
     let persistence = Persistence { slow, total: own.reads(), part: "read" };
     let time = Shift {
@@ -75,8 +68,10 @@ fn link(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
         ..Shift::new("link", ours, theirs)
     };
     let below = as_rate(BANDWIDTH.fault.limit(theirs)).min(own.rate);
-    match shift(time, BANDWIDTH) {
-        outcome if outcome.evidence().is_some() && own.is_steady => {
+    // Peers that pace too are about as slow.
+    let is_told = !own.may_be_paced || FAR_BEHIND.is_reached(ours, theirs);
+    match shift(time, BANDWIDTH).doubt_if(own.may_be_paced, Doubt::MayBePaced) {
+        outcome if outcome.evidence().is_some() && own.is_steady && is_told => {
             outcome.shown_as(Figure::Rate(Rate {
                 of: Device::Link,
                 ours: own.rate,
@@ -87,6 +82,15 @@ fn link(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
         }
         _ => Outcome::Clear(RuledOut::Rate { below, measured: own.rate, of: Device::Link }),
     }
+}
+
+/// Whether its link is far slower than the fastest, however many others are too.
+pub fn is_behind_fastest(measured: &Replicas, probed: &ProbedBroker) -> bool {
+    let time = |link: &Link| link.rate.time_for(MIB as u64);
+    let fastest =
+        measured.peers(probed).filter_map(|it| it.link.as_ref()).map(time).reduce(Millis::min);
+    let own = probed.link.as_ref().filter(|link| link.is_steady && !link.may_be_paced);
+    own.zip(fastest).is_some_and(|(own, fastest)| FAR_BEHIND.is_reached(time(own), fastest))
 }
 
 fn from_broker(measured: &Replicas, probed: &ProbedBroker) -> Outcome {

@@ -7,8 +7,8 @@ use super::{Rule, Test};
 use crate::analysis::baselines::Replicas;
 use crate::analysis::estimates::ProbedBroker;
 use crate::analysis::guards::Confounder;
-use crate::analysis::outcome::{ExcessThreshold, FALSE_ALARM, Rarity, RateBaseline, excess};
-use crate::analysis::thresholds::{MIN_FLOWS, PAUSE_SPREAD};
+use crate::analysis::outcome::{RateBaseline, excess};
+use crate::analysis::thresholds::{BAD_FLOWS, MIN_FLOWS, PAUSE_SPREAD};
 use crate::model::{Cause, Check, Doubt, Evidence, Figure, FlowTrouble, Outcome, RuledOut};
 
 pub static RULE: Rule = Rule {
@@ -29,13 +29,6 @@ pub static RULE: Rule = Rule {
     ],
 };
 
-/// Connections with one kind of trouble, against the peers' share of them.
-const BAD_FLOWS: ExcessThreshold = ExcessThreshold {
-    ratio: 4.0,
-    min_share: 0.05,
-    doubt: Rarity { events: 3, chance: 0.05 },
-    fault: Rarity { events: 5, chance: FALSE_ALARM },
-};
 /// A healthy broker is taken to have twice its peers' share of bad connections, and at least this.
 const MIN_BAD_FLOW_RATE: f64 = 0.01;
 

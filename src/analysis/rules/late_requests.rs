@@ -11,7 +11,9 @@ use crate::analysis::baselines::Replicas;
 use crate::analysis::estimates::{Connects, ProbedBroker};
 use crate::analysis::guards::Confounder;
 use crate::analysis::outcome::{ExcessThreshold, FALSE_ALARM, Rarity, RateBaseline, excess};
-use crate::analysis::thresholds::{LATE_REQUEST, RETRANSMITTED_SHARE, STALL_SPREAD};
+use crate::analysis::thresholds::{
+    BUSY_SHARE, LATE_REQUEST, MIN_OCCASIONS, MIN_STALL_RATE, RETRANSMITTED_SHARE,
+};
 use crate::model::{
     Cause, Check, Doubt, Evidence, Figure, LateShare, Outcome, RuledOut, Untested, quantile,
 };
@@ -47,14 +49,10 @@ const LATE_REQUESTS: ExcessThreshold = ExcessThreshold {
 };
 /// A tail is a fault from this share of the requests on.
 const MIN_TAIL_SHARE: f64 = 0.03;
-/// Short pauses need this share if the broker is busy or its JVM is cold: each garbage
-/// collection then takes several times as long.
-const BUSY_PAUSE_SHARE: f64 = 0.08;
-/// A healthy broker is taken to be late twice as often as its peers, and at least this often.
-const MIN_LATE_RATE: f64 = 0.005;
 
+/// In a busy broker or a cold JVM, each garbage collection takes several times as long.
 fn is_frequent(evidence: &Evidence) -> bool {
-    matches!(&evidence.main, Figure::LateShare(late) if late.share() >= BUSY_PAUSE_SHARE)
+    matches!(&evidence.main, Figure::LateShare(late) if late.share() >= BUSY_SHARE)
 }
 
 fn short_pauses(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
@@ -91,7 +89,7 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, is_of_kind: bool) -> Outcom
         return Outcome::Untested(Untested::NoPeer);
     };
     let own = &probed.late;
-    let baseline = RateBaseline::doubled(rate, MIN_LATE_RATE, measured.probed_brokers.len());
+    let baseline = RateBaseline::doubled(rate, MIN_STALL_RATE, measured.probed_brokers.len());
     let count = if is_of_kind { own.late.len() as u64 } else { 0 };
     let fifths: BTreeSet<_> =
         own.late.iter().map(|&(at, _)| (5.0 * (at / measured.probes.elapsed_s)) as u8).collect();
@@ -109,6 +107,6 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, is_of_kind: bool) -> Outcom
                 baseline: rate,
             }))
             .doubt_if(own.share() < Some(MIN_TAIL_SHARE), Doubt::TooSmall)
-            .doubt_if(fifths.len() < STALL_SPREAD, Doubt::NotPersistent),
+            .doubt_if(fifths.len() < MIN_OCCASIONS, Doubt::NotPersistent),
     }
 }

@@ -20,7 +20,7 @@ mod slow_fetches;
 pub mod slow_partitions;
 mod slow_writes;
 pub mod stalls;
-mod storage;
+pub mod storage;
 mod throttled;
 mod unreachable;
 mod window_scaling;

@@ -30,7 +30,15 @@ fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
 
 fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
     match leader.row.tcp {
-        Some(_) => judge(&measured.round_trips, leader.id(), &[]),
+        Some(_) => {
+            let id = leader.id();
+            // Routes within a zone differ too, and `perf` may have had a single connection.
+            let is_within_zones = measured.round_trips.beyond_zones().all(|far| far != id);
+            let is_by_rack =
+                measured.round_trips.against_peers(id).is_some_and(|it| it.is_too_long());
+            judge(&measured.round_trips, id, &[])
+                .doubt_if(is_within_zones && is_by_rack, Doubt::TooFewEvents)
+        }
         None => Outcome::Untested(leader.judgeable().err().unwrap_or(Untested::NoKernelCounters)),
     }
 }

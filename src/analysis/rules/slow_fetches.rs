@@ -7,25 +7,19 @@
 use super::{Rule, Test};
 use crate::analysis::baselines::{Leaders, Replicas};
 use crate::analysis::estimates::{Fetches, Leader, ProbedBroker};
-use crate::analysis::guards::{Confounder, Guard, is_gross};
+use crate::analysis::guards::{Confounder, OF_READS};
 use crate::analysis::outcome::{Margin, ShiftThreshold, shift, shift_beyond};
 use crate::analysis::thresholds::{PERSISTENCE, SLOW_LEADER, SLOWEST_DISK};
 use crate::model::{
     Cause, Check, Doubt, Evidence, Figure, Millis, Outcome, Persistence, Shift, Untested, quantile,
 };
 
-const OF_REPLICAS: &[Guard] = &[
-    Confounder::JvmWarmingUp.always(),
-    Confounder::BrokerBusyWithTls.unless(is_gross),
-    Confounder::OneSlowConnection.always(),
-];
-
 pub static RULE: Rule = Rule {
     check: Check::SlowFetches,
     cause: Cause::UNKNOWN,
     tests: &[
-        Test::Diagnose(small_fetches, OF_REPLICAS),
-        Test::Diagnose(large_reads, OF_REPLICAS),
+        Test::Diagnose(small_fetches, OF_READS),
+        Test::Diagnose(large_reads, OF_READS),
         Test::Perf(
             perf,
             &[

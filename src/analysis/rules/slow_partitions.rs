@@ -7,15 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::analysis::baselines::Leaders;
 use crate::analysis::estimates::{Fetches, Leader};
 use crate::analysis::outcome::shift;
-use crate::analysis::thresholds::{MIN_PARTITION_DURATION, SLOW_PARTITION};
+use crate::analysis::thresholds::{MIN_DURATION, MIN_ROUNDS, SLOW_PARTITION};
 use crate::model::{
     BrokerId, Cause, Check, CheckResult, Doubt, Millis, Outcome, PartitionRow, ProbeResults, Round,
     Shift, Subject, TopicPartition, quantile,
 };
-
-/// With fewer than these, a partition is not judged.
-const MIN_PARTITION_FETCHES: u64 = 3;
-const MIN_PARTITION_ROUNDS: usize = 4;
 
 fn result(id: TopicPartition, outcome: Outcome) -> CheckResult {
     CheckResult::new(Subject::Partition(id), Check::SlowPartition, Cause::PARTITION, outcome)
@@ -47,9 +43,8 @@ pub fn perf(measured: &Leaders, leader: &Leader, leader_may_be_faulty: bool) -> 
                 .doubt_if(leader_may_be_faulty, Doubt::SlowBroker),
         )
     };
-    let has_enough = |own: &Fetches| {
-        own.times.count() >= MIN_PARTITION_FETCHES && own.active >= MIN_PARTITION_DURATION
-    };
+    let has_enough =
+        |own: &Fetches| own.times.count() >= MIN_ROUNDS as u64 && own.active >= MIN_DURATION;
     leader.partitions.iter().filter(|(_, own)| has_enough(own)).map(judge).collect()
 }
 
@@ -90,7 +85,7 @@ impl<'a> ReadCost<'a> {
 /// Holds each partition's fastest replica against the other partitions of its topic.
 pub fn diagnose(probes: &ProbeResults, accused: &BTreeSet<BrokerId>) -> Vec<CheckResult> {
     let mut by_partition = BTreeMap::<_, Vec<_>>::new();
-    for round in &probes.rounds {
+    for round in probes.rounds.iter().filter(|round| !round.is_short) {
         if round.replica_times.iter().any(|set| !accused.contains(&set.broker)) {
             by_partition.entry(&round.id).or_default().push(round);
         }
@@ -109,5 +104,5 @@ pub fn diagnose(probes: &ProbeResults, accused: &BTreeSet<BrokerId>) -> Vec<Chec
             ),
         ))
     };
-    costs.iter().filter(|own| own.rounds >= MIN_PARTITION_ROUNDS).filter_map(judge).collect()
+    costs.iter().filter(|own| own.rounds >= MIN_ROUNDS).filter_map(judge).collect()
 }

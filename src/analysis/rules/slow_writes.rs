@@ -9,7 +9,7 @@ use crate::analysis::baselines::{Replicas, Writes, is_as_slow_as};
 use crate::analysis::estimates::{Dir, ProbedBroker};
 use crate::analysis::guards::Confounder;
 use crate::analysis::outcome::excess;
-use crate::analysis::thresholds::LOCK_WAITS;
+use crate::analysis::thresholds::{BUSY_SHARE, LOCK_WAITS, MIN_OCCASIONS};
 use crate::model::{
     BrokerId, Cause, Check, Doubt, Evidence, Figure, LogLocks, Millis, Observation, Outcome,
     RuledOut, Untested,
@@ -28,14 +28,10 @@ pub static RULE: Rule = Rule {
     )],
 };
 
-/// The waits must fall in this many different seconds.
-const LOCK_WAIT_SECONDS: u32 = 3;
-/// On a busy broker an append may lose its core while it holds the lock, so this share must wait.
-const BUSY_LOCK_WAIT_SHARE: f64 = 0.1;
-
+/// On a busy broker, an append may lose its core while it holds the lock.
 fn waits_often(evidence: &Evidence) -> bool {
     let Figure::WriteWaits(waits) = evidence.main else { return false };
-    waits.count as f64 >= BUSY_LOCK_WAIT_SHARE * waits.requests as f64
+    waits.count as f64 >= BUSY_SHARE * waits.requests as f64
 }
 
 fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
@@ -61,7 +57,7 @@ fn judge(writes: &Writes, id: BrokerId) -> Option<Outcome> {
     let as_slow = peers.iter().filter(|&&is_as_slow| is_as_slow).count();
     let outcome = excess(slow.against_pings(), LOCK_WAITS)
         .shown_as(Figure::WriteWaits(slow.waits))
-        .doubt_if(slow.locks.seconds_with_waits < LOCK_WAIT_SECONDS, Doubt::NotPersistent)
+        .doubt_if((slow.locks.seconds_with_waits as usize) < MIN_OCCASIONS, Doubt::NotPersistent)
         .doubt_if(peers.is_empty(), Doubt::IdlePeers)
         .doubt_if(2 * as_slow >= peers.len(), Doubt::SharedByPeers);
     Some(outcome.in_log_dir(appends.only(slow, |dir| is_as_slow_as(dir, slow) == Some(false))))

@@ -9,13 +9,12 @@ use std::collections::BTreeSet;
 use super::{Rule, Test};
 use crate::analysis::baselines::{Leaders, Replicas};
 use crate::analysis::estimates::{Fetches, Leader, ProbedBroker};
-use crate::analysis::guards::Confounder;
+use crate::analysis::guards::OF_READS;
 use crate::analysis::outcome::{ExcessThreshold, FALSE_ALARM, Rarity, RateBaseline, excess};
 use crate::analysis::stats::chance_of_at_least;
-use crate::analysis::thresholds::{STALL_MARGIN, STALL_SPREAD};
+use crate::analysis::thresholds::{MIN_OCCASIONS, MIN_STALL_RATE, STALL_MARGIN};
 use crate::model::{
-    Cause, Check, Doubt, Evidence, Excess, Figure, Latency, LongWaits, Millis, Outcome, RuledOut,
-    Untested,
+    Cause, Check, Doubt, Excess, Figure, Latency, LongWaits, Millis, Outcome, RuledOut, Untested,
 };
 
 pub static RULE: Rule = Rule {
@@ -23,20 +22,11 @@ pub static RULE: Rule = Rule {
     cause: Cause::UNKNOWN,
     tests: &[
         Test::Diagnose(timeouts, &[]),
-        Test::Diagnose(
-            stalled_reads,
-            &[
-                Confounder::JvmWarmingUp.unless(is_disk),
-                Confounder::BrokerBusyWithTls.unless(is_disk),
-                Confounder::OneSlowConnection.unless(is_disk),
-            ],
-        ),
+        Test::Diagnose(stalled_reads, OF_READS),
         Test::Perf(perf, &[]),
     ],
 };
 
-/// Stalls are the disk's when they favour first reads with less than this chance.
-const FIRST_READ_CHANCE: f64 = 0.04;
 /// In `perf` and `compare` the baseline's own stalls are few and counted, so a short run can
 /// reach no smaller chance than 2%. Stalls must also cost enough time to matter.
 const STALL_RATE: ExcessThreshold = ExcessThreshold {
@@ -52,8 +42,6 @@ const STALLED_READS: ExcessThreshold = ExcessThreshold {
     doubt: Rarity { events: 3, chance: 0.15 },
     fault: Rarity { events: 5, chance: FALSE_ALARM },
 };
-/// A healthy replica is taken to stall twice as often as the peers did, and at least this often.
-const MIN_STALL_RATE: f64 = 0.005;
 /// Reads that time out prove a fault from this many on, if a typical peer has none.
 const TIMED_OUT_READS: u32 = 2;
 
@@ -79,10 +67,6 @@ fn timeouts(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
         .supported_by([Figure::NoResponse(probed.pings.problem.clone())])
 }
 
-fn is_disk(evidence: &Evidence) -> bool {
-    evidence.cause == Some(Cause::STORAGE)
-}
-
 fn stalled_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let reads = |of: &ProbedBroker| {
         2 * of.rounds.iter().filter(|(round, _)| round.replica_times.len() > 1).count() as u64
@@ -96,13 +80,7 @@ fn stalled_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let baseline = RateBaseline::doubled(rate, MIN_STALL_RATE, measured.probed_brokers.len());
     let [first, cached] = probed.stalled_reads();
     let outcome = excess(baseline.compare(EVENT, first + cached, reads(probed)), STALLED_READS);
-    // Whatever else stalls a read hits first and cached reads alike. A cold JVM does so often, so
-    // there it takes more to rule out chance.
-    let accepted =
-        if measured.has_slow_tls(probed, Millis::ZERO) { FALSE_ALARM } else { FIRST_READ_CHANCE };
-    let is_disk =
-        chance_of_at_least(first, cached, 0.5) <= accepted && !probed.waits_for_lost_packets();
-    outcome.cause_if(is_disk, Cause::STORAGE).supported_by([Figure::Count {
+    outcome.supported_by([Figure::Count {
         name: "stalls on a first read",
         count: first as usize,
         total: (first + cached) as usize,
@@ -145,7 +123,7 @@ fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
         &Baseline { fetches: &peers, p99, subjects: measured.leaders.len() },
     );
     narrowed(outcome, own)
-        .doubt_if(with_stalls < counted.len().min(STALL_SPREAD), Doubt::SomePartitionsOnly)
+        .doubt_if(with_stalls < counted.len().min(MIN_OCCASIONS), Doubt::SomePartitionsOnly)
 }
 
 /// A peer that stalls raises the limit, so that a clear outcome rules out little. The broker's own
@@ -199,5 +177,5 @@ pub fn against(own: &Fetches, counted: &[&Latency], baseline: &Baseline) -> Outc
     let fifths: BTreeSet<_> = stalled_windows.map(|(i, _)| i * 5 / own.windows.len()).collect();
     excess(stalls, STALL_RATE)
         .doubt_if(own.may_be_remote, Doubt::MayBeRemote)
-        .doubt_if(fifths.len() < STALL_SPREAD, Doubt::NotPersistent)
+        .doubt_if(fifths.len() < MIN_OCCASIONS, Doubt::NotPersistent)
 }

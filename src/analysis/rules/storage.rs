@@ -1,19 +1,19 @@
 //! The broker's disk reads slowly. A page cache is no baseline, so cold reads are held only against cold reads.
 //!
-//! It fires when the slowest of its disks is beyond [`STORAGE`] against the peers' disks, or, where no peer read
-//! from one, slower than any healthy disk. It also fires when a few first reads stall. It holds back where
+//! It fires when the slowest of its disks is beyond [`STORAGE`] against the peers' disks, in large reads or in short ones;
+//! or, where no peer read from one, when it is slower than any healthy disk. It also fires when a few first reads stall. It holds back where
 //! lost packets, other stalls or a busy broker's noise would explain it.
 
 use super::{Rule, Test};
 use crate::analysis::baselines::Replicas;
-use crate::analysis::estimates::{Disk, ProbedBroker};
+use crate::analysis::estimates::{Disk, FirstRead, ProbedBroker};
 use crate::analysis::guards::Confounder;
 use crate::analysis::outcome::{
     ExcessThreshold, FALSE_ALARM, Margin, Rarity, RateBaseline, ShiftThreshold, excess, shift,
 };
 use crate::analysis::stats::{chance_of_at_least, upper_median};
 use crate::analysis::thresholds::{
-    MIN_NOISE_RATE, ONE_DIRECTORY_CHANCE, PERSISTENCE, SLOWEST_DISK,
+    FAR_BEHIND, MIN_NOISE_RATE, ONE_DIRECTORY_CHANCE, PERSISTENCE, SLOWEST_DISK,
 };
 use crate::model::{
     Cause, Check, Device, Doubt, Evidence, Figure, LogDir, MIB, MibPerSec, Millis, Outcome,
@@ -39,7 +39,7 @@ pub static RULE: Rule = Rule {
 };
 
 /// The disk's time for a read. Healthy disks of one kind differ by up to a half.
-const STORAGE: ShiftThreshold = ShiftThreshold::with_doubt(Margin::new(2.0, 1.0), PERSISTENCE);
+const STORAGE: ShiftThreshold = ShiftThreshold::with_doubt(Margin::new(2.0, 0.5), PERSISTENCE);
 /// Three stalls must be proof, since a disk gets no more reads once three have held up a network thread.
 const DISK_STALLS: ExcessThreshold = ExcessThreshold {
     ratio: 3.0,
@@ -65,7 +65,12 @@ fn cold_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     }
     let mut disks = Vec::from_iter(probed.disks.iter().filter_map(|it| Some((it, it.rate()?))));
     disks.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let outcomes = Vec::from_iter(disks.iter().filter_map(|it| judge(measured, probed, it.0)));
+    let of_disk = |&(disk, _): &(&Disk, _)| {
+        disk.sizes()
+            .filter_map(|bytes| judge(measured, probed, disk, bytes))
+            .reduce(Outcome::most_severe)
+    };
+    let outcomes = Vec::from_iter(disks.iter().filter_map(of_disk));
     let Some(worst) = outcomes.iter().cloned().reduce(Outcome::most_severe) else {
         return Outcome::Untested(Untested::NoColdReads);
     };
@@ -75,41 +80,82 @@ fn cold_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     worst.in_log_dir(log_dir.or_else(|| slow_dir(measured, probed)))
 }
 
-fn judge(measured: &Replicas, probed: &ProbedBroker, disk: &Disk) -> Option<Outcome> {
-    let (bytes, rate) = (disk.bytes()?, disk.rate()?);
-    // A broker may have disks of several kinds, so each peer's slowest counts.
-    let of_peer = |peer: &ProbedBroker| {
-        peer.disks
-            .iter()
-            .filter_map(|it| it.time_for(bytes, 0.25, |read| read.most))
-            .reduce(Millis::max)
+/// The most that a `peer`'s disk takes for so many `bytes`: a longer transfer than that of `own` may hide as
+/// much more of its time.
+fn with_hidden(peer: &Disk, own: &Disk, bytes: u64) -> Option<Millis> {
+    let transfer = |of: &Disk| of.time_for(bytes, 0.25, |read| read.transfer);
+    let longer = transfer(peer)? - transfer(own)?;
+    Some(peer.time_for(bytes, 0.25, |read| read.most)? + longer.max(Millis::ZERO))
+}
+
+/// Whether one of its disks is far slower than those of the fastest broker, however many others are too.
+pub fn is_behind_fastest(measured: &Replicas, probed: &ProbedBroker) -> bool {
+    let is_behind = |own: &Disk, bytes| {
+        let slowest = |peer: &ProbedBroker| {
+            peer.disks.iter().filter_map(|it| with_hidden(it, own, bytes)).reduce(Millis::max)
+        };
+        let fastest = measured.peers(probed).filter_map(slowest).reduce(Millis::min);
+        own.sure_time(bytes).zip(fastest).is_some_and(|(ours, it)| FAR_BEHIND.is_reached(ours, it))
     };
-    let theirs = upper_median(measured.peers(probed).filter_map(of_peer));
-    let baseline = theirs.unwrap_or(SLOWEST_DISK.time_for(bytes) * (1.0 / STORAGE.fault.ratio));
-    // The error of a quartile is up to half the spread of the cached reads. The peers' holds as much.
-    let noise = disk.time_for(bytes, 0.75, |read| read.cached)?.max(Millis::ZERO) * 0.5;
-    let ours = rate.time_for(bytes) - if theirs.is_none() { noise * 2.0 } else { Millis::ZERO };
+    read_peers(measured, probed).all(ProbedBroker::has_cold_reads)
+        && probed.disks.iter().any(|own| own.sizes().any(|bytes| is_behind(own, bytes)))
+}
+
+/// A page cache that lacks only a few pages of each read looks like a fast disk. One peer may have such a cache.
+fn have_most_peers_read_from_disk(measured: &Replicas, probed: &ProbedBroker) -> bool {
+    let cold = read_peers(measured, probed).filter(|peer| peer.has_cold_reads()).count();
+    2 * cold > read_peers(measured, probed).count()
+}
+
+fn read_peers<'a, 'b>(
+    measured: &'b Replicas<'a>,
+    probed: &'b ProbedBroker,
+) -> impl Iterator<Item = &'b ProbedBroker<'a>> {
+    measured.peers(probed).filter(|peer| !peer.disks.is_empty())
+}
+
+/// By its reads of about that many `bytes`.
+fn judge(measured: &Replicas, probed: &ProbedBroker, disk: &Disk, bytes: u64) -> Option<Outcome> {
+    let rate = disk.rate()?;
+    // A broker may have disks of several kinds, so each peer's slowest counts.
+    let of_peers = |time: &dyn Fn(&Disk) -> Option<Millis>| {
+        let slowest = |peer: &ProbedBroker| peer.disks.iter().filter_map(time).reduce(Millis::max);
+        upper_median(measured.peers(probed).filter_map(slowest))
+    };
+    let seen = disk.time_for(bytes, 0.25, |read| read.least)?;
+    let (ours, baseline) = match of_peers(&|peer| with_hidden(peer, disk, bytes)) {
+        Some(theirs) => (seen, theirs),
+        None => {
+            (disk.sure_time(bytes)?, Disk::slowest_healthy(bytes) * (1.0 / STORAGE.fault.ratio))
+        }
+    };
     // A read is slow if it shows half of the excess.
     let slow_from = (ours + baseline) * (0.5 * MIB / bytes as f64);
-    let slow = disk.cold_reads.iter().filter(|it| it.least >= slow_from).count();
-    let persistence = Persistence { slow, total: disk.cold_reads.len(), part: "cold read" };
-    let others = (disk.reads.len() - slow) as u64;
+    let is_slow = |read: &&FirstRead| read.least >= slow_from;
+    let cold = || disk.cold_reads.iter().filter(|read| read.is_like(bytes) || is_slow(read));
+    let slow = cold().filter(is_slow).count();
+    let persistence = Persistence { slow, total: cold().count(), part: "cold read" };
+    let others = disk.reads.iter().filter(|read| read.is_like(bytes) && !is_slow(read)).count();
     let time = Shift {
         persistence: Some(persistence),
-        chance: Some(chance_of_at_least(slow as u64, others, MIN_NOISE_RATE)),
+        chance: Some(chance_of_at_least(slow as u64, others as u64, MIN_NOISE_RATE)),
         ..Shift::new("disk", ours, baseline)
     };
     let as_rate = |time: Millis| MibPerSec::of(bytes, time.seconds());
-    let limit = STORAGE.fault.limit(baseline) + noise;
+    // The error of a quartile is up to half the spread of the cached reads.
+    let limit = STORAGE.fault.limit(baseline) + disk.noise(bytes)? * 0.5;
     let below = as_rate(limit).min(rate);
-    Some(match shift(time, STORAGE).doubt_if(ours < limit, Doubt::BusyBroker) {
+    let theirs = of_peers(&|it| Some(it.rate()?.time_for(bytes))).map(as_rate);
+    let may_be_cache = !have_most_peers_read_from_disk(measured, probed) && !disk.is_too_slow();
+    let outcome = shift(time, STORAGE).doubt_if(ours < limit, Doubt::BusyBroker);
+    Some(match outcome.doubt_if(may_be_cache, Doubt::MayBeColdCache) {
         Outcome::Clear(_) => {
             Outcome::Clear(RuledOut::Rate { below, measured: rate, of: Device::Disk })
         }
         outcome => outcome.shown_as(Figure::Rate(Rate {
             of: Device::Disk,
             ours: rate,
-            baseline: theirs.map_or(SLOWEST_DISK, as_rate),
+            baseline: theirs.unwrap_or(SLOWEST_DISK),
             is_against_peers: theirs.is_some(),
             persistence,
         })),

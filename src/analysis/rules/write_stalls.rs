@@ -9,7 +9,7 @@ use crate::analysis::estimates::Dir;
 use crate::analysis::guards::Confounder;
 use crate::analysis::outcome::{ExcessThreshold, Rarity, excess};
 use crate::analysis::stats::upper_median;
-use crate::analysis::thresholds::{LONG_PAUSE, ONE_DIRECTORY_CHANCE, WRITE_STALL};
+use crate::analysis::thresholds::{LONG_PAUSE, MIN_PAUSE, ONE_DIRECTORY_CHANCE};
 use crate::model::{
     BrokerId, Cause, Check, Doubt, Evidence, Excess, Figure, Millis, Outcome, RuledOut, Untested,
     WriteWaits,
@@ -59,7 +59,7 @@ fn are_many(evidence: &Evidence) -> bool {
 fn diagnose(writes: &Writes, id: BrokerId) -> Outcome {
     let longest = writes.appends.of(id).iter().filter_map(|dir| dir.locks.wait_ms.max());
     let half = longest.fold(Millis::ZERO, Millis::max) * 0.5;
-    let outcomes = [WRITE_STALL, half.max(WRITE_STALL)].map(|from| longer_than(from, writes, id));
+    let outcomes = [MIN_PAUSE, half.max(MIN_PAUSE)].map(|from| longer_than(from, writes, id));
     writes.of_locks(id, outcomes.into_iter().flatten().reduce(Outcome::most_severe))
 }
 

@@ -6,7 +6,7 @@ use super::bursts::{Burst, Bursts, Trouble};
 use super::late_pings::LatePings;
 use crate::analysis::estimates::{Count, was_only_late};
 use crate::analysis::thresholds::{
-    WATCH_LATE_FLOOR, WATCH_MIN_EVENT, WATCH_MIN_LATE_PINGS, WATCH_PAST,
+    LATE_REQUEST, WATCH_MIN_EVENT, WATCH_MIN_LATE_PINGS, WATCH_PAST,
 };
 use crate::model::{BrokerId, Direction, Incident, Millis, Read, Seconds, Seen, Symptom, quantile};
 
@@ -97,7 +97,7 @@ impl BrokerDetector {
             Seen::Ping { time, retransmitted } => self.ping(at, time, retransmitted),
             Seen::Waiting(time) => {
                 let usual = self.pings.usual().unwrap_or(Millis::ZERO);
-                if self.pings.usual().is_some() && is_slow(time, usual, WATCH_LATE_FLOOR) {
+                if self.pings.usual().is_some() && is_slow(time, usual, LATE_REQUEST) {
                     self.late.get_or_insert_with(|| LatePings::new(at, usual)).wait(at, time);
                 }
                 Vec::new()
@@ -145,7 +145,7 @@ impl BrokerDetector {
         };
         let ended = self.late.take_if(|late| !late.goes_on_with(time));
         let ended = ended.and_then(|late| late.without_waiting().span());
-        if self.late.is_some() || is_slow(time, usual, WATCH_LATE_FLOOR) {
+        if self.late.is_some() || is_slow(time, usual, LATE_REQUEST) {
             self.late.get_or_insert_with(|| LatePings::new(at, usual)).add(at, time, retransmitted);
         } else {
             self.pings.add(time);

@@ -2,7 +2,7 @@
 
 use super::broker::Span;
 use crate::analysis::thresholds::{
-    WATCH_LATE_FLOOR, WATCH_MIN_EVENT, WATCH_MIN_LATE_PINGS, WATCH_STANDING,
+    LATE_REQUEST, WATCH_MIN_EVENT, WATCH_MIN_LATE_PINGS, WATCH_STANDING,
 };
 use crate::model::{Latency, Millis, Seconds, Symptom};
 
@@ -51,8 +51,7 @@ impl LatePings {
     /// Half of what begins an event keeps it going, so that it does not flicker.
     pub fn goes_on_with(&self, time: Millis) -> bool {
         let typical = self.lateness.median().unwrap_or_default();
-        time - self.usual
-            >= (typical * WATCH_STILL_LATE).max(self.usual.max(WATCH_LATE_FLOOR) * 0.5)
+        time - self.usual >= (typical * WATCH_STILL_LATE).max(self.usual.max(LATE_REQUEST) * 0.5)
     }
 
     pub fn add(&mut self, at: Seconds, time: Millis, retransmitted: bool) {

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Assessment, Broker, BrokerId, Check, CheckResult, Doubt, Millis, Run, Subject};
+use jiff::Timestamp;
+
+use crate::model::{
+    Assessment, Broker, BrokerId, Cause, Check, CheckResult, Doubt, Event, Millis, Run, Subject,
+};
 
 #[derive(Default)]
 pub struct Past {
@@ -11,6 +15,7 @@ pub struct Past {
     /// Those in which the last diagnosis proved or doubted a fault.
     seen: Vec<Subject>,
     awaits_confirmation: bool,
+    last_started: Option<Timestamp>,
 }
 
 impl Past {
@@ -24,6 +29,14 @@ impl Past {
 
     /// Takes in a `run` that has been judged.
     pub fn remember(&mut self, run: &Run) {
+        // A broker that was away may have come back on another machine, under the same name.
+        let since = self.last_started.replace(run.started_at);
+        let was_away = |event: &&Event| {
+            [Cause::UNREACHABLE, Cause::JOINED].contains(&event.cause) && Some(event.end) >= since
+        };
+        for id in run.events.iter().filter(was_away).filter_map(|event| event.broker) {
+            self.round_trips.remove(&id);
+        }
         for row in &run.brokers {
             let Some(now) = row.breakdown.round_trip_ms else { continue };
             let known = self.round_trips.get(&row.broker.id).filter(|(was, ..)| *was == row.broker);

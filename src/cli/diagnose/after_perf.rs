@@ -9,8 +9,8 @@ use crate::cli::progress::LiveView;
 use crate::kafka::cluster::Cluster;
 use crate::measure::Selection;
 use crate::measure::diagnose::{self, Budget, Limiter};
-use crate::model::Run;
 use crate::model::error::{Error, Result};
+use crate::model::{PartitionRow, Run};
 use crate::report::diagnose::cost;
 use crate::system::clock::Instant;
 
@@ -35,20 +35,21 @@ fn measure(cluster: &mut Cluster, read: &Run) -> Result<Run> {
     let topics = BTreeSet::from_iter(read.partitions.iter().map(|row| row.topic.clone()));
     let selection = Selection {
         topics: topics.into_iter().collect(),
+        partitions: Some(read.partitions.iter().map(PartitionRow::id).collect()),
         brokers: Some(read.brokers.iter().map(|row| row.broker.id).collect()),
         ..Selection::default()
     };
     let budget = Budget {
         duration: None,
-        max_rate: read.settings.options.rate.map(|rate| rate.min(diagnose::DEFAULT_RATE)),
-        default_rate: diagnose::DEFAULT_RATE,
+        max_rate: None,
+        default_rate: read.settings.options.rate.unwrap_or(u64::MAX).min(diagnose::DEFAULT_RATE),
         connect_rate: None,
         seed: fastrand::u32(..),
         light_probes: false,
     };
     let experiment = diagnose::plan(cluster, &selection, budget, &Limiter::default(), None)?;
     console::note(&format!(
-        "The reading leaves doubts, so a diagnosis follows; --no-diagnosis skips it. {}",
+        "The reading alone cannot clear every broker, so a diagnosis follows; --no-diagnosis skips it. {}",
         cost(&experiment.outline())
     ));
     diagnose::run(cluster, &experiment, launched, &LiveView::default(), is_decided).map(judged)

@@ -46,6 +46,9 @@ pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
         Doubt::BusyHost => "this host was too busy to be sure",
         Doubt::BusyBroker => "its pings show that it, or this host, was too busy to be sure",
         Doubt::MayBeColdCache => "it may only have read from its disk what its peers had in memory",
+        Doubt::MayBePaced => {
+            "it may only be pacing its packets, as BBR does; compare net.ipv4.tcp_congestion_control"
+        }
         Doubt::SlowForItsDistance => "only beside what its round trips take",
         Doubt::NotConfirmed => "a second diagnosis has yet to agree",
         Doubt::OnlyReordering => "its packets were only out of order, as on some healthy paths",

@@ -111,7 +111,7 @@ fn describe_note(note: &Note, suspects: usize) -> String {
             "{} read from disk what the others had in their page caches, which is no fault",
             text::named("broker", brokers)
         ),
-        Note::Diagnosed => "the reading alone left doubts, so a diagnosis followed it".into(),
+        Note::Diagnosed => "the reading alone could not tell, so a diagnosis followed it".into(),
         Note::SuspectsShareRack { rack, spared } if !spared.is_empty() => {
             format!(
                 "they share rack {rack}, where {} showed no fault",

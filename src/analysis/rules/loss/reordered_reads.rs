@@ -38,12 +38,12 @@ const RETRANSMISSIONS: ExcessThreshold = ExcessThreshold {
 const EVENT: &str = "reordered read";
 
 pub fn judge(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
-    let Some((reordered, reads)) = reordered_reads(probed.reads()) else {
+    let Some((reordered, reads)) = reordered_reads(probed.full_reads()) else {
         return measured.untested(probed, Untested::NoKernelCounters);
     };
     let has_timed_out = count_timeouts(probed.reads(), &probed.pings.late_pings) > 0;
     let test = |count| more_often(measured, probed, count, has_timed_out);
-    let Some(mut outcome) = test(|of| reordered_reads(of.reads())) else {
+    let Some(mut outcome) = test(|of| reordered_reads(of.full_reads())) else {
         return measured.untested(probed, Untested::NoPeer);
     };
     // Where the peers' large reads are all reordered too, most of their smaller ones are not.
@@ -66,7 +66,7 @@ pub fn judge(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
                 .doubt_if(!is_gross && !has_timed_out, Doubt::OnlyReordering),
         );
     }
-    let gaps = probed.reads().filter(|&read| has_timeout(read)).count();
+    let gaps = probed.full_reads().filter(|&read| has_timeout(read)).count();
     let gaps = (gaps > 0).then_some(Figure::Count {
         name: "reads with a retransmission timeout",
         count: gaps,
@@ -170,5 +170,5 @@ fn retransmission_timeouts(measured: &Replicas, probed: &ProbedBroker) -> Outcom
 
 /// The lower quartile of the packets out of order in a read.
 fn reordered_packets_p25(probed: &ProbedBroker) -> Option<f64> {
-    quantile(probed.reads().filter_map(|read| read.out_of_order).map(f64::from), 0.25)
+    quantile(probed.full_reads().filter_map(|read| read.out_of_order).map(f64::from), 0.25)
 }

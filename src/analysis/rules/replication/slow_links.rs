@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::baselines::{CatchUps, Timed, Writes};
 use crate::analysis::outcome::{ExcessThreshold, Margin, Rarity, ShiftThreshold, excess, shift};
-use crate::analysis::thresholds::{LINK_STALLS, SLOW_LINK, ZONE_DISTANCE};
+use crate::analysis::thresholds::{MIN_OCCASIONS, SLOW_LINK, ZONE_DISTANCE};
 use crate::model::{
     CatchUp, Doubt, Excess, Millis, Outcome, Partners, ReplicationLink, RuledOut, Shift, Untested,
 };
@@ -88,7 +88,7 @@ fn stalls(own: &Timed, usual_share: f64) -> bool {
         chance: 1.0,
         waits: None,
     };
-    own.catch_up.stalls >= LINK_STALLS && excess(stalled, STALLED_CATCH_UPS).is_proven()
+    own.catch_up.stalls as usize >= MIN_OCCASIONS && excess(stalled, STALLED_CATCH_UPS).is_proven()
 }
 
 /// Slower than any distance explains.

@@ -121,8 +121,9 @@ impl Rounds<'_, '_> {
     async fn read(&mut self, next: NextRound) {
         let experiment = self.context.experiment;
         let target = &experiment.targets[next.target];
-        let (id, offset, fresh) = (target.id.clone(), next.offset, next.fresh);
-        let mut round = Round { id, offset, fresh, replica_times: Vec::new() };
+        let NextRound { offset, fresh, is_short, .. } = next;
+        let mut round =
+            Round { id: target.id.clone(), offset, fresh, is_short, replica_times: Vec::new() };
         // The offset after the large read.
         let mut end_offset = offset;
         let mut errors = Vec::new();
@@ -171,8 +172,9 @@ impl Rounds<'_, '_> {
         let id = &experiment.targets[next.target].id;
         let probers = self.probers.iter_mut().filter(|(broker, _)| brokers.contains(broker));
         let started = Instant::now();
-        let parts = probers.zip(0..).map(async |((&broker, prober), place)| {
+        let parts = probers.map(async |(&broker, prober)| {
             if let Some(stagger) = next.stagger {
+                let place = brokers.iter().take_while(|&&other| other != broker).count() as u32;
                 sleep(stagger * place).await;
             }
             let probed = prober.probe(id, next, experiment.row(next.target, broker)).await;

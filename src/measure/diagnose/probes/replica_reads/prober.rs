@@ -178,12 +178,13 @@ impl<'a, 'b> Prober<'a, 'b> {
         Ok((times, next_offset))
     }
 
-    /// Repeats the last read on a connection that has been idle, or the first read alone would have a
+    /// Repeats a recent read on a connection that has been idle, or the first read alone would have a
     /// slow start, and that would pass for the disk's time. Returns whether the window is surely open.
     async fn warm_up(&mut self) -> Result<bool, ProbeError> {
         let wanted = self.read_bytes.min(WARM_UP_BYTES);
         let rtt = self.context.with_broker_stats(self.broker.id, |stats| stats.rtt);
-        let Some(last) = self.cached.first().filter(|_| rtt >= Some(WARM_UP_FROM)).cloned() else {
+        let largest = self.cached.iter().max_by_key(|it| it.bytes);
+        let Some(last) = largest.filter(|_| rtt >= Some(WARM_UP_FROM)).cloned() else {
             return Ok(false);
         };
         // The ping takes that round trip.
@@ -201,7 +202,8 @@ impl<'a, 'b> Prober<'a, 'b> {
             lock(&self.stats).sample(Sample::of(&timing, SampleKind::BytesOnly));
             return Ok(timing.bytes >= wanted.into());
         }
-        Ok(last.bytes >= wanted)
+        // The last round has read its bytes twice.
+        Ok(2 * self.cached[0].bytes >= wanted)
     }
 
     async fn ping(&mut self) -> Result<Millis, ProbeError> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::measure::diagnose::limiter::{BrokerLimiter, DiskWait};
 use crate::measure::diagnose::plan::Experiment;
-use crate::model::{BrokerId, Millis, ReplicaTimes};
+use crate::model::{BrokerId, Millis, ReplicaTimes, Round};
 use crate::system::clock::Instant;
 
 /// However long the run, its result holds no more rounds than this, or in a large cluster than this
@@ -26,8 +26,8 @@ const OVERSIZE: f64 = 1.5;
 /// This host is far from the cluster if no broker responds sooner. Rounds of large reads on one replica
 /// after another would then be too few.
 const FAR: Millis = Millis(8.0);
-/// A far host's reads fit one window. A disk's time would hide in the waits between several.
-const FAR_READ_BYTES: u32 = 128 << 10;
+/// From a near host, a short round follows so many others. From a far one, all reads are as short as that.
+const BETWEEN_SHORT: usize = 2;
 
 /// One round to make.
 #[derive(Debug, Clone, PartialEq)]
@@ -40,6 +40,8 @@ pub struct NextRound {
     /// on the disk.
     pub second: Option<i64>,
     pub fresh: bool,
+    /// See [`Round::is_short`].
+    pub is_short: bool,
     /// Whether it repeats an earlier round, since a disk rests.
     pub is_repeat: bool,
     /// The disks that take the largest reads come first, and equal ones are shuffled.
@@ -72,6 +74,8 @@ struct PartitionState {
 struct BrokerState {
     limiter: BrokerLimiter,
     rounds: usize,
+    /// Those since its last short one.
+    since_short: usize,
     /// When the bytes read so far will be within the cap on the rate.
     under_cap_at: Instant,
     backed_off_until: Instant,
@@ -96,7 +100,16 @@ impl<'a> Schedule<'a> {
         let broker_state = |&id| {
             let limiter = experiment.limiter.of(id);
             limiter.start_small();
-            (id, BrokerState { limiter, rounds: 0, under_cap_at, backed_off_until: now })
+            (
+                id,
+                BrokerState {
+                    limiter,
+                    rounds: 0,
+                    since_short: 0,
+                    under_cap_at,
+                    backed_off_until: now,
+                },
+            )
         };
         Self {
             experiment,
@@ -139,7 +152,12 @@ impl<'a> Schedule<'a> {
         let allowed_cold = |id: &BrokerId| self.allowed_cold(*id, target, not_before.max(now));
         order.sort_by_key(|id| Reverse(allowed_cold(id).map(|bytes| bytes.min(full))));
         let cold = allowed_cold(order.last()?);
-        let (offset, bytes, fresh) = match cold.map(|bytes| bytes.min(full)) {
+        let allowed = cold.map(|bytes| bytes.min(full));
+        let since_short = || order.iter().map(|id| self.brokers[id].since_short);
+        let is_short = allowed > Some(2 * Round::SHORT_READ_BYTES)
+            && since_short().min() > Some(0)
+            && since_short().max() >= Some(BETWEEN_SHORT);
+        let (offset, bytes, fresh) = match is_short.then_some(Round::SHORT_READ_BYTES).or(allowed) {
             Some(bytes) => {
                 let (offset, fresh) = self.choose_offset(target, bytes, None);
                 (offset, bytes, fresh)
@@ -167,6 +185,7 @@ impl<'a> Schedule<'a> {
             bytes,
             second,
             fresh,
+            is_short,
             is_repeat,
             order,
             oversized_from,
@@ -184,7 +203,7 @@ impl<'a> Schedule<'a> {
     fn read_bytes(&self, broker: BrokerId) -> u32 {
         let left_by_quota = self.brokers[&broker].limiter.read_rate();
         let bytes = self.experiment.read_bytes_at(left_by_quota.map_or(u64::MAX, |it| it as u64));
-        self.far().map_or(bytes, |_| bytes.min(FAR_READ_BYTES))
+        self.far().map_or(bytes, |_| bytes.min(Round::SHORT_READ_BYTES))
     }
 
     fn allowed_cold(&self, broker: BrokerId, target: usize, at: Instant) -> Option<u32> {
@@ -216,16 +235,21 @@ impl<'a> Schedule<'a> {
     }
 
     /// Counts a broker's part in a `round` against its cap, whether it succeeded or not. A round of
-    /// small reads counts as a full one, or many of them would add up to a large read.
+    /// small reads counts as a full one, or many of them would add up to a large read. Short rounds come singly.
     pub fn charge(&mut self, broker: BrokerId, round: &NextRound, began: Instant, bytes: u64) {
         let full = self.read_bytes(broker);
-        let bytes = if round.bytes < full { bytes.max(2 * u64::from(full)) } else { bytes };
+        let bytes = if round.bytes < full && !round.is_short {
+            bytes.max(2 * u64::from(full))
+        } else {
+            bytes
+        };
         let round_rate = self.experiment.round_rate();
         let state = self.broker_state(broker);
         let rate = state.limiter.read_rate().map_or(round_rate, |rate| rate.min(round_rate));
         let shortest =
             if state.limiter.limits_requests() { RARE_ROUND_INTERVAL } else { MIN_ROUND_INTERVAL };
         state.rounds += 1;
+        state.since_short = if round.is_short { 0 } else { state.since_short + 1 };
         state.under_cap_at = state.under_cap_at.max(began)
             + Duration::from_secs_f64(bytes as f64 / rate).max(shortest);
     }
@@ -326,7 +350,7 @@ mod tests {
                     small_fetch: Millis::ZERO,
                     is_warm: true,
                 };
-                schedule.charge(broker, &next, now, bytes);
+                schedule.charge(broker, &next, now, if next.is_short { bytes / 8 } else { bytes });
                 schedule.note_times(&next, &times, None, now);
             }
             let offsets = (100 * i64::from(next.bytes)) >> 20;
@@ -346,8 +370,9 @@ mod tests {
         let (experiment, bytes) = (experiment(), 2_200_000);
         let rounds = rounds(&experiment, bytes);
         for broker in &experiment.scope.brokers {
-            let read = bytes * rounds.iter().filter(|r| r.order.contains(broker)).count() as u64;
-            assert!((5.0..=10.0).contains(&(read as f64 / experiment.round_rate())), "{read}");
+            let own = rounds.iter().filter(|r| r.order.contains(broker));
+            let read: u64 = own.map(|r| if r.is_short { bytes / 8 } else { bytes }).sum();
+            assert!((4.0..=10.0).contains(&(read as f64 / experiment.round_rate())), "{read}");
         }
         let firsts: BTreeSet<_> =
             rounds.iter().filter(|r| r.target == 0).map(|r| r.order[0]).collect();
@@ -372,6 +397,17 @@ mod tests {
         };
         assert!(repeats.len() >= 10 && repeats.iter().all(was_read));
         assert!(others.iter().all(|round| !round.is_repeat));
+    }
+
+    #[test]
+    fn a_third_of_the_rounds_of_each_broker_fit_one_window() {
+        let rounds = rounds(&experiment(), 2_200_000);
+        assert!(rounds.iter().all(|it| !it.is_short || it.bytes == Round::SHORT_READ_BYTES));
+        for broker in (1..=5).map(BrokerId) {
+            let own = Vec::from_iter(rounds[15..].iter().filter(|it| it.order.contains(&broker)));
+            let share = own.iter().filter(|it| it.is_short).count() as f64 / own.len() as f64;
+            assert!((0.25..0.4).contains(&share), "{share}");
+        }
     }
 
     #[test]
@@ -419,7 +455,7 @@ mod tests {
         let full = Vec::from_iter(rounds.iter().filter(|round| round.bytes == 1 << 20));
         let is_apart =
             |round: &&NextRound| round.second.is_some_and(|at| (at - round.offset).abs() >= 100);
-        assert!(full.len() > 40 && full.iter().all(is_apart));
+        assert!(full.len() > 30 && full.iter().all(is_apart));
     }
 
     #[test]
@@ -445,8 +481,8 @@ mod tests {
         let rounds = rounds(&experiment, 1);
         let places: Vec<_> = rounds.iter().map(|r| (r.offset, r.fresh)).collect();
         assert_eq!(
-            places[..6],
-            [(40, true), (46, true), (58, true), (83, true), (108, true), (40, false)]
+            places[..7],
+            [(40, true), (46, true), (58, true), (83, true), (108, true), (133, true), (40, false)]
         );
         assert!(rounds.iter().all(|round| round.second.is_none()));
     }
