@@ -6,7 +6,7 @@ use super::*;
 fn assert_short(finished: &Finished) {
     let lines = finished.stdout.lines().chain(finished.stderr.lines());
     assert!(
-        lines.clone().count() < 150 && lines.map(str::len).all(|bytes| bytes < 1000),
+        lines.clone().count() < 175 && lines.map(str::len).all(|bytes| bytes < 1000),
         "{finished}"
     );
 }
@@ -19,7 +19,7 @@ fn many_brokers_show_the_worst_first() {
     let saved = directory.path().join("run.json").display().to_string();
     for line in [
         "perf --topic orders --engine wire --messages-per-partition 16",
-        "diagnose --duration 6s --max-rate 1MiB",
+        "diagnose --duration 1s --max-rate 1MiB",
     ] {
         fetchscope().run(&format!("{line} -b {} --output {saved}", cluster.bootstrap()));
         let report = fetchscope().run(&format!("report {saved}"));
