@@ -189,6 +189,9 @@ pub struct SavedCheck {
     /// The name of the check, such as `latency`.
     pub check: String,
     pub outcome: CheckOutcome,
+    /// `load` or `config`, where it is proven and that explains it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explained_by: Option<Cause>,
     /// The evidence, what was ruled out, or why it was not tested.
     pub detail: String,
 }

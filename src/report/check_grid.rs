@@ -15,6 +15,8 @@ enum Cell {
     Untested,
     PartlyClear,
     Clear,
+    /// Slower than its peers, for its load or a setting.
+    Explained,
     Doubtful,
     /// Proven, but an earlier check names the cause.
     AlsoProven,
@@ -27,6 +29,7 @@ impl Cell {
             Self::Untested => MISSING,
             Self::PartlyClear => "partly",
             Self::Clear => "ok",
+            Self::Explained => "slower",
             Self::Doubtful => "doubt",
             Self::AlsoProven => "also",
             Self::Fault => "FAULT",
@@ -38,6 +41,7 @@ impl Cell {
             Self::Untested => "not tested",
             Self::PartlyClear => "ok as far as it could be tested",
             Self::Clear => "ruled out",
+            Self::Explained => "explained by its load or its settings",
             Self::Doubtful => "neither proven nor ruled out",
             Self::AlsoProven => "seen too, and may follow from the fault",
             Self::Fault => "proven",
@@ -122,6 +126,7 @@ fn cells(Verdict { checks, findings, .. }: &Verdict) -> Cells<'_> {
             }
             CheckOutcome::Clear => Cell::Clear,
             CheckOutcome::Doubtful => Cell::Doubtful,
+            CheckOutcome::Proven if check.explained_by.is_some() => Cell::Explained,
             // The first proven check names the cause, and a quota is a finding beside it.
             CheckOutcome::Proven
                 if known == Some(Check::Throttled) || has_cause.insert(check.broker) =>
@@ -176,6 +181,7 @@ mod tests {
             broker: BrokerId(broker),
             check: check.into(),
             outcome: outcome(broker, check),
+            explained_by: None,
             detail: String::new(),
         };
         let checks = (1..=brokers).flat_map(|id| names.map(|name| check(id, name))).collect();

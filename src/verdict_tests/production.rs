@@ -167,6 +167,8 @@ fn load_explains_short_pauses_and_no_long_ones() {
     };
     let busy = with(3000.0, 20.0);
     assert_eq!(named(&busy), [(2, Cause::LOAD)]);
+    let page = render(&busy, Format::Markdown, &Default::default(), None);
+    assert!(page.contains("| slower |") && !page.contains("FAULT"), "{page}");
     let finding = &busy.verdict.findings[0];
     assert!(finding.accused().is_none() && finding.message.contains("3,000 records a second"));
     assert_eq!(named(&with(1100.0, 20.0)), [(2, Cause::PAUSES)]);

@@ -6,8 +6,8 @@ use super::figures::{self, percent, small_percent};
 use super::{doubts, words};
 use crate::model::text::{self, figure};
 use crate::model::{
-    Assessment, BrokerId, Check, CheckOutcome, CheckResult, Figure, FlowTrouble, Outcome, RuledOut,
-    SavedCheck, Untested,
+    Assessment, BrokerId, Cause, Check, CheckOutcome, CheckResult, Figure, FlowTrouble, Outcome,
+    RuledOut, SavedCheck, Untested,
 };
 
 fn of_brokers(assessment: &Assessment) -> impl Iterator<Item = (BrokerId, &CheckResult)> {
@@ -27,7 +27,9 @@ pub fn all(assessment: &Assessment) -> Vec<SavedCheck> {
             }
             Outcome::Proven(evidence) => (CheckOutcome::Proven, figures::long(&evidence.main)),
         };
-        SavedCheck { broker, check: result.check.to_string(), outcome, detail }
+        let explained_by =
+            Some(result.cause.clone()).filter(|it| [Cause::LOAD, Cause::CONFIG].contains(it));
+        SavedCheck { broker, check: result.check.to_string(), outcome, explained_by, detail }
     };
     of_brokers(assessment).map(check).collect()
 }
