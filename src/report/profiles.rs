@@ -31,7 +31,7 @@ pub fn add(page: &mut Page, probes: &ProbeResults, shown: &[&BrokerRow]) {
     page.table("Load, on the chosen topics", grid);
     let differences = differences(&all);
     page.blocks
-        .extend((!differences.is_empty()).then(|| Block::List("Brokers differ", differences)));
+        .extend((!differences.is_empty()).then_some(Block::List("Brokers differ", differences)));
 }
 
 fn differences(all: &BTreeMap<BrokerId, &Profile>) -> Vec<String> {

@@ -120,11 +120,24 @@ fn a_slow_link_shows_in_the_peak_rate_where_whole_reads_take_as_long() {
     let mut run = at([0.7, 0.1, 1.3]);
     for set in probes(&mut run).rounds.iter_mut().flat_map(|round| &mut round.replica_times) {
         set.cached.peak_mib_per_s = Some(MibPerSec(if set.broker.0 == 2 { 119.0 } else { 900.0 }));
+        [&mut set.first, &mut set.cached].into_iter().for_each(|it| it.total += Millis(7.0));
     }
     probes(&mut run).broker_stats.iter_mut().for_each(|it| it.rtt = Some(Millis(0.1)));
     let verdict = verdict(&run);
     assert_eq!(named(&run), [(2, Cause::BANDWIDTH)]);
     assert!(verdict.summary.contains("its link carries 1.00 Gbit/s"), "{}", verdict.summary);
+}
+
+#[test]
+fn a_peak_that_holds_the_wait_for_the_first_byte_is_no_link() {
+    let mut run = at([0.1; 3]);
+    for set in probes(&mut run).rounds.iter_mut().flat_map(|round| &mut round.replica_times) {
+        set.cached.peak_mib_per_s = Some(MibPerSec(if set.broker.0 == 2 { 30.0 } else { 900.0 }));
+    }
+    probes(&mut run).broker_stats.iter_mut().for_each(|it| it.rtt = Some(Millis(0.1)));
+    let run = judged(run);
+    assert_eq!(run.verdict.status, Status::Healthy);
+    assert_eq!(run.brokers[1].breakdown.link_mib_per_s, None);
 }
 
 #[test]
@@ -134,6 +147,9 @@ fn a_rate_that_may_be_a_far_brokers_pace_is_a_doubt_beside_much_faster_peers() {
         for set in probes(&mut run).rounds.iter_mut().flat_map(|round| &mut round.replica_times) {
             set.cached.peak_mib_per_s =
                 Some(MibPerSec(if set.broker.0 == 2 { 7.0 } else { theirs }));
+            for read in [&mut set.first, &mut set.cached] {
+                (read.bytes, read.total) = (128 << 10, read.total + Millis(8.0));
+            }
         }
         probes(&mut run).broker_stats.iter_mut().for_each(|it| it.rtt = Some(Millis(60.0)));
         verdict(&run).status

@@ -34,10 +34,13 @@ pub struct FirstRead {
     pub bytes: u64,
     /// The disk's time, if the rest was TCP's slow start.
     pub least: Millis,
-    /// The same if it had none.
-    pub most: Millis,
     /// `least`, without the seeks that any size would take.
     pub streaming: Millis,
+    /// What is judged: `least`, or in a short round `streaming`. From the page cache too,
+    /// finding a new offset takes about as long as a fast disk does for so few bytes.
+    pub extra: Millis,
+    /// The same if it had no slow start.
+    pub most: Millis,
     /// That of the cached read that followed, which shows the noise.
     pub cached: Millis,
     /// What those better reads took from their first byte on. As much of the disk's time may be hidden.
@@ -78,11 +81,14 @@ impl<'a> Disk<'a> {
             let better = better_cached(set, |read| read.total);
             let least = set.first.total - set.slow_start(rtt) - better;
             let seeks = set.first.first_byte - better_cached(set, |read| read.first_byte);
+            let streaming = least - seeks.max(Millis::ZERO).min(SEEK * 2.0);
+            let extra = if round.is_short { streaming } else { least };
             by_dir.entry(places.get(&round.id).copied()).or_default().push(FirstRead {
                 bytes: set.first.bytes,
                 least: least * per_mib,
-                most: (set.first.total - better) * per_mib,
-                streaming: (least - seeks.max(Millis::ZERO).min(SEEK * 2.0)) * per_mib,
+                streaming: streaming * per_mib,
+                extra: extra * per_mib,
+                most: (extra + set.slow_start(rtt)) * per_mib,
                 cached: (set.cached.total - better) * per_mib,
                 transfer: better_cached(set, |read| read.total - read.first_byte) * per_mib,
             });
@@ -93,19 +99,20 @@ impl<'a> Disk<'a> {
     fn new(log_dir: Option<&'a str>, reads: Vec<FirstRead>) -> Self {
         let extra = |q| {
             let of = |time: fn(&FirstRead) -> Millis| quantile(reads.iter().map(time), q);
-            of(|read| read.least).unwrap_or_default() - of(|read| read.cached).unwrap_or_default()
+            of(|read| read.extra).unwrap_or_default() - of(|read| read.cached).unwrap_or_default()
         };
         // Where most are cached, only the upper quartile lies among those that are not.
         let [median, slower] = [extra(0.5), extra(1.0 - COLD_SHARE)];
         let from = (if median * 4.0 >= slower { median } else { slower } * 0.5).max(CACHE_NOISE);
         let mut cold_reads = Vec::from_iter(reads.iter().copied().filter(|it| it.least >= from));
         // Noise makes as many first reads quicker than their cached ones as it makes slower.
-        let longer = reads.iter().filter(|it| it.least - it.cached >= from).count();
-        let shorter = reads.iter().filter(|it| it.cached - it.most >= from).count();
+        let longer = reads.iter().filter(|it| it.extra - it.cached >= from).count();
+        let with_seeks = |it: &FirstRead| it.most + it.least - it.extra;
+        let shorter = reads.iter().filter(|it| it.cached - with_seeks(it) >= from).count();
         let are_more = chance_of_at_least(longer as u64, shorter as u64, 0.5) <= FALSE_ALARM;
         // A slow disk gets too few reads for that test. But few cached reads pass the p90 of the others.
         let noise = quantile(reads.iter().map(|it| it.cached), 0.9).unwrap_or_default();
-        let beyond = cold_reads.iter().filter(|it| it.least >= noise + CACHE_NOISE).count();
+        let beyond = cold_reads.iter().filter(|it| it.extra >= noise + CACHE_NOISE).count();
         let are_longer =
             chance_of_at_least(beyond as u64, (reads.len() - beyond) as u64, 0.15) <= FALSE_ALARM;
         if !(are_more || are_longer) || (longer as f64) < COLD_SHARE * reads.len() as f64 {
@@ -116,7 +123,7 @@ impl<'a> Disk<'a> {
 
     /// Whether its page cache surely served most reads. In much noise, a read from a disk would not stand out.
     pub fn was_cached(&self) -> bool {
-        let extra = quantile(self.reads.iter().map(|read| read.least - read.cached), 0.5);
+        let extra = quantile(self.reads.iter().map(|read| read.extra - read.cached), 0.5);
         self.cold_reads.is_empty() && extra < Some(CACHE_NOISE)
     }
 

@@ -1,7 +1,7 @@
 //! How fast the slowest link between a broker and this host is, by the peak rates of its cached reads.
 
 use super::window::DEFAULT_WINDOW;
-use crate::analysis::thresholds::MIN_ROUNDS_TO_CLEAR;
+use crate::analysis::thresholds::{MIN_DELAY, MIN_ROUNDS_TO_CLEAR};
 use crate::model::{MibPerSec, Millis, Read, quantile};
 
 /// A sender that paces sends a millisecond's worth at a time. From this rate on, that is enough for a peak.
@@ -21,7 +21,7 @@ pub struct Link {
 impl Link {
     /// `bytes` is the size of a typical read. `None` with too few of them.
     pub fn new(cached: impl Iterator<Item = Read>, bytes: u64, rtt: Millis) -> Option<Self> {
-        let peaks = Vec::from_iter(cached.filter_map(|read| read.peak_mib_per_s));
+        let peaks = Vec::from_iter(cached.filter_map(peak));
         let of = |q| quantile(peaks.iter().copied(), q);
         // Now and then packets pile up behind the link, and then arrive together.
         let rate = of(0.9).filter(|rate| rate.0 > 0.0 && peaks.len() >= MIN_ROUNDS_TO_CLEAR)?;
@@ -40,4 +40,11 @@ impl Link {
     pub fn reads_slower_than(&self, rate: MibPerSec) -> usize {
         self.peaks.iter().filter(|&&peak| peak < rate).count()
     }
+}
+
+/// Where this host looked only once most of a response had come, its peak holds the wait for the first byte,
+/// and so a delay in the broker or in a proxy. Such a read ends too soon after that byte for its peak.
+fn peak(read: Read) -> Option<MibPerSec> {
+    let longest = (read.total - read.first_byte) * 2.0 + MIN_DELAY * 0.25;
+    read.peak_mib_per_s.filter(|peak| peak.time_for(read.bytes) <= longest)
 }

@@ -122,7 +122,7 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, disk: &Disk, bytes: u64) ->
         let slowest = |peer: &ProbedBroker| peer.disks.iter().filter_map(time).reduce(Millis::max);
         upper_median(measured.peers(probed).filter_map(slowest))
     };
-    let seen = disk.time_for(bytes, 0.25, |read| read.least)?;
+    let seen = disk.time_for(bytes, 0.25, |read| read.extra)?;
     let (ours, baseline) = match of_peers(&|peer| with_hidden(peer, disk, bytes)) {
         Some(theirs) => (seen, theirs),
         None => {
@@ -131,7 +131,7 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, disk: &Disk, bytes: u64) ->
     };
     // A read is slow if it shows half of the excess.
     let slow_from = (ours + baseline) * (0.5 * MIB / bytes as f64);
-    let is_slow = |read: &&FirstRead| read.least >= slow_from;
+    let is_slow = |read: &&FirstRead| read.extra >= slow_from;
     let cold = || disk.cold_reads.iter().filter(|read| read.is_like(bytes) || is_slow(read));
     let slow = cold().filter(is_slow).count();
     let persistence = Persistence { slow, total: cold().count(), part: "cold read" };
