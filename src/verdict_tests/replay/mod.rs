@@ -35,7 +35,9 @@ fn judged_again(line: &str) -> Run {
 }
 
 fn replay(path: &Path) -> (String, Replayed) {
-    let (trial, lines) = Trial::load(path);
+    let (mut trial, lines) = Trial::load(path);
+    // Trials that the rules were tuned on have directories of their own, and so their own hit rates.
+    trial.series = path.parent().unwrap().file_name().unwrap().to_string_lossy().into();
     let replayed = match &trial.truth {
         Truth::Run(injected) => run::replay(&trial, injected.as_ref(), &judged_again(&lines[0])),
         Truth::Repair(faults) => repair::replay(&trial, faults, &lines),
