@@ -144,9 +144,14 @@ fn logs_are_not_polled_where_that_can_show_nothing() {
 fn a_log_with_many_producers_is_listed_once_in_a_whole_watch() {
     let cluster = FakeCluster::start(3);
     cluster.write_from(5000);
-    let watch = start_on(&cluster, "diagnose --watch --duration 1s --interval 1s");
+    // The probe of locks gets its connections last, which takes up to 3 s.
+    let watch = start_on(&cluster, "diagnose --watch --duration 6s --interval 1s");
+    lab::wait_until("a log is listed", || cluster.listed_logs() > 0);
     // A diagnosis asks each broker once who it is, with a request for metadata.
-    lab::wait_until("a third diagnosis begins", || cluster.requests(ApiKey::Metadata) > 20);
+    let before = cluster.requests(ApiKey::Metadata);
+    lab::wait_until("a third diagnosis begins", || {
+        cluster.requests(ApiKey::Metadata) > before + 10
+    });
     watch.terminate();
     assert_eq!(cluster.listed_logs(), 1);
 }
