@@ -163,6 +163,20 @@ fn a_bad_link_is_named_by_its_ports_unless_it_is_this_hosts() {
 }
 
 #[test]
+fn a_port_that_fails_again_is_not_healthy() {
+    let failing = |ports: [u16; 2]| {
+        let mut run = with_flows(|_| ());
+        for (port, at) in ports.into_iter().zip([7.0, 9.5]) {
+            let problem = Some("no TCP connection".into());
+            probes(&mut run).flows.push(Flow { problem, ..Flow::example(2, port, Seconds(at)) });
+        }
+        verdict(&run).status
+    };
+    assert_eq!(failing([50_000, 50_000]), Status::Inconclusive);
+    assert_eq!(failing([50_000, 50_001]), Status::Healthy);
+}
+
+#[test]
 fn a_slow_link_is_not_cleared_by_peers_that_are_slow_by_chance() {
     let run = with_flows(|flow| {
         let is_slow =

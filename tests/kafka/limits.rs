@@ -64,7 +64,7 @@ fn without_the_brokers_settings_connections_start_slowly_and_still_find_faults()
     let finished = diagnose();
     let run = finished.json();
     let flows = rows(&run["ladder"]["flows"], "broker").into_iter().filter(|id| *id == 2).count();
-    assert!((8..20).contains(&flows) && accused(&run).is_empty(), "{flows} {finished}");
+    assert!((15..36).contains(&flows) && accused(&run).is_empty(), "{flows} {finished}");
     for (effect, cause) in [(Effect::Loss(0.01), "loss"), (Effect::Mtu(1200), "mtu")] {
         let _fault = lab.switch().impair(effect.on(2, Direction::ToBroker));
         let finished = diagnose();

@@ -59,7 +59,7 @@ pub struct DiagnoseArgs {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What it may cost")]
 struct BudgetArgs {
-    /// The maximum time to sample for [default: 10s; up to 40s from far away; 20s for 40 to 200 brokers, 55s for 1,000]
+    /// The maximum time to sample for [default: 10s; 15s where brokers do not tell their limits; up to 40s from far away; 20s for 40 to 200 brokers, 55s for 1,000]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     duration: Option<Duration>,
     /// The maximum bytes per second from each broker [default: 20MiB/s; 5MiB/s with --watch; less on some managed services]

@@ -51,6 +51,16 @@ impl Experiment {
         }
     }
 
+    /// Lengthens it where connections are opened so slowly at first that too few source ports would be tried.
+    pub(super) fn allow_for_ramp(&mut self) {
+        /// About 25 flows. It takes 17 to meet one bad link of four, and more to bind its ports again.
+        const FOR_FLOWS: Duration = Duration::from_secs(15);
+        let is_ramping = self.scope.brokers.iter().any(|&id| self.limiter.of(id).is_ramping());
+        if is_ramping && self.close_look_duration.is_none() {
+            self.duration = self.duration.max(FOR_FLOWS);
+        }
+    }
+
     /// Whether a first read is followed by a look-up at another random place. Smaller first reads
     /// would reach no disk's cap.
     pub fn makes_second_reads(&self, read_bytes: u32) -> bool {
@@ -117,5 +127,16 @@ mod tests {
             experiment.allow_for_distance(Duration::from_millis(ping_ms));
             assert_eq!(experiment.duration.as_secs(), seconds);
         }
+    }
+
+    #[test]
+    fn a_hidden_limit_on_new_connections_takes_more_time() {
+        let topology = Topology::example(3, 12, 3);
+        let mut experiment = Experiment::example(&topology, Selection::default(), &[900; 12]);
+        experiment.allow_for_ramp();
+        assert_eq!(experiment.duration.as_secs(), 10);
+        experiment.limiter.of(crate::model::BrokerId(2)).ramp_up();
+        experiment.allow_for_ramp();
+        assert_eq!(experiment.duration.as_secs(), 15);
     }
 }

@@ -145,6 +145,10 @@ impl Connections {
         self.ramp = self.stated.connect_rate.is_none().then_some(0);
     }
 
+    pub fn is_ramping(&self) -> bool {
+        self.ramp.is_some()
+    }
+
     pub fn ask(&mut self, purpose: Use) -> Ticket {
         self.tickets += 1;
         let ticket = Ticket(purpose, self.tickets);

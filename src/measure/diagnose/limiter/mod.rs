@@ -84,6 +84,10 @@ impl BrokerLimiter {
         self.state().connections.ramp_up();
     }
 
+    pub fn is_ramping(&self) -> bool {
+        self.state().connections.is_ramping()
+    }
+
     /// Begins the reads of uncached bytes anew.
     pub fn start_small(&self) {
         self.state().cold_reads = ColdReads::default();
