@@ -42,8 +42,11 @@ pub fn assess(run: &Run) -> Assessment {
             let mut pooled = perf::assess(run);
             merge::matrix::refine(&mut pooled, run);
             match run.close_look.as_deref().and_then(|it| Some((it, it.probes.as_ref()?))) {
-                Some((later, probes)) => {
+                Some((later, probes)) if run.sources.is_empty() => {
                     perf::with_diagnosis(run, pooled, probes, diagnose::assess(later, probes))
+                }
+                Some((later, probes)) => {
+                    merge::matrix::with_diagnosis(run, pooled, &diagnose::assess(later, probes))
                 }
                 None => pooled,
             }

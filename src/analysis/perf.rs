@@ -108,8 +108,8 @@ pub fn with_diagnosis(
     probes: &ProbeResults,
     mut diagnosed: Assessment,
 ) -> Assessment {
-    let findings =
-        Vec::from_iter(diagnosed.findings().iter().map(|it| (it.subject.broker(), it.check)));
+    let faults = diagnosed.findings().into_iter().filter(|it| it.cause.is_fault());
+    let faults = Vec::from_iter(faults.map(|it| (it.subject.broker(), it.check)));
     for result in own.results {
         let id = result.subject.broker();
         let place = |check| {
@@ -124,7 +124,7 @@ pub fn with_diagnosis(
             diagnosed.results.push(result);
             continue;
         };
-        let is_symptom = findings.iter().any(|&(of, check)| of == id && check < result.check);
+        let is_symptom = faults.iter().any(|&(of, check)| of == id && check < result.check);
         let stands = match &result.outcome {
             // It stays for `compare`, since a run after the repair has no diagnosis.
             Outcome::Doubtful(_, found) if is_symptom && result.check >= Check::SlowFetches => {

@@ -266,6 +266,10 @@ pub enum Doubt {
     BusyBroker,
     /// It takes no longer than a healthy disk would add, and its peers may have read from their caches.
     MayBeColdCache,
+    /// It takes no longer than Kafka's default buffer needs from so far, and its peers may have larger ones.
+    MayBeBuffer,
+    /// It has no peers to show whether this host's own route has changed.
+    MayBeThisHost,
     /// Its rate fits the pace of BBR, which its peers may not use.
     MayBePaced,
     /// It is slow only beside what its peers would take from as near as it is.

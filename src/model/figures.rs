@@ -53,8 +53,8 @@ pub enum Figure {
     },
     Setting {
         key: &'static str,
-        ours: u64,
-        baseline: u64,
+        ours: i64,
+        baseline: i64,
     },
     /// What one client has with most brokers.
     OnMostBrokers(ClusterDoubt),

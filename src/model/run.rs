@@ -440,6 +440,14 @@ impl Run {
         self.is_diagnosis() || self.close_look.is_some()
     }
 
+    /// Gives each broker its `earlier` round trip, also in the diagnosis that followed.
+    pub fn set_earlier_round_trips(&mut self, earlier: impl Fn(&Broker) -> Option<Millis>) {
+        let later = self.close_look.iter_mut().flat_map(|run| &mut run.brokers);
+        for row in self.brokers.iter_mut().chain(later) {
+            row.earlier_round_trip_ms = earlier(&row.broker);
+        }
+    }
+
     /// The clock times between which `diagnose` probed.
     pub fn probed_during(&self) -> Option<(jiff::Timestamp, jiff::Timestamp)> {
         let last = self.close_look.as_deref().unwrap_or(self);

@@ -4,11 +4,11 @@ use super::diagnose::{Extra, late, named, run, verdict};
 use super::network::{probes, with_flows};
 use crate::analysis::watch::Past;
 use crate::analysis::{compare, needs_diagnosis};
-use crate::cli::judge::{judged, judged_after};
+use crate::cli::judge::{judged, judged_after, merged};
 use crate::model::testing::{Shape, perf_run};
 use crate::model::{
-    BatchCount, BrokerId, Cause, Fate, FetchLimit, LatePing, MIB, MibPerSec, Millis, Profile, Read,
-    Run, Seconds, Status, TcpFigures,
+    BatchCount, BrokerId, Cause, Fate, FetchLimit, Flow, LatePing, Latency, MIB, MibPerSec, Millis,
+    Profile, Read, Run, Seconds, Status, TcpFigures,
 };
 use crate::report::{Format, render};
 
@@ -20,6 +20,10 @@ fn at(rtts: [f64; 3]) -> Run {
 
 fn with_disks(ms: [f64; 3]) -> Run {
     run(3, 3, 0, 1, |id| Extra { disk: ms[id as usize - 1], ..late(0.0) })
+}
+
+fn busy_pings() -> Latency {
+    Latency::of([0.3, 2.0].repeat(50))
 }
 
 /// One pass over each partition, with these round trips and fetch times.
@@ -77,6 +81,42 @@ fn a_broker_that_is_further_than_it_was_is_at_fault_unless_all_are() {
 }
 
 #[test]
+fn a_lone_broker_that_is_further_than_it_was_is_a_doubt() {
+    let alone = |rtt| {
+        let mut alone = run(1, 1, 0, 1, |_| late(0.0));
+        let flow = |i: u16| Flow {
+            rtt: Some(Millis(rtt)),
+            ..Flow::example(1, 40_000 + i, Seconds(f64::from(i) / 5.0))
+        };
+        probes(&mut alone).flows = (0..48).map(flow).collect();
+        alone
+    };
+    let mut past = Past::default();
+    let [.., last] = [0.2, 0.2, 1.7, 1.7].map(|rtt| judged_after(&mut past, alone(rtt)).verdict);
+    assert!(last.findings.is_empty() && last.summary.contains("this host's route"), "{last:?}");
+}
+
+#[test]
+fn the_diagnosis_after_a_reading_knows_the_earlier_round_trips_too() {
+    let with = |rtts| {
+        let mut run = Run { close_look: Some(Box::new(at(rtts))), ..read(rtts, [12.0; 3]) };
+        run.host.name = Some("app-7".into());
+        judged(run)
+    };
+    let faults = compare::runs(&with([0.1, 0.7, 1.3]), &with([0.1, 2.3, 1.3]), 1.5).faults;
+    let named = Vec::from_iter(faults.iter().map(|it| (it.subject.broker(), &it.cause, it.fate)));
+    assert_eq!(named, [(Some(BrokerId(2)), &Cause::LATENCY, Fate::New)]);
+}
+
+#[test]
+fn a_doubt_of_another_kind_confirms_nothing_in_a_watch() {
+    let mut past = Past::default();
+    let doubtful = judged_after(&mut past, with_disks([3.0, 20.0, 0.0]));
+    let delayed = judged_after(&mut past, at([0.1, 9.0, 1.3]));
+    assert_eq!([doubtful.verdict.status, delayed.verdict.status], [Status::Inconclusive; 2]);
+}
+
+#[test]
 fn a_watch_raises_a_fault_when_a_second_diagnosis_agrees() {
     use Status::*;
     let mut past = Past::default();
@@ -107,6 +147,10 @@ fn cold_reads_are_held_only_against_cold_reads() {
 fn what_needs_no_peers_is_said_without_them() {
     let alike = verdict(&with_disks([210.0; 3]));
     assert!(alike.summary.contains("brokers 1, 2 and 3 all read only about 4.9"), "{alike:?}");
+    let mut busy = with_disks([210.0; 3]);
+    probes(&mut busy).broker_stats.iter_mut().for_each(|it| it.ping_ms = busy_pings());
+    let busy = verdict(&busy).summary;
+    assert!(busy.contains("brokers 1, 2 and 3 all read only about"), "{busy}");
     let alone = run(1, 1, 0, 1, |_| Extra { disk: 210.0, ..late(0.0) });
     assert_eq!(named(&alone), [(1, Cause::STORAGE)]);
     let lossy = with_flows(|flow| {
@@ -126,6 +170,25 @@ fn a_slow_link_shows_in_the_peak_rate_where_whole_reads_take_as_long() {
     let verdict = verdict(&run);
     assert_eq!(named(&run), [(2, Cause::BANDWIDTH)]);
     assert!(verdict.summary.contains("its link carries 1.00 Gbit/s"), "{}", verdict.summary);
+    with_profiles(&mut run, send_buffer("102400"), send_buffer("-1"));
+    assert_eq!(named(&run), [(2, Cause::BANDWIDTH)], "the default buffer lowers no peak");
+}
+
+#[test]
+fn a_rate_that_most_reads_of_a_peer_share_is_no_proof_of_a_slow_link() {
+    let mut run = at([0.1; 3]);
+    for (place, round) in probes(&mut run).rounds.iter_mut().enumerate() {
+        for set in &mut round.replica_times {
+            let is_fast = set.broker.0 == 3 || set.broker.0 == 1 && place % 5 == 0;
+            let usual = if set.broker.0 == 2 { 140.0 } else { 135.0 };
+            set.cached.peak_mib_per_s = Some(MibPerSec(if is_fast { 450.0 } else { usual }));
+            [&mut set.first, &mut set.cached].into_iter().for_each(|it| it.total += Millis(7.0));
+        }
+    }
+    probes(&mut run).broker_stats.iter_mut().for_each(|it| it.rtt = Some(Millis(0.1)));
+    let verdict = verdict(&run);
+    let summary = verdict.summary;
+    assert!(verdict.findings.is_empty() && summary.contains("its peers show it too"), "{summary}");
 }
 
 #[test]
@@ -164,6 +227,24 @@ fn with_profiles(run: &mut Run, ours: Profile, theirs: Profile) {
     }
 }
 
+fn send_buffer(bytes: &str) -> Profile {
+    let settings = [("socket.send.buffer.bytes".into(), bytes.into())].into();
+    Profile { settings, ..Profile::default() }
+}
+
+#[test]
+fn load_explains_as_much_of_a_transfer_as_its_pings_wait() {
+    let with = |transfer| {
+        let extra = |id| Extra { transfer: if id == 2 { transfer } else { 4.0 }, ..late(0.0) };
+        let mut run = run(3, 3, 0, 1, extra);
+        probes(&mut run).broker_stats[1].ping_ms = busy_pings();
+        let rate = |rate| Profile { led_writes_per_s: Some(rate), ..Profile::default() };
+        with_profiles(&mut run, rate(4000.0), rate(1000.0));
+        named(&run)
+    };
+    assert_eq!([with(15.0), with(60.0)], [[(2, Cause::LOAD)], [(2, Cause::BANDWIDTH)]]);
+}
+
 #[test]
 fn load_explains_short_pauses_and_no_long_ones() {
     let with = |writes: f64, ms| {
@@ -176,7 +257,7 @@ fn load_explains_short_pauses_and_no_long_ones() {
         };
         let stats = &mut probes(&mut run).broker_stats;
         stats[1].late_pings = (0..16).map(pause).collect();
-        stats.iter_mut().for_each(|it| it.ping_ms = crate::model::Latency::of([0.3; 250]));
+        stats.iter_mut().for_each(|it| it.ping_ms = Latency::of([0.3; 250]));
         let rate = |rate| Profile { led_writes_per_s: Some(rate), ..Profile::default() };
         with_profiles(&mut run, rate(writes), rate(1000.0));
         judged(run)
@@ -203,7 +284,7 @@ fn fewer_threads_explain_short_waits_and_no_long_ones() {
         };
         let stats = &mut probes(&mut run).broker_stats;
         stats[1].late_pings = (0..32).map(late).collect();
-        stats.iter_mut().for_each(|it| it.ping_ms = crate::model::Latency::of([0.3; 250]));
+        stats.iter_mut().for_each(|it| it.ping_ms = Latency::of([0.3; 250]));
         let threads = |count: &str| Profile {
             settings: [("num.io.threads".into(), count.into())].into(),
             ..Profile::default()
@@ -230,20 +311,13 @@ fn load_explains_as_much_of_a_disk_as_its_extra_writes_take() {
 fn a_small_send_buffer_is_config_and_explains_no_slow_disk() {
     let with = |extra: Extra| {
         let mut run = run(3, 3, 0, 1, |id| if id == 2 { extra } else { late(0.0) });
-        let buffer = |bytes: &str| Profile {
-            settings: [("socket.send.buffer.bytes".into(), bytes.into())].into(),
-            ..Profile::default()
-        };
-        with_profiles(&mut run, buffer("16384"), buffer("102400"));
+        with_profiles(&mut run, send_buffer("16384"), send_buffer("-1"));
         judged(run)
     };
     let slow = with(Extra { transfer: 12.0, ..late(0.0) });
     assert_eq!(named(&slow), [(2, Cause::CONFIG)]);
     let page = render(&slow, Format::Markdown, &Default::default(), None);
-    assert!(
-        page.contains("is 16384, and its peers' is 102400") && !page.contains("ethtool"),
-        "{page}"
-    );
+    assert!(page.contains("is 16384, and its peers' is -1") && !page.contains("ethtool"), "{page}");
     assert_eq!(
         named(&with(Extra { transfer: 12.0, disk: 90.0, ..late(0.0) })),
         [(2, Cause::STORAGE)]
@@ -343,4 +417,45 @@ fn perf_leaves_to_a_diagnosis_what_may_be_a_cold_cache_or_a_slow_link() {
     let repaired = judged(read([0.1; 3], [3.0; 3]));
     let fault = &compare::runs(&faulty, &repaired, 1.5).faults[0];
     assert_eq!((fault.subject.broker(), fault.fate), (Some(BrokerId(2)), Fate::Fixed));
+}
+
+#[test]
+fn perf_blames_no_hardware_for_the_default_buffer_beside_larger_ones() {
+    let reading = read([25.0; 3], [40.0, 175.0, 40.0]);
+    assert!(named(&reading).is_empty() && needs_diagnosis(&reading));
+    let mut later = run(3, 3, 0, 1, |id| Extra { transfer: f64::from(id == 2) * 4.0, ..late(0.0) });
+    with_profiles(&mut later, send_buffer("102400"), send_buffer("-1"));
+    assert_eq!(named(&Run { close_look: Some(Box::new(later)), ..reading }), [(2, Cause::CONFIG)]);
+    assert_eq!(named(&read([25.0; 3], [40.0, 400.0, 40.0])), [(2, Cause::UNKNOWN)]);
+}
+
+#[test]
+fn perf_draws_no_loss_that_its_diagnosis_has_cleared() {
+    let mut reading = read([0.1; 3], [9.0; 3]);
+    for tcp in reading.brokers.iter_mut().flat_map(|row| &mut row.tcp) {
+        (tcp.reordered_fetches, tcp.out_of_order) = (600, 9000);
+    }
+    let loss = |run: Run| judged(run).brokers[0].breakdown.time_ms.unwrap().loss;
+    assert!(loss(reading.clone()) > Some(Millis(1.0)));
+    let close_look = Some(Box::new(at([0.1; 3])));
+    assert_eq!(loss(Run { close_look, ..reading }), Some(Millis::ZERO));
+}
+
+#[test]
+fn a_merge_keeps_what_the_diagnosis_after_a_reading_found() {
+    let with = |extra: Extra| {
+        let later = judged(run(3, 3, 0, 1, |id| if id == 2 { extra } else { late(0.0) }));
+        let of_host = |label: &str| Run {
+            label: Some(label.into()),
+            close_look: Some(Box::new(later.clone())),
+            ..read([25.0; 3], [175.0; 3])
+        };
+        merged(vec![of_host("a"), of_host("b")]).unwrap()
+    };
+    assert_eq!(with(late(0.0)).verdict.status, Status::Healthy);
+    let slow_disk = with(Extra { disk: 90.0, ..late(0.0) });
+    assert_eq!(named(&slow_disk), [(2, Cause::STORAGE)]);
+    assert!(render(&slow_disk, Format::Markdown, &Default::default(), None).contains("its disk"));
+    let slow_link = with(Extra { transfer: 12.0, ..late(0.0) }).verdict;
+    assert!(slow_link.summary.contains("one client's slow path"), "{}", slow_link.summary);
 }

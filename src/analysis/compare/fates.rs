@@ -223,10 +223,10 @@ fn with_round_trips_of(others: &[&Run], run: &Run) -> Run {
     let known =
         Vec::from_iter(of_host.flat_map(|it| it.brokers.iter().zip(breakdowns::of_run(it))));
     let mut run = run.clone();
-    for row in &mut run.brokers {
-        let same = known.iter().filter(|(other, _)| other.broker == row.broker);
-        row.earlier_round_trip_ms = same.filter_map(|(_, it)| it.round_trip_ms).reduce(Millis::min);
-    }
+    run.set_earlier_round_trips(|broker| {
+        let same = known.iter().filter(|(other, _)| other.broker == *broker);
+        same.filter_map(|(_, it)| it.round_trip_ms).reduce(Millis::min)
+    });
     run
 }
 

@@ -3,8 +3,8 @@
 //! Either explains only so much. What goes beyond that keeps its cause.
 
 use crate::analysis::baselines::Replicas;
-use crate::analysis::estimates::ProbedBroker;
-use crate::analysis::thresholds::{LATE_REQUEST, MIN_PAUSE};
+use crate::analysis::estimates::{ProbedBroker, most_round_trips};
+use crate::analysis::thresholds::{LATE_REQUEST, LOW_QUANTILE, MIN_PAUSE};
 use crate::model::{Cause, Check, Device, Evidence, Figure, MibPerSec, Outcome, Profile, Untested};
 
 /// A load or a setting differs from this many times the peers' on.
@@ -13,6 +13,8 @@ const DIFFERENT: f64 = 2.0;
 const MIN_WRITES_PER_S: f64 = 100.0;
 /// A byte that a broker takes in is also sent to its followers and to consumers, from its page cache.
 const READS_PER_WRITE: f64 = 5.0;
+/// A peak rate is timed over 48 KiB. A smaller send buffer than this lowers it, as one of any size lowers BBR's pace.
+const BUFFER_FOR_PEAK: f64 = 65_536.0;
 
 const OF_THREADS: &[Check] = &[Check::Latency, Check::Overload, Check::SlowFetches];
 const OF_APPENDS: &[Check] = &[Check::SlowWrites, Check::SlowAcks];
@@ -58,23 +60,27 @@ fn setting(
 ) -> Option<Figure> {
     let mut keys = SETTINGS.iter().filter(|(_, checks)| checks.contains(&check));
     keys.find_map(|&(key, _)| {
+        let stated = |of: &ProbedBroker| of.pings.profile.as_ref()?.settings.get(key)?.parse().ok();
         // With -1, a buffer is left to the kernel, which lets it grow to 4 MiB.
         let value = |of: &ProbedBroker| {
-            let value: i64 = of.pings.profile.as_ref()?.settings.get(key)?.parse().ok()?;
-            Some(if value < 0 { f64::from(4 << 20) } else { value as f64 })
+            stated(of).map(|value: i64| if value < 0 { f64::from(4 << 20) } else { value as f64 })
         };
         let (ours, theirs) = (value(probed)?, measured.among_peers(probed, value)?);
         let explains = match &found.main {
             Figure::Shift(time) => time.ratio() <= DIFFERENT * theirs / ours,
-            // A small buffer sends a little at a time, and so also lowers the peak rate.
-            Figure::Rate(rate) => rate.baseline / rate.ours <= DIFFERENT * theirs / ours,
+            Figure::Rate(rate) => {
+                let is_paced = probed.link.as_ref().is_some_and(|link| link.may_be_paced);
+                (ours < BUFFER_FOR_PEAK || is_paced)
+                    && rate.baseline / rate.ours <= DIFFERENT * theirs / ours
+            }
             Figure::LateShare(late) => late.by < MIN_PAUSE,
             Figure::WriteWaits(waits) => waits.time < MIN_PAUSE,
             Figure::SlowReplication(slow) => slow.p90 < MIN_PAUSE,
             _ => false,
         };
+        let baseline = stated(measured.peers(probed).find(|peer| value(peer) == Some(theirs))?)?;
         (theirs >= DIFFERENT * ours && explains && !is_in_network(measured, probed, check))
-            .then_some(Figure::Setting { key, ours: ours as u64, baseline: theirs as u64 })
+            .then_some(Figure::Setting { key, ours: stated(probed)?, baseline })
     })
 }
 
@@ -99,6 +105,12 @@ fn load(
         let copies = if of == Device::Link { READS_PER_WRITE } else { 1.0 };
         MibPerSec::from_bytes_per_s((copies * (ours - baseline) * record_bytes) as u64)
     };
+    // Each window of a transfer waits for a thread, as a ping does. The rest of its time is the link's.
+    let in_queues = |bytes| {
+        let ping = |q| probed.pings.ping_ms.quantile(q).unwrap_or_default();
+        let distance = measured.distances.of(probed.id()).beyond_nearest;
+        (ping(0.9) - ping(LOW_QUANTILE) + distance) * most_round_trips(bytes)
+    };
     let explains = match &found.main {
         _ if is_in_network(measured, probed, check) => false,
         // Its own traffic takes that much of a disk or a link.
@@ -108,7 +120,11 @@ fn load(
                 && rate.baseline / rate.ours <= times * times
         }
         // A queue grows faster than its load.
-        Figure::Shift(time) => probed.is_busy() && time.ratio() <= times * times,
+        Figure::Shift(time) => {
+            probed.is_busy()
+                && time.ratio() <= times * times
+                && time.bytes.is_none_or(|bytes| time.extra_time() <= in_queues(bytes))
+        }
         // More garbage gives more collections, each as short as before.
         Figure::LateShare(late) => {
             late.by < LATE_REQUEST * 2.0 && late.share() <= times * late.baseline.max(0.02)

@@ -98,13 +98,13 @@ fn most_lose_packets(measured: &Replicas) -> Option<ClusterDoubt> {
 /// Disks that are slow alike are each other's baseline, so no rule names them.
 fn slow_disks(measured: &Replicas, assessment: &Assessment) -> Option<ClusterDoubt> {
     let accused = assessment.accused();
-    // On a busy broker, a thread that has waited for its disk also waits for a core.
-    let is_told = |probed: &&ProbedBroker| !accused.contains(&probed.id()) && !probed.is_busy();
-    let others = measured.probed_brokers.iter().filter(is_told);
+    let others = measured.probed_brokers.iter().filter(|probed| !accused.contains(&probed.id()));
     let (ids, rates): (Vec<_>, Vec<_>) = others
         .filter_map(|probed| {
             let steady = probed.disks.iter().filter(|it| it.is_too_slow()).filter_map(Disk::rate);
-            let rate = steady.chain(probed.capped_disk_rate()).reduce(MibPerSec::min)?;
+            // A few first reads that stall may have waited for a core.
+            let capped = probed.capped_disk_rate().filter(|_| !probed.is_busy());
+            let rate = steady.chain(capped).reduce(MibPerSec::min)?;
             (rate < SLOWEST_DISK).then_some((probed.id(), rate))
         })
         .unzip();

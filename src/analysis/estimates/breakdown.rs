@@ -75,6 +75,8 @@ pub fn of_leader(
     let disk = disk_rate.map(|rate| rate.time_for(fetches.bytes));
     let disk = disk.filter(|&time| may_be_cold && time * 0.8 <= fetches.low_quantile());
     let tcp = leader.row.tcp;
+    // Only a diagnosis tells lost packets from reordered ones.
+    let loses_packets = |probed: &ProbedBroker| probed.loss(Direction::FromBroker).is_frequent();
     let measured = Measured {
         time: fetches.median,
         bytes: fetches.bytes,
@@ -83,7 +85,7 @@ pub fn of_leader(
         window: tcp.and_then(|tcp| tcp.receive_window).map(u64::from),
         link: link.map(|link| link.rate),
         is_link_steady: link.is_some_and(|link| link.is_steady),
-        is_lossy: tcp.map(|_| leader.has_many_gaps()),
+        is_lossy: tcp.map(|_| leader.has_many_gaps() && diagnosed.is_none_or(loses_packets)),
         disk,
         disk_rate,
     };

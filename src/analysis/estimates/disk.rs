@@ -178,6 +178,13 @@ impl<'a> Disk<'a> {
         self.bytes().is_some_and(|it| self.sure_time(it) >= Some(Self::slowest_healthy(it)))
     }
 
+    /// Whether only that noise keeps it from being too slow.
+    pub fn may_be_too_slow(&self) -> bool {
+        let is_slow =
+            |it| self.time_for(it, 0.25, |read| read.streaming) >= Some(Self::slowest_healthy(it));
+        self.bytes().is_some_and(is_slow) && !self.is_too_slow()
+    }
+
     /// The longest that any healthy disk takes for the body of a response.
     pub fn slowest_healthy(bytes: u64) -> Millis {
         SLOWEST_DISK.time_for(bytes).max(SEEK)

@@ -88,6 +88,24 @@ pub fn refine(assessment: &mut Assessment, run: &Run) {
     assessment.results.extend(paths.into_iter().map(result));
 }
 
+/// Adds the findings of the diagnosis that followed the reading of one of the clients.
+pub fn with_diagnosis(run: &Run, mut pooled: Assessment, diagnosed: &Assessment) -> Assessment {
+    let has_several_clients = run.clients().len() > 1;
+    for found in diagnosed.findings() {
+        let may_be_path = has_several_clients && found.cause.may_be_on_path();
+        let outcome = found.outcome.clone().doubt_if(may_be_path, Doubt::SlowPath);
+        let found = CheckResult { outcome, ..found.clone() };
+        let is_same =
+            |it: &&mut CheckResult| it.subject == found.subject && it.check == found.check;
+        match pooled.results.iter_mut().find(is_same) {
+            Some(own) if own.outcome.is_proven() => {}
+            Some(own) => *own = found,
+            None => pooled.results.push(found),
+        }
+    }
+    pooled
+}
+
 fn cells(run: &Run) -> Vec<Cell> {
     let mut cells = Vec::new();
     for (client, seen) in run.clients() {

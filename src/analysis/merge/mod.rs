@@ -73,6 +73,9 @@ pub fn merge(mut runs: Vec<Run>) -> Result<(Run, Vec<Caveat>)> {
         .max_by_key(|run| host::is_contended(&run.host))
         .map(|run| Host { name: None, addresses: Vec::new(), ..run.host.clone() })
         .unwrap_or_default();
+    // No sum of readings shows what only the diagnosis after one of them has found.
+    let mut followed = runs.iter().filter(|it| !it.is_diagnosis()).flat_map(|it| &it.close_look);
+    merged.close_look = followed.find(|later| !later.verdict.findings.is_empty()).cloned();
     for run in runs.into_iter().filter(Run::is_diagnosis) {
         match run.probes {
             Some(_) => merged.diagnoses.push(run),

@@ -70,7 +70,13 @@ fn link(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let below = as_rate(BANDWIDTH.fault.limit(theirs)).min(own.rate);
     // Peers that pace too are about as slow.
     let is_told = !own.may_be_paced || FAR_BEHIND.is_reached(ours, theirs);
-    match shift(time, BANDWIDTH).doubt_if(own.may_be_paced, Doubt::MayBePaced) {
+    // A processor that encrypts may set a steady rate too. Then most of a peer's reads are no faster, whatever its best are.
+    let share_as_slow = |peer: &ProbedBroker| {
+        peer.link.as_ref().map(|it| it.reads_slower_than(own.rate) as f64 / it.reads() as f64)
+    };
+    let is_shared = measured.among_peers(probed, share_as_slow) >= Some(0.5);
+    let outcome = shift(time, BANDWIDTH).doubt_if(own.may_be_paced, Doubt::MayBePaced);
+    match outcome.doubt_if(is_shared, Doubt::SharedByPeers) {
         outcome if outcome.evidence().is_some() && own.is_steady && is_told => {
             outcome.shown_as(Figure::Rate(Rate {
                 of: Device::Link,

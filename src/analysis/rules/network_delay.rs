@@ -53,4 +53,5 @@ fn judge(all: &RoundTrips, id: BrokerId, of_connections: &[Millis]) -> Outcome {
         Shift { persistence: Some(persistence).filter(|it| it.total > 0), ..own.shift },
         ShiftThreshold { persistence: PERSISTENCE, ..ShiftThreshold::without_doubt(fault) },
     )
+    .doubt_if(all.against_peers(id).is_none(), Doubt::MayBeThisHost)
 }

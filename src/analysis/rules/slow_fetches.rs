@@ -2,11 +2,11 @@
 //!
 //! `diagnose` fires beyond [`SLOW_REPLICA`] against the peers on the same bytes. `perf` fires at twice and
 //! 3 ms beyond what the peers would take from as far away. It holds back unless most of the broker's
-//! partitions are slow, and where a healthy disk would explain it.
+//! partitions are slow, and where a healthy disk or Kafka's default buffer would explain it.
 
 use super::{Rule, Test};
 use crate::analysis::baselines::{Leaders, Replicas};
-use crate::analysis::estimates::{Fetches, Leader, ProbedBroker};
+use crate::analysis::estimates::{Fetches, Leader, ProbedBroker, most_round_trips};
 use crate::analysis::guards::{Confounder, OF_READS};
 use crate::analysis::outcome::{Margin, ShiftThreshold, shift, shift_beyond};
 use crate::analysis::thresholds::{PERSISTENCE, SLOW_LEADER, SLOWEST_DISK};
@@ -91,6 +91,7 @@ fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
         bytes: Some(own.bytes),
         ..Shift::new(Fetches::METRIC, own.median, baseline)
     };
+    let by_default_buffer = leader.row.tcp.map(|tcp| tcp.rtt_ms * most_round_trips(own.bytes));
     match shift(fetch, SLOW_LEADER) {
         Outcome::Clear(_) if fell_behind_alone(measured, leader, own) => {
             Outcome::Doubtful(Doubt::FellBehindRate, fetch.into())
@@ -108,6 +109,7 @@ fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
             Outcome::Doubtful(Doubt::SomePartitionsOnly, evidence)
         }
         outcome => outcome
+            .doubt_if(Some(own.median) <= by_default_buffer, Doubt::MayBeBuffer)
             // A slow transfer may be the link or the disk, which only `diagnose` tells apart.
             .cause_if(
                 first_byte_excess(measured, leader)

@@ -148,17 +148,21 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, disk: &Disk, bytes: u64) ->
     let theirs = of_peers(&|it| Some(it.rate()?.time_for(bytes))).map(as_rate);
     let may_be_cache = !have_most_peers_read_from_disk(measured, probed) && !disk.is_too_slow();
     let outcome = shift(time, STORAGE).doubt_if(ours < limit, Doubt::BusyBroker);
+    let figure = Figure::Rate(Rate {
+        of: Device::Disk,
+        ours: rate,
+        baseline: theirs.unwrap_or(SLOWEST_DISK),
+        is_against_peers: theirs.is_some(),
+        persistence,
+    });
     Some(match outcome.doubt_if(may_be_cache, Doubt::MayBeColdCache) {
+        Outcome::Clear(_) if disk.may_be_too_slow() => {
+            Outcome::Doubtful(Doubt::BusyBroker, figure.into())
+        }
         Outcome::Clear(_) => {
             Outcome::Clear(RuledOut::Rate { below, measured: rate, of: Device::Disk })
         }
-        outcome => outcome.shown_as(Figure::Rate(Rate {
-            of: Device::Disk,
-            ours: rate,
-            baseline: theirs.unwrap_or(SLOWEST_DISK),
-            is_against_peers: theirs.is_some(),
-            persistence,
-        })),
+        outcome => outcome.shown_as(figure),
     })
 }
 

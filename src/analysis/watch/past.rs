@@ -12,8 +12,8 @@ use crate::model::{
 pub struct Past {
     /// The shortest that two diagnoses in a row have had, and the last, with where the broker was then.
     round_trips: BTreeMap<BrokerId, (Broker, Option<Millis>, Millis)>,
-    /// Those in which the last diagnosis proved or doubted a fault.
-    seen: Vec<Subject>,
+    /// What the last diagnosis proved or doubted.
+    seen: Vec<CheckResult>,
     awaits_confirmation: bool,
     last_started: Option<Timestamp>,
 }
@@ -21,10 +21,10 @@ pub struct Past {
 impl Past {
     /// Gives each broker of a new `run` its earlier round trip, unless it has moved since.
     pub fn recall(&self, run: &mut Run) {
-        for row in &mut run.brokers {
-            let known = self.round_trips.get(&row.broker.id).filter(|(was, ..)| *was == row.broker);
-            row.earlier_round_trip_ms = known.and_then(|&(_, usual, _)| usual);
-        }
+        run.set_earlier_round_trips(|broker| {
+            let (was, usual, _) = self.round_trips.get(&broker.id)?;
+            usual.filter(|_| was == broker)
+        });
     }
 
     /// Takes in a `run` that has been judged.
@@ -50,15 +50,20 @@ impl Past {
     /// One wrong diagnosis in a hundred would otherwise raise a fault every other hour.
     pub fn confirm(&mut self, run: &Run, mut assessment: Assessment) -> Assessment {
         let seen = assessment.results.iter().filter(|result| result.outcome.evidence().is_some());
-        let seen = seen.map(|result| result.subject.clone()).collect();
-        let before = std::mem::replace(&mut self.seen, seen);
+        let before = std::mem::replace(&mut self.seen, seen.cloned().collect());
         let is_confirmed = |result: &CheckResult| {
             let has_event = run.events.iter().any(|event| {
                 event.is_fault()
                     && event.broker.is_some_and(|id| result.subject == Subject::Broker(id))
                     && run.probed_during().is_some_and(|time| event.overlaps(time))
             });
-            is_state(result.check) || has_event || before.contains(&result.subject)
+            // One fault may get another cause from one diagnosis to the next.
+            let agrees = |earlier: &CheckResult| {
+                earlier.subject == result.subject
+                    && (earlier.cause == result.cause
+                        || earlier.outcome.is_proven() && earlier.cause.is_fault())
+            };
+            is_state(result.check) || has_event || before.iter().any(agrees)
         };
         self.awaits_confirmation = false;
         for result in assessment.results.iter_mut().filter(|result| result.outcome.is_proven()) {

@@ -46,6 +46,10 @@ pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
         Doubt::BusyHost => "this host was too busy to be sure",
         Doubt::BusyBroker => "its pings show that it, or this host, was too busy to be sure",
         Doubt::MayBeColdCache => "it may only have read from its disk what its peers had in memory",
+        Doubt::MayBeBuffer => "it may only have a smaller socket.send.buffer.bytes than its peers",
+        Doubt::MayBeThisHost => {
+            "with no other broker to compare, this host's route may be the cause"
+        }
         Doubt::MayBePaced => {
             "it may only be pacing its packets, as BBR does; compare net.ipv4.tcp_congestion_control"
         }
