@@ -144,6 +144,17 @@ fn appends_that_are_as_slow_everywhere_name_nobody() {
 }
 
 #[test]
+fn lost_packets_are_no_write_stalls() {
+    let (_turn, lab) = two_disks();
+    let _loss = lab.loss_from(Listener::Direct, 2, 0.03);
+    let finished = under_writes(lab, || run(lab, "diagnose", ""));
+    let checks = finished.json()["verdict"]["checks"].clone();
+    let is_it = |it: &&Value| it["broker"] == 2 && it["check"] == "write_stalls";
+    let stalls = checks.as_array().unwrap().iter().find(is_it).unwrap();
+    assert_eq!(stalls["outcome"], "clear", "{finished}");
+}
+
+#[test]
 fn a_lossy_link_is_replication() {
     let (_turn, lab) = two_disks();
     let finished = under_writes(lab, || {

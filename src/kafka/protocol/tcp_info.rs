@@ -20,6 +20,8 @@ pub struct TcpInfo {
     pub bytes_received: u64,
     pub sent: SentPackets,
     pub min_rtt: Duration,
+    /// The time in which some of what was sent had yet to be acknowledged.
+    pub unacknowledged: Duration,
     /// The data that fits in a packet, with room for TCP's options.
     pub max_segment: u32,
     /// The same for the packets that arrive.
@@ -58,6 +60,15 @@ impl TcpInfo {
             duplicates: gain(|packets| packets.duplicates),
             reorderings: gain(|packets| packets.reorderings),
         }
+    }
+
+    /// Whether a small request since `before`, or its response, was lost on the way and so `took` that long.
+    /// The kernel of a broker that is only slow acknowledges it meanwhile, within 40 ms or a round trip.
+    pub fn waited_for_retransmission(self, before: Self, took: Duration) -> bool {
+        /// A retransmission waits for at least 200 ms.
+        const BEYOND_DELAYED_ACK: Duration = Duration::from_millis(150);
+        let waited = self.unacknowledged.saturating_sub(before.unacknowledged);
+        waited >= (BEYOND_DELAYED_ACK + 2 * self.min_rtt).max(took.mul_f64(0.75))
     }
 
     /// Those of one fetch. `None` if `before` is of another connection.
@@ -104,6 +115,7 @@ impl TcpInfo {
             },
             min_rtt: Duration::from_micros(info.tcpi_min_rtt.into()),
             max_segment: info.tcpi_snd_mss + if has(TIMESTAMPS) { TIMESTAMP_BYTES } else { 0 },
+            unacknowledged: Duration::from_micros(info.tcpi_busy_time),
             // Until full packets have come, the kernel's estimate is far too low.
             received_segment: info.tcpi_rcv_mss.max(info.tcpi_snd_mss),
             window_scaling: has(WINDOW_SCALING),

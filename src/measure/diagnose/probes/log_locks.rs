@@ -56,6 +56,7 @@ async fn probe(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErr
             .await?;
         // A blocked request holds one of the broker's handlers, so it is never given up for another.
         let has_ping = Cell::new(false);
+        let before = one.tcp_info();
         let ping = within(ping::PING_TIMEOUT, other.ping()).inspect(|_| has_ping.set(true));
         let both = tokio::select! {
             biased;
@@ -73,9 +74,12 @@ async fn probe(context: &Context<'_>, broker: &Broker) -> Result<(), ProtocolErr
             }
         }
         let throttle = one.throttle_left().max(other.throttle_left());
+        let has_lost = before
+            .zip(one.tcp_info())
+            .is_some_and(|(before, after)| after.waited_for_retransmission(before, timing.total));
         if !unusable.is_empty() {
             lock(&context.tracker).stop_probing(&request, &unusable);
-        } else if !timing.spans_pause && !ping.spans_pause {
+        } else if !timing.spans_pause && !ping.spans_pause && !has_lost {
             let at = context.since_start(timing.sent);
             lock(&context.tracker).note_lock(&request, at, timing.total, ping.total);
         }
