@@ -268,6 +268,8 @@ pub enum Doubt {
     MayBeColdCache,
     /// It takes no longer than Kafka's default buffer needs from so far, and its peers may have larger ones.
     MayBeBuffer,
+    /// Its peers' longer transfers may hide as much of their disks' time.
+    MayBeHidden,
     /// It has no peers to show whether this host's own route has changed.
     MayBeThisHost,
     /// Its rate fits the pace of BBR, which its peers may not use.

@@ -155,10 +155,14 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, disk: &Disk, bytes: u64) ->
         is_against_peers: theirs.is_some(),
         persistence,
     });
+    // What a peer's transfer may hide is an upper bound. It keeps a disk from being named, and does not clear it.
+    let is_far_behind = theirs
+        .is_some_and(|theirs| FAR_BEHIND.is_reached(rate.time_for(bytes), theirs.time_for(bytes)));
     Some(match outcome.doubt_if(may_be_cache, Doubt::MayBeColdCache) {
         Outcome::Clear(_) if disk.may_be_too_slow() => {
             Outcome::Doubtful(Doubt::BusyBroker, figure.into())
         }
+        Outcome::Clear(_) if is_far_behind => Outcome::Doubtful(Doubt::MayBeHidden, figure.into()),
         Outcome::Clear(_) => {
             Outcome::Clear(RuledOut::Rate { below, measured: rate, of: Device::Disk })
         }

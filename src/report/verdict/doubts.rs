@@ -50,6 +50,9 @@ pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
         Doubt::MayBeThisHost => {
             "with no other broker to compare, this host's route may be the cause"
         }
+        Doubt::MayBeHidden => {
+            "its peers take longer to send, and their disks may be as slow meanwhile"
+        }
         Doubt::MayBePaced => {
             "it may only be pacing its packets, as BBR does; compare net.ipv4.tcp_congestion_control"
         }
