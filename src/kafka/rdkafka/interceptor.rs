@@ -17,6 +17,8 @@ use crate::system::limits::Exhausted;
 const MAX_BYTES_WITHOUT_TOPIC: usize = 32;
 /// A broker counts as throttling for this long after the time that it stated.
 const THROTTLE_SLACK: Duration = Duration::from_secs(1);
+/// A shorter stop of our thread is an ordinary wait for a core.
+const MIN_STOP: Duration = Duration::from_millis(10);
 
 /// The size and timing of one completed Fetch request.
 #[derive(Debug, Clone, Copy)]
@@ -64,6 +66,8 @@ struct BrokerState {
     awaits_response: bool,
     /// When that fetch, or a producer's request, was sent.
     sent: clock::Mark,
+    /// When that mark was taken, for a fetch.
+    marked_at: Option<Instant>,
     /// That fetch's socket, which librdkafka does not tell with the response, and the kernel's counts then.
     tcp: Option<(RawFd, TcpInfo)>,
     /// The latest throttle time, and when it was stated.
@@ -129,6 +133,7 @@ impl Interceptor {
             state.awaits_response = true;
             state.tcp = tcp;
             state.sent = clock::Mark::now();
+            state.marked_at = Some(Instant::now());
         });
     }
 
@@ -143,6 +148,8 @@ impl Interceptor {
                 let mark = clock::Mark::now();
                 let time = time.saturating_sub(mark.paused_since(state.sent));
                 let sent = now - time;
+                // It starts that clock just before it calls us, and this thread may have been stopped between the two.
+                let stood_before_mark = state.marked_at.is_some_and(|at| at - sent > MIN_STOP);
                 state.events.responses.push(FetchResponse {
                     sent,
                     time,
@@ -150,7 +157,7 @@ impl Interceptor {
                     request_bytes,
                     version,
                     follows_no_topic,
-                    spans_pause: mark.spoils(state.sent, time),
+                    spans_pause: stood_before_mark || mark.spoils(state.sent, time),
                     tcp: state
                         .tcp
                         .and_then(|(socket, before)| TcpInfo::of(&socket)?.of_fetch_since(before)),
@@ -263,6 +270,15 @@ mod tests {
             interceptor.take_events(BROKER).responses.iter().map(|r| r.bytes).collect::<Vec<_>>(),
             [7000]
         );
+    }
+
+    #[test]
+    fn a_time_that_began_long_before_we_were_told_of_the_request_is_of_no_use() {
+        let interceptor = Interceptor::default();
+        interceptor.set_recording(BROKER, true);
+        interceptor.fetch_sent(BROKER, 90, -1);
+        interceptor.fetch_completed(BROKER, 16, 5000, Duration::from_secs(60));
+        assert!(interceptor.take_events(BROKER).responses[0].spans_pause);
     }
 
     #[test]
