@@ -148,10 +148,14 @@ fn lost_packets_are_no_write_stalls() {
     let (_turn, lab) = two_disks();
     let _loss = lab.loss_from(Listener::Direct, 2, 0.03);
     let finished = under_writes(lab, || run(lab, "diagnose", ""));
-    let checks = finished.json()["verdict"]["checks"].clone();
-    let is_it = |it: &&Value| it["broker"] == 2 && it["check"] == "write_stalls";
-    let stalls = checks.as_array().unwrap().iter().find(is_it).unwrap();
-    assert_eq!(stalls["outcome"], "clear", "{finished}");
+    finding(finished.exits(3), "loss");
+    let run = finished.json();
+    let locks = run["ladder"]["write_path"]["log_locks"].as_array().unwrap();
+    let count = |of: &str| -> f64 {
+        locks.iter().filter(|it| it["broker"] == 2).map(|it| number(&it[of]["count"])).sum()
+    };
+    // About six responses are lost. This host cannot see the loss of one whose request was acknowledged by itself.
+    assert!(count("ping_ms") >= 50.0 && count("wait_ms") <= 2.0, "{finished}");
 }
 
 #[test]
