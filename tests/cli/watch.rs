@@ -54,9 +54,7 @@ fn between_diagnoses_a_watch_sends_few_requests_and_saves_an_event_at_once() {
 #[test]
 fn a_long_diagnosis_lists_its_events_and_is_then_not_healthy() {
     let cluster = FakeCluster::start(3);
-    // A slow start of connections may leave no room for the handshake that tells a pause.
-    let running =
-        start_on(&cluster, "diagnose --duration 11s --max-rate 2MiB --max-connect-rate 20");
+    let running = start_on(&cluster, "diagnose --duration 11s --max-rate 2MiB");
     wait_for_pings(&cluster, 450);
     let frozen_at = jiff::Timestamp::now();
     cluster.freeze(3, ms(1600));

@@ -52,7 +52,15 @@ pub enum Use {
     Locks,
     /// A bare TCP handshake, which looks into a late ping and cannot wait.
     Handshake,
+    /// The same, once the ping is so late that the broker may be pausing.
+    HandshakeInPause,
     Other,
+}
+
+impl Use {
+    fn is_handshake(self) -> bool {
+        matches!(self, Self::Handshake | Self::HandshakeInPause)
+    }
 }
 
 /// Names one connection, from when it is asked for until it is closed.
@@ -164,10 +172,11 @@ impl Connections {
         }
         // No limit holds a connection back for so long while none is served.
         let is_silent = self.silent_since.is_some_and(|at| now - at > WAIT_FOR_SERVICE);
-        let is_first = !self.all.range(..ticket).any(|(_, stage)| *stage == Stage::Waiting);
+        let is_first = self.may_go_ahead(ticket.0)
+            || !self.all.range(..ticket).any(|(_, stage)| *stage == Stage::Waiting);
         let is_opening = |stage: &Stage| matches!(stage, Stage::Opening(until) if now < *until);
         let must_wait = (self.may_limit_count() || self.may_limit_rate())
-            && ticket.0 != Use::Handshake
+            && !ticket.0.is_handshake()
             && !is_silent
             && self.all.values().any(is_opening);
         if !is_first || must_wait || !self.has_room(ticket.0, now) {
@@ -189,15 +198,16 @@ impl Connections {
     /// Whether that use has a place at that time, and the rate allows one more connection.
     pub fn has_room(&self, purpose: Use, at: Instant) -> bool {
         let ahead = self.all.range(..Ticket(purpose, 0)).filter(|(_, it)| **it == Stage::Waiting);
-        let needed = if self.may_go_ahead(purpose) { 0.0 } else { 1.0 + ahead.count() as f64 };
-        self.has_place(purpose, at) && (purpose <= Use::Control || self.rate.has(needed, at))
+        let needs_no_rate = purpose <= Use::Control || self.may_go_ahead(purpose);
+        self.has_place(purpose, at)
+            && (needs_no_rate || self.rate.has(1.0 + ahead.count() as f64, at))
     }
 
     /// Whether the limits leave a place for that use at that time, if need be that of a later one.
     pub fn has_place(&self, purpose: Use, at: Instant) -> bool {
         let is_essential = purpose <= Use::Rounds;
         // Only a late ping takes a handshake, and a limit on new connections makes none late.
-        let slowed = self.slowed.filter(|_| purpose != Use::Handshake).map(|(at, _)| at);
+        let slowed = self.slowed.filter(|_| !purpose.is_handshake()).map(|(at, _)| at);
         let paused_since = self.refusal.map(|refusal| refusal.at).max(slowed);
         let pause = if purpose <= Use::Control { SETTLE } else { RATE_WINDOW };
         (is_essential || !self.is_down_to_essentials)
@@ -319,9 +329,11 @@ impl Connections {
         self.ramp.map_or(f64::INFINITY, rate)
     }
 
-    /// A handshake cannot wait, so the connections after it do. Two in a row would starve them.
+    /// A handshake cannot wait, so the connections after it do. Many in a row would starve them,
+    /// so only one in a pause may follow another.
     fn may_go_ahead(&self, purpose: Use) -> bool {
-        purpose == Use::Handshake && self.last_admitted != Some(Use::Handshake)
+        purpose.is_handshake()
+            && self.last_admitted.is_none_or(|last| !last.is_handshake() || last < purpose)
     }
 
     /// Notes that a spare connection was served beside the one that is being opened.

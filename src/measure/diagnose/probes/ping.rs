@@ -24,6 +24,8 @@ use crate::system::stop::Stop;
 
 /// A ping is late when it takes this much longer than the fastest.
 const LATE: Duration = Duration::from_millis(10);
+/// From this much on, a late ping is about to count as a pause, whose cause only a TCP connect tells.
+const MAY_BE_PAUSE: Duration = Duration::from_millis(80);
 /// How long a TCP connect may take beyond the fastest ping, and the time from one to the next.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(40);
 const CONNECT_INTERVAL: Duration = Duration::from_millis(500);
@@ -299,7 +301,12 @@ impl<'a> Pinger<'a, '_> {
         let connect = async {
             let turn = async {
                 sleep_until(self.next_connect).await;
-                self.context.limiter(self.broker.id).turn(Use::Handshake).await
+                let limiter = self.context.limiter(self.broker.id);
+                let pause_from = late_sent + self.fastest + MAY_BE_PAUSE;
+                match clock::timeout_at(pause_from, limiter.turn(Use::Handshake)).await {
+                    Some(turn) => turn,
+                    None => limiter.turn(Use::HandshakeInPause).await,
+                }
             };
             let _turn = has_responded.or(turn).await.ok()?;
             let started = Instant::now();
