@@ -41,12 +41,12 @@ pub fn assess(run: &Run) -> Assessment {
         None => {
             let mut pooled = perf::assess(run);
             merge::matrix::refine(&mut pooled, run);
+            for later in &run.follow_ups {
+                merge::matrix::add_diagnosis(&mut pooled, run, &assess(later));
+            }
             match run.close_look.as_deref().and_then(|it| Some((it, it.probes.as_ref()?))) {
-                Some((later, probes)) if run.sources.is_empty() => {
-                    perf::with_diagnosis(run, pooled, probes, diagnose::assess(later, probes))
-                }
                 Some((later, probes)) => {
-                    merge::matrix::with_diagnosis(run, pooled, &diagnose::assess(later, probes))
+                    perf::with_diagnosis(run, pooled, probes, diagnose::assess(later, probes))
                 }
                 None => pooled,
             }

@@ -49,6 +49,10 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub close_look: Option<Box<Run>>,
+    /// In a merge of `perf`: each diagnosis that followed one of the readings and has a finding, whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
+    pub follow_ups: Vec<Run>,
     /// The results that were merged into this one.
     pub sources: Vec<Source>,
     /// Those of them that are of `diagnose`, whole.
@@ -437,7 +441,7 @@ impl Run {
 
     /// Whether its verdict rests on a diagnosis, which may have followed a `perf`.
     pub fn has_diagnosis(&self) -> bool {
-        self.is_diagnosis() || self.close_look.is_some()
+        self.is_diagnosis() || self.close_look.is_some() || !self.follow_ups.is_empty()
     }
 
     /// Gives each broker its `earlier` round trip, also in the diagnosis that followed.

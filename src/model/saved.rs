@@ -106,7 +106,8 @@ impl Run {
             .partitions
             .iter()
             .flat_map(|row| [row.start_offset, row.next_offset, row.end_offset]);
-        let mut inner = self.diagnoses.iter().chain(self.close_look.as_deref());
+        let mut inner =
+            self.diagnoses.iter().chain(&self.follow_ups).chain(self.close_look.as_deref());
         times.into_iter().all(|seconds| (0.0..1e9).contains(&seconds.0))
             && offsets.flatten().all(|offset| offset >= 0)
             && self.partitions.iter().all(|row| row.partition >= 0)

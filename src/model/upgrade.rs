@@ -8,8 +8,8 @@ impl Run {
             self.brokers.iter_mut().for_each(estimate_service_times);
         }
         self.probes.iter_mut().for_each(upgrade_probes);
-        let inner = self.diagnoses.iter_mut().chain(self.close_look.as_deref_mut());
-        inner.for_each(Self::bring_up_to_date);
+        let inner = self.diagnoses.iter_mut().chain(&mut self.follow_ups);
+        inner.chain(self.close_look.as_deref_mut()).for_each(Self::bring_up_to_date);
     }
 }
 

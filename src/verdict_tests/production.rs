@@ -459,3 +459,15 @@ fn a_merge_keeps_what_the_diagnosis_after_a_reading_found() {
     let slow_link = with(Extra { transfer: 12.0, ..late(0.0) }).verdict;
     assert!(slow_link.summary.contains("one client's slow path"), "{}", slow_link.summary);
 }
+
+#[test]
+fn a_merge_keeps_the_findings_of_every_host_also_when_merged_again() {
+    let of_host = |label: &str, disks| Run {
+        label: Some(label.into()),
+        close_look: Some(Box::new(judged(with_disks(disks)))),
+        ..read([25.0; 3], [175.0; 3])
+    };
+    let both = merged(vec![of_host("a", [0.0, 90.0, 0.0]), of_host("b", [0.0, 0.0, 90.0])]);
+    let again = merged(vec![both.unwrap(), of_host("c", [0.0; 3])]).unwrap();
+    assert_eq!(named(&again), [(2, Cause::STORAGE), (3, Cause::STORAGE)]);
+}

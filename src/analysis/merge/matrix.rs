@@ -89,7 +89,7 @@ pub fn refine(assessment: &mut Assessment, run: &Run) {
 }
 
 /// Adds the findings of the diagnosis that followed the reading of one of the clients.
-pub fn with_diagnosis(run: &Run, mut pooled: Assessment, diagnosed: &Assessment) -> Assessment {
+pub fn add_diagnosis(pooled: &mut Assessment, run: &Run, diagnosed: &Assessment) {
     let has_several_clients = run.clients().len() > 1;
     for found in diagnosed.findings() {
         let may_be_path = has_several_clients && found.cause.may_be_on_path();
@@ -103,7 +103,6 @@ pub fn with_diagnosis(run: &Run, mut pooled: Assessment, diagnosed: &Assessment)
             None => pooled.results.push(found),
         }
     }
-    pooled
 }
 
 fn cells(run: &Run) -> Vec<Cell> {

@@ -74,8 +74,11 @@ pub fn merge(mut runs: Vec<Run>) -> Result<(Run, Vec<Caveat>)> {
         .map(|run| Host { name: None, addresses: Vec::new(), ..run.host.clone() })
         .unwrap_or_default();
     // No sum of readings shows what only the diagnosis after one of them has found.
-    let mut followed = runs.iter().filter(|it| !it.is_diagnosis()).flat_map(|it| &it.close_look);
-    merged.close_look = followed.find(|later| !later.verdict.findings.is_empty()).cloned();
+    let readings = runs.iter().filter(|run| !run.is_diagnosis());
+    let followed =
+        readings.flat_map(|run| run.close_look.as_deref().into_iter().chain(&run.follow_ups));
+    merged.follow_ups =
+        followed.filter(|later| !later.verdict.findings.is_empty()).cloned().collect();
     for run in runs.into_iter().filter(Run::is_diagnosis) {
         match run.probes {
             Some(_) => merged.diagnoses.push(run),
