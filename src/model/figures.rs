@@ -258,6 +258,8 @@ pub struct BadFlows {
     pub spread: Seconds,
     /// If the trouble follows the port.
     pub source_ports: Option<Vec<u16>>,
+    /// Whether some port was tried again, and had it every time.
+    pub is_always_on_a_port: bool,
 }
 
 impl BadFlows {

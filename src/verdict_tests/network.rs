@@ -36,9 +36,14 @@ fn on_broker_2(change: impl Fn(&mut Flow)) -> Run {
     })
 }
 
-/// Has half of broker 2's pings wait, on an idle host.
+/// Half of them wait.
+pub(super) fn busy_pings() -> Latency {
+    Latency::of([0.3, 2.0].repeat(50))
+}
+
+/// Makes broker 2 busy, on an idle host.
 fn make_busy(run: &mut Run) {
-    probes(run).broker_stats[1].ping_ms = Latency::of([0.3, 2.0].repeat(50));
+    probes(run).broker_stats[1].ping_ms = busy_pings();
 }
 
 fn is_on_bad_link(flow: &Flow) -> bool {

@@ -1,7 +1,7 @@
 //! Verdicts on made-up brokers that differ in distance, cache, load and settings.
 
 use super::diagnose::{Extra, late, named, run, verdict};
-use super::network::{probes, with_flows};
+use super::network::{busy_pings, probes, with_flows};
 use crate::analysis::watch::Past;
 use crate::analysis::{compare, needs_diagnosis};
 use crate::cli::judge::{judged, judged_after, merged};
@@ -20,10 +20,6 @@ fn at(rtts: [f64; 3]) -> Run {
 
 fn with_disks(ms: [f64; 3]) -> Run {
     run(3, 3, 0, 1, |id| Extra { disk: ms[id as usize - 1], ..late(0.0) })
-}
-
-fn busy_pings() -> Latency {
-    Latency::of([0.3, 2.0].repeat(50))
 }
 
 /// One pass over each partition, with these round trips and fetch times.

@@ -51,6 +51,7 @@ pub fn count(flows: &[&Flow], late_pings: &[LatePing]) -> Vec<BadFlows> {
     let of_kind = |trouble| {
         let told = || flows.iter().filter_map(|&flow| Some((flow, has(trouble, flow)?)));
         let bad: Vec<_> = told().filter(|(_, (is_bad, _))| *is_bad).collect();
+        let is_bad = |flow: &Flow| Some(has(trouble, flow)?.0);
         BadFlows {
             trouble,
             count: bad.len() as u64,
@@ -60,7 +61,8 @@ pub fn count(flows: &[&Flow], late_pings: &[LatePing]) -> Vec<BadFlows> {
                 .first()
                 .zip(bad.last())
                 .map_or(Seconds::ZERO, |(first, last)| last.0.at_s - first.0.at_s),
-            source_ports: source_ports::of_trouble(&flows, |flow| Some(has(trouble, flow)?.0)),
+            source_ports: source_ports::of_trouble(&flows, is_bad),
+            is_always_on_a_port: source_ports::has_it_on_every_try(&flows, is_bad),
         }
     };
     [FlowTrouble::Failed, FlowTrouble::SlowHandshake, FlowTrouble::Late, FlowTrouble::SlowTransfer]

@@ -37,3 +37,12 @@ pub fn of_trouble(flows: &[&Flow], is_bad: impl Fn(&Flow) -> Option<bool>) -> Op
     tries.retain(|_, tries| bad(tries) >= 2 && share(tries) >= REPEATED_ON_PORT);
     (is_repeated && !tries.is_empty()).then(|| tries.into_keys().collect())
 }
+
+/// Whether some port was tried again, and had the trouble every time. That is too little for a test of chance.
+pub fn has_it_on_every_try(flows: &[&Flow], is_bad: impl Fn(&Flow) -> Option<bool>) -> bool {
+    let is_bad = |flow: &&Flow| is_bad(flow) == Some(true);
+    flows.iter().copied().filter(is_bad).any(|bad| {
+        let tries = || flows.iter().filter(|flow| flow.source_port == bad.source_port);
+        tries().count() > 1 && tries().all(is_bad)
+    })
+}

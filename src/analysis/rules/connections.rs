@@ -48,7 +48,7 @@ fn with(trouble: FlowTrouble, measured: &Replicas, probed: &ProbedBroker) -> Out
     let last_failure = probed.flows.iter().rev().find_map(|flow| flow.problem.clone());
     let last_failure = last_failure.filter(|_| trouble == FlowTrouble::Failed);
     let is_spread = own.spread >= measured.probes.elapsed_s * PAUSE_SPREAD;
-    let has_failed_again = trouble == FlowTrouble::Failed && own.count > 1 && has_dead_port(probed);
+    let has_failed_again = trouble == FlowTrouble::Failed && own.is_always_on_a_port;
     match excess(baseline.compare("bad connection", own.count, own.total), BAD_FLOWS) {
         // They are too few for proof, or its peers have too many. But chance would not repeat them on one port.
         Outcome::Clear(_) if follows_port || has_failed_again => {
@@ -64,14 +64,6 @@ fn with(trouble: FlowTrouble, measured: &Replicas, probed: &ProbedBroker) -> Out
             .supported_by(last_failure.map(|why| Figure::NoResponse(Some(why))))
             .doubt_if(!follows_port && !is_spread, Doubt::NotPersistent),
     }
-}
-
-/// Whether some source port was tried again, and never worked.
-fn has_dead_port(probed: &ProbedBroker) -> bool {
-    probed.flows.iter().filter(|flow| flow.problem.is_some()).any(|failed| {
-        let tries = || probed.flows.iter().filter(|flow| flow.source_port == failed.source_port);
-        tries().count() > 1 && tries().all(|flow| flow.problem.is_some())
-    })
 }
 
 /// Whether some of the broker's connections are bad for certain, whatever its peers show.
