@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
-use lab::{Fault, Lab, Listener, Options, Tool};
+use lab::{Fault, Fill, Lab, Listener, Options, Tool};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
@@ -34,6 +34,9 @@ struct Args {
     /// The MB/s of each disk with cold data
     #[arg(long, value_delimiter = ',', default_value = "10")]
     disks: Vec<u64>,
+    /// The size of the batches that `diagnose` reads
+    #[arg(long, default_value = "65536")]
+    batch_bytes: String,
     #[arg(long, hide = true)]
     bench: bool,
 }
@@ -71,11 +74,13 @@ impl ProducerContext for Timer {
 }
 
 fn main() {
-    let Args { binary, parts, disks, .. } = Args::parse();
+    let Args { binary, parts, disks, batch_bytes, .. } = Args::parse();
     let tool = Tool(binary);
     let lab = Lab::start(Options { switched: true, two_disks: true, ..Options::default() });
     lab.switch().configure(9000, "cubic");
-    lab.filled("orders", 3, 3, 100_000, 1000);
+    lab.topic("orders", 3, 3);
+    let fill = Fill { partitions: 0..3, records: 100_000, bytes: 1000 };
+    lab.writer(&[("batch.size", &batch_bytes)]).fill("orders", fill);
     let mut cases = vec![(Part::Cached, None), (Part::Appends, None)];
     cases.extend(disks.into_iter().map(|rate| (Part::Cold, Some(rate))));
     cases.retain(|(part, _)| parts.contains(part));

@@ -383,6 +383,14 @@ fn a_disk_that_holds_a_few_reads_is_storage_and_the_pings_behind_them_are_no_pau
 }
 
 #[test]
+fn one_held_read_is_a_doubt_only_if_the_disk_was_spared_after_it() {
+    let mut run = with_held_reads(1);
+    assert_eq!(verdict(&run).status, Status::Healthy);
+    run.probes.as_mut().unwrap().rounds[1..].iter_mut().for_each(|round| round.fresh = false);
+    assert_eq!(verdict(&run).status, Status::Inconclusive);
+}
+
+#[test]
 fn one_broker_is_told_to_get_a_peer_and_not_more_time() {
     let run = judged(run(1, 1, 0, 1, |_| Extra::default()));
     let page = report::render(&run, report::Format::Markdown, &Default::default(), None);

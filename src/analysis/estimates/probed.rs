@@ -15,6 +15,8 @@ use crate::model::{
 
 /// A broker that has not responded for this long at the end, beyond the interval of the pings, is unreachable.
 const UNREACHABLE_AFTER: Seconds = Seconds(3.0);
+/// After a slow read that a smaller one can follow, a disk gets another within this time.
+const ORDINARY_REST: Seconds = Seconds(2.0);
 
 pub struct ProbedBroker<'a> {
     pub broker: &'a Broker,
@@ -177,13 +179,26 @@ impl<'a> ProbedBroker<'a> {
     pub fn stalled_reads(&self) -> [u64; 2] {
         let times: [fn(&ReplicaTimes) -> Millis; 2] =
             [ReplicaTimes::first_reads, |set| set.cached.total];
-        times.map(|time| {
-            let stalled = self.rounds.iter().filter(|(round, own)| {
-                let ours = time(own) - own.slow_start(self.pings.rtt);
-                round.replica_times.iter().any(|other| STALL_MARGIN.is_reached(ours, time(other)))
-            });
-            stalled.count() as u64
+        times.map(|time| self.rounds.iter().filter(|it| self.has_stalled(it, time)).count() as u64)
+    }
+
+    /// Whether a first read stalled on a path without loss, and its disk was then spared for good.
+    pub fn was_spared_after_stall(&self) -> bool {
+        let last_fresh = self.rounds.iter().rfind(|(round, _)| round.fresh);
+        last_fresh.zip(self.rounds.last()).is_some_and(|(fresh, last)| {
+            last.1.at_s - fresh.1.at_s > ORDINARY_REST
+                && self.has_stalled(fresh, ReplicaTimes::first_reads)
+                && !self.is_lossy()
         })
+    }
+
+    fn has_stalled(
+        &self,
+        (round, own): &(&Round, &ReplicaTimes),
+        time: fn(&ReplicaTimes) -> Millis,
+    ) -> bool {
+        let ours = time(own) - own.slow_start(self.pings.rtt);
+        round.replica_times.iter().any(|other| STALL_MARGIN.is_reached(ours, time(other)))
     }
 
     /// The mean rate of its first reads, where only those stall, as under a cap on its disk.

@@ -182,7 +182,12 @@ fn stalled_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let rate = of_peers(|peer| peer.stalled_reads().iter().sum()) as f64 / their_reads as f64;
     let first_reads = probed.rounds.iter().filter(|(round, _)| round.fresh).count() as u64;
     let baseline = RateBaseline::doubled(rate, MIN_DISK_STALL_RATE, measured.probed_brokers.len());
-    match excess(baseline.compare("stall", stalled, first_reads.max(stalled)), DISK_STALLS) {
+    let stalls = baseline.compare("stall", stalled, first_reads.max(stalled));
+    match excess(stalls, DISK_STALLS) {
+        // Nothing shows that it was chance.
+        Outcome::Clear(_) if probed.was_spared_after_stall() => {
+            Outcome::Doubtful(Doubt::TooFewEvents, stalls.into())
+        }
         // That they did not stall says nothing of whether they came from the disk.
         Outcome::Clear(_) => Outcome::NOT_PROBED,
         outcome => outcome.in_log_dir(slow_dir(measured, probed)),

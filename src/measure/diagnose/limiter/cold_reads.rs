@@ -30,6 +30,9 @@ const MAX_REST: Duration = Duration::from_millis(1500);
 const MAX_STALLS: u32 = 3;
 const MAX_QUEUES: u32 = 6;
 const LONG_REST: Duration = Duration::from_secs(60);
+/// A batch comes whole, so no smaller read can follow a large one that stalled. The disk then rests so
+/// long that other clients wait for at most a hundredth of the time.
+const REST_PER_MS_OF_BATCH: f64 = 100.0;
 /// A cap on a disk is kept over periods of 100 ms. A read that follows another within two of them may
 /// find it used up, and then waits on the network thread.
 const CAP_PERIODS: Duration = Duration::from_millis(200);
@@ -43,6 +46,8 @@ pub struct DiskWait {
     pub blocked: Millis,
     /// On a request handler.
     pub queued: Millis,
+    /// The size of the response.
+    pub received: u64,
 }
 
 impl DiskWait {
@@ -57,6 +62,7 @@ impl DiskWait {
         (!has_gap).then(|| Self {
             blocked: (longest_body - cached_body - times.slow_start(rtt)).max(Millis::ZERO),
             queued: reads().map(|read| read.first_byte - cached.first_byte).sum(),
+            received: first.bytes,
         })
     }
 }
@@ -100,7 +106,7 @@ impl ColdReads {
         wait: DiskWait,
         now: Instant,
     ) -> Duration {
-        let DiskWait { blocked, queued } = wait;
+        let DiskWait { blocked, queued, received } = wait;
         let unread = Disk {
             bytes: FIRST_READ_BYTES,
             ceiling: u32::MAX,
@@ -130,6 +136,9 @@ impl ColdReads {
         if disk.stalls == MAX_STALLS || disk.queues == MAX_QUEUES {
             (disk.stalls, disk.queues) = (0, 0);
             disk.left_alone_until = Some(now + LONG_REST);
+        } else if blocked >= STALL && received > u64::from(bytes.max(MAX_STEP) + FIRST_READ_BYTES) {
+            let rest = (blocked * REST_PER_MS_OF_BATCH).seconds().duration();
+            disk.left_alone_until = Some(now + rest.min(LONG_REST));
         }
 
         let for_queue = if queued < STALL { Millis::ZERO } else { queued * REST_PER_MS_QUEUED };
@@ -156,7 +165,7 @@ mod tests {
         let read = |now| {
             let bytes = disk.allowed(None, now)?.min(1 << 20);
             let [blocked, queued] = wait(f64::from(bytes >> 10)).map(Millis);
-            disk.note(None, bytes, DiskWait { blocked, queued }, now);
+            disk.note(None, bytes, DiskWait { blocked, queued, received: bytes.into() }, now);
             Some(bytes >> 10)
         };
         (0..80).map(|i| start + Duration::from_millis(125 * i)).filter_map(read).collect()
@@ -176,7 +185,7 @@ mod tests {
     #[test]
     fn a_queue_on_one_disk_rests_the_others_for_a_moment() {
         let (mut disks, start) = (ColdReads::default(), Instant::now());
-        let queue = DiskWait { blocked: Millis::ZERO, queued: Millis(100.0) };
+        let queue = DiskWait { blocked: Millis::ZERO, queued: Millis(100.0), received: 512 << 10 };
         for _ in 0..MAX_QUEUES {
             assert_eq!(disks.note(Some("a"), 512 << 10, queue, start), CAP_PERIODS);
         }
@@ -200,6 +209,15 @@ mod tests {
         };
         let blocked = |rtt| DiskWait::of(&times, Some(Millis(rtt))).unwrap().blocked;
         assert_eq!([blocked(80.0), blocked(0.5)], [Millis::ZERO, Millis(159.0)]);
+    }
+
+    #[test]
+    fn a_large_batch_holds_the_network_thread_for_a_hundredth_of_the_time() {
+        let (mut disk, start) = (ColdReads::default(), Instant::now());
+        let wait = DiskWait { blocked: Millis(100.0), queued: Millis::ZERO, received: 1 << 20 };
+        disk.note(None, FIRST_READ_BYTES, wait, start);
+        let allowed = [9, 11].map(|s| disk.allowed(None, start + Duration::from_secs(s)));
+        assert_eq!(allowed, [None, Some(FIRST_READ_BYTES)]);
     }
 
     #[test]
