@@ -17,7 +17,7 @@ use super::responses::{Api, ApiVersions, Response, is_flexible};
 use super::stream::{self, SocketOptions, Stream};
 use super::tcp_info::PacketSize;
 use super::versions::Versions;
-use super::{ProtocolError, TcpInfo, error_name, ping, string};
+use super::{ProtocolError, TcpInfo, error_name, pace, ping, string};
 use crate::kafka::config::Settings;
 use crate::kafka::reader::{Malformed, Reader};
 use crate::model::{Address, Millis, Setup};
@@ -74,6 +74,7 @@ pub struct Connection {
     versions: Versions,
     correlation_id: i32,
     watches_packet_order: bool,
+    paces_next_response: bool,
     socket_options: SocketOptions,
     pub(super) request: Vec<u8>,
     /// For the bytes of a response that are only looked at.
@@ -169,6 +170,7 @@ impl Connection {
                 versions: Versions::default(),
                 correlation_id: 0,
                 watches_packet_order: false,
+                paces_next_response: false,
                 socket_options: options,
                 request: Vec::new(),
                 scratch: Vec::new(),
@@ -260,6 +262,11 @@ impl Connection {
     /// Has each later response's timing tell of missing packets and of its peak rate, for a system call after each read.
     pub fn watch_packet_order(&mut self) {
         self.watches_packet_order = true;
+    }
+
+    /// Has the next response read [slowly](pace) if it is large. Its timing then says nothing of the broker.
+    pub fn pace_next_response(&mut self) {
+        self.paces_next_response = true;
     }
 
     /// Has large responses cost less CPU. Only their first and last bytes are then timed.
@@ -402,6 +409,7 @@ impl Connection {
         let mut holes = before.map(HoleFinder::new);
         let round_trip = before.map_or(Duration::ZERO, |before| before.min_rtt);
         let mut peak = before.map(|before| PeakRate::new(round_trip, before.bytes_received));
+        let is_paced = std::mem::take(&mut self.paces_next_response);
         let mut filled = 0;
         let mut size = None;
         let mut first_byte = None;
@@ -413,7 +421,11 @@ impl Connection {
                 // Memory follows the bytes that arrived, not the size that was claimed.
                 limits::grow(&mut self.response, wanted.min((filled * 2).max(1 << 21)))?;
             }
-            let room = wanted.min(self.response.len());
+            let mut room = wanted.min(self.response.len());
+            if let Some((due, end)) = pace::next_step(filled, wanted).filter(|_| is_paced) {
+                clock::sleep_until(sent + due).await;
+                room = room.min(end);
+            }
             let read = self
                 .stream
                 .read_of(&mut self.response[filled..room], size.map_or(1, |size| size - filled))

@@ -13,6 +13,7 @@ mod filtered_read;
 mod kerberos;
 mod login;
 mod opening_log;
+mod pace;
 mod packet_order;
 mod peak_rate;
 mod ping;

@@ -30,7 +30,7 @@ const MAX_REST: Duration = Duration::from_millis(1500);
 const MAX_STALLS: u32 = 3;
 const MAX_QUEUES: u32 = 6;
 const LONG_REST: Duration = Duration::from_secs(60);
-/// A batch comes whole, so no smaller read can follow a large one that stalled. The disk then rests so
+/// A batch comes whole, so no smaller read can follow a large one that stalled. The disks then rest so
 /// long that other clients wait for at most a hundredth of the time.
 const REST_PER_MS_OF_BATCH: f64 = 100.0;
 /// A cap on a disk is kept over periods of 100 ms. A read that follows another within two of them may
@@ -136,14 +136,15 @@ impl ColdReads {
         if disk.stalls == MAX_STALLS || disk.queues == MAX_QUEUES {
             (disk.stalls, disk.queues) = (0, 0);
             disk.left_alone_until = Some(now + LONG_REST);
-        } else if blocked >= STALL && received > u64::from(bytes.max(MAX_STEP) + FIRST_READ_BYTES) {
-            let rest = (blocked * REST_PER_MS_OF_BATCH).seconds().duration();
-            disk.left_alone_until = Some(now + rest.min(LONG_REST));
         }
 
         let for_queue = if queued < STALL { Millis::ZERO } else { queued * REST_PER_MS_QUEUED };
-        let rest = ((blocked - UNNOTICED) * REST_PER_MS_BLOCKED).max(for_queue);
-        self.rests_until = Some(now + rest.seconds().duration().min(MAX_REST));
+        let is_one_batch = received > u64::from(bytes.max(MAX_STEP) + FIRST_READ_BYTES);
+        let (rest, longest) = match is_one_batch && blocked >= STALL {
+            true => (blocked * REST_PER_MS_OF_BATCH, LONG_REST),
+            false => (((blocked - UNNOTICED) * REST_PER_MS_BLOCKED).max(for_queue), MAX_REST),
+        };
+        self.rests_until = Some(now + rest.seconds().duration().min(longest));
         self.has_met_cap |= queued.max(blocked) >= STALL;
         if is_largest && bytes >= MAX_STEP || self.has_met_cap {
             CAP_PERIODS

@@ -179,6 +179,7 @@ impl Search<'_, '_> {
     ) -> Result<u64, ProtocolError> {
         match (direction, self.records) {
             (Direction::FromBroker, Some(records)) => {
+                connection.pace_next_response();
                 let read =
                     records.read(self.context, connection, TRANSFER_BYTES, TRANSFER_BYTES.into());
                 Ok(read.await?.map_or(0, |timing| timing.bytes))

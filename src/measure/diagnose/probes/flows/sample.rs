@@ -151,20 +151,23 @@ impl Sampler<'_, '_> {
             return Ok(None);
         };
         let mut allowed = expected;
-        let mut read = async |bytes| {
+        let mut read = async |bytes, may_be_cold| {
+            if may_be_cold {
+                connection.pace_next_response();
+            }
             let allowed = std::mem::take(&mut allowed);
             within(TIMEOUT, records.read(context, connection, bytes, allowed)).await
         };
         let cached = self.cached_bytes.get();
         if cached == wanted || cached > 0 && !records.may_be_cold(context) {
-            let timing = read(cached).await?;
+            let timing = read(cached, false).await?;
             self.read_bytes.set(timing.map_or(expected, |timing| timing.bytes));
             return Ok(timing.map(transfers::saved));
         }
         // The records may come from a slow disk, so each of these reads adds only a little.
         while self.cached_bytes.get() < wanted && records.may_be_cold(context) {
             let bytes = (2 * self.cached_bytes.get()).max(FIRST_READ_BYTES).min(wanted);
-            let Some(timing) = read(bytes).await? else { break };
+            let Some(timing) = read(bytes, true).await? else { break };
             self.read_bytes.set(timing.bytes);
             // A batch comes whole, so a large one may have brought all.
             self.cached_bytes.set(timing.bytes.clamp(bytes.into(), wanted.into()) as u32);
