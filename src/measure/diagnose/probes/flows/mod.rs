@@ -35,6 +35,25 @@ const REST_PER_REPEAT: u32 = 3;
 const LOSSY_UPLOADS_WANTED: u32 = 60;
 const SPEED_UP_AFTER_LOSS: u32 = 3;
 
+/// Evenly spaced flows would have no slack, and each late one would delay all others.
+const SHARE_OF_SPACING: f64 = 0.75;
+
+/// Keeps the flows to different brokers apart. Those that began together would compete for this thread
+/// and this host's link, and delay a write on every replica at once.
+struct Turns {
+    in_flight: Semaphore,
+    spacing: Duration,
+    next: Cell<Instant>,
+}
+
+impl Turns {
+    async fn wait(&self) {
+        let due = self.next.get().max(Instant::now());
+        self.next.set(due + self.spacing);
+        sleep_until(due).await;
+    }
+}
+
 /// What the flows to one broker have learnt so far.
 struct Sampler<'a, 'b> {
     context: &'a Context<'b>,
@@ -61,19 +80,18 @@ struct Sampler<'a, 'b> {
 
 pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
     async {
-        let in_flight = Semaphore::new(AT_ONCE);
         let spacing = context.experiment.flow_interval() / context.brokers.len().max(1) as u32;
-        let probes = context.brokers.iter().zip(1..).map(async |(broker, place)| {
-            // Flows that began together would compete for this thread and this host's link.
-            sleep(spacing * place).await;
-            probe(context, broker, &in_flight).await;
-        });
-        join_all(probes).await;
+        let turns = Turns {
+            in_flight: Semaphore::new(AT_ONCE),
+            spacing: spacing.mul_f64(SHARE_OF_SPACING),
+            next: Cell::new(Instant::now() + spacing),
+        };
+        join_all(context.brokers.iter().map(|broker| probe(context, broker, &turns))).await;
     }
     .boxed_local()
 }
 
-async fn probe<'a>(context: &'a Context<'_>, broker: &'a Broker, in_flight: &Semaphore) {
+async fn probe<'a>(context: &'a Context<'_>, broker: &'a Broker, turns: &Turns) {
     let sampler = Sampler {
         context,
         broker,
@@ -97,13 +115,14 @@ async fn probe<'a>(context: &'a Context<'_>, broker: &'a Broker, in_flight: &Sem
         while !context.limiter(broker.id).has_room(sampler.purpose(), Duration::ZERO) {
             sleep(interval / 8).await;
         }
+        turns.wait().await;
         let now = Instant::now();
         sampler.latest_tick.set(now);
         Some((now, Some(now)))
     });
     ticks
         .for_each_concurrent(AT_ONCE_PER_BROKER, async |tick| {
-            let _permit = in_flight.acquire().await;
+            let _permit = turns.in_flight.acquire().await;
             let is_paused = Instant::now() < sampler.paused_until.get();
             if !is_paused && !mtu::is_searching(context, broker.id) {
                 let purpose = sampler.purpose();
