@@ -388,6 +388,8 @@ fn one_held_read_is_a_doubt_only_if_the_disk_was_spared_after_it() {
     assert_eq!(verdict(&run).status, Status::Healthy);
     run.probes.as_mut().unwrap().rounds[1..].iter_mut().for_each(|round| round.fresh = false);
     assert_eq!(verdict(&run).status, Status::Inconclusive);
+    run.probes.as_mut().unwrap().rounds[0].replica_times.retain(|times| times.broker.0 == 2);
+    assert_eq!(verdict(&run).status, Status::Inconclusive);
 }
 
 #[test]

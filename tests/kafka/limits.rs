@@ -1,7 +1,7 @@
 //! `diagnose` under the limits that it shares with other clients. The benchmark of its impact measures
 //! how long those wait.
 
-use lab::{Direction, Effect, number};
+use lab::{Direction, Effect, Fill, number};
 
 use super::network::switched;
 use super::*;
@@ -104,4 +104,25 @@ fn a_quota_is_left_to_the_application_and_hides_no_latency() {
         );
         assert_eq!(limits(&run), [if is_hidden { "throttle" } else { "read_quota" }]);
     }
+}
+
+#[test]
+fn a_slow_disk_is_spared_large_batches_and_is_not_healthy() {
+    let lab = lab();
+    lab.topic("large-batches", 3, 3);
+    let fill = Fill { partitions: 0..3, records: 30_000, bytes: 1000 };
+    lab.writer(&[("batch.size", "1000000")]).fill("large-batches", fill);
+    let _disk = lab.slow_disk(2, 10_000_000);
+    lab.evict(2);
+    let finished = start(&lab, Listener::Direct, "diagnose", "--topic large-batches").wait();
+    let run = finished.json();
+    let rounds = run["ladder"]["rounds"].as_array().unwrap().iter();
+    let of_disk = rounds
+        .flat_map(|round| round["climbs"].as_array().unwrap())
+        .filter(|times| times["broker"] == 2);
+    let body = |read: &Value| number(&read["total"]) - number(&read["first_byte"]);
+    let stalls = of_disk.filter(|times| body(&times["first"]) >= 70.0).count();
+    // A second one fits in after a stall of just 70 ms.
+    assert!(stalls <= 2 && run["verdict"]["status"] != "healthy", "{stalls} {finished}");
+    finished.prints("disk");
 }

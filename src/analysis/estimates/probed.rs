@@ -179,26 +179,27 @@ impl<'a> ProbedBroker<'a> {
     pub fn stalled_reads(&self) -> [u64; 2] {
         let times: [fn(&ReplicaTimes) -> Millis; 2] =
             [ReplicaTimes::first_reads, |set| set.cached.total];
-        times.map(|time| self.rounds.iter().filter(|it| self.has_stalled(it, time)).count() as u64)
+        times.map(|time| {
+            let stalled = self.rounds.iter().filter(|(round, own)| {
+                let ours = time(own) - own.slow_start(self.pings.rtt);
+                round.replica_times.iter().any(|other| STALL_MARGIN.is_reached(ours, time(other)))
+            });
+            stalled.count() as u64
+        })
     }
 
     /// Whether a first read stalled on a path without loss, and its disk was then spared for good.
     pub fn was_spared_after_stall(&self) -> bool {
         let last_fresh = self.rounds.iter().rfind(|(round, _)| round.fresh);
-        last_fresh.zip(self.rounds.last()).is_some_and(|(fresh, last)| {
-            last.1.at_s - fresh.1.at_s > ORDINARY_REST
-                && self.has_stalled(fresh, ReplicaTimes::first_reads)
-                && !self.is_lossy()
+        last_fresh.zip(self.rounds.last()).is_some_and(|((_, fresh), (_, last))| {
+            last.at_s - fresh.at_s > ORDINARY_REST && self.is_first_held(fresh) && !self.is_lossy()
         })
     }
 
-    fn has_stalled(
-        &self,
-        (round, own): &(&Round, &ReplicaTimes),
-        time: fn(&ReplicaTimes) -> Millis,
-    ) -> bool {
-        let ours = time(own) - own.slow_start(self.pings.rtt);
-        round.replica_times.iter().any(|other| STALL_MARGIN.is_reached(ours, time(other)))
+    /// Whether its first read stalled, against the same from its own page cache.
+    fn is_first_held(&self, set: &ReplicaTimes) -> bool {
+        STALL_MARGIN
+            .is_reached(set.first_reads() - set.slow_start(self.pings.rtt), set.cached.total)
     }
 
     /// The mean rate of its first reads, where only those stall, as under a cap on its disk.
@@ -207,10 +208,7 @@ impl<'a> ProbedBroker<'a> {
         let time: Millis = fresh().map(|set| set.first_reads() - set.cached.total).sum();
         let bytes = fresh().map(|set| set.first.bytes).fold(0, u64::saturating_add);
         let count = |has: &dyn Fn(&ReplicaTimes) -> bool| fresh().filter(|set| has(set)).count();
-        let first = count(&|set| {
-            STALL_MARGIN
-                .is_reached(set.first_reads() - set.slow_start(self.pings.rtt), set.cached.total)
-        });
+        let first = count(&|set| self.is_first_held(set));
         let cached = count(&|set| STALL_MARGIN.is_reached(set.cached.total, set.first.total));
         (first >= MIN_ROUNDS * (cached + 1) && time > Millis::ZERO && !self.is_lossy())
             .then(|| MibPerSec::of(bytes, time.seconds()))

@@ -173,7 +173,9 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, disk: &Disk, bytes: u64) ->
 /// A few stalls are enough where little else stalls on the broker: first reads take a small share of
 /// the run, so a pause or a lost packet would not hit only those.
 fn stalled_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
-    let [stalled, _] = probed.stalled_reads();
+    let was_spared = probed.was_spared_after_stall();
+    // The other replicas may have been spared that read, or have stalled too.
+    let stalled = probed.stalled_reads()[0].max(was_spared.into());
     let of_peers = |count: fn(&ProbedBroker) -> u64| measured.peers(probed).map(count).sum::<u64>();
     let their_reads = of_peers(|peer| peer.reads().count() as u64);
     if stalled == 0 || their_reads == 0 {
@@ -185,9 +187,7 @@ fn stalled_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let stalls = baseline.compare("stall", stalled, first_reads.max(stalled));
     match excess(stalls, DISK_STALLS) {
         // Nothing shows that it was chance.
-        Outcome::Clear(_) if probed.was_spared_after_stall() => {
-            Outcome::Doubtful(Doubt::TooFewEvents, stalls.into())
-        }
+        Outcome::Clear(_) if was_spared => Outcome::Doubtful(Doubt::TooFewEvents, stalls.into()),
         // That they did not stall says nothing of whether they came from the disk.
         Outcome::Clear(_) => Outcome::NOT_PROBED,
         outcome => outcome.in_log_dir(slow_dir(measured, probed)),

@@ -65,6 +65,10 @@ impl DiskWait {
             received: first.bytes,
         })
     }
+
+    pub fn is_stall(self) -> bool {
+        self.blocked >= STALL
+    }
 }
 
 /// Those of one broker.
@@ -120,7 +124,7 @@ impl ColdReads {
             disk.queues += 1;
             disk.ceiling = disk.ceiling.min(bytes);
         }
-        disk.stalls += u32::from(blocked >= STALL);
+        disk.stalls += u32::from(wait.is_stall());
         let grown = (bytes + bytes.min(MAX_STEP)).min(disk.ceiling);
         let fitting = (f64::from(bytes) * (TARGET / blocked.max(Millis(0.001)))) as u32;
         // It may have been smaller for the sake of another broker.
@@ -140,7 +144,7 @@ impl ColdReads {
 
         let for_queue = if queued < STALL { Millis::ZERO } else { queued * REST_PER_MS_QUEUED };
         let is_one_batch = received > u64::from(bytes.max(MAX_STEP) + FIRST_READ_BYTES);
-        let (rest, longest) = match is_one_batch && blocked >= STALL {
+        let (rest, longest) = match is_one_batch && wait.is_stall() {
             true => (blocked * REST_PER_MS_OF_BATCH, LONG_REST),
             false => (((blocked - UNNOTICED) * REST_PER_MS_BLOCKED).max(for_queue), MAX_REST),
         };

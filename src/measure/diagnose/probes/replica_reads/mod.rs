@@ -133,14 +133,19 @@ impl Rounds<'_, '_> {
                 match probed {
                     Ok((times, next_offset)) => {
                         let rtt = self.context.with_broker_stats(broker, |stats| stats.rtt);
-                        self.schedule.note_times(&next, &times, rtt, Instant::now());
+                        let has_stalled =
+                            self.schedule.note_times(&next, &times, rtt, Instant::now());
                         let is_first = round.replica_times.is_empty() && errors.is_empty();
                         let bytes = times.first.bytes;
-                        if is_first && next.oversized_from.is_some_and(|from| bytes >= from) {
-                            return self.schedule.mark_oversized(&next, bytes);
-                        }
                         end_offset = end_offset.max(next_offset);
                         round.replica_times.push(times);
+                        if is_first && next.oversized_from.is_some_and(|from| bytes >= from) {
+                            // A stall is all that will be known of that disk.
+                            return match has_stalled {
+                                true => self.record(&next, round, end_offset),
+                                false => self.schedule.mark_oversized(&next, bytes),
+                            };
+                        }
                     }
                     Err(error) => errors.push((broker, error)),
                 }

@@ -18,6 +18,9 @@ const MAX_ROUNDS_PER_BROKER: u32 = 20;
 const MIN_ROUND_INTERVAL: Duration = Duration::from_millis(40);
 /// Under a quota on the broker's time.
 const RARE_ROUND_INTERVAL: Duration = Duration::from_millis(800);
+/// The checks of the network begin by bringing a batch into the page cache. A first round at the same time
+/// would have both wait for a slow disk.
+const FOR_NETWORK_CHECKS: Duration = Duration::from_millis(500);
 /// How often a partition that seems slow on every replica is read in any case.
 const CONFIRMATIONS: usize = 5;
 /// A response is oversized from this many times what was asked for, and what the partition last gave.
@@ -96,7 +99,8 @@ impl<'a> Schedule<'a> {
         let state = experiment.targets.iter().map(|t| t.replicas.clone());
         // The first round waits for the bytes of a round, so the average stays under the cap at all times.
         let first = 3.0 * f64::from(experiment.read_bytes()) / experiment.round_rate();
-        let under_cap_at = now + Duration::from_secs_f64(first);
+        let for_network_checks = FOR_NETWORK_CHECKS.min(experiment.duration / 20);
+        let under_cap_at = now + Duration::from_secs_f64(first).max(for_network_checks);
         let broker_state = |&id| {
             let limiter = experiment.limiter.of(id);
             limiter.start_small();
@@ -254,22 +258,24 @@ impl<'a> Schedule<'a> {
             + Duration::from_secs_f64(bytes as f64 / rate).max(shortest);
     }
 
-    /// Tells the limiter how long a broker's disk took in a `round`.
+    /// Tells the limiter how long a broker's disk took in a `round`. Returns whether it stalled.
     pub fn note_times(
         &mut self,
         round: &NextRound,
         times: &ReplicaTimes,
         rtt: Option<Millis>,
         now: Instant,
-    ) {
+    ) -> bool {
         self.nearest = Some(self.nearest.map_or(times.ping, |ping| ping.min(times.ping)));
         let id = &self.experiment.targets[round.target].id;
         let log_dir = self.experiment.state.log_dir(times.broker, id);
-        if let Some(wait) = DiskWait::of(times, rtt).filter(|_| !round.is_repeat) {
-            let state = self.broker_state(times.broker);
-            let gap = state.limiter.cold_reads(|disks| disks.note(log_dir, round.bytes, wait, now));
-            state.under_cap_at = state.under_cap_at.max(now + gap);
-        }
+        let Some(wait) = DiskWait::of(times, rtt).filter(|_| !round.is_repeat) else {
+            return false;
+        };
+        let state = self.broker_state(times.broker);
+        let gap = state.limiter.cold_reads(|disks| disks.note(log_dir, round.bytes, wait, now));
+        state.under_cap_at = state.under_cap_at.max(now + gap);
+        wait.is_stall()
     }
 
     /// Notes that a `round` read up to `end_offset`, in responses of `bytes`.
