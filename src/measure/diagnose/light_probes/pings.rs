@@ -142,7 +142,7 @@ impl Prober {
             if last.is_some_and(|last| last.elapsed() < interval) {
                 continue;
             }
-            let turn = self.limiter.turn(Use::Handshake);
+            let turn = self.limiter.turn(Use::WatchHandshake);
             let Some(_turn) = clock::timeout(self.shared.interval(), turn).await else { continue };
             let (at, started, mark) = (now(), Instant::now(), clock::Mark::now());
             last = Some(started);

@@ -3,7 +3,7 @@
 //! Kafka closes a connection beyond `max.connections.per.ip`, and has every new one wait beyond
 //! `max.connection.creation.rate` or `max.connections`. Other clients would meet those limits with us.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::{Allowance, REMEMBER, Stated};
@@ -54,12 +54,14 @@ pub enum Use {
     Handshake,
     /// The same, once the ping is so late that the broker may be pausing.
     HandshakeInPause,
+    /// The same for the pings of a watch, which tell the cause of an event.
+    WatchHandshake,
     Other,
 }
 
 impl Use {
     fn is_handshake(self) -> bool {
-        matches!(self, Self::Handshake | Self::HandshakeInPause)
+        matches!(self, Self::Handshake | Self::HandshakeInPause | Self::WatchHandshake)
     }
 }
 
@@ -92,7 +94,8 @@ pub struct Connections {
     ramp: Option<u32>,
     all: BTreeMap<Ticket, Stage>,
     tickets: u64,
-    last_admitted: Option<Use>,
+    /// The handshakes since the last other connection.
+    handshakes: BTreeSet<Use>,
     recalls: BTreeMap<Use, Stop>,
     /// The most that the broker has served at once.
     most_served: usize,
@@ -119,7 +122,7 @@ impl Default for Connections {
             ramp: None,
             all: BTreeMap::new(),
             tickets: 0,
-            last_admitted: None,
+            handshakes: BTreeSet::new(),
             recalls: BTreeMap::new(),
             most_served: 0,
             heard: VecDeque::new(),
@@ -189,7 +192,11 @@ impl Connections {
         let is_admitted = self.may_go_ahead(ticket.0) || self.rate.has(1.0, now);
         if is_admitted {
             self.charge(now);
-            self.last_admitted = Some(ticket.0);
+            if ticket.0.is_handshake() {
+                self.handshakes.insert(ticket.0);
+            } else {
+                self.handshakes.clear();
+            }
             self.all.insert(ticket, Stage::Opening(now + WAIT_FOR_CONNECT));
         }
         is_admitted
@@ -330,10 +337,9 @@ impl Connections {
     }
 
     /// A handshake cannot wait, so the connections after it do. Many in a row would starve them,
-    /// so only one in a pause may follow another.
+    /// so only the first of each kind goes ahead.
     fn may_go_ahead(&self, purpose: Use) -> bool {
-        purpose.is_handshake()
-            && self.last_admitted.is_none_or(|last| !last.is_handshake() || last < purpose)
+        purpose.is_handshake() && !self.handshakes.contains(&purpose)
     }
 
     /// Notes that a spare connection was served beside the one that is being opened.

@@ -187,15 +187,16 @@ fn a_handshake_goes_ahead_of_the_rate_once() {
 }
 
 #[test]
-fn a_pause_gets_one_handshake_more_ahead_of_all_that_wait() {
+fn one_handshake_of_each_kind_goes_ahead_of_all_that_wait() {
     let (mut connections, now) = begun(Stated::default());
     (0..3).for_each(|_| connections.charge(now));
     connections.ask(Use::FirstFlow);
-    let admitted = [Use::Handshake, Use::HandshakeInPause, Use::HandshakeInPause].map(|purpose| {
-        let ticket = connections.ask(purpose);
-        connections.admit(ticket, now)
-    });
-    assert_eq!(admitted, [true, true, false]);
+    let admitted = [Use::WatchHandshake, Use::Handshake, Use::HandshakeInPause, Use::Handshake]
+        .map(|purpose| {
+            let ticket = connections.ask(purpose);
+            connections.admit(ticket, now)
+        });
+    assert_eq!(admitted, [true, true, true, false]);
 }
 
 #[test]
