@@ -139,6 +139,9 @@ pub struct Round {
     /// Whether its reads were kept to one window, to time the disks, while other rounds' were larger.
     #[serde(default)]
     pub is_short: bool,
+    /// Whether its reads give only the first part of a large batch. The disk may have read more in that time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
     /// In the order in which they were made.
     #[serde(rename = "climbs")]
     pub replica_times: Vec<ReplicaTimes>,
@@ -152,6 +155,11 @@ impl Round {
     /// The size of its largest response.
     pub fn bytes(&self) -> u64 {
         self.replica_times.iter().map(|times| times.cached.bytes).max().unwrap_or(0)
+    }
+
+    /// Whether a first read's time beyond the cached one is that of a disk for its bytes.
+    pub fn times_disks(&self) -> bool {
+        self.fresh && !self.is_cut
     }
 
     /// Whether one of its reads is large enough to say something of a link or a disk.
@@ -190,6 +198,9 @@ pub struct ReplicaTimes {
     /// Whether the connection had just carried a window's worth, so that `first` had no slow start.
     #[serde(default)]
     pub is_warm: bool,
+    /// Whether its disk then got no reads for a long time, to spare the broker's other clients.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_disk_spared: bool,
 }
 
 impl ReplicaTimes {

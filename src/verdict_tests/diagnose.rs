@@ -83,10 +83,18 @@ pub(super) fn run(
                 cached,
                 small_fetch,
                 is_warm: true,
+                is_disk_spared: false,
             }
         };
         let replica_times = topology.partition(&id).unwrap().replicas.iter().map(times).collect();
-        probes.rounds.push(Round { id, offset: 0, fresh: true, is_short: false, replica_times });
+        probes.rounds.push(Round {
+            id,
+            offset: 0,
+            fresh: true,
+            is_short: false,
+            is_cut: false,
+            replica_times,
+        });
     }
     Run { probes: Some(probes), ..empty_run(&topology) }
 }
@@ -387,6 +395,8 @@ fn one_held_read_is_a_doubt_only_if_the_disk_was_spared_after_it() {
     let mut run = with_held_reads(1);
     assert_eq!(verdict(&run).status, Status::Healthy);
     run.probes.as_mut().unwrap().rounds[1..].iter_mut().for_each(|round| round.fresh = false);
+    let held = &mut run.probes.as_mut().unwrap().rounds[0].replica_times;
+    held.iter_mut().for_each(|times| times.is_disk_spared = times.broker.0 == 2);
     assert_eq!(verdict(&run).status, Status::Inconclusive);
     run.probes.as_mut().unwrap().rounds[0].replica_times.retain(|times| times.broker.0 == 2);
     assert_eq!(verdict(&run).status, Status::Inconclusive);

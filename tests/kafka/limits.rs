@@ -107,7 +107,7 @@ fn a_quota_is_left_to_the_application_and_hides_no_latency() {
 }
 
 #[test]
-fn a_slow_disk_is_spared_large_batches_and_is_not_healthy() {
+fn a_slow_disk_is_named_without_a_stall_on_its_large_batches() {
     let lab = lab();
     lab.topic("large-batches", 3, 3);
     let fill = Fill { partitions: 0..3, records: 30_000, bytes: 1000 };
@@ -122,7 +122,9 @@ fn a_slow_disk_is_spared_large_batches_and_is_not_healthy() {
         .filter(|times| times["broker"] == 2);
     let body = |read: &Value| number(&read["total"]) - number(&read["first_byte"]);
     let stalls = of_disk.filter(|times| body(&times["first"]) >= 70.0).count();
-    // A second one fits in after a stall of just 70 ms.
-    assert!(stalls <= 2 && run["verdict"]["status"] != "healthy", "{stalls} {finished}");
-    finished.prints("disk");
+    assert_eq!(stalls, 0, "{finished}");
+    assert!(
+        accused(&run) == [2] && run["verdict"]["findings"][0]["cause"] == "storage",
+        "{finished}"
+    );
 }

@@ -35,8 +35,9 @@ pub fn typical_size(probed: &ProbedBroker) -> Option<f64> {
 pub fn of_replica(probed: &ProbedBroker, size: f64) -> Option<Breakdown> {
     let is_alike = |set: &ReplicaTimes| (0.8..1.25).contains(&(set.first.bytes as f64 / size));
     let alike = || probed.rounds.iter().filter(|(_, set)| is_alike(set));
-    let has_fresh = alike().filter(|(round, _)| round.fresh).count() >= MIN_ROUNDS;
-    let sets = || alike().filter(|(round, _)| round.fresh || !has_fresh).map(|&(_, set)| set);
+    let has_fresh = alike().filter(|(round, _)| round.times_disks()).count() >= MIN_ROUNDS;
+    let sets =
+        || alike().filter(|(round, _)| round.times_disks() || !has_fresh).map(|&(_, set)| set);
     let time = quantile(sets().map(|set| set.first.total), 0.5)?;
     let cached = |q| quantile(sets().map(|set| set.cached.total), q);
     let disk_rate = probed.disks.iter().filter_map(Disk::rate).reduce(MibPerSec::min);

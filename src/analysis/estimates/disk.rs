@@ -76,7 +76,9 @@ impl<'a> Disk<'a> {
             quantile(around.map(|it| time(it.cached)), 0.25).unwrap_or_default()
         };
         let mut by_dir = BTreeMap::<_, Vec<_>>::new();
-        for (round, set) in rounds.iter().filter(|(it, set)| it.fresh && it.is_large(set.first)) {
+        for (round, set) in
+            rounds.iter().filter(|(it, set)| it.times_disks() && it.is_large(set.first))
+        {
             let per_mib = MIB / set.first.bytes as f64;
             let better = better_cached(set, |read| read.total);
             let least = set.first.total - set.slow_start(rtt) - better;

@@ -15,8 +15,6 @@ use crate::model::{
 
 /// A broker that has not responded for this long at the end, beyond the interval of the pings, is unreachable.
 const UNREACHABLE_AFTER: Seconds = Seconds(3.0);
-/// After a slow read that a smaller one can follow, a disk gets another within this time.
-const ORDINARY_REST: Seconds = Seconds(2.0);
 
 pub struct ProbedBroker<'a> {
     pub broker: &'a Broker,
@@ -191,9 +189,7 @@ impl<'a> ProbedBroker<'a> {
     /// Whether a first read stalled on a path without loss, and its disk was then spared for good.
     pub fn was_spared_after_stall(&self) -> bool {
         let last_fresh = self.rounds.iter().rfind(|(round, _)| round.fresh);
-        last_fresh.zip(self.rounds.last()).is_some_and(|((_, fresh), (_, last))| {
-            last.at_s - fresh.at_s > ORDINARY_REST && self.is_first_held(fresh) && !self.is_lossy()
-        })
+        last_fresh.is_some_and(|(_, set)| set.is_disk_spared) && !self.is_lossy()
     }
 
     /// Whether its first read stalled, against the same from its own page cache.
@@ -204,7 +200,8 @@ impl<'a> ProbedBroker<'a> {
 
     /// The mean rate of its first reads, where only those stall, as under a cap on its disk.
     pub fn capped_disk_rate(&self) -> Option<MibPerSec> {
-        let fresh = || self.rounds.iter().filter(|(round, _)| round.fresh).map(|&(_, set)| set);
+        let fresh =
+            || self.rounds.iter().filter(|(round, _)| round.times_disks()).map(|&(_, set)| set);
         let time: Millis = fresh().map(|set| set.first_reads() - set.cached.total).sum();
         let bytes = fresh().map(|set| set.first.bytes).fold(0, u64::saturating_add);
         let count = |has: &dyn Fn(&ReplicaTimes) -> bool| fresh().filter(|set| has(set)).count();

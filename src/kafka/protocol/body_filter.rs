@@ -5,8 +5,8 @@
 //! of one partition, or that is damaged, is kept as it is for the parser to judge.
 
 use super::batch::{self, HEADER_BYTES};
-use super::connection::PREFIX;
 use super::fetch;
+use super::timed_read::PREFIX;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum State {

@@ -10,9 +10,10 @@ use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 
 use super::batch::{Aborted, Batch, BatchError, Batches};
 use super::body_filter::BodyFilter;
-use super::connection::PREFIX;
+use super::pace::Cut;
 use super::responses::Api;
-use super::{Connection, ProtocolError, Timing, string, topic_name};
+use super::timed_read::PREFIX;
+use super::{Connection, ProtocolError, TcpInfo, Timing, string, topic_name};
 use crate::kafka::reader::{Malformed, Reader};
 use crate::model::{Isolation, TcpFigures, TopicPartition};
 use crate::system::clock::Instant;
@@ -106,6 +107,8 @@ pub struct Response<'a> {
     pub partitions: Vec<Partition<'a>>,
     /// Where the kernel tells.
     pub tcp: Option<TcpFigures>,
+    /// The longest wait for any part after its cut.
+    pub held_up: Duration,
 }
 
 #[derive(Debug)]
@@ -147,6 +150,25 @@ impl Partition<'_> {
     }
 }
 
+/// A fetch whose response has been read up to its cut. The connection is of no other use until it is finished.
+#[derive(Debug, Clone, Copy)]
+pub struct Begun {
+    pub timing: Timing,
+    /// Of the whole response.
+    pub size: usize,
+    /// How much of that the connection's buffer will hold.
+    kept: usize,
+    version: i16,
+    is_for_debugging: bool,
+    tcp_before: Option<TcpInfo>,
+}
+
+impl Begun {
+    pub fn is_cut(&self) -> bool {
+        self.timing.bytes < self.size as u64
+    }
+}
+
 impl Connection {
     /// Fetches from each offset.
     pub async fn fetch<'p>(
@@ -154,6 +176,17 @@ impl Connection {
         from: impl IntoIterator<Item = Position<'p>>,
         options: Options,
     ) -> Result<(Timing, Response<'_>), ProtocolError> {
+        let begun = self.begin_fetch(from, options, None).await?;
+        Ok((begun.timing, self.finish_fetch(begun, false).await?))
+    }
+
+    /// Only a response with all its bodies can be cut.
+    pub async fn begin_fetch<'p>(
+        &mut self,
+        from: impl IntoIterator<Item = Position<'p>>,
+        options: Options,
+        cut: Option<Cut>,
+    ) -> Result<Begun, ProtocolError> {
         self.renew_login().await?;
         let mut version = self.version(&FETCH)?;
         let mut request = FetchRequest::default()
@@ -178,23 +211,36 @@ impl Connection {
                 .with_partition_max_bytes(options.partition_bytes as i32);
             request.topics.last_mut().expect("pushed above").partitions.push(partition);
         }
-        let before = self.tcp_info();
-        let (timing, kept) = if options.bodies == Bodies::All {
-            let timing = self.exchange(&FETCH, &request, version).await?.0;
-            (timing, timing.bytes as usize)
+        let tcp_before = self.tcp_info();
+        self.encode(&FETCH, &request, version)?;
+        let (timing, size, kept) = if options.bodies == Bodies::All {
+            let (timing, size) = self.send_and_read(cut).await?;
+            (timing, size, size)
         } else {
-            self.encode(&FETCH, &request, version)?;
             let filter = BodyFilter::new(version, options.bodies == Bodies::First);
-            (self.exchange_filtered(filter).await?, self.response.len())
+            let timing = self.exchange_filtered(filter).await?;
+            (timing, timing.bytes as usize, self.response.len())
         };
-        let mut response = parse(&self.response[PREFIX..kept], version)?;
-        response.tcp = before.and_then(|before| self.tcp_info()?.of_fetch_since(before));
+        let is_for_debugging = request.replica_id == DEBUGGING_CONSUMER;
+        Ok(Begun { timing, size, kept, version, is_for_debugging, tcp_before })
+    }
+
+    /// Reads what follows the cut, [slowly](super::pace) if `is_paced`.
+    pub async fn finish_fetch(
+        &mut self,
+        begun: Begun,
+        is_paced: bool,
+    ) -> Result<Response<'_>, ProtocolError> {
+        let held_up = self.read_rest(begun.timing, begun.size, is_paced).await?;
+        let mut response = parse(&self.response[PREFIX..begun.kept], begun.version)?;
+        response.held_up = held_up;
+        response.tcp = begun.tcp_before.and_then(|before| self.tcp_info()?.of_fetch_since(before));
         for part in &mut response.partitions {
-            part.may_pass_high_watermark = request.replica_id == DEBUGGING_CONSUMER;
+            part.may_pass_high_watermark = begun.is_for_debugging;
         }
         self.throttled_until =
             response.throttles_afterwards.then(|| Instant::now() + response.throttle);
-        Ok((timing, response))
+        Ok(response)
     }
 }
 
@@ -227,6 +273,7 @@ pub(super) fn records_position(start: &[u8], version: i16) -> Result<(usize, usi
 fn before_topics<'a>(input: &mut Reader<'a>, version: i16) -> Result<Response<'a>, Malformed> {
     let mut response = Response {
         tcp: None,
+        held_up: Duration::ZERO,
         throttle: Duration::from_millis(input.i32()?.max(0) as u64),
         throttles_afterwards: version >= CLIENT_THROTTLE_VERSION,
         error: 0,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::body_filter::BodyFilter;
-use super::connection::{FIRST_READ, PREFIX};
+use super::timed_read::{FIRST_READ, PREFIX};
 use super::{Connection, ProtocolError, Timing};
 use crate::system::clock::{self, Instant};
 use crate::system::limits::{self, Exhausted};

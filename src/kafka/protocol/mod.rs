@@ -12,8 +12,9 @@ mod filtered_read;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod login;
+mod opening;
 mod opening_log;
-mod pace;
+pub mod pace;
 mod packet_order;
 mod peak_rate;
 mod ping;
@@ -23,14 +24,17 @@ mod stream;
 mod tcp_info;
 #[cfg(any(test, feature = "internals"))]
 pub mod testing;
+mod timed_read;
 mod versions;
 pub mod write_path;
 
 pub use attempts::connect;
-pub use connection::{Connection, MAX_RESPONSE, Opening, Timing};
+pub use connection::Connection;
 pub use error::{ProtocolError, error_name, error_problem};
+pub use opening::Opening;
 pub use stream::{SocketOptions, source_addresses};
 pub use tcp_info::TcpInfo;
+pub use timed_read::{MAX_RESPONSE, Timing};
 
 use std::collections::BTreeMap;
 

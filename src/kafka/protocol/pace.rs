@@ -1,22 +1,42 @@
-//! The pace for a large response that may come from a slow disk.
+//! Reads a large response, which may come from a slow disk, in two parts: the first at once, the rest slowly.
 //!
 //! A batch comes whole, and a broker's network thread waits for the disk while it sends one. Once the
 //! socket buffers are full, it serves its other clients until we read on. On a new connection they are small.
 
 use std::time::Duration;
 
-/// The buffers take in this much whatever we do.
-const BUFFERED: usize = 320 << 10;
-const STEP: usize = 64 << 10;
+/// Our receive buffer, where it must stay small. That of Kafka's consumer is the same.
+pub const RECEIVE_BUFFER: u32 = 64 << 10;
+/// That and a broker's default send buffer take in this much whatever we do.
+pub const BUFFERED: usize = 320 << 10;
+pub(super) const STEP: usize = 64 << 10;
 /// A disk that is slower holds up every read.
 const BYTES_PER_S: f64 = 4e6;
+/// The first part may have used up a cap on the disk, which is kept over periods of this length.
+pub const CAP_PERIOD: Duration = Duration::from_millis(100);
 /// A response of any size must end well before its timeout.
 const LONGEST: Duration = Duration::from_millis(300);
 
-/// When to read on in a response of `size`, from the request on, and up to which byte. `None` if it is small.
-pub fn next_step(filled: usize, size: usize) -> Option<(Duration, usize)> {
+/// Of a response that is larger than `above`, only the bytes up to `at` are read at once, and timed.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Cut {
+    pub above: usize,
+    pub at: usize,
+}
+
+impl Cut {
+    /// For a read whose time is not wanted.
+    pub const AT_START: Self = Self { above: BUFFERED, at: 0 };
+
+    pub(super) fn end(self, size: usize) -> usize {
+        if size > self.above { self.at.min(size) } else { size }
+    }
+}
+
+/// The time between two steps in the rest of a response of `size`.
+pub(super) fn interval(size: usize) -> Duration {
     let whole = Duration::from_secs_f64(size as f64 / BYTES_PER_S).min(LONGEST);
-    (size > BUFFERED).then(|| (whole.mul_f64(filled as f64 / size as f64), filled + STEP))
+    whole.mul_f64(STEP as f64 / size as f64)
 }
 
 #[cfg(test)]
@@ -24,8 +44,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_large_response_is_paced_and_never_for_long() {
-        let half_way = |size| next_step(size / 2, size).map(|(due, _)| due.as_millis());
-        assert_eq!([256 << 10, 1_000_000, 50_000_000].map(half_way), [None, Some(125), Some(150)]);
+    fn only_a_large_response_is_cut() {
+        let cut = Cut { above: BUFFERED, at: 65_536 };
+        assert_eq!([262_200, 1_000_000].map(|size| cut.end(size)), [262_200, 65_536]);
+    }
+
+    #[test]
+    fn the_rest_never_takes_long() {
+        let whole = |steps: usize| (interval(steps * STEP) * steps as u32).as_secs_f64();
+        assert_eq!(
+            [8, 16, 800].map(|steps| (whole(steps) * 1000.0).round()),
+            [131.0, 262.0, 300.0]
+        );
     }
 }

@@ -153,6 +153,8 @@ pub struct SocketOptions {
     pub source_port: Option<u16>,
     /// The most data in one packet, either way. Only Linux applies it.
     pub max_segment: Option<u32>,
+    /// In place of the one in the settings. The kernel then does not enlarge it.
+    pub receive_buffer: Option<u32>,
 }
 
 /// Connects to whichever of a host's addresses accepts first.
@@ -170,7 +172,7 @@ pub async fn dial(
                 tokio::time::sleep(ATTEMPT_DELAY * rank).await;
             }
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            if let Some(size) = buffer {
+            if let Some(size) = options.receive_buffer.or(buffer) {
                 socket.set_recv_buffer_size(size)?;
             }
             if let Some(size) = options.max_segment.filter(|_| cfg!(target_os = "linux")) {

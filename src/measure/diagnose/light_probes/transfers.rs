@@ -135,14 +135,13 @@ impl Prober {
         };
         let offset = (target.offsets.end - MAX_FROM_END).max(target.offsets.start);
         // The first read of a target may come from the disk.
-        if gave_records.is_none() {
-            connection.pace_next_response();
-        }
-        let read = read_cached(connection, self.broker, &target, offset, bytes).await?;
+        let may_be_cold = gave_records.is_none();
+        let read =
+            read_cached(connection, self.broker, &target, offset, bytes, may_be_cold).await?;
         let rate = self.limiter.read_rate().map_or(rate, |left| rate.min(left * SHARE_OF_QUOTA));
         reads.not_before =
             read.timing.sent + Duration::from_secs_f64(read.timing.bytes as f64 / rate);
         reads.last = Some((target, read.has_records));
-        Ok(read.sample().filter(|_| gave_records.is_some()))
+        Ok(read.sample().filter(|_| !may_be_cold))
     }
 }

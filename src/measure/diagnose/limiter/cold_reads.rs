@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::kafka::protocol::pace::{BUFFERED, CAP_PERIOD, Cut};
 use crate::model::{Millis, ReplicaTimes};
 use crate::system::clock::Instant;
 
@@ -15,6 +16,9 @@ const MAX_STEP: u32 = 256 << 10;
 /// From that size on, they grow only after so many quick ones. The kernel's read-ahead uses up a cap
 /// before a read itself does, but how far it goes differs from read to read.
 const QUICK_READS: u32 = 3;
+/// A batch comes whole, whatever was asked for. So of a large one, only so much is read at once, until each
+/// of these has left no queue. With what the buffers take, one more step covers Kafka's default limit.
+const CUTS: [u32; 3] = [FIRST_READ_BYTES, MAX_STEP, 2 * MAX_STEP];
 /// Reads are sized to hold the network thread for at most this long. Shorter ones would not tell a slow
 /// disk from noise.
 const TARGET: Millis = Millis(16.0);
@@ -30,14 +34,22 @@ const MAX_REST: Duration = Duration::from_millis(1500);
 const MAX_STALLS: u32 = 3;
 const MAX_QUEUES: u32 = 6;
 const LONG_REST: Duration = Duration::from_secs(60);
-/// A batch comes whole, so no smaller read can follow a large one that stalled. The disks then rest so
-/// long that other clients wait for at most a hundredth of the time.
+/// No smaller read can follow a large batch that stalled, as where the broker's send buffer takes all of it.
+/// The disks then rest so long that other clients wait for at most a hundredth of the time.
 const REST_PER_MS_OF_BATCH: f64 = 100.0;
-/// A cap on a disk is kept over periods of 100 ms. A read that follows another within two of them may
-/// find it used up, and then waits on the network thread.
-const CAP_PERIODS: Duration = Duration::from_millis(200);
+/// A read that follows another within two periods of a cap may find it used up, and then waits on the
+/// network thread.
+pub(super) const CAP_PERIODS: Duration = CAP_PERIOD.saturating_mul(2);
 /// The cached read's time varies too, so it is taken out this many times.
 const CACHED_NOISE: f64 = 1.5;
+
+/// What a first read brought, also after its timed part.
+#[derive(Debug, Clone, Copy)]
+pub struct Received {
+    pub bytes: u64,
+    /// The longest wait in what was not timed.
+    pub held_up: Millis,
+}
 
 /// How long the first reads of a round waited for the disk.
 #[derive(Debug, Clone, Copy)]
@@ -46,23 +58,29 @@ pub struct DiskWait {
     pub blocked: Millis,
     /// On a request handler.
     pub queued: Millis,
-    /// The size of the response.
+    /// The size of the response, and how much of that was read at once and timed.
     pub received: u64,
+    pub timed: u64,
 }
 
 impl DiskWait {
     /// `None` if a lost packet may have been the reason.
-    pub fn of(times: &ReplicaTimes, rtt: Option<Millis>) -> Option<Self> {
+    pub fn of(times: &ReplicaTimes, received: Received, rtt: Option<Millis>) -> Option<Self> {
         let ReplicaTimes { first, second, cached, .. } = *times;
         let reads = || [first].into_iter().chain(second);
         let cached_body = (cached.total - cached.first_byte) * CACHED_NOISE;
         let longest_body = reads().map(|read| read.total - read.first_byte).reduce(Millis::max)?;
         let has_gap =
             reads().any(|read| read.hole >= Some(UNNOTICED) && read.out_of_order > Some(0));
+        // The broker sends on only once it has learnt that we have read.
+        let after_cut = received.held_up - rtt.unwrap_or_default() * 2.0;
         (!has_gap).then(|| Self {
-            blocked: (longest_body - cached_body - times.slow_start(rtt)).max(Millis::ZERO),
+            blocked: (longest_body - cached_body - times.slow_start(rtt))
+                .max(after_cut)
+                .max(Millis::ZERO),
             queued: reads().map(|read| read.first_byte - cached.first_byte).sum(),
-            received: first.bytes,
+            received: received.bytes,
+            timed: first.bytes,
         })
     }
 
@@ -79,6 +97,12 @@ pub struct ColdReads {
     /// All rest together, since they may share a device, or the cap of a container or a machine.
     rests_until: Option<Instant>,
     has_met_cap: bool,
+    /// How many of the [`CUTS`] it has passed.
+    passed_cuts: usize,
+    /// The reads at the next cut that have left no queue. One that does takes as many away as are needed.
+    cut_score: i32,
+    /// Each may have hidden a stall: the network thread reads on after the cut, until its buffers are full.
+    cut_queues: u32,
 }
 
 #[derive(Debug)]
@@ -101,6 +125,29 @@ impl ColdReads {
         (until <= Some(now)).then_some(disk.map_or(FIRST_READ_BYTES, |disk| disk.bytes))
     }
 
+    /// Whether that disk rests for longer than an ordinary slow read makes it.
+    pub fn is_spared(&self, log_dir: Option<&str>, now: Instant) -> bool {
+        self.allowed(log_dir, now + MAX_REST).is_none()
+    }
+
+    /// For the next read from a disk that is `allowed` so many bytes; `None` once any batch may come at once.
+    pub fn cut(&self, allowed: u32) -> Option<Cut> {
+        let at = *CUTS.get(self.passed_cuts)? as usize;
+        Some(Cut { above: (at + BUFFERED).max((allowed + FIRST_READ_BYTES) as usize), at })
+    }
+
+    fn note_cut(&mut self, wait: DiskWait) {
+        // It may have been smaller for the sake of another broker.
+        let Some(&at) = CUTS.get(self.passed_cuts).filter(|&&at| wait.timed >= at.into()) else {
+            return;
+        };
+        let needed = if at < MAX_STEP { 1 } else { QUICK_READS as i32 };
+        self.cut_score += if wait.queued.max(wait.blocked) < STALL { 1 } else { -needed };
+        if self.cut_score == needed {
+            (self.passed_cuts, self.cut_score) = (self.passed_cuts + 1, 0);
+        }
+    }
+
     /// Takes in a read that asked for `bytes`. Returns how long the broker's next round has to wait,
     /// since a cap may be near.
     pub fn note(
@@ -110,7 +157,11 @@ impl ColdReads {
         wait: DiskWait,
         now: Instant,
     ) -> Duration {
-        let DiskWait { blocked, queued, received } = wait;
+        let DiskWait { blocked, queued, received, timed } = wait;
+        let is_cut = timed < received;
+        if is_cut {
+            self.note_cut(wait);
+        }
         let unread = Disk {
             bytes: FIRST_READ_BYTES,
             ceiling: u32::MAX,
@@ -128,7 +179,7 @@ impl ColdReads {
         let grown = (bytes + bytes.min(MAX_STEP)).min(disk.ceiling);
         let fitting = (f64::from(bytes) * (TARGET / blocked.max(Millis(0.001)))) as u32;
         // It may have been smaller for the sake of another broker.
-        let is_largest = bytes >= disk.bytes;
+        let is_largest = bytes >= disk.bytes && !is_cut;
         if fitting < grown || queued >= STALL {
             let most = if bytes < MAX_STEP { grown } else { bytes };
             (disk.bytes, disk.quick_reads) = (fitting.min(most).max(FIRST_READ_BYTES), 0);
@@ -143,14 +194,18 @@ impl ColdReads {
         }
 
         let for_queue = if queued < STALL { Millis::ZERO } else { queued * REST_PER_MS_QUEUED };
-        let is_one_batch = received > u64::from(bytes.max(MAX_STEP) + FIRST_READ_BYTES);
+        let is_one_batch = received > u64::from(bytes + FIRST_READ_BYTES).max(BUFFERED as u64);
         let (rest, longest) = match is_one_batch && wait.is_stall() {
             true => (blocked * REST_PER_MS_OF_BATCH, LONG_REST),
             false => (((blocked - UNNOTICED) * REST_PER_MS_BLOCKED).max(for_queue), MAX_REST),
         };
         self.rests_until = Some(now + rest.seconds().duration().min(longest));
+        self.cut_queues += u32::from(is_cut && queued >= STALL);
+        if self.cut_queues == MAX_STALLS {
+            (self.cut_queues, self.rests_until) = (0, Some(now + LONG_REST));
+        }
         self.has_met_cap |= queued.max(blocked) >= STALL;
-        if is_largest && bytes >= MAX_STEP || self.has_met_cap {
+        if is_largest && bytes >= MAX_STEP || is_cut || self.has_met_cap {
             CAP_PERIODS
         } else {
             Duration::ZERO
@@ -163,6 +218,10 @@ mod tests {
     use super::*;
     use crate::model::{BrokerId, Read, Seconds};
 
+    fn whole(blocked: Millis, queued: Millis, bytes: u32) -> DiskWait {
+        DiskWait { blocked, queued, received: bytes.into(), timed: bytes.into() }
+    }
+
     /// The KiB of each read in ten seconds, at eight chances a second. `wait` gives the milliseconds on
     /// the network thread and on the handler for a read of so many KiB.
     fn sizes(wait: impl Fn(f64) -> [f64; 2]) -> Vec<u32> {
@@ -170,7 +229,7 @@ mod tests {
         let read = |now| {
             let bytes = disk.allowed(None, now)?.min(1 << 20);
             let [blocked, queued] = wait(f64::from(bytes >> 10)).map(Millis);
-            disk.note(None, bytes, DiskWait { blocked, queued, received: bytes.into() }, now);
+            disk.note(None, bytes, whole(blocked, queued, bytes), now);
             Some(bytes >> 10)
         };
         (0..80).map(|i| start + Duration::from_millis(125 * i)).filter_map(read).collect()
@@ -190,7 +249,7 @@ mod tests {
     #[test]
     fn a_queue_on_one_disk_rests_the_others_for_a_moment() {
         let (mut disks, start) = (ColdReads::default(), Instant::now());
-        let queue = DiskWait { blocked: Millis::ZERO, queued: Millis(100.0), received: 512 << 10 };
+        let queue = whole(Millis::ZERO, Millis(100.0), 512 << 10);
         for _ in 0..MAX_QUEUES {
             assert_eq!(disks.note(Some("a"), 512 << 10, queue, start), CAP_PERIODS);
         }
@@ -200,7 +259,7 @@ mod tests {
     }
 
     #[test]
-    fn tcps_slow_start_on_a_long_path_is_no_wait_for_the_disk() {
+    fn the_round_trips_of_a_long_path_are_no_wait_for_the_disk() {
         let read = |total| Read { bytes: 64 << 10, total: Millis(total), ..Read::default() };
         let times = ReplicaTimes {
             broker: BrokerId(1),
@@ -211,18 +270,43 @@ mod tests {
             cached: read(0.0),
             small_fetch: Millis(80.0),
             is_warm: false,
+            is_disk_spared: false,
         };
-        let blocked = |rtt| DiskWait::of(&times, Some(Millis(rtt))).unwrap().blocked;
-        assert_eq!([blocked(80.0), blocked(0.5)], [Millis::ZERO, Millis(159.0)]);
+        let blocked = |rtt, held_up| {
+            let received = Received { bytes: 64 << 10, held_up: Millis(held_up) };
+            DiskWait::of(&times, received, Some(Millis(rtt))).unwrap().blocked
+        };
+        assert_eq!([blocked(80.0, 0.0), blocked(0.5, 0.0)], [Millis::ZERO, Millis(159.0)]);
+        assert_eq!([blocked(80.0, 90.0), blocked(80.0, 260.0)], [Millis::ZERO, Millis(100.0)]);
     }
 
     #[test]
     fn a_large_batch_holds_the_network_thread_for_a_hundredth_of_the_time() {
         let (mut disk, start) = (ColdReads::default(), Instant::now());
-        let wait = DiskWait { blocked: Millis(100.0), queued: Millis::ZERO, received: 1 << 20 };
+        let wait = whole(Millis(100.0), Millis::ZERO, 1 << 20);
         disk.note(None, FIRST_READ_BYTES, wait, start);
         let allowed = [9, 11].map(|s| disk.allowed(None, start + Duration::from_secs(s)));
         assert_eq!(allowed, [None, Some(FIRST_READ_BYTES)]);
+        assert!(disk.is_spared(None, start));
+    }
+
+    /// The KiB at which each batch of 1 MB is cut, where a cut from `cap` KiB on leaves a queue.
+    fn cuts(cap: usize) -> Vec<usize> {
+        let (mut disks, now) = (ColdReads::default(), Instant::now());
+        let read = |_| {
+            let at = disks.cut(FIRST_READ_BYTES).filter(|_| !disks.is_spared(None, now))?.at;
+            let queued = Millis(if at >> 10 >= cap { 90.0 } else { 1.0 });
+            let wait = DiskWait { received: 1_000_000, ..whole(Millis(1.0), queued, at as u32) };
+            disks.note(None, FIRST_READ_BYTES, wait, now);
+            Some(at >> 10)
+        };
+        (0..10).map_while(read).collect()
+    }
+
+    #[test]
+    fn large_batches_are_read_whole_only_once_their_parts_have_met_no_cap() {
+        assert_eq!(cuts(usize::MAX), [64, 256, 256, 256, 512, 512, 512]);
+        assert_eq!(cuts(512)[4..], [512; 3]);
     }
 
     #[test]

@@ -45,6 +45,8 @@ pub enum Use {
     Rounds,
     /// The second connection of the pings.
     Control,
+    /// The second connection of the rounds, for large batches.
+    PacedReads,
     WatchTransfers,
     FirstFlow,
     Writes,

@@ -165,17 +165,27 @@ impl Held {
         Ok(timing)
     }
 
+    /// As [`Connection::finish_fetch`].
+    pub async fn finish_fetch(
+        &mut self,
+        begun: fetch::Begun,
+        is_paced: bool,
+    ) -> Result<fetch::Response<'_>, ProtocolError> {
+        let response = self.connection.finish_fetch(begun, is_paced).await?;
+        let (state, now) = (&mut *self.turn.limiter.state(), Instant::now());
+        state.connections.note_response(begun.timing.total, now);
+        state.quota.note_read(begun.size as u64, !response.throttle.is_zero(), now);
+        Ok(response)
+    }
+
     /// As [`Connection::fetch`].
     pub async fn fetch(
         &mut self,
         from: &[fetch::Position<'_>],
         options: fetch::Options,
     ) -> Result<(Timing, fetch::Response<'_>), ProtocolError> {
-        let (timing, response) = self.connection.fetch(from.iter().copied(), options).await?;
-        let (state, now) = (&mut *self.turn.limiter.state(), Instant::now());
-        state.connections.note_response(timing.total, now);
-        state.quota.note_read(timing.bytes, !response.throttle.is_zero(), now);
-        Ok((timing, response))
+        let begun = self.begin_fetch(from.iter().copied(), options, None).await?;
+        Ok((begun.timing, self.finish_fetch(begun, false).await?))
     }
 }
 

@@ -7,6 +7,7 @@
 mod allowance;
 mod cold_reads;
 mod connections;
+mod disk_turn;
 mod held;
 mod producers;
 mod quota;
@@ -18,8 +19,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 pub use allowance::Allowance;
-pub use cold_reads::{ColdReads, DiskWait, FIRST_READ_BYTES};
+pub use cold_reads::{ColdReads, DiskWait, FIRST_READ_BYTES, Received};
 pub use connections::Use;
+pub use disk_turn::{DiskReader, DiskTurn};
 pub use held::{Held, Turn};
 pub use services::{default_connect_rate, default_read_rate, recognise};
 pub use stated::Stated;
@@ -28,6 +30,7 @@ use crate::kafka::protocol::ProtocolError;
 use crate::model::{BrokerId, ClientLimit, lock};
 use crate::system::clock::{self, Instant};
 use connections::Connections;
+use disk_turn::DiskTurns;
 use producers::Producers;
 use quota::Quota;
 
@@ -62,6 +65,7 @@ struct State {
     connections: Connections,
     quota: Quota,
     cold_reads: ColdReads,
+    disk_turns: DiskTurns,
 }
 
 impl BrokerLimiter {
@@ -91,6 +95,12 @@ impl BrokerLimiter {
     /// Begins the reads of uncached bytes anew.
     pub fn start_small(&self) {
         self.state().cold_reads = ColdReads::default();
+    }
+
+    /// Waits until no other probe reads uncached bytes, or has just done so.
+    pub async fn disk_turn(&self, reader: DiskReader) -> Option<DiskTurn> {
+        let turns = self.state().disk_turns.clone();
+        turns.take(reader).await
     }
 
     /// Waits until a connection may be opened for that use.

@@ -84,8 +84,8 @@ struct Context<'a> {
 
 /// The most connections that the probes have open at once.
 pub fn open_files(brokers: usize) -> usize {
-    // Two each for pings, locks, writes and reads, one for log ends, and one is open at times.
-    10 * brokers + (7 * brokers).min(flows::AT_ONCE + mtu::BROKERS_AT_ONCE)
+    // Two each for pings, locks and writes, three for reads, one for log ends, and one is open at times.
+    11 * brokers + (7 * brokers).min(flows::AT_ONCE + mtu::BROKERS_AT_ONCE)
 }
 
 /// Probes until `is_decided` or the end of the duration. After a stop it returns what it has.

@@ -1,6 +1,7 @@
 //! Tries a transfer in full-sized packets each way. If one stalls, it searches for the largest size
 //! that passes, on connections whose segments are limited with `TCP_MAXSEG`.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
@@ -9,7 +10,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use super::Context;
 use super::transfers::{self, CachedRecords, within};
 use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions};
-use crate::measure::diagnose::limiter::{Held, Use};
+use crate::measure::diagnose::limiter::{DiskReader, Held, Use};
 use crate::model::{Broker, BrokerId, Direction, MtuTrial, lock};
 use crate::system::clock::{self, Instant};
 
@@ -30,7 +31,9 @@ const CONFIRMATIONS: usize = 3;
 pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
     let probe = move |broker: &'a &'a Broker| async move {
         let records = CachedRecords::on(broker.id, context.experiment);
-        Search { context, broker, records, timeout: FIRST_TIMEOUT }.run().await;
+        Search { context, broker, records, has_read: Cell::new(false), timeout: FIRST_TIMEOUT }
+            .run()
+            .await;
         lock(&context.searching).remove(&broker.id);
     };
     stream::iter(&context.brokers).for_each_concurrent(BROKERS_AT_ONCE, probe).boxed_local()
@@ -45,6 +48,8 @@ struct Search<'a, 'b> {
     context: &'a Context<'b>,
     broker: &'a Broker,
     records: Option<CachedRecords<'a>>,
+    /// Only the first read of those may come from the disk.
+    has_read: Cell<bool>,
     timeout: Duration,
 }
 
@@ -118,7 +123,7 @@ impl Search<'_, '_> {
         }
         let turn = context.limiter(broker.id).turn_or_yield(Use::Other).await?;
         let (started, mark) = (Instant::now(), clock::Mark::now());
-        let socket = SocketOptions { source_port: None, max_segment };
+        let socket = SocketOptions { max_segment, ..SocketOptions::default() };
         let mut opening = Opening::default();
         let opened =
             turn.open(context.settings, &broker.address, timeout, socket, &mut opening).await;
@@ -142,6 +147,14 @@ impl Search<'_, '_> {
                     if connection.throttle_left().is_some() {
                         return Ok(None);
                     }
+                    let _turn = match direction == Direction::FromBroker
+                        && !self.has_read.replace(true)
+                    {
+                        true => {
+                            context.limiter(broker.id).disk_turn(DiskReader::NetworkChecks).await
+                        }
+                        false => None,
+                    };
                     match within(timeout, self.transfer(&mut connection, direction)).await {
                         Ok(0) => {}
                         Ok(bytes) => trials.push((direction, Some(bytes))),
@@ -179,9 +192,13 @@ impl Search<'_, '_> {
     ) -> Result<u64, ProtocolError> {
         match (direction, self.records) {
             (Direction::FromBroker, Some(records)) => {
-                connection.pace_next_response();
-                let read =
-                    records.read(self.context, connection, TRANSFER_BYTES, TRANSFER_BYTES.into());
+                let read = records.read(
+                    self.context,
+                    connection,
+                    TRANSFER_BYTES,
+                    TRANSFER_BYTES.into(),
+                    true,
+                );
                 Ok(read.await?.map_or(0, |timing| timing.bytes))
             }
             (Direction::ToBroker, _) if connection.can_pad() => {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Context;
 use crate::kafka::protocol::fetch::{self, Replica};
+use crate::kafka::protocol::pace::Cut;
 use crate::kafka::protocol::{ProtocolError, Timing};
 use crate::measure::diagnose::limiter::{Allowance, BrokerLimiter, Held};
 use crate::measure::diagnose::plan::{Experiment, Target};
@@ -81,10 +82,12 @@ impl<'a> CachedRecords<'a> {
         connection: &mut Held,
         bytes: u32,
         allowed: u64,
+        may_be_cold: bool,
     ) -> Result<Option<Timing>, ProtocolError> {
         let offsets = &self.target.offsets;
         let middle = offsets.start + (offsets.end - offsets.start) / 2;
-        let read = read_cached(connection, self.broker, self.target, middle, bytes).await?;
+        let read =
+            read_cached(connection, self.broker, self.target, middle, bytes, may_be_cold).await?;
         lock(&context.allowances(self.broker).reads)
             .charge(read.timing.bytes as f64 - allowed as f64);
         if read.has_records {
@@ -108,19 +111,24 @@ impl CachedRead {
     }
 }
 
-/// Reads from the `broker`'s replica without a wait, and counts the packets that bring it.
+/// Reads from the `broker`'s replica without a wait, and counts the packets that bring it. Where it
+/// `may_be_cold`, a large batch is read slowly, and its time says nothing.
 pub async fn read_cached(
     connection: &mut Held,
     broker: BrokerId,
     target: &Target,
     offset: i64,
     bytes: u32,
+    may_be_cold: bool,
 ) -> Result<CachedRead, ProtocolError> {
     let replica = if target.leader == Some(broker) { Replica::Leader } else { Replica::Follower };
     let from = fetch::Position { id: &target.id, offset, leader_epoch: -1 };
     connection.watch_packet_order();
-    let (timing, response) =
-        connection.fetch(&[from], fetch::Options::new(bytes, replica, Duration::ZERO)).await?;
+    let options = fetch::Options::new(bytes, replica, Duration::ZERO);
+    let begun =
+        connection.begin_fetch([from], options, may_be_cold.then_some(Cut::AT_START)).await?;
+    let response = connection.finish_fetch(begun, true).await?;
+    let timing = Timing { bytes: begun.size as u64, ..begun.timing };
     let has_records = response.partitions.iter().any(|part| !part.records.is_empty());
     Ok(CachedRead { timing, has_records, is_throttled: !response.throttle.is_zero() })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Sampler;
 use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions};
-use crate::measure::diagnose::limiter::{FIRST_READ_BYTES, Held, Use};
+use crate::measure::diagnose::limiter::{DiskReader, FIRST_READ_BYTES, Held, Use};
 use crate::measure::diagnose::probes::transfers::{self, within};
 use crate::model::{Flow, Millis, Read, Setup, Transfers, Upload, lock};
 use crate::system::clock::{self, Instant};
@@ -42,8 +42,11 @@ impl Sampler<'_, '_> {
             problem: None,
             repeats: Vec::new(),
         };
-        let socket =
-            SocketOptions { source_port: Some(source_port), max_segment: Some(MAX_SEGMENT) };
+        let socket = SocketOptions {
+            source_port: Some(source_port),
+            max_segment: Some(MAX_SEGMENT),
+            receive_buffer: None,
+        };
         let mut opening = Opening::default();
         let opened =
             turn.open(context.settings, &broker.address, TIMEOUT, socket, &mut opening).await;
@@ -152,11 +155,8 @@ impl Sampler<'_, '_> {
         };
         let mut allowed = expected;
         let mut read = async |bytes, may_be_cold| {
-            if may_be_cold {
-                connection.pace_next_response();
-            }
             let allowed = std::mem::take(&mut allowed);
-            within(TIMEOUT, records.read(context, connection, bytes, allowed)).await
+            within(TIMEOUT, records.read(context, connection, bytes, allowed, may_be_cold)).await
         };
         let cached = self.cached_bytes.get();
         if cached == wanted || cached > 0 && !records.may_be_cold(context) {
@@ -164,6 +164,10 @@ impl Sampler<'_, '_> {
             self.read_bytes.set(timing.map_or(expected, |timing| timing.bytes));
             return Ok(timing.map(transfers::saved));
         }
+        if !records.may_be_cold(context) {
+            return Ok(None);
+        }
+        let _turn = context.limiter(broker.id).disk_turn(DiskReader::NetworkChecks).await;
         // The records may come from a slow disk, so each of these reads adds only a little.
         while self.cached_bytes.get() < wanted && records.may_be_cold(context) {
             let bytes = (2 * self.cached_bytes.get()).max(FIRST_READ_BYTES).min(wanted);

@@ -2,7 +2,9 @@
 //!
 //! One response arrives at a time, so brokers do not compete for this host's link.
 
+mod connections;
 mod prober;
+mod response;
 mod schedule;
 
 use std::cell::RefCell;
@@ -14,11 +16,9 @@ use futures_util::{StreamExt, stream};
 
 use super::{BACKOFF, Context};
 use crate::measure::diagnose::limiter::{Held, Use};
-use crate::model::{
-    BrokerId, FetchErrors, Millis, Problem, ProblemKind, ReplicaTimes, Round, lock,
-};
+use crate::model::{BrokerId, FetchErrors, Millis, Problem, ProblemKind, Round, lock};
 use crate::system::clock::{Instant, sleep, sleep_until};
-use prober::{ProbeError, Prober};
+use prober::{ProbeError, Probed, Prober};
 use schedule::{NextRound, Schedule};
 
 /// The shares of the duration at which a decided verdict ends the run. Each is a chance to be fooled
@@ -122,28 +122,43 @@ impl Rounds<'_, '_> {
         let experiment = self.context.experiment;
         let target = &experiment.targets[next.target];
         let NextRound { offset, fresh, is_short, .. } = next;
-        let mut round =
-            Round { id: target.id.clone(), offset, fresh, is_short, replica_times: Vec::new() };
+        let mut round = Round {
+            id: target.id.clone(),
+            offset,
+            fresh,
+            is_short,
+            is_cut: false,
+            replica_times: Vec::new(),
+        };
         // The offset after the large read.
         let mut end_offset = offset;
+        // The largest response, whole.
+        let mut largest = 0;
         let mut errors = Vec::new();
         let at_once = if next.stagger.is_some() { next.order.len() } else { 1 };
         for brokers in next.order.chunks(at_once) {
             for (broker, probed) in self.probe(brokers, &next).await {
                 match probed {
-                    Ok((times, next_offset)) => {
+                    Ok(Probed { mut times, received, next_offset }) => {
                         let rtt = self.context.with_broker_stats(broker, |stats| stats.rtt);
-                        let has_stalled =
-                            self.schedule.note_times(&next, &times, rtt, Instant::now());
+                        let has_stalled = self.schedule.note_times(
+                            &next,
+                            &mut times,
+                            received,
+                            rtt,
+                            Instant::now(),
+                        );
+                        let received = received.bytes;
                         let is_first = round.replica_times.is_empty() && errors.is_empty();
-                        let bytes = times.first.bytes;
+                        largest = largest.max(received);
+                        round.is_cut |= times.first.bytes < received;
                         end_offset = end_offset.max(next_offset);
                         round.replica_times.push(times);
-                        if is_first && next.oversized_from.is_some_and(|from| bytes >= from) {
+                        if is_first && next.oversized_from.is_some_and(|from| received >= from) {
                             // A stall is all that will be known of that disk.
                             return match has_stalled {
-                                true => self.record(&next, round, end_offset),
-                                false => self.schedule.mark_oversized(&next, bytes),
+                                true => self.record(&next, round, end_offset, largest),
+                                false => self.schedule.mark_oversized(&next, received),
                             };
                         }
                     }
@@ -164,7 +179,7 @@ impl Rounds<'_, '_> {
                 error => self.handle_error(broker, Some(next.target), error),
             }
         }
-        self.record(&next, round, end_offset);
+        self.record(&next, round, end_offset, largest);
     }
 
     /// Makes the parts of `brokers` in a round beside each other, and charges them to their caps.
@@ -172,7 +187,7 @@ impl Rounds<'_, '_> {
         &mut self,
         brokers: &[BrokerId],
         next: &NextRound,
-    ) -> Vec<(BrokerId, Result<(ReplicaTimes, i64), ProbeError>)> {
+    ) -> Vec<(BrokerId, Result<Probed, ProbeError>)> {
         let experiment = self.context.experiment;
         let id = &experiment.targets[next.target].id;
         let probers = self.probers.iter_mut().filter(|(broker, _)| brokers.contains(broker));
@@ -192,7 +207,7 @@ impl Rounds<'_, '_> {
         join_all(parts).await.into_iter().map(charged).collect()
     }
 
-    fn record(&mut self, planned: &NextRound, round: Round, end_offset: i64) {
+    fn record(&mut self, planned: &NextRound, round: Round, end_offset: i64, received: u64) {
         let rounds = &mut lock(&self.context.results).rounds;
         let is_as_large = |earlier: &&Round| earlier.bytes() >= round.bytes() / 2;
         let recent = rounds.iter().rev().take(RECENT_ROUNDS).filter(is_as_large);
@@ -201,7 +216,7 @@ impl Rounds<'_, '_> {
             recent.reduce(Millis::min).map(|best| (best * REVISIT_RATIO).max(REVISIT_FROM));
         let seems_slow =
             round.fastest_cached_read().zip(slow_from).is_some_and(|(time, from)| time >= from);
-        self.schedule.mark_read(planned, end_offset, round.bytes(), seems_slow);
+        self.schedule.mark_read(planned, end_offset, received, seems_slow);
         if !round.replica_times.is_empty() {
             rounds.push(round);
         }

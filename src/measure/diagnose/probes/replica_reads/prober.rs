@@ -4,14 +4,14 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use kafka_protocol::ResponseError;
-
+use super::connections::{Connections, Kind};
+use super::response::{count, count_batches};
 use super::schedule::NextRound;
-use crate::kafka::protocol::batch::{BatchError, Batches};
 use crate::kafka::protocol::fetch::{self, Replica};
-use crate::kafka::protocol::records::{self, CountRange, Counted, RecordCounter};
-use crate::kafka::protocol::{ProtocolError, SocketOptions, Timing, error_problem};
-use crate::measure::diagnose::limiter::{Held, Use};
+use crate::kafka::protocol::pace::Cut;
+use crate::kafka::protocol::records::{Counted, RecordCounter};
+use crate::kafka::protocol::{ProtocolError, Timing};
+use crate::measure::diagnose::limiter::{DiskReader, Held, Received};
 use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT, transfers};
 use crate::measure::{BrokerStats, Sample, SampleKind};
 use crate::model::{
@@ -41,6 +41,27 @@ pub enum ProbeError {
     NoRoom,
 }
 
+/// A broker's part in a round.
+pub struct Probed {
+    pub times: ReplicaTimes,
+    pub received: Received,
+    /// The offset after its first response.
+    pub next_offset: i64,
+}
+
+/// One fetch to make.
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    /// The records from the first of these are counted.
+    places: &'a [fetch::Position<'a>],
+    bytes: u32,
+    cut: Option<Cut>,
+    replica: Replica,
+    on: Kind,
+    /// The replica's row in the result.
+    row: usize,
+}
+
 /// A read that the broker has served, and so has in its page cache.
 #[derive(Clone, PartialEq)]
 struct Cached {
@@ -56,7 +77,9 @@ pub struct Prober<'a, 'b> {
     /// The size of this round's large reads.
     read_bytes: u32,
     stats: Arc<Mutex<BrokerStats>>,
-    connection: Option<Held>,
+    connections: Connections,
+    /// That of this round's large reads.
+    kind: Kind,
     counter: RecordCounter,
     /// The way of asking in which this broker last served a read.
     as_follower: Replica,
@@ -66,6 +89,8 @@ pub struct Prober<'a, 'b> {
     carried_at: Option<Instant>,
     /// Those of the last read.
     batches: BatchCount,
+    /// See [`Received::held_up`]; of this round.
+    held_up: Duration,
     /// Read in this round.
     bytes: u64,
     /// What a round may read without a wait.
@@ -81,12 +106,14 @@ impl<'a, 'b> Prober<'a, 'b> {
             broker,
             read_bytes: 0,
             stats: context.recorder.stats(broker.id),
-            connection: None,
+            connections: Connections::default(),
+            kind: Kind::Ordinary,
             counter: RecordCounter::new(false),
             as_follower: Replica::Follower,
             cached: Vec::new(),
             carried_at: None,
             batches: BatchCount::default(),
+            held_up: Duration::ZERO,
             bytes: 0,
             allowance: 3 * u64::from(context.experiment.read_bytes()),
             waited_for: 0,
@@ -100,82 +127,88 @@ impl<'a, 'b> Prober<'a, 'b> {
     }
 
     pub fn close_if_wanted_back(&mut self) {
-        self.connection.take_if(|connection| connection.is_wanted_back());
+        self.connections.close_if_wanted_back();
     }
 
     /// Goes on with another connection.
     pub fn replace(&mut self, connection: Held) {
-        self.connection = Some(connection);
+        self.connections.replace(connection);
         self.carried_at = None;
     }
 
     /// Connects, unless it is connected.
     pub async fn connect(&mut self) -> Result<(), ProbeError> {
-        if self.connection.is_none() {
-            let Self { context, broker, .. } = *self;
-            let limiter = context.limiter(broker.id);
-            // The other brokers' rounds wait meanwhile.
-            if !limiter.has_room(Use::Rounds, Duration::ZERO) {
-                return Err(ProbeError::NoRoom);
-            }
-            let turn = clock::timeout(REQUEST_TIMEOUT, limiter.turn(Use::Rounds)).await;
-            let start = Instant::now();
-            let turn = turn.ok_or(ProbeError::NoRoom)?;
-            let opened = turn
-                .connect(
-                    context.settings,
-                    &broker.address,
-                    REQUEST_TIMEOUT,
-                    SocketOptions::default(),
-                )
-                .await;
-            let connection = opened.map_err(|why| self.failed(&why))?;
-            self.replace(connection);
-            self.close_if_wanted_back();
-            let waits = &mut lock(&self.stats).waits;
-            waits.connections += 1;
-            waits.connect_s += start.elapsed().into();
+        if !self.connections.is_open() {
+            let opened = self.connections.open(self.context, self.broker).await;
+            opened.map_err(|why| self.failed(&why))?;
+            self.carried_at = None;
         }
-        self.connection.as_ref().map(drop).ok_or(ProbeError::NoRoom)
+        Ok(())
     }
 
-    /// Returns its times in the `round`, and the offset after its large read. `row` is the replica's row
-    /// in the result.
+    /// `row` is the replica's row in the result.
     pub async fn probe(
         &mut self,
         id: &TopicPartition,
         round: &NextRound,
         row: usize,
-    ) -> Result<(ReplicaTimes, i64), ProbeError> {
+    ) -> Result<Probed, ProbeError> {
         self.connect().await?;
-        self.read_bytes = round.bytes;
+        self.choose_connection(round.is_paced).await?;
+        (self.read_bytes, self.held_up) = (round.bytes, Duration::ZERO);
         let from = fetch::Position { id, offset: round.offset, leader_epoch: -1 };
+        let turn = match round.is_repeat {
+            true => None,
+            false => self.context.limiter(self.broker.id).disk_turn(DiskReader::Rounds).await,
+        };
         let is_warm = self.warm_up().await?;
         let at_s = self.context.since_start(Instant::now());
         let ping = self.ping().await?;
-        let (first, replica, next_offset) = self.first_read(from, row).await?;
-        if self.context.experiment.targets[round.target].leader == Some(self.broker.id) {
-            self.context.with_broker_stats(self.broker.id, |stats| {
-                stats.profile.get_or_insert_default().batches.add(self.batches);
-            });
-        }
-        // A batch that fills the first read by itself is no small read.
-        let second = match round.second.filter(|_| first.bytes < 2 * u64::from(round.bytes)) {
-            Some(offset) => self.look_up(fetch::Position { offset, ..from }, replica, row).await?,
-            None => None,
+        let mut large = Request {
+            places: &[from],
+            bytes: round.bytes,
+            cut: round.cut,
+            replica: self.as_follower,
+            on: self.kind,
+            row,
         };
+        let (begun, second, next_offset) = self.first_reads(&mut large, round).await?;
+        drop(turn);
         // The small fetch comes last, or it would bring the first read's bytes into the cache.
-        let (cached, _) = self.read(&[from], self.read_bytes, replica, row).await?;
+        let cached = self.read(large, false).await?;
         self.carried_at = Some(Instant::now());
-        let (small_fetch, _) = self.read(&[from], 1, replica, row).await?;
+        let small = Request { bytes: 1, cut: None, on: Kind::Ordinary, ..large };
+        let small_fetch = self.read(small, false).await?.total;
         self.cached.retain(|other| other.id != *id);
-        let bytes = round.bytes;
+        let Request { bytes, replica, .. } = large;
         self.cached.insert(0, Cached { id: id.clone(), offset: round.offset, bytes, replica });
         self.cached.truncate(2);
-        let (broker, small_fetch) = (self.broker.id, small_fetch.total);
-        let times =
-            ReplicaTimes { broker, at_s, ping, first, second, cached, small_fetch, is_warm };
-        Ok((times, next_offset))
+        let (broker, first) = (self.broker.id, transfers::saved(begun.timing));
+        let times = ReplicaTimes {
+            broker,
+            at_s,
+            ping,
+            first,
+            second,
+            cached,
+            small_fetch,
+            is_warm,
+            is_disk_spared: false,
+        };
+        let received = Received { bytes: begun.size as u64, held_up: self.held_up.into() };
+        Ok(Probed { times, received, next_offset })
+    }
+
+    async fn choose_connection(&mut self, is_paced: bool) -> Result<(), ProbeError> {
+        let kind = match is_paced {
+            true => self.connections.open_paced(self.context, self.broker).await,
+            false => Ok(Kind::Ordinary),
+        };
+        let kind = kind.map_err(|why| self.failed(&why))?;
+        if std::mem::replace(&mut self.kind, kind) != kind {
+            self.carried_at = None;
+        }
+        Ok(())
     }
 
     /// Repeats a recent read on a connection that has been idle, or the first read alone would have a
@@ -190,7 +223,7 @@ impl<'a, 'b> Prober<'a, 'b> {
         // The ping takes that round trip.
         if self.carried_at.is_none_or(|at| at.elapsed() >= IDLE_AFTER) {
             self.check_throttle()?;
-            let connection = self.connection.as_mut().expect("a failure ends the round");
+            let connection = self.connections.get(self.kind);
             let from = [fetch::Position { id: &last.id, offset: last.offset, leader_epoch: -1 }];
             let options = fetch::Options::new(wanted.min(last.bytes), last.replica, Duration::ZERO);
             let fetch = async { Ok(connection.fetch(&from, options).await?.0) };
@@ -208,7 +241,7 @@ impl<'a, 'b> Prober<'a, 'b> {
 
     async fn ping(&mut self) -> Result<Millis, ProbeError> {
         self.check_throttle()?;
-        let connection = self.connection.as_mut().expect("a failure ends the round");
+        let connection = self.connections.get(self.kind);
         let ping = transfers::within(REQUEST_TIMEOUT, connection.ping()).await;
         let ping = ping.map_err(|why| self.failed(&why))?;
         self.check_throttle()?;
@@ -218,76 +251,106 @@ impl<'a, 'b> Prober<'a, 'b> {
         Ok(ping.total.into())
     }
 
-    /// Also returns the way of asking that the broker served, and the offset after the read.
-    async fn first_read(
+    /// The first read and the look-up after it, and the offset after the former. `large` is left with the
+    /// way of asking that the broker served.
+    async fn first_reads(
         &mut self,
-        from: fetch::Position<'_>,
-        row: usize,
-    ) -> Result<(Read, Replica, i64), ProbeError> {
+        large: &mut Request<'_>,
+        round: &NextRound,
+    ) -> Result<(fetch::Begun, Option<Read>, i64), ProbeError> {
         // Leaders get the same request as followers, unless they will not serve it.
-        let mut replica = self.as_follower;
-        let (first, counted) = loop {
-            match (self.read(&[from], self.read_bytes, replica, row).await, replica.next()) {
-                (Err(ProbeError::NotLeader), Some(next)) => replica = next,
-                (Err(ProbeError::Redirected), _) if replica != Replica::Leader => {
-                    replica = Replica::Leader
+        let (begun, second, counted) = loop {
+            let begun = self.begin(*large).await?;
+            // The look-up has to follow the timed part at once, so it takes the other connection.
+            let second = match begun.is_cut() && large.on == Kind::Paced {
+                true => self.look_up(*large, round.second, true).await,
+                false => Ok(None),
+            };
+            if !self.connections.is_open() {
+                return Err(second.err().unwrap_or(ProbeError::NoRoom));
+            }
+            match (self.finish(*large, begun, true).await, large.replica.next()) {
+                (Err(ProbeError::NotLeader), Some(next)) => large.replica = next,
+                (Err(ProbeError::Redirected), _) if large.replica != Replica::Leader => {
+                    large.replica = Replica::Leader
                 }
-                (read, _) => break read?,
+                (counted, _) => break (begun, second?, counted?),
             }
         };
-        if replica != Replica::Leader {
-            self.as_follower = replica;
+        if large.replica != Replica::Leader {
+            self.as_follower = large.replica;
         }
         // The round's other two reads bring the same records again.
-        let range = (from.offset, counted.next_offset);
-        lock(&self.stats).records(row, range, counted.records, 0, Instant::now());
-        Ok((first, replica, counted.next_offset))
+        let range = (round.offset, counted.next_offset);
+        lock(&self.stats).records(large.row, range, counted.records, 0, Instant::now());
+        if self.context.experiment.targets[round.target].leader == Some(self.broker.id) {
+            self.context.with_broker_stats(self.broker.id, |stats| {
+                stats.profile.get_or_insert_default().batches.add(self.batches);
+            });
+        }
+        let is_one_batch = begun.size >= 2 * round.bytes as usize;
+        let second = match begun.is_cut() {
+            true => second,
+            false => self.look_up(*large, round.second, is_one_batch).await?,
+        };
+        Ok((begun, second, counted.next_offset))
     }
 
     /// Has the broker find an unread place in its log, which it does on a request handler, where a wait
     /// for the disk holds nobody up. It would read the batch there on a network thread. But only the first
-    /// partition of a fetch gets a batch beyond the limit, so a cached one goes first.
+    /// partition of a fetch gets a batch beyond the limit, so a cached one goes first. Without one, a batch
+    /// that `may_be_large` is left unread.
     async fn look_up(
         &mut self,
-        unread: fetch::Position<'_>,
-        replica: Replica,
-        row: usize,
+        first: Request<'_>,
+        offset: Option<i64>,
+        may_be_large: bool,
     ) -> Result<Option<Read>, ProbeError> {
-        let other =
-            self.cached.iter().find(|it| it.id != *unread.id && it.replica == replica).cloned();
+        let Some(offset) = offset else { return Ok(None) };
+        let unread = fetch::Position { offset, ..first.places[0] };
+        let other = self
+            .cached
+            .iter()
+            .find(|it| it.id != *unread.id && it.replica == first.replica)
+            .cloned();
+        if other.is_none() && may_be_large {
+            return Ok(None);
+        }
         let cached =
             other.as_ref().map(|it| fetch::Position { id: &it.id, offset: it.offset, ..unread });
-        let from = Vec::from_iter(cached.into_iter().chain([unread]));
-        let read = self.read(&from, 1, replica, row).await;
+        let places = &Vec::from_iter(cached.into_iter().chain([unread]));
+        let cut = cached.is_none().then_some(Cut::AT_START);
+        let read =
+            self.read(Request { places, bytes: 1, cut, on: Kind::Ordinary, ..first }, true).await;
         self.cached.retain(|place| read.is_ok() || Some(place) != other.as_ref());
         match read {
-            Ok((Read { bytes, first_byte, .. }, _)) if cached.is_some() => {
+            Ok(Read { bytes, first_byte, .. }) if cached.is_some() => {
                 Ok(Some(Read { bytes, first_byte, total: first_byte, ..Read::default() }))
             }
-            Ok((read, _)) => Ok(Some(read)),
+            Ok(read) => Ok(Some(read)),
             Err(ProbeError::OffsetMissing | ProbeError::NotLeader | ProbeError::Redirected) => {
                 Ok(None)
             }
             // The other partition's own rounds tell of its errors.
-            Err(ProbeError::Failed(_)) if cached.is_some() && self.connection.is_some() => Ok(None),
+            Err(ProbeError::Failed(_)) if cached.is_some() && self.connections.is_open() => {
+                Ok(None)
+            }
             Err(error) => Err(error),
         }
     }
 
-    fn check_throttle(&self) -> Result<(), ProbeError> {
-        let left = self.connection.as_ref().and_then(|connection| connection.throttle_left());
+    fn check_throttle(&mut self) -> Result<(), ProbeError> {
+        let left = self.connections.get(self.kind).throttle_left();
         left.map_or(Ok(()), |left| Err(ProbeError::Throttled(left)))
     }
 
-    /// Counts the records from the first of the `places`.
-    async fn read(
-        &mut self,
-        places: &[fetch::Position<'_>],
-        bytes: u32,
-        replica: Replica,
-        row: usize,
-    ) -> Result<(Read, Counted), ProbeError> {
-        let from = places[0];
+    async fn read(&mut self, request: Request<'_>, is_paced: bool) -> Result<Read, ProbeError> {
+        let begun = self.begin(request).await?;
+        self.finish(request, begun, is_paced).await?;
+        Ok(transfers::saved(begun.timing))
+    }
+
+    async fn begin(&mut self, request: Request<'_>) -> Result<fetch::Begun, ProbeError> {
         // A batch comes whole even if it is larger than was asked for, so wait until the cap allows more.
         let over_allowance = self.bytes.saturating_sub(self.allowance);
         if over_allowance > self.waited_for {
@@ -297,31 +360,39 @@ impl<'a, 'b> Prober<'a, 'b> {
             .await;
             self.waited_for = over_allowance;
         }
-        let connection = self.connection.as_mut().expect("a failure ends the round");
-        let fetch = async {
-            // That may open a new connection.
-            connection.renew_login().await?;
-            connection.watch_packet_order();
-            let options = fetch::Options::new(bytes, replica, REQUEST_TIMEOUT / 2);
-            let (timing, response) = connection.fetch(places, options).await?;
-            let counted = count(&response, from, &mut self.counter)?;
+        let connection = self.connections.get(request.on);
+        connection.watch_packet_order();
+        let options = fetch::Options::new(request.bytes, request.replica, REQUEST_TIMEOUT / 2);
+        let begin = connection.begin_fetch(request.places.iter().copied(), options, request.cut);
+        match clock::timeout(REQUEST_TIMEOUT, begin).await {
+            Some(begun) => begun.map_err(|why| self.failed(&why)),
+            None => Err(self.unanswered(request)),
+        }
+    }
+
+    async fn finish(
+        &mut self,
+        request: Request<'_>,
+        begun: fetch::Begun,
+        is_paced: bool,
+    ) -> Result<Counted, ProbeError> {
+        let connection = self.connections.get(request.on);
+        let finish = async {
+            let response = connection.finish_fetch(begun, is_paced).await?;
             self.batches = count_batches(&response);
-            Ok((timing, counted))
-        };
-        let (timing, counted) = match clock::timeout(REQUEST_TIMEOUT, fetch).await {
-            Some(fetched) => fetched.map_err(|why| self.failed(&why))?,
-            None => {
-                self.bytes += u64::from(bytes);
-                lock(&self.stats).waits.unanswered_fetches += 1;
-                self.connection = None;
-                let waited = ProtocolError::Timeout(REQUEST_TIMEOUT);
-                let why = format!("a fetch of {} got {waited}", from.id);
-                return Err(ProbeError::Failed(ProblemKind::NoResponse.because(why)));
+            if is_paced {
+                self.held_up = self.held_up.max(response.held_up);
             }
+            count(&response, request.places[0], &mut self.counter)
         };
-        self.bytes += timing.bytes;
+        let counted = match clock::timeout(REQUEST_TIMEOUT, finish).await {
+            Some(counted) => counted.map_err(|why| self.failed(&why))?,
+            None => return Err(self.unanswered(request)),
+        };
+        self.bytes += begun.size as u64;
         let counted = counted?;
-        let Timing { sent, first_byte, total, spans_pause, .. } = timing;
+        let Request { bytes, row, .. } = request;
+        let Timing { sent, first_byte, total, spans_pause, .. } = begun.timing;
         let is_timed = bytes == self.read_bytes && !spans_pause;
         let mut stats = lock(&self.stats);
         stats.sample(Sample {
@@ -330,84 +401,30 @@ impl<'a, 'b> Prober<'a, 'b> {
             time: total,
             queued: None,
             first_byte: Some(first_byte),
-            bytes: timing.bytes,
+            bytes: begun.size as u64,
             kind: if is_timed { SampleKind::Timed } else { SampleKind::BytesOnly },
         });
         stats.active([(row, false)], sent, sent + total);
         if spans_pause {
             return Err(ProbeError::OwnTrouble);
         }
-        Ok((transfers::saved(timing), counted))
+        Ok(counted)
+    }
+
+    fn unanswered(&mut self, request: Request<'_>) -> ProbeError {
+        self.bytes += u64::from(request.bytes);
+        lock(&self.stats).waits.unanswered_fetches += 1;
+        self.connections.close();
+        let waited = ProtocolError::Timeout(REQUEST_TIMEOUT);
+        let why = format!("a fetch of {} got {waited}", request.places[0].id);
+        ProbeError::Failed(ProblemKind::NoResponse.because(why))
     }
 
     fn failed(&mut self, why: &ProtocolError) -> ProbeError {
-        self.connection = None;
+        self.connections.close();
         if matches!(why, ProtocolError::Released) {
             return ProbeError::NoRoom;
         }
         self.context.problem(self.broker, why).map_or(ProbeError::OwnTrouble, ProbeError::Failed)
     }
-}
-
-fn count_batches(response: &fetch::Response) -> BatchCount {
-    let mut count = BatchCount::default();
-    let batches = response.partitions.iter().flat_map(|part| Batches(part.records).flatten());
-    for batch in batches.filter(|batch| !batch.is_control()) {
-        let bytes = batch.bytes() as u64;
-        count.add(BatchCount { batches: 1, records: batch.count.into(), bytes });
-    }
-    count
-}
-
-/// The outer error is this host's own.
-fn count(
-    response: &fetch::Response,
-    from: fetch::Position,
-    counter: &mut RecordCounter,
-) -> Result<Result<Counted, ProbeError>, ProtocolError> {
-    let part = match with_records(response, from) {
-        Ok(part) => part,
-        Err(error) => return Ok(Err(error)),
-    };
-    let checked = part.check_offsets(from.offset).and_then(|()| records::verify(part.records));
-    let all = CountRange { from: from.offset, end: i64::MAX, max_records: u64::MAX };
-    Ok(match checked.and_then(|()| counter.count(part.records, &[], all)) {
-        Ok(counted) => Ok(counted),
-        Err(BatchError::Exhausted(exhausted)) => return Err(exhausted.into()),
-        Err(why @ BatchError::Corrupt(_)) => Err(failed_fetch(from, why.problem())),
-        // The times hold even for batches that cannot be counted, such as the oldest formats.
-        Err(_) => Ok(Counted { records: 0, payload_bytes: None, next_offset: from.offset + 1 }),
-    })
-}
-
-fn with_records<'a>(
-    response: &'a fetch::Response,
-    from: fetch::Position,
-) -> Result<&'a fetch::Partition<'a>, ProbeError> {
-    if !response.throttle.is_zero() {
-        return Err(ProbeError::Throttled(response.throttle));
-    }
-    let part = response.partitions.first();
-    let code = part.map_or(response.error, |part| part.error);
-    match (ResponseError::try_from_code(code), part) {
-        (None, Some(part)) if !part.records.is_empty() => Ok(part),
-        (None, Some(part)) if part.is_redirected => Err(ProbeError::Redirected),
-        // A follower that trails has nothing there yet.
-        (None, Some(part)) if part.high_watermark <= from.offset => Err(ProbeError::OffsetMissing),
-        (None, _) => Err(failed_fetch(
-            from,
-            ProblemKind::BadResponse.because("it responded without records"),
-        )),
-        (Some(ResponseError::OffsetOutOfRange | ResponseError::OffsetNotAvailable), _) => {
-            Err(ProbeError::OffsetMissing)
-        }
-        (Some(ResponseError::NotLeaderOrFollower | ResponseError::ReplicaNotAvailable), _) => {
-            Err(ProbeError::NotLeader)
-        }
-        (Some(_), _) => Err(failed_fetch(from, error_problem("it", code))),
-    }
-}
-
-fn failed_fetch(from: fetch::Position, problem: Problem) -> ProbeError {
-    ProbeError::Failed(problem.kind.because(format!("in a fetch of {}, {problem}", from.id)))
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::measure::diagnose::limiter::{BrokerLimiter, DiskWait};
+use crate::kafka::protocol::pace::Cut;
+use crate::measure::diagnose::limiter::{BrokerLimiter, DiskWait, Received};
 use crate::measure::diagnose::plan::Experiment;
 use crate::model::{BrokerId, Millis, ReplicaTimes, Round};
 use crate::system::clock::Instant;
@@ -18,19 +19,21 @@ const MAX_ROUNDS_PER_BROKER: u32 = 20;
 const MIN_ROUND_INTERVAL: Duration = Duration::from_millis(40);
 /// Under a quota on the broker's time.
 const RARE_ROUND_INTERVAL: Duration = Duration::from_millis(800);
-/// The checks of the network begin by bringing a batch into the page cache. A first round at the same time
-/// would have both wait for a slow disk.
-const FOR_NETWORK_CHECKS: Duration = Duration::from_millis(500);
 /// How often a partition that seems slow on every replica is read in any case.
 const CONFIRMATIONS: usize = 5;
 /// A response is oversized from this many times what was asked for, and what the partition last gave.
 const OVERSIZE: f64 = 1.5;
+
+/// What a response holds beside its records.
+const MAX_HEADERS: u64 = 1 << 10;
 
 /// This host is far from the cluster if no broker responds sooner. Rounds of large reads on one replica
 /// after another would then be too few.
 const FAR: Millis = Millis(8.0);
 /// From a near host, a short round follows so many others. From a far one, all reads are as short as that.
 const BETWEEN_SHORT: usize = 2;
+/// In a paced round, the timed part of one replica's read is over by then.
+const PACED_STAGGER: Duration = Duration::from_millis(40);
 
 /// One round to make.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,6 +42,10 @@ pub struct NextRound {
     pub offset: i64,
     /// The size of its large reads.
     pub bytes: u32,
+    /// A batch may be larger than the disks have been seen to read quickly. Then only its first part is timed.
+    pub cut: Option<Cut>,
+    /// Whether such a batch is to be expected.
+    pub is_paced: bool,
     /// Another unread place, for a look-up right after the first read. It waits if that has used up a cap
     /// on the disk.
     pub second: Option<i64>,
@@ -52,8 +59,8 @@ pub struct NextRound {
     /// A batch comes whole, whatever was asked for. Once a replica has sent more than this, the
     /// others' disks are spared that read.
     pub oversized_from: Option<u64>,
-    /// From a far host, each replica begins this long after the one before it, and does not wait for its
-    /// end. Their responses still arrive at different moments.
+    /// From a far host and in a paced round, each replica begins this long after the one before it, and
+    /// does not wait for its end. Their responses still arrive at different moments.
     pub stagger: Option<Duration>,
     /// The cap allows it from this moment on.
     pub not_before: Instant,
@@ -68,6 +75,8 @@ struct PartitionState {
     offsets_per_byte: f64,
     /// The size of its latest first read.
     last_bytes: Option<u64>,
+    /// The largest response that a single batch has filled.
+    largest_batch: u64,
     /// The offset and the size of its largest read, which the brokers' caches hold.
     cached: Option<(i64, u32)>,
     seems_slow: bool,
@@ -99,8 +108,7 @@ impl<'a> Schedule<'a> {
         let state = experiment.targets.iter().map(|t| t.replicas.clone());
         // The first round waits for the bytes of a round, so the average stays under the cap at all times.
         let first = 3.0 * f64::from(experiment.read_bytes()) / experiment.round_rate();
-        let for_network_checks = FOR_NETWORK_CHECKS.min(experiment.duration / 20);
-        let under_cap_at = now + Duration::from_secs_f64(first).max(for_network_checks);
+        let under_cap_at = now + Duration::from_secs_f64(first);
         let broker_state = |&id| {
             let limiter = experiment.limiter.of(id);
             limiter.start_small();
@@ -158,7 +166,11 @@ impl<'a> Schedule<'a> {
         let cold = allowed_cold(order.last()?);
         let allowed = cold.map(|bytes| bytes.min(full));
         let since_short = || order.iter().map(|id| self.brokers[id].since_short);
-        let is_short = allowed > Some(2 * Round::SHORT_READ_BYTES)
+        let cut_of = |id| self.brokers[id].limiter.cold_reads(|disks| disks.cut(cold?));
+        let cut = order.iter().filter_map(cut_of).min_by_key(|cut| cut.at);
+        let is_paced = cut.is_some_and(|cut| self.expected_batch(target) > cut.above as u64);
+        let is_short = !is_paced
+            && allowed > Some(2 * Round::SHORT_READ_BYTES)
             && since_short().min() > Some(0)
             && since_short().max() >= Some(BETWEEN_SHORT);
         let (offset, bytes, fresh) = match is_short.then_some(Round::SHORT_READ_BYTES).or(allowed) {
@@ -176,17 +188,21 @@ impl<'a> Schedule<'a> {
         let max_rounds = MAX_ROUNDS.max(MAX_ROUNDS_PER_BROKER * self.brokers.len() as u32);
         self.next_round = not_before.max(now) + self.experiment.duration / max_rounds;
         let is_repeat = cold.is_none();
-        let last_bytes = self.partitions[target].last_bytes.filter(|_| fresh && order.len() > 1);
+        let last_bytes =
+            self.partitions[target].last_bytes.filter(|_| fresh && order.len() > 1 && !is_paced);
         let oversized_from =
             last_bytes.map(|last| (last.max(bytes.into()) as f64 * OVERSIZE) as u64);
         // A slow disk is spared an oversized batch only if it waits for the others.
         let has_slow_disk = cold.is_some_and(|bytes| bytes < full);
         let stagger = self.far().filter(|_| !has_slow_disk);
         let stagger = stagger.map(|ping| ping.seconds().duration() / order.len() as u32);
+        let stagger = stagger.max(is_paced.then_some(PACED_STAGGER));
         Some(NextRound {
             target,
             offset,
             bytes,
+            cut,
+            is_paced,
             second,
             fresh,
             is_short,
@@ -196,6 +212,13 @@ impl<'a> Schedule<'a> {
             stagger,
             not_before,
         })
+    }
+
+    /// A partition that is yet unread is taken to have the largest batches of any.
+    fn expected_batch(&self, target: usize) -> u64 {
+        let of_any = || self.partitions.iter().map(|it| it.largest_batch).max().unwrap_or(0);
+        let own = &self.partitions[target];
+        if own.last_bytes.is_some() { own.largest_batch } else { of_any() }
     }
 
     /// The time of a ping, if this host is far from every broker.
@@ -262,19 +285,25 @@ impl<'a> Schedule<'a> {
     pub fn note_times(
         &mut self,
         round: &NextRound,
-        times: &ReplicaTimes,
+        times: &mut ReplicaTimes,
+        received: Received,
         rtt: Option<Millis>,
         now: Instant,
     ) -> bool {
         self.nearest = Some(self.nearest.map_or(times.ping, |ping| ping.min(times.ping)));
+        if received.bytes > u64::from(round.bytes) + MAX_HEADERS {
+            let largest = &mut self.partitions[round.target].largest_batch;
+            *largest = received.bytes.max(*largest);
+        }
         let id = &self.experiment.targets[round.target].id;
         let log_dir = self.experiment.state.log_dir(times.broker, id);
-        let Some(wait) = DiskWait::of(times, rtt).filter(|_| !round.is_repeat) else {
+        let Some(wait) = DiskWait::of(times, received, rtt).filter(|_| !round.is_repeat) else {
             return false;
         };
         let state = self.broker_state(times.broker);
         let gap = state.limiter.cold_reads(|disks| disks.note(log_dir, round.bytes, wait, now));
         state.under_cap_at = state.under_cap_at.max(now + gap);
+        times.is_disk_spared = state.limiter.cold_reads(|disks| disks.is_spared(log_dir, now));
         wait.is_stall()
     }
 
@@ -345,19 +374,9 @@ mod tests {
             };
             now = now.max(next.not_before);
             for &broker in &next.order {
-                let first = Read { total: Millis(disk(broker.0, next.bytes)), ..Read::default() };
-                let times = ReplicaTimes {
-                    broker,
-                    at_s: Seconds::ZERO,
-                    ping: Millis::ZERO,
-                    first,
-                    second: None,
-                    cached: Read::default(),
-                    small_fetch: Millis::ZERO,
-                    is_warm: true,
-                };
+                let mut times = times(broker, next.bytes, disk(broker.0, next.bytes));
                 schedule.charge(broker, &next, now, if next.is_short { bytes / 8 } else { bytes });
-                schedule.note_times(&next, &times, None, now);
+                schedule.note_times(&next, &mut times, received(next.bytes), None, now);
             }
             let offsets = (100 * i64::from(next.bytes)) >> 20;
             schedule.mark_read(&next, next.offset + offsets, next.bytes.into(), false);
@@ -365,6 +384,24 @@ mod tests {
         }
         rounds.pop();
         rounds
+    }
+
+    fn times(broker: BrokerId, bytes: u32, disk_ms: f64) -> ReplicaTimes {
+        ReplicaTimes {
+            broker,
+            at_s: Seconds::ZERO,
+            ping: Millis::ZERO,
+            first: Read { bytes: bytes.into(), total: Millis(disk_ms), ..Read::default() },
+            second: None,
+            cached: Read::default(),
+            small_fetch: Millis::ZERO,
+            is_warm: true,
+            is_disk_spared: false,
+        }
+    }
+
+    fn received(bytes: u32) -> Received {
+        Received { bytes: bytes.into(), held_up: Millis::ZERO }
     }
 
     fn experiment() -> Experiment {
@@ -441,6 +478,24 @@ mod tests {
         assert!(spared.oversized_from.is_some_and(|bytes| bytes < 1_000_000));
         schedule.mark_oversized(&spared, 1_000_000);
         assert!(schedule.next(now).unwrap().oversized_from > Some(1_000_000));
+    }
+
+    #[test]
+    fn a_large_batch_is_cut_and_from_then_on_its_rounds_are_paced() {
+        let (experiment, now) = (experiment(), Instant::now());
+        let mut schedule = Schedule::new(&experiment, now);
+        let first = schedule.next(now).unwrap();
+        assert!(first.cut.is_some_and(|cut| cut.at == 64 << 10) && !first.is_paced);
+        schedule.note_times(
+            &first,
+            &mut times(first.order[0], first.bytes, 0.0),
+            received(1_000_000),
+            None,
+            now,
+        );
+        let unread = schedule.next(now).unwrap();
+        assert!(unread.target != first.target && unread.is_paced && !unread.is_short);
+        assert_eq!(unread.stagger, Some(PACED_STAGGER));
     }
 
     #[test]
