@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::host;
-use super::thresholds::{BUSY_CPU, MIN_FETCHES, NEARLY_FULL_DISK};
+use super::thresholds::{BUSY_CPU, MIN_FETCHES, MIN_POINTS, NEARLY_FULL_DISK};
 use crate::model::{
     AffectedPartition, BrokerId, BrokerRow, Caveat, Engine, MibPerSec, PartitionOutcome,
     ProbeResults, ReplicaTrouble, Run, Seconds,
@@ -223,7 +223,6 @@ fn shared_limit(run: &Run) -> Option<Caveat> {
 
 /// Independent brokers add up. If one speeds up when the others stop, they share a limit.
 fn is_faster_alone(run: &Run, row: &BrokerRow) -> bool {
-    const MIN_WINDOWS: usize = 3;
     // A window's bytes, if the broker was read throughout it.
     let bytes = |row: &BrokerRow, at: usize| {
         let around = row.series.windows.get(at.checked_sub(1)?..at + 2)?;
@@ -234,7 +233,7 @@ fn is_faster_alone(run: &Run, row: &BrokerRow) -> bool {
             |at: usize| run.brokers.iter().filter(|other| bytes(other, at).is_some()).count() == 1;
         let windows = (0..row.series.windows.len()).filter(|&at| is_alone(at) == alone);
         let values: Vec<_> = windows.filter_map(|at| bytes(row, at)).collect();
-        (values.len() >= MIN_WINDOWS).then(|| values.iter().sum::<f64>() / values.len() as f64)
+        (values.len() >= MIN_POINTS).then(|| values.iter().sum::<f64>() / values.len() as f64)
     };
     mean(true).zip(mean(false)).is_some_and(|(alone, together)| alone >= FASTER_ALONE * together)
 }

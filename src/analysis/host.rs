@@ -1,16 +1,10 @@
 //! Whether the host that measured was itself the limit.
 
-use super::thresholds::BUSY_CPU;
+use super::thresholds::{BUSY_CPU, WITHHELD_SHARE};
 use crate::model::{CpuLimit, Host, Link, Run};
 
-/// From this share of stolen CPU time on, threads wait for a core.
-const STOLEN_CPU: f64 = 0.1;
 /// From this share of its speed on, a link is full: headers take the rest.
 const FULL_LINK: f64 = 0.8;
-
-/// The share of its periods in which a CPU limit must be used up to matter. From here on a stall of
-/// 200 ms is often left out with the throttling that it spans.
-const THROTTLED_PERIODS: f64 = 0.1;
 
 /// Whether threads had to wait for a core, which lengthens whatever they timed.
 pub fn is_contended(host: &Host) -> bool {
@@ -21,12 +15,12 @@ pub fn is_contended(host: &Host) -> bool {
 
 /// The limit of this process's cgroup, if it held the process back enough to matter.
 pub fn cpu_limit(host: &Host) -> Option<CpuLimit> {
-    host.cpu_limit.filter(|limit| limit.throttled_share >= THROTTLED_PERIODS)
+    host.cpu_limit.filter(|limit| limit.throttled_share >= WITHHELD_SHARE)
 }
 
 /// The share of CPU time that a hypervisor took, if it is enough to matter.
 pub fn stolen_share(host: &Host) -> Option<f64> {
-    host.stolen_share.filter(|&share| share >= STOLEN_CPU)
+    host.stolen_share.filter(|&share| share >= WITHHELD_SHARE)
 }
 
 pub fn full_link(run: &Run) -> Option<&Link> {

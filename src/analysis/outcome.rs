@@ -1,7 +1,10 @@
 //! The two tests behind every verdict: [`shift`] and [`excess`]. Commands differ only in the
 //! baseline that they give them.
 
+use std::collections::BTreeSet;
+
 use super::stats::chance_of_at_least;
+use super::thresholds::MIN_OCCASIONS;
 use crate::model::{Doubt, Excess, Millis, Outcome, RuledOut, Shift};
 
 /// The accepted chance that one check of `diagnose` accuses any broker of a healthy cluster.
@@ -122,6 +125,16 @@ pub fn excess(measured: Excess, threshold: ExcessThreshold) -> Outcome {
     Outcome::Proven(measured.into())
         .doubt_if(measured.count < fault.events, Doubt::TooFewEvents)
         .doubt_if(measured.chance > fault.chance, Doubt::CouldBeChance)
+}
+
+/// The same for events that must come on several `occasions`, since one moment's trouble is no fault.
+pub fn recurring(measured: Excess, occasions: usize, threshold: ExcessThreshold) -> Outcome {
+    excess(measured, threshold).doubt_if(occasions < MIN_OCCASIONS, Doubt::NotPersistent)
+}
+
+/// In how many fifths of a run events came, given the share of it that was over at each.
+pub fn fifths(shares: impl Iterator<Item = f64>) -> usize {
+    BTreeSet::from_iter(shares.map(|share| (5.0 * share) as u8)).len()
 }
 
 /// A baseline that is a rate of events in each request.

@@ -2,17 +2,14 @@
 
 use super::baselines::Replicas;
 use super::diagnose::write_path;
-use super::outcome::{Margin, shift};
+use super::outcome::shift;
 use super::rules::{self, OF_WRITES};
 use super::stats::upper_median;
-use super::thresholds::{MIN_FETCHES, SLOW_LEADER};
+use super::thresholds::{BEYOND_NOISE, MIN_FETCHES, SLOW_LEADER};
 use crate::model::{
     Assessment, BrokerId, Cause, Check, CheckResult, ClusterDoubt, Doubt, Millis, Outcome, Run,
     SeedResult, Shift, Subject, Untested,
 };
-
-/// In `seed`, whose own load delays them, a broker's pings must be this late.
-const LATE_UNDER_LOAD: Margin = Margin::new(3.0, 10.0);
 
 /// `watched` holds what the probes saw while `seeded` was written.
 pub fn assess(seeded: &SeedResult, watched: &Run) -> Assessment {
@@ -70,7 +67,7 @@ fn slow_acks(seeded: &SeedResult, id: BrokerId) -> Outcome {
         "ping",
         locks.filter_map(|locks| Some((locks.broker, locks.ping_ms.median()?))).collect(),
     );
-    let late_ping = ping.filter(|ping| LATE_UNDER_LOAD.is_reached(ping.ours, ping.baseline));
+    let late_ping = ping.filter(|ping| BEYOND_NOISE.is_reached(ping.ours, ping.baseline));
     shift(writes, SLOW_LEADER)
         .doubt_if(late_ping.is_none(), Doubt::LeaderOrFollowers)
         .supported_by(late_ping.map(Into::into))

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::analysis::thresholds::MIN_POINTS;
 use crate::model::{
     BrokerRow, FetchOptions, Latency, MibPerSec, Reread, Run, ScenarioResult, Seconds, Step, Sweep,
     SweepPoint, SweptSetting, quantile,
@@ -19,9 +20,6 @@ pub fn passed(result: &ScenarioResult) -> Option<bool> {
     }
     (result.complete && met().all(|met| met.is_some())).then_some(true)
 }
-
-/// Two points have no knee between them.
-const MIN_POINTS: usize = 3;
 
 fn whole_read(step: &Step) -> Option<&Run> {
     step.run.as_ref().filter(|run| run.command == "perf" && !run.is_incomplete())

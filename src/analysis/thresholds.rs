@@ -21,16 +21,25 @@ pub const MIN_NOISE_RATE: f64 = 0.05;
 pub const PERSISTENCE: f64 = 0.75;
 /// What comes and goes must come on this many occasions: in so many fifths of the run, seconds or partitions.
 pub const MIN_OCCASIONS: usize = 3;
+/// A trend or a curve needs this many points.
+pub const MIN_POINTS: usize = 3;
 /// A healthy broker is taken to stall, or to be late, in at least this share of the requests.
 pub const MIN_STALL_RATE: f64 = 0.005;
+/// Where nothing else stalls, a healthy disk or path is taken to stall this share of them.
+pub const RARE_STALL_RATE: f64 = 0.001;
 /// A busy broker's threads lose their cores, which holds up no more than this share of the requests.
 pub const BUSY_SHARE: f64 = 0.08;
+/// For times that differ widely without any fault: of single transfers, of partitions, or under our own load.
+pub const BEYOND_NOISE: Margin = Margin::new(3.0, 10.0);
 /// The p10 of a distribution. Waiting for a core lengthens many fetches, but only a fault or
 /// distance lengthens these too.
 pub const LOW_QUANTILE: f64 = 0.1;
 
 // This host
 
+/// A CPU limit, a hypervisor or a quota matters once it takes this share of the time. Under a CPU limit, a
+/// stall of 200 ms is then often left out with the throttling that it spans.
+pub const WITHHELD_SHARE: f64 = 0.1;
 /// From this share of busy cores on, threads wait for a core.
 pub const BUSY_CPU: f64 = 0.85;
 
@@ -38,8 +47,14 @@ pub const BUSY_CPU: f64 = 0.85;
 
 /// Zones of one region are at most this far apart, in round-trip time.
 pub const ZONE_DISTANCE: Millis = Millis(2.5);
+/// More than the round trip between two continents.
+pub const BEYOND_ANY_DISTANCE: Millis = Millis(150.0);
 /// No healthy disk reads less, not even a hard disk that has to seek.
 pub const SLOWEST_DISK: MibPerSec = MibPerSec(20e6 / MIB);
+/// A disk or a link against its peers'. Healthy ones of one kind differ by up to a half. A read of 1 MiB
+/// takes about 1 ms on a fast one, so the floor is low.
+pub const HALF_RATE: ShiftThreshold =
+    ShiftThreshold::with_doubt(Margin::new(2.0, 0.5), PERSISTENCE);
 /// Against the fastest link, disk or transfer, which is partly the luckiest.
 pub const FAR_BEHIND: Margin = Margin::new(3.0, 2.0);
 
@@ -52,7 +67,7 @@ pub const SLOW_LEADER: ShiftThreshold = ShiftThreshold {
     persistence: PERSISTENCE,
 };
 /// Partitions differ far more than brokers do. It is held against the partition's lower quartile.
-pub const SLOW_PARTITION: ShiftThreshold = ShiftThreshold::without_doubt(Margin::new(3.0, 10.0));
+pub const SLOW_PARTITION: ShiftThreshold = ShiftThreshold::without_doubt(BEYOND_NOISE);
 /// A shorter slowness may be one garbage collection. This is also longer than a partition's first lease,
 /// so its fetches come from two moments.
 pub const MIN_DURATION: Seconds = Seconds(0.2);
@@ -69,12 +84,12 @@ pub const FETCH_SHARE_OF_DELAY: f64 = 1.0 / 3.0;
 /// A stall is a request this far above its baseline: the p99 of the peers or of the earlier run, or
 /// the same read from the fastest replica. The floor is above an ordinary garbage collection.
 pub const STALL_MARGIN: Margin = Margin::new(3.0, 50.0);
+/// Fewer stalls may have another cause: one short pause stalls three requests.
+pub const MIN_STALLS: u64 = 5;
 /// A shorter stop of both connections, or of an append, is an ordinary garbage collection.
 pub const MIN_PAUSE: Millis = Millis(100.0);
 /// One pause of this length is a finding by itself: no healthy garbage collection comes near it.
 pub const LONG_PAUSE: Millis = Millis(2000.0);
-/// The share of the run that lies between the first pause or bad connection and the last.
-pub const PAUSE_SPREAD: f64 = 1.0 / 3.0;
 
 // Tails
 
@@ -108,14 +123,17 @@ pub const MIN_LOSSY_TRANSFERS: u64 = 6;
 pub const PACKETS_BEHIND_LOSS: u32 = 3;
 /// Where the path keeps packets in order, loss puts some out of order in this share of large reads.
 pub const MIN_REORDERED_SHARE: f64 = 0.3;
-/// With this many waits for the retransmission timer, reordered reads point to loss, and not to a path that reorders.
+/// A request that takes this much longer may have waited for TCP's retransmission timer, which Linux keeps at
+/// 200 ms or more.
+pub const RETRANSMISSION_GAP: Millis = Millis(150.0);
+/// One timeout may be an accident. With this many of TCP's, reordered reads point to loss.
 pub const MIN_TIMEOUTS: usize = 2;
 
 // Disks and writes
 
 /// A disk gets a warning from this share on.
 pub const NEARLY_FULL_DISK: f64 = 0.9;
-/// With fewer appends seen, or fewer requests for their locks, a directory is untested.
+/// With fewer appends seen or timed, or fewer requests for their locks, a directory or a link is untested.
 pub const MIN_WRITES: u64 = 20;
 /// Requests that waited for a log's lock, against the pings beside them that waited. The chance is
 /// that of a coin falling so unevenly.

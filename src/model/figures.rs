@@ -254,8 +254,8 @@ pub struct BadFlows {
     pub total: u64,
     /// The median, against the broker's better connections.
     pub extra_time: Option<Millis>,
-    /// From the first of them to the last.
-    pub spread: Seconds,
+    /// When each began.
+    pub at_s: Vec<Seconds>,
     /// If the trouble follows the port.
     pub source_ports: Option<Vec<u16>>,
     /// Whether some port was tried again, and had it every time.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::analysis::estimates::{Dir, is_busy};
 use crate::analysis::outcome::{FALSE_ALARM, excess};
 use crate::analysis::stats::upper_median;
-use crate::analysis::thresholds::{LOCK_WAITS, MIN_PAUSE, MIN_WRITES};
+use crate::analysis::thresholds::{LOCK_WAITS, MIN_OCCASIONS, MIN_PAUSE, MIN_WRITES};
 use crate::model::{BrokerId, Millis, Untested, WritePath};
 
 /// Where the pings wait often too, this ratio is enough for a doubt.
@@ -17,8 +17,6 @@ const AS_SLOW_DISK_SHARE: f64 = 1.0 / 3.0;
 /// A busy broker lengthens a few waits at random, so a peer's are also as long if their median is this
 /// share of the suspect's.
 const AS_LONG_MEDIAN_WAIT: f64 = 0.75;
-/// So many waits must be for logs that the broker only follows, unless it is slow to replicate them.
-const FOLLOWER_LOCK_WAITS: i64 = 3;
 /// A request for several logs' locks, or a follower's fetch, may wait for this many appends.
 const APPENDS_IN_A_ROW: f64 = 8.0;
 
@@ -137,7 +135,7 @@ impl<'a> Appends<'a> {
     pub fn waits_only_as_leader(&self, id: BrokerId) -> bool {
         self.slowest(id).or(self.noisy(id)).is_some()
             && !self.is_like_slow_peers(id)
-            && self.of(id).iter().all(|dir| dir.locks.net_waits_as_follower < FOLLOWER_LOCK_WAITS)
+            && self.of(id).iter().all(|dir| dir.locks.net_waits_as_follower < MIN_OCCASIONS as i64)
     }
 
     pub fn why_untested(&self, id: BrokerId) -> Untested {

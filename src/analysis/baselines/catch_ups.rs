@@ -1,13 +1,10 @@
 //! The replication links that were timed, and which of them are each other's baseline.
 
-use crate::analysis::thresholds::{MIN_OCCASIONS, SLOW_LINK};
+use crate::analysis::thresholds::{MIN_OCCASIONS, MIN_WRITES, SLOW_LINK};
 use crate::model::{
     BrokerId, CatchUp, Figure, Millis, Partners, ReplicationLink, SlowReplication, WritePath,
     quantile,
 };
-
-/// A link with fewer timed catch-ups is untested.
-const MIN_CATCH_UPS: u64 = 20;
 
 pub struct CatchUps<'a>(pub Vec<Timed<'a>>);
 
@@ -30,7 +27,7 @@ impl Timed<'_> {
 impl<'a> CatchUps<'a> {
     pub fn new(path: &'a WritePath) -> Self {
         let enough = path.catch_ups.iter().filter(|catch_up| {
-            catch_up.ms.count() >= MIN_CATCH_UPS || catch_up.stalls as usize >= MIN_OCCASIONS
+            catch_up.ms.count() >= MIN_WRITES || catch_up.stalls as usize >= MIN_OCCASIONS
         });
         let timed = enough.map(|catch_up| Timed {
             link: catch_up.link,

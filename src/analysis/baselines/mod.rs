@@ -13,6 +13,6 @@ mod writes;
 pub use appends::{Appends, is_as_slow_as};
 pub use catch_ups::{CatchUps, Timed};
 pub use leaders::Leaders;
-pub use replicas::{FRESH_PING, KERNEL_RTT, Replicas, SETUP, TCP_CONNECT, UPLOAD};
+pub use replicas::{FRESH_PING, Replicas, SETUP, TCP_CONNECT, UPLOAD};
 pub use round_trips::RoundTrips;
 pub use writes::Writes;

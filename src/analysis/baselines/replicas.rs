@@ -21,7 +21,6 @@ const COLD_TLS: Margin = Margin::new(1.25, 5.0);
 // The times of fresh connections, by the names under which they are observed.
 pub const TCP_CONNECT: &str = "TCP connect";
 pub const SETUP: &str = "connection setup";
-pub const KERNEL_RTT: &str = Shift::KERNEL_RTT;
 pub const FRESH_PING: &str = "ping on a new connection";
 pub const UPLOAD: &str = "upload";
 
@@ -30,7 +29,7 @@ fn flow_times(flow: &Flow) -> [(&'static str, Option<Millis>); 5] {
         (TCP_CONNECT, flow.setup.tcp),
         (SETUP, flow.setup_time()),
         (FRESH_PING, flow.ping),
-        (KERNEL_RTT, flow.rtt),
+        (Shift::KERNEL_RTT, flow.rtt),
         (UPLOAD, flow.upload_time()),
     ]
 }

@@ -6,18 +6,16 @@ use crate::analysis::estimates::Fetches;
 use crate::analysis::host;
 use crate::analysis::outcome::{Margin, ShiftThreshold, shift};
 use crate::analysis::rules::stalls;
-use crate::analysis::thresholds::{MIN_DURATION, MIN_FETCHES, SLOW_PARTITION, STALL_MARGIN};
+use crate::analysis::thresholds::{
+    MIN_DELAY, MIN_DURATION, MIN_FETCHES, SLOW_LEADER, SLOW_PARTITION, STALL_MARGIN,
+};
 use crate::model::{
     BrokerId, Capacity, Cause, Change, ChangeReason, ChangeStatus, Doubt, Fate, FaultChange,
-    Latency, MibPerSec, Millis, Outcome, PartitionRow, RowChange, Run, Shift, Side, Subject,
+    Latency, MibPerSec, Outcome, PartitionRow, RowChange, Run, Shift, Side, Subject,
 };
 
-/// The floor of a broker's change, on a quiet host and on one that waited for its cores.
-const CHANGE_FLOOR: Millis = Millis(1.0);
-const BUSY_CHANGE_FLOOR: Millis = Millis(3.0);
-/// A partition that changes without its broker needs this many times the ratio, and this floor.
+/// A partition that changes without its broker needs this many times the ratio.
 const PARTITION_CHANGE_FACTOR: f64 = 2.0;
-const PARTITION_CHANGE_FLOOR: Millis = SLOW_PARTITION.fault.floor;
 
 /// Two runs of one step.
 pub struct Pair<'a> {
@@ -46,7 +44,7 @@ struct Measured<'a> {
 impl Pair<'_> {
     fn broker_threshold(&self) -> Threshold {
         let is_busy = host::is_contended(&self.before.host) || host::is_contended(&self.after.host);
-        let floor = if is_busy { BUSY_CHANGE_FLOOR } else { CHANGE_FLOOR };
+        let floor = if is_busy { SLOW_LEADER.fault.floor } else { MIN_DELAY };
         Threshold { margin: Margin { ratio: self.min_ratio, floor }, needs_low_quantile: is_busy }
     }
 
@@ -89,7 +87,7 @@ impl Pair<'_> {
         let alone = Threshold {
             margin: Margin {
                 ratio: PARTITION_CHANGE_FACTOR * self.min_ratio,
-                floor: PARTITION_CHANGE_FLOOR,
+                floor: SLOW_PARTITION.fault.floor,
             },
             needs_low_quantile: true,
         };

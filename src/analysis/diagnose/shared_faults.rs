@@ -6,14 +6,9 @@ use crate::analysis::baselines::Replicas;
 use crate::analysis::estimates::{Disk, ProbedBroker, most_round_trips};
 use crate::analysis::rules::{bandwidth, connections, pauses, storage};
 use crate::analysis::thresholds::{
-    FAR_BEHIND, LATE_REQUEST, LOW_QUANTILE, MIN_DELAY, MIN_LOSS, SLOWEST_DISK,
+    BEYOND_ANY_DISTANCE, FAR_BEHIND, LATE_REQUEST, LOW_QUANTILE, MIN_DELAY, MIN_LOSS, SLOWEST_DISK,
 };
-use crate::model::{Assessment, ClusterDoubt, Direction, MibPerSec, Millis, Note, quantile};
-
-/// When even the fastest broker is slower than one of these, the trouble is not in one broker. The first is
-/// more than the distance between two continents.
-const SLOW_PING: Millis = Millis(150.0);
-const SLOW_TRANSFER: MibPerSec = MibPerSec(20.0);
+use crate::model::{Assessment, ClusterDoubt, Direction, MibPerSec, Note, quantile};
 
 pub fn doubts(measured: &Replicas, assessment: &Assessment) -> Vec<ClusterDoubt> {
     if measured.are_all_unreachable() {
@@ -69,7 +64,7 @@ pub fn weaker_checks(measured: &Replicas) -> impl Iterator<Item = Note> {
 fn all_slow(measured: &Replicas) -> Option<ClusterDoubt> {
     let ping = measured.ping.fastest?;
     // Distance lengthens every ping alike, and a queue does not.
-    if ping >= SLOW_PING || ping - measured.distances.nearest >= LATE_REQUEST {
+    if ping >= BEYOND_ANY_DISTANCE || ping - measured.distances.nearest >= LATE_REQUEST {
         return Some(ClusterDoubt::AllRespondSlowly(ping));
     }
     let rate = |probed: &ProbedBroker| {
@@ -77,7 +72,7 @@ fn all_slow(measured: &Replicas) -> Option<ClusterDoubt> {
         let time = quantile(probed.full_rounds().map(|set| set.cached.total), 0.5)?;
         // A short read has a low rate on any link, and so has one that waits for round trips.
         let is_slow = time - ping * (2.0 * most_round_trips(bytes))
-            >= SLOW_TRANSFER.time_for(bytes.max(256 << 10));
+            >= SLOWEST_DISK.time_for(bytes.max(256 << 10));
         Some((is_slow, MibPerSec::of(bytes, time.seconds())))
     };
     let rates = Vec::from_iter(measured.probed_brokers.iter().filter_map(rate));

@@ -2,12 +2,11 @@
 
 use super::source_ports;
 use crate::analysis::outcome::Margin;
-use crate::analysis::thresholds::MIN_PAUSE;
+use crate::analysis::thresholds::{BEYOND_NOISE, MIN_PAUSE};
 use crate::model::{BadFlows, Direction, Flow, FlowTrouble, LatePing, Millis, Seconds, quantile};
 
-/// How far above the broker's better connections one's fastest ping, or its transfer, must be.
+/// How far above the broker's better connections one's fastest ping must be.
 const LATE_FLOW: Margin = Margin::new(2.0, 5.0);
-const SLOW_FLOW_TRANSFER: Margin = Margin::new(3.0, 10.0);
 /// The same for the kernel's round trip, which holds no JVM's noise.
 const LONGER_PATH: Margin = Margin::new(1.5, 1.5);
 /// A lost SYN is sent again after a second.
@@ -43,9 +42,9 @@ pub fn count(flows: &[&Flow], late_pings: &[LatePing]) -> Vec<BadFlows> {
             FlowTrouble::Late => {
                 worst([(LATE_FLOW, flow.ping, ping), (LONGER_PATH, flow.rtt, rtt)])
             }
-            FlowTrouble::SlowTransfer => worst(
-                transfers.map(|(way, better)| (SLOW_FLOW_TRANSFER, flow.transfer(way), better)),
-            ),
+            FlowTrouble::SlowTransfer => {
+                worst(transfers.map(|(way, better)| (BEYOND_NOISE, flow.transfer(way), better)))
+            }
         }
     };
     let of_kind = |trouble| {
@@ -57,10 +56,7 @@ pub fn count(flows: &[&Flow], late_pings: &[LatePing]) -> Vec<BadFlows> {
             count: bad.len() as u64,
             total: told().count() as u64,
             extra_time: quantile(bad.iter().filter_map(|(_, (_, extra))| *extra), 0.5),
-            spread: bad
-                .first()
-                .zip(bad.last())
-                .map_or(Seconds::ZERO, |(first, last)| last.0.at_s - first.0.at_s),
+            at_s: bad.iter().map(|(flow, _)| flow.at_s).collect(),
             source_ports: source_ports::of_trouble(&flows, is_bad),
             is_always_on_a_port: source_ports::has_it_on_every_try(&flows, is_bad),
         }

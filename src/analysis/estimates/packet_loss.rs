@@ -2,7 +2,9 @@
 
 use super::source_ports;
 use crate::analysis::stats::poisson_interval;
-use crate::analysis::thresholds::{MIN_LOSS, MIN_LOSSY_TRANSFERS, PACKETS_BEHIND_LOSS};
+use crate::analysis::thresholds::{
+    MIN_LOSS, MIN_LOSSY_TRANSFERS, PACKETS_BEHIND_LOSS, RETRANSMISSION_GAP,
+};
 use crate::model::{
     Direction, Flow, LatePing, Loss, LossPattern, Millis, Read, SentPackets, Upload,
 };
@@ -18,8 +20,6 @@ const REORDERING_UPLOADS: f64 = 0.2;
 const LOSS_WITH_TIMEOUTS: f64 = 0.025;
 /// Where a smaller share of the retransmissions was needed, the rest may be lost reports of duplicates.
 const MIN_LOST_SHARE: f64 = 0.1;
-/// A gap in mid-transfer this long is a retransmission timeout, which Linux keeps at 200 ms or more.
-const RETRANSMISSION_GAP: Millis = Millis(150.0);
 
 /// The sum over some transfers.
 #[derive(Debug, Clone, Copy, Default)]

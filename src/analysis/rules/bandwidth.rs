@@ -11,7 +11,7 @@ use crate::analysis::estimates::{Link, ProbedBroker};
 use crate::analysis::guards::{Confounder, OF_READS, is_gross};
 use crate::analysis::outcome::{Margin, ShiftThreshold, shift, shift_beyond};
 use crate::analysis::stats::{chance_of_at_least, upper_median};
-use crate::analysis::thresholds::{FAR_BEHIND, MIN_NOISE_RATE, PERSISTENCE};
+use crate::analysis::thresholds::{FAR_BEHIND, HALF_RATE, MIN_NOISE_RATE, PERSISTENCE};
 use crate::model::{
     Cause, Check, Device, Doubt, Figure, MIB, MibPerSec, Millis, Outcome, Persistence, Rate,
     RuledOut, Shift, Untested,
@@ -39,9 +39,6 @@ pub static TO_BROKER: Rule = Rule {
     )],
 };
 
-/// A cached read of 1 MiB takes about 1 ms on a fast link, so the floor is low.
-pub const BANDWIDTH: ShiftThreshold =
-    ShiftThreshold::with_doubt(Margin::new(2.0, 0.5), PERSISTENCE);
 /// An upload is small, and a JVM has to take it in, so it needs a higher floor.
 pub const UPLOAD_BANDWIDTH: ShiftThreshold =
     ShiftThreshold::with_doubt(Margin::new(2.0, 3.0), PERSISTENCE);
@@ -67,7 +64,7 @@ fn link(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
         chance: Some(chance_of_at_least(slow as u64, (own.reads() - slow) as u64, MIN_NOISE_RATE)),
         ..Shift::new("link", ours, theirs)
     };
-    let below = as_rate(BANDWIDTH.fault.limit(theirs)).min(own.rate);
+    let below = as_rate(HALF_RATE.fault.limit(theirs)).min(own.rate);
     // Peers that pace too are about as slow.
     let is_told = !own.may_be_paced || FAR_BEHIND.is_reached(ours, theirs);
     // A processor that encrypts may set a steady rate too. Then most of a peer's reads are no faster, whatever its best are.
@@ -75,7 +72,7 @@ fn link(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
         peer.link.as_ref().map(|it| it.reads_slower_than(own.rate) as f64 / it.reads() as f64)
     };
     let is_shared = measured.among_peers(probed, share_as_slow) >= Some(0.5);
-    let outcome = shift(time, BANDWIDTH).doubt_if(own.may_be_paced, Doubt::MayBePaced);
+    let outcome = shift(time, HALF_RATE).doubt_if(own.may_be_paced, Doubt::MayBePaced);
     match outcome.doubt_if(is_shared, Doubt::SharedByPeers) {
         outcome if outcome.evidence().is_some() && own.is_steady && is_told => {
             outcome.shown_as(Figure::Rate(Rate {
@@ -104,9 +101,9 @@ fn from_broker(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
         return measured.untested(probed, Untested::NoLargeReads);
     };
     if measured.first_byte.extra_time(probed.id()) > transfer.extra_time() * MAX_FIRST_BYTE_SHARE {
-        return BANDWIDTH.clear(transfer);
+        return HALF_RATE.clear(transfer);
     }
-    shift(transfer, BANDWIDTH)
+    shift(transfer, HALF_RATE)
         .shown_as(measured.transfer_as_measured(probed).unwrap_or(transfer).into())
         // Retransmissions slow a transfer too, even where they are too few to prove loss.
         .cause_if(probed.has_heavy_loss(), Cause::UNKNOWN)

@@ -7,8 +7,8 @@ use super::{Rule, Test};
 use crate::analysis::baselines::Replicas;
 use crate::analysis::estimates::ProbedBroker;
 use crate::analysis::guards::Confounder;
-use crate::analysis::outcome::{RateBaseline, excess};
-use crate::analysis::thresholds::{BAD_FLOWS, MIN_FLOWS, PAUSE_SPREAD};
+use crate::analysis::outcome::{RateBaseline, fifths, recurring};
+use crate::analysis::thresholds::{BAD_FLOWS, MIN_FLOWS, MIN_OCCASIONS};
 use crate::model::{Cause, Check, Doubt, Evidence, Figure, FlowTrouble, Outcome, RuledOut};
 
 pub static RULE: Rule = Rule {
@@ -47,9 +47,13 @@ fn with(trouble: FlowTrouble, measured: &Replicas, probed: &ProbedBroker) -> Out
     let baseline = RateBaseline::doubled(rate, MIN_BAD_FLOW_RATE, measured.probed_brokers.len());
     let last_failure = probed.flows.iter().rev().find_map(|flow| flow.problem.clone());
     let last_failure = last_failure.filter(|_| trouble == FlowTrouble::Failed);
-    let is_spread = own.spread >= measured.probes.elapsed_s * PAUSE_SPREAD;
+    let occasions = match follows_port {
+        true => MIN_OCCASIONS,
+        false => fifths(own.at_s.iter().map(|&at| at / measured.probes.elapsed_s)),
+    };
     let has_failed_again = trouble == FlowTrouble::Failed && own.is_always_on_a_port;
-    match excess(baseline.compare("bad connection", own.count, own.total), BAD_FLOWS) {
+    match recurring(baseline.compare("bad connection", own.count, own.total), occasions, BAD_FLOWS)
+    {
         // They are too few for proof, or its peers have too many. But chance would not repeat them on one port.
         Outcome::Clear(_) if follows_port || has_failed_again => {
             let is_shared = own.share() < Some(BAD_FLOWS.ratio * rate);
@@ -61,8 +65,7 @@ fn with(trouble: FlowTrouble, measured: &Replicas, probed: &ProbedBroker) -> Out
         }
         outcome => outcome
             .shown_as(Figure::BadFlows(own.clone()))
-            .supported_by(last_failure.map(|why| Figure::NoResponse(Some(why))))
-            .doubt_if(!follows_port && !is_spread, Doubt::NotPersistent),
+            .supported_by(last_failure.map(|why| Figure::NoResponse(Some(why)))),
     }
 }
 

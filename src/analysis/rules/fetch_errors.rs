@@ -3,6 +3,7 @@
 use super::{Rule, Test};
 use crate::analysis::baselines::{Leaders, Replicas};
 use crate::analysis::estimates::{Leader, ProbedBroker};
+use crate::analysis::thresholds::MIN_OCCASIONS;
 use crate::model::{
     Cause, Check, Doubt, Figure, Outcome, PartitionRow, ProblemKind, RuledOut, Untested,
 };
@@ -12,9 +13,6 @@ pub static RULE: Rule = Rule {
     cause: Cause::UNKNOWN,
     tests: &[Test::Diagnose(diagnose, &[]), Test::Perf(perf, &[])],
 };
-
-/// A broker is named from this many failed fetches on. Fewer may be a moment of a restart.
-const FETCH_ERRORS: u32 = 3;
 
 fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let Some(errors) = &probed.pings.fetch_errors else {
@@ -27,7 +25,8 @@ fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
         .peers(probed)
         .map(|peer| peer.pings.fetch_errors.is_none() && !peer.rounds.is_empty());
     judge(errors.kind, &errors.last, peers)
-        .doubt_if(errors.count < FETCH_ERRORS, Doubt::TooFewEvents)
+        // Fewer may be a moment of a restart.
+        .doubt_if((errors.count as usize) < MIN_OCCASIONS, Doubt::TooFewEvents)
 }
 
 fn perf(measured: &Leaders, leader: &Leader) -> Outcome {

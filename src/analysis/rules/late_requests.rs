@@ -4,16 +4,14 @@
 //! A request is late from 15 ms beyond the broker's typical one. Either check fires when such requests are
 //! far more frequent than on the peers, and spread over the run.
 
-use std::collections::BTreeSet;
-
 use super::{Rule, Test};
 use crate::analysis::baselines::Replicas;
 use crate::analysis::estimates::{Connects, ProbedBroker};
 use crate::analysis::guards::Confounder;
-use crate::analysis::outcome::{ExcessThreshold, FALSE_ALARM, Rarity, RateBaseline, excess};
-use crate::analysis::thresholds::{
-    BUSY_SHARE, LATE_REQUEST, MIN_OCCASIONS, MIN_STALL_RATE, RETRANSMITTED_SHARE,
+use crate::analysis::outcome::{
+    ExcessThreshold, FALSE_ALARM, Rarity, RateBaseline, fifths, recurring,
 };
+use crate::analysis::thresholds::{BUSY_SHARE, LATE_REQUEST, MIN_STALL_RATE, RETRANSMITTED_SHARE};
 use crate::model::{
     Cause, Check, Doubt, Evidence, Figure, LateShare, Outcome, RuledOut, Untested, quantile,
 };
@@ -91,10 +89,9 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, is_of_kind: bool) -> Outcom
     let own = &probed.late;
     let baseline = RateBaseline::doubled(rate, MIN_STALL_RATE, measured.probed_brokers.len());
     let count = if is_of_kind { own.late.len() as u64 } else { 0 };
-    let fifths: BTreeSet<_> =
-        own.late.iter().map(|&(at, _)| (5.0 * (at / measured.probes.elapsed_s)) as u8).collect();
+    let fifths = fifths(own.late.iter().map(|&(at, _)| at / measured.probes.elapsed_s));
     let by = quantile(own.late.iter().map(|&(_, extra)| extra), 0.5).unwrap_or_default();
-    match excess(baseline.compare("late request", count, own.requests), LATE_REQUESTS) {
+    match recurring(baseline.compare("late request", count, own.requests), fifths, LATE_REQUESTS) {
         Outcome::Clear(RuledOut::RequestShare(share)) => Outcome::Clear(RuledOut::LateShare {
             by: LATE_REQUEST,
             share: share.max(MIN_TAIL_SHARE),
@@ -106,7 +103,6 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, is_of_kind: bool) -> Outcom
                 by,
                 baseline: rate,
             }))
-            .doubt_if(own.share() < Some(MIN_TAIL_SHARE), Doubt::TooSmall)
-            .doubt_if(fifths.len() < MIN_OCCASIONS, Doubt::NotPersistent),
+            .doubt_if(own.share() < Some(MIN_TAIL_SHARE), Doubt::TooSmall),
     }
 }

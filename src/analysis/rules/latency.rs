@@ -5,7 +5,7 @@
 //! spares the quickest pings.
 
 use super::{Rule, Test};
-use crate::analysis::baselines::{FRESH_PING, KERNEL_RTT, Replicas, TCP_CONNECT};
+use crate::analysis::baselines::{FRESH_PING, Replicas, TCP_CONNECT};
 use crate::analysis::estimates::ProbedBroker;
 use crate::analysis::guards::Confounder;
 use crate::analysis::outcome::{Margin, ShiftThreshold, shift};
@@ -51,7 +51,7 @@ fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
         measured.small_fetch.shift(id),
         measured.cached_read.shift(id),
         measured.observed(TCP_CONNECT, probed).ok(),
-        measured.observed(KERNEL_RTT, probed).ok(),
+        measured.observed(Shift::KERNEL_RTT, probed).ok(),
     ];
     // The distance that all brokers share would dilute the ratio.
     let shared = measured.distances.nearest.min(ping.baseline * 0.99);

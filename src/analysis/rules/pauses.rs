@@ -8,8 +8,8 @@ use super::{Rule, Test};
 use crate::analysis::baselines::Replicas;
 use crate::analysis::estimates::{Connects, ProbedBroker};
 use crate::analysis::guards::Confounder;
-use crate::analysis::outcome::{ExcessThreshold, Rarity, excess};
-use crate::analysis::thresholds::{MIN_PAUSE, PAUSE_SPREAD};
+use crate::analysis::outcome::{ExcessThreshold, Rarity, fifths, recurring};
+use crate::analysis::thresholds::MIN_PAUSE;
 use crate::model::{
     Cause, Check, Doubt, Excess, LatePing, LongWaits, Millis, Outcome, Seconds, Untested,
 };
@@ -30,21 +30,17 @@ const PAUSE_RATE: ExcessThreshold = ExcessThreshold {
     doubt: Rarity { events: 1, chance: 1.0 },
     fault: Rarity { events: 3, chance: 1.0 },
 };
-/// Each pause of a typical peer asks for this many more of the suspect's.
-const PAUSES_PER_PEER_PAUSE: f64 = 3.0;
 
 fn frequent(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let own = own_pauses(measured, probed);
     let Some(counted) = count(measured, probed, &own) else {
         return Outcome::Untested(Untested::NoPeer);
     };
-    let needed = PAUSE_RATE.fault.events as f64 + PAUSES_PER_PEER_PAUSE * counted.expected;
-    let spread =
-        own.first().zip(own.last()).map_or(Seconds::ZERO, |(first, last)| last.at_s - first.at_s);
+    // Each pause of a typical peer asks for as many again.
+    let needed = PAUSE_RATE.fault.events as f64 * (1.0 + counted.expected);
     let watched = probed.pings.watched(measured.probes.elapsed_s);
-    let outcome = excess(counted, PAUSE_RATE)
-        .doubt_if((counted.count as f64) < needed, Doubt::TooFewEvents)
-        .doubt_if(spread < watched * PAUSE_SPREAD, Doubt::NotPersistent);
+    let outcome = recurring(counted, fifths(own.iter().map(|it| it.at_s / watched)), PAUSE_RATE)
+        .doubt_if((counted.count as f64) < needed, Doubt::TooFewEvents);
     with_connects(outcome, &own)
 }
 

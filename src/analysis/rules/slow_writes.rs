@@ -8,8 +8,8 @@ use super::{Rule, Test};
 use crate::analysis::baselines::{Replicas, Writes, is_as_slow_as};
 use crate::analysis::estimates::{Dir, ProbedBroker};
 use crate::analysis::guards::Confounder;
-use crate::analysis::outcome::excess;
-use crate::analysis::thresholds::{BUSY_SHARE, LOCK_WAITS, MIN_OCCASIONS};
+use crate::analysis::outcome::recurring;
+use crate::analysis::thresholds::{BUSY_SHARE, LOCK_WAITS};
 use crate::model::{
     BrokerId, Cause, Check, Doubt, Evidence, Figure, LogLocks, Millis, Observation, Outcome,
     RuledOut, Untested,
@@ -55,11 +55,11 @@ fn judge(writes: &Writes, id: BrokerId) -> Option<Outcome> {
     }
     let peers = appends.peers_as_slow(slow);
     let as_slow = peers.iter().filter(|&&is_as_slow| is_as_slow).count();
-    let outcome = excess(slow.against_pings(), LOCK_WAITS)
-        .shown_as(Figure::WriteWaits(slow.waits))
-        .doubt_if((slow.locks.seconds_with_waits as usize) < MIN_OCCASIONS, Doubt::NotPersistent)
-        .doubt_if(peers.is_empty(), Doubt::IdlePeers)
-        .doubt_if(2 * as_slow >= peers.len(), Doubt::SharedByPeers);
+    let outcome =
+        recurring(slow.against_pings(), slow.locks.seconds_with_waits as usize, LOCK_WAITS)
+            .shown_as(Figure::WriteWaits(slow.waits))
+            .doubt_if(peers.is_empty(), Doubt::IdlePeers)
+            .doubt_if(2 * as_slow >= peers.len(), Doubt::SharedByPeers);
     Some(outcome.in_log_dir(appends.only(slow, |dir| is_as_slow_as(dir, slow) == Some(false))))
 }
 

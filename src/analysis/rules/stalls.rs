@@ -4,15 +4,17 @@
 //! Both fire from five stalls, if the peers have under a third as many. `perf` holds back unless they are
 //! spread over the run and over the broker's partitions.
 
-use std::collections::BTreeSet;
-
 use super::{Rule, Test};
 use crate::analysis::baselines::{Leaders, Replicas};
 use crate::analysis::estimates::{Fetches, Leader, ProbedBroker};
 use crate::analysis::guards::OF_READS;
-use crate::analysis::outcome::{ExcessThreshold, FALSE_ALARM, Rarity, RateBaseline, excess};
+use crate::analysis::outcome::{
+    ExcessThreshold, FALSE_ALARM, Rarity, RateBaseline, excess, fifths, recurring,
+};
 use crate::analysis::stats::chance_of_at_least;
-use crate::analysis::thresholds::{MIN_OCCASIONS, MIN_STALL_RATE, STALL_MARGIN};
+use crate::analysis::thresholds::{
+    MIN_OCCASIONS, MIN_STALL_RATE, MIN_STALLS, MIN_TIMEOUTS, STALL_MARGIN,
+};
 use crate::model::{
     Cause, Check, Doubt, Excess, Figure, Latency, LongWaits, Millis, Outcome, RuledOut, Untested,
 };
@@ -33,17 +35,15 @@ const STALL_RATE: ExcessThreshold = ExcessThreshold {
     ratio: 3.0,
     min_share: 0.05,
     doubt: Rarity { events: 3, chance: 1.0 },
-    fault: Rarity { events: 5, chance: 0.02 },
+    fault: Rarity { events: MIN_STALLS, chance: 0.02 },
 };
 /// In `diagnose` every stalled read counts, however little time it takes.
 const STALLED_READS: ExcessThreshold = ExcessThreshold {
     ratio: 3.0,
     min_share: 0.0,
     doubt: Rarity { events: 3, chance: 0.15 },
-    fault: Rarity { events: 5, chance: FALSE_ALARM },
+    fault: Rarity { events: MIN_STALLS, chance: FALSE_ALARM },
 };
-/// Reads that time out prove a fault from this many on, if a typical peer has none.
-const TIMED_OUT_READS: u32 = 2;
 
 const EVENT: &str = "stall";
 
@@ -63,7 +63,7 @@ fn timeouts(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
         waits: None,
     };
     Outcome::Proven(timed_out.into())
-        .doubt_if(timeouts < TIMED_OUT_READS || expected != Some(0.0), Doubt::TooFewEvents)
+        .doubt_if((timeouts as usize) < MIN_TIMEOUTS || expected != Some(0.0), Doubt::TooFewEvents)
         .supported_by([Figure::NoResponse(probed.pings.problem.clone())])
 }
 
@@ -174,8 +174,6 @@ pub fn against(own: &Fetches, counted: &[&Latency], baseline: &Baseline) -> Outc
     };
     let stalled_windows =
         own.windows.iter().enumerate().filter(|(_, window)| window.max() > Some(limit));
-    let fifths: BTreeSet<_> = stalled_windows.map(|(i, _)| i * 5 / own.windows.len()).collect();
-    excess(stalls, STALL_RATE)
-        .doubt_if(own.may_be_remote, Doubt::MayBeRemote)
-        .doubt_if(fifths.len() < MIN_OCCASIONS, Doubt::NotPersistent)
+    let fifths = fifths(stalled_windows.map(|(i, _)| i as f64 / own.windows.len() as f64));
+    recurring(stalls, fifths, STALL_RATE).doubt_if(own.may_be_remote, Doubt::MayBeRemote)
 }

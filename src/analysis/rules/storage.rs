@@ -1,6 +1,6 @@
 //! The broker's disk reads slowly. A page cache is no baseline, so cold reads are held only against cold reads.
 //!
-//! It fires when the slowest of its disks is beyond [`STORAGE`] against the peers' disks, in large reads or in short ones;
+//! It fires when the slowest of its disks is beyond [`HALF_RATE`] against the peers' disks, in large reads or in short ones;
 //! or, where no peer read from one, when it is slower than any healthy disk. It also fires when a few first reads stall. It holds back where
 //! lost packets, other stalls or a busy broker's noise would explain it.
 
@@ -9,11 +9,11 @@ use crate::analysis::baselines::Replicas;
 use crate::analysis::estimates::{Disk, FirstRead, ProbedBroker};
 use crate::analysis::guards::Confounder;
 use crate::analysis::outcome::{
-    ExcessThreshold, FALSE_ALARM, Margin, Rarity, RateBaseline, ShiftThreshold, excess, shift,
+    ExcessThreshold, FALSE_ALARM, Margin, Rarity, RateBaseline, excess, shift,
 };
 use crate::analysis::stats::{chance_of_at_least, upper_median};
 use crate::analysis::thresholds::{
-    FAR_BEHIND, MIN_NOISE_RATE, ONE_DIRECTORY_CHANCE, PERSISTENCE, SLOWEST_DISK,
+    FAR_BEHIND, HALF_RATE, MIN_NOISE_RATE, ONE_DIRECTORY_CHANCE, RARE_STALL_RATE, SLOWEST_DISK,
 };
 use crate::model::{
     Cause, Check, Device, Doubt, Evidence, Figure, LogDir, MIB, MibPerSec, Millis, Outcome,
@@ -38,8 +38,6 @@ pub static RULE: Rule = Rule {
     ],
 };
 
-/// The disk's time for a read. Healthy disks of one kind differ by up to a half.
-const STORAGE: ShiftThreshold = ShiftThreshold::with_doubt(Margin::new(2.0, 0.5), PERSISTENCE);
 /// Three stalls must be proof, since a disk gets no more reads once three have held up a network thread.
 const DISK_STALLS: ExcessThreshold = ExcessThreshold {
     ratio: 3.0,
@@ -51,8 +49,6 @@ const DISK_STALLS: ExcessThreshold = ExcessThreshold {
 const SLOW_READ: Margin = Margin::new(2.0, 7.0);
 /// Another directory is spared if this many times as many of its first reads were quick as were slow.
 const SPARED_DIRECTORY_RATIO: usize = 8;
-/// Where nothing else stalls on the broker, a healthy disk is taken to stall at least this often.
-const MIN_DISK_STALL_RATE: f64 = 0.001;
 
 /// On a busy broker, a thread that has waited for its disk also waits for a core.
 fn is_against_peers(evidence: &Evidence) -> bool {
@@ -126,7 +122,7 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, disk: &Disk, bytes: u64) ->
     let (ours, baseline) = match of_peers(&|peer| with_hidden(peer, disk, bytes)) {
         Some(theirs) => (seen, theirs),
         None => {
-            (disk.sure_time(bytes)?, Disk::slowest_healthy(bytes) * (1.0 / STORAGE.fault.ratio))
+            (disk.sure_time(bytes)?, Disk::slowest_healthy(bytes) * (1.0 / HALF_RATE.fault.ratio))
         }
     };
     // A read is slow if it shows half of the excess.
@@ -143,11 +139,11 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, disk: &Disk, bytes: u64) ->
     };
     let as_rate = |time: Millis| MibPerSec::of(bytes, time.seconds());
     // The error of a quartile is up to half the spread of the cached reads.
-    let limit = STORAGE.fault.limit(baseline) + disk.noise(bytes)? * 0.5;
+    let limit = HALF_RATE.fault.limit(baseline) + disk.noise(bytes)? * 0.5;
     let below = as_rate(limit).min(rate);
     let theirs = of_peers(&|it| Some(it.rate()?.time_for(bytes))).map(as_rate);
     let may_be_cache = !have_most_peers_read_from_disk(measured, probed) && !disk.is_too_slow();
-    let outcome = shift(time, STORAGE).doubt_if(ours < limit, Doubt::BusyBroker);
+    let outcome = shift(time, HALF_RATE).doubt_if(ours < limit, Doubt::BusyBroker);
     let figure = Figure::Rate(Rate {
         of: Device::Disk,
         ours: rate,
@@ -183,7 +179,7 @@ fn stalled_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     }
     let rate = of_peers(|peer| peer.stalled_reads().iter().sum()) as f64 / their_reads as f64;
     let first_reads = probed.rounds.iter().filter(|(round, _)| round.fresh).count() as u64;
-    let baseline = RateBaseline::doubled(rate, MIN_DISK_STALL_RATE, measured.probed_brokers.len());
+    let baseline = RateBaseline::doubled(rate, RARE_STALL_RATE, measured.probed_brokers.len());
     let stalls = baseline.compare("stall", stalled, first_reads.max(stalled));
     match excess(stalls, DISK_STALLS) {
         // Nothing shows that it was chance.

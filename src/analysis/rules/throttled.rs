@@ -3,6 +3,7 @@
 use super::{Rule, Test};
 use crate::analysis::baselines::{Leaders, Replicas};
 use crate::analysis::estimates::{Leader, ProbedBroker};
+use crate::analysis::thresholds::WITHHELD_SHARE;
 use crate::model::{Cause, Check, ClientLimit, Figure, Outcome, RuledOut, Seconds};
 
 pub static RULE: Rule = Rule {
@@ -10,9 +11,6 @@ pub static RULE: Rule = Rule {
     cause: Cause::THROTTLED,
     tests: &[Test::Diagnose(diagnose, &[]), Test::Perf(perf, &[])],
 };
-
-/// A quota is a finding once it takes this share of the time spent on a broker.
-const THROTTLED_SHARE: f64 = 0.1;
 
 /// A quota of so many reads a second is enough: our fifth of it pays for three rounds of three reads.
 const QUOTA_IN_READS: u64 = 45;
@@ -48,7 +46,7 @@ fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
 }
 
 fn judge(throttled: Seconds, spent: Seconds) -> Outcome {
-    if throttled > Seconds::ZERO && throttled >= spent * THROTTLED_SHARE {
+    if throttled > Seconds::ZERO && throttled >= spent * WITHHELD_SHARE {
         Outcome::Proven(Figure::Throttled(throttled).into())
     } else {
         Outcome::Clear(RuledOut::Absent)

@@ -9,7 +9,9 @@ use crate::analysis::estimates::Dir;
 use crate::analysis::guards::Confounder;
 use crate::analysis::outcome::{ExcessThreshold, Rarity, excess};
 use crate::analysis::stats::upper_median;
-use crate::analysis::thresholds::{LONG_PAUSE, MIN_PAUSE, ONE_DIRECTORY_CHANCE};
+use crate::analysis::thresholds::{
+    LOCK_WAITS, LONG_PAUSE, MIN_PAUSE, MIN_STALLS, ONE_DIRECTORY_CHANCE,
+};
 use crate::model::{
     BrokerId, Cause, Check, Doubt, Evidence, Excess, Figure, Millis, Outcome, RuledOut, Untested,
     WriteWaits,
@@ -29,8 +31,6 @@ pub static RULE: Rule = Rule {
     )],
 };
 
-/// Fewer than this are a doubt where packets are lost, or pings stall too.
-const SURE_WRITE_STALLS: u64 = 5;
 /// On a busy broker, the longest must last this long, and a single shorter one is no doubt.
 const BUSY_WRITE_STALL: Millis = Millis(250.0);
 
@@ -42,17 +42,13 @@ const STALLS: ExcessThreshold = ExcessThreshold {
     doubt: Rarity { events: 1, chance: 1.0 },
     fault: Rarity { events: 2, chance: 1.0 },
 };
-/// One is enough if it lasts for seconds.
-const LONG_STALL: ExcessThreshold = ExcessThreshold { fault: STALLS.doubt, ..STALLS };
-/// They must be this many times as many as the pings had, and as a typical peer had.
-const MIN_RATIO: f64 = 4.0;
 
 fn is_long(evidence: &Evidence) -> bool {
     matches!(evidence.main, Figure::WriteWaits(stalls) if stalls.time >= BUSY_WRITE_STALL)
 }
 
 fn are_many(evidence: &Evidence) -> bool {
-    matches!(evidence.main, Figure::WriteWaits(stalls) if stalls.count >= SURE_WRITE_STALLS)
+    matches!(evidence.main, Figure::WriteWaits(stalls) if stalls.count >= MIN_STALLS)
 }
 
 /// Long stalls are judged by themselves too, since shorter ones elsewhere do not explain them.
@@ -83,7 +79,9 @@ fn longer_than(from: Millis, writes: &Writes, id: BrokerId) -> Option<Outcome> {
         chance: 1.0,
         waits: None,
     };
-    let outcome = excess(stalls, if own.time < LONG_PAUSE { STALLS } else { LONG_STALL });
+    // One is enough if it lasts for seconds.
+    let fault = if own.time < LONG_PAUSE { STALLS.fault } else { STALLS.doubt };
+    let outcome = excess(stalls, ExcessThreshold { fault, ..STALLS });
     if outcome.evidence().is_none() {
         let is_tested = appends.of(id).iter().any(Dir::is_tested);
         let bound = if own.count > own.of_pings { BUSY_WRITE_STALL } else { from };
@@ -96,14 +94,15 @@ fn longer_than(from: Millis, writes: &Writes, id: BrokerId) -> Option<Outcome> {
     // Where pings are that late on many brokers, a few waits may be the same thing.
     let has_late_pings = |dirs: &&Vec<Dir>| dirs.iter().any(|dir| dir.stalls(from).of_pings > 0);
     let with_late_pings = appends.dirs.values().filter(has_late_pings).count();
-    let are_pings_often_late = MIN_RATIO * with_late_pings as f64 >= appends.dirs.len() as f64;
+    let are_pings_often_late =
+        LOCK_WAITS.ratio * with_late_pings as f64 >= appends.dirs.len() as f64;
     let tested_peers = appends.peers(id).filter(|dirs| dirs.iter().any(Dir::is_tested));
     let usual = upper_median(tested_peers.filter_map(|dirs| Some(joint(dirs)?.count as f64)));
-    let is_like = |others: f64| (own.count as f64) < MIN_RATIO * others;
+    let is_like = |others: f64| (own.count as f64) < LOCK_WAITS.ratio * others;
     let outcome = outcome
         .shown_as(Figure::WriteWaits(own))
         .doubt_if(
-            is_like(own.of_pings as f64) || own.count < SURE_WRITE_STALLS && are_pings_often_late,
+            is_like(own.of_pings as f64) || own.count < MIN_STALLS && are_pings_often_late,
             Doubt::OtherRequestsToo,
         )
         .doubt_if(usual.is_none(), Doubt::IdlePeers)

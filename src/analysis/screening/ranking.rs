@@ -6,12 +6,12 @@ use crate::analysis::baselines::{Replicas, SETUP, UPLOAD};
 use crate::analysis::diagnose::{self, write_path};
 use crate::analysis::estimates::ProbedBroker;
 use crate::analysis::outcome::ShiftThreshold;
-use crate::analysis::rules::bandwidth::{BANDWIDTH, UPLOAD_BANDWIDTH};
+use crate::analysis::rules::bandwidth::UPLOAD_BANDWIDTH;
 use crate::analysis::rules::connection_setup::SLOW_SETUP;
 use crate::analysis::rules::latency::LATENCY;
 use crate::analysis::rules::{self, Links};
 use crate::analysis::stats::upper_median;
-use crate::analysis::thresholds::SLOWEST_DISK;
+use crate::analysis::thresholds::{HALF_RATE, SLOWEST_DISK};
 use crate::model::{BrokerId, Check, Direction, Run, Shift, quantile};
 
 /// In a screening, a broker stands out from this share of a fault's size on. Its few samples may
@@ -107,7 +107,7 @@ fn times(measured: &Replicas, probed: &ProbedBroker) -> impl Iterator<Item = (Ch
     [
         (Check::Latency, late_pings),
         (Check::NetworkDelay, round_trip.unwrap_or_default()),
-        (Check::Bandwidth, share(measured.transfer(probed), BANDWIDTH)),
+        (Check::Bandwidth, share(measured.transfer(probed), HALF_RATE)),
         (Check::BandwidthToBroker, share(observed(UPLOAD), UPLOAD_BANDWIDTH)),
         (Check::Storage, quantile(first_reads, 0.5).unwrap_or_default()),
         (Check::ConnectionSetup, share(observed(SETUP), SLOW_SETUP)),

@@ -6,7 +6,8 @@ use super::bursts::{Burst, Bursts, Trouble};
 use super::late_pings::LatePings;
 use crate::analysis::estimates::{Count, was_only_late};
 use crate::analysis::thresholds::{
-    LATE_REQUEST, WATCH_MIN_EVENT, WATCH_MIN_LATE_PINGS, WATCH_PAST,
+    LATE_REQUEST, MIN_OCCASIONS, MIN_STALLS, RETRANSMISSION_GAP, WATCH_MIN_EVENT,
+    WATCH_MIN_LATE_PINGS, WATCH_PAST,
 };
 use crate::model::{BrokerId, Direction, Incident, Millis, Read, Seconds, Seen, Symptom, quantile};
 
@@ -14,12 +15,7 @@ use crate::model::{BrokerId, Direction, Incident, Millis, Read, Seconds, Seen, S
 const WATCH_MIN_PAST_TIMES: usize = 4;
 /// A ping is late at this many times its usual time.
 const WATCH_LATE_RATIO: f64 = 2.0;
-/// A request has stalled when it takes this much longer than usual, as after TCP's shortest timeout.
-const WATCH_STALL: Millis = Millis(150.0);
-/// The fewest lossy transfers and stalled requests of an event. One short pause stalls three.
-const WATCH_MIN_LOSSY: u64 = 3;
-const WATCH_MIN_STALLS: u64 = 5;
-/// Such an event ends with so many sound transfers in a row, or twice as many requests.
+/// An event of loss or stalls ends with so many sound transfers in a row, or twice as many requests.
 const WATCH_SOUND_IN_A_ROW: u64 = 6;
 
 /// A symptom with its start and its end.
@@ -86,8 +82,8 @@ impl BrokerDetector {
             recovered: 0,
             down: None,
             is_surely_down: false,
-            loss: Bursts::new(WATCH_MIN_LOSSY, WATCH_SOUND_IN_A_ROW),
-            stalls: Bursts::new(WATCH_MIN_STALLS, 2 * WATCH_SOUND_IN_A_ROW),
+            loss: Bursts::new(MIN_OCCASIONS as u64, WATCH_SOUND_IN_A_ROW),
+            stalls: Bursts::new(MIN_STALLS, 2 * WATCH_SOUND_IN_A_ROW),
         }
     }
 
@@ -154,7 +150,8 @@ impl BrokerDetector {
             self.standing = self.late.take();
             self.pings = Times::default();
         }
-        let stall = is_slow(time, usual, WATCH_STALL).then_some(Trouble { time, loss: None });
+        let stall =
+            is_slow(time, usual, RETRANSMISSION_GAP).then_some(Trouble { time, loss: None });
         ended.into_iter().chain(self.stalls.add(at, stall).map(stalls).filter(is_long)).collect()
     }
 
@@ -174,7 +171,8 @@ impl BrokerDetector {
 
     fn transfer(&mut self, at: Seconds, time: Millis, way: Direction, seen: &Seen) -> Vec<Span> {
         let times = if way == Direction::FromBroker { &mut self.reads } else { &mut self.uploads };
-        let has_stalled = times.usual().is_some_and(|usual| is_slow(time, usual, WATCH_STALL));
+        let has_stalled =
+            times.usual().is_some_and(|usual| is_slow(time, usual, RETRANSMISSION_GAP));
         times.add(time);
         let is_lossy = packets_lost(seen).is_some_and(|count| count.lost > 0);
         let trouble = Trouble { time, loss: is_lossy.then_some(way) };

@@ -13,7 +13,7 @@ use crate::analysis::guards::Confounder;
 use crate::analysis::outcome::{ExcessThreshold, FALSE_ALARM, Rarity, RateBaseline, excess};
 use crate::analysis::stats::poisson_interval;
 use crate::analysis::thresholds::{
-    MIN_LOSS, MIN_LOSSY_TRANSFERS, MIN_TIMEOUTS, RETRANSMITTED_SHARE,
+    BAD_FLOWS, MIN_LOSS, MIN_LOSSY_TRANSFERS, MIN_TIMEOUTS, RARE_STALL_RATE, RETRANSMITTED_SHARE,
 };
 use crate::model::{
     Cause, Check, Direction, Doubt, Figure, Loss, LossPattern, Outcome, RuledOut, Untested,
@@ -47,11 +47,6 @@ const LOSSY_TRANSFERS: ExcessThreshold = ExcessThreshold {
     doubt: Rarity { events: 3, chance: 0.1 },
     fault: Rarity { events: MIN_LOSSY_TRANSFERS, chance: FALSE_ALARM },
 };
-/// Its fresh connections must lose this many times as often as the peers', if those lose too.
-const SHARED_FLOW_LOSS: f64 = 4.0;
-
-/// On a healthy path, this share of the pings waits as long as for a lost packet, for other reasons.
-const HEALTHY_PING_TIMEOUTS: f64 = 0.0005;
 
 fn of_reads(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     let own = probed.loss(Direction::FromBroker);
@@ -95,8 +90,7 @@ fn of_pings(measured: &Replicas, probed: &ProbedBroker) -> Option<Outcome> {
     let is_told = !measured.is_covered(probed) && was_watched && do_pings_arrive && fits_loss;
     let baseline = measured.among_peers(probed, |peer| Some(rate(peer))).filter(|_| is_told)?;
     let interval = poisson_interval(count).map(|events| (events / pings.max(1) as f64).min(1.0));
-    let healthy =
-        RateBaseline::doubled(baseline, HEALTHY_PING_TIMEOUTS, measured.probed_brokers.len());
+    let healthy = RateBaseline::doubled(baseline, RARE_STALL_RATE, measured.probed_brokers.len());
     Some(match excess(healthy.compare("lost response", count, pings), LOSSY_TRANSFERS) {
         Outcome::Clear(_) => Outcome::Clear(RuledOut::Loss(interval[1])),
         outcome => outcome.shown_as(Figure::Loss(Loss {
@@ -143,7 +137,7 @@ fn counted(measured: &Replicas, probed: &ProbedBroker, direction: Direction) -> 
     // A bad link in this host's own bundle may happen to carry the rounds of one broker only.
     let is_shared = of_peers(|peer| Some(peer.on_flows.lossy_transfers as f64))
         >= Some(LOSSY_TRANSFERS.doubt.events as f64)
-        && own.on_flows.event_rate() < on_their_flows.map(|rate| rate * SHARED_FLOW_LOSS);
+        && own.on_flows.event_rate() < on_their_flows.map(|rate| rate * BAD_FLOWS.ratio);
     // Reordering that is too rare to show in the peers' reads may still show in anyone's uploads.
     let reordering = of_peers(|peer| peer.reordering_rate).into_iter().chain(own.reordering_rate);
     let is_as_rare_as_reordering = direction == Direction::FromBroker

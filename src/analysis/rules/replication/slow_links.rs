@@ -7,8 +7,8 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::baselines::{CatchUps, Timed, Writes};
-use crate::analysis::outcome::{ExcessThreshold, Margin, Rarity, ShiftThreshold, excess, shift};
-use crate::analysis::thresholds::{MIN_OCCASIONS, SLOW_LINK, ZONE_DISTANCE};
+use crate::analysis::outcome::{ExcessThreshold, Margin, Rarity, ShiftThreshold, recurring, shift};
+use crate::analysis::thresholds::{BEYOND_ANY_DISTANCE, SLOW_LINK, ZONE_DISTANCE};
 use crate::model::{
     CatchUp, Doubt, Excess, Millis, Outcome, Partners, ReplicationLink, RuledOut, Shift, Untested,
 };
@@ -19,8 +19,6 @@ const BUSY_SLOW_LINK: Margin = Margin::new(3.0, 25.0);
 const POLL_NOISE: f64 = 2.3;
 /// A follower may need this many round trips to learn of a record and fetch it, on a new window.
 const ROUND_TRIPS_PER_CATCH_UP: f64 = 3.0;
-/// Up to this time, a link between two racks may be as slow as the others between those two.
-const REGION_CATCH_UP: Millis = Millis(150.0);
 /// A link's stalled catch-ups, against the share of the quicker links. Their separate occasions stand
 /// in for a test of chance.
 const STALLED_CATCH_UPS: ExcessThreshold = ExcessThreshold {
@@ -59,7 +57,8 @@ pub fn judge(writes: &Writes) -> BTreeMap<ReplicationLink, Outcome> {
             against = (baseline, ZONE_DISTANCE * ROUND_TRIPS_PER_CATCH_UP);
             let alike = others().filter(|other| racks(other.link) == own_racks);
             let alike = CatchUps::quicker(alike.map(|other| other.median));
-            let alike = alike.filter(|&time| time <= REGION_CATCH_UP).map(|it| (it, Millis::ZERO));
+            let alike =
+                alike.filter(|&time| time <= BEYOND_ANY_DISTANCE).map(|it| (it, Millis::ZERO));
             against = alike.filter(|&alike| limit(alike) > limit(against)).unwrap_or(against);
         }
         let samples = own.catch_up.ms.count() as f64;
@@ -88,12 +87,12 @@ fn stalls(own: &Timed, usual_share: f64) -> bool {
         chance: 1.0,
         waits: None,
     };
-    own.catch_up.stalls as usize >= MIN_OCCASIONS && excess(stalled, STALLED_CATCH_UPS).is_proven()
+    recurring(stalled, own.catch_up.stalls as usize, STALLED_CATCH_UPS).is_proven()
 }
 
 /// Slower than any distance explains.
 fn is_slow_anywhere(own: &Timed) -> bool {
-    stalls(own, 0.0) || own.median > REGION_CATCH_UP
+    stalls(own, 0.0) || own.median > BEYOND_ANY_DISTANCE
 }
 
 pub fn are_most_slow(all: &CatchUps) -> bool {
