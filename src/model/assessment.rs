@@ -146,6 +146,8 @@ pub enum Note {
     MayBeProxied,
     /// Packets from these brokers come out of order, which hides small loss that way.
     Reordering(Vec<BrokerId>),
+    /// These brokers may space out their packets, at no less than this rate. A link that is faster cannot show.
+    Paced(Vec<BrokerId>, MibPerSec),
     /// The lowest rate at which a broker was asked for unread bytes. A disk may be capped above it.
     FirstReadRate(MibPerSec),
     /// The client of a slow path read only one partition from that broker, which may be the cause.

@@ -211,9 +211,11 @@ fn a_rate_that_may_be_a_far_brokers_pace_is_a_doubt_beside_much_faster_peers() {
             }
         }
         probes(&mut run).broker_stats.iter_mut().for_each(|it| it.rtt = Some(Millis(60.0)));
-        verdict(&run).status
+        verdict(&run)
     };
-    assert_eq!([with(15.0), with(900.0)], [Status::Healthy, Status::Inconclusive]);
+    assert_eq!([with(15.0).status, with(900.0).status], [Status::Healthy, Status::Inconclusive]);
+    let summary = with(15.0).summary;
+    assert!(summary.contains("links from broker 2 were tested only up to"), "{summary}");
 }
 
 /// Broker 2 has that profile, and its peers this one.

@@ -47,6 +47,10 @@ pub fn weaker_checks(measured: &Replicas) -> impl Iterator<Item = Note> {
     let reorders =
         |probed: &&ProbedBroker| probed.loss(Direction::FromBroker).all.rate() >= MIN_LOSS;
     let reordering: Vec<_> = all.iter().filter(reorders).map(ProbedBroker::id).collect();
+    let pace = |probed: &ProbedBroker| {
+        probed.link.as_ref().filter(|link| link.may_be_paced).map(|link| (probed.id(), link.rate))
+    };
+    let (paced, paces): (Vec<_>, Vec<_>) = all.iter().filter_map(pace).unzip();
     let first_read_rate = |probed: &ProbedBroker| {
         let fresh = probed.rounds.iter().filter(|(round, _)| round.fresh);
         let bytes = fresh.map(|(_, set)| set.first.bytes).fold(0, u64::saturating_add);
@@ -55,6 +59,7 @@ pub fn weaker_checks(measured: &Replicas) -> impl Iterator<Item = Note> {
     [
         (share_address || all.iter().all(ends_early)).then_some(Note::MayBeProxied),
         (!reordering.is_empty()).then_some(Note::Reordering(reordering)),
+        paces.into_iter().reduce(MibPerSec::min).map(|rate| Note::Paced(paced, rate)),
         all.iter().filter_map(first_read_rate).reduce(MibPerSec::min).map(Note::FirstReadRate),
     ]
     .into_iter()

@@ -138,6 +138,11 @@ fn describe_note(note: &Note, suspects: usize) -> String {
             "packets from {} arrive out of order, which on this path cannot be told from light loss",
             text::named("broker", brokers)
         ),
+        Note::Paced(brokers, rate) => format!(
+            "the links from {} were tested only up to {}, which fits the pace of BBR at this distance; a nearer host would test them further",
+            text::named("broker", brokers),
+            rate.in_bits()
+        ),
         Note::FirstReadRate(rate) => {
             format!(
                 "unread data was fetched at {rate} on average, so a higher cap on a disk's throughput may not show"
