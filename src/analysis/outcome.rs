@@ -4,9 +4,10 @@
 use std::collections::BTreeSet;
 
 use super::stats::chance_of_at_least;
-use super::thresholds::MIN_OCCASIONS;
 use crate::model::{Doubt, Excess, Millis, Outcome, RuledOut, Shift};
 
+/// What comes and goes must come on this many occasions: in so many fifths of the run, seconds or partitions.
+pub const MIN_OCCASIONS: usize = 3;
 /// The accepted chance that one check of `diagnose` accuses any broker of a healthy cluster.
 pub const FALSE_ALARM: f64 = 0.001;
 /// The margins of the doubtful outcome, as a share of those of the proven one.

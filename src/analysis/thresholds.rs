@@ -19,8 +19,6 @@ pub const MIN_ROUNDS_TO_CLEAR: usize = 10;
 pub const MIN_NOISE_RATE: f64 = 0.05;
 /// The share of its rounds, time windows or partitions in which a subject must be slow.
 pub const PERSISTENCE: f64 = 0.75;
-/// What comes and goes must come on this many occasions: in so many fifths of the run, seconds or partitions.
-pub const MIN_OCCASIONS: usize = 3;
 /// A trend or a curve needs this many points.
 pub const MIN_POINTS: usize = 3;
 /// A healthy broker is taken to stall, or to be late, in at least this share of the requests.

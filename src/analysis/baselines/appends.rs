@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::analysis::estimates::{Dir, is_busy};
-use crate::analysis::outcome::{FALSE_ALARM, excess};
+use crate::analysis::outcome::{FALSE_ALARM, MIN_OCCASIONS, excess};
 use crate::analysis::stats::upper_median;
-use crate::analysis::thresholds::{LOCK_WAITS, MIN_OCCASIONS, MIN_PAUSE, MIN_WRITES};
+use crate::analysis::thresholds::{LOCK_WAITS, MIN_PAUSE, MIN_WRITES};
 use crate::model::{BrokerId, Millis, Untested, WritePath};
 
 /// Where the pings wait often too, this ratio is enough for a doubt.

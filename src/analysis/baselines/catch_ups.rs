@@ -1,6 +1,7 @@
 //! The replication links that were timed, and which of them are each other's baseline.
 
-use crate::analysis::thresholds::{MIN_OCCASIONS, MIN_WRITES, SLOW_LINK};
+use crate::analysis::outcome::MIN_OCCASIONS;
+use crate::analysis::thresholds::{MIN_WRITES, SLOW_LINK};
 use crate::model::{
     BrokerId, CatchUp, Figure, Millis, Partners, ReplicationLink, SlowReplication, WritePath,
     quantile,

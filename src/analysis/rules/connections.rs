@@ -7,8 +7,8 @@ use super::{Rule, Test};
 use crate::analysis::baselines::Replicas;
 use crate::analysis::estimates::ProbedBroker;
 use crate::analysis::guards::Confounder;
-use crate::analysis::outcome::{RateBaseline, fifths, recurring};
-use crate::analysis::thresholds::{BAD_FLOWS, MIN_FLOWS, MIN_OCCASIONS};
+use crate::analysis::outcome::{MIN_OCCASIONS, RateBaseline, fifths, recurring};
+use crate::analysis::thresholds::{BAD_FLOWS, MIN_FLOWS};
 use crate::model::{Cause, Check, Doubt, Evidence, Figure, FlowTrouble, Outcome, RuledOut};
 
 pub static RULE: Rule = Rule {

@@ -3,7 +3,7 @@
 use super::{Rule, Test};
 use crate::analysis::baselines::{Leaders, Replicas};
 use crate::analysis::estimates::{Leader, ProbedBroker};
-use crate::analysis::thresholds::MIN_OCCASIONS;
+use crate::analysis::outcome::MIN_OCCASIONS;
 use crate::model::{
     Cause, Check, Doubt, Figure, Outcome, PartitionRow, ProblemKind, RuledOut, Untested,
 };

@@ -9,12 +9,10 @@ use crate::analysis::baselines::{Leaders, Replicas};
 use crate::analysis::estimates::{Fetches, Leader, ProbedBroker};
 use crate::analysis::guards::OF_READS;
 use crate::analysis::outcome::{
-    ExcessThreshold, FALSE_ALARM, Rarity, RateBaseline, excess, fifths, recurring,
+    ExcessThreshold, FALSE_ALARM, MIN_OCCASIONS, Rarity, RateBaseline, excess, fifths, recurring,
 };
 use crate::analysis::stats::chance_of_at_least;
-use crate::analysis::thresholds::{
-    MIN_OCCASIONS, MIN_STALL_RATE, MIN_STALLS, MIN_TIMEOUTS, STALL_MARGIN,
-};
+use crate::analysis::thresholds::{MIN_STALL_RATE, MIN_STALLS, MIN_TIMEOUTS, STALL_MARGIN};
 use crate::model::{
     Cause, Check, Doubt, Excess, Figure, Latency, LongWaits, Millis, Outcome, RuledOut, Untested,
 };

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use super::bursts::{Burst, Bursts, Trouble};
 use super::late_pings::LatePings;
 use crate::analysis::estimates::{Count, was_only_late};
+use crate::analysis::outcome::MIN_OCCASIONS;
 use crate::analysis::thresholds::{
-    LATE_REQUEST, MIN_OCCASIONS, MIN_STALLS, RETRANSMISSION_GAP, WATCH_MIN_EVENT,
-    WATCH_MIN_LATE_PINGS, WATCH_PAST,
+    LATE_REQUEST, MIN_STALLS, RETRANSMISSION_GAP, WATCH_MIN_EVENT, WATCH_MIN_LATE_PINGS, WATCH_PAST,
 };
 use crate::model::{BrokerId, Direction, Incident, Millis, Read, Seconds, Seen, Symptom, quantile};
 
