@@ -1,7 +1,7 @@
 //! Judges a run of `perf`.
 
 use super::baselines::Leaders;
-use super::estimates::{Fetches, Leader, most_round_trips, usual_round_trips};
+use super::estimates::{Fetches, Leader, most_round_trips};
 use super::host;
 use super::outcome::Margin;
 use super::rules::{self, Rule};
@@ -89,7 +89,7 @@ pub fn needs_diagnosis(run: &Run) -> bool {
     /// A MiB takes this long at 1 Gbit/s. A link and a disk work while a fetch waits for its round trips.
     const HIDES_A_FAULT: Millis = Millis(8.0);
     let is_blind = |(leader, own): (&Leader, &Fetches)| {
-        leader.row.tcp.is_some_and(|it| it.rtt_ms * usual_round_trips(own.bytes) >= HIDES_A_FAULT)
+        leader.row.tcp.is_some_and(|it| it.rtt_ms * most_round_trips(own.bytes) >= HIDES_A_FAULT)
     };
     let assessment = assess(run);
     let is_open = |it: &CheckResult| SETTLED.contains(&it.check) && it.outcome.evidence().is_some();

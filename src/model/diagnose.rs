@@ -212,6 +212,11 @@ impl ReplicaTimes {
         rtt.filter(|_| !self.is_warm).unwrap_or_default() * f64::from(round_trips)
     }
 
+    /// Whether the longest wait within `first` was as long as a ping, as that for the next window is.
+    pub fn waited_one_round_trip(&self) -> bool {
+        (0.9..1.1).contains(&(self.first.longest_gap / self.ping))
+    }
+
     /// The time of `first`, and what `second` took beyond a cached batch.
     pub fn first_reads(&self) -> Millis {
         let extra = self.second.map(|second| second.total - self.small_fetch);

@@ -188,6 +188,27 @@ fn a_rate_that_most_reads_of_a_peer_share_is_no_proof_of_a_slow_link() {
 }
 
 #[test]
+fn a_rate_that_only_the_better_reads_share_is_a_link_unless_the_broker_encrypts() {
+    let with = |handshake| {
+        let mut run = with_flows(|flow| flow.setup.tls = handshake);
+        for (place, round) in probes(&mut run).rounds.iter_mut().enumerate() {
+            for set in &mut round.replica_times {
+                let own = [80.0, 125.0, 125.0][place % 3];
+                set.cached.peak_mib_per_s =
+                    Some(MibPerSec(if set.broker.0 == 2 { own } else { 300.0 }));
+                [&mut set.first, &mut set.cached]
+                    .into_iter()
+                    .for_each(|it| it.total += Millis(9.0));
+            }
+        }
+        probes(&mut run).broker_stats.iter_mut().for_each(|it| it.rtt = Some(Millis(0.1)));
+        run
+    };
+    assert_eq!(named(&with(None)), [(2, Cause::BANDWIDTH)]);
+    assert_eq!(verdict(&with(Some(Millis(15.0)))).status, Status::Healthy);
+}
+
+#[test]
 fn a_peak_that_holds_the_wait_for_the_first_byte_is_no_link() {
     let mut run = at([0.1; 3]);
     for set in probes(&mut run).rounds.iter_mut().flat_map(|round| &mut round.replica_times) {
@@ -363,6 +384,26 @@ fn one_peer_whose_cache_lacks_a_few_pages_accuses_nobody() {
 }
 
 #[test]
+fn noisy_reads_from_a_mostly_warm_cache_make_its_disk_no_faster() {
+    let mut run = with_disks([0.0; 3]);
+    for (place, round) in probes(&mut run).rounds.iter_mut().enumerate() {
+        for set in &mut round.replica_times {
+            set.cached.total = set.cached.first_byte + Millis(2.0);
+            let extra = match (set.broker.0, place % 15) {
+                (1, _) | (2, 0..3) => 8.0,
+                (2, 3..5) => 2.0,
+                _ => 0.0,
+            };
+            set.first = Read { total: set.cached.total + Millis(extra), ..set.cached };
+        }
+    }
+    let run = judged(run);
+    assert_eq!(run.verdict.status, Status::Healthy, "{}", run.verdict.summary);
+    let rate = run.brokers[1].breakdown.disk_mib_per_s.unwrap();
+    assert!((100.0..150.0).contains(&rate.0), "{rate:?}");
+}
+
+#[test]
 fn two_slow_disks_of_three_are_not_healthy() {
     let verdict = verdict(&with_disks([3.0, 40.0, 40.0]));
     assert_eq!(verdict.status, Status::Inconclusive);
@@ -385,11 +426,13 @@ fn a_hard_disk_that_seeks_before_a_small_read_is_healthy_beside_cached_peers() {
 
 #[test]
 fn perf_takes_distance_out_and_names_the_buffer() {
+    let near = judged(read([0.1, 0.5, 0.9], [3.0, 5.0, 7.0]));
+    assert!(near.verdict.status == Status::Healthy && !needs_diagnosis(&near));
     for (rtts, ms) in [([0.1, 0.7, 1.3], [3.0, 6.0, 9.0]), ([25.0; 3], [175.0; 3])] {
         let run = judged(read(rtts, ms));
         assert!(run.verdict.status == Status::Healthy, "{:?}", run.verdict);
-        // So long a wait may hide a slow link.
-        assert_eq!(needs_diagnosis(&run), rtts[0] == 25.0);
+        // So long a wait may hide a slow link or disk.
+        assert!(needs_diagnosis(&run));
         assert_eq!(run.brokers[2].breakdown.limit, Some(FetchLimit::Window));
         let page = render(&run, Format::Markdown, &Default::default(), None);
         assert!(
@@ -403,7 +446,7 @@ fn perf_takes_distance_out_and_names_the_buffer() {
 
 #[test]
 fn perf_leaves_to_a_diagnosis_what_may_be_a_cold_cache_or_a_slow_link() {
-    assert!(needs_diagnosis(&read([0.7, 0.1, 1.3], [6.0, 9.0, 9.0])));
+    assert!(needs_diagnosis(&read([0.5, 0.1, 0.9], [5.0, 9.0, 7.0])));
     let cold = read([0.1; 3], [3.0, 22.0, 3.0]);
     assert!(needs_diagnosis(&cold) && verdict(&cold).status == Status::Inconclusive);
     let with =

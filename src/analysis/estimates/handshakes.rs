@@ -3,9 +3,13 @@
 use super::ProbedBroker;
 use crate::model::{Flow, Millis, quantile};
 
+pub fn uses_tls(flows: &[&Flow]) -> bool {
+    flows.iter().any(|flow| flow.setup.tls.is_some())
+}
+
 impl ProbedBroker<'_> {
     pub fn uses_tls(&self) -> bool {
-        self.flows.iter().any(|flow| flow.setup.tls.is_some())
+        uses_tls(&self.flows)
     }
 
     /// The lower quartile of what a setup takes beyond its round trips; `None` without TLS.

@@ -20,16 +20,23 @@ pub struct Link {
 
 impl Link {
     /// `bytes` is the size of a typical read. `None` with too few of them.
-    pub fn new(cached: impl Iterator<Item = Read>, bytes: u64, rtt: Millis) -> Option<Self> {
+    pub fn new(
+        cached: impl Iterator<Item = Read>,
+        bytes: u64,
+        rtt: Millis,
+        uses_tls: bool,
+    ) -> Option<Self> {
         let peaks = Vec::from_iter(cached.filter_map(peak));
         let of = |q| quantile(peaks.iter().copied(), q);
         // Now and then packets pile up behind the link, and then arrive together.
         let rate = of(0.9).filter(|rate| rate.0 > 0.0 && peaks.len() >= MIN_ROUNDS_TO_CLEAR)?;
         let windows = rtt / rate.time_for(bytes.min(*DEFAULT_WINDOW.end()));
         let may_be_paced = rate < PACED_BELOW && (0.8..3.5).contains(&windows);
-        // Either the middle half of the reads lie close together, or the upper half do.
+        // The middle half of the reads lie close together, or on a link that others use too, the upper half.
+        // But so does the upper half where a processor encrypts, whenever it has nothing else to do.
         let [lower, median, upper] = [of(0.25)?, of(0.5)?, of(0.75)?];
-        let is_steady = lower >= upper * 0.9 || median >= rate * 0.85 && upper >= rate * 0.9;
+        let is_steady =
+            lower >= upper * 0.9 || !uses_tls && median >= rate * 0.85 && upper >= rate * 0.9;
         Some(Self { peaks, rate, may_be_paced, is_steady })
     }
 

@@ -1,5 +1,6 @@
 //! All that `diagnose` saw of one broker, before it is held against the others.
 
+use super::handshakes::uses_tls;
 use super::late_requests::LateRequests;
 use super::{
     Disk, Link, PacketLoss, bad_flows, black_hole, has_timeout, has_waited_for_packet, is_busy,
@@ -73,9 +74,9 @@ impl<'a> ProbedBroker<'a> {
         Self {
             broker: &row.broker,
             disks: Disk::all(&rounds, dirs.filter(|dir| dir.broker == row.broker.id), pings.rtt),
-            link: bytes
-                .zip(pings.rtt)
-                .and_then(|(bytes, rtt)| Link::new(sets.iter().map(|set| set.cached), bytes, rtt)),
+            link: bytes.zip(pings.rtt).and_then(|(bytes, rtt)| {
+                Link::new(sets.iter().map(|set| set.cached), bytes, rtt, uses_tls(&flows))
+            }),
             row,
             pings,
             bytes,
@@ -187,9 +188,11 @@ impl<'a> ProbedBroker<'a> {
     }
 
     /// Whether a first read stalled on a path without loss, and its disk was then spared for good.
+    /// The limiter cannot afford to wait for proof, and also spares a disk after a wait for TCP's window.
     pub fn was_spared_after_stall(&self) -> bool {
         let last_fresh = self.rounds.iter().rfind(|(round, _)| round.fresh);
-        last_fresh.is_some_and(|(_, set)| set.is_disk_spared) && !self.is_lossy()
+        last_fresh.is_some_and(|(_, set)| set.is_disk_spared && !set.waited_one_round_trip())
+            && !self.is_lossy()
     }
 
     /// Whether its first read stalled, against the same from its own page cache.
