@@ -39,8 +39,8 @@ impl Experiment {
 
     /// Lengthens it where the round trips to the nearest broker would leave too few rounds.
     pub(super) fn allow_for_distance(&mut self, ping: Duration) {
-        /// Fifteen rounds, each with a warm-up.
-        const ROUND_TRIPS: f64 = 200.0;
+        /// Over a dozen rounds, each with a warm-up, also where TLS makes them longer.
+        const ROUND_TRIPS: f64 = 300.0;
         const LONGEST: Duration = Duration::from_secs(40);
         let replicas: usize = self.targets.iter().map(|target| target.replicas.len()).sum();
         // The replicas of a round overlap.
@@ -121,7 +121,7 @@ mod tests {
 
     #[test]
     fn a_far_host_gets_more_time_where_it_would_get_too_few_rounds() {
-        for (brokers, ping_ms, seconds) in [(3, 25, 10), (3, 100, 20), (6, 50, 20), (12, 100, 40)] {
+        for (brokers, ping_ms, seconds) in [(3, 25, 10), (3, 100, 30), (6, 50, 30), (12, 100, 40)] {
             let topology = Topology::example(brokers, 12, 3);
             let mut experiment = Experiment::example(&topology, Selection::default(), &[900; 12]);
             experiment.allow_for_distance(Duration::from_millis(ping_ms));
