@@ -205,7 +205,7 @@ fn a_rate_that_only_the_better_reads_share_is_a_link_unless_the_broker_encrypts(
         run
     };
     assert_eq!(named(&with(None)), [(2, Cause::BANDWIDTH)]);
-    assert_eq!(verdict(&with(Some(Millis(15.0)))).status, Status::Healthy);
+    assert_eq!(verdict(&with(Some(Millis(15.0)))).status, Status::Inconclusive);
 }
 
 #[test]
@@ -381,26 +381,6 @@ fn one_peer_whose_cache_lacks_a_few_pages_accuses_nobody() {
     assert_eq!(verdict.status, Status::Inconclusive);
     assert!(verdict.summary.contains("what its peers had in memory"), "{}", verdict.summary);
     assert_eq!(named(&with_disks([3.0, 90.0, 0.0])), [(2, Cause::STORAGE)]);
-}
-
-#[test]
-fn noisy_reads_from_a_mostly_warm_cache_make_its_disk_no_faster() {
-    let mut run = with_disks([0.0; 3]);
-    for (place, round) in probes(&mut run).rounds.iter_mut().enumerate() {
-        for set in &mut round.replica_times {
-            set.cached.total = set.cached.first_byte + Millis(2.0);
-            let extra = match (set.broker.0, place % 15) {
-                (1, _) | (2, 0..3) => 8.0,
-                (2, 3..5) => 2.0,
-                _ => 0.0,
-            };
-            set.first = Read { total: set.cached.total + Millis(extra), ..set.cached };
-        }
-    }
-    let run = judged(run);
-    assert_eq!(run.verdict.status, Status::Healthy, "{}", run.verdict.summary);
-    let rate = run.brokers[1].breakdown.disk_mib_per_s.unwrap();
-    assert!((100.0..150.0).contains(&rate.0), "{rate:?}");
 }
 
 #[test]

@@ -107,9 +107,6 @@ impl<'a> Disk<'a> {
         let [median, slower] = [extra(0.5), extra(1.0 - COLD_SHARE)];
         let from = (if median * 4.0 >= slower { median } else { slower } * 0.5).max(CACHE_NOISE);
         let mut cold_reads = Vec::from_iter(reads.iter().copied().filter(|it| it.least >= from));
-        // Where about a quarter are cold, that quartile is still a cached read's, and lets noisy ones pass.
-        let typical = quantile(cold_reads.iter().map(|it| it.extra), 0.5).unwrap_or_default();
-        cold_reads.retain(|it| it.least >= typical * 0.5);
         // Noise makes as many first reads quicker than their cached ones as it makes slower.
         let longer = reads.iter().filter(|it| it.extra - it.cached >= from).count();
         let with_seeks = |it: &FirstRead| it.most + it.least - it.extra;

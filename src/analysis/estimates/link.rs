@@ -14,6 +14,8 @@ pub struct Link {
     pub rate: MibPerSec,
     /// Whether that may be the pace of BBR, which is one to three windows in a round trip.
     pub may_be_paced: bool,
+    /// Whether it may be that of the broker's encrypting, which reaches one rate whenever it has a core to itself.
+    pub may_be_cipher: bool,
     /// Whether most reads peaked at that rate, as they do on a link or at a pace, and not at the speed of a processor.
     pub is_steady: bool,
 }
@@ -33,11 +35,10 @@ impl Link {
         let windows = rtt / rate.time_for(bytes.min(*DEFAULT_WINDOW.end()));
         let may_be_paced = rate < PACED_BELOW && (0.8..3.5).contains(&windows);
         // The middle half of the reads lie close together, or on a link that others use too, the upper half.
-        // But so does the upper half where a processor encrypts, whenever it has nothing else to do.
         let [lower, median, upper] = [of(0.25)?, of(0.5)?, of(0.75)?];
-        let is_steady =
-            lower >= upper * 0.9 || !uses_tls && median >= rate * 0.85 && upper >= rate * 0.9;
-        Some(Self { peaks, rate, may_be_paced, is_steady })
+        let is_narrow = lower >= upper * 0.9;
+        let is_steady = is_narrow || median >= rate * 0.85 && upper >= rate * 0.9;
+        Some(Self { peaks, rate, may_be_paced, may_be_cipher: uses_tls && !is_narrow, is_steady })
     }
 
     pub fn reads(&self) -> usize {

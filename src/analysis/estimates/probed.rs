@@ -75,7 +75,11 @@ impl<'a> ProbedBroker<'a> {
             broker: &row.broker,
             disks: Disk::all(&rounds, dirs.filter(|dir| dir.broker == row.broker.id), pings.rtt),
             link: bytes.zip(pings.rtt).and_then(|(bytes, rtt)| {
-                Link::new(sets.iter().map(|set| set.cached), bytes, rtt, uses_tls(&flows))
+                let cached = || sets.iter().map(|set| set.cached);
+                // A far broker has few rounds.
+                let with_flows = cached().chain(flows.iter().flat_map(|flow| flow.reads()));
+                Link::new(cached(), bytes, rtt, uses_tls(&flows))
+                    .or_else(|| Link::new(with_flows, bytes, rtt, uses_tls(&flows)))
             }),
             row,
             pings,

@@ -65,14 +65,17 @@ fn link(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
         ..Shift::new("link", ours, theirs)
     };
     let below = as_rate(HALF_RATE.fault.limit(theirs)).min(own.rate);
-    // Peers that pace too are about as slow.
-    let is_told = !own.may_be_paced || FAR_BEHIND.is_reached(ours, theirs);
+    // Peers that pace or encrypt too are about as slow.
+    let is_told = (!own.may_be_paced || FAR_BEHIND.is_reached(ours, theirs))
+        && (!own.may_be_cipher || HALF_RATE.fault.is_reached(ours, theirs));
     // A processor that encrypts may set a steady rate too. Then most of a peer's reads are no faster, whatever its best are.
     let share_as_slow = |peer: &ProbedBroker| {
         peer.link.as_ref().map(|it| it.reads_slower_than(own.rate) as f64 / it.reads() as f64)
     };
     let is_shared = measured.among_peers(probed, share_as_slow) >= Some(0.5);
-    let outcome = shift(time, HALF_RATE).doubt_if(own.may_be_paced, Doubt::MayBePaced);
+    let outcome = shift(time, HALF_RATE)
+        .doubt_if(own.may_be_paced, Doubt::MayBePaced)
+        .doubt_if(own.may_be_cipher, Doubt::BusyBroker);
     match outcome.doubt_if(is_shared, Doubt::SharedByPeers) {
         outcome if outcome.evidence().is_some() && own.is_steady && is_told => {
             outcome.shown_as(Figure::Rate(Rate {
@@ -92,7 +95,10 @@ pub fn is_behind_fastest(measured: &Replicas, probed: &ProbedBroker) -> bool {
     let time = |link: &Link| link.rate.time_for(MIB as u64);
     let fastest =
         measured.peers(probed).filter_map(|it| it.link.as_ref()).map(time).reduce(Millis::min);
-    let own = probed.link.as_ref().filter(|link| link.is_steady && !link.may_be_paced);
+    let own = probed
+        .link
+        .as_ref()
+        .filter(|link| link.is_steady && !link.may_be_paced && !link.may_be_cipher);
     own.zip(fastest).is_some_and(|(own, fastest)| FAR_BEHIND.is_reached(time(own), fastest))
 }
 

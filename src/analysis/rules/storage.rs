@@ -151,10 +151,19 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, disk: &Disk, bytes: u64) ->
         is_against_peers: theirs.is_some(),
         persistence,
     });
+    let is_behind = |margin: Margin| {
+        theirs.map(|theirs| margin.is_reached(rate.time_for(bytes), theirs.time_for(bytes)))
+    };
+    // The rates hold reads of both sizes. One size alone may stand out since a peer had it in memory.
+    let outcome = match theirs.is_some_and(|theirs| rate >= theirs) {
+        true => HALF_RATE.clear(time),
+        false => outcome
+            .doubt_if(is_behind(HALF_RATE.doubt) == Some(false), Doubt::TooSmall)
+            .doubt_if(may_be_cache, Doubt::MayBeColdCache),
+    };
     // What a peer's transfer may hide is an upper bound. It keeps a disk from being named, and does not clear it.
-    let is_far_behind = theirs
-        .is_some_and(|theirs| FAR_BEHIND.is_reached(rate.time_for(bytes), theirs.time_for(bytes)));
-    Some(match outcome.doubt_if(may_be_cache, Doubt::MayBeColdCache) {
+    let is_far_behind = is_behind(FAR_BEHIND) == Some(true);
+    Some(match outcome {
         Outcome::Clear(_) if disk.may_be_too_slow() => {
             Outcome::Doubtful(Doubt::BusyBroker, figure.into())
         }
