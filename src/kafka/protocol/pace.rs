@@ -10,7 +10,7 @@ pub const RECEIVE_BUFFER: u32 = 64 << 10;
 /// That and a broker's default send buffer take in this much whatever we do.
 pub const BUFFERED: usize = 320 << 10;
 pub(super) const STEP: usize = 64 << 10;
-/// A disk that is slower holds up every read.
+/// For a disk that has read a step at once and quickly. One that has yet to show that gets twice the time.
 const BYTES_PER_S: f64 = 4e6;
 /// The first part may have used up a cap on the disk, which is kept over periods of this length.
 pub const CAP_PERIOD: Duration = Duration::from_millis(100);
@@ -33,10 +33,21 @@ impl Cut {
     }
 }
 
-/// The time between two steps in the rest of a response of `size`.
-pub(super) fn interval(size: usize) -> Duration {
-    let whole = Duration::from_secs_f64(size as f64 / BYTES_PER_S).min(LONGEST);
-    whole.mul_f64(STEP as f64 / size as f64)
+/// How the rest of a response is read.
+pub(super) struct Pace {
+    /// From the request to the first step.
+    pub pause: Duration,
+    /// Between two steps.
+    pub interval: Duration,
+}
+
+impl Pace {
+    /// After the `timed` part of a response of `size`.
+    pub fn after(timed: usize, size: usize) -> Self {
+        let slowdown = if timed < STEP { 2 } else { 1 };
+        let whole = Duration::from_secs_f64(size as f64 / BYTES_PER_S).min(LONGEST) * slowdown;
+        Self { pause: CAP_PERIOD * slowdown, interval: whole.mul_f64(STEP as f64 / size as f64) }
+    }
 }
 
 #[cfg(test)]
@@ -51,10 +62,11 @@ mod tests {
 
     #[test]
     fn the_rest_never_takes_long() {
-        let whole = |steps: usize| (interval(steps * STEP) * steps as u32).as_secs_f64();
-        assert_eq!(
-            [8, 16, 800].map(|steps| (whole(steps) * 1000.0).round()),
-            [131.0, 262.0, 300.0]
-        );
+        let whole = |timed, steps: usize| {
+            let interval = Pace::after(timed, steps * STEP).interval;
+            (interval.as_secs_f64() * steps as f64 * 1000.0).round()
+        };
+        assert_eq!([8, 16, 800].map(|steps| whole(STEP, steps)), [131.0, 262.0, 300.0]);
+        assert_eq!([16, 800].map(|steps| whole(0, steps)), [524.0, 600.0]);
     }
 }

@@ -18,7 +18,7 @@ const MAX_STEP: u32 = 256 << 10;
 const QUICK_READS: u32 = 3;
 /// A batch comes whole, whatever was asked for. So of a large one, only so much is read at once, until each
 /// of these has left no queue. With what the buffers take, one more step covers Kafka's default limit.
-const CUTS: [u32; 3] = [FIRST_READ_BYTES, MAX_STEP, 2 * MAX_STEP];
+const CUTS: [u32; 3] = [4 << 10, MAX_STEP, 2 * MAX_STEP];
 /// Reads are sized to hold the network thread for at most this long. Shorter ones would not tell a slow
 /// disk from noise.
 const TARGET: Millis = Millis(16.0);
@@ -58,6 +58,8 @@ pub struct DiskWait {
     pub blocked: Millis,
     /// On a request handler.
     pub queued: Millis,
+    /// Whether a look-up followed, which waits for whatever the read has left in the disk's queue.
+    pub has_look_up: bool,
     /// The size of the response, and how much of that was read at once and timed.
     pub received: u64,
     pub timed: u64,
@@ -79,13 +81,21 @@ impl DiskWait {
                 .max(after_cut)
                 .max(Millis::ZERO),
             queued: reads().map(|read| read.first_byte - cached.first_byte).sum(),
+            has_look_up: second.is_some(),
             received: received.bytes,
             timed: first.bytes,
         })
     }
 
     pub fn is_stall(self) -> bool {
-        self.blocked >= STALL
+        self.longest_block() >= STALL
+    }
+
+    /// After a cut, the network thread reads on unseen until its buffers are full. Within a cap's first
+    /// period that takes no wait, but a queue that outlasts the second may have held it up too.
+    fn longest_block(self) -> Millis {
+        let is_unseen = self.timed < self.received && self.queued >= CAP_PERIODS.into();
+        if is_unseen { self.blocked.max(self.queued) } else { self.blocked }
     }
 }
 
@@ -101,8 +111,10 @@ pub struct ColdReads {
     passed_cuts: usize,
     /// The reads at the next cut that have left no queue. One that does takes as many away as are needed.
     cut_score: i32,
-    /// Each may have hidden a stall: the network thread reads on after the cut, until its buffers are full.
+    /// Those that have left one.
     cut_queues: u32,
+    /// Whether a cut read has had no look-up, as the first one of a run cannot.
+    has_cut_without_look_up: bool,
 }
 
 #[derive(Debug)]
@@ -137,6 +149,15 @@ impl ColdReads {
     }
 
     fn note_cut(&mut self, wait: DiskWait) {
+        // Without look-ups, a larger part would only stall unseen. A whole batch shows its stall at once.
+        if !wait.has_look_up && wait.blocked < STALL {
+            let is_again = std::mem::replace(&mut self.has_cut_without_look_up, true);
+            if is_again && !self.has_met_cap {
+                self.passed_cuts = CUTS.len();
+            }
+            return;
+        }
+        self.has_cut_without_look_up = false;
         // It may have been smaller for the sake of another broker.
         let Some(&at) = CUTS.get(self.passed_cuts).filter(|&&at| wait.timed >= at.into()) else {
             return;
@@ -157,7 +178,7 @@ impl ColdReads {
         wait: DiskWait,
         now: Instant,
     ) -> Duration {
-        let DiskWait { blocked, queued, received, timed } = wait;
+        let DiskWait { blocked, queued, received, timed, .. } = wait;
         let is_cut = timed < received;
         if is_cut {
             self.note_cut(wait);
@@ -196,7 +217,7 @@ impl ColdReads {
         let for_queue = if queued < STALL { Millis::ZERO } else { queued * REST_PER_MS_QUEUED };
         let is_one_batch = received > u64::from(bytes + FIRST_READ_BYTES).max(BUFFERED as u64);
         let (rest, longest) = match is_one_batch && wait.is_stall() {
-            true => (blocked * REST_PER_MS_OF_BATCH, LONG_REST),
+            true => (wait.longest_block() * REST_PER_MS_OF_BATCH, LONG_REST),
             false => (((blocked - UNNOTICED) * REST_PER_MS_BLOCKED).max(for_queue), MAX_REST),
         };
         self.rests_until = Some(now + rest.seconds().duration().min(longest));
@@ -219,7 +240,7 @@ mod tests {
     use crate::model::{BrokerId, Read, Seconds};
 
     fn whole(blocked: Millis, queued: Millis, bytes: u32) -> DiskWait {
-        DiskWait { blocked, queued, received: bytes.into(), timed: bytes.into() }
+        DiskWait { blocked, queued, has_look_up: true, received: bytes.into(), timed: bytes.into() }
     }
 
     /// The KiB of each read in ten seconds, at eight chances a second. `wait` gives the milliseconds on
@@ -290,13 +311,18 @@ mod tests {
         assert!(disk.is_spared(None, start));
     }
 
-    /// The KiB at which each batch of 1 MB is cut, where a cut from `cap` KiB on leaves a queue.
-    fn cuts(cap: usize) -> Vec<usize> {
+    /// The KiB at which each batch of 1 MB is cut. `queue` gives the milliseconds that the look-up waits
+    /// after a read of that number and that cut, if there is one.
+    fn cuts(queue: impl Fn(usize, usize) -> Option<f64>) -> Vec<usize> {
         let (mut disks, now) = (ColdReads::default(), Instant::now());
-        let read = |_| {
+        let read = |number| {
             let at = disks.cut(FIRST_READ_BYTES).filter(|_| !disks.is_spared(None, now))?.at;
-            let queued = Millis(if at >> 10 >= cap { 90.0 } else { 1.0 });
-            let wait = DiskWait { received: 1_000_000, ..whole(Millis(1.0), queued, at as u32) };
+            let queued = queue(number, at >> 10);
+            let wait = DiskWait {
+                received: 1_000_000,
+                has_look_up: queued.is_some(),
+                ..whole(Millis(1.0), Millis(queued.unwrap_or_default()), at as u32)
+            };
             disks.note(None, FIRST_READ_BYTES, wait, now);
             Some(at >> 10)
         };
@@ -305,8 +331,19 @@ mod tests {
 
     #[test]
     fn large_batches_are_read_whole_only_once_their_parts_have_met_no_cap() {
-        assert_eq!(cuts(usize::MAX), [64, 256, 256, 256, 512, 512, 512]);
-        assert_eq!(cuts(512)[4..], [512; 3]);
+        assert_eq!(cuts(|_, _| Some(1.0)), [4, 256, 256, 256, 512, 512, 512]);
+        assert_eq!(cuts(|_, kib| Some(if kib < 512 { 1.0 } else { 90.0 }))[4..], [512; 3]);
+    }
+
+    #[test]
+    fn a_part_without_a_look_up_does_not_clear_a_larger_one() {
+        assert_eq!(cuts(|number, _| (number > 0).then_some(160.0)), [4; 4]);
+        assert_eq!(cuts(|_, _| None), [4; 2]);
+    }
+
+    #[test]
+    fn a_queue_that_may_have_held_up_the_network_thread_is_the_last() {
+        assert_eq!(cuts(|_, _| Some(280.0)), [4]);
     }
 
     #[test]

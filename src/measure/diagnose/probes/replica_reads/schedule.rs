@@ -485,7 +485,7 @@ mod tests {
         let (experiment, now) = (experiment(), Instant::now());
         let mut schedule = Schedule::new(&experiment, now);
         let first = schedule.next(now).unwrap();
-        assert!(first.cut.is_some_and(|cut| cut.at == 64 << 10) && !first.is_paced);
+        assert!(first.cut.is_some_and(|cut| cut.at == 4 << 10) && !first.is_paced);
         schedule.note_times(
             &first,
             &mut times(first.order[0], first.bytes, 0.0),
