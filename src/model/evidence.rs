@@ -274,6 +274,8 @@ pub enum Doubt {
     MayBeThisHost,
     /// Its rate fits the pace of BBR, which its peers may not use.
     MayBePaced,
+    /// Its rate varies as that of a cipher does, or most of a peer's reads are no faster.
+    MayBeProcessor,
     /// It is slow only beside what its peers would take from as near as it is.
     SlowForItsDistance,
     /// In a watch, the diagnosis before it did not find it.

@@ -184,7 +184,7 @@ fn a_rate_that_most_reads_of_a_peer_share_is_no_proof_of_a_slow_link() {
     probes(&mut run).broker_stats.iter_mut().for_each(|it| it.rtt = Some(Millis(0.1)));
     let verdict = verdict(&run);
     let summary = verdict.summary;
-    assert!(verdict.findings.is_empty() && summary.contains("its peers show it too"), "{summary}");
+    assert!(verdict.findings.is_empty() && summary.contains("its processor may set"), "{summary}");
 }
 
 #[test]

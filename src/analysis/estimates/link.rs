@@ -21,14 +21,19 @@ pub struct Link {
 }
 
 impl Link {
-    /// `bytes` is the size of a typical read. `None` with too few of them.
+    /// `bytes` is the size of a typical `cached` read. A far broker has too few of those, and then the reads
+    /// `of_flows` count too. `None` if all are too few.
     pub fn new(
         cached: impl Iterator<Item = Read>,
+        of_flows: impl Iterator<Item = Read>,
         bytes: u64,
         rtt: Millis,
         uses_tls: bool,
     ) -> Option<Self> {
-        let peaks = Vec::from_iter(cached.filter_map(peak));
+        let mut peaks = Vec::from_iter(cached.filter_map(peak));
+        if peaks.len() < MIN_ROUNDS_TO_CLEAR {
+            peaks.extend(of_flows.filter_map(peak));
+        }
         let of = |q| quantile(peaks.iter().copied(), q);
         // Now and then packets pile up behind the link, and then arrive together.
         let rate = of(0.9).filter(|rate| rate.0 > 0.0 && peaks.len() >= MIN_ROUNDS_TO_CLEAR)?;

@@ -68,15 +68,16 @@ fn link(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
     // Peers that pace or encrypt too are about as slow.
     let is_told = (!own.may_be_paced || FAR_BEHIND.is_reached(ours, theirs))
         && (!own.may_be_cipher || HALF_RATE.fault.is_reached(ours, theirs));
-    // A processor that encrypts may set a steady rate too. Then most of a peer's reads are no faster, whatever its best are.
+    // A processor may set a steady rate too. Then most of a peer's reads are no faster, whatever its best are.
     let share_as_slow = |peer: &ProbedBroker| {
         peer.link.as_ref().map(|it| it.reads_slower_than(own.rate) as f64 / it.reads() as f64)
     };
-    let is_shared = measured.among_peers(probed, share_as_slow) >= Some(0.5);
+    let may_be_processor =
+        own.may_be_cipher || measured.among_peers(probed, share_as_slow) >= Some(0.5);
     let outcome = shift(time, HALF_RATE)
         .doubt_if(own.may_be_paced, Doubt::MayBePaced)
-        .doubt_if(own.may_be_cipher, Doubt::BusyBroker);
-    match outcome.doubt_if(is_shared, Doubt::SharedByPeers) {
+        .doubt_if(may_be_processor, Doubt::MayBeProcessor);
+    match outcome {
         outcome if outcome.evidence().is_some() && own.is_steady && is_told => {
             outcome.shown_as(Figure::Rate(Rate {
                 of: Device::Link,

@@ -24,21 +24,12 @@ fn diagnose(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
         return Outcome::Untested(probed.lacks_kernel_figure());
     }
     judge(&measured.round_trips, probed.id(), &of_connections)
-        .doubt_if(of_connections.len() < MIN_ROUNDS, Doubt::TooFewEvents)
         .supported_by(measured.ping.shift(probed.id()).map(Figure::from))
 }
 
 fn perf(measured: &Leaders, leader: &Leader) -> Outcome {
     match leader.row.tcp {
-        Some(_) => {
-            let id = leader.id();
-            // Routes within a zone differ too, and `perf` may have had a single connection.
-            let is_within_zones = measured.round_trips.beyond_zones().all(|far| far != id);
-            let is_by_rack =
-                measured.round_trips.against_peers(id).is_some_and(|it| it.is_too_long());
-            judge(&measured.round_trips, id, &[])
-                .doubt_if(is_within_zones && is_by_rack, Doubt::TooFewEvents)
-        }
+        Some(_) => judge(&measured.round_trips, leader.id(), &[]),
         None => Outcome::Untested(leader.judgeable().err().unwrap_or(Untested::NoKernelCounters)),
     }
 }
@@ -49,9 +40,12 @@ fn judge(all: &RoundTrips, id: BrokerId, of_connections: &[Millis]) -> Outcome {
     let slow = of_connections.iter().filter(|&&time| time + time >= ours + baseline).count();
     let persistence = Persistence { slow, total: of_connections.len(), part: "connection" };
     let fault = Margin { ratio: 1.0, floor: own.limit - baseline };
+    // Routes within a zone differ too, so a small excess must show on several connections.
+    let is_within_zones = all.beyond_zones().all(|far| far != id);
     shift(
         Shift { persistence: Some(persistence).filter(|it| it.total > 0), ..own.shift },
         ShiftThreshold { persistence: PERSISTENCE, ..ShiftThreshold::without_doubt(fault) },
     )
     .doubt_if(all.against_peers(id).is_none(), Doubt::MayBeThisHost)
+    .doubt_if(is_within_zones && of_connections.len() < MIN_ROUNDS, Doubt::TooFewEvents)
 }

@@ -56,6 +56,7 @@ pub fn explain(doubt: Doubt, evidence: &Evidence) -> String {
         Doubt::MayBePaced => {
             "it may only be pacing its packets, as BBR does; compare net.ipv4.tcp_congestion_control"
         }
+        Doubt::MayBeProcessor => "its processor may set that rate, as when it encrypts",
         Doubt::SlowForItsDistance => "only beside what its round trips take",
         Doubt::NotConfirmed => "a second diagnosis has yet to agree",
         Doubt::OnlyReordering => "its packets were only out of order, as on some healthy paths",
