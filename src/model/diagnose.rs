@@ -209,12 +209,10 @@ impl ReplicaTimes {
         /// Ten packets. It doubles with each round trip.
         const FIRST_WINDOW: u64 = 14_480;
         let round_trips = (self.first.bytes / FIRST_WINDOW + 1).ilog2();
-        rtt.filter(|_| !self.is_warm).unwrap_or_default() * f64::from(round_trips)
-    }
-
-    /// Whether the longest wait within `first` was as long as a ping, as that for the next window is.
-    pub fn waited_one_round_trip(&self) -> bool {
-        (0.9..1.1).contains(&(self.first.longest_gap / self.ping))
+        // A window also shrinks while a connection carries little. The wait for the next is as long as a ping.
+        let has_waited = (0.97..1.03).contains(&(self.first.longest_gap / self.ping));
+        rtt.unwrap_or_default()
+            * f64::from(if self.is_warm { has_waited.into() } else { round_trips })
     }
 
     /// The time of `first`, and what `second` took beyond a cached batch.

@@ -400,9 +400,6 @@ fn one_held_read_is_a_doubt_only_if_the_disk_was_spared_after_it() {
     assert_eq!(verdict(&run).status, Status::Inconclusive);
     run.probes.as_mut().unwrap().rounds[0].replica_times.retain(|times| times.broker.0 == 2);
     assert_eq!(verdict(&run).status, Status::Inconclusive);
-    let held = &mut run.probes.as_mut().unwrap().rounds[0].replica_times[0];
-    held.first.longest_gap = held.ping;
-    assert_eq!(verdict(&run).status, Status::Healthy, "it waited for TCP's window");
 }
 
 #[test]

@@ -75,11 +75,9 @@ impl<'a> ProbedBroker<'a> {
             broker: &row.broker,
             disks: Disk::all(&rounds, dirs.filter(|dir| dir.broker == row.broker.id), pings.rtt),
             link: bytes.zip(pings.rtt).and_then(|(bytes, rtt)| {
-                let cached = || sets.iter().map(|set| set.cached);
-                // A far broker has few rounds.
-                let with_flows = cached().chain(flows.iter().flat_map(|flow| flow.reads()));
-                Link::new(cached(), bytes, rtt, uses_tls(&flows))
-                    .or_else(|| Link::new(with_flows, bytes, rtt, uses_tls(&flows)))
+                let cached = sets.iter().map(|set| set.cached);
+                let of_flows = flows.iter().flat_map(|flow| flow.reads());
+                Link::new(cached, of_flows, bytes, rtt, uses_tls(&flows))
             }),
             row,
             pings,
@@ -192,10 +190,10 @@ impl<'a> ProbedBroker<'a> {
     }
 
     /// Whether a first read stalled on a path without loss, and its disk was then spared for good.
-    /// The limiter cannot afford to wait for proof, and also spares a disk after a wait for TCP's window.
+    /// The limiter cannot afford to wait for proof.
     pub fn was_spared_after_stall(&self) -> bool {
         let last_fresh = self.rounds.iter().rfind(|(round, _)| round.fresh);
-        last_fresh.is_some_and(|(_, set)| set.is_disk_spared && !set.waited_one_round_trip())
+        last_fresh.is_some_and(|(_, set)| set.is_disk_spared && self.is_first_held(set))
             && !self.is_lossy()
     }
 

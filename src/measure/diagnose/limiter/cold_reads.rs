@@ -299,6 +299,14 @@ mod tests {
         };
         assert_eq!([blocked(80.0, 0.0), blocked(0.5, 0.0)], [Millis::ZERO, Millis(159.0)]);
         assert_eq!([blocked(80.0, 90.0), blocked(80.0, 260.0)], [Millis::ZERO, Millis(100.0)]);
+
+        let on_warm_connection = |gap| {
+            let first = Read { longest_gap: Millis(gap), ..read(gap) };
+            let received = Received { bytes: 64 << 10, held_up: Millis::ZERO };
+            let times = ReplicaTimes { first, is_warm: true, ..times };
+            DiskWait::of(&times, received, Some(Millis(80.0))).unwrap().blocked
+        };
+        assert_eq!([80.0, 60.0].map(on_warm_connection), [Millis::ZERO, Millis(60.0)]);
     }
 
     #[test]
