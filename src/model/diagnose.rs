@@ -186,7 +186,8 @@ pub struct ReplicaTimes {
     pub ping: Millis,
     pub first: Read,
     /// A fetch at another unread place, right after `first`, which waits if that has used up a cap on the
-    /// disk. Where the broker only had to look that place up, it ends with its first byte.
+    /// disk. Where the broker only had to look that place up, it ends with its first byte. After a `first`
+    /// that was cut, it is a ping and the time that a request handler waited for the rest of that batch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub second: Option<Read>,
     /// The same read, now from the broker's page cache.

@@ -112,17 +112,17 @@ fn a_slow_disk_is_named_without_a_stall_on_its_large_batches() {
     lab.topic("large-batches", 3, 3);
     let fill = Fill { partitions: 0..3, records: 30_000, bytes: 1000 };
     lab.writer(&[("batch.size", "1000000")]).fill("large-batches", fill);
-    let _disk = lab.slow_disk(2, 10_000_000);
+    let _disk = lab.slow_disk(2, 7_000_000);
     lab.evict(2);
     let finished = start(&lab, Listener::Direct, "diagnose", "--topic large-batches").wait();
     let run = finished.json();
     let rounds = run["ladder"]["rounds"].as_array().unwrap().iter();
-    let of_disk = rounds
+    let mut cold_reads = rounds
+        .filter(|round| round["fresh"] == true)
         .flat_map(|round| round["climbs"].as_array().unwrap())
         .filter(|times| times["broker"] == 2);
-    let body = |read: &Value| number(&read["total"]) - number(&read["first_byte"]);
-    let stalls = of_disk.filter(|times| body(&times["first"]) >= 70.0).count();
-    assert_eq!(stalls, 0, "{finished}");
+    // A larger part would stall the network thread after the cut, where no time shows it.
+    assert!(cold_reads.all(|times| times["first"]["bytes"] == 4096), "{finished}");
     assert!(
         accused(&run) == [2] && run["verdict"]["findings"][0]["cause"] == "storage",
         "{finished}"

@@ -202,6 +202,15 @@ pub async fn log_ends(
         .await
 }
 
+/// The first offset from that Unix time on in this broker's own copy of a log. It reads that batch to find it.
+pub async fn offset_at(
+    connection: &mut Connection,
+    id: &TopicPartition,
+    ms: i64,
+) -> Result<Option<i64>, ProtocolError> {
+    Ok(own_offsets(connection, [id], OffsetSpec::Time(ms)).await?.remove(id))
+}
+
 /// Those of the partitions that this broker leads.
 pub(super) async fn led_here(
     connection: &mut Connection,

@@ -1,5 +1,7 @@
 //! Record batch headers (message format 2).
 
+use std::ops::Range;
+
 use crate::kafka::reader::{MAX_OFFSET, Malformed, Reader};
 use crate::model::{Problem, ProblemKind};
 use crate::system::limits::Exhausted;
@@ -126,6 +128,15 @@ pub fn body_after(header: &[u8; HEADER_BYTES]) -> Option<(usize, bool)> {
     Some((length.checked_sub(HEADER_BYTES - LOG_OVERHEAD)?, is_dense))
 }
 
+/// The offsets of the batch that `records` begin with, and its latest timestamp. Its header is enough.
+pub fn span(records: &[u8]) -> Option<(Range<i64>, i64)> {
+    let mut input = Reader(records.get(..HEADER_BYTES)?);
+    let base_offset = input.i64().ok()?;
+    let _length = input.i32().ok()?;
+    let batch = parse(base_offset, input.0).ok()?;
+    Some((base_offset..batch.next_offset, batch.max_timestamp))
+}
+
 /// Makes a header say that no body follows it.
 pub fn declare_empty(header: &mut [u8; HEADER_BYTES]) {
     let length = (HEADER_BYTES - LOG_OVERHEAD) as i32;
@@ -174,5 +185,18 @@ fn parse(base_offset: i64, frame: &[u8]) -> Result<Batch<'_>, BatchError> {
             Err(Malformed(format!("the one at offset {base_offset} has an impossible header"))
                 .into())
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kafka::protocol::testing::TestBatch;
+
+    #[test]
+    fn a_batchs_span_needs_its_header_and_no_more() {
+        let batch = TestBatch::dense(40, 10).encode();
+        let offsets = |bytes| span(&batch[..bytes]).map(|(offsets, _)| offsets);
+        assert_eq!([HEADER_BYTES - 1, HEADER_BYTES].map(offsets), [None, Some(40..50)]);
     }
 }

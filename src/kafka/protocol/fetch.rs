@@ -225,6 +225,12 @@ impl Connection {
         Ok(Begun { timing, size, kept, version, is_for_debugging, tcp_before })
     }
 
+    /// What has come of its first partition's records.
+    pub fn records_so_far(&self, begun: Begun) -> &[u8] {
+        let start = &self.response[PREFIX..begun.timing.bytes as usize];
+        records_position(start, begun.version).map_or(&[], |(at, _)| &start[at..])
+    }
+
     /// Reads what follows the cut, [slowly](super::pace) if `is_paced`.
     pub async fn finish_fetch(
         &mut self,

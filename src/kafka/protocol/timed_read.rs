@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use super::pace::{self, Cut, Pace};
+use super::pace::{self, Cut};
 use super::packet_order::{HoleFinder, PacketOrder};
 use super::peak_rate::PeakRate;
 use super::{Connection, ProtocolError, TcpInfo};
@@ -115,8 +115,7 @@ impl Connection {
         is_paced: bool,
     ) -> Result<Duration, ProtocolError> {
         let (mut filled, mut longest_wait) = (timed.bytes as usize, Duration::ZERO);
-        let Pace { pause, interval } = Pace::after(filled, size);
-        let mut due = Instant::now().max(timed.sent + pause);
+        let mut due = Instant::now().max(timed.sent + pace::CAP_PERIODS);
         while filled < size {
             if is_paced {
                 clock::sleep_until(due).await;
@@ -126,7 +125,7 @@ impl Connection {
                 filled += self.read_some(filled, Some(end)).await?;
             }
             longest_wait = longest_wait.max(began.elapsed());
-            due = (due + interval).max(Instant::now());
+            due = (due + pace::interval(size)).max(Instant::now());
         }
         Ok(longest_wait)
     }

@@ -83,7 +83,7 @@ impl Prober {
 
             let next = self.wait_for_turn(&mut connection, next).await?;
             let read_at = now();
-            let read = within(TIMEOUT, self.read(&mut connection, &mut reads, bytes, rate)).await?;
+            let read = self.read(&mut connection, &mut reads, bytes, rate).await?;
             let info = connection.tcp_info();
             if let Some(timing) = upload {
                 // Only by the next response has the broker's kernel reported all that it got twice.
@@ -131,13 +131,14 @@ impl Prober {
             .map(|(_, gave)| *gave);
         let may_read = gave_records != Some(false) && reads.not_before.remaining().is_zero();
         let Some(target) = target.filter(|_| may_read) else {
-            return connection.ping().await.map(|_| None);
+            return within(TIMEOUT, connection.ping()).await.map(|_| None);
         };
         let offset = (target.offsets.end - MAX_FROM_END).max(target.offsets.start);
         // The first read of a target may come from the disk.
         let may_be_cold = gave_records.is_none();
         let read =
-            read_cached(connection, self.broker, &target, offset, bytes, may_be_cold).await?;
+            read_cached(connection, self.broker, &target, offset, bytes, may_be_cold, TIMEOUT)
+                .await?;
         let rate = self.limiter.read_rate().map_or(rate, |left| rate.min(left * SHARE_OF_QUOTA));
         reads.not_before =
             read.timing.sent + Duration::from_secs_f64(read.timing.bytes as f64 / rate);

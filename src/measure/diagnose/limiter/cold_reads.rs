@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::kafka::protocol::pace::{BUFFERED, CAP_PERIOD, Cut};
+use crate::kafka::protocol::pace::{BUFFERED, CAP_PERIOD, CAP_PERIODS, Cut};
 use crate::model::{Millis, ReplicaTimes};
 use crate::system::clock::Instant;
 
@@ -16,9 +16,6 @@ const MAX_STEP: u32 = 256 << 10;
 /// From that size on, they grow only after so many quick ones. The kernel's read-ahead uses up a cap
 /// before a read itself does, but how far it goes differs from read to read.
 const QUICK_READS: u32 = 3;
-/// A batch comes whole, whatever was asked for. So of a large one, only so much is read at once, until each
-/// of these has left no queue. With what the buffers take, one more step covers Kafka's default limit.
-const CUTS: [u32; 3] = [4 << 10, MAX_STEP, 2 * MAX_STEP];
 /// Reads are sized to hold the network thread for at most this long. Shorter ones would not tell a slow
 /// disk from noise.
 const TARGET: Millis = Millis(16.0);
@@ -37,9 +34,6 @@ const LONG_REST: Duration = Duration::from_secs(60);
 /// No smaller read can follow a large batch that stalled, as where the broker's send buffer takes all of it.
 /// The disks then rest so long that other clients wait for at most a hundredth of the time.
 const REST_PER_MS_OF_BATCH: f64 = 100.0;
-/// A read that follows another within two periods of a cap may find it used up, and then waits on the
-/// network thread.
-pub(super) const CAP_PERIODS: Duration = CAP_PERIOD.saturating_mul(2);
 /// The cached read's time varies too, so it is taken out this many times.
 const CACHED_NOISE: f64 = 1.5;
 
@@ -91,11 +85,12 @@ impl DiskWait {
         self.longest_block() >= STALL
     }
 
-    /// After a cut, the network thread reads on unseen until its buffers are full. Within a cap's first
-    /// period that takes no wait, but a queue that outlasts the second may have held it up too.
+    /// After a cut, the network thread reads on unseen until its buffers are full. It has waited for that
+    /// if the disk gives less than so much in one period of a cap.
     fn longest_block(self) -> Millis {
-        let is_unseen = self.timed < self.received && self.queued >= CAP_PERIODS.into();
-        if is_unseen { self.blocked.max(self.queued) } else { self.blocked }
+        let for_buffers = self.queued * (BUFFERED as f64 / self.received as f64);
+        let is_unseen = self.timed < self.received && for_buffers > CAP_PERIOD.into();
+        if is_unseen { self.blocked.max(for_buffers) } else { self.blocked }
     }
 }
 
@@ -107,14 +102,13 @@ pub struct ColdReads {
     /// All rest together, since they may share a device, or the cap of a container or a machine.
     rests_until: Option<Instant>,
     has_met_cap: bool,
-    /// How many of the [`CUTS`] it has passed.
-    passed_cuts: usize,
-    /// The reads at the next cut that have left no queue. One that does takes as many away as are needed.
-    cut_score: i32,
-    /// Those that have left one.
+    /// A batch comes whole, whatever was asked for. So a large one is cut, until a request handler has read
+    /// [`QUICK_READS`] of them quickly. One that meets a queue takes as many away.
+    quick_batches: i32,
+    /// Those that have met one.
     cut_queues: u32,
-    /// Whether a cut read has had no look-up, as the first one of a run cannot.
-    has_cut_without_look_up: bool,
+    /// Whether the last cut read had no look-up, as the first one of a run cannot.
+    lacked_look_up: bool,
 }
 
 #[derive(Debug)]
@@ -144,28 +138,19 @@ impl ColdReads {
 
     /// For the next read from a disk that is `allowed` so many bytes; `None` once any batch may come at once.
     pub fn cut(&self, allowed: u32) -> Option<Cut> {
-        let at = *CUTS.get(self.passed_cuts)? as usize;
-        Some(Cut { above: (at + BUFFERED).max((allowed + FIRST_READ_BYTES) as usize), at })
+        let above = BUFFERED.max((allowed + FIRST_READ_BYTES) as usize);
+        (self.quick_batches < QUICK_READS as i32).then_some(Cut { above })
     }
 
     fn note_cut(&mut self, wait: DiskWait) {
-        // Without look-ups, a larger part would only stall unseen. A whole batch shows its stall at once.
-        if !wait.has_look_up && wait.blocked < STALL {
-            let is_again = std::mem::replace(&mut self.has_cut_without_look_up, true);
-            if is_again && !self.has_met_cap {
-                self.passed_cuts = CUTS.len();
-            }
-            return;
-        }
-        self.has_cut_without_look_up = false;
-        // It may have been smaller for the sake of another broker.
-        let Some(&at) = CUTS.get(self.passed_cuts).filter(|&&at| wait.timed >= at.into()) else {
-            return;
-        };
-        let needed = if at < MAX_STEP { 1 } else { QUICK_READS as i32 };
-        self.cut_score += if wait.queued.max(wait.blocked) < STALL { 1 } else { -needed };
-        if self.cut_score == needed {
-            (self.passed_cuts, self.cut_score) = (self.passed_cuts + 1, 0);
+        let was_without_look_up = std::mem::replace(&mut self.lacked_look_up, !wait.has_look_up);
+        if wait.queued.max(wait.blocked) >= STALL {
+            self.quick_batches -= QUICK_READS as i32;
+        } else if wait.has_look_up {
+            self.quick_batches += 1;
+        } else if was_without_look_up && !self.has_met_cap {
+            // Further cuts would show nothing either. A whole batch shows its stall at once.
+            self.quick_batches = QUICK_READS as i32;
         }
     }
 
@@ -319,39 +304,39 @@ mod tests {
         assert!(disk.is_spared(None, start));
     }
 
-    /// The KiB at which each batch of 1 MB is cut. `queue` gives the milliseconds that the look-up waits
-    /// after a read of that number and that cut, if there is one.
-    fn cuts(queue: impl Fn(usize, usize) -> Option<f64>) -> Vec<usize> {
+    /// How many batches of 1 MB are cut, and whether the disk is then spared. `queue` gives the milliseconds
+    /// that the look-up after each waits, if there is one.
+    fn cuts(queue: impl Fn(usize) -> Option<f64>) -> (usize, bool) {
         let (mut disks, now) = (ColdReads::default(), Instant::now());
         let read = |number| {
-            let at = disks.cut(FIRST_READ_BYTES).filter(|_| !disks.is_spared(None, now))?.at;
-            let queued = queue(number, at >> 10);
+            disks.cut(FIRST_READ_BYTES).filter(|_| !disks.is_spared(None, now))?;
+            let queued = queue(number);
             let wait = DiskWait {
                 received: 1_000_000,
                 has_look_up: queued.is_some(),
-                ..whole(Millis(1.0), Millis(queued.unwrap_or_default()), at as u32)
+                ..whole(Millis(1.0), Millis(queued.unwrap_or_default()), 4096)
             };
-            disks.note(None, FIRST_READ_BYTES, wait, now);
-            Some(at >> 10)
+            Some(disks.note(None, FIRST_READ_BYTES, wait, now))
         };
-        (0..10).map_while(read).collect()
+        ((0..20).map_while(read).count(), disks.is_spared(None, now))
     }
 
     #[test]
-    fn large_batches_are_read_whole_only_once_their_parts_have_met_no_cap() {
-        assert_eq!(cuts(|_, _| Some(1.0)), [4, 256, 256, 256, 512, 512, 512]);
-        assert_eq!(cuts(|_, kib| Some(if kib < 512 { 1.0 } else { 90.0 }))[4..], [512; 3]);
+    fn large_batches_are_read_whole_only_once_a_request_handler_has_read_some_quickly() {
+        assert_eq!(cuts(|_| Some(20.0)), (3, false));
+        assert_eq!(cuts(|number| Some(if number == 0 { 90.0 } else { 20.0 })), (7, false));
+        assert_eq!(cuts(|_| Some(150.0)), (3, true));
     }
 
     #[test]
-    fn a_part_without_a_look_up_does_not_clear_a_larger_one() {
-        assert_eq!(cuts(|number, _| (number > 0).then_some(160.0)), [4; 4]);
-        assert_eq!(cuts(|_, _| None), [4; 2]);
+    fn a_cut_without_a_look_up_counts_only_where_none_has_one() {
+        assert_eq!(cuts(|number| (number > 0).then_some(20.0)), (4, false));
+        assert_eq!(cuts(|_| None), (2, false));
     }
 
     #[test]
-    fn a_queue_that_may_have_held_up_the_network_thread_is_the_last() {
-        assert_eq!(cuts(|_, _| Some(280.0)), [4]);
+    fn a_disk_that_is_too_slow_to_fill_the_buffers_gets_one_batch() {
+        assert_eq!(cuts(|_| Some(480.0)), (1, true));
     }
 
     #[test]

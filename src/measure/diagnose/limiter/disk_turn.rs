@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::cold_reads::CAP_PERIODS;
+use crate::kafka::protocol::pace::CAP_PERIODS;
 use crate::system::clock::{self, Instant};
 
 /// A read that takes longer is stuck in the network, and must not hold up the other probes.

@@ -147,15 +147,15 @@ impl Search<'_, '_> {
                     if connection.throttle_left().is_some() {
                         return Ok(None);
                     }
-                    let _turn = match direction == Direction::FromBroker
-                        && !self.has_read.replace(true)
-                    {
+                    let may_be_cold =
+                        direction == Direction::FromBroker && !self.has_read.replace(true);
+                    let _turn = match may_be_cold {
                         true => {
                             context.limiter(broker.id).disk_turn(DiskReader::NetworkChecks).await
                         }
                         false => None,
                     };
-                    match within(timeout, self.transfer(&mut connection, direction)).await {
+                    match self.transfer(&mut connection, direction, may_be_cold).await {
                         Ok(0) => {}
                         Ok(bytes) => trials.push((direction, Some(bytes))),
                         Err(ProtocolError::Timeout(_)) => {
@@ -189,6 +189,7 @@ impl Search<'_, '_> {
         &self,
         connection: &mut Held,
         direction: Direction,
+        may_be_cold: bool,
     ) -> Result<u64, ProtocolError> {
         match (direction, self.records) {
             (Direction::FromBroker, Some(records)) => {
@@ -197,12 +198,14 @@ impl Search<'_, '_> {
                     connection,
                     TRANSFER_BYTES,
                     TRANSFER_BYTES.into(),
-                    true,
+                    may_be_cold,
+                    self.timeout,
                 );
                 Ok(read.await?.map_or(0, |timing| timing.bytes))
             }
             (Direction::ToBroker, _) if connection.can_pad() => {
-                connection.padded_ping(TRANSFER_BYTES).await.map(|_| TRANSFER_BYTES.into())
+                within(self.timeout, connection.padded_ping(TRANSFER_BYTES)).await?;
+                Ok(TRANSFER_BYTES.into())
             }
             _ => Ok(0),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Context;
 use crate::kafka::protocol::fetch::{self, Replica};
-use crate::kafka::protocol::pace::Cut;
+use crate::kafka::protocol::pace::{self, Cut};
 use crate::kafka::protocol::{ProtocolError, Timing};
 use crate::measure::diagnose::limiter::{Allowance, BrokerLimiter, Held};
 use crate::measure::diagnose::plan::{Experiment, Target};
@@ -83,11 +83,13 @@ impl<'a> CachedRecords<'a> {
         bytes: u32,
         allowed: u64,
         may_be_cold: bool,
+        limit: Duration,
     ) -> Result<Option<Timing>, ProtocolError> {
         let offsets = &self.target.offsets;
         let middle = offsets.start + (offsets.end - offsets.start) / 2;
         let read =
-            read_cached(connection, self.broker, self.target, middle, bytes, may_be_cold).await?;
+            read_cached(connection, self.broker, self.target, middle, bytes, may_be_cold, limit)
+                .await?;
         lock(&context.allowances(self.broker).reads)
             .charge(read.timing.bytes as f64 - allowed as f64);
         if read.has_records {
@@ -112,7 +114,7 @@ impl CachedRead {
 }
 
 /// Reads from the `broker`'s replica without a wait, and counts the packets that bring it. Where it
-/// `may_be_cold`, a large batch is read slowly, and its time says nothing.
+/// `may_be_cold`, a large batch is read slowly; its time then says nothing, and does not count against the `limit`.
 pub async fn read_cached(
     connection: &mut Held,
     broker: BrokerId,
@@ -120,14 +122,15 @@ pub async fn read_cached(
     offset: i64,
     bytes: u32,
     may_be_cold: bool,
+    limit: Duration,
 ) -> Result<CachedRead, ProtocolError> {
     let replica = if target.leader == Some(broker) { Replica::Leader } else { Replica::Follower };
     let from = fetch::Position { id: &target.id, offset, leader_epoch: -1 };
     connection.watch_packet_order();
     let options = fetch::Options::new(bytes, replica, Duration::ZERO);
-    let begun =
-        connection.begin_fetch([from], options, may_be_cold.then_some(Cut::AT_START)).await?;
-    let response = connection.finish_fetch(begun, true).await?;
+    let cut = may_be_cold.then_some(Cut::BEYOND_BUFFERS);
+    let begun = within(limit, connection.begin_fetch([from], options, cut)).await?;
+    let response = within(limit + pace::LONGEST_REST, connection.finish_fetch(begun, true)).await?;
     let timing = Timing { bytes: begun.size as u64, ..begun.timing };
     let has_records = response.partitions.iter().any(|part| !part.records.is_empty());
     Ok(CachedRead { timing, has_records, is_throttled: !response.throttle.is_zero() })

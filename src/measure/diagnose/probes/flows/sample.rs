@@ -156,7 +156,7 @@ impl Sampler<'_, '_> {
         let mut allowed = expected;
         let mut read = async |bytes, may_be_cold| {
             let allowed = std::mem::take(&mut allowed);
-            within(TIMEOUT, records.read(context, connection, bytes, allowed, may_be_cold)).await
+            records.read(context, connection, bytes, allowed, may_be_cold, TIMEOUT).await
         };
         let cached = self.cached_bytes.get();
         if cached == wanted || cached > 0 && !records.may_be_cold(context) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::schedule::FAR;
 use crate::kafka::protocol::{ProtocolError, SocketOptions, pace};
 use crate::measure::diagnose::limiter::{Held, Use};
 use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT};
@@ -74,7 +75,9 @@ impl Connections {
             if !context.limiter(broker.id).has_room(Use::PacedReads, REQUEST_TIMEOUT) {
                 return Ok(Kind::Ordinary);
             }
-            match connect(context, broker, Use::PacedReads, Some(pace::RECEIVE_BUFFER)).await {
+            let is_far = context.with_broker_stats(broker.id, |stats| stats.rtt) >= Some(FAR);
+            let buffer = pace::RECEIVE_BUFFER << u32::from(is_far);
+            match connect(context, broker, Use::PacedReads, Some(buffer)).await {
                 Err(ProtocolError::Released) => return Ok(Kind::Ordinary),
                 connected => self.paced = Some(connected?),
             }

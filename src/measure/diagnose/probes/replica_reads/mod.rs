@@ -3,6 +3,7 @@
 //! One response arrives at a time, so brokers do not compete for this host's link.
 
 mod connections;
+mod preload;
 mod prober;
 mod response;
 mod schedule;
@@ -154,7 +155,10 @@ impl Rounds<'_, '_> {
                         round.is_cut |= times.first.bytes < received;
                         end_offset = end_offset.max(next_offset);
                         round.replica_times.push(times);
-                        if is_first && next.oversized_from.is_some_and(|from| received >= from) {
+                        // The others' disks get such a batch only in a paced round.
+                        let is_oversized = round.is_cut && !next.is_paced && at_once == 1
+                            || next.oversized_from.is_some_and(|from| received >= from);
+                        if is_first && is_oversized {
                             // A stall is all that will be known of that disk.
                             return match has_stalled {
                                 true => self.record(&next, round, end_offset, largest),

@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::connections::{Connections, Kind};
+use super::preload::{Preloaded, preload};
 use super::response::{count, count_batches};
 use super::schedule::NextRound;
 use crate::kafka::protocol::fetch::{self, Replica};
 use crate::kafka::protocol::pace::Cut;
 use crate::kafka::protocol::records::{Counted, RecordCounter};
-use crate::kafka::protocol::{ProtocolError, Timing};
+use crate::kafka::protocol::{ProtocolError, Timing, batch};
 use crate::measure::diagnose::limiter::{DiskReader, Held, Received};
 use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT, transfers};
 use crate::measure::{BrokerStats, Sample, SampleKind};
@@ -172,7 +173,7 @@ impl<'a, 'b> Prober<'a, 'b> {
             on: self.kind,
             row,
         };
-        let (begun, second, next_offset) = self.first_reads(&mut large, round).await?;
+        let (begun, second, next_offset) = self.first_reads(&mut large, round, ping).await?;
         drop(turn);
         // The small fetch comes last, or it would bring the first read's bytes into the cache.
         let cached = self.read(large, false).await?;
@@ -257,24 +258,19 @@ impl<'a, 'b> Prober<'a, 'b> {
         &mut self,
         large: &mut Request<'_>,
         round: &NextRound,
+        ping: Millis,
     ) -> Result<(fetch::Begun, Option<Read>, i64), ProbeError> {
         // Leaders get the same request as followers, unless they will not serve it.
-        let (begun, second, counted) = loop {
+        let (begun, preloaded, counted) = loop {
             let begun = self.begin(*large).await?;
-            // The look-up has to follow the timed part at once, so it takes the other connection.
-            let second = match begun.is_cut() && large.on == Kind::Paced {
-                true => self.look_up(*large, round.second, true).await,
-                false => Ok(None),
-            };
-            if !self.connections.is_open() {
-                return Err(second.err().unwrap_or(ProbeError::NoRoom));
-            }
-            match (self.finish(*large, begun, true).await, large.replica.next()) {
+            let preloaded = self.preload(*large, begun).await?;
+            let is_paced = !preloaded.as_ref().is_some_and(|it| it.is_cached);
+            match (self.finish(*large, begun, is_paced).await, large.replica.next()) {
                 (Err(ProbeError::NotLeader), Some(next)) => large.replica = next,
                 (Err(ProbeError::Redirected), _) if large.replica != Replica::Leader => {
                     large.replica = Replica::Leader
                 }
-                (counted, _) => break (begun, second?, counted?),
+                (counted, _) => break (begun, preloaded, counted?),
             }
         };
         if large.replica != Replica::Leader {
@@ -290,10 +286,29 @@ impl<'a, 'b> Prober<'a, 'b> {
         }
         let is_one_batch = begun.size >= 2 * round.bytes as usize;
         let second = match begun.is_cut() {
-            true => second,
+            true => preloaded.map(|it| it.waited + ping).map(|total| Read {
+                first_byte: total,
+                total,
+                ..Read::default()
+            }),
             false => self.look_up(*large, round.second, is_one_batch).await?,
         };
         Ok((begun, second, counted.next_offset))
+    }
+
+    /// The look-up after a read that was cut. It takes the other connection, since that read is unfinished.
+    async fn preload(
+        &mut self,
+        first: Request<'_>,
+        begun: fetch::Begun,
+    ) -> Result<Option<Preloaded>, ProbeError> {
+        if !begun.is_cut() || first.on != Kind::Paced {
+            return Ok(None);
+        }
+        let records = self.connections.get(first.on).records_so_far(begun);
+        let Some(span) = batch::span(records) else { return Ok(None) };
+        let preload = preload(self.connections.get(Kind::Ordinary), first.places[0].id, span);
+        transfers::within(REQUEST_TIMEOUT, preload).await.map_err(|why| self.failed(&why))
     }
 
     /// Has the broker find an unread place in its log, which it does on a request handler, where a wait
@@ -319,7 +334,7 @@ impl<'a, 'b> Prober<'a, 'b> {
         let cached =
             other.as_ref().map(|it| fetch::Position { id: &it.id, offset: it.offset, ..unread });
         let places = &Vec::from_iter(cached.into_iter().chain([unread]));
-        let cut = cached.is_none().then_some(Cut::AT_START);
+        let cut = cached.is_none().then_some(Cut::BEYOND_BUFFERS);
         let read =
             self.read(Request { places, bytes: 1, cut, on: Kind::Ordinary, ..first }, true).await;
         self.cached.retain(|place| read.is_ok() || Some(place) != other.as_ref());
