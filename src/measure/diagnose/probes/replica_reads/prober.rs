@@ -408,7 +408,7 @@ impl<'a, 'b> Prober<'a, 'b> {
         let counted = counted?;
         let Request { bytes, row, .. } = request;
         let Timing { sent, first_byte, total, spans_pause, .. } = begun.timing;
-        let is_timed = bytes == self.read_bytes && !spans_pause;
+        let is_timed = bytes == self.read_bytes && !spans_pause && !begun.is_cut();
         let mut stats = lock(&self.stats);
         stats.sample(Sample {
             partition: Some(row),
