@@ -53,6 +53,31 @@ fn distance_is_a_figure_up_to_another_zone_and_a_fault_beyond() {
 }
 
 #[test]
+fn few_connections_prove_only_a_round_trip_beyond_another_zone() {
+    let status = |rtt| {
+        let mut run = at([0.15, rtt, 0.15]);
+        run.brokers.iter_mut().for_each(|row| row.broker.rack = Some("a".into()));
+        let mut kept = 0;
+        probes(&mut run).flows.retain(|flow| {
+            kept += u32::from(flow.broker == BrokerId(2));
+            flow.broker != BrokerId(2) || kept <= 2
+        });
+        verdict(&run).status
+    };
+    assert_eq!([1.0, 9.0].map(status), [Status::Inconclusive, Status::Suspect]);
+}
+
+#[test]
+fn one_reading_proves_only_a_round_trip_beyond_another_zone() {
+    let status = |rtt| {
+        let mut run = read([0.15, rtt, 0.15], [12.0; 3]);
+        run.brokers.iter_mut().for_each(|row| row.broker.rack = Some("a".into()));
+        verdict(&run).status
+    };
+    assert_eq!([1.0, 9.0].map(status), [Status::Inconclusive, Status::Suspect]);
+}
+
+#[test]
 fn brokers_of_one_rack_are_at_one_distance() {
     for (racks, expected) in
         [(["a", "a", "b"], vec![(2, Cause::LATENCY)]), (["a", "b", "a"], vec![])]
