@@ -121,20 +121,22 @@ impl<'a> Iterator for Batches<'a> {
 
 /// The size of the body that follows a sound header, and whether the batch [is dense](Batch::is_dense).
 pub fn body_after(header: &[u8; HEADER_BYTES]) -> Option<(usize, bool)> {
-    let mut input = Reader(header);
-    let base_offset = input.i64().ok()?;
-    let length = usize::try_from(input.i32().ok()?).ok()?;
-    let is_dense = parse(base_offset, input.0).ok()?.is_dense();
-    Some((length.checked_sub(HEADER_BYTES - LOG_OVERHEAD)?, is_dense))
+    let (batch, length) = parse_header(header)?;
+    Some((length.checked_sub(HEADER_BYTES - LOG_OVERHEAD)?, batch.is_dense()))
 }
 
 /// The offsets of the batch that `records` begin with, and its latest timestamp. Its header is enough.
 pub fn span(records: &[u8]) -> Option<(Range<i64>, i64)> {
-    let mut input = Reader(records.get(..HEADER_BYTES)?);
+    let (batch, _) = parse_header(records.first_chunk()?)?;
+    Some((batch.base_offset..batch.next_offset, batch.max_timestamp))
+}
+
+/// A batch without its body, and the length that it declares.
+fn parse_header(header: &[u8; HEADER_BYTES]) -> Option<(Batch<'_>, usize)> {
+    let mut input = Reader(header);
     let base_offset = input.i64().ok()?;
-    let _length = input.i32().ok()?;
-    let batch = parse(base_offset, input.0).ok()?;
-    Some((base_offset..batch.next_offset, batch.max_timestamp))
+    let length = usize::try_from(input.i32().ok()?).ok()?;
+    Some((parse(base_offset, input.0).ok()?, length))
 }
 
 /// Makes a header say that no body follows it.
