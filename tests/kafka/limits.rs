@@ -112,9 +112,15 @@ fn a_slow_disk_is_named_without_a_stall_on_its_large_batches() {
     lab.topic("large-batches", 3, 3);
     let fill = Fill { partitions: 0..3, records: 30_000, bytes: 1000 };
     lab.writer(&[("batch.size", "1000000")]).fill("large-batches", fill);
-    let _disk = lab.slow_disk(2, 7_000_000);
-    lab.evict(2);
-    let finished = start(&lab, Listener::Direct, "diagnose", "--topic large-batches").wait();
+    for rate in [7_000_000, 2_000_000] {
+        let _disk = lab.slow_disk(2, rate);
+        lab.evict(2);
+        assert_named_without_a_stall(&lab);
+    }
+}
+
+fn assert_named_without_a_stall(lab: &Lab) {
+    let finished = start(lab, Listener::Direct, "diagnose", "--topic large-batches").wait();
     let run = finished.json();
     let rounds = run["ladder"]["rounds"].as_array().unwrap().iter();
     let mut cold_reads = rounds
@@ -122,7 +128,11 @@ fn a_slow_disk_is_named_without_a_stall_on_its_large_batches() {
         .flat_map(|round| round["climbs"].as_array().unwrap())
         .filter(|times| times["broker"] == 2);
     // A larger part would stall the network thread after the cut, where no time shows it.
-    assert!(cold_reads.all(|times| times["first"]["bytes"] == 4096), "{finished}");
+    let is_brief = |read: &Value| {
+        let ms = |key: &str| read[key].as_f64().unwrap();
+        read["bytes"] == 4096 && ms("total") - ms("first_byte") < 70.0
+    };
+    assert!(cold_reads.all(|times| is_brief(&times["first"])), "{finished}");
     assert!(
         accused(&run) == [2] && run["verdict"]["findings"][0]["cause"] == "storage",
         "{finished}"

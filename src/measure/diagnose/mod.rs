@@ -162,8 +162,8 @@ fn keep_local_offsets(ranges: &mut [Range], cluster: &mut Cluster) -> Result<()>
     }
     let local_starts = cluster.local_starts(replicas)?;
     for range in ranges {
-        let local_start = local_starts.get(&range.id).copied().max(range.local_start);
-        if let (Ok(offsets), Some(local_start)) = (&mut range.offsets, local_start) {
+        range.local_start = local_starts.get(&range.id).copied().max(range.local_start);
+        if let (Ok(offsets), Some(local_start)) = (&mut range.offsets, range.local_start) {
             let safe = local_start + (offsets.end - local_start).max(0) / MARGIN_DIVISOR;
             offsets.start = safe.clamp(offsets.start, offsets.end);
         }

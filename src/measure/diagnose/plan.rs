@@ -26,6 +26,8 @@ pub struct Target {
     /// Live and to be examined. One that is out of sync is tried too: it may be the slow one.
     pub replicas: Vec<BrokerId>,
     pub offsets: std::ops::Range<i64>,
+    /// Whether a replica may have the start of the log only in tiered storage.
+    pub is_tiered: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -148,7 +150,8 @@ impl Scope {
             let mut replicas = partition.replicas.clone();
             replicas.retain(|id| self.brokers.contains(id) && !partition.offline.contains(id));
             let offsets = range.offsets.ok().filter(|offsets| !offsets.is_empty())?;
-            Some(Target { id: range.id, leader: range.leader, replicas, offsets })
+            let is_tiered = range.local_start.is_some();
+            Some(Target { id: range.id, leader: range.leader, replicas, offsets, is_tiered })
         };
         let mut targets: Vec<_> = ranges.into_iter().filter_map(target).collect();
         let size = |target: &Target| target.offsets.end - target.offsets.start;

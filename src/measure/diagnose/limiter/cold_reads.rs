@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::kafka::protocol::pace::{BUFFERED, CAP_PERIOD, CAP_PERIODS, Cut};
-use crate::model::{Millis, ReplicaTimes};
+use crate::model::{Millis, Read, ReplicaTimes};
 use crate::system::clock::Instant;
 
 pub const FIRST_READ_BYTES: u32 = 64 << 10;
@@ -23,7 +23,7 @@ const TARGET: Millis = Millis(16.0);
 const UNNOTICED: Millis = Millis(10.0);
 const REST_PER_MS_BLOCKED: f64 = 50.0;
 /// No seek takes this long, so the disk has a queue.
-const STALL: Millis = Millis(50.0);
+pub const STALL: Millis = Millis(50.0);
 const REST_PER_MS_QUEUED: f64 = 4.0;
 const MAX_REST: Duration = Duration::from_millis(1500);
 /// So many stalls of the network thread name the disk, and so do these waits in its queue. It is then
@@ -43,6 +43,15 @@ pub struct Received {
     pub bytes: u64,
     /// The longest wait in what was not timed.
     pub held_up: Millis,
+    /// Whether a look-up brought its first batch into the page cache beforehand.
+    pub is_preloaded: bool,
+}
+
+impl Received {
+    /// Whether that `first` read was in part from the page cache, with no look-up that timed the rest.
+    pub fn hides_disk(self, first: Read) -> bool {
+        self.is_preloaded && first.bytes >= self.bytes
+    }
 }
 
 /// How long the first reads of a round waited for the disk.
@@ -54,6 +63,8 @@ pub struct DiskWait {
     pub queued: Millis,
     /// Whether a look-up followed, which waits for whatever the read has left in the disk's queue.
     pub has_look_up: bool,
+    /// Then it was the log's first batch, which an earlier diagnosis may have left in the page cache.
+    pub is_preloaded: bool,
     /// The size of the response, and how much of that was read at once and timed.
     pub received: u64,
     pub timed: u64,
@@ -76,6 +87,7 @@ impl DiskWait {
                 .max(Millis::ZERO),
             queued: reads().map(|read| read.first_byte - cached.first_byte).sum(),
             has_look_up: second.is_some(),
+            is_preloaded: received.is_preloaded,
             received: received.bytes,
             timed: first.bytes,
         })
@@ -101,13 +113,15 @@ pub struct ColdReads {
     disks: BTreeMap<Option<String>, Disk>,
     /// All rest together, since they may share a device, or the cap of a container or a machine.
     rests_until: Option<Instant>,
+    /// Until then, they get no read but that of a batch which is looked up first.
+    fetches_rest_until: Option<Instant>,
     has_met_cap: bool,
     /// A batch comes whole, whatever was asked for. So a large one is cut, until a request handler has read
     /// [`QUICK_READS`] of them quickly. One that meets a queue takes as many away.
     quick_batches: i32,
     /// Those that have met one.
     cut_queues: u32,
-    /// Whether the last cut read had no look-up, as the first one of a run cannot.
+    /// Whether the last cut read had no look-up, as one that was not expected cannot.
     lacked_look_up: bool,
 }
 
@@ -126,6 +140,11 @@ struct Disk {
 impl ColdReads {
     /// The most that the next one in that directory may ask for; `None` while it rests.
     pub fn allowed(&self, log_dir: Option<&str>, now: Instant) -> Option<u32> {
+        self.allowed_after_look_up(log_dir, now).filter(|_| self.fetches_rest_until <= Some(now))
+    }
+
+    /// The same for a batch that is looked up before it is fetched.
+    pub fn allowed_after_look_up(&self, log_dir: Option<&str>, now: Instant) -> Option<u32> {
         let disk = self.disks.get(&log_dir.map(Into::into));
         let until = self.rests_until.max(disk.and_then(|disk| disk.left_alone_until));
         (until <= Some(now)).then_some(disk.map_or(FIRST_READ_BYTES, |disk| disk.bytes))
@@ -147,7 +166,7 @@ impl ColdReads {
         if wait.queued.max(wait.blocked) >= STALL {
             self.quick_batches -= QUICK_READS as i32;
         } else if wait.has_look_up {
-            self.quick_batches += 1;
+            self.quick_batches += i32::from(!wait.is_preloaded);
         } else if was_without_look_up && !self.has_met_cap {
             // Further cuts would show nothing either. A whole batch shows its stall at once.
             self.quick_batches = QUICK_READS as i32;
@@ -201,11 +220,16 @@ impl ColdReads {
 
         let for_queue = if queued < STALL { Millis::ZERO } else { queued * REST_PER_MS_QUEUED };
         let is_one_batch = received > u64::from(bytes + FIRST_READ_BYTES).max(BUFFERED as u64);
-        let (rest, longest) = match is_one_batch && wait.is_stall() {
-            true => (wait.longest_block() * REST_PER_MS_OF_BATCH, LONG_REST),
-            false => (((blocked - UNNOTICED) * REST_PER_MS_BLOCKED).max(for_queue), MAX_REST),
-        };
-        self.rests_until = Some(now + rest.seconds().duration().min(longest));
+        let after = |rest: Millis, longest| Some(now + rest.seconds().duration().min(longest));
+        let rest = ((blocked - UNNOTICED) * REST_PER_MS_BLOCKED).max(for_queue);
+        self.rests_until = after(rest, MAX_REST);
+        if is_one_batch && wait.is_stall() {
+            let until = after(wait.longest_block() * REST_PER_MS_OF_BATCH, LONG_REST);
+            match is_cut && wait.has_look_up {
+                true => self.fetches_rest_until = until,
+                false => self.rests_until = until,
+            }
+        }
         self.cut_queues += u32::from(is_cut && queued >= STALL);
         if self.cut_queues == MAX_STALLS {
             (self.cut_queues, self.rests_until) = (0, Some(now + LONG_REST));
@@ -222,10 +246,11 @@ impl ColdReads {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{BrokerId, Read, Seconds};
+    use crate::model::{BrokerId, Seconds};
 
     fn whole(blocked: Millis, queued: Millis, bytes: u32) -> DiskWait {
-        DiskWait { blocked, queued, has_look_up: true, received: bytes.into(), timed: bytes.into() }
+        let (received, timed) = (bytes.into(), bytes.into());
+        DiskWait { blocked, queued, has_look_up: true, is_preloaded: false, received, timed }
     }
 
     /// The KiB of each read in ten seconds, at eight chances a second. `wait` gives the milliseconds on
@@ -279,7 +304,8 @@ mod tests {
             is_disk_spared: false,
         };
         let blocked = |rtt, held_up| {
-            let received = Received { bytes: 64 << 10, held_up: Millis(held_up) };
+            let received =
+                Received { bytes: 64 << 10, held_up: Millis(held_up), is_preloaded: false };
             DiskWait::of(&times, received, Some(Millis(rtt))).unwrap().blocked
         };
         assert_eq!([blocked(80.0, 0.0), blocked(0.5, 0.0)], [Millis::ZERO, Millis(159.0)]);
@@ -287,7 +313,7 @@ mod tests {
 
         let on_warm_connection = |gap| {
             let first = Read { longest_gap: Millis(gap), ..read(gap) };
-            let received = Received { bytes: 64 << 10, held_up: Millis::ZERO };
+            let received = Received { bytes: 64 << 10, held_up: Millis::ZERO, is_preloaded: false };
             let times = ReplicaTimes { first, is_warm: true, ..times };
             DiskWait::of(&times, received, Some(Millis(80.0))).unwrap().blocked
         };
@@ -337,6 +363,24 @@ mod tests {
     #[test]
     fn a_disk_that_is_too_slow_to_fill_the_buffers_gets_one_batch() {
         assert_eq!(cuts(|_| Some(480.0)), (1, true));
+    }
+
+    #[test]
+    fn a_logs_first_batch_can_fail_a_disk_but_not_pass_it() {
+        let after = |count, queued| {
+            let (mut disks, now) = (ColdReads::default(), Instant::now());
+            let cut = whole(Millis(1.0), Millis(queued), 4096);
+            for _ in 0..count {
+                let wait = DiskWait { received: 1_000_000, is_preloaded: true, ..cut };
+                disks.note(None, FIRST_READ_BYTES, wait, now);
+            }
+            assert!(disks.cut(FIRST_READ_BYTES).is_some());
+            let later = now + MAX_REST;
+            [disks.allowed(None, later), disks.allowed_after_look_up(None, later)]
+                .map(|it| it.is_some())
+        };
+        assert_eq!(after(9, 1.0), [true, true]);
+        assert_eq!([after(2, 480.0), after(3, 480.0)], [[false, true], [false, false]]);
     }
 
     #[test]

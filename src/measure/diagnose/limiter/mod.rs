@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 pub use allowance::Allowance;
-pub use cold_reads::{ColdReads, DiskWait, FIRST_READ_BYTES, Received};
+pub use cold_reads::{ColdReads, DiskWait, FIRST_READ_BYTES, Received, STALL};
 pub use connections::Use;
 pub use disk_turn::{DiskReader, DiskTurn};
 pub use held::{Held, Turn};

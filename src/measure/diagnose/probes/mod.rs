@@ -8,6 +8,7 @@ mod log_ends;
 mod log_locks;
 mod mtu;
 mod ping;
+mod preload;
 mod remote_reads;
 mod replica_reads;
 mod tracker;

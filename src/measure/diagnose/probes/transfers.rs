@@ -1,9 +1,11 @@
 //! Reads and uploads on fresh connections, within each broker's allowances.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use super::Context;
+use super::preload::FirstBatches;
 use crate::kafka::protocol::fetch::{self, Replica};
 use crate::kafka::protocol::pace::{self, Cut};
 use crate::kafka::protocol::{ProtocolError, Timing};
@@ -21,6 +23,7 @@ pub struct Allowances {
     pub limiter: BrokerLimiter,
     pub reads: Mutex<Allowance>,
     pub padding: Mutex<Allowance>,
+    pub first_batches: FirstBatches,
 }
 
 impl Allowances {
@@ -30,6 +33,7 @@ impl Allowances {
             limiter: experiment.limiter.of(broker),
             reads: bytes(experiment.flow_read_rate()),
             padding: bytes(experiment.padding_rate() as f64 - experiment.light_rate()),
+            first_batches: FirstBatches::default(),
         }
     }
 }
@@ -85,10 +89,17 @@ impl<'a> CachedRecords<'a> {
         may_be_cold: bool,
         limit: Duration,
     ) -> Result<Option<Timing>, ProtocolError> {
-        let offsets = &self.target.offsets;
-        let middle = offsets.start + (offsets.end - offsets.start) / 2;
+        let first_batches = &context.allowances(self.broker).first_batches;
+        if may_be_cold {
+            first_batches.preload(connection, self.target).await?;
+        }
+        // Retention may delete the first batch. It serves only where a fetch of another would stall.
+        let first = first_batches.get(&self.target.id);
+        let Range { start, end } = self.target.offsets;
+        let on_slow_disk = first.filter(|batch| batch.waited > pace::CAP_PERIOD.into());
+        let offset = on_slow_disk.map_or(start.midpoint(end), |batch| batch.offset);
         let read =
-            read_cached(connection, self.broker, self.target, middle, bytes, may_be_cold, limit)
+            read_cached(connection, self.broker, self.target, offset, bytes, may_be_cold, limit)
                 .await?;
         lock(&context.allowances(self.broker).reads)
             .charge(read.timing.bytes as f64 - allowed as f64);

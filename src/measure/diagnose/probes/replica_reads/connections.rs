@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::schedule::FAR;
 use crate::kafka::protocol::{ProtocolError, SocketOptions, pace};
 use crate::measure::diagnose::limiter::{Held, Use};
 use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT};
@@ -70,12 +69,12 @@ impl Connections {
         &mut self,
         context: &Context<'_>,
         broker: &Broker,
+        is_far: bool,
     ) -> Result<Kind, ProtocolError> {
         if self.paced.is_none() {
             if !context.limiter(broker.id).has_room(Use::PacedReads, REQUEST_TIMEOUT) {
                 return Ok(Kind::Ordinary);
             }
-            let is_far = context.with_broker_stats(broker.id, |stats| stats.rtt) >= Some(FAR);
             let buffer = pace::RECEIVE_BUFFER << u32::from(is_far);
             match connect(context, broker, Use::PacedReads, Some(buffer)).await {
                 Err(ProtocolError::Released) => return Ok(Kind::Ordinary),

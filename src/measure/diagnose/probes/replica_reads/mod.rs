@@ -3,7 +3,7 @@
 //! One response arrives at a time, so brokers do not compete for this host's link.
 
 mod connections;
-mod preload;
+mod places;
 mod prober;
 mod response;
 mod schedule;
@@ -93,6 +93,9 @@ async fn make_rounds(context: &Context<'_>, fresh: &Fresh, is_decided: impl Fn()
             rounds.probers.get_mut(&id).expect("it is in scope").replace(connection);
         }
         rounds.probers.values_mut().for_each(Prober::close_if_wanted_back);
+        while let Some((target, broker)) = rounds.schedule.next_new_topic(Instant::now()) {
+            rounds.measure_first_batch(target, broker).await;
+        }
         match rounds.schedule.next(Instant::now()) {
             Some(next) if next.not_before < start + duration => {
                 sleep_until(next.not_before).await;
@@ -116,6 +119,15 @@ impl Rounds<'_, '_> {
             if let Err(error) = connected {
                 self.handle_error(broker, None, error);
             }
+        }
+    }
+
+    async fn measure_first_batch(&mut self, target: usize, broker: BrokerId) {
+        let prober = self.probers.get_mut(&broker).expect("it is in scope");
+        match prober.first_batch_bytes(&self.context.experiment.targets[target]).await {
+            Ok(Some(bytes)) => self.schedule.note_first_batch(target, bytes),
+            Ok(None) => {}
+            Err(error) => self.handle_error(broker, Some(target), error),
         }
     }
 
@@ -149,20 +161,17 @@ impl Rounds<'_, '_> {
                             rtt,
                             Instant::now(),
                         );
-                        let received = received.bytes;
                         let is_first = round.replica_times.is_empty() && errors.is_empty();
-                        largest = largest.max(received);
-                        round.is_cut |= times.first.bytes < received;
+                        largest = largest.max(received.bytes);
+                        round.is_cut |= times.first.bytes < received.bytes;
+                        round.fresh &= !received.hides_disk(times.first);
                         end_offset = end_offset.max(next_offset);
                         round.replica_times.push(times);
-                        // The others' disks get such a batch only in a paced round.
-                        let is_oversized = round.is_cut && !next.is_paced && at_once == 1
-                            || next.oversized_from.is_some_and(|from| received >= from);
-                        if is_first && is_oversized {
+                        if is_first && next.is_oversized(received, round.is_cut) {
                             // A stall is all that will be known of that disk.
                             return match has_stalled {
                                 true => self.record(&next, round, end_offset, largest),
-                                false => self.schedule.mark_oversized(&next, received),
+                                false => self.schedule.mark_oversized(&next, largest),
                             };
                         }
                     }

@@ -5,14 +5,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::connections::{Connections, Kind};
-use super::preload::{Preloaded, preload};
 use super::response::{count, count_batches};
 use super::schedule::NextRound;
 use crate::kafka::protocol::fetch::{self, Replica};
 use crate::kafka::protocol::pace::Cut;
 use crate::kafka::protocol::records::{Counted, RecordCounter};
 use crate::kafka::protocol::{ProtocolError, Timing, batch};
-use crate::measure::diagnose::limiter::{DiskReader, Held, Received};
+use crate::measure::diagnose::limiter::{DiskReader, Held, Received, STALL};
+use crate::measure::diagnose::plan::Target;
+use crate::measure::diagnose::probes::preload::{Preloaded, preload};
 use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT, transfers};
 use crate::measure::{BrokerStats, Sample, SampleKind};
 use crate::model::{
@@ -155,13 +156,14 @@ impl<'a, 'b> Prober<'a, 'b> {
         row: usize,
     ) -> Result<Probed, ProbeError> {
         self.connect().await?;
-        self.choose_connection(round.is_paced).await?;
+        self.choose_connection(round).await?;
         (self.read_bytes, self.held_up) = (round.bytes, Duration::ZERO);
         let from = fetch::Position { id, offset: round.offset, leader_epoch: -1 };
         let turn = match round.is_repeat {
             true => None,
             false => self.context.limiter(self.broker.id).disk_turn(DiskReader::Rounds).await,
         };
+        let preloaded = self.first_batch(round).await?;
         let is_warm = self.warm_up().await?;
         let at_s = self.context.since_start(Instant::now());
         let ping = self.ping().await?;
@@ -173,7 +175,8 @@ impl<'a, 'b> Prober<'a, 'b> {
             on: self.kind,
             row,
         };
-        let (begun, second, next_offset) = self.first_reads(&mut large, round, ping).await?;
+        let (begun, second, next_offset) =
+            self.first_reads(&mut large, round, ping, preloaded).await?;
         drop(turn);
         // The small fetch comes last, or it would bring the first read's bytes into the cache.
         let cached = self.read(large, false).await?;
@@ -196,13 +199,38 @@ impl<'a, 'b> Prober<'a, 'b> {
             is_warm,
             is_disk_spared: false,
         };
-        let received = Received { bytes: begun.size as u64, held_up: self.held_up.into() };
+        let received = Received {
+            bytes: begun.size as u64,
+            held_up: self.held_up.into(),
+            is_preloaded: preloaded.is_some(),
+        };
         Ok(Probed { times, received, next_offset })
     }
 
-    async fn choose_connection(&mut self, is_paced: bool) -> Result<(), ProbeError> {
-        let kind = match is_paced {
-            true => self.connections.open_paced(self.context, self.broker).await,
+    /// The size of the log's first batch, if that can be had from the page cache.
+    pub async fn first_batch_bytes(&mut self, target: &Target) -> Result<Option<u64>, ProbeError> {
+        self.connect().await?;
+        let (context, broker) = (self.context, self.broker.id);
+        let _turn = context.limiter(broker).disk_turn(DiskReader::Rounds).await;
+        let connection = self.connections.get(Kind::Ordinary);
+        let read = async {
+            let batch =
+                context.allowances(broker).first_batches.preload(connection, target).await?;
+            let batch = batch.filter(|_| connection.throttle_left().is_none());
+            let Some(Preloaded { offset, .. }) = batch else { return Ok(None) };
+            transfers::read_cached(connection, broker, target, offset, 1, false, REQUEST_TIMEOUT)
+                .await
+                .map(Some)
+        };
+        let Some(read) = read.await.map_err(|why| self.failed(&why))? else { return Ok(None) };
+        self.bytes += read.timing.bytes;
+        lock(&self.stats).sample(Sample::of(&read.timing, SampleKind::BytesOnly));
+        Ok(read.has_records.then_some(read.timing.bytes))
+    }
+
+    async fn choose_connection(&mut self, round: &NextRound) -> Result<(), ProbeError> {
+        let kind = match round.is_paced {
+            true => self.connections.open_paced(self.context, self.broker, round.is_far).await,
             false => Ok(Kind::Ordinary),
         };
         let kind = kind.map_err(|why| self.failed(&why))?;
@@ -210,6 +238,18 @@ impl<'a, 'b> Prober<'a, 'b> {
             self.carried_at = None;
         }
         Ok(())
+    }
+
+    /// The look-up of the log's first batch, if the `round` is the first to read that. Another probe may
+    /// have made it.
+    async fn first_batch(&mut self, round: &NextRound) -> Result<Option<Preloaded>, ProbeError> {
+        let target = &self.context.experiment.targets[round.target];
+        let batches = &self.context.allowances(self.broker.id).first_batches;
+        if round.is_preloaded {
+            let preloaded = batches.preload(self.connections.get(Kind::Ordinary), target).await;
+            preloaded.map_err(|why| self.failed(&why))?;
+        }
+        Ok(batches.get(&target.id).filter(|batch| round.fresh && round.offset <= batch.offset))
     }
 
     /// Repeats a recent read on a connection that has been idle, or the first read alone would have a
@@ -252,25 +292,28 @@ impl<'a, 'b> Prober<'a, 'b> {
         Ok(ping.total.into())
     }
 
-    /// The first read and the look-up after it, and the offset after the former. `large` is left with the
-    /// way of asking that the broker served.
+    /// The first read, its look-up unless its batch is `preloaded`, and the offset after the read. `large` is
+    /// left with the way of asking that the broker served.
     async fn first_reads(
         &mut self,
         large: &mut Request<'_>,
         round: &NextRound,
         ping: Millis,
+        preloaded: Option<Preloaded>,
     ) -> Result<(fetch::Begun, Option<Read>, i64), ProbeError> {
         // Leaders get the same request as followers, unless they will not serve it.
-        let (begun, preloaded, counted) = loop {
+        let (begun, waited, counted) = loop {
             let begun = self.begin(*large).await?;
-            let preloaded = self.preload(*large, begun).await?;
-            let is_paced = !preloaded.as_ref().is_some_and(|it| it.is_cached);
-            match (self.finish(*large, begun, is_paced).await, large.replica.next()) {
+            let (waited, is_cached) = match preloaded {
+                Some(batch) => (Some(batch.waited), true),
+                None => self.preload(*large, begun).await?,
+            };
+            match (self.finish(*large, begun, !is_cached).await, large.replica.next()) {
                 (Err(ProbeError::NotLeader), Some(next)) => large.replica = next,
                 (Err(ProbeError::Redirected), _) if large.replica != Replica::Leader => {
                     large.replica = Replica::Leader
                 }
-                (counted, _) => break (begun, preloaded, counted?),
+                (counted, _) => break (begun, waited, counted?),
             }
         };
         if large.replica != Replica::Leader {
@@ -286,7 +329,7 @@ impl<'a, 'b> Prober<'a, 'b> {
         }
         let is_one_batch = begun.size >= 2 * round.bytes as usize;
         let second = match begun.is_cut() {
-            true => preloaded.map(|it| it.waited + ping).map(|total| Read {
+            true => waited.map(|waited| waited + ping).map(|total| Read {
                 first_byte: total,
                 total,
                 ..Read::default()
@@ -297,18 +340,26 @@ impl<'a, 'b> Prober<'a, 'b> {
     }
 
     /// The look-up after a read that was cut. It takes the other connection, since that read is unfinished.
+    /// Returns its wait for the disk, and whether it found that read's batch. Another batch may have been
+    /// in the page cache, so only a stall counts there.
     async fn preload(
         &mut self,
         first: Request<'_>,
         begun: fetch::Begun,
-    ) -> Result<Option<Preloaded>, ProbeError> {
+    ) -> Result<(Option<Millis>, bool), ProbeError> {
         if !begun.is_cut() || first.on != Kind::Paced {
-            return Ok(None);
+            return Ok((None, false));
         }
         let records = self.connections.get(first.on).records_so_far(begun);
-        let Some(span) = batch::span(records) else { return Ok(None) };
-        let preload = preload(self.connections.get(Kind::Ordinary), first.places[0].id, span);
-        transfers::within(REQUEST_TIMEOUT, preload).await.map_err(|why| self.failed(&why))
+        let Some((offsets, timestamp)) = batch::span(records) else { return Ok((None, false)) };
+        let connection = self.connections.get(Kind::Ordinary);
+        let preloaded = preload(connection, first.places[0].id, timestamp).await;
+        let preloaded = preloaded.map_err(|why| self.failed(&why))?;
+        let is_cached = preloaded.is_some_and(|it| offsets.contains(&it.offset));
+        Ok((
+            preloaded.map(|it| it.waited).filter(|&waited| is_cached || waited >= STALL),
+            is_cached,
+        ))
     }
 
     /// Has the broker find an unread place in its log, which it does on a request handler, where a wait

@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::btree_map::Entry;
 use std::time::Duration;
 
-use crate::kafka::protocol::pace::Cut;
+use super::places::Places;
+use crate::kafka::protocol::pace::{BUFFERED, Cut};
 use crate::measure::diagnose::limiter::{BrokerLimiter, DiskWait, Received};
-use crate::measure::diagnose::plan::Experiment;
+use crate::measure::diagnose::plan::{Experiment, Target};
 use crate::model::{BrokerId, Millis, ReplicaTimes, Round};
 use crate::system::clock::Instant;
 
@@ -29,7 +30,7 @@ const MAX_HEADERS: u64 = 1 << 10;
 
 /// This host is far from the cluster if no broker responds sooner. Rounds of large reads on one replica
 /// after another would then be too few.
-pub const FAR: Millis = Millis(8.0);
+const FAR: Millis = Millis(8.0);
 /// From a near host, a short round follows so many others. From a far one, all reads are as short as that.
 const BETWEEN_SHORT: usize = 2;
 /// In a paced round, the timed part of one replica's read is over by then.
@@ -46,6 +47,10 @@ pub struct NextRound {
     pub cut: Option<Cut>,
     /// Whether such a batch is to be expected.
     pub is_paced: bool,
+    /// Whether it reads the log's first batch, and has each replica look that up before it is fetched.
+    pub is_preloaded: bool,
+    /// Whether this host is far from every broker.
+    pub is_far: bool,
     /// Another unread place, for a look-up right after the first read. It waits if that has used up a cap
     /// on the disk.
     pub second: Option<i64>,
@@ -66,13 +71,21 @@ pub struct NextRound {
     pub not_before: Instant,
 }
 
-#[derive(Debug, Default)]
+impl NextRound {
+    /// Whether the other replicas are spared a read of which the first has sent so much. Their disks get a
+    /// batch that `is_cut` only where it is expected.
+    pub fn is_oversized(&self, received: Received, is_cut: bool) -> bool {
+        !received.is_preloaded
+            && (is_cut && self.stagger.is_none()
+                || self.oversized_from.is_some_and(|from| received.bytes >= from))
+    }
+}
+
+#[derive(Debug)]
 struct PartitionState {
     replicas: Vec<BrokerId>,
     rounds: usize,
-    read: Vec<Range<i64>>,
-    /// The most that a read has covered.
-    offsets_per_byte: f64,
+    places: Places,
     /// The size of its latest first read.
     last_bytes: Option<u64>,
     /// The largest response that a single batch has filled.
@@ -88,6 +101,7 @@ struct BrokerState {
     rounds: usize,
     /// Those since its last short one.
     since_short: usize,
+    has_timed_large_batch: bool,
     /// When the bytes read so far will be within the cap on the rate.
     under_cap_at: Instant,
     backed_off_until: Instant,
@@ -100,12 +114,22 @@ pub struct Schedule<'a> {
     next_round: Instant,
     /// The quickest ping of any broker.
     nearest: Option<Millis>,
+    /// Of each topic that has had its turn.
+    largest_batches: BTreeMap<&'a str, u64>,
     random: fastrand::Rng,
 }
 
 impl<'a> Schedule<'a> {
     pub fn new(experiment: &'a Experiment, now: Instant) -> Self {
-        let state = experiment.targets.iter().map(|t| t.replicas.clone());
+        let partition_state = |target: &Target| PartitionState {
+            replicas: target.replicas.clone(),
+            rounds: 0,
+            places: Places::new(target.offsets.clone(), experiment.in_order),
+            last_bytes: None,
+            largest_batch: 0,
+            cached: None,
+            seems_slow: false,
+        };
         // The first round waits for the bytes of a round, so the average stays under the cap at all times.
         let first = 3.0 * f64::from(experiment.read_bytes()) / experiment.round_rate();
         let under_cap_at = now + Duration::from_secs_f64(first);
@@ -118,6 +142,7 @@ impl<'a> Schedule<'a> {
                     limiter,
                     rounds: 0,
                     since_short: 0,
+                    has_timed_large_batch: false,
                     under_cap_at,
                     backed_off_until: now,
                 },
@@ -125,43 +150,68 @@ impl<'a> Schedule<'a> {
         };
         Self {
             experiment,
-            partitions: state
-                .map(|replicas| PartitionState { replicas, ..PartitionState::default() })
-                .collect(),
+            partitions: experiment.targets.iter().map(partition_state).collect(),
             brokers: experiment.scope.brokers.iter().map(broker_state).collect(),
             next_round: now,
             nearest: None,
+            largest_batches: BTreeMap::new(),
             random: fastrand::Rng::with_seed(experiment.seed.into()),
         }
     }
 
-    /// A round for the broker with the fewest so far; `None` if there is none to make for the moment.
-    pub fn next(&mut self, now: Instant) -> Option<NextRound> {
-        let is_available = |id: &&BrokerId| self.brokers[id].backed_off_until <= now;
+    /// The partition of the broker with the fewest rounds so far, and its replicas that may be asked.
+    fn next_target(&self, now: Instant) -> Option<(usize, Vec<BrokerId>)> {
+        let available = |target: usize| {
+            let replicas = self.partitions[target].replicas.iter().copied();
+            replicas.filter(move |id| self.brokers[id].backed_off_until <= now)
+        };
         let priority = |(target, state): (usize, &PartitionState)| {
-            let rests = |&id| self.allowed_cold(id, target, now).is_none();
-            if state.cached.is_none() && state.replicas.iter().filter(is_available).any(rests) {
+            let is_preloaded = self.preloads(target, now);
+            let rests = |id| self.allowed_cold(id, target, is_preloaded, now).is_none();
+            if state.cached.is_none() && available(target).any(rests) {
                 return None;
             }
-            let fewest = state
-                .replicas
-                .iter()
-                .filter(is_available)
-                .map(|id| self.brokers[id].rounds)
-                .min()?;
+            let fewest = available(target).map(|id| self.brokers[&id].rounds).min()?;
             let unconfirmed = state.seems_slow && state.rounds < CONFIRMATIONS;
             Some((!unconfirmed, fewest, state.rounds, target))
         };
         let (.., target) = self.partitions.iter().enumerate().filter_map(priority).min()?;
-        let mut order: Vec<_> =
-            self.partitions[target].replicas.iter().filter(is_available).copied().collect();
+        Some((target, available(target).collect()))
+    }
+
+    /// If the next round would be its topic's first: its partition, and the replica to ask for the size of
+    /// the log's first batch. Each topic comes once.
+    pub fn next_new_topic(&mut self, now: Instant) -> Option<(usize, BrokerId)> {
+        let (target, replicas) = self.next_target(now)?;
+        let Entry::Vacant(topic) = self.largest_batches.entry(self.topic(target)) else {
+            return None;
+        };
+        topic.insert(0);
+        let leader = self.experiment.targets[target].leader.filter(|id| replicas.contains(id));
+        Some((target, leader.unwrap_or(replicas[0])))
+    }
+
+    /// Notes the size of that batch. It is in a page cache now, so a round reads a small one only if it must.
+    pub fn note_first_batch(&mut self, target: usize, bytes: u64) {
+        self.largest_batches.insert(self.topic(target), bytes);
+        if bytes <= BUFFERED as u64 && !self.experiment.in_order {
+            let start = self.experiment.targets[target].offsets.start;
+            self.partitions[target].places.avoid(start);
+        }
+    }
+
+    /// `None` if there is no round to make for the moment.
+    pub fn next(&mut self, now: Instant) -> Option<NextRound> {
+        let (target, mut order) = self.next_target(now)?;
         self.random.shuffle(&mut order);
         let not_before =
             order.iter().map(|id| self.brokers[id].under_cap_at).max()?.max(self.next_round);
         self.partitions[target].rounds += 1;
 
         let full = order.iter().map(|&id| self.read_bytes(id)).min()?;
-        let allowed_cold = |id: &BrokerId| self.allowed_cold(*id, target, not_before.max(now));
+        let is_preloaded = self.preloads(target, now);
+        let allowed_cold =
+            |id: &BrokerId| self.allowed_cold(*id, target, is_preloaded, not_before.max(now));
         order.sort_by_key(|id| Reverse(allowed_cold(id).map(|bytes| bytes.min(full))));
         let cold = allowed_cold(order.last()?);
         let allowed = cold.map(|bytes| bytes.min(full));
@@ -173,9 +223,10 @@ impl<'a> Schedule<'a> {
             && allowed > Some(2 * Round::SHORT_READ_BYTES)
             && since_short().min() > Some(0)
             && since_short().max() >= Some(BETWEEN_SHORT);
+        let is_one_batch = is_paced && !is_preloaded;
         let (offset, bytes, fresh) = match is_short.then_some(Round::SHORT_READ_BYTES).or(allowed) {
             Some(bytes) => {
-                let (offset, fresh) = self.choose_offset(target, bytes, None);
+                let (offset, fresh) = self.choose_offset(target, bytes, None, is_one_batch);
                 (offset, bytes, fresh)
             }
             None => {
@@ -183,7 +234,7 @@ impl<'a> Schedule<'a> {
             }
         };
         let second = (fresh && self.experiment.makes_second_reads(full))
-            .then(|| self.choose_offset(target, bytes, Some(offset)))
+            .then(|| self.choose_offset(target, bytes, Some(offset), is_one_batch))
             .and_then(|(at, fresh)| fresh.then_some(at));
         let max_rounds = MAX_ROUNDS.max(MAX_ROUNDS_PER_BROKER * self.brokers.len() as u32);
         self.next_round = not_before.max(now) + self.experiment.duration / max_rounds;
@@ -203,6 +254,8 @@ impl<'a> Schedule<'a> {
             bytes,
             cut,
             is_paced,
+            is_preloaded,
+            is_far: self.far().is_some(),
             second,
             fresh,
             is_short,
@@ -214,11 +267,30 @@ impl<'a> Schedule<'a> {
         })
     }
 
-    /// A partition that is yet unread is taken to have the largest batches of any.
+    /// Whether that partition's next round [is preloaded](NextRound::is_preloaded). Only its first can be. It is
+    /// where batches are large, and a replica's disk is untried with one, or may get no fetch.
+    fn preloads(&self, target: usize, now: Instant) -> bool {
+        let state = &self.partitions[target];
+        let is_unsafe = |id: &BrokerId| {
+            !self.brokers[id].has_timed_large_batch
+                || self.allowed_cold(*id, target, false, now).is_none()
+        };
+        state.places.is_unread()
+            && !self.experiment.in_order
+            && !self.experiment.targets[target].is_tiered
+            && self.expected_batch(target) > BUFFERED as u64
+            && state.replicas.iter().any(is_unsafe)
+    }
+
+    /// A partition that is yet unread is taken to have the largest batches of its topic.
     fn expected_batch(&self, target: usize) -> u64 {
-        let of_any = || self.partitions.iter().map(|it| it.largest_batch).max().unwrap_or(0);
         let own = &self.partitions[target];
-        if own.last_bytes.is_some() { own.largest_batch } else { of_any() }
+        let of_topic = self.largest_batches.get(self.topic(target)).copied().unwrap_or(0);
+        if own.last_bytes.is_some() { own.largest_batch } else { of_topic }
+    }
+
+    fn topic(&self, target: usize) -> &'a str {
+        &self.experiment.targets[target].id.topic
     }
 
     /// The time of a ping, if this host is far from every broker.
@@ -233,32 +305,34 @@ impl<'a> Schedule<'a> {
         self.far().map_or(bytes, |_| bytes.min(Round::SHORT_READ_BYTES))
     }
 
-    fn allowed_cold(&self, broker: BrokerId, target: usize, at: Instant) -> Option<u32> {
+    fn allowed_cold(
+        &self,
+        broker: BrokerId,
+        target: usize,
+        is_preloaded: bool,
+        at: Instant,
+    ) -> Option<u32> {
         let log_dir = self.experiment.state.log_dir(broker, &self.experiment.targets[target].id);
-        self.brokers[&broker].limiter.cold_reads(|disks| disks.allowed(log_dir, at))
+        self.brokers[&broker].limiter.cold_reads(|disks| match is_preloaded {
+            true => disks.allowed_after_look_up(log_dir, at),
+            false => disks.allowed(log_dir, at),
+        })
     }
 
-    /// An offset, and whether `bytes` there are yet unread, also by the read at `planned`. Random
-    /// places defeat read-ahead.
-    fn choose_offset(&mut self, target: usize, bytes: u32, planned: Option<i64>) -> (i64, bool) {
-        let Range { start, end } = self.experiment.targets[target].offsets;
-        let PartitionState { read, offsets_per_byte, .. } = &self.partitions[target];
-        let Some(last) = read.last() else {
-            let at = if planned.is_none() { start } else { start.midpoint(end) };
-            return (at, planned != Some(at));
-        };
-        let span = ((offsets_per_byte * f64::from(bytes)).round() as i64).clamp(1, end - start);
-        let fresh = |at: i64| {
-            read.iter().all(|r| r.end <= at || at + span <= r.start)
-                && planned.is_none_or(|other| (at - other).abs() >= span)
-        };
-        if self.experiment.in_order {
-            let at = if last.end + span / 2 < end { last.end } else { start };
-            return (at, fresh(at));
+    /// See [`Places::next`]. Large batches are read at random places from the first round on, since an earlier
+    /// diagnosis may have left the start in the page cache.
+    fn choose_offset(
+        &mut self,
+        target: usize,
+        bytes: u32,
+        planned: Option<i64>,
+        is_one_batch: bool,
+    ) -> (i64, bool) {
+        let places = &self.partitions[target].places;
+        match places.is_unread() && !is_one_batch {
+            true => places.first(planned),
+            false => places.next(bytes, planned, &mut self.random),
         }
-        let mut draw = || self.random.i64(start..=(end - span).clamp(start, end - 1));
-        let at = (0..16).map(|_| draw()).find(|&at| fresh(at)).unwrap_or_else(draw);
-        (at, fresh(at))
     }
 
     /// Counts a broker's part in a `round` against its cap, whether it succeeded or not. A round of
@@ -292,15 +366,19 @@ impl<'a> Schedule<'a> {
     ) -> bool {
         self.nearest = Some(self.nearest.map_or(times.ping, |ping| ping.min(times.ping)));
         if received.bytes > u64::from(round.bytes) + MAX_HEADERS {
-            let largest = &mut self.partitions[round.target].largest_batch;
-            *largest = received.bytes.max(*largest);
+            let of_topic = self.largest_batches.entry(self.topic(round.target)).or_default();
+            for largest in [of_topic, &mut self.partitions[round.target].largest_batch] {
+                *largest = received.bytes.max(*largest);
+            }
         }
         let id = &self.experiment.targets[round.target].id;
         let log_dir = self.experiment.state.log_dir(times.broker, id);
-        let Some(wait) = DiskWait::of(times, received, rtt).filter(|_| !round.is_repeat) else {
+        let is_cold = !round.is_repeat && !received.hides_disk(times.first);
+        let Some(wait) = DiskWait::of(times, received, rtt).filter(|_| is_cold) else {
             return false;
         };
         let state = self.broker_state(times.broker);
+        state.has_timed_large_batch |= wait.has_look_up && received.bytes > BUFFERED as u64;
         let gap = state.limiter.cold_reads(|disks| disks.note(log_dir, round.bytes, wait, now));
         state.under_cap_at = state.under_cap_at.max(now + gap);
         times.is_disk_spared = state.limiter.cold_reads(|disks| disks.is_spared(log_dir, now));
@@ -314,12 +392,11 @@ impl<'a> Schedule<'a> {
         if round.is_repeat {
             return;
         }
-        state.read.extend(round.second.map(|at| at..at + 1));
-        state.read.push(round.offset..end_offset);
+        let asked = bytes.max(round.bytes.into());
+        round.second.into_iter().for_each(|at| state.places.avoid(at));
+        state.places.mark_read(round.offset..end_offset, asked);
         if bytes > 0 {
             state.last_bytes = Some(bytes);
-            let density = (end_offset - round.offset) as f64 / bytes.max(round.bytes.into()) as f64;
-            state.offsets_per_byte = state.offsets_per_byte.max(density);
             if state.cached.is_none_or(|(_, largest)| largest <= round.bytes) {
                 state.cached = Some((round.offset, round.bytes));
             }
@@ -401,7 +478,7 @@ mod tests {
     }
 
     fn received(bytes: u32) -> Received {
-        Received { bytes: bytes.into(), held_up: Millis::ZERO }
+        Received { bytes: bytes.into(), held_up: Millis::ZERO, is_preloaded: false }
     }
 
     fn experiment() -> Experiment {
@@ -496,6 +573,58 @@ mod tests {
         let unread = schedule.next(now).unwrap();
         assert!(unread.target != first.target && unread.is_paced && !unread.is_short);
         assert_eq!(unread.stagger, Some(PACED_STAGGER));
+    }
+
+    #[test]
+    fn each_topic_has_its_own_size_of_batches() {
+        let (mut experiment, now) = (experiment(), Instant::now());
+        experiment.targets.truncate(2);
+        experiment.targets[1].id.topic = "large".into();
+        let mut schedule = Schedule::new(&experiment, now);
+        let rounds = [1000, 1_000_000].map(|bytes| {
+            let (target, _) = schedule.next_new_topic(now).unwrap();
+            schedule.note_first_batch(target, bytes);
+            assert_eq!(schedule.next_new_topic(now), None);
+            let round = schedule.next(now).unwrap();
+            (round.target, round.is_paced, round.offset == 0)
+        });
+        assert_eq!(rounds, [(0, false, false), (1, true, true)]);
+    }
+
+    /// The first rounds of fresh batches of 1 MB, where a look-up on broker 1 waits so long: whether each is
+    /// preloaded, and whether it reads the log's start.
+    fn large_batch_rounds(waited: f64) -> Vec<(bool, bool)> {
+        let experiment =
+            Experiment::example(&Topology::example(3, 4, 3), Selection::default(), &[100_000; 4]);
+        let start = Instant::now();
+        let mut schedule = Schedule::new(&experiment, start);
+        let (target, _) = schedule.next_new_topic(start).unwrap();
+        schedule.note_first_batch(target, 1_000_000);
+        let round = |now| {
+            let next = schedule.next(now).filter(|next| next.fresh && next.cut.is_some())?;
+            for &broker in &next.order {
+                let first_byte = Millis(if broker.0 == 1 { waited } else { 1.0 });
+                let second = Some(Read { first_byte, total: first_byte, ..Read::default() });
+                let mut times = ReplicaTimes { second, ..times(broker, 4096, 0.0) };
+                let received = Received { is_preloaded: next.is_preloaded, ..received(1_000_000) };
+                schedule.charge(broker, &next, now, 0);
+                schedule.note_times(&next, &mut times, received, None, now);
+            }
+            schedule.mark_read(&next, next.offset + 100, 1_000_000, false);
+            Some((next.is_preloaded, next.offset == 0))
+        };
+        (0..5).map(|i| start + Duration::from_secs(2 * i)).filter_map(round).collect()
+    }
+
+    #[test]
+    fn a_disk_that_is_too_slow_for_any_fetch_is_tried_on_preloaded_batches_alone() {
+        assert_eq!(large_batch_rounds(480.0), [(true, true); 3]);
+    }
+
+    #[test]
+    fn a_quick_disk_has_to_pass_at_random_places() {
+        let random = (false, false);
+        assert_eq!(large_batch_rounds(1.0), [(true, true), random, random, random]);
     }
 
     #[test]
