@@ -165,6 +165,25 @@ fn cold_reads_are_held_only_against_cold_reads() {
 }
 
 #[test]
+fn a_disk_behind_a_long_transfer_gets_no_rate_and_a_bound_that_allows_for_it() {
+    let figures = |transfer| {
+        let mut run = with_disks([4.0; 3]);
+        for set in probes(&mut run).rounds.iter_mut().flat_map(|round| &mut round.replica_times) {
+            [&mut set.first, &mut set.cached]
+                .into_iter()
+                .for_each(|it| it.total += Millis(transfer));
+        }
+        let run = judged(run);
+        let check = run.verdict.checks.iter().find(|it| it.check == "storage").unwrap();
+        let bound = check.detail.split(' ').find_map(|word| word.parse::<f64>().ok()).unwrap();
+        (run.brokers[0].breakdown.disk_mib_per_s.is_some(), bound)
+    };
+    let [(has_rate, near), (has_hidden_rate, far)] = [0.0, 40.0].map(figures);
+    assert!(has_rate && !has_hidden_rate);
+    assert!(near > 80.0 && far < 25.0, "{near} and {far} MB/s");
+}
+
+#[test]
 fn what_needs_no_peers_is_said_without_them() {
     let alike = verdict(&with_disks([210.0; 3]));
     assert!(alike.summary.contains("brokers 1, 2 and 3 all read only about 4.9"), "{alike:?}");

@@ -3,7 +3,7 @@
 //! Each part is measured by itself and bounded by what the ones before it leave. The rest is the broker's.
 
 use super::window::{DEFAULT_WINDOW, most_round_trips, usual_round_trips};
-use super::{Disk, Leader, ProbedBroker};
+use super::{Leader, ProbedBroker};
 use crate::analysis::thresholds::{LOW_QUANTILE, MIN_ROUNDS};
 use crate::model::{
     Breakdown, Direction, FetchLimit, MibPerSec, Millis, Parts, ReplicaTimes, quantile,
@@ -40,7 +40,6 @@ pub fn of_replica(probed: &ProbedBroker, size: f64) -> Option<Breakdown> {
         || alike().filter(|(round, _)| round.times_disks() || !has_fresh).map(|&(_, set)| set);
     let time = quantile(sets().map(|set| set.first.total), 0.5)?;
     let cached = |q| quantile(sets().map(|set| set.cached.total), q);
-    let disk_rate = probed.disks.iter().filter_map(Disk::rate).reduce(MibPerSec::min);
     let link = probed.link.as_ref().filter(|link| !link.may_be_paced);
     let loss = probed.loss(Direction::FromBroker);
     let measured = Measured {
@@ -52,14 +51,21 @@ pub fn of_replica(probed: &ProbedBroker, size: f64) -> Option<Breakdown> {
         link: link.map(|link| link.rate),
         is_link_steady: link.is_some_and(|link| link.is_steady),
         is_lossy: (loss.all.transfers > 0).then(|| loss.is_frequent()),
-        disk: has_fresh.then_some(if disk_rate.is_some() {
+        disk: has_fresh.then_some(if probed.has_cold_reads() {
             time - cached(0.5)?
         } else {
             Millis::ZERO
         }),
-        disk_rate,
+        disk_rate: disk_rate(probed),
     };
     (sets().count() >= MIN_ROUNDS).then(|| measured.split())
+}
+
+/// That of its slowest disk, if it could be measured.
+fn disk_rate(probed: &ProbedBroker) -> Option<MibPerSec> {
+    let disks = probed.disks.iter().filter_map(|disk| Some((disk, disk.rate()?)));
+    let (slowest, rate) = disks.min_by(|a, b| a.1.total_cmp(&b.1))?;
+    (!slowest.is_mostly_hidden()).then_some(rate)
 }
 
 /// `diagnosed` is the same broker in a diagnosis that followed. `None` with too few fetches.
@@ -70,8 +76,7 @@ pub fn of_leader(
 ) -> Option<Breakdown> {
     let fetches = leader.fetches.as_ref()?;
     let link = diagnosed.and_then(|probed| probed.link.as_ref().filter(|link| !link.may_be_paced));
-    let disk_rate =
-        diagnosed.and_then(|it| it.disks.iter().filter_map(Disk::rate).reduce(MibPerSec::min));
+    let disk_rate = diagnosed.and_then(disk_rate);
     // The diagnosis read other records, which may have been cold where these were not.
     let disk = disk_rate.map(|rate| rate.time_for(fetches.bytes));
     let disk = disk.filter(|&time| may_be_cold && time * 0.8 <= fetches.low_quantile());

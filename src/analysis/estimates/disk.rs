@@ -175,6 +175,13 @@ impl<'a> Disk<'a> {
         Some(MibPerSec::of(bytes, by_short.map_or(seen, |it| it.max(seen).min(most)).seconds()))
     }
 
+    /// Whether the transfer of even its shortest reads outlasts the time that it was seen to take. Its true rate
+    /// may then be a fraction of [`Self::rate`].
+    pub fn is_mostly_hidden(&self) -> bool {
+        let seen = |bytes| self.rate().map(|rate| rate.time_for(bytes));
+        self.sizes().all(|bytes| self.time_for(bytes, 0.25, |read| read.transfer) > seen(bytes))
+    }
+
     /// Whether it reads less than any healthy disk, beyond its seeks and the noise of its broker.
     pub fn is_too_slow(&self) -> bool {
         self.bytes().is_some_and(|it| self.sure_time(it) >= Some(Self::slowest_healthy(it)))

@@ -140,7 +140,8 @@ fn judge(measured: &Replicas, probed: &ProbedBroker, disk: &Disk, bytes: u64) ->
     let as_rate = |time: Millis| MibPerSec::of(bytes, time.seconds());
     // The error of a quartile is up to half the spread of the cached reads.
     let limit = HALF_RATE.fault.limit(baseline) + disk.noise(bytes)? * 0.5;
-    let below = as_rate(limit).min(rate);
+    let may_be_hidden = disk.time_for(bytes, 0.25, |read| read.transfer)?;
+    let below = as_rate(limit + may_be_hidden).min(rate);
     let theirs = of_peers(&|it| Some(it.rate()?.time_for(bytes))).map(as_rate);
     let may_be_cache = !have_most_peers_read_from_disk(measured, probed) && !disk.is_too_slow();
     let outcome = shift(time, HALF_RATE).doubt_if(ours < limit, Doubt::BusyBroker);
