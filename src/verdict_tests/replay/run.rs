@@ -25,11 +25,31 @@ pub fn replay(trial: &Trial, injected: Option<&Injected>, run: &Run) -> Replayed
         ("Named over injected rates of disks and links", rate),
         ("Seconds of a diagnosis", took),
     ];
+    let figures = figures.into_iter().filter_map(|(name, value)| Some((name, value?)));
     Replayed {
         line: format!("{score}: {}", in_brief(run)),
         scores: vec![(format!("{}, {}", trial.series, trial.kind), score)],
-        figures: figures.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
+        figures: figures.chain(healthy_disks(trial, injected, run)).collect(),
     }
+}
+
+/// The shown over the injected rate of each healthy broker's disk, where its cache was cold.
+fn healthy_disks(
+    trial: &Trial,
+    injected: Option<&Injected>,
+    run: &Run,
+) -> impl Iterator<Item = (&'static str, f64)> {
+    run.brokers.iter().filter_map(move |row| {
+        let set = &trial.conditions["production"]["brokers"][row.broker.id.0 as usize - 1];
+        let is_healthy = injected.is_none_or(|it| it.broker != row.broker.id.0);
+        let real =
+            set["disk_bytes_per_s"].as_f64().filter(|_| is_healthy && set["is_cold"] == true)?;
+        let name = match real < 300e6 {
+            true => "Shown over injected rates of healthy hard disks",
+            false => "Shown over injected rates of healthy SSDs",
+        };
+        Some((name, row.breakdown.disk_mib_per_s?.0 * MIB / real))
+    })
 }
 
 /// The status, the findings, the checks that stand out, and how many were clear.
