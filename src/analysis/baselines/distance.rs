@@ -29,27 +29,34 @@ pub struct Distance {
 
 impl Distances {
     pub fn new(brokers: &[ProbedBroker]) -> Self {
-        let fast_ends = Vec::from_iter(brokers.iter().filter_map(|probed| {
-            Some((probed.broker, probed.pings.ping_ms.quantile(LOW_QUANTILE)?, probed.pings.rtt))
-        }));
-        let nearest =
-            fast_ends.iter().map(|&(_, time, _)| time).reduce(Millis::min).unwrap_or_default();
-        let mut distances = Self { brokers: BTreeMap::new(), nearest };
-        for &(broker, time, rtt) in &fast_ends {
-            let peers = || fast_ends.iter().filter(|(peer, ..)| peer.id != broker.id);
-            let times: Vec<_> = peers().map(|&(peer, time, _)| (peer, time)).collect();
-            let beyond_peers =
-                racks::baseline(broker, &times).map_or(Millis::ZERO, |(_, theirs)| time - theirs);
-            let their_rtt = upper_median(peers().filter_map(|&(.., rtt)| rtt));
+        let ping = |probed: &ProbedBroker| probed.pings.ping_ms.quantile(LOW_QUANTILE);
+        // The pings' connection may be one that takes a dead link.
+        let rtt = |probed: &ProbedBroker| probed.pings.rtt.or_else(|| probed.round_trip());
+        let all = Vec::from_iter(brokers.iter().map(|probed| (probed, ping(probed), rtt(probed))));
+        let nearest = all.iter().filter_map(|it| it.1).reduce(Millis::min).unwrap_or_default();
+        let distance = |&(probed, ping, rtt): &(&ProbedBroker, Option<Millis>, Option<Millis>)| {
+            let peers = |only_read: bool| {
+                let others = all.iter().filter(move |(peer, ..)| peer.id() != probed.id());
+                others.filter(move |(peer, ..)| !only_read || peer.bytes.is_some())
+            };
+            let by_pings = |only_read| {
+                let times =
+                    peers(only_read).filter_map(|&(peer, ping, _)| Some((peer.broker, ping?)));
+                let theirs = racks::baseline(probed.broker, &Vec::from_iter(times));
+                ping.zip(theirs).map_or(Millis::ZERO, |(ours, (_, theirs))| ours - theirs)
+            };
+            // Its reads are held only against the peers that gave some.
+            let was_read = probed.bytes.is_some();
+            let their_rtt = upper_median(peers(was_read).filter_map(|it| it.2));
             let by_kernel = rtt.zip(their_rtt).map_or(Millis::ZERO, |(ours, theirs)| ours - theirs);
             let distance = Distance {
-                beyond_peers: beyond_peers.max(Millis::ZERO),
-                beyond_nearest: time - nearest,
-                path_beyond_peers: by_kernel.max(beyond_peers - PING_NOISE).max(Millis::ZERO),
+                beyond_peers: by_pings(false).max(Millis::ZERO),
+                beyond_nearest: ping.unwrap_or(nearest) - nearest,
+                path_beyond_peers: by_kernel.max(by_pings(was_read) - PING_NOISE).max(Millis::ZERO),
             };
-            distances.brokers.insert(broker.id, distance);
-        }
-        distances
+            (probed.id(), distance)
+        };
+        Self { brokers: all.iter().map(distance).collect(), nearest }
     }
 
     pub fn of(&self, id: BrokerId) -> Distance {
