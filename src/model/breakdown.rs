@@ -21,7 +21,7 @@ pub struct Breakdown {
     pub window_bytes: Option<u64>,
     /// The highest rate at which its packets arrived. Its link is at least so fast.
     pub link_mib_per_s: Option<MibPerSec>,
-    /// The rate of the reads that came from its slowest disk, unless their transfer hid most of its time.
+    /// The rate of the reads that came from its slowest disk, unless the broker was busy or their transfer hid most of its time.
     pub disk_mib_per_s: Option<MibPerSec>,
 }
 

@@ -184,6 +184,14 @@ fn a_disk_behind_a_long_transfer_gets_no_rate_and_a_bound_that_allows_for_it() {
 }
 
 #[test]
+fn a_busy_brokers_disk_gets_no_rate() {
+    let mut run = with_disks([8.0; 3]);
+    probes(&mut run).broker_stats[1].ping_ms = busy_pings();
+    let has_rate = judged(run).brokers.into_iter().map(|it| it.breakdown.disk_mib_per_s.is_some());
+    assert_eq!(Vec::from_iter(has_rate), [true, false, true]);
+}
+
+#[test]
 fn what_needs_no_peers_is_said_without_them() {
     let alike = verdict(&with_disks([210.0; 3]));
     assert!(alike.summary.contains("brokers 1, 2 and 3 all read only about 4.9"), "{alike:?}");
