@@ -151,6 +151,9 @@ impl Round {
     /// A broker's default send buffer takes this much at once. Of a larger response, the disk reads the
     /// later parts while the earlier ones are under way, which hides some of its time.
     pub const SHORT_READ_BYTES: u32 = 128 << 10;
+    /// A broker is far if a ping takes this long. Where all are, rounds of large reads on one replica after
+    /// another would be too few.
+    pub const FAR: Millis = Millis(8.0);
 
     /// The size of its largest response.
     pub fn bytes(&self) -> u64 {

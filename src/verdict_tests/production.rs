@@ -7,8 +7,8 @@ use crate::analysis::{compare, needs_diagnosis};
 use crate::cli::judge::{judged, judged_after, merged};
 use crate::model::testing::{Shape, perf_run};
 use crate::model::{
-    BatchCount, BrokerId, Cause, Fate, FetchLimit, Flow, LatePing, Latency, MIB, MibPerSec, Millis,
-    Profile, Read, Run, Seconds, Status, TcpFigures,
+    BatchCount, BrokerId, Cause, CheckOutcome, Fate, FetchLimit, Flow, LatePing, Latency, MIB,
+    MibPerSec, Millis, Profile, Read, Run, Seconds, Status, TcpFigures,
 };
 use crate::report::{Format, render};
 
@@ -162,6 +162,20 @@ fn cold_reads_are_held_only_against_cold_reads() {
         assert!((0.9..1.1).contains(&(breakdown.disk_mib_per_s.unwrap().0 * disks[1] / 1000.0)));
         assert_eq!(breakdown.limit, Some(FetchLimit::Disk));
     }
+}
+
+#[test]
+fn small_reads_from_the_page_cache_test_no_disk() {
+    let outcome = |first_read_extra| {
+        let mut run = with_disks([0.0; 3]);
+        for set in probes(&mut run).rounds.iter_mut().flat_map(|round| &mut round.replica_times) {
+            set.cached =
+                Read { bytes: 100_000, first_byte: Millis(0.2), total: Millis(0.25), ..set.cached };
+            set.first = Read { total: set.cached.total + Millis(first_read_extra), ..set.cached };
+        }
+        verdict(&run).checks.into_iter().find(|it| it.check == "storage").unwrap().outcome
+    };
+    assert_eq!([0.6, 1.5].map(outcome), [CheckOutcome::Untested, CheckOutcome::Clear]);
 }
 
 #[test]

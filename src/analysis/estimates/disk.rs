@@ -12,7 +12,8 @@ use crate::analysis::thresholds::{MIN_ROUNDS, SLOWEST_DISK};
 use crate::model::{LogDir, MIB, MibPerSec, Millis, Read, ReplicaTimes, Round, quantile};
 
 /// From the page cache, a first read is up to this much slower too, for each MiB: the second finds the
-/// bytes in the processor's cache.
+/// bytes in the processor's cache. On a near broker it follows at once and finds the code there too, so a
+/// smaller read differs by as much.
 const CACHE_NOISE: Millis = Millis(1.0);
 /// A hard disk may seek twice before a response begins, to the index and to the log, and once after that.
 const SEEK: Millis = Millis(12.0);
@@ -26,6 +27,8 @@ pub struct Disk<'a> {
     pub reads: Vec<FirstRead>,
     /// Those that came from the disk. None has if its page cache served nearly all.
     pub cold_reads: Vec<FirstRead>,
+    /// [`CACHE_NOISE`] for a MiB of such reads.
+    cache_noise: Millis,
 }
 
 /// Its times are for a MiB, and beyond that of the broker's better cached reads of that size.
@@ -95,17 +98,20 @@ impl<'a> Disk<'a> {
                 transfer: better_cached(set, |read| read.total - read.first_byte) * per_mib,
             });
         }
-        by_dir.into_iter().map(|(log_dir, reads)| Self::new(log_dir, reads)).collect()
+        let is_near = rounds.iter().any(|(_, set)| set.ping < Round::FAR);
+        by_dir.into_iter().map(|(log_dir, reads)| Self::new(log_dir, reads, is_near)).collect()
     }
 
-    fn new(log_dir: Option<&'a str>, reads: Vec<FirstRead>) -> Self {
+    fn new(log_dir: Option<&'a str>, reads: Vec<FirstRead>, is_near: bool) -> Self {
+        let larger = quantile(reads.iter().map(|read| read.bytes as f64), 1.0 - COLD_SHARE);
+        let cache_noise = CACHE_NOISE * (MIB / larger.filter(|_| is_near).unwrap_or(MIB)).max(1.0);
         let extra = |q| {
             let of = |time: fn(&FirstRead) -> Millis| quantile(reads.iter().map(time), q);
             of(|read| read.extra).unwrap_or_default() - of(|read| read.cached).unwrap_or_default()
         };
         // Where most are cached, only the upper quartile lies among those that are not.
         let [median, slower] = [extra(0.5), extra(1.0 - COLD_SHARE)];
-        let from = (if median * 4.0 >= slower { median } else { slower } * 0.5).max(CACHE_NOISE);
+        let from = (if median * 4.0 >= slower { median } else { slower } * 0.5).max(cache_noise);
         let mut cold_reads = Vec::from_iter(reads.iter().copied().filter(|it| it.least >= from));
         // Noise makes as many first reads quicker than their cached ones as it makes slower.
         let longer = reads.iter().filter(|it| it.extra - it.cached >= from).count();
@@ -114,19 +120,19 @@ impl<'a> Disk<'a> {
         let are_more = chance_of_at_least(longer as u64, shorter as u64, 0.5) <= FALSE_ALARM;
         // A slow disk gets too few reads for that test. But few cached reads pass the p90 of the others.
         let noise = quantile(reads.iter().map(|it| it.cached), 0.9).unwrap_or_default();
-        let beyond = cold_reads.iter().filter(|it| it.extra >= noise + CACHE_NOISE).count();
+        let beyond = cold_reads.iter().filter(|it| it.extra >= noise + cache_noise).count();
         let are_longer =
             chance_of_at_least(beyond as u64, (reads.len() - beyond) as u64, 0.15) <= FALSE_ALARM;
         if !(are_more || are_longer) || (longer as f64) < COLD_SHARE * reads.len() as f64 {
             cold_reads.clear();
         }
-        Self { log_dir, reads, cold_reads }
+        Self { log_dir, reads, cold_reads, cache_noise }
     }
 
     /// Whether its page cache surely served most reads. In much noise, a read from a disk would not stand out.
     pub fn was_cached(&self) -> bool {
         let extra = quantile(self.reads.iter().map(|read| read.extra - read.cached), 0.5);
-        self.cold_reads.is_empty() && extra < Some(CACHE_NOISE)
+        self.cold_reads.is_empty() && extra < Some(self.cache_noise)
     }
 
     /// The size of the larger of its cold reads.

@@ -28,9 +28,6 @@ const OVERSIZE: f64 = 1.5;
 /// What a response holds beside its records.
 const MAX_HEADERS: u64 = 1 << 10;
 
-/// This host is far from the cluster if no broker responds sooner. Rounds of large reads on one replica
-/// after another would then be too few.
-const FAR: Millis = Millis(8.0);
 /// From a near host, a short round follows so many others. From a far one, all reads are as short as that.
 const BETWEEN_SHORT: usize = 2;
 /// In a paced round, the timed part of one replica's read is over by then.
@@ -295,7 +292,7 @@ impl<'a> Schedule<'a> {
 
     /// The time of a ping, if this host is far from every broker.
     fn far(&self) -> Option<Millis> {
-        self.nearest.filter(|&ping| ping >= FAR)
+        self.nearest.filter(|&ping| ping >= Round::FAR)
     }
 
     /// The size of a large read, which a quota or the distance may have lowered.
