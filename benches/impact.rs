@@ -37,6 +37,9 @@ struct Args {
     /// The size of the batches that `diagnose` reads
     #[arg(long, default_value = "65536")]
     batch_bytes: String,
+    /// Begin each log with a small batch, so that `diagnose` expects no large ones
+    #[arg(long)]
+    small_first_batch: bool,
     #[arg(long, hide = true)]
     bench: bool,
 }
@@ -74,11 +77,14 @@ impl ProducerContext for Timer {
 }
 
 fn main() {
-    let Args { binary, parts, disks, batch_bytes, .. } = Args::parse();
+    let Args { binary, parts, disks, batch_bytes, small_first_batch, .. } = Args::parse();
     let tool = Tool(binary);
     let lab = Lab::start(Options { switched: true, two_disks: true, ..Options::default() });
     lab.switch().configure(9000, "cubic");
     lab.topic("orders", 3, 3);
+    if small_first_batch {
+        lab.writer(&[]).fill("orders", Fill { partitions: 0..3, records: 1, bytes: 1000 });
+    }
     let fill = Fill { partitions: 0..3, records: 100_000, bytes: 1000 };
     lab.writer(&[("batch.size", &batch_bytes)]).fill("orders", fill);
     let mut cases = vec![(Part::Cached, None), (Part::Appends, None)];

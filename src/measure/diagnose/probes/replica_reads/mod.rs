@@ -2,6 +2,7 @@
 //!
 //! One response arrives at a time, so brokers do not compete for this host's link.
 
+mod batch_sizes;
 mod connections;
 mod places;
 mod prober;

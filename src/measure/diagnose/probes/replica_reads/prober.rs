@@ -51,6 +51,15 @@ pub struct Probed {
     pub next_offset: i64,
 }
 
+/// What is known of the batch of a first read, from a look-up by time.
+#[derive(Default)]
+struct LookedUp {
+    /// For the disk.
+    waited: Option<Millis>,
+    /// Whether the look-up found that very batch.
+    is_cached: bool,
+}
+
 /// One fetch to make.
 #[derive(Clone, Copy)]
 struct Request<'a> {
@@ -304,8 +313,8 @@ impl<'a, 'b> Prober<'a, 'b> {
         // Leaders get the same request as followers, unless they will not serve it.
         let (begun, waited, counted) = loop {
             let begun = self.begin(*large).await?;
-            let (waited, is_cached) = match preloaded {
-                Some(batch) => (Some(batch.waited), true),
+            let LookedUp { waited, is_cached } = match preloaded {
+                Some(batch) => LookedUp { waited: Some(batch.waited), is_cached: true },
                 None => self.preload(*large, begun).await?,
             };
             match (self.finish(*large, begun, !is_cached).await, large.replica.next()) {
@@ -340,26 +349,25 @@ impl<'a, 'b> Prober<'a, 'b> {
     }
 
     /// The look-up after a read that was cut. It takes the other connection, since that read is unfinished.
-    /// Returns its wait for the disk, and whether it found that read's batch. Another batch may have been
-    /// in the page cache, so only a stall counts there.
+    /// Where it finds another batch, that may have been in the page cache, so only a stall counts.
     async fn preload(
         &mut self,
         first: Request<'_>,
         begun: fetch::Begun,
-    ) -> Result<(Option<Millis>, bool), ProbeError> {
+    ) -> Result<LookedUp, ProbeError> {
         if !begun.is_cut() || first.on != Kind::Paced {
-            return Ok((None, false));
+            return Ok(LookedUp::default());
         }
         let records = self.connections.get(first.on).records_so_far(begun);
-        let Some((offsets, timestamp)) = batch::span(records) else { return Ok((None, false)) };
+        let Some((offsets, timestamp)) = batch::span(records) else {
+            return Ok(LookedUp::default());
+        };
         let connection = self.connections.get(Kind::Ordinary);
         let preloaded = preload(connection, first.places[0].id, timestamp).await;
         let preloaded = preloaded.map_err(|why| self.failed(&why))?;
         let is_cached = preloaded.is_some_and(|it| offsets.contains(&it.offset));
-        Ok((
-            preloaded.map(|it| it.waited).filter(|&waited| is_cached || waited >= STALL),
-            is_cached,
-        ))
+        let waited = preloaded.map(|it| it.waited).filter(|&waited| is_cached || waited >= STALL);
+        Ok(LookedUp { waited, is_cached })
     }
 
     /// Has the broker find an unread place in its log, which it does on a request handler, where a wait
