@@ -403,6 +403,16 @@ fn one_held_read_is_a_doubt_only_if_the_disk_was_spared_after_it() {
 }
 
 #[test]
+fn a_disk_that_was_spared_after_the_untimed_part_of_a_read_is_a_doubt() {
+    let mut run = with_held_reads(0);
+    let rounds = &mut run.probes.as_mut().unwrap().rounds;
+    rounds[1..].iter_mut().for_each(|round| round.fresh = false);
+    rounds[0].is_cut = true;
+    rounds[0].replica_times.iter_mut().for_each(|it| it.is_disk_spared = it.broker.0 == 2);
+    assert_eq!(verdict(&run).status, Status::Inconclusive);
+}
+
+#[test]
 fn one_broker_is_told_to_get_a_peer_and_not_more_time() {
     let run = judged(run(1, 1, 0, 1, |_| Extra::default()));
     let page = report::render(&run, report::Format::Markdown, &Default::default(), None);

@@ -193,8 +193,10 @@ impl<'a> ProbedBroker<'a> {
     /// The limiter cannot afford to wait for proof.
     pub fn was_spared_after_stall(&self) -> bool {
         let last_fresh = self.rounds.iter().rfind(|(round, _)| round.fresh);
-        last_fresh.is_some_and(|(_, set)| set.is_disk_spared && self.is_first_held(set))
-            && !self.is_lossy()
+        // Of a read that was cut, the part that stalled may not have been timed.
+        last_fresh.is_some_and(|(round, set)| {
+            set.is_disk_spared && (round.is_cut || self.is_first_held(set))
+        }) && !self.is_lossy()
     }
 
     /// Whether its first read stalled, against the same from its own page cache.

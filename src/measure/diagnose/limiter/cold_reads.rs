@@ -121,7 +121,7 @@ pub struct ColdReads {
     quick_batches: i32,
     /// Those that have met one.
     cut_queues: u32,
-    /// Whether the last cut read had no look-up, as one that was not expected cannot.
+    /// Whether the last cut read had no look-up, as without room for a second connection.
     lacked_look_up: bool,
 }
 
@@ -196,8 +196,9 @@ impl ColdReads {
             left_alone_until: None,
         };
         let disk = self.disks.entry(log_dir.map(Into::into)).or_insert(unread);
-        if queued >= STALL {
-            disk.queues += 1;
+        disk.queues += u32::from(queued >= STALL);
+        // The first queue may be that of two reads, since smaller ones have left no gap so far.
+        if queued >= STALL && (self.has_met_cap || bytes < MAX_STEP) {
             disk.ceiling = disk.ceiling.min(bytes);
         }
         disk.stalls += u32::from(wait.is_stall());
@@ -275,6 +276,14 @@ mod tests {
         assert!((15..30).contains(&slow.len()), "{slow:?}");
         let capped = sizes(|kib| [0.0, if kib >= 512.0 { 120.0 } else { 0.0 }]);
         assert!(capped.iter().max() == Some(&512) && capped.len() < 27, "{capped:?}");
+    }
+
+    #[test]
+    fn one_queue_does_not_keep_reads_below_a_cap() {
+        let has_queued = std::cell::Cell::new(false);
+        let is_queued = |kib| kib >= 768.0 || kib >= 512.0 && !has_queued.replace(true);
+        let sizes = sizes(|kib| [0.0, if is_queued(kib) { 70.0 } else { 0.0 }]);
+        assert_eq!(sizes.iter().max(), Some(&768), "{sizes:?}");
     }
 
     #[test]

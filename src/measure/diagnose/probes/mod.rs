@@ -3,6 +3,7 @@
 //! The replica reads set the pace and end the run. Every other probe runs beside them on a thread
 //! of its own, so that none delays another's clock readings.
 
+mod cached_records;
 mod flows;
 mod log_ends;
 mod log_locks;

@@ -8,7 +8,8 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::Context;
-use super::transfers::{self, CachedRecords, within};
+use super::cached_records::CachedRecords;
+use super::transfers::{self, within};
 use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions};
 use crate::measure::diagnose::limiter::{DiskReader, Held, Use};
 use crate::model::{Broker, BrokerId, Direction, MtuTrial, lock};

@@ -1,17 +1,15 @@
 //! Reads and uploads on fresh connections, within each broker's allowances.
 
-use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::Context;
+use super::cached_records::Place;
 use super::preload::FirstBatches;
 use crate::kafka::protocol::fetch::{self, Replica};
 use crate::kafka::protocol::pace::{self, Cut};
 use crate::kafka::protocol::{ProtocolError, Timing};
 use crate::measure::diagnose::limiter::{Allowance, BrokerLimiter, Held};
 use crate::measure::diagnose::plan::{Experiment, Target};
-use crate::measure::{Sample, SampleKind};
 use crate::model::{BrokerId, MIB, MibPerSec, Read, lock};
 use crate::system::clock::{self, Instant};
 
@@ -24,6 +22,7 @@ pub struct Allowances {
     pub reads: Mutex<Allowance>,
     pub padding: Mutex<Allowance>,
     pub first_batches: FirstBatches,
+    pub cached_records: Mutex<Place>,
 }
 
 impl Allowances {
@@ -34,6 +33,7 @@ impl Allowances {
             reads: bytes(experiment.flow_read_rate()),
             padding: bytes(experiment.padding_rate() as f64 - experiment.light_rate()),
             first_batches: FirstBatches::default(),
+            cached_records: Mutex::new(Place::new(experiment)),
         }
     }
 }
@@ -56,59 +56,6 @@ pub async fn within<T>(
     work: impl Future<Output = Result<T, ProtocolError>>,
 ) -> Result<T, ProtocolError> {
     clock::timeout(limit, work).await.ok_or(ProtocolError::Timeout(limit))?
-}
-
-/// The one place that all fresh connections to a broker read, so that its page cache serves them.
-#[derive(Clone, Copy)]
-pub struct CachedRecords<'a> {
-    broker: BrokerId,
-    target: &'a Target,
-}
-
-impl<'a> CachedRecords<'a> {
-    /// `None` if no chosen partition has a replica on the broker.
-    pub fn on(broker: BrokerId, experiment: &'a Experiment) -> Option<Self> {
-        Some(Self { broker, target: experiment.largest_on(broker)? })
-    }
-
-    /// Whether its disk is not resting after a slow read.
-    pub(super) fn may_be_cold(self, context: &Context<'_>) -> bool {
-        let log_dir = context.experiment.state.log_dir(self.broker, &self.target.id);
-        let limiter = context.limiter(self.broker);
-        limiter.cold_reads(|disks| disks.allowed(log_dir, Instant::now())).is_some()
-    }
-
-    /// Reads `bytes`, or one batch if that is larger. The caller has taken `allowed` bytes from the
-    /// allowance. `None` if no records came; the rounds find out why.
-    pub(super) async fn read(
-        self,
-        context: &Context<'_>,
-        connection: &mut Held,
-        bytes: u32,
-        allowed: u64,
-        may_be_cold: bool,
-        limit: Duration,
-    ) -> Result<Option<Timing>, ProtocolError> {
-        let first_batches = &context.allowances(self.broker).first_batches;
-        if may_be_cold {
-            first_batches.preload(connection, self.target).await?;
-        }
-        // Retention may delete the first batch. It serves only where a fetch of another would stall.
-        let first = first_batches.get(&self.target.id);
-        let Range { start, end } = self.target.offsets;
-        let on_slow_disk = first.filter(|batch| batch.waited > pace::CAP_PERIOD.into());
-        let offset = on_slow_disk.map_or(start.midpoint(end), |batch| batch.offset);
-        let read =
-            read_cached(connection, self.broker, self.target, offset, bytes, may_be_cold, limit)
-                .await?;
-        lock(&context.allowances(self.broker).reads)
-            .charge(read.timing.bytes as f64 - allowed as f64);
-        if read.has_records {
-            lock(&context.recorder.stats(self.broker))
-                .sample(Sample::of(&read.timing, SampleKind::BytesOnly));
-        }
-        Ok(read.sample())
-    }
 }
 
 pub struct CachedRead {

@@ -12,7 +12,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use tokio::net::TcpSocket;
 use tokio::sync::Semaphore;
 
-use super::transfers::CachedRecords;
+use super::cached_records::CachedRecords;
 use super::{Context, mtu};
 use crate::kafka::protocol::ProtocolError;
 use crate::measure::diagnose::limiter::{Held, Use};
@@ -62,8 +62,6 @@ struct Sampler<'a, 'b> {
     retests: RefCell<Retests>,
     /// The size of the last read. A batch comes whole, so it may be more than was asked for.
     read_bytes: Cell<u64>,
-    /// How much of the records has been read before, and so is in the broker's page cache.
-    cached_bytes: Cell<u32>,
     /// The flows that are under way.
     open: Cell<usize>,
     /// The uploads that lost packets.
@@ -98,7 +96,6 @@ async fn probe<'a>(context: &'a Context<'_>, broker: &'a Broker, turns: &Turns) 
         records: CachedRecords::on(broker.id, context.experiment),
         retests: RefCell::default(),
         read_bytes: Cell::new(context.experiment.flow_bytes().into()),
-        cached_bytes: Cell::new(0),
         open: Cell::new(0),
         lossy_uploads: Cell::new(0),
         takes_padding: Cell::new(None),

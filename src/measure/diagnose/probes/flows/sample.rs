@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use super::Sampler;
+use crate::kafka::protocol::pace::CAP_PERIODS;
 use crate::kafka::protocol::{Opening, ProtocolError, SocketOptions};
 use crate::measure::diagnose::limiter::{DiskReader, FIRST_READ_BYTES, Held, Use};
 use crate::measure::diagnose::probes::transfers::{self, within};
@@ -158,7 +159,7 @@ impl Sampler<'_, '_> {
             let allowed = std::mem::take(&mut allowed);
             records.read(context, connection, bytes, allowed, may_be_cold, TIMEOUT).await
         };
-        let cached = self.cached_bytes.get();
+        let cached = records.bytes(context).min(wanted);
         if cached == wanted || cached > 0 && !records.may_be_cold(context) {
             let timing = read(cached, false).await?;
             self.read_bytes.set(timing.map_or(expected, |timing| timing.bytes));
@@ -169,12 +170,14 @@ impl Sampler<'_, '_> {
         }
         let _turn = context.limiter(broker.id).disk_turn(DiskReader::NetworkChecks).await;
         // The records may come from a slow disk, so each of these reads adds only a little.
-        while self.cached_bytes.get() < wanted && records.may_be_cold(context) {
-            let bytes = (2 * self.cached_bytes.get()).max(FIRST_READ_BYTES).min(wanted);
+        while records.bytes(context) < wanted && records.may_be_cold(context) {
+            let bytes = (2 * records.bytes(context)).max(FIRST_READ_BYTES).min(wanted);
+            // The kernel has read ahead for the earlier ones, which may have used up a cap on the disk.
+            if bytes > 2 * FIRST_READ_BYTES {
+                clock::sleep(CAP_PERIODS).await;
+            }
             let Some(timing) = read(bytes, true).await? else { break };
             self.read_bytes.set(timing.bytes);
-            // A batch comes whole, so a large one may have brought all.
-            self.cached_bytes.set(timing.bytes.clamp(bytes.into(), wanted.into()) as u32);
         }
         Ok(None)
     }

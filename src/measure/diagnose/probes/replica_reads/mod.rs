@@ -168,13 +168,16 @@ impl Rounds<'_, '_> {
                         round.fresh &= !received.hides_disk(times.first);
                         end_offset = end_offset.max(next_offset);
                         round.replica_times.push(times);
-                        if is_first && next.is_oversized(received, round.is_cut) {
+                        if is_first && next.is_oversized(received) {
                             // A stall is all that will be known of that disk.
                             return match has_stalled {
                                 true => self.record(&next, round, end_offset, largest),
                                 false => self.schedule.mark_oversized(&next, largest),
                             };
                         }
+                    }
+                    Err(ProbeError::LargeBatch(bytes)) => {
+                        return self.schedule.note_large_batch(&next, bytes, Instant::now());
                     }
                     Err(error) => errors.push((broker, error)),
                 }
@@ -261,7 +264,7 @@ impl Rounds<'_, '_> {
                     pause.min(end.remaining()).into();
                 self.schedule.back_off(broker, Instant::now() + pause)
             }
-            (ProbeError::OwnTrouble, _) => {}
+            (ProbeError::OwnTrouble | ProbeError::LargeBatch(_), _) => {}
             (ProbeError::NoRoom, _) => self.schedule.back_off(broker, Instant::now() + BACKOFF / 4),
             (ProbeError::Failed(why), _) => {
                 self.context.note(broker, why);

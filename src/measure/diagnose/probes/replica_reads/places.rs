@@ -21,11 +21,13 @@ impl Places {
         self.read.is_empty()
     }
 
-    /// For a first read, which cannot know how many offsets it will cover: the start, or beside a read at
-    /// `planned` the middle. Returns as [`Self::next`].
-    pub fn first(&self, planned: Option<i64>) -> (i64, bool) {
+    /// For a first read, which cannot know how many offsets it will cover: a place in the first quarter, or
+    /// beside a read at `planned` one in the last. The very start is often in the page cache, and the kernel
+    /// reads less ahead there, so a cap on the disk would not show. Returns as [`Self::next`].
+    pub fn first(&self, planned: Option<i64>, random: &mut fastrand::Rng) -> (i64, bool) {
         let Range { start, end } = self.offsets;
-        let at = if planned.is_none() { start } else { start.midpoint(end) };
+        let inwards = if self.in_order { 0 } else { random.i64(0..=(end - start) / 4) };
+        let at = if planned.is_none() { start + inwards } else { end - 1 - inwards };
         (at, planned != Some(at))
     }
 
@@ -53,7 +55,7 @@ impl Places {
         (at, fresh(at))
     }
 
-    /// Notes a look-up of that `offset`.
+    /// Notes that the broker has touched the batch at that `offset`.
     pub fn avoid(&mut self, offset: i64) {
         self.read.push(offset..offset + 1);
     }

@@ -37,6 +37,9 @@ pub enum ProbeError {
     Redirected,
     Throttled(Duration),
     Failed(Problem),
+    /// A response of so many bytes began where none was expected. Its connection was closed at once, which
+    /// ends the broker's read.
+    LargeBatch(u64),
     /// This process stood still, or this host has run out of something.
     OwnTrouble,
     /// The broker's limits leave no connection for the rounds.
@@ -313,6 +316,11 @@ impl<'a, 'b> Prober<'a, 'b> {
         // Leaders get the same request as followers, unless they will not serve it.
         let (begun, waited, counted) = loop {
             let begun = self.begin(*large).await?;
+            if begun.is_cut() && !round.is_paced && preloaded.is_none() {
+                self.connections.close();
+                self.bytes += begun.size as u64;
+                return Err(ProbeError::LargeBatch(begun.size as u64));
+            }
             let LookedUp { waited, is_cached } = match preloaded {
                 Some(batch) => LookedUp { waited: Some(batch.waited), is_cached: true },
                 None => self.preload(*large, begun).await?,
@@ -373,7 +381,7 @@ impl<'a, 'b> Prober<'a, 'b> {
     /// Has the broker find an unread place in its log, which it does on a request handler, where a wait
     /// for the disk holds nobody up. It would read the batch there on a network thread. But only the first
     /// partition of a fetch gets a batch beyond the limit, so a cached one goes first. Without one, a batch
-    /// that `may_be_large` is left unread.
+    /// that `may_be_large` is left unread, and so is any after the broker's very first read.
     async fn look_up(
         &mut self,
         first: Request<'_>,
@@ -387,7 +395,7 @@ impl<'a, 'b> Prober<'a, 'b> {
             .iter()
             .find(|it| it.id != *unread.id && it.replica == first.replica)
             .cloned();
-        if other.is_none() && may_be_large {
+        if other.is_none() && (may_be_large || self.cached.is_empty()) {
             return Ok(None);
         }
         let cached =

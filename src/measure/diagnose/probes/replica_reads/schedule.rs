@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::batch_sizes::BatchSizes;
 use super::places::Places;
-use crate::kafka::protocol::pace::{BUFFERED, Cut};
+use crate::kafka::protocol::pace::{BUFFERED, CAP_PERIODS, Cut};
 use crate::measure::diagnose::limiter::{BrokerLimiter, DiskWait, Received};
 use crate::measure::diagnose::plan::{Experiment, Target};
 use crate::model::{BrokerId, Millis, ReplicaTimes, Round, TopicPartition};
@@ -63,12 +63,9 @@ pub struct NextRound {
 }
 
 impl NextRound {
-    /// Whether the other replicas are spared a read of which the first has sent so much. Their disks get a
-    /// batch that `is_cut` only where it is expected.
-    pub fn is_oversized(&self, received: Received, is_cut: bool) -> bool {
-        !received.is_preloaded
-            && (is_cut && self.stagger.is_none()
-                || self.oversized_from.is_some_and(|from| received.bytes >= from))
+    /// Whether the other replicas are spared a read of which the first has sent so much.
+    pub fn is_oversized(&self, received: Received) -> bool {
+        !received.is_preloaded && self.oversized_from.is_some_and(|from| received.bytes >= from)
     }
 }
 
@@ -88,6 +85,8 @@ struct BrokerState {
     rounds: usize,
     /// Those since its last short one.
     since_short: usize,
+    /// The most that a first read has asked for.
+    largest_read: u32,
     has_timed_large_batch: bool,
     /// When the bytes read so far will be within the cap on the rate.
     under_cap_at: Instant,
@@ -126,6 +125,7 @@ impl<'a> Schedule<'a> {
                     limiter,
                     rounds: 0,
                     since_short: 0,
+                    largest_read: 0,
                     has_timed_large_batch: false,
                     under_cap_at,
                     backed_off_until: now,
@@ -200,14 +200,19 @@ impl<'a> Schedule<'a> {
         let cut = order.iter().filter_map(cut_of).min_by_key(|cut| cut.above);
         let is_paced =
             cut.is_some_and(|cut| self.batches.expected(self.id(target)) > cut.above as u64);
+        // A read follows a short one at once. If it is of a new size, the two may pass a cap on the disk.
+        let is_tried = order.iter().all(|id| allowed <= Some(self.brokers[id].largest_read));
         let is_short = !is_paced
+            && is_tried
             && allowed > Some(2 * Round::SHORT_READ_BYTES)
             && since_short().min() > Some(0)
             && since_short().max() >= Some(BETWEEN_SHORT);
-        let is_one_batch = is_paced && !is_preloaded;
         let (offset, bytes, fresh) = match is_short.then_some(Round::SHORT_READ_BYTES).or(allowed) {
+            Some(bytes) if is_preloaded => {
+                (self.experiment.targets[target].offsets.start, bytes, true)
+            }
             Some(bytes) => {
-                let (offset, fresh) = self.choose_offset(target, bytes, None, is_one_batch);
+                let (offset, fresh) = self.choose_offset(target, bytes, None);
                 (offset, bytes, fresh)
             }
             None => {
@@ -215,7 +220,7 @@ impl<'a> Schedule<'a> {
             }
         };
         let second = (fresh && self.experiment.makes_second_reads(full))
-            .then(|| self.choose_offset(target, bytes, Some(offset), is_one_batch))
+            .then(|| self.choose_offset(target, bytes, Some(offset)))
             .and_then(|(at, fresh)| fresh.then_some(at));
         let max_rounds = MAX_ROUNDS.max(MAX_ROUNDS_PER_BROKER * self.brokers.len() as u32);
         self.next_round = not_before.max(now) + self.experiment.duration / max_rounds;
@@ -291,18 +296,11 @@ impl<'a> Schedule<'a> {
         })
     }
 
-    /// See [`Places::next`]. Large batches are read at random places from the first round on, since an earlier
-    /// diagnosis may have left the start in the page cache.
-    fn choose_offset(
-        &mut self,
-        target: usize,
-        bytes: u32,
-        planned: Option<i64>,
-        is_one_batch: bool,
-    ) -> (i64, bool) {
+    /// See [`Places::next`].
+    fn choose_offset(&mut self, target: usize, bytes: u32, planned: Option<i64>) -> (i64, bool) {
         let places = &self.partitions[target].places;
-        match places.is_unread() && !is_one_batch {
-            true => places.first(planned),
+        match places.is_unread() {
+            true => places.first(planned, &mut self.random),
             false => places.next(bytes, planned, &mut self.random),
         }
     }
@@ -322,6 +320,7 @@ impl<'a> Schedule<'a> {
         let shortest =
             if state.limiter.limits_requests() { RARE_ROUND_INTERVAL } else { MIN_ROUND_INTERVAL };
         state.rounds += 1;
+        state.largest_read = state.largest_read.max(if round.is_repeat { 0 } else { round.bytes });
         state.since_short = if round.is_short { 0 } else { state.since_short + 1 };
         state.under_cap_at = state.under_cap_at.max(began)
             + Duration::from_secs_f64(bytes as f64 / rate).max(shortest);
@@ -363,7 +362,10 @@ impl<'a> Schedule<'a> {
         round.second.into_iter().for_each(|at| state.places.avoid(at));
         state.places.mark_read(round.offset..end_offset, asked);
         if bytes > 0 {
-            self.batches.note_round(&self.experiment.targets[round.target].id, bytes);
+            // A small first batch says little of the others.
+            if !round.is_preloaded {
+                self.batches.note_round(&self.experiment.targets[round.target].id, bytes);
+            }
             if state.cached.is_none_or(|(_, largest)| largest <= round.bytes) {
                 state.cached = Some((round.offset, round.bytes));
             }
@@ -373,6 +375,13 @@ impl<'a> Schedule<'a> {
     /// Notes that a `round` ended with one oversized response. The next of that size is read from all.
     pub fn mark_oversized(&mut self, round: &NextRound, bytes: u64) {
         self.batches.note_round(self.id(round.target), bytes);
+    }
+
+    /// Notes that a `round` was given up at the start of a large batch. The partition's next ones are paced.
+    pub fn note_large_batch(&mut self, round: &NextRound, bytes: u64, now: Instant) {
+        self.batches.note_response(self.id(round.target), round.bytes, bytes);
+        self.partitions[round.target].places.avoid(round.offset);
+        self.next_round = now + CAP_PERIODS;
     }
 
     /// Leaves a broker out for a while, so that it does not hold the others up.

@@ -102,6 +102,20 @@ fn a_third_of_the_rounds_of_each_broker_fit_one_window() {
 }
 
 #[test]
+fn reads_grow_at_random_places_and_never_right_after_a_short_one() {
+    let mut experiment = experiment();
+    experiment.targets.truncate(1);
+    let rounds = rounds(&experiment, 2_200_000);
+    assert!(rounds.iter().all(|round| round.offset > 0));
+    let mut largest = 0;
+    for [before, round] in rounds.array_windows() {
+        assert!(!before.is_short || round.bytes <= largest, "{round:?}");
+        largest = largest.max(round.bytes);
+    }
+    assert_eq!(largest, 1 << 20);
+}
+
+#[test]
 fn a_slow_disk_is_read_last_so_that_an_oversized_batch_shows_on_another_first() {
     let disk = |broker, bytes| if broker == 1 { f64::from(bytes) / 10_000.0 } else { 0.0 };
     let rounds = rounds_with_disk(&experiment(), 2_200_000, disk);
@@ -134,13 +148,7 @@ fn a_large_batch_is_cut_and_from_then_on_its_rounds_are_paced() {
     let mut schedule = Schedule::new(&experiment, now);
     let first = schedule.next(now).unwrap();
     assert!(first.cut.is_some() && !first.is_paced);
-    schedule.note_times(
-        &first,
-        &mut times(first.order[0], first.bytes, 0.0),
-        received(1_000_000),
-        None,
-        now,
-    );
+    schedule.note_large_batch(&first, 1_000_000, now);
     let unread = schedule.next(now).unwrap();
     assert!(unread.target != first.target && unread.is_paced && !unread.is_short);
     assert_eq!(unread.stagger, Some(PACED_STAGGER));
@@ -242,8 +250,8 @@ fn chosen_offsets_are_read_in_order_and_a_second_pass_is_not_fresh() {
     let rounds = rounds(&experiment, 1);
     let places: Vec<_> = rounds.iter().map(|r| (r.offset, r.fresh)).collect();
     assert_eq!(
-        places[..7],
-        [(40, true), (46, true), (58, true), (83, true), (108, true), (133, true), (40, false)]
+        places[..6],
+        [(40, true), (46, true), (58, true), (83, true), (108, true), (40, false)]
     );
     assert!(rounds.iter().all(|round| round.second.is_none()));
 }
