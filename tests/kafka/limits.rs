@@ -138,3 +138,20 @@ fn assert_named_without_a_stall(lab: &Lab) {
         "{finished}"
     );
 }
+
+#[test]
+fn a_slow_disk_is_never_healthy_for_large_batches_that_were_not_expected() {
+    let lab = lab();
+    lab.topic("mixed-batches", 3, 3);
+    for records in [1, 30_000] {
+        let fill = Fill { partitions: 0..3, records, bytes: 1000 };
+        lab.writer(&[("batch.size", "1000000")]).fill("mixed-batches", fill);
+    }
+    let _disk = lab.slow_disk(2, 2_000_000);
+    lab.evict(2);
+    let finished = start(&lab, Listener::Direct, "diagnose", "--topic mixed-batches").wait();
+    let run = finished.json();
+    let mut checks = run["verdict"]["checks"].as_array().unwrap().iter();
+    let storage = checks.find(|it| it["broker"] == 2 && it["check"] == "storage").unwrap();
+    assert!(storage["outcome"] == "doubtful" || storage["outcome"] == "proven", "{finished}");
+}
