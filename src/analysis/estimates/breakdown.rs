@@ -65,7 +65,8 @@ pub fn of_replica(probed: &ProbedBroker, size: f64) -> Option<Breakdown> {
 fn disk_rate(probed: &ProbedBroker) -> Option<MibPerSec> {
     let disks = probed.disks.iter().filter_map(|disk| Some((disk, disk.rate()?)));
     let (slowest, rate) = disks.min_by(|a, b| a.1.total_cmp(&b.1))?;
-    (!slowest.is_mostly_hidden() && !probed.is_busy()).then_some(rate)
+    (!slowest.is_mostly_hidden() && !slowest.is_too_quick_to_time() && !probed.is_busy())
+        .then_some(rate)
 }
 
 /// `diagnosed` is the same broker in a diagnosis that followed. `None` with too few fetches.

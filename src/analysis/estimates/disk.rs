@@ -188,6 +188,13 @@ impl<'a> Disk<'a> {
         self.sizes().all(|bytes| self.time_for(bytes, 0.25, |read| read.transfer) > seen(bytes))
     }
 
+    /// Whether even its larger reads end within the noise of their start. Their time is then a latency, and
+    /// [`Self::rate`] only a lower bound.
+    pub fn is_too_quick_to_time(&self) -> bool {
+        self.bytes().and_then(|it| self.time_for(it, 0.25, |read| read.streaming))
+            < Some(CACHE_NOISE)
+    }
+
     /// Whether it reads less than any healthy disk, beyond its seeks and the noise of its broker.
     pub fn is_too_slow(&self) -> bool {
         self.bytes().is_some_and(|it| self.sure_time(it) >= Some(Self::slowest_healthy(it)))
