@@ -46,8 +46,9 @@ static LAB: LazyLock<Lab> = LazyLock::new(|| {
 });
 
 /// Tests take turns, since they share two cores with their brokers.
+static TURN: Mutex<()> = Mutex::new(());
+
 fn turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -67,6 +68,10 @@ impl std::ops::Deref for Shared {
 fn lab() -> Shared {
     let lab = Shared { _turn: turn() };
     lab.enter();
+    // A test that failed may have left a broker down, or its partitions with other leaders.
+    if TURN.is_poisoned() {
+        lab.recover(ORDERS);
+    }
     lab
 }
 
