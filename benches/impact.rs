@@ -37,7 +37,7 @@ struct Args {
     /// The size of the batches that `diagnose` reads
     #[arg(long, default_value = "65536")]
     batch_bytes: String,
-    /// Begin each log with a small batch, so that `diagnose` expects no large ones
+    /// Begin each log with a small batch, as a producer often does
     #[arg(long)]
     small_first_batch: bool,
     #[arg(long, hide = true)]

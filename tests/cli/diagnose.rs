@@ -131,7 +131,7 @@ fn logs_are_not_polled_where_that_can_show_nothing() {
         }
         let run = run_on(&cluster, "diagnose --duration 2s").json();
         // Each broker is asked for its logs' starts and ends, for who it is, and for one survey. It looks up
-        // a first batch twice for the checks of the network, and one broker does for the rounds.
+        // a batch for the checks of the network, and one broker looks up two for the rounds.
         assert!(cluster.requests(ApiKey::ListOffsets) <= 20 && cluster.listed_logs() == 0);
         for check in run["verdict"]["checks"].as_array().unwrap() {
             let is_of_writes =

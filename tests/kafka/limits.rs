@@ -110,17 +110,22 @@ fn a_quota_is_left_to_the_application_and_hides_no_latency() {
 fn a_slow_disk_is_named_without_a_stall_on_its_large_batches() {
     let lab = lab();
     lab.topic("large-batches", 3, 3);
-    let fill = Fill { partitions: 0..3, records: 30_000, bytes: 1000 };
-    lab.writer(&[("batch.size", "1000000")]).fill("large-batches", fill);
-    for rate in [7_000_000, 2_000_000] {
+    // The first batch is small, as a producer's often is.
+    for records in [1, 30_000] {
+        let fill = Fill { partitions: 0..3, records, bytes: 1000 };
+        lab.writer(&[("batch.size", "1000000")]).fill("large-batches", fill);
+    }
+    let chosen = "--partitions 0,1,2 --offsets 9000,9000,9000";
+    for (rate, flags) in [(7_000_000, ""), (2_000_000, ""), (2_000_000, chosen)] {
         let _disk = lab.slow_disk(2, rate);
         lab.evict(2);
-        assert_named_without_a_stall(&lab);
+        assert_named_without_a_stall(&lab, flags);
     }
 }
 
-fn assert_named_without_a_stall(lab: &Lab) {
-    let finished = start(lab, Listener::Direct, "diagnose", "--topic large-batches").wait();
+fn assert_named_without_a_stall(lab: &Lab, flags: &str) {
+    let flags = format!("--topic large-batches {flags}");
+    let finished = start(lab, Listener::Direct, "diagnose", &flags).wait();
     let run = finished.json();
     let rounds = run["ladder"]["rounds"].as_array().unwrap().iter();
     let mut cold_reads = rounds
@@ -143,10 +148,14 @@ fn assert_named_without_a_stall(lab: &Lab) {
 fn a_slow_disk_is_never_healthy_for_large_batches_that_were_not_expected() {
     let lab = lab();
     lab.topic("mixed-batches", 3, 3);
-    for records in [1, 30_000] {
-        let fill = Fill { partitions: 0..3, records, bytes: 1000 };
-        lab.writer(&[("batch.size", "1000000")]).fill("mixed-batches", fill);
+    // The small batches span nearly all of the log's time, and the large ones hold nearly all of its records.
+    let writer = lab.writer(&[("batch.size", "1000000")]);
+    for days in (1..=8).rev() {
+        let age = Duration::from_secs(days * 86_400 / 2);
+        (0..3).for_each(|partition| writer.send_aged("mixed-batches", partition, age, b"small"));
+        writer.flush();
     }
+    writer.fill("mixed-batches", Fill { partitions: 0..3, records: 30_000, bytes: 1000 });
     let _disk = lab.slow_disk(2, 2_000_000);
     lab.evict(2);
     let finished = start(&lab, Listener::Direct, "diagnose", "--topic mixed-batches").wait();

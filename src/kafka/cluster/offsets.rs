@@ -9,7 +9,7 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 
 use super::Cluster;
 use crate::kafka::protocol::fetch::DEBUGGING_CONSUMER;
-use crate::kafka::protocol::responses::{ListedOffsets, Response};
+use crate::kafka::protocol::responses::{ListedOffset, ListedOffsets, Response};
 use crate::kafka::protocol::{Connection, ProtocolError, by_topic, error_problem};
 use crate::model::error::Result;
 use crate::model::{BrokerId, Isolation, Problem, ProblemKind, TopicPartition};
@@ -17,6 +17,7 @@ use crate::model::{BrokerId, Isolation, Problem, ProblemKind, TopicPartition};
 // The timestamps with a special meaning in a ListOffsets request.
 const LATEST_TIMESTAMP: i64 = -1;
 const EARLIEST_TIMESTAMP: i64 = -2;
+const MAX_TIMESTAMP: i64 = -3;
 const EARLIEST_LOCAL_TIMESTAMP: i64 = -4;
 
 /// The replica id with which a client asks the leader.
@@ -35,6 +36,8 @@ pub enum OffsetSpec {
     Latest(Isolation),
     /// The first record at or after this Unix time in milliseconds; -1 if there is none.
     Time(i64),
+    /// The record with the latest timestamp. Kafka has it from 3.0 on.
+    Newest,
 }
 
 /// The offsets that a log holds: `start` is included and `end` is not.
@@ -159,11 +162,13 @@ impl Cluster {
                         Err(ProblemKind::BadResponse
                             .because("its leader left it out of the response"))
                     }
-                    Ok(Some(&(0, ..0))) if !matches!(at, OffsetSpec::Time(_)) => {
+                    Ok(Some((0, found)))
+                        if found.offset < 0 && !matches!(at, OffsetSpec::Time(_)) =>
+                    {
                         Err(ProblemKind::BadResponse
                             .because("its leader responded without an offset"))
                     }
-                    Ok(Some(&(0, offset))) => Ok(offset),
+                    Ok(Some((0, found))) => Ok(found.offset),
                     Ok(Some(&(code, _))) => {
                         if ResponseError::try_from_code(code).is_some_and(|e| e.is_retriable()) {
                             retriable.push(id.clone());
@@ -202,13 +207,18 @@ pub async fn log_ends(
         .await
 }
 
-/// The first offset from that Unix time on in this broker's own copy of a log. It reads that batch to find it.
-pub async fn offset_at(
+/// A record in this broker's own copy of a log. To find one by its time, it reads that whole batch.
+pub async fn own_record(
     connection: &mut Connection,
     id: &TopicPartition,
-    ms: i64,
-) -> Result<Option<i64>, ProtocolError> {
-    Ok(own_offsets(connection, [id], OffsetSpec::Time(ms)).await?.remove(id))
+    at: OffsetSpec,
+) -> Result<Option<ListedOffset>, ProtocolError> {
+    let mut listed = list_offsets(connection, [id], at, DEBUGGING_CONSUMER).await?;
+    Ok(listed.remove(id).and_then(if_found))
+}
+
+fn if_found((error, found): (i16, ListedOffset)) -> Option<ListedOffset> {
+    (error == 0 && found.offset >= 0).then_some(found)
 }
 
 /// Those of the partitions that this broker leads.
@@ -227,10 +237,7 @@ async fn own_offsets(
     at: OffsetSpec,
 ) -> Result<BTreeMap<TopicPartition, i64>, ProtocolError> {
     let listed = list_offsets(connection, ids, at, DEBUGGING_CONSUMER).await?;
-    Ok(listed
-        .into_iter()
-        .filter_map(|(id, (error, at))| (error == 0 && at >= 0).then_some((id, at)))
-        .collect())
+    Ok(listed.into_iter().filter_map(|(id, it)| Some((id, if_found(it)?.offset))).collect())
 }
 
 /// The error code and the offset of each partition.
@@ -239,12 +246,13 @@ async fn list_offsets(
     ids: impl IntoIterator<Item = &TopicPartition>,
     at: OffsetSpec,
     replica_id: i32,
-) -> Result<BTreeMap<TopicPartition, (i16, i64)>, ProtocolError> {
+) -> Result<BTreeMap<TopicPartition, (i16, ListedOffset)>, ProtocolError> {
     let (timestamp, isolation) = match at {
         OffsetSpec::EarliestLocal => (EARLIEST_LOCAL_TIMESTAMP, Isolation::ReadUncommitted),
         OffsetSpec::Earliest => (EARLIEST_TIMESTAMP, Isolation::ReadUncommitted),
         OffsetSpec::Latest(isolation) => (LATEST_TIMESTAMP, isolation),
         OffsetSpec::Time(ms) => (ms.max(0), Isolation::ReadUncommitted),
+        OffsetSpec::Newest => (MAX_TIMESTAMP, Isolation::ReadUncommitted),
     };
     let partition = |number| {
         ListOffsetsPartition::default().with_partition_index(number).with_timestamp(timestamp)

@@ -74,8 +74,15 @@ fn topic(f: &mut Fields, live: &BTreeSet<BrokerId>) -> Result<(String, Topic), M
     Ok((name, Topic { error, id, internal, partitions, was_recreated: false }))
 }
 
-/// Each partition's error code and offset.
-pub struct ListedOffsets(pub BTreeMap<TopicPartition, (i16, i64)>);
+/// Each partition's error code and what was found.
+pub struct ListedOffsets(pub BTreeMap<TopicPartition, (i16, ListedOffset)>);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct ListedOffset {
+    pub offset: i64,
+    /// That record's, in Unix milliseconds, if it was looked up by time.
+    pub timestamp: i64,
+}
 
 impl Response for ListedOffsets {
     const API: Api = Api { name: "ListOffsets", key: 2, versions: 2..=8, since: "0.11" };
@@ -85,10 +92,10 @@ impl Response for ListedOffsets {
         let _throttle_ms = f.i32()?;
         let partitions = f.partitions(|f| {
             let error = f.i16()?;
-            let _timestamp = f.i64()?;
+            let timestamp = f.i64()?;
             let offset = f.offset()?;
             let _leader_epoch = f.since(4, |f| f.i32())?;
-            Ok((error, offset))
+            Ok((error, ListedOffset { offset, timestamp }))
         })?;
         Ok(Self(partitions))
     }

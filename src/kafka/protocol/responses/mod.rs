@@ -18,8 +18,8 @@ use std::ops::RangeInclusive;
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Message};
 
 pub use cluster::{
-    ClientQuota, ClientQuotas, CreatedTopics, ListedOffsets, Metadata, ResourceConfig,
-    ResourceConfigs,
+    ClientQuota, ClientQuotas, CreatedTopics, ListedOffset, ListedOffsets, Metadata,
+    ResourceConfig, ResourceConfigs,
 };
 pub use fields::Fields;
 pub use groups::{

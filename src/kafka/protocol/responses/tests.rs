@@ -66,13 +66,14 @@ fn listed_offsets() {
             .with_partition_index(index)
             .with_error_code(6)
             .with_offset(40)
+            .with_timestamp(7)
     };
     let topic = ListOffsetsTopicResponse::default()
         .with_name(topic_name("t"))
         .with_partitions(vec![partition(0), partition(1)]);
     let response = ListOffsetsResponse::default().with_topics(vec![topic]);
     for (_, ListedOffsets(offsets)) in parsed(response) {
-        assert_eq!(offsets[&t(1)], (6, 40));
+        assert_eq!(offsets[&t(1)], (6, ListedOffset { offset: 40, timestamp: 7 }));
     }
 }
 

@@ -129,12 +129,14 @@ impl Prober {
             .as_ref()
             .filter(|(last, _)| Some(last) == target.as_ref())
             .map(|(_, gave)| *gave);
-        let may_read = gave_records != Some(false) && reads.not_before.remaining().is_zero();
+        // The first read of a target may come from the disk, and bring a large batch.
+        let may_read = gave_records
+            .unwrap_or_else(|| self.limiter.cold_reads(|disks| disks.have_kept_up()))
+            && reads.not_before.remaining().is_zero();
         let Some(target) = target.filter(|_| may_read) else {
             return within(TIMEOUT, connection.ping()).await.map(|_| None);
         };
         let offset = (target.offsets.end - MAX_FROM_END).max(target.offsets.start);
-        // The first read of a target may come from the disk.
         let may_be_cold = gave_records.is_none();
         let read =
             read_cached(connection, self.broker, &target, offset, bytes, may_be_cold, TIMEOUT)

@@ -63,8 +63,6 @@ pub struct DiskWait {
     pub queued: Millis,
     /// Whether a look-up followed, which waits for whatever the read has left in the disk's queue.
     pub has_look_up: bool,
-    /// Then it was the log's first batch, which an earlier diagnosis may have left in the page cache.
-    pub is_preloaded: bool,
     /// The size of the response, and how much of that was read at once and timed.
     pub received: u64,
     pub timed: u64,
@@ -87,7 +85,6 @@ impl DiskWait {
                 .max(Millis::ZERO),
             queued: reads().map(|read| read.first_byte - cached.first_byte).sum(),
             has_look_up: second.is_some(),
-            is_preloaded: received.is_preloaded,
             received: received.bytes,
             timed: first.bytes,
         })
@@ -140,7 +137,17 @@ struct Disk {
 impl ColdReads {
     /// The most that the next one in that directory may ask for; `None` while it rests.
     pub fn allowed(&self, log_dir: Option<&str>, now: Instant) -> Option<u32> {
-        self.allowed_after_look_up(log_dir, now).filter(|_| self.fetches_rest_until <= Some(now))
+        self.allowed_after_look_up(log_dir, now).filter(|_| !self.needs_look_ups(now))
+    }
+
+    /// Whether the disks are so slow that any batch has to be looked up before it is fetched.
+    pub fn needs_look_ups(&self, now: Instant) -> bool {
+        self.fetches_rest_until > Some(now)
+    }
+
+    /// Whether the disks have been read, and none was too slow to fill the socket buffers.
+    pub fn have_kept_up(&self) -> bool {
+        !self.disks.is_empty() && self.fetches_rest_until.is_none()
     }
 
     /// The same for a batch that is looked up before it is fetched.
@@ -166,7 +173,7 @@ impl ColdReads {
         if wait.queued.max(wait.blocked) >= STALL {
             self.quick_batches -= QUICK_READS as i32;
         } else if wait.has_look_up {
-            self.quick_batches += i32::from(!wait.is_preloaded);
+            self.quick_batches += 1;
         } else if was_without_look_up && !self.has_met_cap {
             // Further cuts would show nothing either. A whole batch shows its stall at once.
             self.quick_batches = QUICK_READS as i32;
@@ -251,7 +258,7 @@ mod tests {
 
     fn whole(blocked: Millis, queued: Millis, bytes: u32) -> DiskWait {
         let (received, timed) = (bytes.into(), bytes.into());
-        DiskWait { blocked, queued, has_look_up: true, is_preloaded: false, received, timed }
+        DiskWait { blocked, queued, has_look_up: true, received, timed }
     }
 
     /// The KiB of each read in ten seconds, at eight chances a second. `wait` gives the milliseconds on
@@ -375,21 +382,22 @@ mod tests {
     }
 
     #[test]
-    fn a_logs_first_batch_can_fail_a_disk_but_not_pass_it() {
+    fn such_a_disk_gets_two_more_batches_that_are_looked_up_first() {
         let after = |count, queued| {
             let (mut disks, now) = (ColdReads::default(), Instant::now());
-            let cut = whole(Millis(1.0), Millis(queued), 4096);
+            let wait = DiskWait { received: 1_000_000, ..whole(Millis(1.0), Millis(queued), 4096) };
             for _ in 0..count {
-                let wait = DiskWait { received: 1_000_000, is_preloaded: true, ..cut };
                 disks.note(None, FIRST_READ_BYTES, wait, now);
             }
-            assert!(disks.cut(FIRST_READ_BYTES).is_some());
             let later = now + MAX_REST;
-            [disks.allowed(None, later), disks.allowed_after_look_up(None, later)]
-                .map(|it| it.is_some())
+            let allowed = [disks.allowed(None, later), disks.allowed_after_look_up(None, later)];
+            (allowed.map(|it| it.is_some()), disks.have_kept_up())
         };
-        assert_eq!(after(9, 1.0), [true, true]);
-        assert_eq!([after(2, 480.0), after(3, 480.0)], [[false, true], [false, false]]);
+        assert_eq!([after(0, 1.0), after(1, 1.0)], [([true; 2], false), ([true; 2], true)]);
+        assert_eq!(
+            [after(2, 480.0), after(3, 480.0)],
+            [([false, true], false), ([false; 2], false)]
+        );
     }
 
     #[test]

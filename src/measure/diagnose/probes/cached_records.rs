@@ -4,36 +4,56 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::Context;
-use super::transfers::read_cached;
-use crate::kafka::protocol::{ProtocolError, Timing, pace};
+use super::transfers::{Allowances, read_cached};
+use crate::kafka::protocol::{ProtocolError, Timing};
 use crate::measure::diagnose::limiter::Held;
 use crate::measure::diagnose::plan::{Experiment, Target};
 use crate::measure::{Sample, SampleKind};
 use crate::model::{BrokerId, lock};
 use crate::system::clock::Instant;
 
-/// The start of a log, where a look-up has brought in the first batch, so that a fetch takes no more from the
-/// disk than it asks for. Otherwise its middle.
+/// It begins with a batch that a look-up has brought in, so that a fetch takes no more from the disk than it
+/// asks for.
 #[derive(Debug, PartialEq)]
 pub struct Place {
-    is_start: bool,
+    choice: Choice,
+    /// `None` until it has been looked up.
+    offset: Option<i64>,
     /// How much has been read there.
     bytes: u32,
+}
+
+/// In the order in which they are tried.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Choice {
+    Early,
+    Later,
+    /// Where the look-ups give nothing of use.
+    Middle,
 }
 
 impl Place {
     /// Chosen offsets may be the start, and the rounds must find them unread.
     pub fn new(experiment: &Experiment) -> Self {
-        Self { is_start: !experiment.in_order, bytes: 0 }
+        Self::of(if experiment.in_order { Choice::Later } else { Choice::Early })
     }
 
-    /// The start is given up once it brings less than was `asked` for: the first segment is short, or has expired.
-    fn note(&mut self, asked: u32, received: u64) {
-        if self.is_start && received < asked.into() {
-            *self = Self { is_start: false, bytes: 0 };
-        } else if received > 0 {
+    fn of(choice: Choice) -> Self {
+        Self { choice, offset: None, bytes: 0 }
+    }
+
+    /// A place is given up once it brings less than was `asked` for: its segment is short, or has expired.
+    fn note(&mut self, offset: i64, asked: u32, received: u64) {
+        // Another probe may have moved on meanwhile.
+        if self.offset != Some(offset) {
+            return;
+        }
+        match self.choice {
+            Choice::Early if received < asked.into() => *self = Self::of(Choice::Later),
+            Choice::Later if received < asked.into() => *self = Self::of(Choice::Middle),
             // A batch comes whole, so a large one may have brought more.
-            self.bytes = self.bytes.max(asked).max(received as u32);
+            _ if received > 0 => self.bytes = self.bytes.max(asked).max(received as u32),
+            _ => {}
         }
     }
 }
@@ -74,29 +94,35 @@ impl<'a> CachedRecords<'a> {
         limit: Duration,
     ) -> Result<Option<Timing>, ProtocolError> {
         let allowances = context.allowances(self.broker);
-        if may_be_cold {
-            allowances.first_batches.preload(connection, self.target).await?;
-        }
-        let is_start = lock(&allowances.cached_records).is_start;
-        // On a disk that slow, a fetch of any other batch would stall.
-        let first = allowances.first_batches.get(&self.target.id);
-        let first = first.filter(|batch| is_start || batch.waited > pace::CAP_PERIOD.into());
-        let Range { start, end } = self.target.offsets;
-        let offset = first.map_or(start.midpoint(end), |batch| batch.offset);
+        let offset = self.offset(context, connection).await?;
         let read =
             read_cached(connection, self.broker, self.target, offset, bytes, may_be_cold, limit)
                 .await?;
         lock(&allowances.reads).charge(read.timing.bytes as f64 - allowed as f64);
-        let place = &mut lock(&allowances.cached_records);
-        if place.is_start == is_start {
-            place.is_start &= first.is_some();
-            place.note(bytes, if read.has_records { read.timing.bytes } else { 0 });
-        }
+        let received = if read.has_records { read.timing.bytes } else { 0 };
+        lock(&allowances.cached_records).note(offset, bytes, received);
         if read.has_records {
             lock(&context.recorder.stats(self.broker))
                 .sample(Sample::of(&read.timing, SampleKind::BytesOnly));
         }
         Ok(read.sample())
+    }
+
+    async fn offset(
+        self,
+        context: &Context<'_>,
+        connection: &mut Held,
+    ) -> Result<i64, ProtocolError> {
+        let Allowances { preloads, cached_records: place, .. } = context.allowances(self.broker);
+        let Place { choice, offset, .. } = *lock(place);
+        let found = match (offset, choice) {
+            (Some(offset), _) => return Ok(offset),
+            (_, Choice::Early) => preloads.early(connection, self.target).await?,
+            (_, Choice::Later) => preloads.later(connection, self.target, 0.5).await?,
+            (_, Choice::Middle) => None,
+        };
+        let Range { start, end } = self.target.offsets;
+        Ok(*lock(place).offset.get_or_insert(found.map_or(start.midpoint(end), |it| it.offset)))
     }
 }
 
@@ -105,15 +131,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_start_that_is_short_or_gone_gives_way_to_the_middle_which_is_yet_unread() {
+    fn a_place_that_is_short_or_gone_gives_way_to_one_that_is_yet_unread() {
         for received in [0, 900] {
-            let mut place = Place { is_start: true, bytes: 0 };
-            place.note(500, 600);
-            assert_eq!(place, Place { is_start: true, bytes: 600 });
-            place.note(1000, received);
-            assert_eq!(place, Place { is_start: false, bytes: 0 });
-            place.note(1000, 900);
-            assert_eq!(place, Place { is_start: false, bytes: 1000 });
+            let mut place = Place::of(Choice::Early);
+            for next in [Choice::Later, Choice::Middle] {
+                place.offset = Some(7);
+                place.note(7, 500, 600);
+                assert_eq!(place.bytes, 600);
+                place.note(7, 1000, received);
+                place.note(7, 500, 600);
+                assert_eq!(place, Place::of(next));
+            }
+            place.offset = Some(50);
+            place.note(50, 1000, 900);
+            assert_eq!(place, Place { choice: Choice::Middle, offset: Some(50), bytes: 1000 });
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::cached_records::Place;
-use super::preload::FirstBatches;
+use super::preload::Preloads;
 use crate::kafka::protocol::fetch::{self, Replica};
 use crate::kafka::protocol::pace::{self, Cut};
 use crate::kafka::protocol::{ProtocolError, Timing};
@@ -21,7 +21,7 @@ pub struct Allowances {
     pub limiter: BrokerLimiter,
     pub reads: Mutex<Allowance>,
     pub padding: Mutex<Allowance>,
-    pub first_batches: FirstBatches,
+    pub preloads: Preloads,
     pub cached_records: Mutex<Place>,
 }
 
@@ -32,7 +32,7 @@ impl Allowances {
             limiter: experiment.limiter.of(broker),
             reads: bytes(experiment.flow_read_rate()),
             padding: bytes(experiment.padding_rate() as f64 - experiment.light_rate()),
-            first_batches: FirstBatches::default(),
+            preloads: Preloads::default(),
             cached_records: Mutex::new(Place::new(experiment)),
         }
     }

@@ -27,8 +27,9 @@ impl<'a> BatchSizes<'a> {
         true
     }
 
-    pub fn note_first_batch(&mut self, id: &'a TopicPartition, bytes: u64) {
-        self.of_topics.insert(&id.topic, bytes);
+    pub fn note_sample(&mut self, id: &'a TopicPartition, bytes: u64) {
+        let largest = self.of_topics.entry(&id.topic).or_default();
+        *largest = bytes.max(*largest);
     }
 
     /// Notes one replica's response.

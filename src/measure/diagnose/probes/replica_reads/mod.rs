@@ -4,6 +4,7 @@
 
 mod batch_sizes;
 mod connections;
+mod fetcher;
 mod places;
 mod prober;
 mod response;
@@ -20,8 +21,9 @@ use super::{BACKOFF, Context};
 use crate::measure::diagnose::limiter::{Held, Use};
 use crate::model::{BrokerId, FetchErrors, Millis, Problem, ProblemKind, Round, lock};
 use crate::system::clock::{Instant, sleep, sleep_until};
-use prober::{ProbeError, Probed, Prober};
-use schedule::{NextRound, Schedule};
+use fetcher::ProbeError;
+use prober::{Probed, Prober};
+use schedule::{NextRound, NextSample, Schedule};
 
 /// The shares of the duration at which a decided verdict ends the run. Each is a chance to be fooled
 /// by noise, so there are few.
@@ -94,8 +96,8 @@ async fn make_rounds(context: &Context<'_>, fresh: &Fresh, is_decided: impl Fn()
             rounds.probers.get_mut(&id).expect("it is in scope").replace(connection);
         }
         rounds.probers.values_mut().for_each(Prober::close_if_wanted_back);
-        while let Some((target, broker)) = rounds.schedule.next_new_topic(Instant::now()) {
-            rounds.measure_first_batch(target, broker).await;
+        while let Some(next) = rounds.schedule.next_sample(Instant::now()) {
+            rounds.sample(next).await;
         }
         match rounds.schedule.next(Instant::now()) {
             Some(next) if next.not_before < start + duration => {
@@ -123,12 +125,12 @@ impl Rounds<'_, '_> {
         }
     }
 
-    async fn measure_first_batch(&mut self, target: usize, broker: BrokerId) {
+    async fn sample(&mut self, NextSample { target, broker, share }: NextSample) {
         let prober = self.probers.get_mut(&broker).expect("it is in scope");
-        match prober.first_batch_bytes(&self.context.experiment.targets[target]).await {
-            Ok(Some(bytes)) => self.schedule.note_first_batch(target, bytes),
-            Ok(None) => {}
-            Err(error) => self.handle_error(broker, Some(target), error),
+        let found = prober.sample(&self.context.experiment.targets[target], share).await;
+        self.schedule.note_sample(target, found.as_ref().ok().copied().flatten());
+        if let Err(error) = found {
+            self.handle_error(broker, Some(target), error);
         }
     }
 

@@ -1,25 +1,21 @@
 //! One broker's part in a round: a ping, a large read, a look-up elsewhere, the large one again,
 //! and a small fetch.
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::connections::{Connections, Kind};
-use super::response::{count, count_batches};
+use super::connections::Kind;
+use super::fetcher::{Fetcher, ProbeError, Request};
 use super::schedule::NextRound;
 use crate::kafka::protocol::fetch::{self, Replica};
 use crate::kafka::protocol::pace::Cut;
-use crate::kafka::protocol::records::{Counted, RecordCounter};
-use crate::kafka::protocol::{ProtocolError, Timing, batch};
+use crate::kafka::protocol::responses::ListedOffset;
+use crate::kafka::protocol::{ProtocolError, batch};
 use crate::measure::diagnose::limiter::{DiskReader, Held, Received, STALL};
 use crate::measure::diagnose::plan::Target;
-use crate::measure::diagnose::probes::preload::{Preloaded, preload};
+use crate::measure::diagnose::probes::preload::Preloaded;
 use crate::measure::diagnose::probes::{Context, REQUEST_TIMEOUT, transfers};
-use crate::measure::{BrokerStats, Sample, SampleKind};
-use crate::model::{
-    BatchCount, Broker, Millis, Problem, ProblemKind, Read, ReplicaTimes, TopicPartition, lock,
-};
-use crate::system::clock::{self, Instant};
+use crate::model::{Broker, Millis, Read, ReplicaTimes, TopicPartition, lock};
+use crate::system::clock::Instant;
 
 /// TCP may begin its slow start anew once a connection has been idle for a round trip and this long.
 const IDLE_AFTER: Duration = Duration::from_millis(200);
@@ -27,24 +23,6 @@ const IDLE_AFTER: Duration = Duration::from_millis(200);
 const WARM_UP_BYTES: u32 = 256 << 10;
 /// On a shorter round trip, a slow start takes less time than any disk.
 const WARM_UP_FROM: Millis = Millis(0.1);
-
-/// Why a broker gave no times in a round.
-pub enum ProbeError {
-    /// This replica does not hold the offset.
-    OffsetMissing,
-    NotLeader,
-    /// It leads the partition, and its replica selector sends us to a follower.
-    Redirected,
-    Throttled(Duration),
-    Failed(Problem),
-    /// A response of so many bytes began where none was expected. Its connection was closed at once, which
-    /// ends the broker's read.
-    LargeBatch(u64),
-    /// This process stood still, or this host has run out of something.
-    OwnTrouble,
-    /// The broker's limits leave no connection for the rounds.
-    NoRoom,
-}
 
 /// A broker's part in a round.
 pub struct Probed {
@@ -63,19 +41,6 @@ struct LookedUp {
     is_cached: bool,
 }
 
-/// One fetch to make.
-#[derive(Clone, Copy)]
-struct Request<'a> {
-    /// The records from the first of these are counted.
-    places: &'a [fetch::Position<'a>],
-    bytes: u32,
-    cut: Option<Cut>,
-    replica: Replica,
-    on: Kind,
-    /// The replica's row in the result.
-    row: usize,
-}
-
 /// A read that the broker has served, and so has in its page cache.
 #[derive(Clone, PartialEq)]
 struct Cached {
@@ -88,29 +53,15 @@ struct Cached {
 pub struct Prober<'a, 'b> {
     context: &'a Context<'b>,
     broker: &'a Broker,
-    /// The size of this round's large reads.
-    read_bytes: u32,
-    stats: Arc<Mutex<BrokerStats>>,
-    connections: Connections,
+    fetcher: Fetcher<'a, 'b>,
     /// That of this round's large reads.
     kind: Kind,
-    counter: RecordCounter,
     /// The way of asking in which this broker last served a read.
     as_follower: Replica,
     /// Its latest reads in two partitions, the newer first.
     cached: Vec<Cached>,
     /// When the first of those ended, if that was on this connection.
     carried_at: Option<Instant>,
-    /// Those of the last read.
-    batches: BatchCount,
-    /// See [`Received::held_up`]; of this round.
-    held_up: Duration,
-    /// Read in this round.
-    bytes: u64,
-    /// What a round may read without a wait.
-    allowance: u64,
-    /// The part of `bytes` beyond the round's allowance that has been waited for already.
-    waited_for: u64,
 }
 
 impl<'a, 'b> Prober<'a, 'b> {
@@ -118,43 +69,34 @@ impl<'a, 'b> Prober<'a, 'b> {
         Self {
             context,
             broker,
-            read_bytes: 0,
-            stats: context.recorder.stats(broker.id),
-            connections: Connections::default(),
+            fetcher: Fetcher::new(context, broker),
             kind: Kind::Ordinary,
-            counter: RecordCounter::new(false),
             as_follower: Replica::Follower,
             cached: Vec::new(),
             carried_at: None,
-            batches: BatchCount::default(),
-            held_up: Duration::ZERO,
-            bytes: 0,
-            allowance: 3 * u64::from(context.experiment.read_bytes()),
-            waited_for: 0,
         }
     }
 
     /// The bytes read since the last call.
     pub fn take_bytes(&mut self) -> u64 {
-        self.waited_for = 0;
-        std::mem::take(&mut self.bytes)
+        self.fetcher.take_bytes()
     }
 
     pub fn close_if_wanted_back(&mut self) {
-        self.connections.close_if_wanted_back();
+        self.fetcher.connections.close_if_wanted_back();
     }
 
     /// Goes on with another connection.
     pub fn replace(&mut self, connection: Held) {
-        self.connections.replace(connection);
+        self.fetcher.connections.replace(connection);
         self.carried_at = None;
     }
 
     /// Connects, unless it is connected.
     pub async fn connect(&mut self) -> Result<(), ProbeError> {
-        if !self.connections.is_open() {
-            let opened = self.connections.open(self.context, self.broker).await;
-            opened.map_err(|why| self.failed(&why))?;
+        if !self.fetcher.connections.is_open() {
+            let opened = self.fetcher.connections.open(self.context, self.broker).await;
+            opened.map_err(|why| self.fetcher.failed(&why))?;
             self.carried_at = None;
         }
         Ok(())
@@ -169,14 +111,19 @@ impl<'a, 'b> Prober<'a, 'b> {
     ) -> Result<Probed, ProbeError> {
         self.connect().await?;
         self.choose_connection(round).await?;
-        (self.read_bytes, self.held_up) = (round.bytes, Duration::ZERO);
+        self.fetcher.begin_round(round.bytes);
         let from = fetch::Position { id, offset: round.offset, leader_epoch: -1 };
         let turn = match round.is_repeat {
             true => None,
             false => self.context.limiter(self.broker.id).disk_turn(DiskReader::Rounds).await,
         };
-        let preloaded = self.first_batch(round).await?;
-        let is_warm = self.warm_up().await?;
+        let preloaded = match round.preload {
+            Some(timestamp) => {
+                self.preload(id, timestamp).await?.filter(|it| it.offset == round.offset)
+            }
+            None => None,
+        };
+        let is_warm = self.warm_up(round.bytes).await?;
         let at_s = self.context.since_start(Instant::now());
         let ping = self.ping().await?;
         let mut large = Request {
@@ -191,10 +138,10 @@ impl<'a, 'b> Prober<'a, 'b> {
             self.first_reads(&mut large, round, ping, preloaded).await?;
         drop(turn);
         // The small fetch comes last, or it would bring the first read's bytes into the cache.
-        let cached = self.read(large, false).await?;
+        let cached = self.fetcher.read(large, false).await?;
         self.carried_at = Some(Instant::now());
         let small = Request { bytes: 1, cut: None, on: Kind::Ordinary, ..large };
-        let small_fetch = self.read(small, false).await?.total;
+        let small_fetch = self.fetcher.read(small, false).await?.total;
         self.cached.retain(|other| other.id != *id);
         let Request { bytes, replica, .. } = large;
         self.cached.insert(0, Cached { id: id.clone(), offset: round.offset, bytes, replica });
@@ -213,61 +160,76 @@ impl<'a, 'b> Prober<'a, 'b> {
         };
         let received = Received {
             bytes: begun.size as u64,
-            held_up: self.held_up.into(),
+            held_up: self.fetcher.held_up.into(),
             is_preloaded: preloaded.is_some(),
         };
         Ok(Probed { times, received, next_offset })
     }
 
-    /// The size of the log's first batch, if that can be had from the page cache.
-    pub async fn first_batch_bytes(&mut self, target: &Target) -> Result<Option<u64>, ProbeError> {
+    /// A batch that is chosen by its time, and its size, which the page cache then gives.
+    pub async fn sample(
+        &mut self,
+        target: &Target,
+        share: f64,
+    ) -> Result<Option<(ListedOffset, u64)>, ProbeError> {
         self.connect().await?;
         let (context, broker) = (self.context, self.broker.id);
         let _turn = context.limiter(broker).disk_turn(DiskReader::Rounds).await;
-        let connection = self.connections.get(Kind::Ordinary);
+        let connection = self.fetcher.connections.get(Kind::Ordinary);
         let read = async {
-            let batch =
-                context.allowances(broker).first_batches.preload(connection, target).await?;
-            let batch = batch.filter(|_| connection.throttle_left().is_none());
-            let Some(Preloaded { offset, .. }) = batch else { return Ok(None) };
-            transfers::read_cached(connection, broker, target, offset, 1, false, REQUEST_TIMEOUT)
-                .await
-                .map(Some)
+            let found =
+                context.allowances(broker).preloads.later(connection, target, share).await?;
+            let Some(found) = found.filter(|_| connection.throttle_left().is_none()) else {
+                return Ok(None);
+            };
+            let read = transfers::read_cached(
+                connection,
+                broker,
+                target,
+                found.offset,
+                1,
+                false,
+                REQUEST_TIMEOUT,
+            );
+            Ok(Some((found, read.await?)))
         };
-        let Some(read) = read.await.map_err(|why| self.failed(&why))? else { return Ok(None) };
-        self.bytes += read.timing.bytes;
-        lock(&self.stats).sample(Sample::of(&read.timing, SampleKind::BytesOnly));
-        Ok(read.has_records.then_some(read.timing.bytes))
+        let Some((found, read)) = read.await.map_err(|why| self.fetcher.failed(&why))? else {
+            return Ok(None);
+        };
+        self.fetcher.count_untimed(&read.timing);
+        Ok(read.has_records.then_some((found, read.timing.bytes)))
     }
 
     async fn choose_connection(&mut self, round: &NextRound) -> Result<(), ProbeError> {
         let kind = match round.is_paced {
-            true => self.connections.open_paced(self.context, self.broker, round.is_far).await,
+            true => {
+                self.fetcher.connections.open_paced(self.context, self.broker, round.is_far).await
+            }
             false => Ok(Kind::Ordinary),
         };
-        let kind = kind.map_err(|why| self.failed(&why))?;
+        let kind = kind.map_err(|why| self.fetcher.failed(&why))?;
         if std::mem::replace(&mut self.kind, kind) != kind {
             self.carried_at = None;
         }
         Ok(())
     }
 
-    /// The look-up of the log's first batch, if the `round` is the first to read that. Another probe may
-    /// have made it.
-    async fn first_batch(&mut self, round: &NextRound) -> Result<Option<Preloaded>, ProbeError> {
-        let target = &self.context.experiment.targets[round.target];
-        let batches = &self.context.allowances(self.broker.id).first_batches;
-        if round.is_preloaded {
-            let preloaded = batches.preload(self.connections.get(Kind::Ordinary), target).await;
-            preloaded.map_err(|why| self.failed(&why))?;
-        }
-        Ok(batches.get(&target.id).filter(|batch| round.fresh && round.offset <= batch.offset))
+    /// It takes the ordinary connection, since a read on the paced one may be unfinished.
+    async fn preload(
+        &mut self,
+        id: &TopicPartition,
+        timestamp: i64,
+    ) -> Result<Option<Preloaded>, ProbeError> {
+        let preloads = &self.context.allowances(self.broker.id).preloads;
+        let preloaded =
+            preloads.timed(self.fetcher.connections.get(Kind::Ordinary), id, timestamp).await;
+        preloaded.map_err(|why| self.fetcher.failed(&why))
     }
 
     /// Repeats a recent read on a connection that has been idle, or the first read alone would have a
     /// slow start, and that would pass for the disk's time. Returns whether the window is surely open.
-    async fn warm_up(&mut self) -> Result<bool, ProbeError> {
-        let wanted = self.read_bytes.min(WARM_UP_BYTES);
+    async fn warm_up(&mut self, bytes: u32) -> Result<bool, ProbeError> {
+        let wanted = bytes.min(WARM_UP_BYTES);
         let rtt = self.context.with_broker_stats(self.broker.id, |stats| stats.rtt);
         let largest = self.cached.iter().max_by_key(|it| it.bytes);
         let Some(last) = largest.filter(|_| rtt >= Some(WARM_UP_FROM)).cloned() else {
@@ -276,16 +238,15 @@ impl<'a, 'b> Prober<'a, 'b> {
         // The ping takes that round trip.
         if self.carried_at.is_none_or(|at| at.elapsed() >= IDLE_AFTER) {
             self.check_throttle()?;
-            let connection = self.connections.get(self.kind);
+            let connection = self.fetcher.connections.get(self.kind);
             let from = [fetch::Position { id: &last.id, offset: last.offset, leader_epoch: -1 }];
             let options = fetch::Options::new(wanted.min(last.bytes), last.replica, Duration::ZERO);
             let fetch = async { Ok(connection.fetch(&from, options).await?.0) };
             let timing = transfers::within(REQUEST_TIMEOUT, fetch).await;
-            lock(&self.stats).waits.unanswered_fetches +=
+            lock(&self.fetcher.stats).waits.unanswered_fetches +=
                 u32::from(matches!(timing, Err(ProtocolError::Timeout(_))));
-            let timing = timing.map_err(|why| self.failed(&why))?;
-            self.bytes += timing.bytes;
-            lock(&self.stats).sample(Sample::of(&timing, SampleKind::BytesOnly));
+            let timing = timing.map_err(|why| self.fetcher.failed(&why))?;
+            self.fetcher.count_untimed(&timing);
             return Ok(timing.bytes >= wanted.into());
         }
         // The last round has read its bytes twice.
@@ -294,9 +255,9 @@ impl<'a, 'b> Prober<'a, 'b> {
 
     async fn ping(&mut self) -> Result<Millis, ProbeError> {
         self.check_throttle()?;
-        let connection = self.connections.get(self.kind);
+        let connection = self.fetcher.connections.get(self.kind);
         let ping = transfers::within(REQUEST_TIMEOUT, connection.ping()).await;
-        let ping = ping.map_err(|why| self.failed(&why))?;
+        let ping = ping.map_err(|why| self.fetcher.failed(&why))?;
         self.check_throttle()?;
         if ping.spans_pause {
             return Err(ProbeError::OwnTrouble);
@@ -315,17 +276,15 @@ impl<'a, 'b> Prober<'a, 'b> {
     ) -> Result<(fetch::Begun, Option<Read>, i64), ProbeError> {
         // Leaders get the same request as followers, unless they will not serve it.
         let (begun, waited, counted) = loop {
-            let begun = self.begin(*large).await?;
+            let begun = self.fetcher.begin(*large).await?;
             if begun.is_cut() && !round.is_paced && preloaded.is_none() {
-                self.connections.close();
-                self.bytes += begun.size as u64;
-                return Err(ProbeError::LargeBatch(begun.size as u64));
+                return Err(self.fetcher.abandon(begun));
             }
             let LookedUp { waited, is_cached } = match preloaded {
                 Some(batch) => LookedUp { waited: Some(batch.waited), is_cached: true },
-                None => self.preload(*large, begun).await?,
+                None => self.look_up_cut(*large, begun).await?,
             };
-            match (self.finish(*large, begun, !is_cached).await, large.replica.next()) {
+            match (self.fetcher.finish(*large, begun, !is_cached).await, large.replica.next()) {
                 (Err(ProbeError::NotLeader), Some(next)) => large.replica = next,
                 (Err(ProbeError::Redirected), _) if large.replica != Replica::Leader => {
                     large.replica = Replica::Leader
@@ -338,10 +297,10 @@ impl<'a, 'b> Prober<'a, 'b> {
         }
         // The round's other two reads bring the same records again.
         let range = (round.offset, counted.next_offset);
-        lock(&self.stats).records(large.row, range, counted.records, 0, Instant::now());
+        lock(&self.fetcher.stats).records(large.row, range, counted.records, 0, Instant::now());
         if self.context.experiment.targets[round.target].leader == Some(self.broker.id) {
             self.context.with_broker_stats(self.broker.id, |stats| {
-                stats.profile.get_or_insert_default().batches.add(self.batches);
+                stats.profile.get_or_insert_default().batches.add(self.fetcher.batches);
             });
         }
         let is_one_batch = begun.size >= 2 * round.bytes as usize;
@@ -356,9 +315,9 @@ impl<'a, 'b> Prober<'a, 'b> {
         Ok((begun, second, counted.next_offset))
     }
 
-    /// The look-up after a read that was cut. It takes the other connection, since that read is unfinished.
-    /// Where it finds another batch, that may have been in the page cache, so only a stall counts.
-    async fn preload(
+    /// The look-up after a read that was cut. Where it finds another batch, that may have been in the page
+    /// cache, so only a stall counts.
+    async fn look_up_cut(
         &mut self,
         first: Request<'_>,
         begun: fetch::Begun,
@@ -366,13 +325,11 @@ impl<'a, 'b> Prober<'a, 'b> {
         if !begun.is_cut() || first.on != Kind::Paced {
             return Ok(LookedUp::default());
         }
-        let records = self.connections.get(first.on).records_so_far(begun);
+        let records = self.fetcher.connections.get(first.on).records_so_far(begun);
         let Some((offsets, timestamp)) = batch::span(records) else {
             return Ok(LookedUp::default());
         };
-        let connection = self.connections.get(Kind::Ordinary);
-        let preloaded = preload(connection, first.places[0].id, timestamp).await;
-        let preloaded = preloaded.map_err(|why| self.failed(&why))?;
+        let preloaded = self.preload(first.places[0].id, timestamp).await?;
         let is_cached = preloaded.is_some_and(|it| offsets.contains(&it.offset));
         let waited = preloaded.map(|it| it.waited).filter(|&waited| is_cached || waited >= STALL);
         Ok(LookedUp { waited, is_cached })
@@ -402,8 +359,10 @@ impl<'a, 'b> Prober<'a, 'b> {
             other.as_ref().map(|it| fetch::Position { id: &it.id, offset: it.offset, ..unread });
         let places = &Vec::from_iter(cached.into_iter().chain([unread]));
         let cut = cached.is_none().then_some(Cut::BEYOND_BUFFERS);
-        let read =
-            self.read(Request { places, bytes: 1, cut, on: Kind::Ordinary, ..first }, true).await;
+        let read = self
+            .fetcher
+            .read(Request { places, bytes: 1, cut, on: Kind::Ordinary, ..first }, true)
+            .await;
         self.cached.retain(|place| read.is_ok() || Some(place) != other.as_ref());
         match read {
             Ok(Read { bytes, first_byte, .. }) if cached.is_some() => {
@@ -414,7 +373,9 @@ impl<'a, 'b> Prober<'a, 'b> {
                 Ok(None)
             }
             // The other partition's own rounds tell of its errors.
-            Err(ProbeError::Failed(_)) if cached.is_some() && self.connections.is_open() => {
+            Err(ProbeError::Failed(_))
+                if cached.is_some() && self.fetcher.connections.is_open() =>
+            {
                 Ok(None)
             }
             Err(error) => Err(error),
@@ -422,91 +383,7 @@ impl<'a, 'b> Prober<'a, 'b> {
     }
 
     fn check_throttle(&mut self) -> Result<(), ProbeError> {
-        let left = self.connections.get(self.kind).throttle_left();
+        let left = self.fetcher.connections.get(self.kind).throttle_left();
         left.map_or(Ok(()), |left| Err(ProbeError::Throttled(left)))
-    }
-
-    async fn read(&mut self, request: Request<'_>, is_paced: bool) -> Result<Read, ProbeError> {
-        let begun = self.begin(request).await?;
-        self.finish(request, begun, is_paced).await?;
-        Ok(transfers::saved(begun.timing))
-    }
-
-    async fn begin(&mut self, request: Request<'_>) -> Result<fetch::Begun, ProbeError> {
-        // A batch comes whole even if it is larger than was asked for, so wait until the cap allows more.
-        let over_allowance = self.bytes.saturating_sub(self.allowance);
-        if over_allowance > self.waited_for {
-            clock::sleep(Duration::from_secs_f64(
-                (over_allowance - self.waited_for) as f64 / self.context.experiment.round_rate(),
-            ))
-            .await;
-            self.waited_for = over_allowance;
-        }
-        let connection = self.connections.get(request.on);
-        connection.watch_packet_order();
-        let options = fetch::Options::new(request.bytes, request.replica, REQUEST_TIMEOUT / 2);
-        let begin = connection.begin_fetch(request.places.iter().copied(), options, request.cut);
-        match clock::timeout(REQUEST_TIMEOUT, begin).await {
-            Some(begun) => begun.map_err(|why| self.failed(&why)),
-            None => Err(self.unanswered(request)),
-        }
-    }
-
-    async fn finish(
-        &mut self,
-        request: Request<'_>,
-        begun: fetch::Begun,
-        is_paced: bool,
-    ) -> Result<Counted, ProbeError> {
-        let connection = self.connections.get(request.on);
-        let finish = async {
-            let response = connection.finish_fetch(begun, is_paced).await?;
-            self.batches = count_batches(&response);
-            if is_paced {
-                self.held_up = self.held_up.max(response.held_up);
-            }
-            count(&response, request.places[0], &mut self.counter)
-        };
-        let counted = match clock::timeout(REQUEST_TIMEOUT, finish).await {
-            Some(counted) => counted.map_err(|why| self.failed(&why))?,
-            None => return Err(self.unanswered(request)),
-        };
-        self.bytes += begun.size as u64;
-        let counted = counted?;
-        let Request { bytes, row, .. } = request;
-        let Timing { sent, first_byte, total, spans_pause, .. } = begun.timing;
-        let is_timed = bytes == self.read_bytes && !spans_pause && !begun.is_cut();
-        let mut stats = lock(&self.stats);
-        stats.sample(Sample {
-            partition: Some(row),
-            sent,
-            time: total,
-            queued: None,
-            first_byte: Some(first_byte),
-            bytes: begun.size as u64,
-            kind: if is_timed { SampleKind::Timed } else { SampleKind::BytesOnly },
-        });
-        stats.active([(row, false)], sent, sent + total);
-        if spans_pause {
-            return Err(ProbeError::OwnTrouble);
-        }
-        Ok(counted)
-    }
-
-    fn unanswered(&mut self, request: Request<'_>) -> ProbeError {
-        self.bytes += u64::from(request.bytes);
-        lock(&self.stats).waits.unanswered_fetches += 1;
-        self.connections.close();
-        let waited = ProtocolError::Timeout(REQUEST_TIMEOUT);
-        let why = format!("a fetch of {} got {waited}", request.places[0].id);
-        ProbeError::Failed(ProblemKind::NoResponse.because(why))
-    }
-
-    fn failed(&mut self, why: &ProtocolError) -> ProbeError {
-        self.connections.close();
-        if matches!(why, ProtocolError::Released) {
-            return ProbeError::NoRoom;
-        }
-        self.context.problem(self.broker, why).map_or(ProbeError::OwnTrouble, ProbeError::Failed)
     }
 }

@@ -2,7 +2,7 @@
 
 use kafka_protocol::ResponseError;
 
-use super::prober::ProbeError;
+use super::fetcher::ProbeError;
 use crate::kafka::protocol::batch::{BatchError, Batches};
 use crate::kafka::protocol::records::{self, CountRange, Counted, RecordCounter};
 use crate::kafka::protocol::{ProtocolError, error_problem, fetch};

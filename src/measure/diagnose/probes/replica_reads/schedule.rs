@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::batch_sizes::BatchSizes;
 use super::places::Places;
 use crate::kafka::protocol::pace::{BUFFERED, CAP_PERIODS, Cut};
+use crate::kafka::protocol::responses::ListedOffset;
 use crate::measure::diagnose::limiter::{BrokerLimiter, DiskWait, Received};
 use crate::measure::diagnose::plan::{Experiment, Target};
 use crate::model::{BrokerId, Millis, ReplicaTimes, Round, TopicPartition};
@@ -26,6 +27,8 @@ const CONFIRMATIONS: usize = 5;
 const BETWEEN_SHORT: usize = 2;
 /// In a paced round, the timed part of one replica's read is over by then.
 const PACED_STAGGER: Duration = Duration::from_millis(40);
+/// The most batches of a partition that are chosen by their time. So many stalls name a disk.
+const MAX_SAMPLES: u32 = 3;
 
 /// One round to make.
 #[derive(Debug, Clone, PartialEq)]
@@ -38,8 +41,8 @@ pub struct NextRound {
     pub cut: Option<Cut>,
     /// Whether such a batch is to be expected.
     pub is_paced: bool,
-    /// Whether it reads the log's first batch, and has each replica look that up before it is fetched.
-    pub is_preloaded: bool,
+    /// The timestamp by which each replica looks the batch up before it is fetched.
+    pub preload: Option<i64>,
     /// Whether this host is far from every broker.
     pub is_far: bool,
     /// Another unread place, for a look-up right after the first read. It waits if that has used up a cap
@@ -69,6 +72,15 @@ impl NextRound {
     }
 }
 
+/// A batch to choose by its time, on one replica.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct NextSample {
+    pub target: usize,
+    pub broker: BrokerId,
+    /// How far into the log, between 0 and 1.
+    pub share: f64,
+}
+
 #[derive(Debug)]
 struct PartitionState {
     replicas: Vec<BrokerId>,
@@ -77,6 +89,9 @@ struct PartitionState {
     /// The offset and the size of its largest read, which the brokers' caches hold.
     cached: Option<(i64, u32)>,
     seems_slow: bool,
+    /// A batch whose timestamp is known, and which no round has read.
+    sample: Option<ListedOffset>,
+    samples_left: u32,
 }
 
 #[derive(Debug)]
@@ -112,6 +127,8 @@ impl<'a> Schedule<'a> {
             places: Places::new(target.offsets.clone(), experiment.in_order),
             cached: None,
             seems_slow: false,
+            sample: None,
+            samples_left: MAX_SAMPLES,
         };
         // The first round waits for the bytes of a round, so the average stays under the cap at all times.
         let first = 3.0 * f64::from(experiment.read_bytes()) / experiment.round_rate();
@@ -163,21 +180,31 @@ impl<'a> Schedule<'a> {
         Some((target, available(target).collect()))
     }
 
-    /// If the next round would be its topic's first: its partition, and the replica to ask for the size of
-    /// the log's first batch. Each topic comes once.
-    pub fn next_new_topic(&mut self, now: Instant) -> Option<(usize, BrokerId)> {
+    /// The batch to look up before the next round: that of a new topic, which shows the size of its batches, or
+    /// one that the round will [preload](NextRound::preload).
+    pub fn next_sample(&mut self, now: Instant) -> Option<NextSample> {
         let (target, replicas) = self.next_target(now)?;
+        let is_wanted = self.preloads(target, now)
+            && self.partitions[target].sample.is_none()
+            && replicas.iter().all(|&id| self.allowed_cold(id, target, true, now).is_some());
         let leader = self.experiment.targets[target].leader.filter(|id| replicas.contains(id));
-        self.batches.add_topic(self.id(target)).then(|| (target, leader.unwrap_or(replicas[0])))
+        let broker = leader.unwrap_or(replicas[0]);
+        (self.batches.add_topic(self.id(target)) || is_wanted).then(|| NextSample {
+            target,
+            broker,
+            share: self.random.f64(),
+        })
     }
 
-    /// Notes the size of that batch. It is in a page cache now, so a round reads a small one only if it must.
-    pub fn note_first_batch(&mut self, target: usize, bytes: u64) {
-        self.batches.note_first_batch(self.id(target), bytes);
-        if bytes <= BUFFERED as u64 && !self.experiment.in_order {
-            let start = self.experiment.targets[target].offsets.start;
-            self.partitions[target].places.avoid(start);
-        }
+    /// Notes the batch that was `found`, and its size. It is in a page cache now, so a round reads it only if it must.
+    pub fn note_sample(&mut self, target: usize, found: Option<(ListedOffset, u64)>) {
+        let (id, state) = (self.id(target), &mut self.partitions[target]);
+        state.samples_left = state.samples_left.saturating_sub(1);
+        let Some((sample, bytes)) = found else { return };
+        self.batches.note_sample(id, bytes);
+        let is_large = self.batches.expected(id) > BUFFERED as u64;
+        state.sample = Some(sample).filter(|it| is_large && !state.places.was_read(it.offset));
+        state.places.avoid(sample.offset..sample.offset + 1);
     }
 
     /// `None` if there is no round to make for the moment.
@@ -193,7 +220,9 @@ impl<'a> Schedule<'a> {
         let allowed_cold =
             |id: &BrokerId| self.allowed_cold(*id, target, is_preloaded, not_before.max(now));
         order.sort_by_key(|id| Reverse(allowed_cold(id).map(|bytes| bytes.min(full))));
-        let cold = allowed_cold(order.last()?);
+        let sample = self.partitions[target].sample.filter(|_| is_preloaded);
+        let cold = allowed_cold(order.last()?).filter(|_| !is_preloaded || sample.is_some());
+        let sample = cold.and(sample);
         let allowed = cold.map(|bytes| bytes.min(full));
         let since_short = || order.iter().map(|id| self.brokers[id].since_short);
         let cut_of = |id| self.brokers[id].limiter.cold_reads(|disks| disks.cut(cold?));
@@ -207,15 +236,17 @@ impl<'a> Schedule<'a> {
             && allowed > Some(2 * Round::SHORT_READ_BYTES)
             && since_short().min() > Some(0)
             && since_short().max() >= Some(BETWEEN_SHORT);
-        let (offset, bytes, fresh) = match is_short.then_some(Round::SHORT_READ_BYTES).or(allowed) {
-            Some(bytes) if is_preloaded => {
-                (self.experiment.targets[target].offsets.start, bytes, true)
+        let allowed = is_short.then_some(Round::SHORT_READ_BYTES).or(allowed);
+        let (offset, bytes, fresh) = match (allowed, sample) {
+            (Some(bytes), Some(sample)) => {
+                self.partitions[target].sample = None;
+                (sample.offset, bytes, true)
             }
-            Some(bytes) => {
+            (Some(bytes), None) => {
                 let (offset, fresh) = self.choose_offset(target, bytes, None);
                 (offset, bytes, fresh)
             }
-            None => {
+            (None, _) => {
                 self.partitions[target].cached.map(|(at, bytes)| (at, bytes.min(full), false))?
             }
         };
@@ -238,7 +269,7 @@ impl<'a> Schedule<'a> {
             bytes,
             cut,
             is_paced,
-            is_preloaded,
+            preload: sample.map(|it| it.timestamp),
             is_far: self.far().is_some(),
             second,
             fresh,
@@ -251,17 +282,15 @@ impl<'a> Schedule<'a> {
         })
     }
 
-    /// Whether that partition's next round [is preloaded](NextRound::is_preloaded). Only its first can be. It is
-    /// where batches are large, and a replica's disk is untried with one, or may get no fetch.
+    /// Whether that partition's next fresh round has to [preload](NextRound::preload) its batch. It has where
+    /// batches are large, and a replica's disk is untried with one, or may get no fetch.
     fn preloads(&self, target: usize, now: Instant) -> bool {
         let state = &self.partitions[target];
         let is_unsafe = |id: &BrokerId| {
-            !self.brokers[id].has_timed_large_batch
-                || self.allowed_cold(*id, target, false, now).is_none()
+            let broker = &self.brokers[id];
+            !broker.has_timed_large_batch || broker.limiter.cold_reads(|it| it.needs_look_ups(now))
         };
-        state.places.is_unread()
-            && !self.experiment.in_order
-            && !self.experiment.targets[target].is_tiered
+        (state.sample.is_some() || state.samples_left > 0)
             && self.batches.expected(self.id(target)) > BUFFERED as u64
             && state.replicas.iter().any(is_unsafe)
     }
@@ -359,16 +388,17 @@ impl<'a> Schedule<'a> {
             return;
         }
         let asked = bytes.max(round.bytes.into());
-        round.second.into_iter().for_each(|at| state.places.avoid(at));
+        round.second.into_iter().for_each(|at| state.places.avoid(at..at + 1));
+        if bytes > 0 && state.cached.is_none_or(|(_, largest)| largest <= round.bytes) {
+            state.cached = Some((round.offset, round.bytes));
+        }
+        // A sample may lie anywhere, and a small one says little of the other batches.
+        if round.preload.is_some() {
+            return state.places.avoid(round.offset..end_offset);
+        }
         state.places.mark_read(round.offset..end_offset, asked);
         if bytes > 0 {
-            // A small first batch says little of the others.
-            if !round.is_preloaded {
-                self.batches.note_round(&self.experiment.targets[round.target].id, bytes);
-            }
-            if state.cached.is_none_or(|(_, largest)| largest <= round.bytes) {
-                state.cached = Some((round.offset, round.bytes));
-            }
+            self.batches.note_round(self.id(round.target), bytes);
         }
     }
 
@@ -380,7 +410,7 @@ impl<'a> Schedule<'a> {
     /// Notes that a `round` was given up at the start of a large batch. The partition's next ones are paced.
     pub fn note_large_batch(&mut self, round: &NextRound, bytes: u64, now: Instant) {
         self.batches.note_response(self.id(round.target), round.bytes, bytes);
-        self.partitions[round.target].places.avoid(round.offset);
+        self.partitions[round.target].places.avoid(round.offset..round.offset + 1);
         self.next_round = now + CAP_PERIODS;
     }
 

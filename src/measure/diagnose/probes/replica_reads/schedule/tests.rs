@@ -149,6 +149,8 @@ fn a_large_batch_is_cut_and_from_then_on_its_rounds_are_paced() {
     let first = schedule.next(now).unwrap();
     assert!(first.cut.is_some() && !first.is_paced);
     schedule.note_large_batch(&first, 1_000_000, now);
+    let NextSample { target, .. } = schedule.next_sample(now).unwrap();
+    schedule.note_sample(target, Some((sample(500), 1_000_000)));
     let unread = schedule.next(now).unwrap();
     assert!(unread.target != first.target && unread.is_paced && !unread.is_short);
     assert_eq!(unread.stagger, Some(PACED_STAGGER));
@@ -161,49 +163,67 @@ fn each_topic_has_its_own_size_of_batches() {
     experiment.targets[1].id.topic = "large".into();
     let mut schedule = Schedule::new(&experiment, now);
     let rounds = [1000, 1_000_000].map(|bytes| {
-        let (target, _) = schedule.next_new_topic(now).unwrap();
-        schedule.note_first_batch(target, bytes);
-        assert_eq!(schedule.next_new_topic(now), None);
+        let NextSample { target, .. } = schedule.next_sample(now).unwrap();
+        schedule.note_sample(target, Some((sample(500), bytes)));
+        assert_eq!(schedule.next_sample(now), None);
         let round = schedule.next(now).unwrap();
-        (round.target, round.is_paced, round.offset == 0)
+        (round.target, round.is_paced, round.offset == 500, round.preload)
     });
-    assert_eq!(rounds, [(0, false, false), (1, true, true)]);
+    assert_eq!(rounds, [(0, false, false, None), (1, true, true, Some(5000))]);
 }
 
-/// The first rounds of fresh batches of 1 MB, where a look-up on broker 1 waits so long: whether each is
-/// preloaded, and whether it reads the log's start.
-fn large_batch_rounds(waited: f64) -> Vec<(bool, bool)> {
-    let experiment =
-        Experiment::example(&Topology::example(3, 4, 3), Selection::default(), &[100_000; 4]);
-    let start = Instant::now();
-    let mut schedule = Schedule::new(&experiment, start);
-    let (target, _) = schedule.next_new_topic(start).unwrap();
-    schedule.note_first_batch(target, 1_000_000);
+fn sample(offset: i64) -> ListedOffset {
+    ListedOffset { offset, timestamp: 10 * offset }
+}
+
+/// The first rounds of fresh batches of 1 MB in one partition, where a look-up on broker 1 waits so long. Each
+/// sample lies `step` offsets after the last.
+fn large_batch_rounds(in_order: bool, waited: f64, step: i64) -> Vec<NextRound> {
+    let topology = Topology::example(3, 1, 3);
+    let experiment = Experiment::example(&topology, Selection::default(), &[100_000]);
+    let (experiment, start) = (Experiment { in_order, ..experiment }, Instant::now());
+    let (mut schedule, mut offset) = (Schedule::new(&experiment, start), 50_000);
     let round = |now| {
+        while let Some(NextSample { target, .. }) = schedule.next_sample(now) {
+            offset += step;
+            schedule.note_sample(target, Some((sample(offset), 1_000_000)));
+        }
         let next = schedule.next(now).filter(|next| next.fresh && next.cut.is_some())?;
         for &broker in &next.order {
             let first_byte = Millis(if broker.0 == 1 { waited } else { 1.0 });
             let second = Some(Read { first_byte, total: first_byte, ..Read::default() });
             let mut times = ReplicaTimes { second, ..times(broker, 4096, 0.0) };
-            let received = Received { is_preloaded: next.is_preloaded, ..received(1_000_000) };
+            let received = Received { is_preloaded: next.preload.is_some(), ..received(1_000_000) };
             schedule.charge(broker, &next, now, 0);
             schedule.note_times(&next, &mut times, received, None, now);
         }
         schedule.mark_read(&next, next.offset + 100, 1_000_000, false);
-        Some((next.is_preloaded, next.offset == 0))
+        Some(next)
     };
     (0..5).map(|i| start + Duration::from_secs(2 * i)).filter_map(round).collect()
 }
 
-#[test]
-fn a_disk_that_is_too_slow_for_any_fetch_is_tried_on_preloaded_batches_alone() {
-    assert_eq!(large_batch_rounds(480.0), [(true, true); 3]);
+fn places(rounds: &[NextRound]) -> Vec<(i64, bool)> {
+    rounds.iter().map(|round| (round.offset, round.preload.is_some())).collect()
 }
 
 #[test]
-fn a_quick_disk_has_to_pass_at_random_places() {
-    let random = (false, false);
-    assert_eq!(large_batch_rounds(1.0), [(true, true), random, random, random]);
+fn a_disk_that_is_too_slow_for_any_fetch_is_tried_on_preloaded_batches_alone() {
+    for in_order in [false, true] {
+        let rounds = large_batch_rounds(in_order, 480.0, 1000);
+        assert_eq!(places(&rounds), [(51_000, true), (52_000, true), (53_000, true)]);
+    }
+}
+
+#[test]
+fn a_batch_that_every_time_leads_to_is_preloaded_once() {
+    assert_eq!(places(&large_batch_rounds(false, 480.0, 0)), [(50_000, true)]);
+}
+
+#[test]
+fn after_one_quick_sample_the_chosen_offsets_are_read_from_their_start() {
+    let rounds = large_batch_rounds(true, 1.0, 1000);
+    assert_eq!(places(&rounds), [(51_000, true), (0, false), (100, false)]);
 }
 
 #[test]
