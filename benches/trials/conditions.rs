@@ -21,6 +21,9 @@ pub enum Hardship {
     Zones,
     Busy,
     Overloaded,
+    Bbr,
+    /// In `production` and `perf`
+    Far,
 }
 
 pub struct Conditions {
@@ -88,7 +91,11 @@ impl Conditions {
         let is_idle = load.as_ref().is_some_and(Load::is_idle);
         let drawn = Self {
             mtu: if jumbo { 9000 } else { 1500 },
-            congestion_control: if bbr { "bbr" } else { "cubic" },
+            congestion_control: if bbr || always.contains(&Hardship::Bbr) {
+                "bbr"
+            } else {
+                "cubic"
+            },
             rtt_ms: between(0.1, 2.0, random),
             listener: match () {
                 () if kind.needs_proxy() => Listener::Proxied,
@@ -112,7 +119,7 @@ impl Conditions {
             return drawn;
         }
         Self {
-            production: Some(Production::draw(lab, kind, random)),
+            production: Some(Production::draw(lab, kind, always.contains(&Hardship::Far), random)),
             // With smaller packets, the switch itself is slower than such a link.
             mtu: if kind == Kind::SlowerLink { 9000 } else { drawn.mtu },
             rtt_ms: 0.0,

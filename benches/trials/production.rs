@@ -1,5 +1,7 @@
 //! The ways in which the healthy brokers of a cluster in use differ.
 
+use std::cell::Cell;
+
 use fastrand::Rng;
 use lab::{Effect, Fault, Impairment, Lab};
 use serde::Serialize;
@@ -25,6 +27,8 @@ pub struct Broker {
     id: i32,
     rtt_ms: f64,
     pub disk_bytes_per_s: f64,
+    /// What it really gave in the run.
+    given_bytes_per_s: Cell<Option<f64>>,
     is_cold: bool,
     /// Records of 2,000 bytes.
     writes_per_s: f64,
@@ -33,10 +37,10 @@ pub struct Broker {
 }
 
 impl Production {
-    pub fn draw(lab: &Lab, kind: Kind, random: &mut Rng) -> Self {
+    pub fn draw(lab: &Lab, kind: Kind, is_far: bool, random: &mut Rng) -> Self {
         let (nearest_ms, spread_ms) = match random.f64() {
-            ..0.15 => (0.0, 0.6),
-            ..0.75 => (0.0, 2.4),
+            ..0.15 if !is_far => (0.0, 0.6),
+            ..0.75 if !is_far => (0.0, 2.4),
             _ => (between(10.0, 80.0, random), 1.3),
         };
         // The lab's brokers stand in rack `id % 3`.
@@ -52,6 +56,7 @@ impl Production {
             id,
             rtt_ms: zones_ms[id as usize % 3] + between(0.001, 0.1, random),
             disk_bytes_per_s: disk * between(0.9, 1.1, random),
+            given_bytes_per_s: Cell::default(),
             is_cold: random.f64() < cold_share,
             writes_per_s: writes_per_s
                 * between(0.9, 1.1, random)
@@ -82,9 +87,19 @@ impl Production {
     /// Runs `work` with the caches as they were drawn, and beside the writes.
     pub fn in_use<T>(&self, lab: &Lab, work: impl FnOnce() -> T) -> T {
         for broker in &self.brokers {
-            if broker.is_cold { lab.evict(broker.id) } else { lab.cache(broker.id) }
+            if broker.is_cold {
+                lab.evict(broker.id)
+            } else {
+                lab.cache(broker.id)
+            }
+            lab.take_given_read_speed(broker.id);
         }
         let rates = self.brokers.iter().map(|broker| broker.writes_per_s);
-        lab.while_writing("busy", &Vec::from_iter(rates.filter(|&rate| rate > 0.0)), work)
+        let done =
+            lab.while_writing("busy", &Vec::from_iter(rates.filter(|&rate| rate > 0.0)), work);
+        for broker in &self.brokers {
+            broker.given_bytes_per_s.set(lab.take_given_read_speed(broker.id));
+        }
+        done
     }
 }

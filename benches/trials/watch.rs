@@ -17,7 +17,8 @@ use crate::{Recorded, Setting};
 const PART: Duration = Duration::from_millis(28_570);
 
 pub fn in_use(setting: &Setting, random: &mut Rng) -> Recorded {
-    let draws = std::iter::repeat_with(|| Production::draw(setting.lab, setting.kind, random));
+    let draws =
+        std::iter::repeat_with(|| Production::draw(setting.lab, setting.kind, false, random));
     let production = { draws }.find(Production::is_in_use).unwrap();
     let _conditions = production.set_up(setting.lab);
     let mut recorded = production.in_use(setting.lab, || trial(setting, random));

@@ -21,7 +21,7 @@ struct Replayed {
     scores: Vec<(String, String)>,
     /// Its verdicts, without their words.
     line: String,
-    /// The least and the most of each of these is printed.
+    /// The range of each of these is printed.
     figures: Vec<(&'static str, f64)>,
 }
 
@@ -69,13 +69,17 @@ fn print_scores(all: &BTreeMap<String, Replayed>) {
         let cells = Vec::from_iter(scores.iter().map(|(score, count)| format!("{score} {count}")));
         println!("| {row} | {} | {} |", scores.values().sum::<u32>(), cells.join(", "));
     }
-    let mut ranges = BTreeMap::new();
+    let mut figures = BTreeMap::<_, Vec<_>>::new();
     for &(name, value) in all.values().flat_map(|replayed| &replayed.figures) {
-        let (least, most) = ranges.entry(name).or_insert((value, value));
-        (*least, *most) = (value.min(*least), value.max(*most));
+        figures.entry(name).or_default().push(value);
     }
-    for (name, (least, most)) in ranges {
-        println!("{name}: {least:.2} to {most:.2}");
+    for (name, values) in figures {
+        let [least, low, high, most] = [0.0, 0.05, 0.95, 1.0]
+            .map(|q| crate::model::quantile(values.iter().copied(), q).unwrap());
+        println!(
+            "{name}: {least:.2} to {most:.2}; of {}, 90% from {low:.2} to {high:.2}",
+            values.len()
+        );
     }
 }
 

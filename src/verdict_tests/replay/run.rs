@@ -29,26 +29,16 @@ pub fn replay(trial: &Trial, injected: Option<&Injected>, run: &Run) -> Replayed
     Replayed {
         line: format!("{score}: {}", in_brief(run)),
         scores: vec![(format!("{}, {}", trial.series, trial.kind), score)],
-        figures: figures.chain(healthy_disks(trial, injected, run)).collect(),
+        figures: figures.chain(disks(trial, run)).collect(),
     }
 }
 
-/// The shown over the injected rate of each healthy broker's disk, where its cache was cold.
-fn healthy_disks(
-    trial: &Trial,
-    injected: Option<&Injected>,
-    run: &Run,
-) -> impl Iterator<Item = (&'static str, f64)> {
+/// The shown rate of each disk, over that which it really gave.
+fn disks(trial: &Trial, run: &Run) -> impl Iterator<Item = (&'static str, f64)> {
     run.brokers.iter().filter_map(move |row| {
         let set = &trial.conditions["production"]["brokers"][row.broker.id.0 as usize - 1];
-        let is_healthy = injected.is_none_or(|it| it.broker != row.broker.id.0);
-        let real =
-            set["disk_bytes_per_s"].as_f64().filter(|_| is_healthy && set["is_cold"] == true)?;
-        let name = match real < 300e6 {
-            true => "Shown over injected rates of healthy hard disks",
-            false => "Shown over injected rates of healthy SSDs",
-        };
-        Some((name, row.breakdown.disk_mib_per_s?.0 * MIB / real))
+        let given = set["given_bytes_per_s"].as_f64()?;
+        Some(("Shown over given rates of all disks", row.breakdown.disk_mib_per_s?.0 * MIB / given))
     })
 }
 

@@ -1,9 +1,11 @@
 //! Preloaded into a broker, this gives its reads of log segments the speed of a slower disk.
 //!
 //! While the file that `SLOW_READS` names exists, it holds the bytes a second. Only the pages that the
-//! page cache lacks take time.
+//! page cache lacks take time. The real disk may be slower still, so the bytes and the seconds of each such read
+//! are added to a file of the same name with `.given`.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::io::Write;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -27,7 +29,8 @@ unsafe extern "C" {
 fn load(fd: c_int, offset: i64, count: usize) -> Option<()> {
     /// The kernel cuts a longer read-ahead short.
     const STEP: usize = 128 << 10;
-    let rate: f64 = std::fs::read_to_string(std::env::var_os("SLOW_READS")?).ok()?.parse().ok()?;
+    let orders = std::env::var("SLOW_READS").ok()?;
+    let rate: f64 = std::fs::read_to_string(&orders).ok()?.parse().ok()?;
     let path = std::fs::read_link(format!("/proc/self/fd/{fd}")).ok()?;
     path.to_str().filter(|path| path.ends_with(".log") && !path.contains("/__"))?;
     let started = Instant::now();
@@ -50,9 +53,13 @@ fn load(fd: c_int, offset: i64, count: usize) -> Option<()> {
         munmap(at, len);
         missing
     };
-    let time = Duration::from_secs_f64((missing * PAGE) as f64 / rate);
-    std::thread::sleep(time.checked_sub(started.elapsed())?);
-    Some(())
+    let bytes = Some(missing * PAGE).filter(|&bytes| bytes > 0)?;
+    let mut given =
+        std::fs::File::options().create(true).append(true).open(orders + ".given").ok()?;
+    std::thread::sleep(
+        Duration::from_secs_f64(bytes as f64 / rate).saturating_sub(started.elapsed()),
+    );
+    given.write_all(format!("{bytes} {}\n", started.elapsed().as_secs_f64()).as_bytes()).ok()
 }
 
 /// The C library's own function.

@@ -60,6 +60,25 @@ impl Lab {
         Fault::until(move || fs::write(orders, before).unwrap())
     }
 
+    /// The speed at which the median byte came from that disk since the last call.
+    pub fn take_given_read_speed(&self, broker: i32) -> Option<f64> {
+        let file = self.orders(SLOW_READS, broker).with_extension("given");
+        let text = fs::read_to_string(&file).ok()?;
+        fs::remove_file(file).unwrap();
+        let parsed = |line: &str| {
+            let (bytes, seconds) = line.split_once(' ')?;
+            bytes.parse::<f64>().ok().zip(seconds.parse::<f64>().ok())
+        };
+        let mut reads =
+            Vec::from_iter(text.lines().filter_map(parsed).map(|(bytes, s)| (bytes / s, bytes)));
+        reads.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut left = reads.iter().map(|(_, bytes)| bytes).sum::<f64>() / 2.0;
+        reads.into_iter().find_map(|(speed, bytes)| {
+            left -= bytes;
+            (left <= 0.0).then_some(speed)
+        })
+    }
+
     /// Delays each append on disk 0 or 1, or on both.
     pub fn slow_writes(&self, broker: i32, disk: Option<usize>, delay: Duration) -> Fault<'_> {
         self.stall_writes(broker, disk, delay, Duration::ZERO)
