@@ -45,6 +45,9 @@ pub struct ProbeResults {
     pub flows: Vec<Flow>,
     #[serde(default)]
     pub mtu_trials: Vec<MtuTrial>,
+    /// Only from afar, where a broker's rate on one connection may be a pace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parallel_reads: Vec<ParallelRead>,
     /// The times of all other probes.
     #[serde(default)]
     pub observations: Vec<Observation>,
@@ -247,6 +250,30 @@ pub struct Read {
     /// The rate at which its fastest part arrived, if all packets came in order.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_mib_per_s: Option<MibPerSec>,
+}
+
+/// The same cached records, read on several connections at once.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+pub struct ParallelRead {
+    pub broker: BrokerId,
+    /// Since the start of the run.
+    pub at_s: Seconds,
+    pub connections: u32,
+    /// Of all together.
+    pub read: Read,
+}
+
+impl ParallelRead {
+    pub const MAX_CONNECTIONS: usize = 8;
+}
+
+/// Whether a peak `rate` on so many `connections` may be the pace of BBR, which on each is one to three
+/// times its `window` in a round trip.
+pub fn may_be_pace(rate: MibPerSec, connections: u32, window: u64, rtt: Millis) -> bool {
+    /// A sender that paces sends a millisecond's worth at a time. From this rate on, that is enough for a peak.
+    const PACED_BELOW: MibPerSec = MibPerSec(64.0);
+    let each = MibPerSec(rate.0 / f64::from(connections));
+    each < PACED_BELOW && (0.8..3.5).contains(&(rtt / each.time_for(window)))
 }
 
 /// What steady pings saw of one broker, and the rounds that it missed.

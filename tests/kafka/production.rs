@@ -96,6 +96,17 @@ fn a_far_cluster_is_healthy_and_perf_names_a_further_broker_by_itself() {
 }
 
 #[test]
+fn a_far_link_is_named_although_its_broker_paces_each_connection() {
+    let (_conditions, _turn, lab) = cluster([40.0; 3]);
+    lab.switch().configure(9000, "bbr");
+    let _bbr = Fault::until(|| lab.switch().configure(9000, "cubic"));
+    let _fault = lab.switch().impair(Effect::Cap(45e6).on(1, Direction::FromBroker));
+    let run = measure(lab, "diagnose");
+    assert_verdict(&run, Some("bandwidth"));
+    assert_rate(&run["brokers"][0]["link_mib_per_s"], 45e6);
+}
+
+#[test]
 fn perf_tells_a_cold_cache_from_a_slow_disk_by_a_diagnosis() {
     let (_conditions, _turn, lab) = cluster([0.1; 3]);
     let _slow = lab.read_speed(1, 35e6);

@@ -70,6 +70,9 @@ impl<'a> Replicas<'a> {
         for trial in &probes.mtu_trials {
             by_broker.entry(trial.broker).or_default().mtu_trials.push(trial);
         }
+        for read in &probes.parallel_reads {
+            by_broker.entry(read.broker).or_default().parallel_reads.push(read);
+        }
         let probed = |pings: &'a BrokerProbeStats| {
             let samples = by_broker.remove(&pings.broker).unwrap_or_default();
             Some(ProbedBroker::new(run.broker(pings.broker)?, pings, samples, probes))

@@ -62,13 +62,14 @@ fn are_under_way(Writes { path, followers, .. }: &Writes) -> bool {
         || !followers.stuck.is_empty()
 }
 
-/// Whether it has had few flows, any sign of a rare trouble, or reads that may or may not have been cold.
+/// Whether it has had few flows, a link that is yet to be tested, any sign of a rare trouble, or reads that may or may not have been cold.
 fn needs_more_samples(probed: &ProbedBroker) -> bool {
     let has_lost = |loss: &PacketLoss| loss.all.lossy_transfers > 0 && !loss.may_be_reordering;
     // Any one transfer may be slow by chance.
     let has_bad = |bad: &BadFlows| bad.count > 0 && bad.trouble != FlowTrouble::SlowTransfer;
     let has_queued = |set: &ReplicaTimes| set.first_reads() - set.first.total >= STALL_MARGIN.floor;
     probed.flows.len() < ENOUGH_FLOWS
+        || probed.parallel_link.is_none() && probed.link.as_ref().is_some_and(|it| it.may_be_paced)
         || Direction::BOTH.iter().any(|&way| has_lost(probed.loss(way)))
         || probed.bad_flows.iter().any(has_bad)
         || probed.disks.iter().any(|disk| disk.cold_reads.is_empty() && !disk.was_cached())

@@ -48,7 +48,7 @@ pub fn weaker_checks(measured: &Replicas) -> impl Iterator<Item = Note> {
         |probed: &&ProbedBroker| probed.loss(Direction::FromBroker).all.rate() >= MIN_LOSS;
     let reordering: Vec<_> = all.iter().filter(reorders).map(ProbedBroker::id).collect();
     let pace = |probed: &ProbedBroker| {
-        probed.link.as_ref().filter(|link| link.may_be_paced).map(|link| (probed.id(), link.rate))
+        probed.best_link().filter(|link| link.may_be_paced).map(|link| (probed.id(), link.rate))
     };
     let (paced, paces): (Vec<_>, Vec<_>) = all.iter().filter_map(pace).unzip();
     let first_read_rate = |probed: &ProbedBroker| {

@@ -40,7 +40,7 @@ pub fn of_replica(probed: &ProbedBroker, size: f64) -> Option<Breakdown> {
         || alike().filter(|(round, _)| round.times_disks() || !has_fresh).map(|&(_, set)| set);
     let time = quantile(sets().map(|set| set.first.total), 0.5)?;
     let cached = |q| quantile(sets().map(|set| set.cached.total), q);
-    let link = probed.link.as_ref().filter(|link| !link.may_be_paced);
+    let link = probed.best_link().filter(|link| !link.may_be_paced);
     let loss = probed.loss(Direction::FromBroker);
     let measured = Measured {
         time,
@@ -76,7 +76,7 @@ pub fn of_leader(
     diagnosed: Option<&ProbedBroker>,
 ) -> Option<Breakdown> {
     let fetches = leader.fetches.as_ref()?;
-    let link = diagnosed.and_then(|probed| probed.link.as_ref().filter(|link| !link.may_be_paced));
+    let link = diagnosed.and_then(|probed| probed.best_link().filter(|link| !link.may_be_paced));
     let disk_rate = diagnosed.and_then(disk_rate);
     // The diagnosis read other records, which may have been cold where these were not.
     let disk = disk_rate.map(|rate| rate.time_for(fetches.bytes));

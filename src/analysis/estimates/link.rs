@@ -2,14 +2,13 @@
 
 use super::window::DEFAULT_WINDOW;
 use crate::analysis::thresholds::{MIN_DELAY, MIN_ROUNDS_TO_CLEAR};
-use crate::model::{MibPerSec, Millis, Read, quantile};
-
-/// A sender that paces sends a millisecond's worth at a time. From this rate on, that is enough for a peak.
-const PACED_BELOW: MibPerSec = MibPerSec(64.0);
+use crate::model::{MibPerSec, Millis, ParallelRead, Read, may_be_pace, quantile};
 
 #[derive(Debug, Clone)]
 pub struct Link {
     peaks: Vec<MibPerSec>,
+    /// How many read at once.
+    pub connections: u32,
     /// The link is at least so fast. A read may also be slower for the broker, this host or TCP's pacing.
     pub rate: MibPerSec,
     /// Whether that may be the pace of BBR, which is one to three windows in a round trip.
@@ -34,16 +33,50 @@ impl Link {
         if peaks.len() < MIN_ROUNDS_TO_CLEAR {
             peaks.extend(of_flows.filter_map(peak));
         }
+        Self::of_peaks(peaks, 1, bytes, rtt, uses_tls)
+    }
+
+    /// By those of the `reads` that had the most connections. A pace is no match for that of more connections,
+    /// so it counts only with all.
+    pub fn of_parallel(reads: &[&ParallelRead], rtt: Millis, uses_tls: bool) -> Option<Self> {
+        let ParallelRead { connections, read, .. } =
+            **reads.iter().max_by_key(|it| it.connections)?;
+        let widest = reads.iter().filter(|it| it.connections == connections);
+        let bytes = read.bytes.checked_div(connections.into())?;
+        let peaks = widest.filter_map(|it| peak(it.read)).collect();
+        let mut link = Self::of_peaks(peaks, connections, bytes, rtt, uses_tls)?;
+        // A pace would have doubled with the connections.
+        let with_fewer = reads.iter().filter(|it| it.connections < connections);
+        let slowest = with_fewer.filter_map(|it| peak(it.read)).reduce(MibPerSec::min);
+        link.may_be_paced &= slowest < Some(link.rate * 0.75);
+        (!link.may_be_paced || connections as usize >= ParallelRead::MAX_CONNECTIONS)
+            .then_some(link)
+    }
+
+    /// Each of the `connections` brought so many `bytes`.
+    fn of_peaks(
+        peaks: Vec<MibPerSec>,
+        connections: u32,
+        bytes: u64,
+        rtt: Millis,
+        uses_tls: bool,
+    ) -> Option<Self> {
         let of = |q| quantile(peaks.iter().copied(), q);
         // Now and then packets pile up behind the link, and then arrive together.
         let rate = of(0.9).filter(|rate| rate.0 > 0.0 && peaks.len() >= MIN_ROUNDS_TO_CLEAR)?;
-        let windows = rtt / rate.time_for(bytes.min(*DEFAULT_WINDOW.end()));
-        let may_be_paced = rate < PACED_BELOW && (0.8..3.5).contains(&windows);
+        let may_be_paced = may_be_pace(rate, connections, bytes.min(*DEFAULT_WINDOW.end()), rtt);
         // The middle half of the reads lie close together, or on a link that others use too, the upper half.
         let [lower, median, upper] = [of(0.25)?, of(0.5)?, of(0.75)?];
         let is_narrow = lower >= upper * 0.9;
         let is_steady = is_narrow || median >= rate * 0.85 && upper >= rate * 0.9;
-        Some(Self { peaks, rate, may_be_paced, may_be_cipher: uses_tls && !is_narrow, is_steady })
+        Some(Self {
+            peaks,
+            connections,
+            rate,
+            may_be_paced,
+            may_be_cipher: uses_tls && !is_narrow,
+            is_steady,
+        })
     }
 
     pub fn reads(&self) -> usize {
@@ -60,4 +93,36 @@ impl Link {
 fn peak(read: Read) -> Option<MibPerSec> {
     let longest = (read.total - read.first_byte) * 2.0 + MIN_DELAY * 0.25;
     read.peak_mib_per_s.filter(|peak| peak.time_for(read.bytes) <= longest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{BrokerId, Seconds};
+
+    /// 25 ms away, after one read at each of the `earlier` rates on 2, 4, ... connections, and twelve at the `last`.
+    fn of_parallel(earlier: &[f64], last: f64) -> Option<(f64, bool)> {
+        let widths = (1..).map(|step: usize| 1 << step.min(earlier.len() + 1));
+        let read = |(rate, connections): (f64, u32)| {
+            let (bytes, rate) = (u64::from(connections) << 17, MibPerSec(rate));
+            let total = rate.time_for(bytes);
+            let read = Read { bytes, total, peak_mib_per_s: Some(rate), ..Read::default() };
+            ParallelRead { broker: BrokerId(1), at_s: Seconds::ZERO, connections, read }
+        };
+        let reads = Vec::from_iter(earlier.iter().copied().chain([last; 12]).zip(widths).map(read));
+        let link = Link::of_parallel(&Vec::from_iter(&reads), Millis(25.0), false)?;
+        Some((link.rate.0, link.may_be_paced))
+    }
+
+    #[test]
+    fn a_rate_that_more_connections_do_not_raise_is_the_links() {
+        assert_eq!(of_parallel(&[60.0, 61.0], 64.0), Some((64.0, false)));
+        assert_eq!(of_parallel(&[], 6.0), Some((6.0, false)));
+    }
+
+    #[test]
+    fn a_rate_that_doubles_with_them_may_be_a_pace_and_counts_only_with_all() {
+        assert_eq!(of_parallel(&[16.0, 32.0], 64.0), Some((64.0, true)));
+        assert_eq!(of_parallel(&[16.0], 32.0), None);
+    }
 }

@@ -10,8 +10,8 @@ use crate::analysis::thresholds::{
 };
 use crate::model::{
     BadFlows, BlackHole, Broker, BrokerId, BrokerProbeStats, BrokerRow, Direction, Flow,
-    FlowTrouble, LossPattern, MibPerSec, Millis, MtuTrial, ProbeResults, Read, ReplicaTimes, Round,
-    Seconds, Untested, quantile, reordered_reads,
+    FlowTrouble, LossPattern, MibPerSec, Millis, MtuTrial, ParallelRead, ProbeResults, Read,
+    ReplicaTimes, Round, Seconds, Untested, quantile, reordered_reads,
 };
 
 /// A broker that has not responded for this long at the end, beyond the interval of the pings, is unreachable.
@@ -34,6 +34,8 @@ pub struct ProbedBroker<'a> {
     pub late: LateRequests,
     pub disks: Vec<Disk<'a>>,
     pub link: Option<Link>,
+    /// The same by reads on several connections at once.
+    pub parallel_link: Option<Link>,
     /// In the order of [`Direction::BOTH`].
     loss: [PacketLoss; 2],
 }
@@ -44,6 +46,7 @@ pub struct Samples<'a> {
     pub rounds: Vec<(&'a Round, &'a ReplicaTimes)>,
     pub flows: Vec<&'a Flow>,
     pub mtu_trials: Vec<&'a MtuTrial>,
+    pub parallel_reads: Vec<&'a ParallelRead>,
 }
 
 impl<'a> ProbedBroker<'a> {
@@ -53,7 +56,7 @@ impl<'a> ProbedBroker<'a> {
         samples: Samples<'a>,
         probes: &'a ProbeResults,
     ) -> Self {
-        let Samples { rounds, mut flows, mtu_trials } = samples;
+        let Samples { rounds, mut flows, mtu_trials, parallel_reads } = samples;
         flows.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
         let sets: Vec<_> = rounds.iter().map(|&(_, set)| set).collect();
         let black_hole = black_hole::find(&mtu_trials);
@@ -79,6 +82,9 @@ impl<'a> ProbedBroker<'a> {
                 let of_flows = flows.iter().flat_map(|flow| flow.reads());
                 Link::new(cached, of_flows, bytes, rtt, uses_tls(&flows))
             }),
+            parallel_link: pings
+                .rtt
+                .and_then(|rtt| Link::of_parallel(&parallel_reads, rtt, uses_tls(&flows))),
             row,
             pings,
             bytes,
@@ -108,6 +114,11 @@ impl<'a> ProbedBroker<'a> {
     pub fn round_trip(&self) -> Option<Millis> {
         let of_pings = self.pings.rtt.filter(|_| self.round_trips().count() < MIN_ROUNDS);
         quantile(self.round_trips(), 0.5).into_iter().chain(of_pings).reduce(Millis::min)
+    }
+
+    /// By the reads that tested it furthest.
+    pub fn best_link(&self) -> Option<&Link> {
+        self.parallel_link.as_ref().or(self.link.as_ref())
     }
 
     pub fn is_busy(&self) -> bool {

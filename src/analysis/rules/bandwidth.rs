@@ -49,12 +49,21 @@ const MIN_WINDOW: u64 = 16 << 10;
 /// With more of the extra time before the first byte, the link's speed is not the cause.
 const MAX_FIRST_BYTE_SHARE: f64 = 0.5;
 
+/// Reads on several connections are held only against their like.
 fn link(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
-    let Some(own) = &probed.link else { return Outcome::NOT_PROBED };
-    let times = measured
-        .peers(probed)
-        .filter_map(|peer| Some(peer.link.as_ref()?.rate.time_for(MIB as u64)));
-    let Some(theirs) = upper_median(times) else { return Outcome::NOT_PROBED };
+    let parallel = judge_link(measured, probed, |it| it.parallel_link.as_ref());
+    let single = judge_link(measured, probed, |it| it.link.as_ref());
+    parallel.into_iter().chain(single).reduce(Outcome::most_severe).unwrap_or(Outcome::NOT_PROBED)
+}
+
+fn judge_link(
+    measured: &Replicas,
+    probed: &ProbedBroker,
+    link_of: for<'a> fn(&'a ProbedBroker) -> Option<&'a Link>,
+) -> Option<Outcome> {
+    let own = link_of(probed)?;
+    let times = measured.peers(probed).filter_map(link_of).map(|it| it.rate.time_for(MIB as u64));
+    let theirs = upper_median(times)?;
     let as_rate = |time: Millis| MibPerSec::of(MIB as u64, time.seconds());
     let ours = own.rate.time_for(MIB as u64);
     let slow = own.reads_slower_than(as_rate((ours + theirs) * 0.5));
@@ -65,19 +74,20 @@ fn link(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
         ..Shift::new("link", ours, theirs)
     };
     let below = as_rate(HALF_RATE.fault.limit(theirs)).min(own.rate);
-    // Peers that pace or encrypt too are about as slow.
-    let is_told = (!own.may_be_paced || FAR_BEHIND.is_reached(ours, theirs))
+    // Peers that pace or encrypt too are about as slow. The paces of several connections even out.
+    let beyond_pace = if own.connections > 1 { HALF_RATE.fault } else { FAR_BEHIND };
+    let is_told = (!own.may_be_paced || beyond_pace.is_reached(ours, theirs))
         && (!own.may_be_cipher || HALF_RATE.fault.is_reached(ours, theirs));
     // A processor may set a steady rate too. Then most of a peer's reads are no faster, whatever its best are.
     let share_as_slow = |peer: &ProbedBroker| {
-        peer.link.as_ref().map(|it| it.reads_slower_than(own.rate) as f64 / it.reads() as f64)
+        link_of(peer).map(|it| it.reads_slower_than(own.rate) as f64 / it.reads() as f64)
     };
     let may_be_processor =
         own.may_be_cipher || measured.among_peers(probed, share_as_slow) >= Some(0.5);
     let outcome = shift(time, HALF_RATE)
         .doubt_if(own.may_be_paced, Doubt::MayBePaced)
         .doubt_if(may_be_processor, Doubt::MayBeProcessor);
-    match outcome {
+    Some(match outcome {
         outcome if outcome.evidence().is_some() && own.is_steady && is_told => {
             outcome.shown_as(Figure::Rate(Rate {
                 of: Device::Link,
@@ -88,7 +98,7 @@ fn link(measured: &Replicas, probed: &ProbedBroker) -> Outcome {
             }))
         }
         _ => Outcome::Clear(RuledOut::Rate { below, measured: own.rate, of: Device::Link }),
-    }
+    })
 }
 
 /// Whether its link is far slower than the fastest, however many others are too.

@@ -9,6 +9,7 @@ mod connection;
 mod error;
 pub mod fetch;
 mod filtered_read;
+mod joint_read;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod login;
@@ -31,6 +32,7 @@ pub mod write_path;
 pub use attempts::connect;
 pub use connection::Connection;
 pub use error::{ProtocolError, error_name, error_problem};
+pub use joint_read::read_jointly;
 pub use opening::Opening;
 pub use stream::{SocketOptions, source_addresses};
 pub use tcp_info::TcpInfo;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Experiment;
+use crate::model::{Millis, Round};
 
 const MAX_READ_BYTES: u64 = 1 << 20;
 /// The share of the byte cap that fresh connections may read. The rounds get the rest.
@@ -52,12 +53,15 @@ impl Experiment {
     }
 
     /// Lengthens it where connections are opened so slowly at first that too few source ports would be tried.
-    pub(super) fn allow_for_ramp(&mut self) {
+    pub(super) fn allow_for_ramp(&mut self, ping: Duration) {
         /// About 25 flows. It takes 17 to meet one bad link of four, and more to bind its ports again.
         const FOR_FLOWS: Duration = Duration::from_secs(15);
+        /// From afar, reads on several connections at once may follow.
+        const FOR_PARALLEL_READS: Duration = Duration::from_secs(7);
+        let is_far = Millis::from(ping) >= Round::FAR;
         let is_ramping = self.scope.brokers.iter().any(|&id| self.limiter.of(id).is_ramping());
         if is_ramping && self.close_look_duration.is_none() {
-            self.duration = self.duration.max(FOR_FLOWS);
+            self.duration = self.duration.max(FOR_FLOWS + FOR_PARALLEL_READS * is_far.into());
         }
     }
 
@@ -133,10 +137,12 @@ mod tests {
     fn a_hidden_limit_on_new_connections_takes_more_time() {
         let topology = Topology::example(3, 12, 3);
         let mut experiment = Experiment::example(&topology, Selection::default(), &[900; 12]);
-        experiment.allow_for_ramp();
+        experiment.allow_for_ramp(Duration::from_millis(20));
         assert_eq!(experiment.duration.as_secs(), 10);
         experiment.limiter.of(crate::model::BrokerId(2)).ramp_up();
-        experiment.allow_for_ramp();
-        assert_eq!(experiment.duration.as_secs(), 15);
+        for (ping_ms, seconds) in [(1, 15), (20, 22)] {
+            experiment.allow_for_ramp(Duration::from_millis(ping_ms));
+            assert_eq!(experiment.duration.as_secs(), seconds);
+        }
     }
 }

@@ -113,7 +113,7 @@ pub fn plan(
     let mut experiment = Experiment { targets, remote, writes, in_order, ..without_reads };
     if let (None, Some(ping)) = (budget.duration, told.values().filter_map(|it| it.ping).min()) {
         experiment.allow_for_distance(ping);
-        experiment.allow_for_ramp();
+        experiment.allow_for_ramp(ping);
     }
     Ok(experiment)
 }

@@ -59,6 +59,7 @@ pub enum Use {
     /// The same for the pings of a watch, which tell the cause of an event.
     WatchHandshake,
     Other,
+    ParallelReads,
 }
 
 impl Use {

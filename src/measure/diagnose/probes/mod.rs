@@ -8,6 +8,7 @@ mod flows;
 mod log_ends;
 mod log_locks;
 mod mtu;
+mod parallel_reads;
 mod ping;
 mod preload;
 mod remote_reads;
@@ -31,8 +32,8 @@ use crate::kafka::protocol::{ProtocolError, SocketOptions};
 use crate::measure::Recorder;
 use crate::model::error::{Result, catch_panic};
 use crate::model::{
-    Broker, BrokerId, BrokerProbeStats, Millis, Observation, ProbeResults, Problem, Seconds,
-    Written, lock,
+    Broker, BrokerId, BrokerProbeStats, Millis, Observation, ParallelRead, ProbeResults, Problem,
+    Seconds, Written, lock,
 };
 use crate::system::clock::{self, Instant};
 use crate::system::limits;
@@ -48,6 +49,7 @@ static BACKGROUND_PROBES: &[Probe] = &[
     ping::run,
     flows::run,
     mtu::run,
+    parallel_reads::run,
     remote_reads::run,
     log_ends::run,
     log_locks::run,
@@ -87,7 +89,9 @@ struct Context<'a> {
 /// The most connections that the probes have open at once.
 pub fn open_files(brokers: usize) -> usize {
     // Two each for pings, locks and writes, three for reads, one for log ends, and one is open at times.
-    11 * brokers + (7 * brokers).min(flows::AT_ONCE + mtu::BROKERS_AT_ONCE)
+    11 * brokers
+        + (7 * brokers).min(flows::AT_ONCE + mtu::BROKERS_AT_ONCE)
+        + ParallelRead::MAX_CONNECTIONS * brokers.min(parallel_reads::BROKERS_AT_ONCE)
 }
 
 /// Probes until `is_decided` or the end of the duration. After a stop it returns what it has.

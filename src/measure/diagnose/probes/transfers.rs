@@ -106,6 +106,10 @@ pub fn saved(timing: Timing) -> Read {
         out_of_order: order.map(|order| order.out_of_order),
         in_order: order.map(|order| order.in_order),
         hole: order.and_then(|order| order.hole).map(Into::into),
-        peak_mib_per_s: timing.peak_rate.map(|rate| MibPerSec((10.0 * rate / MIB).ceil() / 10.0)),
+        peak_mib_per_s: timing.peak_rate.map(saved_rate),
     }
+}
+
+pub fn saved_rate(bytes_per_s: f64) -> MibPerSec {
+    MibPerSec((10.0 * bytes_per_s / MIB).ceil() / 10.0)
 }

@@ -16,7 +16,7 @@ use super::cached_records::CachedRecords;
 use super::{Context, mtu};
 use crate::kafka::protocol::ProtocolError;
 use crate::measure::diagnose::limiter::{Held, Use};
-use crate::model::{Broker, Direction, Millis, lock};
+use crate::model::{Broker, Direction, Millis, Setup, lock};
 use crate::system::clock::{Instant, sleep, sleep_until};
 use crate::system::limits::Exhausted;
 use retests::Retests;
@@ -74,6 +74,12 @@ struct Sampler<'a, 'b> {
     latest_tick: Cell<Instant>,
     /// For a quota, or for the rest of the run after a refused login.
     paused_until: Cell<Instant>,
+}
+
+/// `None` without TLS.
+pub fn rest_after_handshake(setup: Setup) -> Option<Duration> {
+    let work = setup.work().filter(|_| setup.tls.is_some())?;
+    Some((work * REST_PER_HANDSHAKE).seconds().duration().min(MAX_REST))
 }
 
 pub fn run<'a>(context: &'a Context<'_>) -> LocalBoxFuture<'a, ()> {
@@ -142,8 +148,8 @@ impl Sampler<'_, '_> {
         let retest = self.retests.borrow_mut().next(self.context.since_start(Instant::now()));
         let Some(port) = retest.or_else(|| self.fresh_port()) else { return };
         let Some((flow, connection)) = self.sample(purpose, port).await else { return };
-        if let Some(work) = flow.setup.work().filter(|_| flow.setup.tls.is_some()) {
-            self.rest.set((work * REST_PER_HANDSHAKE).seconds().duration().min(MAX_REST));
+        if let Some(rest) = rest_after_handshake(flow.setup) {
+            self.rest.set(rest);
         } else if self.context.settings.tls.is_some() && flow.setup.tcp.is_some() {
             // The broker goes on with a handshake that we gave up, so more would pile up on it.
             self.rest.set(MAX_REST);
