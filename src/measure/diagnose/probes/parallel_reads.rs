@@ -70,23 +70,36 @@ struct Reader<'a, 'b> {
 }
 
 impl<'a, 'b> Reader<'a, 'b> {
-    /// `None` where a limit or a large batch, which would come whole on each connection, is in the way.
+    /// `None` for a broker that is near, holds no records, or limits its clients.
     fn new(context: &'a Context<'b>, broker: &'a Broker, turn: &'a Mutex<()>) -> Option<Self> {
         let experiment = context.experiment;
         let records = CachedRecords::on(broker.id, experiment)?;
         let bytes = experiment.flow_bytes().min(Round::SHORT_READ_BYTES);
         let rtt = far_round_trip(context, broker)?;
-        (experiment.limits_of(broker.id).is_empty() && records.bytes(context) as usize <= BUFFERED)
-            .then_some(Self { context, broker, records, bytes, rtt, turn })
+        experiment.limits_of(broker.id).is_empty().then_some(Self {
+            context,
+            broker,
+            records,
+            bytes,
+            rtt,
+            turn,
+        })
     }
 
     /// The connections double while all their bytes pass within a round trip, and so leave no queue.
     async fn run(&self) -> Result<(), ProtocolError> {
-        let Self { context, broker, .. } = *self;
+        let Self { context, broker, records, bytes, .. } = *self;
         let flows =
             || lock(&context.results).flows.iter().filter(|it| it.broker == broker.id).count();
-        while context.limiter(broker.id).is_ramping() && flows() < FLOWS_FIRST {
+        // The flows also bring the records into the page cache.
+        while records.bytes(context) < bytes
+            || context.limiter(broker.id).is_ramping() && flows() < FLOWS_FIRST
+        {
             sleep(BACKOFF / 4).await;
+        }
+        // A large batch would come whole on each connection.
+        if records.bytes(context) as usize > BUFFERED {
+            return Ok(());
         }
         let mut connections = vec![self.connect().await?, self.connect().await?];
         let mut left = READS;
@@ -119,10 +132,6 @@ impl<'a, 'b> Reader<'a, 'b> {
         let Self { context, broker, records, bytes, .. } = *self;
         for _ in 0..connections.len() {
             transfers::take(&context.allowances(broker.id).reads, bytes.into()).await;
-        }
-        // The flows bring the records into the page cache.
-        while records.bytes(context) < bytes {
-            sleep(BACKOFF / 4).await;
         }
         let _turn = self.turn.lock().await;
         let (at_s, mark) = (context.since_start(Instant::now()), Mark::now());

@@ -189,10 +189,11 @@ impl<'a> Schedule<'a> {
             && replicas.iter().all(|&id| self.allowed_cold(id, target, true, now).is_some());
         let leader = self.experiment.targets[target].leader.filter(|id| replicas.contains(id));
         let broker = leader.unwrap_or(replicas[0]);
+        // The oldest quarter of a log is the least likely to be cached.
         (self.batches.add_topic(self.id(target)) || is_wanted).then(|| NextSample {
             target,
             broker,
-            share: self.random.f64(),
+            share: self.random.f64() / 4.0,
         })
     }
 
