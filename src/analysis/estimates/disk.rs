@@ -188,11 +188,12 @@ impl<'a> Disk<'a> {
         self.sizes().all(|bytes| self.time_for(bytes, 0.25, |read| read.transfer) > seen(bytes))
     }
 
-    /// Whether even its larger reads end within the noise of their start. Their time is then a latency, and
-    /// [`Self::rate`] only a lower bound.
+    /// Whether even its larger reads end within the noise of their start, or that noise may be a quarter of
+    /// their time. [`Self::rate`] is then only a lower bound.
     pub fn is_too_quick_to_time(&self) -> bool {
-        self.bytes().and_then(|it| self.time_for(it, 0.25, |read| read.streaming))
-            < Some(CACHE_NOISE)
+        let streaming = self.bytes().and_then(|it| self.time_for(it, 0.25, |read| read.streaming));
+        streaming < Some(CACHE_NOISE)
+            || self.rate().is_some_and(|rate| rate.time_for(MIB as u64) < CACHE_NOISE * 4.0)
     }
 
     /// Whether it reads less than any healthy disk, beyond its seeks and the noise of its broker.
