@@ -53,15 +53,16 @@ fn a_disk_behind_a_long_transfer_gets_no_rate_and_a_bound_that_allows_for_it() {
 }
 
 #[test]
-fn a_disk_whose_time_lies_before_the_first_byte_gets_no_rate() {
+fn a_disk_whose_time_lies_before_the_first_byte_or_near_the_noise_gets_no_rate() {
     let mut run = with_disks([0.0; 3]);
     for set in probes(&mut run).rounds.iter_mut().flat_map(|round| &mut round.replica_times) {
         set.cached = Read { first_byte: Millis(0.3), total: Millis(0.6), ..set.cached };
-        let first_byte = Millis(if set.broker.0 == 2 { 4.0 } else { 0.3 });
-        set.first = Read { first_byte, total: Millis(4.6), ..set.cached };
+        let times = [[0.3, 5.6], [5.0, 5.6], [0.3, 3.6]];
+        let [first_byte, total] = times[set.broker.0 as usize - 1].map(Millis);
+        set.first = Read { first_byte, total, ..set.cached };
     }
     let has_rate = judged(run).brokers.into_iter().map(|it| it.breakdown.disk_mib_per_s.is_some());
-    assert_eq!(Vec::from_iter(has_rate), [true, false, true]);
+    assert_eq!(Vec::from_iter(has_rate), [true, false, false]);
 }
 
 #[test]
