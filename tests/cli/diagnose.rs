@@ -130,9 +130,10 @@ fn logs_are_not_polled_where_that_can_show_nothing() {
             }
         }
         let run = run_on(&cluster, "diagnose --duration 2s").json();
-        // Each broker is asked for its logs' starts and ends, for who it is, and for one survey. It looks up
-        // a batch for the checks of the network, and one broker looks up two for the rounds.
-        assert!(cluster.requests(ApiKey::ListOffsets) <= 20 && cluster.listed_logs() == 0);
+        // Each broker is asked for its logs' starts and ends, for who it is, and for one survey. Each of
+        // two checks of the network may look up three batches on it, and the rounds two on one broker.
+        let requests = cluster.requests(ApiKey::ListOffsets);
+        assert!(requests <= 3 * (4 + 2 * 3) + 2 && cluster.listed_logs() == 0, "{requests}");
         for check in run["verdict"]["checks"].as_array().unwrap() {
             let is_of_writes =
                 ["slow_writes", "out_of_sync"].iter().any(|it| check["check"] == *it);
