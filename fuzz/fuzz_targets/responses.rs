@@ -1,7 +1,7 @@
 //! Every response that we parse. The first byte chooses its kind, and the second its version.
 #![no_main]
 
-use fetchscope::internals::fetch::{self, FETCH};
+use fetchscope::internals::fetch::{self, FETCH_AS_CONSUMER};
 use fetchscope::internals::responses::*;
 
 fn version(api: &Api, choice: u8) -> i16 {
@@ -13,7 +13,7 @@ fn parse<R: Response>(choice: u8, body: &[u8]) {
 }
 
 const PARSERS: [fn(u8, &[u8]); 25] = [
-    |choice, body| drop(fetch::parse(body, version(&FETCH, choice))),
+    |choice, body| drop(fetch::parse(body, version(&FETCH_AS_CONSUMER, choice))),
     parse::<ApiVersions>,
     parse::<SaslMechanisms>,
     parse::<SaslAuthenticated>,

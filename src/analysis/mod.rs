@@ -27,6 +27,7 @@ mod stats;
 pub mod steps;
 mod thresholds;
 pub mod watch;
+pub mod why;
 
 use crate::model::{Assessment, ClusterDoubt, Event, Run, unix_time};
 use baselines::racks;

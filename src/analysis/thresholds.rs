@@ -153,6 +153,8 @@ pub const SLOW_LINK: Margin = Margin::new(3.0, 8.0);
 
 /// A smaller backlog is the ordinary distance between two commits.
 pub const LAG_MIN_BACKLOG: u64 = 10;
+/// A partition is hot if it gets this many times the writes of a usual one.
+pub const LAG_HOT_RATIO: f64 = 3.0;
 
 // The events of a watch
 

@@ -3,7 +3,8 @@
 use crate::analysis;
 use crate::analysis::watch::Past;
 use crate::model::error::{Result, catch_panic};
-use crate::model::{Assessment, Run, SeedResult, Verdict, Warning, WarningCode};
+use crate::model::{Assessment, Lag, ReasonKind, Run, SeedResult, Verdict, Warning, WarningCode};
+use crate::report;
 use crate::report::verdict::{of_near_faults, verdict};
 use crate::report::warnings::warning;
 
@@ -48,6 +49,22 @@ pub fn judged_by(mut run: Run, assess: impl FnOnce(&Run) -> Assessment) -> Run {
 pub fn judge_seed(seeded: &mut SeedResult, watched: &Run) {
     seeded.warnings.extend(analysis::caveats::of_state(watched).iter().map(warning));
     seeded.verdict = Some(verdict(watched, &analysis::seed::assess(seeded, watched)));
+}
+
+/// Gives a group that has samples its rates and its reasons, and the result their summary.
+pub fn explained(mut lag: Lag) -> Lag {
+    for group in &mut lag.groups {
+        let Some(samples) = &group.samples else { continue };
+        let found = analysis::why::explain(samples);
+        let why = Vec::from_iter(found.limits.iter().map(|it| report::lag::reason(it, samples)));
+        if why.iter().all(|it| it.reason != ReasonKind::Broker) {
+            (group.on_broker, group.next) = (None, None);
+        }
+        (group.why, group.rates, group.member_rates) =
+            (Some(why), Some(found.rates), found.members);
+        lag.summary = report::lag::summary_of_why(group, found.rates);
+    }
+    lag
 }
 
 pub fn merged(runs: Vec<Run>) -> Result<Run> {

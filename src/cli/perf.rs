@@ -262,6 +262,9 @@ pub fn run(args: &PerfArgs, as_kafka_tool: bool, stop: &Stop) -> Result<Exit> {
         if options.rate.is_none() {
             console::note(&report::perf::unpaced("--rate", &settings.client_id));
         }
+        if settings.consumer.has_javas_buffer() {
+            console::warning(report::perf::JAVAS_BUFFER);
+        }
         let publish = publisher.handle();
         let cluster_id = cluster.topology().cluster_id.clone();
         let publish = |recorder: &Recorder| {

@@ -90,6 +90,11 @@ impl<'a> Reader<'a> {
         self.fitting(count)
     }
 
+    pub fn compact_string(&mut self) -> Result<&'a str, Malformed> {
+        let length = self.compact_count()?;
+        str::from_utf8(self.take(length)?).map_err(|_| "a name is not UTF-8".into())
+    }
+
     pub fn skip_tags(&mut self) -> Result<(), Malformed> {
         for _ in 0..self.unsigned_varint()? {
             let _tag = self.unsigned_varint()?;

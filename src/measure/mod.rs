@@ -14,6 +14,7 @@ mod recorder;
 pub mod seed;
 mod selection;
 pub mod spark_offsets;
+pub mod why;
 
 pub use broker_stats::{BrokerStats, Sample, SampleKind};
 pub use host::this_host;

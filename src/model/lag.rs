@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Seconds, TopicPartition, Warning};
+use super::{
+    BrokerId, GroupSamples, MemberRates, Rates, ReadQuota, Reason, Seconds, TopicPartition, Warning,
+};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Lag {
@@ -78,11 +80,26 @@ pub struct GroupLag {
     pub on_broker: Option<BrokerId>,
     /// The client id of the member that owns them.
     pub on_member: Option<String>,
+    /// In the place of those two, where more writes explain why the backlog sits there.
+    pub hot_partition: Option<TopicPartition>,
+    /// The members' quota on reads. It is looked up only when their commits stand still.
+    pub quota: Option<ReadQuota>,
     /// The command to run next.
     pub next: Option<String>,
     /// `null` unless it was watched over time.
     #[serde(rename = "course")]
     pub trend: Option<Trend>,
+    /// With `--why`: the reasons for which it is slow, the weightiest first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<Vec<Reason>>,
+    /// With `--why`, unless the group could not be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rates: Option<Rates>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub member_rates: Vec<MemberRates>,
+    /// What those rest on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub samples: Option<Box<GroupSamples>>,
 }
 
 impl GroupLag {
@@ -93,9 +110,24 @@ impl GroupLag {
         self.trend.as_ref().is_some_and(|trend| trend.kind == TrendKind::Growing)
     }
 
-    /// Whether it has a backlog that neither a threshold nor a trend has judged.
+    /// Whether its backlog is worth asking `--why` about.
+    pub fn seems_slow(&self) -> bool {
+        /// Longer than between two commits.
+        const LATE: Seconds = Seconds(30.0);
+        let is_large =
+            self.status != Level::Ok || self.no_threshold && self.total.age_s >= Some(LATE);
+        self.total.backlog > Some(0)
+            && match self.trend.as_ref().map(|trend| trend.kind) {
+                Some(TrendKind::CaughtUp | TrendKind::Draining | TrendKind::Rewind) => false,
+                Some(TrendKind::Steady) | None => is_large,
+                Some(_) => true,
+            }
+    }
+
+    /// Whether it has a backlog that neither a threshold nor its course over time has judged.
     pub fn is_unjudged(&self) -> bool {
-        self.no_threshold && self.trend.is_none() && self.total.backlog > Some(0)
+        let was_watched = self.trend.is_some() || self.why.is_some();
+        self.no_threshold && !was_watched && self.total.backlog > Some(0)
     }
 }
 
@@ -150,6 +182,9 @@ pub struct PartitionLag {
     /// How near the oldest unread record is to the topic's retention by time or by size; from 1 on,
     /// it may be deleted at any moment.
     pub retention_used: Option<f64>,
+    /// The offsets that were written from a minute before the group's oldest unread record on. They are
+    /// looked up only when the backlog sits on one broker or member.
+    pub written: Option<u64>,
     /// Why the age is missing.
     pub age_problem: Option<String>,
     pub member_id: Option<String>,
@@ -162,7 +197,7 @@ pub struct PartitionLag {
 
 /// The oldest transaction that is still open. A `read_committed` consumer gets nothing from its
 /// first offset on, whoever wrote it.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OpenTransaction {
     pub first_offset: i64,
     pub high_watermark: i64,
@@ -262,6 +297,7 @@ pub struct GroupSnapshot {
     pub name: String,
     /// Whether the user named it.
     pub is_named: bool,
+    pub is_share_group: bool,
     pub state: String,
     /// `None` for offsets that are kept outside Kafka.
     pub members: Option<usize>,

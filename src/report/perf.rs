@@ -57,6 +57,10 @@ pub fn heading(run: &Run) -> String {
     }
 }
 
+pub const JAVAS_BUFFER: &str = "the file's Java consumer has a receive buffer of 64 KiB by default, and \
+    this run lets the kernel tune it, so on a long link the application gets about half its rate; `fetchscope lag --why` \
+    reads with that buffer";
+
 /// Said before a reading without a set rate. `flag` would set one.
 pub fn unpaced(flag: &str, client_id: &str) -> String {
     format!(

@@ -1,3 +1,4 @@
+use kafka_protocol::messages::ApiKey;
 use lab::{number, rows};
 
 use super::*;
@@ -185,4 +186,33 @@ fn a_watch_does_not_stay_ok_once_its_polls_fail() {
     lab::wait_until("the file tells of the failure", is_outdated);
     assert_eq!(load(&file)["status"], "unknown");
     watch.interrupt().exits(130);
+}
+
+#[test]
+fn why_is_for_one_group_and_says_what_it_assumed() {
+    let cluster = FakeCluster::start(3);
+    for flags in ["", "--group a --group b", "--group a --watch"] {
+        run_on(&cluster, &format!("lag --why {flags}")).exits(2);
+    }
+    let missing = run_on(&cluster, "lag --why --group app").exits(4).json();
+    assert_eq!(rows(&missing["groups"][0]["why"], "reason"), ["unknown"]);
+
+    cluster.commit("app", &[END; 3]);
+    cluster.join("app", &[0, 1, 2]);
+    let line = format!(
+        "lag -b {} --why --group app --for 1s -X fetch.max.bytes=9000",
+        cluster.bootstrap()
+    );
+    let finished = fetchscope().run(&line);
+    finished
+        .exits(0)
+        .prints("Group 'app' keeps up")
+        .prints("defaults of Java's consumer for max.partition");
+    assert!(
+        !finished.stderr.contains("passed over") && !finished.stdout.contains("fetch.max.bytes"),
+        "{finished}"
+    );
+    for api in [ApiKey::JoinGroup, ApiKey::OffsetCommit, ApiKey::Produce] {
+        assert_eq!(cluster.requests(api), 0);
+    }
 }

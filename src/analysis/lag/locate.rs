@@ -2,17 +2,41 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::thresholds::LAG_MIN_BACKLOG;
-use crate::model::PartitionLag;
+use crate::analysis::thresholds::{LAG_HOT_RATIO, LAG_MIN_BACKLOG};
+use crate::model::{PartitionLag, TopicPartition, quantile};
 
 /// The share of the backlog that one owner must hold.
 const LAG_MIN_SHARE: f64 = 0.8;
 /// A partition lags if its backlog is this many times the mean of the other owners' partitions.
 const LAG_MIN_RATIO: f64 = 4.0;
 
-/// The owner of nearly all of the backlog, with its share. Most of its partitions must lag, or
-/// the cause is a hot or stuck partition rather than its owner.
+/// The owner of nearly all of the backlog, with its share, unless its partitions just get more writes.
 pub fn holder<K: Ord>(
+    rows: &[PartitionLag],
+    owner: impl Fn(&PartitionLag) -> Option<K>,
+) -> Option<(K, f64)> {
+    by_backlog(rows, &owner).filter(|_| hot_partition(rows, &owner).is_none())
+}
+
+/// That owner's partition with the largest backlog, if it gets far more writes than those of the others.
+pub fn hot_partition<K: Ord>(
+    rows: &[PartitionLag],
+    owner: impl Fn(&PartitionLag) -> Option<K>,
+) -> Option<TopicPartition> {
+    let holder = Some(by_backlog(rows, &owner)?.0);
+    let known = rows.iter().filter(|row| row.written.is_some());
+    let (own, others): (Vec<_>, Vec<_>) = known.partition(|row| owner(row) == holder);
+    let written = |rows: &[&PartitionLag], q| {
+        quantile(rows.iter().map(|row| row.written.unwrap_or(0) as f64), q)
+    };
+    let worst = own.iter().max_by_key(|row| row.consumable_backlog())?;
+    // One busy partition that keeps up elsewhere shows that a consumer can take so much.
+    let is_hot = worst.written? as f64 > LAG_HOT_RATIO * written(&others, 0.9)?;
+    is_hot.then(|| worst.id())
+}
+
+/// Most of its partitions must lag, or the cause is one partition rather than its owner.
+fn by_backlog<K: Ord>(
     rows: &[PartitionLag],
     owner: impl Fn(&PartitionLag) -> Option<K>,
 ) -> Option<(K, f64)> {
@@ -62,6 +86,23 @@ mod tests {
         };
         let rows = Vec::from_iter((0..6).map(row));
         assert_eq!(holder(&rows, |row| Some(row.partition % 3)), Some((1, 1.0)));
+    }
+
+    #[test]
+    fn a_broker_whose_partition_just_gets_more_writes_is_not_named() {
+        let located = |written: [u64; 3]| {
+            let row = |(written, partition)| PartitionLag {
+                partition,
+                backlog: Some(if partition == 1 { 5000 } else { 0 }),
+                written: Some(written),
+                ..PartitionLag::default()
+            };
+            let rows = Vec::from_iter(written.into_iter().zip(0..).map(row));
+            let owner = |row: &PartitionLag| Some(row.partition);
+            (holder(&rows, owner).is_some(), hot_partition(&rows, owner).map(|id| id.partition))
+        };
+        assert_eq!(located([450, 9100, 450]), (false, Some(1)));
+        assert_eq!(located([8000, 9100, 450]), (true, None));
     }
 
     #[test]

@@ -12,24 +12,36 @@ pub use shared::{affected_groups, shared_broker};
 pub use trend::{History, MIN_POLLS};
 
 use crate::model::{
-    BrokerTotal, GroupLag, GroupSnapshot, Level, PartitionLag, Seconds, TopicTotal, Total,
-    TrendKind,
+    BrokerId, BrokerTotal, GroupLag, GroupSnapshot, Level, PartitionLag, ReadQuota, Seconds,
+    TopicTotal, Total, Trend, TrendKind,
 };
 
 /// If both a broker and a member hold the lag, one whose share is smaller by more is not named.
 const LAG_SHARE_MARGIN: f64 = 0.05;
 
-/// Adds a group's newest figures to its history, and lets the trend raise or lower its level.
+/// A quota holds a consumer for up to Kafka's window of 11 s, and its next commit takes some seconds more.
+const LONGEST_THROTTLE: Seconds = Seconds(20.0);
+
+/// Adds a group's newest figures to its history, and lets the trend raise or lower its level. `quota` looks
+/// up that of its members.
 pub fn apply_trend(
     group: &mut GroupLag,
     rows: &[PartitionLag],
     gate: &Gate,
     history: &mut History,
-    at_s: f64,
-    window_s: f64,
+    (at_s, window_s): (f64, f64),
+    quota: impl FnOnce() -> Option<ReadQuota>,
 ) {
     history.add(at_s, rows, group.status, window_s);
     group.trend = history.trend();
+    let may_be_throttled = |trend: &Trend| {
+        matches!(trend.kind, TrendKind::Stopped | TrendKind::Stalled)
+            && trend.window_s * 0.5 < LONGEST_THROTTLE
+    };
+    if group.trend.as_ref().is_some_and(may_be_throttled) {
+        group.quota = quota();
+        group.trend = history.trend_with(group.quota.is_some());
+    }
     if let Some(trend) = &group.trend {
         group.status = history.adjust_level(group.status, trend.kind);
     }
@@ -90,6 +102,20 @@ fn totals<K: Ord>(
     parts.into_iter().map(|(key, rows)| (key, Total::of(rows)))
 }
 
+fn leader(row: &PartitionLag) -> Option<BrokerId> {
+    row.leader
+}
+
+/// Its id, and its client id.
+fn member(row: &PartitionLag) -> Option<(String, String)> {
+    row.member_id.clone().zip(row.client_id.clone())
+}
+
+/// Whether the backlog sits on one broker or member, so that its partitions' writes matter.
+pub fn is_uneven(rows: &[PartitionLag]) -> bool {
+    locate::holder(rows, leader).is_some() || locate::holder(rows, member).is_some()
+}
+
 /// Sets the level of each partition, and returns the group's totals.
 pub fn judge(snapshot: &mut GroupSnapshot, gate: &Gate) -> GroupLag {
     for row in &mut snapshot.rows {
@@ -98,8 +124,8 @@ pub fn judge(snapshot: &mut GroupSnapshot, gate: &Gate) -> GroupLag {
     let rows = &snapshot.rows;
     let total = Total::of(&snapshot.rows);
     let worst = rows.iter().map(|row| row.status).max().unwrap_or(Level::Unknown);
-    let broker = locate::holder(rows, |row| row.leader);
-    let member = locate::holder(rows, |row| row.member_id.clone().zip(row.client_id.clone()));
+    let broker = locate::holder(rows, leader);
+    let member = locate::holder(rows, self::member);
     let is_named = |share: f64, other: Option<f64>| {
         other.is_none_or(|other| share + LAG_SHARE_MARGIN >= other)
     };
@@ -124,8 +150,15 @@ pub fn judge(snapshot: &mut GroupSnapshot, gate: &Gate) -> GroupLag {
         on_member: member
             .filter(|(_, share)| is_named(*share, broker_share))
             .map(|((_, client_id), _)| client_id),
+        hot_partition: locate::hot_partition(rows, leader)
+            .or(locate::hot_partition(rows, self::member)),
+        quota: None,
         next: None,
         trend: None,
+        why: None,
+        rates: None,
+        member_rates: Vec::new(),
+        samples: None,
     }
 }
 
@@ -146,6 +179,7 @@ mod tests {
             let mut snapshot = GroupSnapshot {
                 name: "app".into(),
                 is_named: false,
+                is_share_group: false,
                 state: "Empty".into(),
                 members: Some(0),
                 rows: partitions.iter().map(row).collect(),

@@ -65,6 +65,7 @@ mod tests {
         let snapshot = |(backlogs, number): (&[Option<u64>; 3], u32)| GroupSnapshot {
             name: number.to_string(),
             is_named: false,
+            is_share_group: false,
             state: "Stable".into(),
             members: Some(1),
             rows: (1..)

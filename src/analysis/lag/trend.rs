@@ -82,6 +82,11 @@ impl History {
     }
 
     pub fn trend(&self) -> Option<Trend> {
+        self.trend_with(false)
+    }
+
+    /// For a group that `is_throttled`, commits that stand still are no stall.
+    pub fn trend_with(&self, is_throttled: bool) -> Option<Trend> {
         let first = self.0.front()?;
         let last = self.0.back().filter(|_| self.0.len() >= MIN_POLLS)?;
         let ids: Vec<_> = last
@@ -110,7 +115,9 @@ impl History {
             self.recent().all(|poll| poll.points[id].committed == last.points[id].committed)
         };
         let stalled = partitions_where(&|id| {
-            commit_is_unchanged(id) && self.recent().all(|poll| poll.points[id].backlog > 0)
+            !is_throttled
+                && commit_is_unchanged(id)
+                && self.recent().all(|poll| poll.points[id].backlog > 0)
         });
         // A rebalance shows as a new owner. Polls without an owner belong to the same rebalance.
         let owner_changes = ids.iter().map(|id| {

@@ -45,6 +45,8 @@ pub struct ConnectionArgs {
     /// A shell command that prints the token for OAUTHBEARER; it is run again before the token expires
     #[arg(long, value_name = "COMMAND", value_parser = secret, conflicts_with = "oauth_token_file")]
     oauth_token_command: Option<Secret>,
+    #[arg(skip)]
+    reads_as_consumer: bool,
 }
 
 /// Parses a secret. It never fails, since an error from clap would print the value.
@@ -65,6 +67,11 @@ impl ConnectionArgs {
 
     pub fn settings(&self, stop: &Stop) -> Result<Settings> {
         self.settings_like(None, false, stop)
+    }
+
+    /// The settings, with all that they say of how their own consumer fetches.
+    pub fn settings_of_consumer(&self, stop: &Stop) -> Result<Settings> {
+        Self { reads_as_consumer: true, ..self.clone() }.settings(stop)
     }
 
     /// The settings, with the address and client id of a saved run as defaults. A saved run is
@@ -88,6 +95,7 @@ impl ConnectionArgs {
             file: self.command_config.clone(),
             jaas_file: self.jaas_config.clone(),
             variables: Variables::of_process(),
+            reads_as_consumer: self.reads_as_consumer,
             stop: stop.clone(),
             ..SettingsInput::default()
         };

@@ -3,6 +3,7 @@
 mod live;
 mod poller;
 mod watch;
+mod why;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -18,7 +19,7 @@ use crate::cli::flags::telemetry::TelemetryArgs;
 use crate::cli::flags::values::{self, List};
 use crate::cli::output::Output;
 use crate::cli::poll::{Schedule, poll_loop};
-use crate::kafka::cluster::whole_name;
+use crate::kafka::cluster::{Cluster, whole_name};
 use crate::measure::lag::{LagOptions, OffsetSource};
 use crate::measure::spark_offsets;
 use crate::model::error::{Error, Exit, Result, usage};
@@ -28,13 +29,14 @@ use crate::system::stop::Stop;
 use live::LiveLag;
 use poller::{Poller, State};
 use watch::Watch;
+use why::Question;
 
 const POLL_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Example:\n  fetchscope lag --bootstrap-server localhost:9092\n  fetchscope lag --bootstrap-server localhost:9092 --group orders-service \\\n    \
-    --warn 10000 --page 100000\n\nIt never joins the group. It exits with 3 for page and with 4 for unknown."
+    --warn 10000 --page 100000\n  fetchscope lag --group orders-service --command-config app.properties --why\n\nIt never joins the group. It exits with 3 for page and with 4 for unknown."
 )]
 pub struct LagArgs {
     /// A consumer group or a share group; repeat it for more [default: all groups]
@@ -58,6 +60,9 @@ pub struct LagArgs {
     /// The level at which the consumers read [default: isolation.level, or read_uncommitted]
     #[arg(long, value_enum, ignore_case = true, value_name = "LEVEL")]
     isolation_level: Option<Isolation>,
+    /// Find out why one group is slow: watch it for 20s or --for, and read as its consumer does
+    #[arg(long, conflicts_with_all = ["group_pattern", "share_group", "wait", "watch", "window", "interval"])]
+    why: bool,
     #[command(flatten)]
     gate: GateArgs,
     #[command(flatten)]
@@ -211,7 +216,15 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
         .transpose()?;
     names.extend(args.group_pattern.clone());
     let interval = time.interval()?;
-    let settings = args.connection.settings(stop)?;
+    let asked_about = match &subjects[..] {
+        _ if !args.why => None,
+        [only] => Some(only.clone()),
+        _ => return Err(usage!("--why is for one group; give one --group, or --offsets-json")),
+    };
+    let settings = match args.why {
+        true => args.connection.settings_of_consumer(stop)?,
+        false => args.connection.settings(stop)?,
+    };
     let partitions = args.partitions.clone().map(|List(numbers)| BTreeSet::from_iter(numbers));
     let job = Job::new(
         "lag",
@@ -231,6 +244,22 @@ pub fn run(args: &LagArgs, stop: &Stop) -> Result<Exit> {
         isolation: args.isolation_level.unwrap_or(settings.options.isolation_level),
         needs_ages: gate.age_s.is_set(),
     };
+    if let Some(subject) = &asked_about {
+        let question =
+            Question { source: subject.source(), time: time.span, isolation: args.isolation_level };
+        let mut watch = Watch::new(options, gate, None, false);
+        let once = || {
+            let mut cluster = Cluster::connect(&settings, stop)?;
+            cluster.require_topics(&args.topic)?;
+            let lag = why::answer(&question, &mut cluster, &mut watch)?;
+            publisher.publish(lag.metrics());
+            destination.deliver(&lag)?;
+            Ok((lag.status, true))
+        };
+        let schedule = Schedule { interval, end: Some(Instant::now()), is_urgent: &|| false };
+        let status = poll_loop(schedule, &destination, &publisher, stop, once)?;
+        return Ok(args.exit(status.ok_or(Error::Interrupted)?, false, stop));
+    }
     let live = (time.watch && !time.plain && cli::live::suits(&destination)).then(LiveLag::new);
     let mut poller = Poller {
         args,

@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 
 use crate::analysis::caveats;
 use crate::analysis::lag::{
-    Gate, History, apply_trend, clear_idle_group, judge, mark_abandoned, shared_broker,
+    Gate, History, apply_trend, clear_idle_group, is_uneven, judge, mark_abandoned, shared_broker,
 };
-use crate::kafka::cluster::Cluster;
+use crate::kafka::cluster::{Cluster, ReadQuotas};
 use crate::measure::lag::{self, AgeCache, Ages, LagOptions, OffsetSource, Poll};
+use crate::measure::spark_offsets::is_inline;
+use crate::measure::why::Source;
 use crate::model::error::Result;
 use crate::model::{
     BrokerId, CommandLine, FORMAT_VERSION, GroupLag, GroupSnapshot, Lag, Level, PartitionLag,
@@ -19,6 +21,8 @@ use crate::report;
 
 /// After the last record of a partition.
 const MAX_MARKERS: u64 = 2;
+/// The groups whose partitions' writes one poll looks up.
+const MAX_UNEVEN: usize = 20;
 
 pub struct Watch {
     options: LagOptions,
@@ -31,6 +35,8 @@ pub struct Watch {
     /// By the group's name.
     pasts: BTreeMap<String, Past>,
     ages: BTreeMap<String, AgeCache>,
+    /// Once they were needed.
+    quotas: Option<ReadQuotas>,
 }
 
 #[derive(Default)]
@@ -50,6 +56,7 @@ impl Watch {
             origin: Instant::now(),
             pasts: BTreeMap::new(),
             ages: BTreeMap::new(),
+            quotas: None,
         }
     }
 
@@ -62,11 +69,27 @@ impl Watch {
         };
         let ages = Ages { caches: &mut self.ages, depends_on_them: &depends_on_them };
         let mut poll = lag::poll(cluster, &self.options, Some(ages))?;
-        let mut groups = self.judge(&mut poll);
+        let uneven = poll.groups.iter_mut().filter(|group| is_uneven(&group.rows));
+        for group in uneven.filter(|group| Total::of(&group.rows).age_s.is_some()).take(MAX_UNEVEN)
+        {
+            cluster
+                .with_timeout(self.options.timeout, |it| lag::add_writes(it, &mut group.rows))?;
+        }
+        let mut groups = self.judge(&mut poll, cluster);
         for (index, (group, snapshot)) in groups.iter_mut().zip(&poll.groups).enumerate() {
-            let source = self.options.named.get(index);
-            group.next =
-                group.on_broker.map(|broker| diagnose_command(cluster, source, snapshot, broker));
+            let source = self
+                .options
+                .named
+                .get(index)
+                .map_or(Source::Group(&snapshot.name), OffsetSource::source);
+            let is_consuming = !snapshot.is_idle(group.trend.as_ref());
+            group.next = match group.on_broker {
+                Some(broker) => Some(diagnose_command(cluster, source, &snapshot.rows, broker)),
+                None if group.seems_slow() && is_consuming && !snapshot.is_share_group => {
+                    self.why_command(cluster, source)
+                }
+                None => None,
+            };
         }
         let judged = || groups.iter().zip(&poll.groups);
         let sentences: Vec<_> =
@@ -109,7 +132,7 @@ impl Watch {
         Ok(lag)
     }
 
-    fn judge(&mut self, poll: &mut Poll) -> Vec<GroupLag> {
+    fn judge(&mut self, poll: &mut Poll, cluster: &mut Cluster) -> Vec<GroupLag> {
         let mut earlier = std::mem::take(&mut self.pasts);
         let mut groups = Vec::new();
         for snapshot in &mut poll.groups {
@@ -117,13 +140,19 @@ impl Watch {
             let mut group = judge(snapshot, &self.gate);
             if let Some(window) = self.window {
                 let at_s = self.origin.elapsed().as_secs_f64();
+                let quota = || {
+                    let mut ids = snapshot.rows.iter().filter_map(|row| row.client_id.as_ref());
+                    ids.find_map(|id| {
+                        self.quotas.get_or_insert_with(|| cluster.read_quotas()).of(id)
+                    })
+                };
                 apply_trend(
                     &mut group,
                     &snapshot.rows,
                     &self.gate,
                     &mut past.history,
-                    at_s,
-                    window.as_secs_f64(),
+                    (at_s, window.as_secs_f64()),
+                    quota,
                 );
             }
             clear_idle_group(&mut group, snapshot);
@@ -139,6 +168,17 @@ impl Watch {
             self.pasts.append(&mut earlier);
         }
         groups
+    }
+
+    /// `None` for offsets in the command line, which never move.
+    fn why_command(&self, cluster: &Cluster, source: Source) -> Option<String> {
+        let (flag, value) = match source {
+            Source::Group(name) => ("--group", name),
+            Source::Offsets(given) => ("--offsets-json", Some(given).filter(|it| !is_inline(it))?),
+        };
+        let topics = Some(self.options.topics.join(",")).filter(|topics| !topics.is_empty());
+        let mut line = CommandLine::new("lag", &cluster.settings().flags);
+        Some(line.flag(flag, value).optional("--topic", topics).switch("--why", true).finish())
     }
 
     fn warnings(&self, groups: &[GroupLag], poll: &Poll) -> Vec<Warning> {
@@ -157,20 +197,20 @@ impl Watch {
 
 /// A `diagnose` command that starts at the group's offsets, in the topic of the partition with the
 /// largest backlog on `broker`. Offsets that are too long to print are left out.
-fn diagnose_command(
+pub fn diagnose_command(
     cluster: &Cluster,
-    source: Option<&OffsetSource>,
-    snapshot: &GroupSnapshot,
+    source: Source,
+    rows: &[PartitionLag],
     broker: BrokerId,
 ) -> String {
-    let on_broker = snapshot.rows.iter().filter(|row| row.leader == Some(broker));
+    let on_broker = rows.iter().filter(|row| row.leader == Some(broker));
     let topic = on_broker.max_by_key(|row| row.consumable_backlog()).map(|row| &row.topic);
     let (flag, value) = match source {
-        Some(OffsetSource::Offsets(given)) => (
+        Source::Offsets(given) => (
             "--offsets-json",
             Some(given).filter(|text| text.len() < CommandLine::MAX_SHOWN_BYTES / 2),
         ),
-        _ => ("--from-group", Some(&snapshot.name)),
+        Source::Group(name) => ("--from-group", Some(name)),
     };
     CommandLine::new("diagnose", &cluster.settings().flags)
         .optional("--topic", topic)

@@ -21,10 +21,10 @@ use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 
 pub use first_records::FIRST_RECORD_BUDGET;
-pub use groups::{ForeignUse, Group};
+pub use groups::{Absence, ForeignUse, Group};
 pub use identity::Introduction;
 pub use offsets::{Bounds, Lookup, OffsetSpec, log_ends, own_record};
-pub use quotas::Quotas;
+pub use quotas::{Quotas, ReadQuotas};
 pub use topics::{Retention, acl_message, whole_name};
 
 use crate::kafka::config::Settings;

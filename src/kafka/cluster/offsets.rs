@@ -207,6 +207,16 @@ pub async fn log_ends(
         .await
 }
 
+/// As the leader tells it to a consumer.
+pub(super) async fn high_watermark(
+    connection: &mut Connection,
+    id: &TopicPartition,
+) -> Result<Option<i64>, ProtocolError> {
+    let latest = OffsetSpec::Latest(Isolation::ReadUncommitted);
+    let mut listed = list_offsets(connection, [id], latest, CONSUMER).await?;
+    Ok(listed.remove(id).and_then(if_found).map(|found| found.offset))
+}
+
 /// A record in this broker's own copy of a log. To find one by its time, it reads that whole batch.
 pub async fn own_record(
     connection: &mut Connection,

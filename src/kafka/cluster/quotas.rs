@@ -1,4 +1,4 @@
-//! Looks up the quotas that apply to this client, where the cluster tells.
+//! Looks up the quotas that apply to this client and to a group's members, where the cluster tells.
 
 use std::net::IpAddr;
 
@@ -8,6 +8,10 @@ use super::Cluster;
 use crate::kafka::config::{Sasl, Settings};
 use crate::kafka::protocol::responses::{ClientQuota, ClientQuotas};
 use crate::kafka::protocol::{Connection, source_addresses};
+use crate::model::error::Result;
+use crate::model::{BrokerId, QuotaEntity, ReadQuota};
+
+const READ_RATE: &str = "consumer_byte_rate";
 
 /// Each is a limit on one broker, and may be shared with other clients.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -18,19 +22,69 @@ pub struct Quotas {
     pub connect_rate: Option<f64>,
 }
 
+/// The quotas on the reads of clients that log in as we do.
+pub struct ReadQuotas {
+    /// `None` if the cluster does not tell.
+    all: Option<Vec<ClientQuota>>,
+    settings: Settings,
+}
+
+impl ReadQuotas {
+    pub fn of(&self, client_id: &str) -> Option<ReadQuota> {
+        read_quota(self.all.as_deref()?, user(&self.settings), client_id)
+    }
+
+    /// Whether our reads would take from the quota of that client.
+    pub fn is_shared_with(&self, client_id: &str) -> bool {
+        let own_id = &self.settings.client_id;
+        self.of(client_id).is_some_and(|theirs| {
+            own_id == client_id || theirs.client_id.is_none() && self.of(own_id) == Some(theirs)
+        })
+    }
+
+    /// Whether an application can have no other quota than these. Kafka does not tell a member's user.
+    pub fn are_complete(&self) -> bool {
+        let user = user(&self.settings);
+        let is_its_login = user.is_some() && self.settings.consumer.is_applications;
+        let is_for_another = |quota| named_user(quota).is_some_and(|name| Some(name) != user);
+        self.all.as_ref().is_some_and(|all| is_its_login || !all.iter().any(is_for_another))
+    }
+}
+
 impl Cluster {
     /// It takes DescribeConfigs on the cluster. What is not told is left out.
     pub fn quotas(&mut self) -> Quotas {
+        let Some(all) = self.describe_quotas() else { return Quotas::default() };
+        let read_quota = read_quota(&all, user(&self.settings), &self.settings.client_id);
+        Quotas {
+            read_rate: read_quota.map(|quota| quota.bytes_per_s),
+            connect_rate: connect_rate(&all, &Vec::from_iter(source_addresses())),
+        }
+    }
+
+    pub fn read_quotas(&mut self) -> ReadQuotas {
+        ReadQuotas { all: self.describe_quotas(), settings: self.settings.clone() }
+    }
+
+    /// Whether the broker throttles that client just now, if it logs in as we do.
+    pub fn is_throttling(&mut self, broker: BrokerId, client_id: &str) -> Result<bool> {
+        let ask =
+            async |connection: &mut Connection, _: &()| connection.is_throttling(client_id).await;
+        let is_throttling = self.request_each([(broker, ())], ask)?.remove(0).1 == Ok(true);
+        if is_throttling {
+            // The broker holds back the next request on it.
+            self.connections.remove(&broker);
+        }
+        Ok(is_throttling)
+    }
+
+    fn describe_quotas(&mut self) -> Option<Vec<ClientQuota>> {
         let describe = async |connection: &mut Connection| match connection.offers::<ClientQuotas>()
         {
             true => connection.call(&DescribeClientQuotasRequest::default()).await,
-            false => Ok(ClientQuotas(Vec::new())),
+            false => Ok(ClientQuotas(None)),
         };
-        let Ok(ClientQuotas(all)) = self.request_any(describe) else { return Quotas::default() };
-        Quotas {
-            read_rate: read_rate(&all, user(&self.settings), &self.settings.client_id),
-            connect_rate: connect_rate(&all, &Vec::from_iter(source_addresses())),
-        }
+        self.request_any(describe).ok()?.0
     }
 }
 
@@ -51,19 +105,26 @@ fn limit(all: &[ClientQuota], key: &str, entity: &[(&str, Option<&str>)]) -> Opt
     all.iter().filter(is_it).find_map(|quota| quota.limits.get(key).copied().filter(|&it| it > 0.0))
 }
 
+/// The user whose reads it limits, unless that is the default.
+fn named_user(quota: &ClientQuota) -> Option<&str> {
+    let name = quota.entity.get("user").filter(|_| quota.limits.contains_key(READ_RATE))?;
+    Some(name.as_str()).filter(|name| !name.is_empty())
+}
+
 /// The first that is set, in Kafka's order: a name before the default, and the user before the client id.
-fn read_rate(all: &[ClientQuota], user: Option<&str>, client_id: &str) -> Option<f64> {
-    const KEY: &str = "consumer_byte_rate";
-    let names_user = |quota: &ClientQuota| {
-        quota.limits.contains_key(KEY) && quota.entity.get("user").is_some_and(|it| !it.is_empty())
-    };
-    if user.is_none() && all.iter().any(names_user) {
+fn read_quota(all: &[ClientQuota], user: Option<&str>, client_id: &str) -> Option<ReadQuota> {
+    if user.is_none() && all.iter().any(|quota| named_user(quota).is_some()) {
         return None;
     }
+    let entity =
+        |name: &str| if name.is_empty() { QuotaEntity::Default } else { QuotaEntity::Named };
     let users = user.map(Some).into_iter().chain([Some(""), None]);
-    users
-        .flat_map(|user| [Some(client_id), Some(""), None].map(|client| (user, client)))
-        .find_map(|(user, client)| limit(all, KEY, &[("user", user), ("client-id", client)]))
+    users.flat_map(|user| [Some(client_id), Some(""), None].map(|client| (user, client))).find_map(
+        |(user, client)| {
+            let bytes_per_s = limit(all, READ_RATE, &[("user", user), ("client-id", client)])?;
+            Some(ReadQuota { bytes_per_s, user: user.map(entity), client_id: client.map(entity) })
+        },
+    )
 }
 
 fn connect_rate(all: &[ClientQuota], own: &[IpAddr]) -> Option<f64> {
@@ -90,6 +151,7 @@ mod tests {
             reads(&[("user", "app"), ("client-id", "batch")], 4.0),
             quota(&[("user", "other")], "producer_byte_rate", 5.0),
         ];
+        let read_rate = |all, user, id| read_quota(all, user, id).map(|quota| quota.bytes_per_s);
         for (user, client_id, expected) in [
             (Some("other"), "any", Some(1.0)),
             (Some("other"), "tool", Some(2.0)),

@@ -46,7 +46,7 @@ const DECISIVE: [(&str, &str); 6] = [
 ];
 
 /// Java's clients have none of these.
-const LIBRDKAFKA_KEYS: [&str; 7] = [
+pub const LIBRDKAFKA_KEYS: [&str; 7] = [
     "metadata.broker.list",
     "sasl.mechanisms",
     "sasl.username",

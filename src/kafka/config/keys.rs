@@ -162,7 +162,8 @@ pub fn classify(source: Source, encrypts: bool, logs_in: bool) -> Result<(Native
     }
     if !unused_for_fetches.is_empty() {
         warnings.push(format!(
-            "fetchscope sets how it fetches itself, and passes over the file's {}",
+            "fetchscope sets how it fetches itself, and passes over the file's {}, so the application's \
+             rate may differ; `fetchscope lag --why` reads with the file's settings",
             text::list(unused_for_fetches)
         ));
     }

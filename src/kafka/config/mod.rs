@@ -2,6 +2,7 @@
 //!
 //! Any value may be a secret, so no message quotes one; it names the key and its file and line.
 
+mod consumer;
 mod der;
 mod frameworks;
 pub mod jaas;
@@ -32,6 +33,7 @@ use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
+pub use consumer::ConsumerKeys;
 pub use sasl::{Sasl, Scram};
 pub use secrets::Secret;
 pub use source::expand;
@@ -64,6 +66,8 @@ pub struct SettingsInput {
     /// The named cluster that `token_command` is from. Printed commands name it in its place.
     pub token_command_cluster: Option<String>,
     pub variables: Variables,
+    /// Whether some fetches will be made as the file's own consumer makes them.
+    pub reads_as_consumer: bool,
     /// Ends the wait for a token command.
     pub stop: Stop,
 }
@@ -145,6 +149,8 @@ pub struct Settings {
     pub socket_buffer: Option<u32>,
     /// The fetch options from the properties, which flags may override.
     pub options: FetchOptions,
+    /// What the properties say of their own consumer.
+    pub consumer: ConsumerKeys,
     /// librdkafka's own keys, which only it uses.
     native: Vec<(String, Secret)>,
     /// The flags that reproduce these settings, without any secret.
@@ -176,6 +182,7 @@ impl Settings {
     pub fn load(given: &SettingsInput) -> Result<Self> {
         given.protect_files()?;
         let mut source = Source::read(given)?;
+        let mut consumer = ConsumerKeys::of(&source);
         let (bootstrap, bootstrap_place) = given.bootstrap(&mut source)?;
         let protocols = [
             ("PLAINTEXT", (false, false)),
@@ -208,12 +215,16 @@ impl Settings {
         if client_id.len() > 1024 || client_id.contains('\0') {
             return Err(usage!("a client id has up to 1024 bytes, and no NUL"));
         }
-        let buffer = source
-            .number(&["receive.buffer.bytes", "socket.receive.buffer.bytes"], -1..=i32::MAX)?;
-        let fetch_size = source
-            .number(&["max.partition.fetch.bytes", "fetch.message.max.bytes"], 1..=i32::MAX)?;
+        let buffer = source.number(&consumer::BUFFER_KEYS, -1..=i32::MAX)?;
+        consumer.receive_buffer = given.socket_buffer.or(buffer).map(|size| size.max(0) as u32);
+        let fetch_size = source.number(&consumer::FETCH_SIZE_KEYS, 1..=i32::MAX)?;
+        consumer.partition_bytes = fetch_size.map(i32::cast_unsigned);
         let levels = [Isolation::ReadUncommitted, Isolation::ReadCommitted].map(|l| (l.name(), l));
-        let isolation_level = source.choice(&["isolation.level"], &levels)?.unwrap_or_default();
+        consumer.isolation = source.choice(&["isolation.level"], &levels)?;
+        let isolation_level = consumer.isolation.unwrap_or_default();
+        if given.reads_as_consumer {
+            consumer.take_fetch_keys(&mut source)?;
+        }
         let defaults = FetchOptions::default();
         let fetch_size =
             fetch_size.map_or(defaults.fetch_size, |size| (size as u32).min(512 << 20));
@@ -228,12 +239,10 @@ impl Settings {
             client_id,
             tls,
             sasl,
-            socket_buffer: given
-                .socket_buffer
-                .or(buffer)
-                .filter(|&size| size > 0)
-                .map(|size| size as u32),
+            // Only the fetches as that consumer have its buffer, which may be too small for a diagnosis.
+            socket_buffer: consumer.receive_buffer.filter(|&it| it > 0 && !given.reads_as_consumer),
             options: FetchOptions { fetch_size, isolation_level, ..defaults },
+            consumer,
             native,
             flags: Vec::new(),
             warnings,

@@ -62,6 +62,10 @@ pub struct Source {
     pub entries: Vec<Entry>,
     /// What the file says, and we do not follow.
     pub warnings: Vec<String>,
+    /// Whether the file is that of Spring or of another framework for Java.
+    pub is_frameworks: bool,
+    /// Whether it is that, or names a group.
+    pub is_applications: bool,
     directory: Option<PathBuf>,
 }
 
@@ -83,14 +87,14 @@ struct File {
     entries: Vec<Entry>,
     /// See [`spring::Application`].
     others: Vec<Entry>,
-    is_applications: bool,
+    is_frameworks: bool,
 }
 
 fn entries_in(path: &Path, given: &SettingsInput) -> Result<File> {
     let text = files::text(path, files::MAX_SETTINGS_BYTES)?;
     if let Some(spring::Application { entries, others }) = spring::read(path, &text, given)? {
         tracing::info!("{} has the settings of an application", path.display());
-        return Ok(File { entries, others, is_applications: true });
+        return Ok(File { entries, others, is_frameworks: true });
     }
     tracing::info!("reading {}", path.display());
     if let Some(entries) = spring::read_plain_yaml(path, &text)? {
@@ -134,12 +138,12 @@ impl Source {
     pub fn read(given: &SettingsInput) -> Result<Self> {
         let file = given.file.as_deref();
         let overrides = &given.overrides;
-        let File { entries, others, is_applications } =
+        let File { entries, others, is_frameworks } =
             file.map(|path| entries_in(path, given)).transpose()?.unwrap_or_default();
         let mut entries = frameworks::for_consumer(entries);
         let has_group = entries.iter().any(|it| it.key == "group.id" || it.key == "application.id");
-        let left_id =
-            (is_applications || has_group).then(|| leave_client_id(&mut entries)).flatten();
+        let is_applications = is_frameworks || has_group;
+        let left_id = is_applications.then(|| leave_client_id(&mut entries)).flatten();
         for (Secret(text), number) in overrides.iter().zip(1..) {
             let place: String =
                 if overrides.len() > 1 { format!("-X number {number}") } else { "-X".into() };
@@ -169,12 +173,13 @@ impl Source {
             frameworks::differences(entries.iter().chain(&others), &entries, given.has_address());
         let has_id = given.client_id.is_some() || entries.iter().any(|it| it.key == "client.id");
         warnings.extend(left_id.filter(|_| !has_id));
-        Ok(Self { entries, warnings, directory: directory.map(Path::to_owned) })
+        let directory = directory.map(Path::to_owned);
+        Ok(Self { entries, warnings, is_frameworks, is_applications, directory })
     }
 
     /// Other settings, whose paths are resolved as these are.
     pub fn with_entries(&self, entries: Vec<Entry>) -> Self {
-        Self { entries, warnings: Vec::new(), directory: self.directory.clone() }
+        Self { entries, warnings: Vec::new(), directory: self.directory.clone(), ..*self }
     }
 
     /// A value that is not empty, with its `${...}` left in.

@@ -349,3 +349,32 @@ fn a_byte_that_is_not_utf_8_stops_a_run_only_in_a_value_that_is_used() {
     let error = of_named("client.properties", &base, &[("KAFKA_OPTS", &option)]).unwrap_err();
     assert!(error.contains("not in UTF-8"), "{error}");
 }
+
+#[test]
+fn a_consumers_fetch_settings_count_only_where_we_read_as_it_does() {
+    let file =
+        "group.id=app\nfetch.wait.max.ms=70\nclient.rack=a\nsocket.receive.buffer.bytes=8192";
+    let plain = of(file).unwrap();
+    assert!(plain.warnings[0].contains("lag --why") && plain.socket_buffer == Some(8192));
+    let given = SettingsInput { reads_as_consumer: true, ..SettingsInput::default() };
+    let settings = load(file, &["fetch.min.bytes=9"], given).unwrap();
+    assert!(settings.warnings.is_empty() && settings.socket_buffer.is_none());
+    let consumer = settings.consumer.with_defaults(None);
+    let fetch = consumer.fetch;
+    assert_eq!((fetch.max_wait_ms, fetch.min_bytes, fetch.receive_buffer), (70, 9, Some(8192)));
+    assert_eq!(consumer.assumed, ["max.partition.fetch.bytes=1048576", "fetch.max.bytes=52428800"]);
+    let tuned = consumer.properties_for(&[crate::model::Tuning::TunedBuffer]);
+    assert_eq!(tuned, ["socket.receive.buffer.bytes=0"]);
+}
+
+#[test]
+fn only_a_java_applications_silent_file_has_javas_buffer() {
+    for (file, expected) in [
+        ("group.id=app", true),
+        ("group.id=app\nreceive.buffer.bytes=-1", false),
+        ("group.id=app\nenable.partition.eof=true", false),
+        ("client.id=tool", false),
+    ] {
+        assert_eq!(of(file).unwrap().consumer.has_javas_buffer(), expected, "{file}");
+    }
+}

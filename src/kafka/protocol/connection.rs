@@ -27,7 +27,8 @@ pub struct Connection {
     pub(super) reauthenticate_at: Option<std::time::Instant>,
     /// Until when the broker has asked us to wait, for a quota.
     pub(super) throttled_until: Option<Instant>,
-    client_id: StrBytes,
+    pub(super) client_id: StrBytes,
+    pub(super) rack: StrBytes,
     pub(super) versions: Versions,
     pub(super) correlation_id: i32,
     pub(super) watches_packet_order: bool,
@@ -54,6 +55,7 @@ impl Connection {
             reauthenticate_at: None,
             throttled_until: None,
             client_id: string(&settings.client_id),
+            rack: StrBytes::default(),
             versions: Versions::default(),
             correlation_id: 0,
             watches_packet_order: false,
@@ -85,6 +87,11 @@ impl Connection {
     /// Has each later response's timing tell of missing packets and of its peak rate, for a system call after each read.
     pub fn watch_packet_order(&mut self) {
         self.watches_packet_order = true;
+    }
+
+    /// Sets the `client.rack` of the fetches that are made as a consumer's.
+    pub fn set_rack(&mut self, rack: &str) {
+        self.rack = string(rack);
     }
 
     /// Has large responses cost less CPU. Only their first and last bytes are then timed.
@@ -161,6 +168,7 @@ impl Connection {
                     )
                     .await?;
                     fresh.watches_packet_order = self.watches_packet_order;
+                    fresh.rack = self.rack.clone();
                     *self = if self.stream.can_discard() { fresh.for_bulk_reads() } else { fresh };
                     Ok(())
                 }

@@ -15,11 +15,15 @@ use super::responses::Api;
 use super::timed_read::PREFIX;
 use super::{Connection, ProtocolError, TcpInfo, Timing, string, topic_name};
 use crate::kafka::reader::{Malformed, Reader};
-use crate::model::{Isolation, TcpFigures, TopicPartition};
+use crate::model::{BrokerId, Isolation, TcpFigures, TopicPartition};
 use crate::system::clock::Instant;
 
-/// Version 12 changes the encoding and 13 needs topic ids; neither adds anything that we use.
+/// Version 12 changes the encoding and 13 needs topic ids.
 pub const FETCH: Api = Api { name: "Fetch", key: 1, versions: 4..=11, since: "0.11" };
+/// From this version on, a few bytes follow the last records. They wait a round trip where those have filled the
+/// broker's send buffer, so a fetch that stands for a consumer's needs them too.
+const FLEXIBLE_VERSION: i16 = 12;
+pub const FETCH_AS_CONSUMER: Api = Api { versions: 4..=FLEXIBLE_VERSION, ..FETCH };
 /// The first version with which a consumer may read from a follower, or be sent to one.
 const FOLLOWER_FETCH_VERSION: i16 = 11;
 /// The first version in which a broker sends a throttled response at once and then mutes the
@@ -36,9 +40,9 @@ pub struct Options {
     pub isolation: Isolation,
     pub replica: Replica,
     /// How long the broker may take to read from tiered storage. Kafka 3.6 and 3.7 give that up at
-    /// the request's maximum wait. It is no long poll, unless `waits_for_records`.
+    /// the request's maximum wait. It is no long poll, unless there are `min_bytes`.
     pub max_wait: Duration,
-    pub waits_for_records: bool,
+    pub min_bytes: u32,
     pub bodies: Bodies,
 }
 
@@ -60,7 +64,7 @@ impl Options {
             isolation,
             replica,
             max_wait,
-            waits_for_records: false,
+            min_bytes: 0,
             bodies: Bodies::All,
         }
     }
@@ -71,6 +75,8 @@ impl Options {
 pub enum Replica {
     /// In a version in which no replica selector can send us elsewhere.
     Leader,
+    /// As a consumer in the [connection's rack](Connection::set_rack) asks, whom a leader may send elsewhere.
+    Preferred,
     /// As Kafka's followers want it from 2.4 on.
     Follower,
     /// As Redpanda's want it: with a rack id, whatever its value.
@@ -85,7 +91,7 @@ impl Replica {
         match self {
             Self::Follower => Some(Self::FollowerWithRack),
             Self::FollowerWithRack => Some(Self::FollowerForDebugging),
-            Self::Leader | Self::FollowerForDebugging => None,
+            Self::Leader | Self::Preferred | Self::FollowerForDebugging => None,
         }
     }
 }
@@ -119,8 +125,8 @@ pub struct Partition<'a> {
     pub high_watermark: i64,
     /// Old brokers serve a debugging consumer up to the end of their own log.
     may_pass_high_watermark: bool,
-    /// Whether it sends us to another replica, in place of records.
-    pub is_redirected: bool,
+    /// The replica to which it sends us, in place of records.
+    pub redirect: Option<BrokerId>,
     pub aborted: Vec<Aborted>,
     pub records: &'a [u8],
 }
@@ -180,6 +186,17 @@ impl Connection {
         Ok((begun.timing, self.finish_fetch(begun, false).await?))
     }
 
+    /// Whether the broker throttles that client just now. It sends a fetch of no partition in its name,
+    /// which takes a few bytes of its quota.
+    pub async fn is_throttling(&mut self, client_id: &str) -> Result<bool, ProtocolError> {
+        self.renew_login().await?;
+        let own = std::mem::replace(&mut self.client_id, string(client_id));
+        let fetched = self.fetch([], Options::new(1, Replica::Leader, Duration::ZERO)).await;
+        let is_throttled = fetched.map(|(_, response)| !response.throttle.is_zero());
+        self.client_id = own;
+        is_throttled
+    }
+
     /// Only a response with all its bodies can be cut.
     pub async fn begin_fetch<'p>(
         &mut self,
@@ -188,15 +205,17 @@ impl Connection {
         cut: Option<Cut>,
     ) -> Result<Begun, ProtocolError> {
         self.renew_login().await?;
-        let mut version = self.version(&FETCH)?;
+        let is_as_consumer = options.replica == Replica::Preferred && options.bodies == Bodies::All;
+        let mut version = self.version(if is_as_consumer { &FETCH_AS_CONSUMER } else { &FETCH })?;
         let mut request = FetchRequest::default()
             .with_max_wait_ms(options.max_wait.as_millis().min(i32::MAX as u128) as i32)
-            .with_min_bytes(options.waits_for_records.into())
+            .with_min_bytes(options.min_bytes as i32)
             .with_max_bytes(options.response_bytes as i32)
             .with_isolation_level(options.isolation as i8);
         match (options.replica, version >= FOLLOWER_FETCH_VERSION) {
             (Replica::Leader, _) => version = version.min(FOLLOWER_FETCH_VERSION - 1),
-            (Replica::Follower, true) => {}
+            (Replica::Preferred, true) => request.rack_id = self.rack.clone(),
+            (Replica::Preferred, false) | (Replica::Follower, true) => {}
             (Replica::FollowerWithRack, true) => request.rack_id = string(env!("CARGO_PKG_NAME")),
             _ => request.replica_id = DEBUGGING_CONSUMER.into(),
         }
@@ -250,18 +269,30 @@ impl Connection {
     }
 }
 
-/// Parses versions 4 to 11.
+/// Parses versions 4 to 12, from the correlation id's end on.
 pub fn parse(body: &[u8], version: i16) -> Result<Response<'_>, Malformed> {
     let mut input = Reader(body);
     let mut response = before_topics(&mut input, version)?;
-    for _ in 0..input.count()? {
-        let topic = input.string()?;
-        for _ in 0..input.count()? {
+    for _ in 0..count(&mut input, version)? {
+        let topic =
+            if version < FLEXIBLE_VERSION { input.string()? } else { input.compact_string()? };
+        for _ in 0..count(&mut input, version)? {
             let partition = before_records(&mut input, topic, version)?;
-            response.partitions.push(Partition { records: input.bytes()?, ..partition });
+            let length = count(&mut input, version)?;
+            response.partitions.push(Partition { records: input.take(length)?, ..partition });
+            skip_tags(&mut input, version)?;
         }
+        skip_tags(&mut input, version)?;
     }
     Ok(response)
+}
+
+fn count(input: &mut Reader, version: i16) -> Result<usize, Malformed> {
+    if version < FLEXIBLE_VERSION { input.count() } else { input.compact_count() }
+}
+
+fn skip_tags(input: &mut Reader, version: i16) -> Result<(), Malformed> {
+    if version < FLEXIBLE_VERSION { Ok(()) } else { input.skip_tags() }
 }
 
 /// Where the first partition's records start in the beginning of a body, and their length.
@@ -277,6 +308,7 @@ pub(super) fn records_position(start: &[u8], version: i16) -> Result<(usize, usi
 }
 
 fn before_topics<'a>(input: &mut Reader<'a>, version: i16) -> Result<Response<'a>, Malformed> {
+    skip_tags(input, version)?;
     let mut response = Response {
         tcp: None,
         held_up: Duration::ZERO,
@@ -305,17 +337,18 @@ fn before_records<'a>(
         let _log_start_offset = input.i64()?;
     }
     let mut aborted = Vec::new();
-    for _ in 0..input.count()? {
+    for _ in 0..count(input, version)? {
         aborted.push(Aborted { producer_id: input.i64()?, first_offset: input.i64()? });
+        skip_tags(input, version)?;
     }
-    let is_redirected = version >= FOLLOWER_FETCH_VERSION && input.i32()? >= 0;
+    let preferred = if version >= FOLLOWER_FETCH_VERSION { input.i32()? } else { -1 };
     Ok(Partition {
         topic,
         partition,
         error,
         high_watermark,
         may_pass_high_watermark: false,
-        is_redirected,
+        redirect: (preferred >= 0).then_some(BrokerId(preferred)),
         aborted,
         records: &[],
     })
@@ -345,7 +378,7 @@ mod tests {
                 error: 0,
                 high_watermark: 10,
                 may_pass_high_watermark: false,
-                is_redirected: false,
+                redirect: None,
                 aborted: Vec::new(),
                 records: &records,
             };
@@ -359,7 +392,7 @@ mod tests {
         #[test]
         fn any_bytes_parse_within_their_own_size(
             body in prop::collection::vec(prop_oneof![4 => Just(0u8), 2 => 0u8..3, 1 => any::<u8>()], 0..200),
-            version in 4i16..=11,
+            version in 4i16..=FLEXIBLE_VERSION,
         ) {
             if let Ok(response) = parse(&body, version) {
                 let held: usize = response.partitions.iter().map(|p| 30 + p.records.len()).sum();

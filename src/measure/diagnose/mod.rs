@@ -16,8 +16,9 @@ use std::time::Duration;
 
 pub use close_look::{MAX_SUSPECTS, durations};
 pub use light_probes::LightProbes;
-pub use limiter::Limiter;
+pub use limiter::{Allowance, Held, Limiter, STALL, Use};
 pub use plan::Experiment;
+pub use probes::transfers::within;
 pub use write_topic::WriteTopic;
 
 use super::{PartitionEnd, Progress, Range, Recorder, Selection, Stage};

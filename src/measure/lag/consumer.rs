@@ -147,6 +147,7 @@ impl Consumer {
         GroupSnapshot {
             name: self.name.clone(),
             is_named: self.is_named,
+            is_share_group: self.group.share_lag.is_some(),
             state: if self.problem.is_some() { "Unknown".into() } else { self.group.state.clone() },
             members: (self.external.is_none() && self.problem.is_none())
                 .then_some(self.group.members.len()),

@@ -3,16 +3,19 @@
 mod ages;
 mod consumer;
 mod figures;
+mod writes;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub use ages::AgeCache;
+pub use writes::add_writes;
 
 use regex::Regex;
 
 use super::spark_offsets;
+use super::why::Source;
 use crate::kafka::cluster::{Cluster, FIRST_RECORD_BUDGET, Group};
 use crate::model::error::Result;
 use crate::model::{GroupSnapshot, Isolation, Total, text};
@@ -24,6 +27,7 @@ use consumer::{Consumer, Logs};
 const AGES_OF_WORST: (usize, Duration) = (20, Duration::from_secs(1));
 const AGES_FOR_GATE: Duration = Duration::from_secs(20);
 
+#[derive(Clone)]
 pub enum OffsetSource {
     Group {
         name: String,
@@ -31,6 +35,15 @@ pub enum OffsetSource {
     },
     /// Offsets kept outside Kafka, as `--offsets-json` names them. Each poll reads them again.
     Offsets(String),
+}
+
+impl OffsetSource {
+    pub fn source(&self) -> Source<'_> {
+        match self {
+            Self::Group { name, .. } => Source::Group(name),
+            Self::Offsets(given) => Source::Offsets(given),
+        }
+    }
 }
 
 pub struct LagOptions {

@@ -1,11 +1,15 @@
 //! The page and the CSV of `lag`.
 
 mod all_groups;
+mod reasons;
+mod why;
 mod words;
 
 use std::collections::BTreeSet;
 
 pub use all_groups::{affected, summary_of_all, warnings_of_all};
+pub use reasons::reason;
+pub use why::summary as summary_of_why;
 pub use words::{outdated, sentence, summary, warnings};
 
 use super::{Format, Report, facts, metrics};
@@ -33,6 +37,12 @@ pub fn headline(lag: &Lag) -> (Tone, String) {
     let any = |holds: fn(&GroupLag) -> bool| lag.groups.iter().any(holds);
     match lag.status {
         Level::Ok if any(GroupLag::is_falling_behind) => (Tone::Doubtful, "falling behind".into()),
+        Level::Ok if any(|group| group.rates.is_some_and(|rates| rates.is_behind)) => {
+            (Tone::Doubtful, "behind".into())
+        }
+        Level::Ok if any(|group| group.why.as_ref().is_some_and(|why| !why.is_empty())) => {
+            (Tone::Doubtful, "delayed".into())
+        }
         Level::Ok if any(GroupLag::is_unjudged) => (Tone::Doubtful, "no threshold set".into()),
         status => (tone(status), name(status)),
     }
@@ -152,6 +162,10 @@ impl Report for Lag {
             ("Cluster", self.cluster_id.clone().unwrap_or(MISSING.into())),
         ];
         for group in overview(&mut page, self) {
+            if group.rates.is_some() {
+                why::add_to_page(&mut page, group);
+                continue;
+            }
             partitions(&mut page, self, group);
             totals(&mut page, "topic", group.topics.iter().map(|t| (t.topic.clone(), &t.total)));
             totals(&mut page, "broker", group.brokers.iter().map(|b| (b.id.to_string(), &b.total)));

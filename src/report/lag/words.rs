@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::badness;
+use super::reasons::stated_quota;
 use crate::model::error::Error;
 use crate::model::{
     GroupLag, GroupSnapshot, Lag, Level, PartitionLag, TrendKind, Warning, WarningCode, name, text,
@@ -78,17 +79,27 @@ fn describe(group: &GroupLag, seen: &GroupSnapshot) -> String {
             TrendKind::Churn => "rebalance churn keeps moving partitions between members".into(),
         }
     }));
-    let run = group.next.as_ref().map_or(String::new(), |command| format!("; run `{command}`"));
+    clauses.extend(group.quota.map(|quota| {
+        let ids = BTreeSet::from_iter(rows.iter().filter_map(|row| row.client_id.as_ref()));
+        format!("its commits may pause, since {}", stated_quota(quota, ids))
+    }));
+    clauses.extend(group.hot_partition.as_ref().map(|id| {
+        format!("the lag sits on partition {id}, which gets far more writes than the others")
+    }));
     clauses.extend(match (group.on_broker, &group.on_member) {
-        (Some(broker), None) => Some(format!("the lag sits on broker {broker}{run}")),
+        (Some(broker), None) => Some(format!("the lag sits on broker {broker}")),
         (None, Some(member)) => Some(format!(
             "the lag sits on the member with client id '{member}', and on no one broker"
         )),
         (Some(broker), Some(member)) => {
-            Some(format!("the lag sits on broker {broker} and on member '{member}' alike{run}"))
+            Some(format!("the lag sits on broker {broker} and on member '{member}' alike"))
         }
         (None, None) => None,
     });
+    clauses.extend(group.next.as_ref().map(|command| match group.on_broker {
+        Some(_) => format!("run `{command}`"),
+        None => format!("to learn why, run `{command}`"),
+    }));
     clauses.join("; ")
 }
 

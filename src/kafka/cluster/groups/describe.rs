@@ -1,6 +1,7 @@
 //! The requests with which one coordinator is asked about its groups.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup;
@@ -18,6 +19,7 @@ use crate::kafka::protocol::responses::{
 };
 use crate::kafka::protocol::{Connection, ProtocolError, error_name, string};
 use crate::kafka::reader::Malformed;
+use crate::system::clock::Instant;
 
 /// Why a coordinator that responded did not describe a group.
 pub enum Refusal {
@@ -137,6 +139,18 @@ pub async fn describe_each(
         });
     }
     Ok(groups)
+}
+
+/// A consumer group, with the time that the request for its commits took.
+pub async fn describe_timed(
+    connection: &mut Connection,
+    name: &str,
+) -> Result<(Duration, Result<Group, Refusal>), ProtocolError> {
+    let start = Instant::now();
+    let offsets = take(&mut offsets(connection, &[name]).await?, name)?;
+    let time = start.elapsed();
+    let known = Vec::from_iter((offsets.error == 0).then_some(name));
+    Ok((time, consumer_group(offsets, members(connection, known).await?.remove(name))))
 }
 
 /// How many groups to ask a coordinator about at once. Before Kafka 3.0, each takes a request.

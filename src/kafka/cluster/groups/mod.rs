@@ -3,6 +3,7 @@
 mod all;
 mod describe;
 mod ownership;
+mod progress;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -13,10 +14,11 @@ use super::{Cluster, acl_message};
 use crate::kafka::protocol::responses::{Coordinator, DescribedGroup, GroupKind, ListedGroups};
 use crate::kafka::protocol::{Connection, string};
 use crate::model::error::Result;
-use crate::model::{ProblemKind, TopicPartition, text};
+use crate::model::{Library, ProblemKind, TopicPartition, text};
 use crate::system::clock::Instant;
 use describe::{Refusal, Wanted, describe};
 pub use ownership::ForeignUse;
+pub use progress::Absence;
 
 const RETRY_BACKOFF: Duration = Duration::from_millis(200);
 
@@ -25,6 +27,8 @@ pub struct Member {
     pub id: String,
     pub client_id: String,
     pub host: String,
+    /// The one that it seems to use.
+    pub library: Option<Library>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -80,7 +84,12 @@ impl Group {
             self.patterns.extend(Some(member.pattern).filter(|pattern| !pattern.is_empty()));
             self.owners.extend(member.assigned.into_iter().map(|id| (id, self.members.len())));
             let host = member.host.trim_start_matches('/').into();
-            self.members.push(Member { id: member.id, client_id: member.client_id, host });
+            // These are the libraries' default client ids.
+            let library = match &*member.client_id {
+                id if id == "rdkafka" || member.has_empty_user_data => Some(Library::Librdkafka),
+                id => id.starts_with("consumer-").then_some(Library::Java),
+            };
+            self.members.push(Member { id: member.id, client_id: member.client_id, host, library });
         }
     }
 

@@ -170,6 +170,14 @@ impl<'a> Translator<'a> {
         let mut entry = self.entry(key, self.by_name.get(&relaxed(name))?);
         if key == "isolation.level" {
             entry.value = entry.value.replace('-', "_");
+        } else if key == "fetch.max.wait.ms" {
+            let wait = entry.value.parse::<jiff::SignedDuration>();
+            entry.value = wait.map_or(entry.value, |wait| wait.as_millis().to_string());
+        } else if key == "fetch.min.bytes" {
+            // Spring's KB has 1,024 bytes.
+            let size = entry.value.to_uppercase().replace("KB", "KiB").replace("MB", "MiB");
+            entry.value =
+                size.parse::<bytesize::ByteSize>().map_or(entry.value, |it| it.0.to_string());
         } else if name.starts_with("spring.ssl.bundle.pem.") && entry.value.contains("-----BEGIN") {
             entry.key = key.replace(".location", ".pem");
         } else if key.ends_with(".location") {

@@ -61,6 +61,16 @@ fn both_syntaxes_and_all_spellings_give_the_same_keys() {
 }
 
 #[test]
+fn durations_and_sizes_become_the_clients_numbers() {
+    for (wait, size) in [("2s", "64KB"), ("PT2S", "65536B"), ("2000", "65536"), ("2000ms", "64kb")]
+    {
+        let text =
+            format!("spring.kafka.consumer:\n  fetch-max-wait: {wait}\n  fetch-min-size: {size}");
+        assert_eq!(of_yaml(&text).unwrap(), ["fetch.max.wait.ms=2000", "fetch.min.bytes=65536"]);
+    }
+}
+
+#[test]
 fn placeholders_come_from_the_environment_other_settings_or_their_defaults() {
     for (value, expected) in [
         ("${ADDRESS:localhost:9092}", "set:1"),

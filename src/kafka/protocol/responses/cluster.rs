@@ -164,8 +164,8 @@ fn resources(f: &mut Fields) -> Result<Vec<(String, ResourceConfig)>, Malformed>
     })
 }
 
-/// There are none if we may not see them.
-pub struct ClientQuotas(pub Vec<ClientQuota>);
+/// `None` if we may not see them.
+pub struct ClientQuotas(pub Option<Vec<ClientQuota>>);
 
 pub struct ClientQuota {
     /// Whom it is for: a name for each of `user`, `client-id` and `ip` that it has. The default's is empty.
@@ -178,7 +178,7 @@ impl Response for ClientQuotas {
     type Request = DescribeClientQuotasRequest;
 
     fn read(f: &mut Fields) -> Result<Self, Malformed> {
-        let (_throttle_ms, _error, _error_message) = (f.i32()?, f.i16()?, f.string()?);
+        let (_throttle_ms, error, _error_message) = (f.i32()?, f.i16()?, f.string()?);
         let quotas = f.structs(|f| {
             let entity = f.structs(|f| Ok((f.string()?, f.string()?)))?;
             let limits =
@@ -188,6 +188,6 @@ impl Response for ClientQuotas {
                 limits: limits.into_iter().collect(),
             })
         })?;
-        Ok(Self(quotas))
+        Ok(Self(Some(quotas).filter(|_| error == 0)))
     }
 }

@@ -186,6 +186,8 @@ pub struct Member {
     pub subscribed: Vec<String>,
     /// A regular expression for more of them, or empty.
     pub pattern: String,
+    /// In a classic subscription, where Java's assignors write null or data.
+    pub has_empty_user_data: bool,
 }
 
 pub(super) fn of_topic(topic: &str, partitions: Vec<i32>) -> Vec<TopicPartition> {
@@ -216,7 +218,8 @@ impl Response for ClassicGroups {
                 let (subscription, assignment) = (f.bytes()?, f.bytes()?);
                 let mut member = Member { id, client_id, host, ..Member::default() };
                 if kind == GroupKind::Classic {
-                    member.subscribed = classic_subscription(subscription).unwrap_or_default();
+                    (member.subscribed, member.has_empty_user_data) =
+                        classic_subscription(subscription).unwrap_or_default();
                     member.assigned = classic_assignment(assignment).unwrap_or_default();
                 }
                 Ok(member)
@@ -228,10 +231,11 @@ impl Response for ClassicGroups {
     }
 }
 
-fn classic_subscription(bytes: &[u8]) -> Result<Vec<String>, Malformed> {
+/// Its topics, and whether its user data has the length 0.
+fn classic_subscription(bytes: &[u8]) -> Result<(Vec<String>, bool), Malformed> {
     let mut f = Fields::new(bytes, 0, false);
     let _version = f.i16()?;
-    f.strings()
+    Ok((f.strings()?, f.i32() == Ok(0)))
 }
 
 fn classic_assignment(bytes: &[u8]) -> Result<Vec<TopicPartition>, Malformed> {
@@ -283,7 +287,7 @@ impl Response for ConsumerGroups {
             let (subscribed, pattern) = (f.strings()?, f.string()?);
             let (assigned, _target) = (assignment(f)?, assignment(f)?);
             let _member_type = f.since(1, |f| f.u8())?;
-            Ok(Member { id, client_id, host, assigned, subscribed, pattern })
+            Ok(Member { id, client_id, host, assigned, subscribed, pattern, ..Member::default() })
         };
         described(f, GroupKind::Consumer, |f| {
             let _assignor = f.string()?;

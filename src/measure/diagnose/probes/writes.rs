@@ -79,7 +79,7 @@ impl Writer<'_, '_> {
         let consume = async {
             let Some(connection) = consumer else { return Ok(None) };
             let options = fetch::Options {
-                waits_for_records: true,
+                min_bytes: 1,
                 ..fetch::Options::new(1, fetch::Replica::Leader, REPLICATION_TIMEOUT)
             };
             let from = fetch::Position { id, offset: offset + 1, leader_epoch: -1 };

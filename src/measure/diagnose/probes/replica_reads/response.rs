@@ -50,7 +50,7 @@ fn with_records<'a>(
     let code = part.map_or(response.error, |part| part.error);
     match (ResponseError::try_from_code(code), part) {
         (None, Some(part)) if !part.records.is_empty() => Ok(part),
-        (None, Some(part)) if part.is_redirected => Err(ProbeError::Redirected),
+        (None, Some(part)) if part.redirect.is_some() => Err(ProbeError::Redirected),
         // A follower that trails has nothing there yet.
         (None, Some(part)) if part.high_watermark <= from.offset => Err(ProbeError::OffsetMissing),
         (None, _) => Err(failed_fetch(

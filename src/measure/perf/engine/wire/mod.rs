@@ -272,7 +272,7 @@ impl Lane {
             isolation: self.options.isolation_level,
             replica: fetch::Replica::Leader,
             max_wait: self.options.remote_wait(),
-            waits_for_records: false,
+            min_bytes: 0,
             bodies: match (self.options.decode, recorder.has_records()) {
                 (true, _) => fetch::Bodies::All,
                 (false, false) => fetch::Bodies::First,
