@@ -23,6 +23,7 @@ mod slow;
 mod telemetry;
 mod tiered;
 mod watch;
+mod why;
 mod write_path;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};

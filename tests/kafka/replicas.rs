@@ -1,5 +1,7 @@
 //! A cluster whose replica selector sends every consumer to a follower.
 
+use lab::{Library, Workload};
+
 use super::*;
 
 #[test]
@@ -23,4 +25,24 @@ fn a_preferred_read_replica_keeps_no_command_from_reading() {
         r#"--offsets-json '{"orders":{"0":5,"1":5}}' --page-age 1d"#,
     );
     lag.wait().exits(0);
+
+    let mut workload = Workload::new(Library::Librdkafka, &lab.bootstrap(Listener::Direct), ORDERS);
+    for (key, value) in
+        [("client.rack", "r1"), ("fetch.min.bytes", "5000000"), ("fetch.max.wait.ms", "1500")]
+    {
+        workload.set(key, value);
+    }
+    workload.set("auto.commit.interval.ms", 500);
+    let application = lab.application(&workload);
+    let why = format!(
+        "lag --group orders --command-config {} --why --for 6s",
+        application.file.display()
+    );
+    lab.while_writing(ORDERS, &[20.0; 2], || {
+        fetchscope()
+            .run(&why)
+            .exits(0)
+            .prints("delay records by up to 1.50 s")
+            .prints("a follower that its client.rack chose");
+    });
 }

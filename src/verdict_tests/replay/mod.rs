@@ -6,6 +6,7 @@
 mod repair;
 mod run;
 mod watch;
+mod why;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -42,6 +43,7 @@ fn replay(path: &Path) -> (String, Replayed) {
         Truth::Run(injected) => run::replay(&trial, injected.as_ref(), &judged_again(&lines[0])),
         Truth::Repair(faults) => repair::replay(&trial, faults, &lines),
         Truth::Watch { faults, diagnoses } => watch::replay(faults, lines.split_at(*diagnoses)),
+        Truth::SlowGroup(truth) => why::replay(&trial, truth, &lines[0]),
     };
     (format!("{}/{}-{}", trial.series, trial.seed, trial.kind), replayed)
 }

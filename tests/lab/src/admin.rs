@@ -7,8 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use kafka_protocol::messages::{
     AlterClientQuotasRequest, AlterPartitionReassignmentsRequest, CreateTopicsRequest,
-    DeleteRecordsRequest, DeleteTopicsRequest, ElectLeadersRequest, GroupId,
-    IncrementalAlterConfigsRequest, JoinGroupRequest, MetadataRequest, MetadataResponse,
+    DeleteRecordsRequest, DeleteTopicsRequest, ElectLeadersRequest, FindCoordinatorRequest,
+    GroupId, IncrementalAlterConfigsRequest, JoinGroupRequest, MetadataRequest, MetadataResponse,
     OffsetCommitRequest, RequestHeader, ResponseHeader, TopicName,
     alter_client_quotas_request as quotas, alter_partition_reassignments_request as moves,
     create_topics_request as create, delete_records_request as records,
@@ -153,6 +153,11 @@ impl Lab {
         });
     }
 
+    /// That of a group, once any has committed.
+    pub fn coordinator(&self, group: &str) -> i32 {
+        self.call(1, &FindCoordinatorRequest::default().with_key(text(group)), 2).node_id.0
+    }
+
     /// Adds a member to a group of Connect's workers, which stays for a minute.
     pub fn join_as_worker(&self, group: &str) {
         let protocol = JoinGroupRequestProtocol::default().with_name(text("sessioned"));
@@ -286,12 +291,23 @@ impl Lab {
         self.set_quota(client_id, "consumer_byte_rate", bytes_per_s);
     }
 
+    /// Limits what all clients without a login may read from each broker together.
+    pub fn quota_of_anonymous(&self, bytes_per_s: f64) -> Fault<'_> {
+        let set = |value| self.set_quota_of("user", "ANONYMOUS", "consumer_byte_rate", value);
+        set(Some(bytes_per_s));
+        Fault::until(move || set(None))
+    }
+
     /// `None` removes it.
     pub fn set_quota(&self, client_id: &str, key: &str, value: Option<f64>) {
-        let entity = quotas::EntityData::default().with_entity_type(text("client-id"));
+        self.set_quota_of("client-id", client_id, key, value);
+    }
+
+    fn set_quota_of(&self, kind: &str, name: &str, key: &str, value: Option<f64>) {
+        let entity = quotas::EntityData::default().with_entity_type(text(kind));
         let change = quotas::OpData::default().with_key(text(key));
         let entry = quotas::EntryData::default()
-            .with_entity(vec![entity.with_entity_name(Some(text(client_id)))])
+            .with_entity(vec![entity.with_entity_name(Some(text(name)))])
             .with_ops(vec![change.with_value(value.unwrap_or(0.0)).with_remove(value.is_none())]);
         let response =
             self.call(1, &AlterClientQuotasRequest::default().with_entries(vec![entry]), 0);

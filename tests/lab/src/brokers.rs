@@ -258,7 +258,7 @@ impl Lab {
         java
     }
 
-    fn compile(&self, class: &str) {
+    pub(crate) fn compile(&self, class: &str) {
         let mut javac = Command::new("javac");
         javac.args(["-proc:none", "-cp", &self.classpath, "-d"]).arg(&self.directory);
         run(javac.arg(source(class)));

@@ -3,6 +3,7 @@
 //! Everything here panics when it cannot do its job, so that no test passes without its cluster.
 
 mod admin;
+mod application;
 mod brokers;
 mod command;
 mod consume;
@@ -26,6 +27,7 @@ pub mod trial;
 
 use std::time::{Duration, Instant};
 
+pub use application::{Application, Library, Workload};
 pub use brokers::{ALLOWED_URLS, Lab, Listener, Options};
 pub use command::{Finished, Running, Tool, number, rows, run};
 pub use consume::Consumer;

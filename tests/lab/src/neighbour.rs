@@ -66,7 +66,30 @@ impl Lab {
     /// Has the proxied listener offer no request that tells of a broker's settings, as a service does.
     pub fn hide_settings(&self) -> Fault<'_> {
         // Produce, by which librdkafka tells the format of records; Fetch, ListOffsets, Metadata and ApiVersions.
-        let offered = &[(0, 8), (1, 11), (2, 5), (3, 10), (18, 3)];
+        self.offer_only(&[(0, 8), (1, 11), (2, 5), (3, 10), (18, 3)])
+    }
+
+    /// The same, but with the requests of classic groups.
+    pub fn hide_settings_but_for_groups(&self) -> Fault<'_> {
+        self.offer_only(&[
+            (0, 8),
+            (1, 11),
+            (2, 5),
+            (3, 10),
+            (8, 7),
+            (9, 5),
+            (10, 2),
+            (11, 5),
+            (12, 3),
+            (13, 3),
+            (14, 3),
+            (15, 4),
+            (16, 2),
+            (18, 3),
+        ])
+    }
+
+    fn offer_only(&self, offered: &'static [(i16, i16)]) -> Fault<'_> {
         self.ids().for_each(|id| self.proxy(id).pin_versions(offered));
         Fault::until(|| self.ids().for_each(|id| self.proxy(id).pin_versions(&[])))
     }

@@ -42,9 +42,14 @@ pub struct Host<'a> {
 impl Lab {
     /// Starts a program where the switch's faults reach it, if there is a switch.
     pub fn start_client(&self, command: &mut Command) -> Running {
+        self.on_clients_host(|| Running::start(command))
+    }
+
+    /// Runs `work` there, with the threads that it starts.
+    pub(crate) fn on_clients_host<T>(&self, work: impl FnOnce() -> T) -> T {
         match self.options.switched {
-            true => self.switch().start_on(0, command),
-            false => Running::start(command),
+            true => self.switch().on_client(0, work),
+            false => work(),
         }
     }
 

@@ -98,6 +98,11 @@ impl Writer {
         self.flush();
     }
 
+    /// Takes in the reports of what has been delivered, which otherwise fill its queue.
+    pub fn poll(&self) {
+        self.0.poll(Duration::from_millis(1));
+    }
+
     pub fn flush(&self) {
         self.0.flush(TIMEOUT).unwrap();
         assert_eq!(self.0.context().0.load(Ordering::Relaxed), 0, "records were lost");

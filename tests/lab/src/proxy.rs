@@ -143,12 +143,14 @@ impl Proxy {
 /// The ApiVersions response of an older broker.
 fn pin(response: &Bytes, mut version: i16, pinned: &BTreeMap<i16, i16>) -> Vec<u8> {
     const UNSUPPORTED_VERSION: i16 = 35;
-    let mut offer = ApiVersionsResponse::decode(&mut response.slice(4..), version).unwrap();
+    let mut offer = ApiVersionsResponse::default().with_error_code(UNSUPPORTED_VERSION);
+    if version > pinned[&(ApiKey::ApiVersions as i16)] {
+        version = 0;
+    } else {
+        offer = ApiVersionsResponse::decode(&mut response.slice(4..), version).unwrap();
+    }
     offer.api_keys.retain(|api| pinned.contains_key(&api.api_key));
     offer.api_keys.iter_mut().for_each(|api| api.max_version = pinned[&api.api_key]);
-    if version > pinned[&(ApiKey::ApiVersions as i16)] {
-        (offer, version) = (ApiVersionsResponse::default().with_error_code(UNSUPPORTED_VERSION), 0);
-    }
     let mut frame = response[..4].to_vec();
     offer.encode(&mut frame, version).unwrap();
     frame

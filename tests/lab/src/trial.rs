@@ -32,6 +32,21 @@ pub enum Truth {
     Repair([Injected; 2]),
     /// Of the watch's diagnoses, which its samples follow.
     Watch { faults: Vec<Injected>, diagnoses: usize },
+    /// Of one result of `lag --why`.
+    SlowGroup(SlowGroup),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SlowGroup {
+    /// The reasons that may come first; none for a group that keeps up.
+    pub first: Vec<String>,
+    /// One that should follow.
+    pub second: Option<String>,
+    pub faulty_broker: Option<i32>,
+    /// Whether its members and its commits were its application's alone.
+    pub is_untouched: bool,
+    /// The settings that were advised first, and the records a second that the application then took.
+    pub advised: Option<(Vec<String>, f64)>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -68,7 +68,11 @@ impl Switch {
 
     /// Starts a program on the host of client 0 or 1.
     pub fn start_on(&self, client: usize, command: &mut Command) -> Running {
-        self.on(CLIENTS[client], || Running::start(command))
+        self.on_client(client, || Running::start(command))
+    }
+
+    pub(crate) fn on_client<T>(&self, client: usize, work: impl FnOnce() -> T) -> T {
+        self.on(CLIENTS[client], work)
     }
 
     /// Sets every host's MTU, and the congestion control of its new connections.
