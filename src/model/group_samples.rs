@@ -30,6 +30,8 @@ pub struct GroupProgress {
     pub observed_s: Seconds,
     /// As they were when the group was last stable.
     pub members: Vec<SampledMember>,
+    /// Of consumers that are no members, such as Spark's.
+    pub user: Throttling,
     pub partitions: Vec<SampledPartition>,
     pub coordinator: Option<BrokerId>,
     pub looks: Vec<Look>,
@@ -56,9 +58,16 @@ pub struct SampledMember {
     pub host: String,
     /// Whether the brokers see it at this host's address.
     pub is_on_this_host: bool,
+    #[serde(flatten)]
+    pub throttling: Throttling,
+}
+
+/// What is known of a client's quotas.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Throttling {
     pub quota: Option<ReadQuota>,
-    /// How often a broker throttled an empty fetch with its client id.
-    pub throttles: u32,
+    /// How often a broker throttled an empty fetch in its name; `null` if none was sent.
+    pub throttles: Option<u32>,
 }
 
 /// A `consumer_byte_rate`.
@@ -86,6 +95,8 @@ pub struct SampledPartition {
     pub leader: Option<BrokerId>,
     /// Its owner's place in `members`.
     pub member: Option<usize>,
+    /// Before the first look, without the markers of transactions.
+    pub backlog: Option<u64>,
     /// The first commit that was seen, and each that differed from the one before, with their times.
     pub commits: Vec<(Seconds, i64)>,
     /// The end of the log, about once a second.
@@ -100,12 +111,13 @@ pub struct SampledPartition {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Look {
     pub at_s: Seconds,
-    /// The time for the commits alone; `null` if the coordinator did not give them.
+    /// The time for the commits of no partition; `null` if the coordinator did not serve the group.
     pub ms: Option<Millis>,
     /// The share of the partitions that no member had; 1 during the rebalance of a classic group.
     pub unassigned: f64,
     /// Whether the members or their partitions differed from those of the look before.
     pub has_changed: bool,
+    pub has_members: bool,
 }
 
 /// The fetches that were made as the consumer makes them.
@@ -121,8 +133,6 @@ pub struct TestReads {
     pub batches: Vec<(TopicPartition, BatchSizes)>,
     /// How long each broker holds a new record back from the consumer.
     pub delays_ms: Vec<(BrokerId, Millis)>,
-    /// Whether a quota throttled this client, so that it may have used up one that it shares.
-    pub was_throttled: bool,
 }
 
 /// The median of a few equal fetches from the page cache.
@@ -166,6 +176,14 @@ pub struct DiagnosedBroker {
     pub breakdown: Breakdown,
     /// Its `socket.send.buffer.bytes`, if it tells.
     pub send_buffer: Option<u32>,
+}
+
+impl SampledPartition {
+    /// Whether records were unread all the time. One may be that of a consumer which commits the last offset
+    /// that it has read, and not the next.
+    pub fn is_stuck(&self) -> bool {
+        self.commits.len() == 1 && self.backlog > Some(1)
+    }
 }
 
 impl GroupProgress {

@@ -99,7 +99,7 @@ pub enum Bottleneck {
         header_share: f64,
         would: f64,
     },
-    /// `quota` is `None` if only its throttling was seen.
+    /// `quota` is `None` if only its throttling was seen. Consumers that are no members have no known ids.
     Quota {
         client_ids: Vec<String>,
         quota: Option<ReadQuota>,
@@ -123,8 +123,10 @@ pub enum Bottleneck {
         member_takes: f64,
     },
     Application(Application),
-    /// It has no members, and no commit moved.
-    Idle,
+    /// It has no members. They left after that time, or else no commit moved.
+    Idle {
+        left_after: Option<Seconds>,
+    },
     Rebalances {
         count: u32,
         lost: Seconds,
@@ -202,7 +204,7 @@ impl Bottleneck {
             Self::Quota { .. } => ReasonKind::Quota,
             Self::Findings { .. } | Self::Disks { .. } => ReasonKind::Broker,
             Self::Hot { .. } => ReasonKind::HotPartition,
-            Self::Application(_) | Self::Idle => ReasonKind::Application,
+            Self::Application(_) | Self::Idle { .. } => ReasonKind::Application,
             Self::Rebalances { .. } => ReasonKind::Rebalances,
             Self::SlowCoordinator { .. } | Self::AbsentCoordinator { .. } => {
                 ReasonKind::Coordinator

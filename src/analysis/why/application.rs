@@ -56,11 +56,10 @@ pub fn judge(backlog: &Backlog, set: &Set) -> Bottleneck {
     let is_remote = |it: &&Connection| {
         it.flows.iter().any(|flow| samples.reads.remote.contains(&flow.samples.id))
     };
-    let has_rate = backlog.readers.iter().any(|reader| reader.commits.len() >= 2);
     let has_moved = backlog.readers.iter().any(|reader| !reader.commits.is_empty());
     if !has_moved && progress.members.is_empty() && progress.offsets_from == OffsetsFrom::Group {
-        return Bottleneck::Idle;
-    } else if !has_rate {
+        return Bottleneck::Idle { left_after: None };
+    } else if !backlog.has_rate() {
         return Bottleneck::Unknown(Unexplained::TooFewCommits);
     } else if set.iter().any(is_remote) {
         return Bottleneck::Unknown(Unexplained::TieredStorage);

@@ -61,6 +61,11 @@ impl<'a> Backlog<'a> {
         self.samples.progress.offsets_from == OffsetsFrom::Checkpoint
     }
 
+    /// One commit does not tell in what time its records were read.
+    pub fn has_rate(&self) -> bool {
+        self.readers.iter().any(|reader| reader.commits.len() >= 2)
+    }
+
     /// What the whole group would take if these connections ran at `rate`.
     pub fn group_rate(&self, set: &Set, rate: impl Fn(&Connection) -> Option<f64>) -> Option<f64> {
         let all: f64 = self.readers.iter().map(Reader::takes).sum();

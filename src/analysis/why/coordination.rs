@@ -16,8 +16,26 @@ fn time_with(progress: &GroupProgress, share: impl Fn(&Look) -> f64) -> Seconds 
     progress.looks.iter().zip(ends).map(|(look, end)| (end - look.at_s) * share(look)).sum()
 }
 
+/// When its last member was seen, if it had members and has none at the end.
+fn left_after(progress: &GroupProgress) -> Option<Seconds> {
+    let mut served = progress.looks.iter().rev().filter(|look| look.ms.is_some());
+    served.next().filter(|last| !last.has_members)?;
+    Some(served.find(|look| look.has_members)?.at_s)
+}
+
+pub fn members_left(backlog: &Backlog) -> Option<Candidate> {
+    let limit = Bottleneck::Idle { left_after: Some(left_after(&backlog.samples.progress)?) };
+    Some(Candidate {
+        gain: f64::INFINITY,
+        ..Candidate::reached(limit, shortfall(&backlog.connections))
+    })
+}
+
 pub fn rebalances(backlog: &Backlog, set: &Set) -> Option<Candidate> {
     let progress = &backlog.samples.progress;
+    if left_after(progress).is_some() {
+        return None;
+    }
     // Some partitions may never have a member, as where consumers assign them to themselves.
     let seen = progress.looks.iter().filter(|look| look.ms.is_some());
     let mut always = seen.map(|look| look.unassigned).fold(1.0, f64::min);

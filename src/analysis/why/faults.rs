@@ -7,6 +7,9 @@ use crate::model::{Bottleneck, Cause, Finding, GroupSamples, SampledPartition, U
 
 /// A backlog sits on some brokers if they have this share of it.
 const MOST: f64 = 0.8;
+/// The test reads show what these do to a fetch, if anything.
+const STEADY: [Cause; 5] =
+    [Cause::LATENCY, Cause::BANDWIDTH, Cause::LOAD, Cause::CONFIG, Cause::REPLICATION];
 
 fn concerns(finding: &Finding, connection: &Connection) -> bool {
     let is_there = match finding.topic_partition() {
@@ -21,8 +24,13 @@ fn is_faulty(connection: &Connection) -> bool {
     connection.samples.findings.iter().any(|finding| concerns(finding, connection))
 }
 
-/// A few fetches can miss pauses, bursts of loss or a bad link. But then the partitions elsewhere take
-/// as many writes, and keep up.
+/// A few fetches can miss pauses, bursts of loss or a bad link.
+fn may_be_missed(connection: &Connection) -> bool {
+    let mut findings = connection.samples.findings.iter();
+    findings.any(|finding| concerns(finding, connection) && !STEADY.contains(&finding.cause))
+}
+
+/// Whether the partitions elsewhere take as many writes, and keep up.
 fn has_only_backlog(backlog: &Backlog, faulty: &Set) -> bool {
     let flows = || backlog.readers.iter().flat_map(|reader| &reader.flows);
     let theirs = || faulty.iter().flat_map(|it| &it.flows);
@@ -43,8 +51,9 @@ pub fn judge<'a>(
 ) -> (Option<Candidate>, Vec<&'a Connection<'a>>) {
     let faulty = Vec::from_iter(set.iter().copied().filter(|it| is_faulty(it)));
     let has_only_backlog = has_only_backlog(backlog, &faulty);
-    let is_held =
-        |it: &&Connection| has_only_backlog || contains(at_limit, it) || path::rate(it).is_none();
+    let is_held = |it: &&Connection| {
+        has_only_backlog && may_be_missed(it) || contains(at_limit, it) || path::rate(it).is_none()
+    };
     let held = Vec::from_iter(faulty.iter().copied().filter(is_held));
     let too_slow =
         faulty.iter().copied().filter(|it| path::rate(it).is_some_and(|rate| rate < it.needs()));

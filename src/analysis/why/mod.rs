@@ -81,6 +81,7 @@ fn candidates<'a>(backlog: &Backlog<'a>) -> Vec<Candidate> {
     all.extend(path::judge(backlog, &too_slow, false));
     let unexplained = if slower.is_empty() { &backlog.connections } else { &slower };
     let mut others = Vec::from_iter(coordination::absent_coordinator(backlog, unexplained));
+    others.extend(coordination::members_left(backlog));
     if !slower.is_empty() {
         let rebalances = coordination::rebalances(backlog, &slower);
         others.extend(rebalances.filter(|it| it.explains >= MIN_SHARE * shortfall(&slower)));
@@ -133,9 +134,7 @@ fn rates<'a>(
         |it: &Connection| it.rate(&[Tuning::NoMinimum]).filter(|_| !is_behind).or(it.rate(&[]));
     let allowed = full.iter().map(|it| Some((it, allowed(it)?))).collect::<Option<Vec<_>>>();
     let is_known = samples.progress.offsets_from != OffsetsFrom::Text
-        && (!is_behind
-            || each().all(|it| it.commits.is_empty())
-            || each().any(|it| it.commits.len() >= 2));
+        && (each().all(|it| it.commits.is_empty()) || each().any(|it| it.commits.len() >= 2));
     Rates {
         needs_per_s: each().map(Reader::needs).sum::<f64>().max(0.0),
         takes_per_s: is_known.then(|| each().map(Reader::takes).sum::<f64>().max(0.0)),
@@ -159,8 +158,9 @@ pub fn awaits_commits(progress: &GroupProgress) -> bool {
     let commits =
         progress.by_member().into_iter().map(|(_, of)| GroupProgress::commit_times(of).len());
     let has_unread = progress.partitions.iter().any(|it| {
+        let markers = if it.is_stuck() { 1 } else { 2 };
         it.open_transaction.is_none()
-            && it.ends.last().map(|it| it.1) > it.commits.last().map(|it| it.1 + 2)
+            && it.ends.last().map(|it| it.1) > it.commits.last().map(|it| it.1 + markers)
     });
     let is_disturbed = progress.looks.iter().any(|look| look.has_changed || look.ms.is_none());
     let may_commit = match progress.offsets_from {

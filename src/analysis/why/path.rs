@@ -43,7 +43,8 @@ fn is_reached(backlog: &Backlog, set: &Set) -> bool {
         let fetch = cold(it, &[])?;
         Some(fetch.offsets / (fetch.typical.time * (1.0 / share) + CLIENT_TIME).seconds().0)
     };
-    set.iter().map(least).sum::<Option<f64>>().is_some_and(|least| takes(set) >= least)
+    backlog.has_rate()
+        && set.iter().map(least).sum::<Option<f64>>().is_some_and(|least| takes(set) >= least)
 }
 
 /// Those of `set` that run as fast as their path allows.
@@ -67,7 +68,7 @@ pub fn judge(backlog: &Backlog, set: &Set, is_reached: bool) -> Vec<Candidate> {
     let own: f64 = set.iter().filter_map(|it| rate(it)).sum();
     let missing = if is_reached { shortfall(set) } else { needs(set) - own };
     let path = Path { backlog, set, busiest, fetch, allows, own, missing, is_reached };
-    if takes(set) > FASTER * own {
+    if backlog.has_rate() && takes(set) > FASTER * own {
         return vec![Candidate::reached(
             Bottleneck::Unknown(Unexplained::OtherSettings { allows }),
             missing,

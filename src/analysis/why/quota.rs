@@ -2,26 +2,44 @@
 
 use super::backlog::{Backlog, Candidate, Set, by_reader, needs, shortfall, takes};
 use super::connections::Connection;
-use crate::model::Bottleneck;
+use crate::model::{Bottleneck, Throttling};
 
 /// A member runs at its quota from this share of it on.
 const REACHED: f64 = 0.75;
 /// Kafka lets ten seconds' worth through at once and then nothing, so a short look may see only this much.
 const REACHED_BETWEEN_BURSTS: f64 = 0.3;
+/// A consumer that takes this many times a quota does not have it, so it has another login.
+const BEYOND_BURSTS: f64 = 3.0;
+
+fn throttling(connection: &Connection) -> Throttling {
+    connection.reader.member.map_or(connection.samples.progress.user, |member| member.throttling)
+}
+
+fn client_id<'a>(connection: &Connection<'a>) -> Option<&'a String> {
+    Some(&connection.reader.member?.client_id)
+}
 
 /// Its part of the quota, which it shares with other members on that broker.
 fn allowed(backlog: &Backlog, connection: &Connection) -> Option<f64> {
-    let member = connection.reader.member?;
-    let quota = member.quota?;
+    let quota = throttling(connection).quota?;
     let shares = |other: &&&Connection| {
         other.broker == connection.broker
-            && other.reader.member.is_some_and(|other| {
-                other.quota == member.quota
-                    && (quota.client_id.is_none() || other.client_id == member.client_id)
-            })
+            && throttling(other).quota == Some(quota)
+            && (quota.client_id.is_none() || client_id(other) == client_id(connection))
     };
     let sharers = backlog.connections.iter().filter(shares).count().max(1);
-    Some(quota.bytes_per_s / sharers as f64 / connection.bytes_per_offset()?)
+    let whole = quota.bytes_per_s / connection.bytes_per_offset()?;
+    (connection.takes() <= BEYOND_BURSTS * whole).then_some(whole / sharers as f64)
+}
+
+/// Only a few members are checked, and those stand for the others.
+fn was_throttled(backlog: &Backlog, connection: &Connection) -> bool {
+    match throttling(connection) {
+        Throttling { quota: None, throttles: None } => {
+            backlog.connections.iter().any(|it| throttling(it).throttles > Some(0))
+        }
+        own => own.throttles > Some(0),
+    }
 }
 
 fn sum(set: &Set, rate: impl Fn(&Connection) -> Option<f64>) -> Option<f64> {
@@ -30,14 +48,12 @@ fn sum(set: &Set, rate: impl Fn(&Connection) -> Option<f64>) -> Option<f64> {
 
 /// Whether the connections of one member run at its quota.
 fn is_reached(backlog: &Backlog, set: &Set) -> bool {
-    let was_throttled = set[0].reader.member.is_some_and(|member| member.throttles > 0)
-        && !backlog.samples.reads.was_throttled;
     let is_at = |allowed: f64| {
         let share = if allowed < needs(set) { REACHED_BETWEEN_BURSTS } else { REACHED };
         takes(set) >= share * allowed
             && sum(set, |it| it.rate(&[])).is_none_or(|path| path > allowed)
     };
-    was_throttled || sum(set, |it| allowed(backlog, it)).is_some_and(is_at)
+    was_throttled(backlog, set[0]) || sum(set, |it| allowed(backlog, it)).is_some_and(is_at)
 }
 
 /// The candidate, and the connections that the quota holds now.
@@ -48,13 +64,13 @@ pub fn judge<'a>(backlog: &Backlog<'a>) -> (Option<Candidate>, Vec<&'a Connectio
     let too_low =
         backlog.connections.iter().filter(|it| allowed(it).is_some_and(|rate| rate < it.needs()));
     let set = if reached.is_empty() { too_low.copied().collect() } else { reached.clone() };
-    let members = Vec::from_iter(by_reader(&set).filter_map(|set| set[0].reader.member));
-    let mut client_ids = Vec::from_iter(members.iter().map(|member| member.client_id.clone()));
+    let known = || set.iter().filter(|it| throttling(it) != Throttling::default());
+    let mut client_ids = Vec::from_iter(known().filter_map(|it| client_id(it).cloned()));
     client_ids.dedup();
-    let candidate = members.first().map(|member| Candidate {
+    let candidate = known().next().map(|first| Candidate {
         limit: Bottleneck::Quota {
             client_ids,
-            quota: member.quota,
+            quota: throttling(first).quota,
             allows: backlog.group_rate(&set, allowed),
         },
         is_reached: !reached.is_empty(),

@@ -86,7 +86,6 @@ impl Timing {
         let longest = gaps(commits).reduce(f64::max).unwrap_or(usual_gap);
         let last = commits.last().copied();
         let checks = match last {
-            Some(last) if commits.len() == 1 && usual_gap == 0.0 => vec![(last, 0.0)],
             Some(last) if observed - last <= 1.5 * longest + ON_TIME => {
                 let late = commits.iter().filter(|&&at| at >= (observed / 2.0).min(last));
                 late.map(|&at| (at, 0.0)).collect()
@@ -112,11 +111,12 @@ impl Timing {
             end(at - since_commit - on_time) - commit.map_or(end(0.0), |&(_, offset)| offset as f64)
         };
         let backlog = self.checks.iter().map(overdue).fold(f64::INFINITY, f64::min);
+        let counts = backlog >= LAG_MIN_BACKLOG as f64 || samples.is_stuck() && backlog > 1.0;
         Flow {
             samples,
             needs: (end(to) - end(from)).max(0.0) / (to - from),
             takes: committed_between(samples, from, to) / (to - from + stalled),
-            backlog: if backlog >= LAG_MIN_BACKLOG as f64 { backlog } else { 0.0 },
+            backlog: if counts { backlog } else { 0.0 },
         }
     }
 }

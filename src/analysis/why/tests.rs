@@ -21,6 +21,7 @@ fn group(partitions: &[(i64, i64)]) -> GroupSamples {
             id: TopicPartition::new("orders", number),
             leader: Some(BrokerId(number + 1)),
             member: Some(0),
+            backlog: Some(backlog as u64),
             commits: commits[..if takes == 0 { 1 } else { 5 }].into(),
             ends: (0..=OBSERVED).map(|it| at(it, backlog + needs * i64::from(it))).collect(),
             open_transaction: None,
@@ -33,6 +34,7 @@ fn group(partitions: &[(i64, i64)]) -> GroupSamples {
         ms: Some(Millis(1.0)),
         unassigned: 0.0,
         has_changed: false,
+        has_members: true,
     };
     let records = RECORDS_IN_A_BATCH;
     let sizes = BatchSizes { batches: 1, records, offsets: records, bytes: 1000 * records };
@@ -105,7 +107,25 @@ fn first(samples: &GroupSamples) -> Bottleneck {
 }
 
 fn latency_on(broker: i32) -> Finding {
-    let finding = serde_json::json!({ "broker": broker, "cause": Cause::LATENCY, "message": "", "evidence": [] });
+    finding(broker, Cause::LATENCY)
+}
+
+/// Gives each partition a member of its own, which has its number as the client id.
+fn with_a_member_each(mut samples: GroupSamples) -> GroupSamples {
+    let member = samples.progress.members.remove(0);
+    for (place, partition) in samples.progress.partitions.iter_mut().enumerate() {
+        partition.member = Some(place);
+        samples
+            .progress
+            .members
+            .push(SampledMember { client_id: place.to_string(), ..member.clone() });
+    }
+    samples
+}
+
+fn finding(broker: i32, cause: Cause) -> Finding {
+    let finding =
+        serde_json::json!({ "broker": broker, "cause": cause, "message": "", "evidence": [] });
     serde_json::from_value(finding).unwrap()
 }
 
@@ -159,16 +179,9 @@ fn a_hot_partition_goes_before_more_consumers() {
 }
 
 #[test]
-fn the_slow_member_is_named() {
-    let mut samples = group(&[(300, 300), (300, 98), (300, 300)]);
-    let member = samples.progress.members.remove(0);
-    for (place, partition) in samples.progress.partitions.iter_mut().enumerate() {
-        partition.member = Some(place);
-        samples
-            .progress
-            .members
-            .push(SampledMember { client_id: place.to_string(), ..member.clone() });
-    }
+fn the_slow_member_is_named_and_not_its_broker_whose_reads_are_fast() {
+    let mut samples = with_a_member_each(group(&[(300, 300), (300, 98), (300, 300)]));
+    samples.findings.extend([latency_on(2), finding(2, Cause::REPLICATION)]);
     let Bottleneck::Application(found) = first(&samples) else { panic!("not the application") };
     let (slow, usual) = found.slow_members.unwrap();
     assert_eq!((slow.len(), &*slow[0].client_id, usual), (1, "1", 300.0));
@@ -184,12 +197,59 @@ fn from_another_host_the_application_is_blamed_only_beyond_the_distances_of_a_re
 }
 
 #[test]
-fn a_quota_is_the_reason_only_where_it_is_too_low() {
-    for (bytes_per_s, expected) in [(100e3, Quota), (900e3, Application)] {
+fn a_quota_is_the_reason_only_where_the_group_runs_at_it() {
+    for (bytes_per_s, expected) in [(20e3, Application), (100e3, Quota), (900e3, Application)] {
         let mut samples = group(&[(300, 100); 3]);
         let quota = ReadQuota { bytes_per_s, user: None, client_id: Some(QuotaEntity::Named) };
-        samples.progress.members[0].quota = Some(quota);
+        samples.progress.members[0].throttling.quota = Some(quota);
         assert_eq!(reasons(&samples), [expected]);
+    }
+}
+
+#[test]
+fn a_throttled_member_stands_for_those_that_were_not_checked() {
+    let mut samples = with_a_member_each(group(&[(300, 100); 4]));
+    samples.progress.members[0].throttling.throttles = Some(3);
+    let limit = Bottleneck::Quota { client_ids: vec!["0".into()], quota: None, allows: None };
+    assert_eq!(explain(&samples).limits, [limit]);
+}
+
+#[test]
+fn a_job_without_members_has_the_quota_of_its_user() {
+    let mut samples = group(&[(300, 100); 3]);
+    samples.progress.members.clear();
+    let quota = ReadQuota { bytes_per_s: 100e3, user: Some(QuotaEntity::Named), client_id: None };
+    samples.progress.user.quota = Some(quota);
+    assert_eq!(reasons(&samples), [Quota]);
+}
+
+#[test]
+fn members_that_leave_for_good_are_no_rebalance() {
+    let mut samples = group(&[(300, 100); 3]);
+    for look in &mut samples.progress.looks[51..] {
+        (look.unassigned, look.has_members) = (1.0, false);
+    }
+    assert_eq!(explain(&samples).limits, [Bottleneck::Idle { left_after: Some(Seconds(5.0)) }]);
+}
+
+#[test]
+fn a_group_that_hangs_after_one_commit_does_not_keep_up() {
+    let mut samples = group(&[(300, 300); 3]);
+    samples.progress.partitions.iter_mut().for_each(|it| it.commits.truncate(2));
+    let found = explain(&samples);
+    assert_eq!(found.limits, [Bottleneck::Unknown(Unexplained::TooFewCommits)]);
+    assert_eq!(found.rates.takes_per_s, None);
+}
+
+#[test]
+fn a_few_records_that_stay_unread_are_a_backlog_and_markers_are_none() {
+    for (records, expected) in [(8, &[Unknown][..]), (0, &[])] {
+        let mut samples = group(&[(0, 0); 3]);
+        for partition in &mut samples.progress.partitions {
+            partition.ends.iter_mut().for_each(|(_, end)| *end = 8);
+            partition.backlog = Some(records);
+        }
+        assert_eq!(reasons(&samples), expected);
     }
 }
 
@@ -199,7 +259,7 @@ fn a_finding_counts_only_where_it_explains_the_backlog() {
         [([(300, 300), (300, 100), (300, 300)], Broker), ([(300, 100); 3], Application)]
     {
         let mut samples = group(&partitions);
-        samples.findings.push(latency_on(2));
+        samples.findings.push(finding(2, Cause::PAUSES));
         assert_eq!(reasons(&samples), [expected]);
     }
 }

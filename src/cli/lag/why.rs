@@ -91,8 +91,8 @@ impl Study<'_> {
         console::note(&format!(
             "Watching the commits for {time}. It never joins the group or commits."
         ));
-        let mut client_ids = self.subject.rows.iter().filter_map(|row| row.client_id.as_ref());
-        if !client_ids.any(|id| self.quotas.is_shared_with(id)) {
+        let client_ids = self.subject.rows.iter().filter_map(|row| row.client_id.as_deref());
+        if !self.quotas.may_be_shared(client_ids) {
             return self.observe_while_reading(cluster);
         }
         // Our reads would take from a quota that may be the very reason.
@@ -193,8 +193,8 @@ impl Study<'_> {
         });
         GroupSamples {
             consumer: self.consumer.clone(),
+            knows_quotas: self.quotas.are_complete(!progress.members.is_empty()),
             progress,
-            knows_quotas: self.quotas.are_complete(),
             reads: reads.unwrap_or_default(),
             brokers: brokers.collect(),
             findings: run.map(|run| run.verdict.findings).unwrap_or_default(),

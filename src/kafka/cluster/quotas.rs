@@ -12,6 +12,7 @@ use crate::model::error::Result;
 use crate::model::{BrokerId, QuotaEntity, ReadQuota};
 
 const READ_RATE: &str = "consumer_byte_rate";
+const REQUEST_TIME: &str = "request_percentage";
 
 /// Each is a limit on one broker, and may be shared with other clients.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -22,7 +23,7 @@ pub struct Quotas {
     pub connect_rate: Option<f64>,
 }
 
-/// The quotas on the reads of clients that log in as we do.
+/// The quotas on the reads of an application.
 pub struct ReadQuotas {
     /// `None` if the cluster does not tell.
     all: Option<Vec<ClientQuota>>,
@@ -31,23 +32,40 @@ pub struct ReadQuotas {
 
 impl ReadQuotas {
     pub fn of(&self, client_id: &str) -> Option<ReadQuota> {
-        read_quota(self.all.as_deref()?, user(&self.settings), client_id)
+        read_quota(self.all.as_deref()?, self.user(), client_id)
     }
 
-    /// Whether our reads would take from the quota of that client.
-    pub fn is_shared_with(&self, client_id: &str) -> bool {
-        let own_id = &self.settings.client_id;
-        self.of(client_id).is_some_and(|theirs| {
-            own_id == client_id || theirs.client_id.is_none() && self.of(own_id) == Some(theirs)
-        })
+    /// The one that all clients of its user share.
+    pub fn of_user(&self) -> Option<ReadQuota> {
+        self.of("").filter(|quota| quota.client_id.is_none())
     }
 
-    /// Whether an application can have no other quota than these. Kafka does not tell a member's user.
-    pub fn are_complete(&self) -> bool {
-        let user = user(&self.settings);
-        let is_its_login = user.is_some() && self.settings.consumer.is_applications;
-        let is_for_another = |quota| named_user(quota).is_some_and(|name| Some(name) != user);
-        self.all.as_ref().is_some_and(|all| is_its_login || !all.iter().any(is_for_another))
+    /// Kafka does not tell a member's user. It is ours if the file is the application's, or nobody logs in.
+    fn user(&self) -> Option<&str> {
+        let Settings { consumer, sasl, .. } = &self.settings;
+        user(&self.settings).filter(|_| consumer.is_applications || sasl.is_none())
+    }
+
+    /// Whether our requests may take from a quota of those clients.
+    pub fn may_be_shared<'a>(&self, mut client_ids: impl Iterator<Item = &'a str>) -> bool {
+        let has_our_id = client_ids.any(|id| id == self.settings.client_id);
+        let is_shared = |quota: &ClientQuota| {
+            [READ_RATE, REQUEST_TIME].iter().any(|&key| quota.limits.contains_key(key))
+                && (has_our_id || !quota.entity.contains_key("client-id"))
+        };
+        self.all.as_ref().is_none_or(|all| all.iter().any(is_shared))
+    }
+
+    /// Whether the application can have no other quota than these.
+    pub fn are_complete(&self, knows_client_ids: bool) -> bool {
+        let is_its_login = self.user().is_some() && self.settings.consumer.is_applications;
+        let is_unknown = |quota: &ClientQuota| {
+            let is_by_id =
+                quota.entity.contains_key("client-id") && quota.limits.contains_key(READ_RATE);
+            is_by_id && !knows_client_ids
+                || !is_its_login && named_user(quota).is_some_and(|name| Some(name) != self.user())
+        };
+        self.all.as_ref().is_some_and(|all| !all.iter().any(is_unknown))
     }
 }
 

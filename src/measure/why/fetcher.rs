@@ -9,7 +9,9 @@ use crate::kafka::protocol::fetch::{self, Position, Replica};
 use crate::kafka::protocol::pace::{self, Cut};
 use crate::kafka::protocol::{ProtocolError, SocketOptions, Timing, error_name};
 use crate::measure::diagnose::{Allowance, Experiment, Held, STALL, Use, within};
-use crate::model::{BatchSizes, Broker, ConsumerSettings, FetchSettings, Millis, TopicPartition};
+use crate::model::{
+    BatchSizes, Broker, ClientLimit, ConsumerSettings, FetchSettings, Millis, TopicPartition,
+};
 use crate::system::clock::{self, Instant};
 
 pub const TIMEOUT: Duration = Duration::from_secs(5);
@@ -46,6 +48,9 @@ pub enum Failure {
 
 impl Setup<'_> {
     pub async fn connect(&self, broker: &Broker, buffer: Option<u32>) -> Result<Held, Failure> {
+        if self.experiment.limits_of(broker.id).contains(&ClientLimit::Throttle) {
+            return Err(Failure::Throttled);
+        }
         let turn = self.experiment.limiter.of(broker.id).turn_or_yield(Use::Rounds).await?;
         let socket = SocketOptions { receive_buffer: buffer, ..SocketOptions::default() };
         let mut connection = turn.connect(self.settings, &broker.address, TIMEOUT, socket).await?;
@@ -107,9 +112,20 @@ pub struct Fetcher<'a> {
     connection: Option<Held>,
     pub ping: Millis,
     allowance: Allowance,
-    /// How much of each partition has been read, and so is in the broker's page cache.
-    cached: Vec<u32>,
+    cached: Vec<Cached>,
+    /// The bytes that may have come from its disks since they last rested.
+    uncached: u32,
     pub batches: BTreeMap<TopicPartition, BatchSizes>,
+}
+
+/// How much of a partition has been read, and so is in the broker's page cache.
+#[derive(Clone, Copy)]
+struct Cached {
+    /// The largest fetch that is covered.
+    covers: u32,
+    /// Of the whole batches, and the offset after them.
+    bytes: u32,
+    next_offset: i64,
 }
 
 impl<'a> Fetcher<'a> {
@@ -117,7 +133,11 @@ impl<'a> Fetcher<'a> {
         Self {
             setup,
             broker,
-            cached: vec![0; starts.len()],
+            cached: starts
+                .iter()
+                .map(|it| Cached { covers: 0, bytes: 0, next_offset: it.1 })
+                .collect(),
+            uncached: 0,
             starts,
             connection: None,
             ping: Millis::ZERO,
@@ -139,14 +159,12 @@ impl<'a> Fetcher<'a> {
     /// Those can then follow each other at once, as a consumer's do.
     pub async fn prepare(&mut self, fetch: FetchSettings, fetches: u32) -> Result<(), Failure> {
         let (options, count) = self.setup.scaled(fetch, self.starts.len());
-        let mut bytes = u64::from(options.partition_bytes) * count as u64;
-        if self.cached[..count].iter().any(|&cached| cached < options.partition_bytes) {
-            self.wait_for_disks().await?;
-            let at_once = fetch::Options { min_bytes: 0, ..options };
-            bytes = self.read(at_once, count, Some(Cut::BEYOND_BUFFERS)).await?.bytes;
-            self.allowance.charge(bytes as f64);
-            self.cached[..count].iter_mut().for_each(|it| *it = options.partition_bytes.max(*it));
+        for place in 0..count {
+            while self.cached[place].covers < options.partition_bytes {
+                self.cache_more(place, options.partition_bytes).await?;
+            }
         }
+        let bytes = u64::from(options.partition_bytes) * count as u64;
         // A batch comes whole.
         let batches = self.batches.values().map(|sizes| sizes.bytes / sizes.batches);
         let all = batches.fold(bytes, u64::max) as f64 * f64::from(fetches);
@@ -156,30 +174,51 @@ impl<'a> Fetcher<'a> {
         Ok(())
     }
 
-    /// The diagnosis before has shown whether they bear reads.
-    async fn wait_for_disks(&self) -> Result<(), Failure> {
+    /// Reads on in that partition towards `wanted` bytes, by as much as its disk bears.
+    async fn cache_more(&mut self, place: usize, wanted: u32) -> Result<(), Failure> {
+        let (id, cached) = (self.starts[place].0.clone(), self.cached[place]);
+        let missing = wanted.saturating_sub(cached.bytes).max(1);
+        let allowed = self.wait_for_disk(&id).await?;
+        let bytes = missing.min(allowed);
+        if self.uncached + bytes > allowed {
+            clock::sleep(pace::CAP_PERIODS).await;
+            self.uncached = 0;
+        }
+        self.uncached += bytes;
+        let (from, options) = ([(id, cached.next_offset)], self.setup.options(bytes));
+        let (timing, sizes) = self.read(&from, options, Some(Cut::BEYOND_BUFFERS)).await?;
+        self.allowance.charge(timing.bytes as f64);
+        let whole = sizes.first().map_or(0, |(sizes, _)| sizes.bytes as u32);
+        self.cached[place] = Cached {
+            covers: if bytes == missing || whole == 0 { wanted } else { cached.covers },
+            bytes: cached.bytes + whole,
+            next_offset: sizes.first().map_or(cached.next_offset, |it| it.1),
+        };
+        Ok(())
+    }
+
+    /// Returns the most that a read may ask for, as the diagnosis before has found it.
+    async fn wait_for_disk(&self, id: &TopicPartition) -> Result<u32, Failure> {
         let experiment = self.setup.experiment;
         let limiter = experiment.limiter.of(self.broker.id);
-        for (id, _) in &self.starts {
-            let log_dir = experiment.state.log_dir(self.broker.id, id);
-            while limiter.cold_reads(|it| {
-                !it.have_kept_up() || it.allowed(log_dir, Instant::now()).is_none()
-            }) {
-                if limiter
-                    .cold_reads(|it| !it.have_kept_up() || it.is_spared(log_dir, Instant::now()))
-                {
-                    return Err(Failure::SlowDisk);
-                }
-                clock::sleep(pace::CAP_PERIOD).await;
+        let log_dir = experiment.state.log_dir(self.broker.id, id);
+        while limiter.cold_reads(|it| it.have_kept_up() && !it.is_spared(log_dir, Instant::now())) {
+            if let Some(bytes) = limiter.cold_reads(|it| it.allowed(log_dir, Instant::now())) {
+                return Ok(bytes);
             }
+            clock::sleep(pace::CAP_PERIOD).await;
         }
-        Ok(())
+        Err(Failure::SlowDisk)
     }
 
     /// One of the fetches that were [prepared](Self::prepare). Also returns whether the broker held it back.
     pub async fn fetch(&mut self, fetch: FetchSettings) -> Result<(Timing, bool), Failure> {
         let (options, count) = self.setup.scaled(fetch, self.starts.len());
-        let mut timing = self.read(options, count, None).await?;
+        let from = self.starts[..count].to_vec();
+        let (mut timing, sizes) = self.read(&from, options, None).await?;
+        if sizes.is_empty() {
+            return Err(Failure::Empty);
+        }
         let is_short = timing.bytes < u64::from(options.min_bytes);
         let was_held_back = is_short && timing.first_byte >= options.max_wait;
         if was_held_back {
@@ -190,24 +229,25 @@ impl<'a> Fetcher<'a> {
     }
 
     /// What follows a `cut` is read slowly, so that the broker's network thread does not wait for its disk.
+    /// Also returns the whole batches of each partition that gave any, with the offset after them.
     async fn read(
         &mut self,
+        from: &[(TopicPartition, i64)],
         options: fetch::Options,
-        count: usize,
         cut: Option<Cut>,
-    ) -> Result<Timing, Failure> {
+    ) -> Result<(Timing, Vec<(BatchSizes, i64)>), Failure> {
         let connection = self.connection.as_mut().expect("it has connected");
-        let begin = connection.begin_fetch(positions(&self.starts[..count]), options, cut);
+        let begin = connection.begin_fetch(positions(from), options, cut);
         let begun = within(TIMEOUT, begin).await?;
         let response = within(TIMEOUT, connection.finish_fetch(begun, true)).await?;
         check(&response)?;
         // Without a wait for the disk, each step takes a few round trips at most.
         if Millis::from(response.held_up) > STALL * 4.0 + self.ping * 8.0 {
             return Err(Failure::SlowDisk);
-        } else if response.partitions.iter().all(|part| part.records.is_empty()) {
-            return Err(Failure::Empty);
         }
+        let mut all = Vec::new();
         for part in &response.partitions {
+            let Some(last) = Batches(part.records).flatten().last() else { continue };
             let each = Batches(part.records).flatten().map(|batch| BatchSizes {
                 batches: 1,
                 records: batch.count.into(),
@@ -219,7 +259,8 @@ impl<'a> Fetcher<'a> {
             if sizes.bytes > self.batches.get(&id).map_or(0, |known| known.bytes) {
                 self.batches.insert(id, sizes);
             }
+            all.push((sizes, last.next_offset));
         }
-        Ok(Timing { bytes: begun.size as u64, ..begun.timing })
+        Ok((Timing { bytes: begun.size as u64, ..begun.timing }, all))
     }
 }

@@ -10,7 +10,7 @@ use crate::measure::{Start, spark_offsets};
 use crate::model::error::Result;
 use crate::model::{
     GroupProgress, Isolation, Look, Millis, OffsetsFrom, PartitionLag, SampledMember,
-    SampledPartition, Seconds, TopicPartition,
+    SampledPartition, Seconds, Throttling, TopicPartition,
 };
 use crate::system::clock::Instant;
 
@@ -20,6 +20,8 @@ const REST_PER_PARTITION: Duration = Duration::from_micros(500);
 const LOGS_INTERVAL: Duration = Duration::from_secs(1);
 /// A leader that is slower would make us miss commits.
 const LOGS_TIMEOUT: Duration = Duration::from_secs(1);
+/// A request on a new connection takes so many more, with TLS and SCRAM.
+const ROUND_TRIPS_TO_CONNECT: u32 = 8;
 /// So many members, those with the largest backlogs, are checked for throttling.
 const MAX_THROTTLE_CHECKS: usize = 2;
 
@@ -42,8 +44,8 @@ pub struct Observer<'a> {
     owners: Option<Vec<Option<String>>>,
     /// The least share of the partitions that a look found without a member.
     least_unassigned: f64,
-    /// By the client id.
-    throttles: BTreeMap<String, u32>,
+    /// By the client id, which is `None` for consumers that are no members.
+    throttles: BTreeMap<Option<String>, u32>,
     /// The partitions whose leader did not respond, with when they may be asked for again.
     resting: BTreeMap<TopicPartition, Instant>,
 }
@@ -59,6 +61,7 @@ impl<'a> Observer<'a> {
             id: row.id(),
             leader: row.leader,
             member: None,
+            backlog: row.backlog,
             commits: Vec::new(),
             ends: Vec::new(),
             open_transaction: row.awaited_transaction(),
@@ -70,6 +73,7 @@ impl<'a> Observer<'a> {
                 Source::Offsets(given) if spark_offsets::is_inline(given) => OffsetsFrom::Text,
                 Source::Offsets(_) => OffsetsFrom::Checkpoint,
             },
+            user: Throttling { quota: quotas.of_user(), throttles: None },
             partitions: subject.rows.iter().map(partition).collect(),
             ..GroupProgress::default()
         };
@@ -95,7 +99,9 @@ impl<'a> Observer<'a> {
     ) -> Result<GroupProgress> {
         let topics = BTreeSet::from_iter(self.subject.rows.iter().map(|row| row.topic.clone()));
         let topics = Vec::from_iter(topics);
+        let asked = Instant::now();
         cluster.refresh(Some(&topics))?;
+        let timeout = LOGS_TIMEOUT + asked.elapsed().min(LOGS_TIMEOUT) * ROUND_TRIPS_TO_CONNECT;
         let log_of_commits = match self.source {
             Source::Group(name) => cluster.log_of_commits(name),
             Source::Offsets(_) => None,
@@ -109,12 +115,12 @@ impl<'a> Observer<'a> {
             }
             if Instant::now() >= logs_due {
                 logs_due = Instant::now() + LOGS_INTERVAL;
-                cluster.with_timeout(LOGS_TIMEOUT, |cluster| self.look_at_logs(cluster))?;
+                cluster.with_timeout(timeout, |cluster| self.look_at_logs(cluster))?;
                 self.progress.observed_s = self.now();
                 if is_enough(&self.progress) {
                     break;
                 }
-                cluster.with_timeout(LOGS_TIMEOUT, |cluster| self.check_throttles(cluster))?;
+                cluster.with_timeout(timeout, |cluster| self.check_throttles(cluster))?;
                 if let Some((broker, log)) = self.progress.coordinator.zip(log_of_commits.as_ref())
                 {
                     let wait = cluster.replication_wait(broker, log)?;
@@ -142,12 +148,13 @@ impl<'a> Observer<'a> {
             Ok(broker) => cluster.look_at_group(*self.progress.coordinator.insert(broker), name)?,
             Err(absence) => Err(absence),
         };
-        let mut look = Look { at_s, ms: None, unassigned: 0.0, has_changed: false };
+        let mut look =
+            Look { at_s, ms: None, unassigned: 0.0, has_changed: false, has_members: false };
         match seen {
             Ok((group, time)) => {
                 self.note_commits(at_s, |id| group.committed.get(id).copied());
                 (look.unassigned, look.has_changed) = self.note_members(&group);
-                look.ms = Some(time.into());
+                (look.ms, look.has_members) = (Some(time.into()), !group.members.is_empty());
             }
             Err(Absence::Coordinator(why) | Absence::Group(why)) => {
                 self.progress.coordinator_problem = Some(why)
@@ -201,8 +208,10 @@ impl<'a> Observer<'a> {
                     host: member.host.clone(),
                     is_on_this_host:
                         member.host.parse().is_ok_and(|address| own.contains(&address)),
-                    quota: self.quotas.of(&member.client_id),
-                    throttles: 0,
+                    throttling: Throttling {
+                        quota: self.quotas.of(&member.client_id),
+                        throttles: None,
+                    },
                 }));
         }
         self.owners = Some(owners);
@@ -229,17 +238,19 @@ impl<'a> Observer<'a> {
 
     /// A stated quota on bytes needs no such check, and is never touched.
     fn check_throttles(&mut self, cluster: &mut Cluster) -> Result<()> {
-        let GroupProgress { members, partitions, .. } = &self.progress;
+        let GroupProgress { members, user, partitions, .. } = &self.progress;
         let mut checked = BTreeSet::new();
         for partition in partitions.iter().filter(|it| !self.resting.contains_key(&it.id)) {
             let member = partition.member.map(|place| &members[place]);
-            if let Some((member, broker)) = member.zip(partition.leader)
-                && member.quota.is_none()
+            let client_id = member.map(|it| it.client_id.clone());
+            if let Some(broker) = partition.leader
+                && member.map_or(user, |it| &it.throttling).quota.is_none()
                 && checked.len() < MAX_THROTTLE_CHECKS
-                && checked.insert(&member.client_id)
-                && cluster.is_throttling(broker, &member.client_id)?
+                && checked.insert(client_id.clone())
             {
-                *self.throttles.entry(member.client_id.clone()).or_default() += 1;
+                let name = client_id.as_ref().unwrap_or(&cluster.settings().client_id).clone();
+                let is_throttled = cluster.is_throttling(broker, &name)?;
+                *self.throttles.entry(client_id).or_default() += u32::from(is_throttled);
             }
         }
         Ok(())
@@ -247,8 +258,10 @@ impl<'a> Observer<'a> {
 
     fn finish(mut self, cluster: &mut Cluster) -> Result<GroupProgress> {
         for member in &mut self.progress.members {
-            member.throttles = self.throttles.get(&member.client_id).copied().unwrap_or(0);
+            member.throttling.throttles =
+                self.throttles.get(&Some(member.client_id.clone())).copied();
         }
+        self.progress.user.throttles = self.throttles.get(&None).copied();
         let partitions = &mut self.progress.partitions;
         let blocked = partitions.iter().filter(|it| it.open_transaction.is_some());
         let blocked = Vec::from_iter(blocked.map(|it| it.id.clone()));

@@ -14,8 +14,8 @@ use crate::measure::Selection;
 use crate::measure::diagnose::{Experiment, within};
 use crate::model::error::Result;
 use crate::model::{
-    Broker, BrokerId, ClientLimit, ConsumerSettings, FetchSettings, Millis, PartitionLag, TestRead,
-    TestReads, TopicPartition, Tuning, quantile,
+    Broker, BrokerId, ConsumerSettings, FetchSettings, Millis, PartitionLag, TestRead, TestReads,
+    TopicPartition, Tuning, quantile,
 };
 use crate::system::clock::{self, Instant};
 use crate::system::runtime::runtime;
@@ -80,8 +80,6 @@ pub fn test_reads(
         }
     };
     runtime()?.block_on(cluster.stop().or(work))?;
-    let mut limits = experiment.scope.brokers.iter().flat_map(|&id| experiment.limits_of(id));
-    results.was_throttled = limits.any(|limit| limit == ClientLimit::Throttle);
     Ok(results)
 }
 

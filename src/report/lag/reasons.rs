@@ -1,5 +1,7 @@
 //! The words for each limit of a slow group.
 
+use std::collections::BTreeMap;
+
 use crate::model::text::{self, counted};
 use crate::model::{
     Advice, Application, Bottleneck, GroupSamples, Millis, OffsetsFrom, QuotaEntity, ReadQuota,
@@ -170,7 +172,11 @@ fn detail(limit: &Bottleneck, samples: &GroupSamples) -> String {
             rate(*member_takes)
         ),
         Bottleneck::Application(found) => application(found, samples),
-        Bottleneck::Idle => format!(
+        Bottleneck::Idle { left_after: Some(time) } => format!(
+            "Its last member left after {} of the watch, so nobody is consuming. Look in the consumers' logs.",
+            text::roughly(*time)
+        ),
+        Bottleneck::Idle { left_after: None } => format!(
             "It has no members, and no commit moved in {}, so nobody is consuming. If its consumers assign \
              partitions to themselves and commit less often, set a longer --for.",
             text::roughly(progress.observed_s)
@@ -200,7 +206,10 @@ fn detail(limit: &Bottleneck, samples: &GroupSamples) -> String {
 }
 
 fn named_clients<'a>(ids: impl IntoIterator<Item = &'a String>) -> String {
-    text::named("client id", ids.into_iter().map(|id| format!("'{id}'")))
+    match Vec::from_iter(ids.into_iter().map(|id| format!("'{id}'"))) {
+        ids if ids.is_empty() => "its user".into(),
+        ids => text::named("client id", ids),
+    }
 }
 
 pub fn stated_quota<'a>(
@@ -231,7 +240,13 @@ fn application(found: &Application, samples: &GroupSamples) -> String {
         "The brokers would deliver {} a second with its settings, so the time passes in the application.",
         rate(found.delivered)
     )];
-    let (members, partitions) = (progress.members.len() as u64, progress.partitions.len() as u64);
+    let mut by_topic = BTreeMap::<_, u64>::new();
+    progress.partitions.iter().for_each(|it| *by_topic.entry(&it.id.topic).or_default() += 1);
+    // The libraries' default assignor shares out each topic by itself.
+    let (members, partitions) =
+        (progress.members.len() as u64, by_topic.values().copied().max().unwrap_or(0));
+    let room = counted(partitions, "partition")
+        + if by_topic.len() > 1 { " in its largest topic" } else { "" };
     match (&found.slow_members, found.consumers) {
         (Some((slow, usual)), _) => {
             let each = slow.iter().map(|it| {
@@ -253,17 +268,13 @@ fn application(found: &Application, samples: &GroupSamples) -> String {
             "At this pace it needs {}, and has {members}; {}.",
             counted(needed, "consumer"),
             match needed <= partitions {
-                true => format!("its {} leave room for them", counted(partitions, "partition")),
-                false => format!(
-                    "it has only {}, so add partitions or make it faster",
-                    counted(partitions, "partition")
-                ),
+                true => format!("its {room} leave room for them"),
+                false => format!("it has only {room}, so add partitions or make it faster"),
             }
         )),
-        (None, Some(_)) if members < partitions => sentences.push(format!(
-            "More consumers would be faster: it has {members} for {}.",
-            counted(partitions, "partition")
-        )),
+        (None, Some(_)) if members < partitions => {
+            sentences.push(format!("More consumers would be faster: it has {members} for {room}."))
+        }
         _ if progress.offsets_from == OffsetsFrom::Checkpoint => {
             sentences.push("Look at its tasks' times, its cores and maxOffsetsPerTrigger.".into())
         }

@@ -141,14 +141,17 @@ pub async fn describe_each(
     Ok(groups)
 }
 
-/// A consumer group, with the time that the request for its commits took.
+/// A consumer group, with the time of a request that takes its coordinator no work, however large the group.
 pub async fn describe_timed(
     connection: &mut Connection,
     name: &str,
 ) -> Result<(Duration, Result<Group, Refusal>), ProtocolError> {
+    let of_none =
+        OffsetFetchRequest::default().with_group_id(id(name)).with_topics(Some(Vec::new()));
     let start = Instant::now();
-    let offsets = take(&mut offsets(connection, &[name]).await?, name)?;
+    connection.call::<CommittedOffsets>(&of_none).await?;
     let time = start.elapsed();
+    let offsets = take(&mut offsets(connection, &[name]).await?, name)?;
     let known = Vec::from_iter((offsets.error == 0).then_some(name));
     Ok((time, consumer_group(offsets, members(connection, known).await?.remove(name))))
 }

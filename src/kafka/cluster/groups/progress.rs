@@ -49,7 +49,7 @@ impl Cluster {
         Ok(Ok(found.broker))
     }
 
-    /// The group, and how long the coordinator took to give its commits. It does not try again.
+    /// The group, and how long its coordinator takes for a request. It does not try again.
     pub fn look_at_group(
         &mut self,
         coordinator: BrokerId,
