@@ -88,6 +88,16 @@ fn a_throttled_group_is_not_stopped_and_a_shared_quota_is_not_read_from() {
 }
 
 #[test]
+fn a_quota_on_request_time_shows_in_an_empty_fetch() {
+    let lab = lab();
+    let mut workload = lagging(&lab, Library::Librdkafka, "talkative", [30_000; 3]);
+    workload.set("max.partition.fetch.bytes", 4096);
+    lab.set_quota("talkative", "request_percentage", Some(0.05));
+    let group = why("talkative", &lab.application(&workload));
+    assert_first(&group, "quota", "The brokers throttle client id 'talkative'.");
+}
+
+#[test]
 fn a_slow_coordinator_is_named_for_a_consumer_that_waits_for_each_commit() {
     let lab = lab();
     lab.commit("patient", ORDERS, &[0]);

@@ -19,6 +19,8 @@ const FARTHEST: Millis = Millis(300.0);
 const DEFAULT_WINDOW: f64 = 102_400.0;
 /// Commits come in bursts if the most that they take is this many times the least.
 const BURSTS: f64 = 3.0;
+/// They also do if they pause for so many seconds, which is most of a quota's window.
+const PAUSE: f64 = 8.0;
 
 /// The partition that most exceeds what one member takes, if that is for its share of the writes.
 pub fn hot_partition(backlog: &Backlog, set: &Set) -> Option<Candidate> {
@@ -77,7 +79,8 @@ pub fn judge(backlog: &Backlog, set: &Set) -> Bottleneck {
         .filter_map(|it| Some(it.fetch(&[])?.typical.round_trip))
         .fold(Millis::ZERO, Millis::max);
     let is_bursty = |reader: &&Reader| {
-        reader.range_of_rates().is_some_and(|[least, most]| most > BURSTS * least)
+        reader.longest_pause(progress.observed_s.0) >= PAUSE
+            || reader.range_of_rates().is_some_and(|[least, most]| most > BURSTS * least)
     };
     match round_trip {
         Some(round_trip) if round_trip < own + SAME_REGION => {

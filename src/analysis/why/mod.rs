@@ -153,10 +153,12 @@ fn member_rates(samples: &GroupSamples, reader: &Reader) -> Option<MemberRates> 
     })
 }
 
-/// Whether a longer look may show a rate: something is unread, and no consumer has committed twice.
+/// Whether a longer look may show a rate: something is unread, and no consumer has committed twice, or one is
+/// just doing so.
 pub fn awaits_commits(progress: &GroupProgress) -> bool {
-    let commits =
-        progress.by_member().into_iter().map(|(_, of)| GroupProgress::commit_times(of).len());
+    let commits = Vec::from_iter(
+        progress.by_member().into_iter().map(|(_, of)| GroupProgress::commit_times(of)),
+    );
     let has_unread = progress.partitions.iter().any(|it| {
         let markers = if it.is_stuck() { 1 } else { 2 };
         it.open_transaction.is_none()
@@ -168,9 +170,9 @@ pub fn awaits_commits(progress: &GroupProgress) -> bool {
         OffsetsFrom::Checkpoint => true,
         OffsetsFrom::Text => false,
     };
-    match commits.max() {
+    match commits.iter().map(Vec::len).max() {
         Some(0) => has_unread && may_commit && !is_disturbed,
         Some(1) => has_unread && !is_disturbed,
-        _ => false,
+        _ => commits.iter().any(|times| readers::is_in_burst(times, progress.observed_s.0)),
     }
 }

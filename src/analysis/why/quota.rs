@@ -1,10 +1,12 @@
 //! A quota on the members' reads.
 
-use super::backlog::{Backlog, Candidate, Set, by_reader, needs, shortfall, takes};
+use std::collections::BTreeMap;
+
+use super::backlog::{Backlog, Candidate, Set, needs, shortfall, takes};
 use super::connections::Connection;
 use crate::model::{Bottleneck, Throttling};
 
-/// A member runs at its quota from this share of it on.
+/// Consumers run at their quota from this share of it on.
 const REACHED: f64 = 0.75;
 /// Kafka lets ten seconds' worth through at once and then nothing, so a short look may see only this much.
 const REACHED_BETWEEN_BURSTS: f64 = 0.3;
@@ -19,13 +21,17 @@ fn client_id<'a>(connection: &Connection<'a>) -> Option<&'a String> {
     Some(&connection.reader.member?.client_id)
 }
 
+/// The same for all connections that share a quota.
+fn owner<'a>(connection: &Connection<'a>) -> Option<&'a String> {
+    let is_users = throttling(connection).quota.is_some_and(|quota| quota.client_id.is_none());
+    client_id(connection).filter(|_| !is_users)
+}
+
 /// Its part of the quota, which it shares with other members on that broker.
 fn allowed(backlog: &Backlog, connection: &Connection) -> Option<f64> {
     let quota = throttling(connection).quota?;
     let shares = |other: &&&Connection| {
-        other.broker == connection.broker
-            && throttling(other).quota == Some(quota)
-            && (quota.client_id.is_none() || client_id(other) == client_id(connection))
+        other.broker == connection.broker && owner(other) == owner(connection)
     };
     let sharers = backlog.connections.iter().filter(shares).count().max(1);
     let whole = quota.bytes_per_s / connection.bytes_per_offset()?;
@@ -46,7 +52,7 @@ fn sum(set: &Set, rate: impl Fn(&Connection) -> Option<f64>) -> Option<f64> {
     set.iter().map(|it| rate(it)).sum()
 }
 
-/// Whether the connections of one member run at its quota.
+/// Whether the connections that share a quota run at it. Kafka may give all of it to some of them.
 fn is_reached(backlog: &Backlog, set: &Set) -> bool {
     let is_at = |allowed: f64| {
         let share = if allowed < needs(set) { REACHED_BETWEEN_BURSTS } else { REACHED };
@@ -59,8 +65,10 @@ fn is_reached(backlog: &Backlog, set: &Set) -> bool {
 /// The candidate, and the connections that the quota holds now.
 pub fn judge<'a>(backlog: &Backlog<'a>) -> (Option<Candidate>, Vec<&'a Connection<'a>>) {
     let allowed = |it: &Connection| allowed(backlog, it);
-    let reached = by_reader(&backlog.connections).filter(|set| is_reached(backlog, set));
-    let reached = Vec::from_iter(reached.flatten().copied());
+    let mut sharing = BTreeMap::<_, Vec<_>>::new();
+    backlog.connections.iter().for_each(|&it| sharing.entry(owner(it)).or_default().push(it));
+    let reached =
+        Vec::from_iter(sharing.into_values().filter(|set| is_reached(backlog, set)).flatten());
     let too_low =
         backlog.connections.iter().filter(|it| allowed(it).is_some_and(|rate| rate < it.needs()));
     let set = if reached.is_empty() { too_low.copied().collect() } else { reached.clone() };

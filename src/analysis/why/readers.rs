@@ -50,6 +50,13 @@ fn committed_between(partition: &SampledPartition, from: f64, to: f64) -> f64 {
     steps.map(|pair| (pair[1].1 - pair[0].1).max(0) as f64).sum()
 }
 
+/// Whether its commits have just gone on after a long pause, so that those of its other partitions may follow.
+pub fn is_in_burst(commits: &[f64], observed: f64) -> bool {
+    commits
+        .windows(2)
+        .any(|pair| pair[1] - pair[0] > observed / 3.0 && observed - pair[1] < MIN_SPAN)
+}
+
 fn gaps(times: &[f64]) -> impl Iterator<Item = f64> {
     times.windows(2).map(|pair| pair[1] - pair[0])
 }
@@ -92,7 +99,10 @@ impl Timing {
             }
             _ => vec![(observed, longest)],
         };
-        match *commits {
+        // One burst may be committed in several steps, of which the last counts.
+        let burst = (longest / 5.0).min(MIN_SPAN);
+        let steps = commits.partition_point(|&at| at <= commits[0] + burst);
+        match commits[steps.saturating_sub(1)..] {
             [from, .., to] if to - from >= MIN_SPAN => {
                 let stalled = (from - longest).max(0.0) + (observed - to - longest).max(0.0);
                 Self { from, to, stalled, checks }
@@ -133,6 +143,11 @@ impl Reader<'_> {
     /// The typical time from one commit to the next.
     pub fn commit_interval(&self) -> Option<f64> {
         quantile(gaps(&self.commits), 0.5)
+    }
+
+    /// The longest time without a commit.
+    pub fn longest_pause(&self, observed: f64) -> f64 {
+        gaps(&[&[0.0], &self.commits[..], &[observed]].concat()).fold(0.0, f64::max)
     }
 
     /// The least and the most that it took from one commit to a later one.

@@ -136,6 +136,19 @@ fn rates_are_taken_from_commit_to_commit() {
 }
 
 #[test]
+fn a_burst_that_is_committed_in_steps_counts_once() {
+    let mut samples = group(&[(300, 100); 3]);
+    for (partition, late) in samples.progress.partitions.iter_mut().zip([0.0, 1.0, 1.0]) {
+        partition.commits = [(0.0, 0), (1.0 + late, 1700), (18.0 + late, 3400)]
+            .map(|(at, offset)| (Seconds(at), offset))
+            .into();
+    }
+    assert_eq!(explain(&samples).rates.takes_per_s, Some(300.0));
+    samples.progress.observed_s = Seconds(19.0);
+    assert!(awaits_commits(&samples.progress));
+}
+
+#[test]
 fn a_group_that_keeps_up_gets_its_headroom_and_no_reason() {
     let mut samples = with_small_fetches(&[(400, 400); 3]);
     samples.findings.push(latency_on(2));
@@ -204,6 +217,22 @@ fn a_quota_is_the_reason_only_where_the_group_runs_at_it() {
         samples.progress.members[0].throttling.quota = Some(quota);
         assert_eq!(reasons(&samples), [expected]);
     }
+}
+
+#[test]
+fn a_member_that_gets_nothing_of_a_shared_quota_is_not_slow() {
+    let mut samples = with_a_member_each(group(&[(300, 100), (300, 100), (300, 0)]));
+    let quota = ReadQuota { bytes_per_s: 100e3, user: Some(QuotaEntity::Named), client_id: None };
+    samples.progress.members.iter_mut().for_each(|it| it.throttling.quota = Some(quota));
+    assert_eq!(reasons(&samples), [Quota]);
+}
+
+#[test]
+fn long_pauses_may_be_those_of_a_hidden_quota() {
+    let mut samples = GroupSamples { knows_quotas: false, ..group(&[(300, 100); 3]) };
+    assert_eq!(reasons(&samples), [Application]);
+    samples.progress.partitions.iter_mut().for_each(|it| drop(it.commits.drain(2..4)));
+    assert!(matches!(first(&samples), Bottleneck::Unknown(Unexplained::HiddenQuota { .. })));
 }
 
 #[test]

@@ -142,9 +142,7 @@ impl Study<'_> {
             let waits = time.is_none() && observed < LONGEST_TIME && awaits_commits(progress);
             if waits && !std::mem::replace(&mut has_said, true) {
                 let longest = text::duration(LONGEST_TIME);
-                console::note(&format!(
-                    "It has not committed twice yet, so this may take {longest}."
-                ));
+                console::note(&format!("It commits seldom, so this may take {longest}."));
             }
             !waits || must_end()
         };

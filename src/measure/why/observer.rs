@@ -236,7 +236,8 @@ impl<'a> Observer<'a> {
         Ok(())
     }
 
-    /// A stated quota on bytes needs no such check, and is never touched.
+    /// It shows a quota on request time. One on bytes seldom shows: Kafka does not count a fetch that it
+    /// throttles, so a few bytes are nearly always left. A stated one is never touched.
     fn check_throttles(&mut self, cluster: &mut Cluster) -> Result<()> {
         let GroupProgress { members, user, partitions, .. } = &self.progress;
         let mut checked = BTreeSet::new();
