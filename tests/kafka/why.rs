@@ -100,7 +100,8 @@ fn a_quota_on_request_time_shows_in_an_empty_fetch() {
 #[test]
 fn a_slow_coordinator_is_named_for_a_consumer_that_waits_for_each_commit() {
     let lab = lab();
-    lab.commit("patient", ORDERS, &[0]);
+    // The first commit makes the topic that has the coordinators.
+    lab.commit("first", ORDERS, &[0]);
     let coordinator = lab.coordinator("patient");
     let others = Vec::from_iter(lab.ids().filter(|&id| id != coordinator));
     lab.topic_on("patient", &[others], &[]);
