@@ -107,6 +107,11 @@ impl FetchSettings {
 }
 
 impl ConsumerSettings {
+    /// Whether `max.partition.fetch.bytes` was not given.
+    pub fn assumes_size(&self) -> bool {
+        self.assumed.contains(&self.library.properties(self.fetch)[0])
+    }
+
     /// What the user would write in the consumer's file to make these changes.
     pub fn properties_for(&self, tunings: &[Tuning]) -> Vec<String> {
         let now = self.library.properties(self.fetch);

@@ -187,6 +187,11 @@ impl SampledPartition {
 }
 
 impl GroupProgress {
+    /// Whether its leader did not tell the end of its log all through the later half of the time.
+    pub fn is_silent(&self, partition: &SampledPartition) -> bool {
+        partition.ends.last().is_none_or(|&(at, _)| at < self.observed_s * 0.5)
+    }
+
     /// The moments at which a commit of these partitions was seen to move, in order.
     pub fn commit_times<'a>(
         partitions: impl IntoIterator<Item = &'a SampledPartition>,

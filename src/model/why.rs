@@ -161,6 +161,8 @@ pub struct Application {
     pub consumers: Option<u64>,
     /// Where this host is not the consumer's: the round trip from there that would explain its rate too.
     pub round_trip: Option<Millis>,
+    /// Where the size of its fetches was assumed: the bytes of a fetch that would explain its rate too.
+    pub fetch_bytes: Option<f64>,
 }
 
 /// Why no reason can be named.

@@ -347,6 +347,18 @@ fn missing_rights_shorten_the_lag_of_all_groups() {
 }
 
 #[test]
+fn why_needs_only_the_rights_of_a_consumer() {
+    let secure = secure();
+    secure.lab.commit("modest", ORDERS, &[0, 0]);
+    secure.lab.acls("--add --allow-principal User:reader --operation Read --group modest");
+    let line = "lag --group modest --why --for 2s --format json";
+    let finished = secure.run(Listener::SaslTls, &scram(512, "reader"), line);
+    let group = &finished.exits(0).json()["groups"][0];
+    let has_rate = group["rates"]["allowed_per_s"].as_f64() > Some(0.0);
+    assert!(has_rate && group["samples"]["knows_quotas"] == false, "{finished}");
+}
+
+#[test]
 fn an_expired_certificate_leads_the_headline_and_the_advice() {
     let (secure, tls) = (secure(), format!("security.protocol=SSL\n{TRUST}"));
     let perf = ENGINES.map(|engine| format!("perf --timeout 3s {engine}"));

@@ -6,7 +6,8 @@ use super::readers::{Flow, Reader};
 use super::{member_rates, path};
 use crate::analysis::thresholds::LAG_HOT_RATIO;
 use crate::model::{
-    Application, Bottleneck, MemberRates, Millis, OffsetsFrom, Seconds, Unexplained, quantile,
+    Application, BatchSizes, Bottleneck, MemberRates, Millis, OffsetsFrom, Seconds, Unexplained,
+    quantile,
 };
 
 /// A member is slow if the others take this many times as much.
@@ -96,7 +97,14 @@ pub fn judge(backlog: &Backlog, set: &Set) -> Bottleneck {
                 quantile(readers.iter().filter(|it| it.member.is_some()).map(|it| it.takes()), 0.5);
             let consumers =
                 each.filter(|&each| each > 0.0).map(|each| (needs / each).ceil() as u64);
-            Bottleneck::Application(Application { delivered, slow_members, consumers, round_trip })
+            let fetch_bytes = fetch_that_explains(set).filter(|_| samples.consumer.assumes_size());
+            Bottleneck::Application(Application {
+                delivered,
+                slow_members,
+                consumers,
+                round_trip,
+                fetch_bytes,
+            })
         }
     }
 }
@@ -109,6 +117,18 @@ fn round_trip_that_explains(set: &Set) -> Option<Millis> {
         Some(fetch.offsets * (buffer.min(DEFAULT_WINDOW) / fetch.typical.bytes).min(1.0))
     };
     Some(Seconds(set.iter().map(in_a_round_trip).sum::<Option<f64>>()? / takes(set)).millis())
+}
+
+/// The size at which one fetch in each round trip would give these connections no more than they take.
+/// `None` if it is less than a batch, which always comes whole.
+fn fetch_that_explains(set: &Set) -> Option<f64> {
+    let for_each_byte = |it: &&Connection| {
+        Some(1.0 / it.bytes_per_offset()? / it.fetch(&[])?.typical.round_trip.seconds().0)
+    };
+    let bytes = takes(set) / set.iter().map(for_each_byte).sum::<Option<f64>>()?;
+    let sizes: BatchSizes = set.iter().map(|it| it.batches()).sum();
+    let batch = sizes.bytes as f64 / sizes.batches as f64;
+    (bytes >= path::REACHED * batch).then_some(bytes.max(batch))
 }
 
 fn slow_members(backlog: &Backlog, behind: &[&Reader]) -> Option<(Vec<MemberRates>, f64)> {

@@ -3,7 +3,7 @@
 use super::backlog::{Backlog, Candidate, Set, contains, needs, shortfall};
 use super::connections::Connection;
 use super::path;
-use crate::model::{Bottleneck, Cause, Finding, GroupSamples, SampledPartition, Unexplained};
+use crate::model::{Bottleneck, Cause, Finding, GroupSamples, Unexplained};
 
 /// A backlog sits on some brokers if they have this share of it.
 const MOST: f64 = 0.8;
@@ -94,14 +94,10 @@ fn rate_on_a_peer(connection: &Connection) -> Option<f64> {
     peers.filter_map(|read| Some(connection.fetch_like(read)?.rate())).reduce(f64::max)
 }
 
-/// Whether its leader did not tell the end of its log all through the later half of the time.
-pub fn is_silent(samples: &GroupSamples, partition: &SampledPartition) -> bool {
-    partition.ends.last().is_none_or(|&(at, _)| at < samples.progress.observed_s * 0.5)
-}
-
 /// Nobody can read such a partition, though no backlog shows.
 pub fn silent_leader(samples: &GroupSamples) -> Option<Bottleneck> {
-    let leader = samples.progress.partitions.iter().find(|it| is_silent(samples, it))?.leader;
+    let progress = &samples.progress;
+    let leader = progress.partitions.iter().find(|it| progress.is_silent(it))?.leader;
     let is_its =
         |it: &&Finding| it.accused().is_some_and(|id| leader.is_none_or(|leader| leader == id));
     let findings = Vec::from_iter(samples.findings.iter().filter(is_its).cloned());

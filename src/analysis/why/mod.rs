@@ -50,7 +50,7 @@ pub fn explain(samples: &GroupSamples) -> Explanation {
     limits.retain(|limit| kinds.insert(name(limit.kind())));
     let mut rates = rates(samples, &readers);
     let is_blocked =
-        |it: &SampledPartition| it.open_transaction.is_some() || faults::is_silent(samples, it);
+        |it: &SampledPartition| it.open_transaction.is_some() || samples.progress.is_silent(it);
     rates.is_behind |= samples.progress.partitions.iter().any(is_blocked);
     Explanation {
         rates,

@@ -10,7 +10,7 @@ use crate::model::{
 
 /// A consumer runs at a limit if its fetches take at most this much longer than ours: it also has to
 /// hand their records to the application.
-const REACHED: f64 = 0.6;
+pub const REACHED: f64 = 0.6;
 const CLIENT_TIME: Millis = Millis(2.0);
 /// Spark fetches for only a part of each batch's time.
 const REACHED_IN_BATCHES: f64 = 0.5;

@@ -210,6 +210,21 @@ fn from_another_host_the_application_is_blamed_only_beyond_the_distances_of_a_re
 }
 
 #[test]
+fn an_assumed_fetch_size_is_doubted_where_whole_batches_would_be_as_slow() {
+    for (takes, is_assumed, expected) in
+        [(800, true, Some(32_000.0)), (800, false, None), (100, true, None)]
+    {
+        let mut samples = group(&[(2 * takes, takes); 3]);
+        read(&mut samples, &[], 1_040_000, 40.0, 2.0);
+        if is_assumed {
+            samples.consumer.assumed = Library::Java.properties(samples.consumer.fetch).into();
+        }
+        let Bottleneck::Application(found) = first(&samples) else { panic!("not the application") };
+        assert_eq!(found.fetch_bytes.map(|it| (it / 1000.0).round() * 1000.0), expected);
+    }
+}
+
+#[test]
 fn a_quota_is_the_reason_only_where_the_group_runs_at_it() {
     for (bytes_per_s, expected) in [(20e3, Application), (100e3, Quota), (900e3, Application)] {
         let mut samples = group(&[(300, 100); 3]);

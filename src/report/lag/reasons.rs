@@ -236,10 +236,17 @@ pub fn stated_quota<'a>(
 
 fn application(found: &Application, samples: &GroupSamples) -> String {
     let progress = &samples.progress;
-    let mut sentences = vec![format!(
-        "The brokers would deliver {} a second with its settings, so the time passes in the application.",
-        rate(found.delivered)
-    )];
+    let delivered = rate(found.delivered);
+    let mut sentences = vec![match found.fetch_bytes {
+        None => format!(
+            "The brokers would deliver {delivered} a second with its settings, so the time passes in the application."
+        ),
+        Some(bytes) => format!(
+            "The brokers would deliver {delivered} a second with the default max.partition.fetch.bytes. If its fetches \
+             are only {}, give its file as --command-config. Otherwise the time passes in the application.",
+            size(bytes)
+        ),
+    }];
     let mut by_topic = BTreeMap::<_, u64>::new();
     progress.partitions.iter().for_each(|it| *by_topic.entry(&it.id.topic).or_default() += 1);
     // The libraries' default assignor shares out each topic by itself.

@@ -13,7 +13,11 @@ const MEMBERS_ON_A_SCREEN: usize = 6;
 pub fn summary(group: &GroupLag, rates: Rates) -> String {
     let is_group =
         group.samples.as_ref().is_none_or(|it| it.progress.offsets_from == OffsetsFrom::Group);
-    let subject = if is_group { format!("Group '{}'", group.group) } else { "The job".into() };
+    let mut subject = if is_group { format!("Group '{}'", group.group) } else { "The job".into() };
+    let mut progress = group.samples.iter().map(|samples| &samples.progress);
+    if progress.any(|all| all.partitions.iter().any(|it| all.is_silent(it))) {
+        subject += ", in the partitions whose leaders respond,";
+    }
     let needs = rate(rates.needs_per_s);
     let backlog = group.total.backlog.map(text::count);
     let first = group.why.iter().flatten().next();
