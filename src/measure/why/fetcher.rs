@@ -1,6 +1,7 @@
 //! One broker's fetches in the shape of a member's, within the caps of a diagnosis.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::kafka::config::Settings;
@@ -126,19 +127,44 @@ struct Cached {
     /// Of the whole batches, and the offset after them.
     bytes: u32,
     next_offset: i64,
+    /// Where the log ended at first. What was written since is in the page cache anyway.
+    end: i64,
+}
+
+impl Cached {
+    fn unread(log: &Range<i64>) -> Self {
+        Self { covers: 0, bytes: 0, next_offset: log.start, end: log.end }
+    }
+
+    fn missing(self, wanted: u32) -> u32 {
+        wanted.saturating_sub(self.bytes).max(1)
+    }
+
+    /// Takes in a read that `asked` for a part of the `wanted` bytes: its whole batches, and the offset after them.
+    fn add(&mut self, wanted: u32, asked: u32, read: Option<(BatchSizes, i64)>) {
+        let is_last = asked == self.missing(wanted);
+        if let Some((sizes, next_offset)) = read {
+            self.bytes += sizes.bytes as u32;
+            self.next_offset = next_offset;
+        }
+        if is_last || read.is_none() || self.next_offset >= self.end {
+            self.covers = wanted;
+        }
+    }
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(setup: Setup<'a>, broker: &'a Broker, starts: Vec<(TopicPartition, i64)>) -> Self {
+    pub fn new(
+        setup: Setup<'a>,
+        broker: &'a Broker,
+        logs: Vec<(TopicPartition, Range<i64>)>,
+    ) -> Self {
         Self {
             setup,
             broker,
-            cached: starts
-                .iter()
-                .map(|it| Cached { covers: 0, bytes: 0, next_offset: it.1 })
-                .collect(),
+            cached: logs.iter().map(|(_, log)| Cached::unread(log)).collect(),
             uncached: 0,
-            starts,
+            starts: logs.into_iter().map(|(id, log)| (id, log.start)).collect(),
             connection: None,
             ping: Millis::ZERO,
             allowance: Allowance::empty(setup.experiment.max_rate as f64, 0.0, Instant::now()),
@@ -177,9 +203,8 @@ impl<'a> Fetcher<'a> {
     /// Reads on in that partition towards `wanted` bytes, by as much as its disk bears.
     async fn cache_more(&mut self, place: usize, wanted: u32) -> Result<(), Failure> {
         let (id, cached) = (self.starts[place].0.clone(), self.cached[place]);
-        let missing = wanted.saturating_sub(cached.bytes).max(1);
         let allowed = self.wait_for_disk(&id).await?;
-        let bytes = missing.min(allowed);
+        let bytes = cached.missing(wanted).min(allowed);
         if self.uncached + bytes > allowed {
             clock::sleep(pace::CAP_PERIODS).await;
             self.uncached = 0;
@@ -188,12 +213,7 @@ impl<'a> Fetcher<'a> {
         let (from, options) = ([(id, cached.next_offset)], self.setup.options(bytes));
         let (timing, sizes) = self.read(&from, options, Some(Cut::BEYOND_BUFFERS)).await?;
         self.allowance.charge(timing.bytes as f64);
-        let whole = sizes.first().map_or(0, |(sizes, _)| sizes.bytes as u32);
-        self.cached[place] = Cached {
-            covers: if bytes == missing || whole == 0 { wanted } else { cached.covers },
-            bytes: cached.bytes + whole,
-            next_offset: sizes.first().map_or(cached.next_offset, |it| it.1),
-        };
+        self.cached[place].add(wanted, bytes, sizes.first().copied());
         Ok(())
     }
 
@@ -262,5 +282,25 @@ impl<'a> Fetcher<'a> {
             all.push((sizes, last.next_offset));
         }
         Ok((Timing { bytes: begun.size as u64, ..begun.timing }, all))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn caching_ends_at_the_wanted_bytes_or_where_a_growing_log_ended() {
+        let reads_until_covered = |end, bytes, offsets| {
+            let mut cached = Cached::unread(&(0..end));
+            let reads = (1..100).find(|&read| {
+                let sizes = BatchSizes { bytes, ..BatchSizes::default() };
+                cached.add(1000, cached.missing(1000).min(250), Some((sizes, read * offsets)));
+                cached.covers == 1000
+            });
+            reads.unwrap()
+        };
+        assert_eq!(reads_until_covered(500, 250, 25), 4);
+        assert_eq!(reads_until_covered(2, 10, 1), 2);
     }
 }

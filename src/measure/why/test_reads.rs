@@ -66,8 +66,9 @@ pub fn test_reads(
         let chosen = choose(&partitions, &results.followers);
         let chosen =
             Vec::from_iter(chosen.into_iter().filter_map(|(id, it)| Some((brokers.get(&id)?, it))));
-        let starts = |of: &[&Partition]| of.iter().map(|it| (it.row.id(), it.start)).collect();
-        let fetchers = chosen.iter().map(|(broker, of)| Fetcher::new(setup, broker, starts(of)));
+        let logs =
+            |of: &[&Partition]| of.iter().map(|it| (it.row.id(), it.start..it.end)).collect();
+        let fetchers = chosen.iter().map(|(broker, of)| Fetcher::new(setup, broker, logs(of)));
         let mut series = Series { setup, fetchers: fetchers.collect(), results: &mut results };
         let is_whole = clock::timeout(MAX_TIME, series.run()).await.is_some();
         series.finish(is_whole);
