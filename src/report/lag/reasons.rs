@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::model::text::{self, counted};
 use crate::model::{
     Advice, Application, Bottleneck, GroupSamples, Millis, OffsetsFrom, QuotaEntity, ReadQuota,
-    Reason, Seconds, Tuning, TypicalFetch, Unexplained,
+    Reason, Tuning, TypicalFetch, Unexplained,
 };
 
 /// Records a second.
@@ -66,9 +66,7 @@ fn detail(limit: &Bottleneck, samples: &GroupSamples) -> String {
     let progress = &samples.progress;
     let [partition_bytes, response_bytes, min_bytes, max_wait, buffer] =
         samples.consumer.library.properties(samples.consumer.fetch);
-    let of_time = |lost: Seconds| {
-        format!("{lost} of the {} that it was watched", text::roughly(progress.observed_s))
-    };
+    let of_time = |lost| format!("{lost} of the {} that it was watched", progress.observed_s);
     let coordinator = progress.coordinator.map_or(String::new(), |id| format!(", broker {id},"));
     match limit {
         Bottleneck::Setting { tuning, fetch, allows, gains } => {
@@ -258,7 +256,7 @@ fn application(found: &Application, samples: &GroupSamples) -> String {
         (Some((slow, usual)), _) => {
             let each = slow.iter().map(|it| {
                 format!(
-                    "'{}' on {} ({})",
+                    "'{}' on {} ({} a second)",
                     it.client_id,
                     it.host,
                     rate(it.rates.takes_per_s.unwrap_or(0.0))

@@ -45,8 +45,7 @@ fn headroom(rates: Rates) -> Option<String> {
     let allowed =
         rates.allowed_per_s.filter(|&allowed| allowed >= rates.takes_per_s.unwrap_or(0.0))?;
     let times = Some(allowed / rates.needs_per_s).filter(|times| times.is_finite());
-    let times =
-        times.map_or(String::new(), |times| format!(", {} times that", text::figure(times)));
+    let times = times.map_or(String::new(), |times| format!(", {} times that", rate(times)));
     Some(format!("Its settings allow {}{times}, if its application keeps pace.", rate(allowed)))
 }
 
