@@ -291,9 +291,9 @@ mod tests {
 
     #[test]
     fn caching_ends_at_the_wanted_bytes_or_where_a_growing_log_ended() {
-        let reads_until_covered = |end, bytes, offsets| {
+        let reads_until_covered = |end, bytes, offsets: i64| {
             let mut cached = Cached::unread(&(0..end));
-            let reads = (1..100).find(|&read| {
+            let reads = (1..100).find(|&read: &i64| {
                 let sizes = BatchSizes { bytes, ..BatchSizes::default() };
                 cached.add(1000, cached.missing(1000).min(250), Some((sizes, read * offsets)));
                 cached.covers == 1000
