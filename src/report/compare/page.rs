@@ -257,12 +257,15 @@ fn chart(changes: &[Change], faulty: &BTreeSet<BrokerId>) -> Chart {
             name: format!("broker {} {when}", or_missing(change.broker)),
             colour: change.broker.map_or(Colour::Guide, |id| Colour::of_broker(id, place, faulty)),
             dashed: when == "before",
-            points: percentile_curve(&side.service_ms),
+            points: percentile_curve(side.with_queue_ms.as_ref().unwrap_or(&side.service_ms)),
         })
     });
     let step = changes[0].step.as_ref().map_or(String::new(), |step| format!(": {step}"));
+    let sides = || changes.iter().flat_map(|change| [&change.before, &change.after]);
+    let is_paced = sides().any(|side| side.with_queue_ms.is_some());
+    let from = if is_paced { ", from when each fetch was due" } else { "" };
     Chart::Lines {
-        title: format!("Before against after{step}"),
+        title: format!("Before against after{from}{step}"),
         x: Axis::Percentiles,
         y: FETCH_MS,
         lines: lines.collect(),
