@@ -44,6 +44,8 @@ pub struct Options {
     pub slow_reads: bool,
     /// Without the JVM's optimizing compiler, which keeps two cores busy for the first minutes.
     pub light_jit: bool,
+    /// On a file system in memory of so many MiB, whatever room this host's disk has.
+    pub memory_disk: Option<u32>,
 }
 
 impl Default for Options {
@@ -61,6 +63,7 @@ impl Default for Options {
             two_disks: false,
             slow_reads: false,
             light_jit: false,
+            memory_disk: None,
         }
     }
 }
@@ -136,6 +139,11 @@ impl Lab {
         let directory =
             tempfile::Builder::new().prefix("fetchscope-lab-").tempdir().unwrap().keep();
         let processes = Mutex::new((BTreeMap::new(), Janitor::start(&directory)));
+        if let Some(mib) = options.memory_disk {
+            run(Command::new("mount")
+                .args(["-t", "tmpfs", "-o", &format!("size={mib}m"), "lab"])
+                .arg(&directory));
+        }
         let switch = options.switched.then(|| Switch::start(options.brokers));
         let namespace = (options.isolated && !options.switched)
             .then(|| Namespace::create(&format!("ip address add {ROUTED}/32 dev lo")));
@@ -280,6 +288,14 @@ impl Lab {
     /// Runs `java/JavaTool.java`, and returns what it printed.
     pub fn java_tool(&self, args: &[&str]) -> String {
         run(self.java().arg(source("JavaTool")).args(args))
+    }
+
+    /// `java/EndToEnd.java`. The caller adds its arguments.
+    pub fn end_to_end(&self) -> Command {
+        self.compile("EndToEnd");
+        let mut java = self.java();
+        java.arg("EndToEnd");
+        java
     }
 
     /// Starts `java/StreamsApp.java`, which reads `topic` as a member of a Streams group.

@@ -96,7 +96,19 @@ impl Lab {
             Some(disk) => self.log_directories(broker)[disk].join(""),
             None => self.log_directory(broker),
         };
-        let order = format!("{} {} {}", length.as_micros(), period.as_micros(), prefix.display());
+        let order = format!("{} {} 0 {}", length.as_micros(), period.as_micros(), prefix.display());
+        self.order_writes(broker, &order)
+    }
+
+    /// Has all of the broker's appends together take no more than that.
+    pub fn write_speed(&self, broker: i32, bytes_per_s: f64) -> Fault<'_> {
+        self.order_writes(
+            broker,
+            &format!("0 0 {bytes_per_s:.0} {}", self.log_directory(broker).display()),
+        )
+    }
+
+    fn order_writes(&self, broker: i32, order: &str) -> Fault<'_> {
         fs::write(self.orders(SLOW_WRITES, broker), order).unwrap();
         Fault::until(move || fs::remove_file(self.orders(SLOW_WRITES, broker)).unwrap())
     }

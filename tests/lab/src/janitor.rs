@@ -9,6 +9,7 @@ use std::process::{Child, Command, Stdio};
 const SCRIPT: &str = r#"
 while read -r line; do pids=$line; done
 [ -z "$pids" ] || { kill -9 $pids; sleep 1; }
+umount --lazy "$0"
 rm -rf "$0"
 "#;
 
