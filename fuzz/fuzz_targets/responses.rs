@@ -12,7 +12,7 @@ fn parse<R: Response>(choice: u8, body: &[u8]) {
     let _ = R::parse(body, version(&R::API, choice));
 }
 
-const PARSERS: [fn(u8, &[u8]); 25] = [
+const PARSERS: [fn(u8, &[u8]); 26] = [
     |choice, body| drop(fetch::parse(body, version(&FETCH_AS_CONSUMER, choice))),
     parse::<ApiVersions>,
     parse::<SaslMechanisms>,
@@ -38,6 +38,7 @@ const PARSERS: [fn(u8, &[u8]); 25] = [
     parse::<OffsetsOfGroups>,
     parse::<SubscriptionNames>,
     parse::<DescribedAcls>,
+    parse::<DeletedTopics>,
 ];
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

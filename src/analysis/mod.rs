@@ -3,18 +3,21 @@
 //! A verdict is made in steps, each of which imports only those before it: `estimates` of each broker,
 //! `baselines` that put them beside the peers', `guards`, the `rules`, and a module for each command.
 
+pub mod acceptance;
 mod baselines;
 pub mod breakdowns;
 pub mod capacity;
 pub mod caveats;
 pub mod compare;
 mod diagnose;
+pub mod disk_reads;
 mod estimates;
 pub mod fleet;
 mod guards;
 mod host;
 pub mod lag;
 pub mod leader_move;
+pub mod load;
 pub mod merge;
 mod outcome;
 mod perf;

@@ -3,7 +3,9 @@
 use crate::analysis;
 use crate::analysis::watch::Past;
 use crate::model::error::{Result, catch_panic};
-use crate::model::{Assessment, Lag, ReasonKind, Run, SeedResult, Verdict, Warning, WarningCode};
+use crate::model::{
+    Acceptance, Assessment, Lag, ReasonKind, Run, SeedResult, Verdict, Warning, WarningCode,
+};
 use crate::report;
 use crate::report::verdict::{of_near_faults, verdict};
 use crate::report::warnings::warning;
@@ -43,6 +45,12 @@ pub fn judged_by(mut run: Run, assess: impl FnOnce(&Run) -> Assessment) -> Run {
             Verdict { summary: "The run could not be judged.".into(), ..Verdict::default() };
     }
     run
+}
+
+/// `diagnosis` is that beside its peers, if it has any.
+pub fn judge_acceptance(tested: &mut Acceptance, diagnosis: Option<&Run>) {
+    let judged = analysis::acceptance::judge(tested, diagnosis.map(|run| &run.verdict));
+    crate::report::acceptance::conclude(tested, judged);
 }
 
 /// Gives `seeded` the verdict and the warnings of what was `watched` meanwhile.

@@ -10,7 +10,7 @@ use crate::cli::flags::values;
 use crate::kafka::cluster::Cluster;
 use crate::measure::seed::{self, Amount, RecordSpec, SeedOptions};
 use crate::model::error::{Exit, Result};
-use crate::model::{SeedResult, WarningCode};
+use crate::model::{BrokerId, SeedResult, WarningCode};
 use crate::report;
 use crate::system::stop::Stop;
 
@@ -32,6 +32,12 @@ pub struct SeedArgs {
     /// The number of replicas of a new topic [default: 3, or the number of brokers]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     replication_factor: Option<u32>,
+    /// Place a new topic on these brokers only, such as 4,5 [default: all]
+    #[arg(long, value_name = "LIST", value_parser = values::ids, allow_hyphen_values = true)]
+    brokers: Option<values::List<i32>>,
+    /// The most bytes per second in all, before compression, such as 20MB/s [default: unpaced]
+    #[arg(long, value_name = "BYTES/s", value_parser = values::rate)]
+    rate: Option<u64>,
     /// The total number of records, rounded up so that each partition gets the same number
     #[arg(long, short = 'n', value_name = "N", value_parser = values::records, default_value = "100000")]
     messages: u64,
@@ -42,7 +48,7 @@ pub struct SeedArgs {
     #[arg(long, value_name = "BYTES", value_parser = record_size, default_value = "1000")]
     record_size: RangeInclusive<usize>,
     /// The fraction of each record that compression removes, from 0 to 1
-    #[arg(long, value_name = "SHARE", value_parser = fraction, default_value = "0")]
+    #[arg(long, value_name = "SHARE", value_parser = values::fraction, default_value = "0")]
     compressibility: f64,
     /// The compression codec
     #[arg(long, value_parser = ["none", "gzip", "snappy", "lz4", "zstd"], default_value = "none")]
@@ -79,13 +85,6 @@ fn record_size(text: &str) -> Result<RangeInclusive<usize>, String> {
         .ok_or("write the smaller size first".into())
 }
 
-fn fraction(text: &str) -> Result<f64, String> {
-    text.parse()
-        .ok()
-        .filter(|fraction| (0.0..=1.0).contains(fraction))
-        .ok_or("write a number from 0 to 1".into())
-}
-
 pub fn run(args: &SeedArgs, stop: &Stop) -> Result<Exit> {
     let settings = args.connection.settings(stop)?;
     let destination = args.output.open::<SeedResult>()?;
@@ -94,6 +93,8 @@ pub fn run(args: &SeedArgs, stop: &Stop) -> Result<Exit> {
         topic: args.topic.clone(),
         partitions: args.partitions,
         replicas: args.replication_factor,
+        brokers: args.brokers.as_ref().map(|ids| ids.0.iter().copied().map(BrokerId).collect()),
+        rate: args.rate,
         amount: args
             .messages_per_partition
             .map_or(Amount::Total(args.messages), Amount::PerPartition),

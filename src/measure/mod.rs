@@ -3,11 +3,16 @@
 //! It imports `kafka` and `model`.
 
 mod broker_stats;
+mod catch_up;
 pub mod diagnose;
+pub mod disk_reads;
 pub mod fleet;
 mod host;
 pub mod lag;
+mod lane;
+pub mod load;
 mod ownership;
+mod pace;
 pub mod perf;
 mod progress;
 mod recorder;

@@ -129,13 +129,7 @@ impl Selection {
 
     /// The brokers of `--brokers`, all of which exist.
     pub fn known_brokers(&self, topology: &Topology) -> Result<Option<&[BrokerId]>> {
-        match self.brokers.iter().flatten().find(|id| !topology.brokers.contains_key(id)) {
-            None => Ok(self.brokers.as_deref()),
-            Some(unknown) => Err(usage!(
-                "the cluster has no live broker {unknown}; its brokers are {}",
-                text::ranges(topology.brokers.keys().map(|id| id.0))
-            )),
-        }
+        topology.require_brokers(self.brokers.iter().flatten()).map(|()| self.brokers.as_deref())
     }
 
     /// The offsets that are chosen in each partition.

@@ -2,6 +2,7 @@
 //!
 //! It does no I/O, and imports no other layer.
 
+mod acceptance;
 mod assessment;
 mod breakdown;
 mod caveat;
@@ -12,6 +13,7 @@ mod command_line;
 mod compare;
 mod consumer;
 mod diagnose;
+mod disk_reads;
 pub mod error;
 mod evidence;
 mod figures;
@@ -24,6 +26,7 @@ mod ids;
 mod lag;
 mod latency;
 pub mod lists;
+mod load;
 mod options;
 mod problem;
 mod profile;
@@ -46,6 +49,7 @@ mod watch;
 mod why;
 mod write_path;
 
+pub use acceptance::*;
 pub use assessment::*;
 pub use breakdown::*;
 pub use caveat::*;
@@ -56,6 +60,7 @@ pub use command_line::CommandLine;
 pub use compare::*;
 pub use consumer::*;
 pub use diagnose::*;
+pub use disk_reads::*;
 pub use evidence::*;
 pub use figures::*;
 pub use fleet::*;
@@ -66,6 +71,7 @@ pub use host::*;
 pub use ids::*;
 pub use lag::*;
 pub use latency::{Latency, Precision, quantile};
+pub use load::*;
 pub use options::*;
 pub use problem::*;
 pub use profile::*;

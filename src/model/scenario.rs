@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, MibPerSec, Millis, Run, Seconds, Warning};
+use super::{
+    Acceptance, BrokerId, DiskReads, LoadCapacity, MibPerSec, Millis, Run, Seconds, Shard, Warning,
+};
 
 /// The result of a scenario.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -13,6 +15,12 @@ pub struct ScenarioResult {
     pub command: String,
     pub scenario: String,
     pub description: Option<String>,
+    #[serde(default)]
+    pub label: Option<String>,
+    #[serde(default)]
+    pub shard: Option<Shard>,
+    #[serde(default)]
+    pub cluster_id: Option<String>,
     /// Who measured what, and when.
     #[serde(default)]
     pub setup: Option<String>,
@@ -28,6 +36,14 @@ pub struct ScenarioResult {
     #[serde(default)]
     pub rereads: Vec<Reread>,
     pub warnings: Vec<Warning>,
+}
+
+impl ScenarioResult {
+    /// That of a scenario which ran whole, and is nothing but the test of one broker.
+    pub fn acceptance(&self) -> Option<&Acceptance> {
+        let [step] = &self.steps[..] else { return None };
+        step.acceptance.as_ref().filter(|_| self.complete && step.expectations.len() == 1)
+    }
 }
 
 /// Unpaced steps in a row that differ in one setting.
@@ -68,19 +84,33 @@ pub struct Reread {
     pub worst_ratio: f64,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     /// With its point in a sweep.
     pub name: String,
     /// From 1.
     pub repeat: u32,
-    /// `null` for a capacity step.
+    /// Of a `perf` or a `diagnose` step, or the diagnosis of an `accept` step.
     pub run: Option<Run>,
     pub capacity: Vec<Capacity>,
+    #[serde(default)]
+    pub load: Vec<LoadCapacity>,
+    #[serde(default)]
+    pub disk_reads: Vec<DiskReads>,
+    #[serde(default)]
+    pub acceptance: Option<Acceptance>,
     pub expectations: Vec<Expectation>,
 }
 
 impl Step {
+    pub fn is_empty(&self) -> bool {
+        self.run.is_none()
+            && self.capacity.is_empty()
+            && self.load.is_empty()
+            && self.disk_reads.is_empty()
+            && self.acceptance.is_none()
+    }
+
     pub fn title(&self) -> String {
         if self.repeat > 1 { format!("{} #{}", self.name, self.repeat) } else { self.name.clone() }
     }
@@ -210,4 +240,6 @@ pub struct StepForecast {
     pub seconds: Option<Seconds>,
     /// Of one repeat; `null` if the brokers' speed decides.
     pub bytes: Option<u64>,
+    /// The most that one repeat writes to any broker's disks.
+    pub written_bytes: Option<u64>,
 }

@@ -128,3 +128,29 @@ pub fn run_of_times(brokers: &[(Shape, Vec<f64>)]) -> Run {
     run.settings.connection_flags = vec!["--bootstrap-server".into(), "kafka-1:9092".into()];
     run
 }
+
+/// Of 100 records, 90 take the first of `ms` and 10 the second.
+pub fn load_trial(target: f64, delivered: f64, ms: [f64; 2]) -> super::LoadTrial {
+    let mut times = super::Latency::default();
+    for (ms, count) in ms.into_iter().zip([90, 10]) {
+        times.record_n(super::Millis(ms).seconds().duration(), count);
+    }
+    super::LoadTrial {
+        duration_s: super::Seconds(10.0),
+        target_mib_per_s: super::MibPerSec(target),
+        mib_per_s: super::MibPerSec(delivered),
+        produce_ms: times.clone(),
+        end_to_end_ms: times,
+        records: super::RecordCounts { acknowledged: 100, lost: Some(0), ..Default::default() },
+        wire_share: 1.0,
+        window_s: super::Seconds(1.0),
+        ..Default::default()
+    }
+}
+
+/// With a budget of 100 ms, and nothing concluded yet.
+pub fn load_capacity(broker: i32, trials: Vec<super::LoadTrial>) -> super::LoadCapacity {
+    let empty =
+        super::LoadCapacity::new(super::BrokerId(broker), Default::default(), super::Millis(100.0));
+    super::LoadCapacity { trials, ..empty }
+}

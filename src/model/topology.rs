@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, AffectedPartition, BrokerId, TopicPartition};
+use super::error::{Result, usage};
+use super::{Address, AffectedPartition, BrokerId, TopicPartition, text};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Broker {
@@ -76,6 +77,17 @@ pub struct Topology {
 }
 
 impl Topology {
+    /// Fails unless it has all the brokers that the user named.
+    pub fn require_brokers<'a>(&self, ids: impl IntoIterator<Item = &'a BrokerId>) -> Result<()> {
+        match ids.into_iter().find(|id| !self.brokers.contains_key(id)) {
+            None => Ok(()),
+            Some(unknown) => Err(usage!(
+                "the cluster has no live broker {unknown}; its brokers are {}",
+                text::ranges(self.brokers.keys().map(|id| id.0))
+            )),
+        }
+    }
+
     pub fn partition(&self, id: &TopicPartition) -> Option<&Partition> {
         self.topics.get(&id.topic)?.partitions.get(&id.partition)
     }

@@ -162,6 +162,11 @@ impl MibPerSec {
         self.0 * MIB / 1e6
     }
 
+    /// `180 MB/s`
+    pub fn in_mb(self) -> String {
+        format!("{} MB/s", figure(self.mb_per_s()))
+    }
+
     pub fn time_for(self, bytes: u64) -> Millis {
         Seconds(bytes as f64 / MIB / self.0).millis()
     }

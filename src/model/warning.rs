@@ -54,6 +54,8 @@ pub enum WarningCode {
     NoOverlap,
     /// `seed` did not fill the partitions equally.
     Uneven,
+    /// The scratch topic could not be deleted.
+    ScratchLeft,
     LagUnknown,
     /// Records were deleted before a group had read them.
     Expired,

@@ -37,6 +37,9 @@ pub struct LogDir {
     pub has_failed: bool,
     /// The share of its file system that Kafka can no longer use. Brokers tell from Kafka 3.3 on.
     pub used_share: Option<f64>,
+    /// The size of its file system.
+    #[serde(default)]
+    pub total_bytes: Option<u64>,
     /// Those of the chosen partitions that lie in it.
     pub partitions: Vec<TopicPartition>,
 }

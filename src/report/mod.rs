@@ -3,12 +3,15 @@
 //! Each command has a file or a directory, which decides what its report shows. Each output format
 //! has one file in `formats`.
 
+pub mod acceptance;
 mod breakdown;
 pub mod capacity;
 mod charts;
 mod check_grid;
 pub mod compare;
+pub mod curves;
 pub mod diagnose;
+mod disk_reads;
 pub mod events;
 pub mod facts;
 pub mod fleet;
@@ -18,6 +21,7 @@ pub mod lag;
 pub mod leader_move;
 pub mod legend;
 pub mod live;
+mod load;
 pub mod metrics;
 mod opening;
 mod page;

@@ -157,7 +157,8 @@ fn way_to_decide(run: &Run) -> &'static str {
         "One broker has no peer to be held against. Choose partitions that are on several, or give \
          this result and a later one to `fetchscope compare`."
     } else if probes.is_some_and(|probes| !probes.uncovered.is_empty()) {
-        "Choose a topic that has records on every broker, or leave out the brokers that hold none."
+        "Choose a topic that has records on every broker, or leave out the brokers that hold none. \
+         `fetchscope run accept-broker` tests an empty one."
     } else {
         "Measure again for longer, or from another host."
     }

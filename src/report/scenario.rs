@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Format, Report, charts, facts, opening, steps};
+use super::{Format, Report, acceptance, charts, disk_reads, facts, load, opening, steps};
 use crate::model::text::{self, figure};
 use crate::model::{
     Capacity, Contrast, Forecast, MIB, MibPerSec, Millis, Run, ScenarioResult, Status, Step,
@@ -29,6 +29,20 @@ impl Report for ScenarioResult {
         page.facts.extend(
             self.setup.clone().filter(|_| page.facts.is_empty()).map(|it| ("Measured", it)),
         );
+        if page.facts.iter().all(|(name, _)| *name != "Label") {
+            page.facts.extend(self.label.clone().map(|label| ("Label", label)));
+        }
+        if let Some(tested) = self.acceptance() {
+            page.conclude(
+                acceptance::tone(tested.fitness),
+                acceptance::word(tested.fitness),
+                &self.summary,
+            );
+            acceptance::add(&mut page, tested);
+            let findings = self.runs().into_iter().flat_map(|run| run.verdict.findings.clone());
+            opening::add_findings(&mut page, &Vec::from_iter(findings));
+            return page;
+        }
         let mut steps = Grid::new(
             &["step", "broker", "MiB/s", "fetches", "p50", "p99", "max", "finding"],
             0..1,
@@ -107,9 +121,14 @@ impl Report for ScenarioResult {
         for capacity in found.iter().take(12) {
             page.prose(format!("Broker {}: {}.", capacity.broker, capacity.why));
         }
+        for step in &self.steps {
+            load::add(&mut page, step);
+            disk_reads::add(&mut page, step);
+            step.acceptance.iter().for_each(|tested| acceptance::add(&mut page, tested));
+        }
         page.table("Expectations", checks);
         let suspect = self.runs().into_iter().rfind(|run| !run.verdict.findings.is_empty());
-        page.charts = self.charts(suspect);
+        page.charts.extend(self.charts(suspect));
         let has_findings = suspect.is_some() || found.iter().any(|it| it.peers_mib_per_s.is_some());
         let has_expectations = self.steps.iter().any(|step| !step.expectations.is_empty());
         let doubtful =
@@ -165,6 +184,18 @@ impl Report for ScenarioResult {
                     [None, found.p99_ms, None],
                     name(found.limit),
                 );
+            }
+            let tested =
+                step.acceptance.iter().flat_map(|it| [&it.own].into_iter().chain(&it.peers));
+            for found in step.load.iter().chain(tested.map(|figures| &figures.capacity)) {
+                let times = [0.5, 0.99, 1.0].map(|q| found.best()?.latency().quantile(q));
+                let replay = if found.replay.is_some() { " during replay" } else { "" };
+                push(found.broker.to_string(), found.mib_per_s, times, name(found.limit) + replay);
+            }
+            for disk in step.disk_reads.iter() {
+                let times = [0.5, 0.99, 1.0].map(|q| disk.best()?.fetch_ms.quantile(q));
+                let dir = csv::text(disk.log_dir.as_deref().unwrap_or("disk"));
+                push(disk.broker.to_string(), disk.best().map(|it| it.mib_per_s), times, dir);
             }
         }
         csv::write("step repeat broker mib_per_s p50_ms p99_ms max_ms limit", rows)
@@ -233,8 +264,10 @@ impl ScenarioResult {
                 lines.iter().flat_map(|line| &line.points).map(|p| p.0).reduce(f64::max)?;
             let points = [0.0, furthest].map(|x| (x, step.capacity[0].budget_ms.0)).into();
             lines.push(Line { name: "budget".into(), colour: Colour::Guide, dashed: true, points });
-            let (x, y) =
-                (Axis::Linear("rate asked for (MiB/s)"), Axis::Logarithmic("p99 fetch time (ms)"));
+            let (x, y) = (
+                Axis::Linear("rate asked for (MiB/s)"),
+                Axis::Logarithmic("p99 from due time (ms)"),
+            );
             Some(Chart::Lines {
                 title: format!("Fetch time by rate, in step '{}'", step.title()),
                 x,
@@ -298,6 +331,14 @@ impl Report for Forecast {
             known.into_iter().chain(unknown).collect::<Vec<_>>().join(", plus ")
         };
         page.table(page.title.clone(), grid);
+        let written = self.steps.iter().filter_map(|step| step.written_bytes).max();
+        if let Some(bytes) = written {
+            page.prose(format!(
+                "A step writes at most {} MiB to a broker, and stops before a disk is 80% full. Its time \
+                 and its bytes are the most that a search can take; most take far less.",
+                text::count((bytes as f64 / MIB) as u64)
+            ));
+        }
         page.prose(format!(
             "Time: {}. Bytes: {}.",
             total(
@@ -316,9 +357,15 @@ impl Report for Forecast {
 
     fn csv(&self) -> String {
         let row = |s: &StepForecast| {
-            [csv::text(&s.name), s.repeats.to_string(), csv::decimal(s.seconds), csv::cell(s.bytes)]
+            [
+                csv::text(&s.name),
+                s.repeats.to_string(),
+                csv::decimal(s.seconds),
+                csv::cell(s.bytes),
+                csv::cell(s.written_bytes),
+            ]
         };
-        csv::write("step repeats seconds bytes", self.steps.iter().map(row))
+        csv::write("step repeats seconds bytes written_bytes", self.steps.iter().map(row))
     }
 
     fn warnings(&self) -> Vec<&Warning> {

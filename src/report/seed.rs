@@ -1,7 +1,7 @@
 //! What `seed` wrote.
 
 use super::{Report, opening, write_path};
-use crate::model::{MIB, SeedResult, SeededBroker, Warning, text};
+use crate::model::{MIB, MibPerSec, SeedResult, SeededBroker, Warning, text};
 use crate::report::formats::csv;
 use crate::report::page::{Grid, Page, Shown};
 use crate::report::run::{PERCENTILES, percentiles};
@@ -11,7 +11,11 @@ pub fn summary(seeded: &SeedResult) -> String {
     let whole = seeded.records.filter(|_| seeded.warnings.is_empty());
     let amounts = whole.map(|records| {
         let mib = text::figure(seeded.payload_bytes as f64 / MIB);
-        format!(": {mib} MiB, and {} records in each", text::count(records / partitions.max(1)))
+        let rate = MibPerSec::of(seeded.payload_bytes, seeded.elapsed_s).in_mb();
+        format!(
+            ": {mib} MiB at {rate}, and {} records in each",
+            text::count(records / partitions.max(1))
+        )
     });
     format!(
         "Wrote {} to {} of {} topic '{}' in {}{}.",

@@ -1,5 +1,6 @@
 //! Says what a scenario's steps have found, and charts its sweeps.
 
+use super::{acceptance, disk_reads, load};
 use crate::model::text::{self, figure};
 use crate::model::{Capacity, Reread, ScenarioResult, Sweep, SweepPoint, SweptSetting};
 use crate::report::charts::FETCH_MS;
@@ -7,11 +8,15 @@ use crate::report::page::{Axis, Chart, Colour, Line};
 
 /// The most brokers or sweeps that the summary lists.
 const MAX_LISTED: usize = 3;
+const MAX_SENTENCES: usize = 6;
 /// Below this, a first read does not differ from a second by more than repeats do.
 const COLD_RATIO: f64 = 1.5;
 
 /// How the expectations fared, what the steps have found, and the last fault.
 pub fn summary(result: &ScenarioResult) -> String {
+    if let Some(tested) = result.acceptance() {
+        return text::capitalised(&format!("{}.", acceptance::answer(tested)));
+    }
     let checks =
         || result.steps.iter().flat_map(|step| step.expectations.iter().map(move |it| (step, it)));
     let first = |met| checks().find(|(_, check)| check.met == met);
@@ -35,10 +40,18 @@ pub fn summary(result: &ScenarioResult) -> String {
     let mut findings =
         result.steps.iter().filter_map(|step| step.run.as_ref()?.verdict.findings.first());
     clauses.extend(findings.next_back().map(|finding| finding.message.clone()));
-    if clauses.is_empty() {
+    let loads = result.steps.iter().flat_map(load::answers);
+    let disks = result.steps.iter().flat_map(disk_reads::answers);
+    let mut sentences = Vec::from_iter(loads.chain(disks).take(MAX_SENTENCES));
+    if clauses.is_empty() && sentences.is_empty() {
         clauses.push("no expectations were set".into());
     }
-    text::capitalised(&format!("{}.", clauses.join("; ")))
+    // What fell short comes first, and what was met last.
+    let place = if result.passed == Some(true) { sentences.len() } else { 0 };
+    if !clauses.is_empty() {
+        sentences.insert(place, clauses.join("; "));
+    }
+    Vec::from_iter(sentences.iter().map(|it| text::capitalised(&format!("{it}.")))).join(" ")
 }
 
 /// The clauses of the summary.
@@ -103,7 +116,9 @@ fn knee(sweep: &Sweep) -> Option<String> {
 fn reread(reread: &Reread) -> String {
     let Reread { first, second, ratio, worst_broker, worst_ratio } = reread;
     let alike = match *worst_ratio < COLD_RATIO {
-        true => ", so the first was cached too or the disks keep up",
+        true => {
+            ", so the first was cached too or the disks keep up; the scenario disk-reads tells which"
+        }
         false => "",
     };
     format!(

@@ -141,7 +141,8 @@ pub fn warning(caveat: &Caveat) -> Warning {
         Caveat::Uncovered(ids) => (
             Code::Uncovered,
             format!(
-                "could not cover {}: no chosen partition with readable records has a replica there",
+                "could not cover {}: no chosen partition with readable records has a replica there; \
+                 `fetchscope run accept-broker` tests an empty broker",
                 brokers(ids)
             ),
         ),

@@ -18,8 +18,7 @@ fn scenario(steps: &[(&str, [f64; 3])]) -> ScenarioResult {
         name: name.into(),
         repeat: 1,
         run: Some(run(ms)),
-        capacity: Vec::new(),
-        expectations: Vec::new(),
+        ..Step::default()
     };
     ScenarioResult {
         complete: true,

@@ -20,6 +20,7 @@ fn run(racks: i32, change: impl FnOnce(&mut WritePath)) -> Run {
     for (id, dir) in (1..=3).flat_map(|id| [(id, "/a"), (id, "/b")]) {
         let broker = BrokerId(id);
         path.log_dirs.push(LogDir {
+            total_bytes: None,
             broker,
             path: dir.into(),
             has_failed: false,

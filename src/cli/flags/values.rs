@@ -126,6 +126,13 @@ pub fn rate(text: &str) -> Result<u64, String> {
 }
 
 /// The time between two polls of a cluster.
+pub fn fraction(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|fraction| (0.0..=1.0).contains(fraction))
+        .ok_or("write a number from 0 to 1".into())
+}
+
 pub fn interval(text: &str) -> Result<Duration, String> {
     Some(duration_or_zero(text)?)
         .filter(|time| time.as_millis() >= 100)

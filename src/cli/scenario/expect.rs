@@ -4,7 +4,10 @@ use serde::Deserialize;
 
 use crate::cli::scenario::file::{Rate, Time};
 use crate::model::text::{self, figure};
-use crate::model::{BrokerId, Capacity, Expectation, Limit, MIB, MibPerSec, Run, Status, name};
+use crate::model::{
+    Acceptance, BrokerId, Capacity, DiskReads, Expectation, Fitness, Limit, LoadCapacity, MIB,
+    MibPerSec, RecordCounts, Run, Status, name,
+};
 
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,6 +39,22 @@ fn worst(
         _ => ("nothing".into(), None),
     };
     Expectation { expected, measured, met }
+}
+
+/// Without readers, nothing is counted.
+fn whole_records(found: &[LoadCapacity]) -> Option<Expectation> {
+    let read = found.iter().filter(|it| it.workload.readers > 0).flat_map(|it| &it.trials);
+    let all: RecordCounts = read.map(|trial| trial.records).sum();
+    let lost = all.lost.map_or("an unknown number".into(), text::count);
+    (all.acknowledged > 0).then(|| Expectation {
+        expected: "no record lost or repeated".into(),
+        measured: format!(
+            "{lost} lost and {} repeated, of {}",
+            text::count(all.repeated),
+            text::count(all.acknowledged)
+        ),
+        met: if all.repeated > 0 { Some(false) } else { all.lost.map(|lost| lost == 0) },
+    })
 }
 
 impl Expect {
@@ -119,6 +138,45 @@ impl Expect {
             }
         });
         self.times().map(time).chain(self.rate(&rates)).chain(verdict).collect()
+    }
+
+    pub fn of_load(&self, found: &[LoadCapacity]) -> Vec<Expectation> {
+        let rate = |it: &LoadCapacity| self.known_rate(it.mib_per_s, it.limit.is_of_test());
+        let rates = Vec::from_iter(found.iter().map(|it| (it.broker, rate(it))));
+        self.rate(&rates).into_iter().chain(whole_records(found)).collect()
+    }
+
+    /// Where a test ran into a limit of its own, the true rate is somewhere above.
+    fn known_rate(&self, rate: Option<MibPerSec>, is_lower_bound: bool) -> Option<f64> {
+        let rate = rate.unwrap_or_default().0;
+        let is_enough = self.min_rate.is_some_and(|least| rate * MIB >= least.0 as f64);
+        (is_enough || !is_lower_bound).then_some(rate)
+    }
+
+    pub fn of_disks(&self, found: &[DiskReads]) -> Vec<Expectation> {
+        let rate = |it: &DiskReads| {
+            it.best().and_then(|it| self.known_rate(Some(it.mib_per_s), it.is_capped))
+        };
+        let rates = Vec::from_iter(found.iter().map(|it| (it.broker, rate(it))));
+        let proven = found.iter().filter(|disk| disk.best().is_some()).count();
+        let cold = Expectation {
+            expected: "reads that are proven cold".into(),
+            measured: format!("them in {proven} of {}", text::counted(found.len() as u64, "place")),
+            met: (proven == found.len()).then_some(true),
+        };
+        self.rate(&rates).into_iter().chain([cold]).collect()
+    }
+
+    pub fn of_acceptance(&self, tested: &Acceptance) -> Vec<Expectation> {
+        let fit = Expectation {
+            expected: format!("broker {} to be fit", tested.own.broker()),
+            measured: crate::report::acceptance::word(tested.fitness).into(),
+            met: (tested.fitness != Fitness::Untested).then_some(tested.fitness == Fitness::Fit),
+        };
+        let mut all = self.of_load(std::slice::from_ref(&tested.own.capacity));
+        all.retain(|it| it.met != Some(true));
+        all.push(fit);
+        all
     }
 
     pub fn of_capacity(&self, found: &[Capacity]) -> Vec<Expectation> {

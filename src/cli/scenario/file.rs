@@ -8,7 +8,7 @@ use toml::{Spanned, Value};
 
 use crate::cli::flags::values;
 use crate::cli::scenario::expect::Expect;
-use crate::model::{Engine, Isolation, lists, text};
+use crate::model::{Acks, Codec, Engine, Isolation, lists, text};
 
 const FORMAT_VERSION: i64 = 1;
 
@@ -63,6 +63,9 @@ pub enum Kind {
     Perf,
     Diagnose,
     Capacity,
+    Load,
+    DiskReads,
+    Accept,
 }
 
 /// Defines the keys of `[defaults]` and of a `[[step]]`, and how the one fills in the other.
@@ -107,6 +110,40 @@ keys! {
     rate: Sweep<Rate>,
     latency_budget: Time,
     max_rate: Rate,
+    producers: Lanes,
+    readers: u8,
+    replicas: NonZeroU32,
+    record_size: Size,
+    batch_size: Size,
+    linger: Time,
+    compressibility: Share,
+    compression: Codec,
+    acks: Acknowledgement,
+    replay: bool,
+    replay_rate: Rate,
+    hold: Time,
+    target_rate: Rate,
+    depth: Sweep<Lanes>,
+}
+
+impl Keys {
+    /// The first of them that only says how `perf` reads.
+    pub fn first_of_perf(&self) -> Option<&'static str> {
+        let all = [
+            ("engine", self.engine.is_some()),
+            ("decode", self.decode.is_some()),
+            ("single_consumer", self.single_consumer.is_some()),
+            ("split", self.split.is_some()),
+            ("isolation_level", self.isolation_level.is_some()),
+            ("messages", self.messages.is_some()),
+            ("messages_per_partition", self.messages_per_partition.is_some()),
+            ("loop", self.start_over.is_some()),
+            ("timeout", self.timeout.is_some()),
+            ("fetch_size", self.fetch_size.is_some()),
+            ("concurrency", self.concurrency.is_some()),
+        ];
+        all.into_iter().find(|(_, is_set)| *is_set).map(|(key, _)| key)
+    }
 }
 
 /// Defines a value that `$parse` reads from a string or a number.
@@ -162,6 +199,16 @@ fn unless_ambiguous<T>(
     })
 }
 
+fn acks(text: &str) -> Result<Acks, String> {
+    match text {
+        "all" | "-1" => Ok(Acks::All),
+        "1" => Ok(Acks::Leader),
+        _ => {
+            Err("write \"all\" or 1; without an acknowledgement, no record could be counted".into())
+        }
+    }
+}
+
 fn lanes(text: &str) -> Result<u32, String> {
     text.parse()
         .ok()
@@ -178,6 +225,9 @@ value!(
     Rate(u64) = rate
 );
 value!(FetchSize(u32) = values::fetch_size);
+value!(Size(u64) = values::bytes);
+value!(Share(f64) = values::fraction);
+value!(Acknowledgement(Acks) = acks);
 value!(Lanes(u32) = lanes);
 value!(Ids(Vec<i32>) = lists::ids);
 

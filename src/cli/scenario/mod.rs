@@ -1,35 +1,48 @@
 //! Scenario files become steps, and steps become a [`ScenarioResult`](crate::model::ScenarioResult).
 
+mod accept;
 mod capacity;
 mod command;
+mod disk_reads;
 mod expect;
 mod file;
+mod forecast;
+mod links;
+mod load;
 mod runner;
 #[cfg(test)]
 mod tests;
+mod trials;
+mod writes;
 
 use std::path::Path;
 use std::time::Duration;
 
 pub use command::{RunArgs, run};
+pub use runner::merged;
 
 use crate::measure::diagnose;
 use crate::model::error::{Result, usage};
 use crate::model::{Engine, FetchOptions, Seconds, text};
 use crate::system::files;
+use disk_reads::DiskStep;
 use expect::Expect;
 use file::{File, Keys, Kind};
+use writes::LoadStep;
 
 /// The most runs that one scenario may make, sweeps and repeats included.
 const MAX_RUNS: usize = 1000;
 
 /// Built in, so that an installed binary can run them by name.
-pub const SHIPPED: [(&str, &str); 5] = [
+pub const SHIPPED: [(&str, &str); 8] = [
     ("isolate-slow-broker", include_str!("../../../scenarios/isolate-slow-broker.toml")),
     ("verify-repair", include_str!("../../../scenarios/verify-repair.toml")),
     ("broker-capacity", include_str!("../../../scenarios/broker-capacity.toml")),
     ("fetch-size-sweep", include_str!("../../../scenarios/fetch-size-sweep.toml")),
     ("cold-vs-cached", include_str!("../../../scenarios/cold-vs-cached.toml")),
+    ("accept-broker", include_str!("../../../scenarios/accept-broker.toml")),
+    ("mixed-load", include_str!("../../../scenarios/mixed-load.toml")),
+    ("disk-reads", include_str!("../../../scenarios/disk-reads.toml")),
 ];
 
 #[derive(Debug)]
@@ -52,11 +65,20 @@ pub struct Step {
     expect: Expect,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 enum Work {
     Perf,
     Diagnose { max_rate: Option<u64> },
     Capacity { budget: Duration, max_rate: Option<u64> },
+    Load(LoadStep),
+    DiskReads(DiskStep),
+    Accept(LoadStep),
+}
+
+impl Work {
+    fn writes(&self) -> bool {
+        matches!(self, Self::Load(_) | Self::Accept(_))
+    }
 }
 
 impl Scenario {
@@ -120,7 +142,10 @@ impl Scenario {
                 Work::Diagnose { max_rate } => {
                     *max_rate = lower(max_rate.or(Some(diagnose::DEFAULT_RATE)))
                 }
-                Work::Capacity { max_rate, .. } => *max_rate = lower(*max_rate),
+                Work::Capacity { max_rate, .. } | Work::DiskReads(DiskStep { max_rate, .. }) => {
+                    *max_rate = lower(*max_rate)
+                }
+                Work::Load(load) | Work::Accept(load) => load.cap(cap),
             }
         }
         Ok(())
@@ -137,14 +162,8 @@ impl Scenario {
         let mut steps: Vec<Step> = Vec::new();
         for (keys, number) in file.step.into_iter().zip(1..) {
             let at = |why: String| format!("line {}: {why}", line(keys.span().start));
-            if keys.get_ref().latency_budget.is_some()
-                && !matches!(keys.get_ref().kind.or(file.defaults.kind), Some(Kind::Capacity))
-            {
-                return Err(at(
-                    "latency_budget needs kind = \"capacity\"; other steps take expect.p99_under"
-                        .into(),
-                ));
-            }
+            let kind = keys.get_ref().kind.or(file.defaults.kind).unwrap_or(Kind::Perf);
+            check_own_keys(keys.get_ref(), kind).map_err(at)?;
             let points =
                 points(keys.get_ref().clone().over(&file.defaults), number, base).map_err(at)?;
             if let Some(twice) =
@@ -171,12 +190,71 @@ fn too_many() -> String {
     format!("a scenario makes at most {MAX_RUNS} runs, with all its sweeps and repeats")
 }
 
+/// Those of `[defaults]` may be meant for other steps.
+fn check_own_keys(keys: &Keys, kind: Kind) -> Result<(), String> {
+    let writes = matches!(kind, Kind::Load | Kind::Accept);
+    if keys.latency_budget.is_some() && !writes && !matches!(kind, Kind::Capacity) {
+        Err("latency_budget needs kind = \"capacity\" or \"load\"; other steps take expect.p99_under".into())
+    } else if let Some(key) = writes::first_key(keys).filter(|_| !writes) {
+        Err(format!("{key} needs kind = \"load\""))
+    } else if keys.depth.is_some() && !matches!(kind, Kind::DiskReads) {
+        Err("depth needs kind = \"disk_reads\"".into())
+    } else if let Some(key) =
+        keys.first_of_perf().filter(|_| writes || matches!(kind, Kind::DiskReads))
+    {
+        Err(format!("{key} is for perf and capacity steps"))
+    } else {
+        Ok(())
+    }
+}
+
+/// A step of a kind that has no sweep.
+fn single(keys: Keys, number: u32, base: FetchOptions, work: Work) -> Result<Vec<Step>, String> {
+    let expect = keys.expect.unwrap_or_default();
+    if !expect.fits_capacity() || expect.needs_capacity() {
+        return Err("a step of this kind can expect only min_rate".into());
+    } else if keys.rate.is_some() && !matches!(work, Work::Load(_)) {
+        return Err("rate is for perf and load steps; max_rate caps the others".into());
+    }
+    Ok(vec![Step {
+        name: keys.name.unwrap_or(format!("step {number}")),
+        work,
+        options: base,
+        has_own_fetch_size: false,
+        repeats: keys.repeats.map_or(1, |n| n.get()),
+        partitions: keys.partitions.map(|ids| ids.0),
+        brokers: keys.brokers.map(|ids| ids.0),
+        expect,
+    }])
+}
+
 fn points(keys: Keys, number: u32, base: FetchOptions) -> Result<Vec<Step>, String> {
     let max_rate = keys.max_rate.map(|rate| rate.0);
     let work = match (keys.kind.unwrap_or(Kind::Perf), keys.latency_budget) {
         (Kind::Perf, _) => Work::Perf,
         (Kind::Diagnose, _) => Work::Diagnose { max_rate },
         (Kind::Capacity, Some(budget)) => Work::Capacity { budget: budget.0, max_rate },
+        (Kind::Load, _) => {
+            return single(keys.clone(), number, base, Work::Load(LoadStep::of(&keys)?));
+        }
+        (Kind::Accept, _) => {
+            return single(keys.clone(), number, base, Work::Accept(LoadStep::of(&keys)?));
+        }
+        (Kind::DiskReads, _) => {
+            let mut depths = keys
+                .depth
+                .clone()
+                .map_or(vec![1, 2, 4, 8], |all| all.0.iter().map(|it| it.0).collect());
+            depths.sort();
+            depths.dedup();
+            let duration = keys.duration.map_or(Duration::from_secs(2), |time| time.0);
+            return single(
+                keys,
+                number,
+                base,
+                Work::DiskReads(DiskStep { depths, duration, max_rate }),
+            );
+        }
         (Kind::Capacity, None) => {
             return Err("a capacity step needs a latency_budget, such as \"20ms\"".into());
         }
@@ -214,7 +292,7 @@ fn points(keys: Keys, number: u32, base: FetchOptions) -> Result<Vec<Step>, Stri
         ),
         (
             keys.rate.is_some() && work != Work::Perf,
-            "rate is for perf steps; max_rate caps the others",
+            "rate is for perf and load steps; max_rate caps the others",
         ),
         (
             max_rate.is_some() && work == Work::Perf,
@@ -275,7 +353,7 @@ fn points(keys: Keys, number: u32, base: FetchOptions) -> Result<Vec<Step>, Stri
                 if has_size { fetch_size } else { FetchOptions::fetch_size_for(fetch_size, rate) };
             steps.push(Step {
                 name: parts.into_iter().flatten().collect::<Vec<_>>().join(", "),
-                work,
+                work: work.clone(),
                 options: FetchOptions { fetch_size, concurrency, rate, ..common },
                 has_own_fetch_size: has_size,
                 repeats: keys.repeats.map_or(1, |n| n.get()),

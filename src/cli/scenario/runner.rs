@@ -2,32 +2,45 @@
 
 use std::time::Duration;
 
-use super::capacity::{Search, leaders};
+use super::accept::AcceptRun;
+use super::capacity::Search;
+use super::expect::Expect;
+use super::load::{Hosts, LoadRun};
 use super::{Scenario, Step, Work};
-use crate::analysis::{capacity, steps};
+use crate::analysis::{load, steps};
 use crate::cli::judge::judged;
 use crate::cli::progress::LiveView;
 use crate::cli::{self, console};
 use crate::kafka::cluster::Cluster;
 use crate::measure::diagnose::{self, Budget, WriteTopic};
+use crate::measure::load::{Room, ScratchOptions};
 use crate::measure::perf::{self, Plan, RunOptions, Session};
 use crate::measure::{Selection, Start, this_host};
 use crate::model::error::{Error, Result, failed, usage};
 use crate::model::{
-    self, BrokerId, FORMAT_VERSION, Forecast, Run, ScenarioResult, Seconds, StepForecast, Warning,
+    self, BrokerFigures, BrokerId, FORMAT_VERSION, Run, ScenarioResult, Seconds, Warning,
     WarningCode,
 };
 use crate::report;
 use crate::system::clock::Instant;
 
-pub struct Runner<'a> {
-    cluster: &'a mut Cluster,
-    scenario: &'a Scenario,
-    label: Option<String>,
+/// What the command line adds to a scenario.
+pub struct Flags {
+    pub label: Option<String>,
     pub write_topic: Option<WriteTopic>,
+    /// There is one if any step writes.
+    pub scratch: Option<ScratchOptions>,
+    pub hosts: Option<Hosts>,
+    pub reference: Option<BrokerFigures>,
+}
+
+pub struct Runner<'a> {
+    pub(super) cluster: &'a mut Cluster,
+    pub(super) scenario: &'a Scenario,
+    pub(super) flags: Flags,
     limiter: diagnose::Limiter,
     /// For each step: what it reads, and the same as a selection.
-    step_plans: Vec<(Plan, Selection)>,
+    pub(super) step_plans: Vec<(Plan, Selection)>,
 }
 
 impl<'a> Runner<'a> {
@@ -36,7 +49,7 @@ impl<'a> Runner<'a> {
         cluster: &'a mut Cluster,
         scenario: &'a Scenario,
         selection: &Selection,
-        label: Option<String>,
+        flags: Flags,
     ) -> Result<Self> {
         // The last stable offset is the end that every isolation level can reach.
         let strictest = scenario
@@ -44,7 +57,15 @@ impl<'a> Runner<'a> {
             .iter()
             .map(|step| step.options)
             .max_by_key(|options| options.isolation_level as u8);
-        let whole = perf::plan(cluster, selection, &strictest.unwrap_or_default())?;
+        // For these kinds, the chosen brokers need not lead any of the chosen partitions.
+        let is_by_leader =
+            |step: &Step| !step.work.writes() && !matches!(step.work, Work::DiskReads(_));
+        let mut everywhere = selection.clone();
+        everywhere.brokers.take_if(|_| !scenario.steps.iter().all(is_by_leader));
+        let whole = match selection.topics.is_empty() {
+            true => Plan { ranges: Vec::new(), fixed_ends: true, from_latest: false },
+            false => perf::plan(cluster, &everywhere, &strictest.unwrap_or_default())?,
+        };
         let step_plan = |step: &Step| {
             let mut chosen = selection.clone();
             if let Some(numbers) = &step.partitions {
@@ -58,19 +79,22 @@ impl<'a> Runner<'a> {
                 .as_ref()
                 .map(|ids| ids.iter().copied().map(BrokerId).collect())
                 .or(chosen.brokers);
-            let ids: std::collections::BTreeSet<_> =
-                chosen.partitions(cluster.topology())?.into_iter().collect();
+            chosen.known_brokers(cluster.topology())?;
+            let ids = std::collections::BTreeSet::from_iter(match is_by_leader(step) {
+                true => chosen.partitions(cluster.topology())?,
+                false => chosen.partitions_on_any_broker(cluster.topology())?,
+            });
             let ranges: Vec<_> =
                 whole.ranges.iter().filter(|range| ids.contains(&range.id)).cloned().collect();
-            if ranges.is_empty() {
+            if ranges.is_empty() && !step.work.writes() {
                 return Err(usage!(
                     "step '{}' chooses none of the partitions that the flags choose",
                     step.name
                 ));
             }
-            if let Some(range) =
-                ranges.iter().find(|r| r.is_remote() && matches!(step.work, Work::Capacity { .. }))
-            {
+            if let Some(range) = ranges.iter().find(|r| {
+                r.is_remote() && matches!(step.work, Work::Capacity { .. } | Work::Load(_))
+            }) {
                 return Err(usage!(
                     "step '{}' would measure tiered storage, where the chosen offsets of {} are; \
                      choose newer ones with --from-time",
@@ -88,83 +112,36 @@ impl<'a> Runner<'a> {
             }
             Ok((Plan { ranges, fixed_ends: true, from_latest: false }, chosen))
         };
-        let step_plans = scenario.steps.iter().map(step_plan).collect::<Result<_>>()?;
-        Ok(Self {
-            cluster,
-            scenario,
-            label,
-            write_topic: None,
-            limiter: Default::default(),
-            step_plans,
-        })
-    }
-
-    /// Reads one small fetch from each broker, to learn the size of a record.
-    pub fn forecast(&mut self) -> Result<Forecast> {
-        let mut plan = self.step_plans[0].0.clone();
-        let mut seen = std::collections::BTreeSet::new();
-        plan.ranges.retain(|range| {
-            range.offsets.as_ref().is_ok_and(|o| !o.is_empty()) && seen.insert(range.leader)
-        });
-        let ranges: Vec<_> = plan
-            .ranges
-            .into_iter()
-            .filter_map(|range| Some((range.id, range.offsets.ok()?)))
-            .collect();
-        let sample = self.cluster.bytes_per_offset(&ranges)?;
-        let step = |(step, (plan, _)): (&Step, &(Plan, _))| {
-            let options = &step.options;
-            let brokers = leaders(plan).len() as f64;
-            let duration = options.duration_s.map(|s| s + options.warmup_s.unwrap_or_default());
-            let paced = |rate: Option<u64>, seconds: Option<Seconds>| {
-                Some(rate? as f64 * seconds?.0 * brokers)
-            };
-            let (seconds, bytes) = match step.work {
-                Work::Perf => {
-                    let records = plan
-                        .expected_records(&plan.limits(options))
-                        .filter(|_| options.warmup_s.is_none());
-                    let counted =
-                        records.zip(sample).map(|(records, bytes)| records as f64 * bytes);
-                    (
-                        duration,
-                        paced(options.rate, duration).into_iter().chain(counted).reduce(f64::min),
-                    )
-                }
-                Work::Diagnose { max_rate } => {
-                    let asked = options.duration_s.map(Seconds::duration);
-                    let (first, close_look) = diagnose::durations(leaders(plan).len(), asked);
-                    let seconds = Some(Seconds::from(first + close_look.unwrap_or_default()));
-                    (seconds, paced(max_rate.or(Some(diagnose::DEFAULT_RATE)), seconds))
-                }
-                Work::Capacity { max_rate, .. } => {
-                    let each = options.duration_s.map(|s| {
-                        s * capacity::MAX_TRIALS as f64 + options.warmup_s.unwrap_or_default()
-                    });
-                    (each.map(|s| s * brokers), paced(max_rate, each))
-                }
-            };
-            StepForecast {
-                name: step.name.clone(),
-                repeats: step.repeats,
-                seconds,
-                bytes: bytes.map(|b| b as u64),
+        let step_plans: Vec<_> = scenario.steps.iter().map(step_plan).collect::<Result<_>>()?;
+        if let Some(scratch) = &flags.scratch {
+            scratch.check(cluster)?;
+            for (step, (_, chosen)) in scenario.steps.iter().zip(&step_plans) {
+                let chosen = chosen.brokers.as_deref();
+                let brokers = match &step.work {
+                    Work::Load(load) => {
+                        LoadRun::new(cluster, load, chosen, flags.hosts.is_some())?.brokers
+                    }
+                    Work::Accept(load) => AcceptRun::new(cluster, load, chosen)?.brokers,
+                    _ => continue,
+                };
+                Room::look_up(cluster, brokers, scratch)?;
             }
-        };
-        Ok(Forecast {
-            scenario: self.scenario.name.clone(),
-            steps: self.scenario.steps.iter().zip(&self.step_plans).map(step).collect(),
-        })
+        }
+        Ok(Self { cluster, scenario, flags, limiter: Default::default(), step_plans })
     }
 
     /// Calls `save` after each step. A failure or a stop ends the scenario with what it has.
     pub fn run(&mut self, mut save: impl FnMut(&ScenarioResult)) -> ScenarioResult {
         let ranges = self.step_plans.iter().flat_map(|(plan, _)| &plan.ranges);
-        let topics = ranges.map(|range| &range.id.topic).collect();
+        let scratch = self.flags.scratch.iter().map(|scratch| &scratch.name);
+        let topics = ranges.map(|range| &range.id.topic).chain(scratch).collect();
         let now = jiff::Timestamp::now();
         let setup = report::facts::of_scenario(&this_host(), self.cluster.topology(), topics, now);
         let mut outcome = ScenarioResult {
             setup: Some(setup),
+            label: self.flags.label.clone(),
+            shard: self.flags.hosts.map(|hosts| hosts.shard),
+            cluster_id: self.cluster.topology().cluster_id.clone(),
             format_version: FORMAT_VERSION,
             tool_version: env!("CARGO_PKG_VERSION").into(),
             command: "run".into(),
@@ -177,18 +154,12 @@ impl<'a> Runner<'a> {
             .flat_map(|(i, step)| (1..=step.repeats).map(move |repeat| (i, step, repeat)))
             .collect();
         for (done, &(index, step, repeat)) in runs.iter().enumerate() {
-            let mut result = model::Step {
-                name: step.name.clone(),
-                repeat,
-                run: None,
-                capacity: Vec::new(),
-                expectations: Vec::new(),
-            };
+            let mut result = model::Step { name: step.name.clone(), repeat, ..Default::default() };
             console::note(&format!("Step {} of {}: {}", done + 1, runs.len(), result.title()));
             let measured = self
-                .step(index, step, &mut result)
+                .step(index, step, &mut result, &mut outcome.warnings)
                 .and_then(|()| self.cluster.stop().sleep(Duration::ZERO));
-            if result.run.is_some() || !result.capacity.is_empty() {
+            if !result.is_empty() {
                 outcome.steps.push(result);
             }
             if let Err(error) = measured {
@@ -211,10 +182,45 @@ impl<'a> Runner<'a> {
         outcome
     }
 
-    fn step(&mut self, index: usize, step: &Step, result: &mut model::Step) -> Result<()> {
+    fn step(
+        &mut self,
+        index: usize,
+        step: &Step,
+        result: &mut model::Step,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<()> {
         let (plan, selection) = &self.step_plans[index];
-        let run_options = RunOptions { label: self.label.clone(), ..RunOptions::default() };
-        let run = match step.work {
+        let Flags { label, write_topic, scratch, hosts, reference } = &mut self.flags;
+        let scratch = || scratch.as_ref().expect("a step that writes has it");
+        let chosen = selection.brokers.as_deref();
+        let run_options = RunOptions { label: label.clone(), ..RunOptions::default() };
+        let run = match &step.work {
+            Work::Load(load) => {
+                let run = LoadRun::new(self.cluster, load, chosen, hosts.is_some())?;
+                let done = run.run(
+                    self.cluster,
+                    scratch(),
+                    &plan.ranges,
+                    hosts,
+                    &mut result.load,
+                    warnings,
+                );
+                result.expectations = step.expect.of_load(&result.load);
+                return done;
+            }
+            Work::Accept(load) => {
+                let run = AcceptRun::new(self.cluster, load, chosen)?;
+                let done = run.run(self.cluster, scratch(), reference.as_ref(), result, warnings);
+                result
+                    .expectations
+                    .extend(result.acceptance.iter().flat_map(|it| step.expect.of_acceptance(it)));
+                return done;
+            }
+            Work::DiskReads(disks) => {
+                disks.run(self.cluster, &plan.ranges, chosen, &mut result.disk_reads)?;
+                result.expectations = step.expect.of_disks(&result.disk_reads);
+                return Ok(());
+            }
             Work::Perf => {
                 let launched = Instant::now();
                 perf::read(
@@ -227,7 +233,7 @@ impl<'a> Runner<'a> {
                 )
                 .map(judged)?
             }
-            Work::Diagnose { max_rate } => {
+            &Work::Diagnose { max_rate } => {
                 let launched = Instant::now();
                 let budget = Budget {
                     light_probes: false,
@@ -242,12 +248,12 @@ impl<'a> Runner<'a> {
                     selection,
                     budget,
                     &self.limiter,
-                    self.write_topic.as_mut(),
+                    write_topic.as_mut(),
                 )?;
                 let run = cli::diagnose::steps::measure(self.cluster, &experiment, &[], launched)?;
-                Run { label: self.label.clone(), ..judged(run) }
+                Run { label: label.clone(), ..judged(run) }
             }
-            Work::Capacity { budget, max_rate } => {
+            &Work::Capacity { budget, max_rate } => {
                 let search = Search { plan, options: step.options, budget, max_rate };
                 search.run(self.cluster, &mut result.capacity)?;
                 result.expectations = step.expect.of_capacity(&result.capacity);
@@ -265,6 +271,33 @@ impl<'a> Runner<'a> {
         result.run = Some(run);
         Ok(())
     }
+}
+
+/// The shards of one load as one result. Of the expectations, only the count of the records stays.
+pub fn merged(shards: &[ScenarioResult]) -> Result<ScenarioResult> {
+    let (mut steps, left_out) = load::shards::merge(shards)?;
+    for step in &mut steps {
+        step.expectations = Expect::default().of_load(&step.load);
+    }
+    let mut warnings = Vec::from_iter(shards.iter().flat_map(|shard| shard.warnings.clone()));
+    if left_out > 0 {
+        let message = format!(
+            "{} did not begin together on all hosts, and are left out; choose a later --start-at, and check the hosts' clocks",
+            model::text::counted(left_out as u64, "trial")
+        );
+        warnings.push(Warning::new(WarningCode::NoOverlap, message));
+    }
+    let setups = Vec::from_iter(shards.iter().filter_map(|shard| shard.setup.clone()));
+    let mut whole = ScenarioResult {
+        shard: None,
+        setup: Some(setups.join(". ")),
+        complete: left_out == 0 && shards.iter().all(|shard| shard.complete),
+        steps,
+        warnings,
+        ..shards[0].clone()
+    };
+    conclude(&mut whole);
+    Ok(whole)
 }
 
 fn conclude(outcome: &mut ScenarioResult) {

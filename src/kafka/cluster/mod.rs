@@ -20,10 +20,11 @@ use std::time::Duration;
 use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 
+pub use create::NewTopic;
 pub use first_records::FIRST_RECORD_BUDGET;
 pub use groups::{Absence, ForeignUse, Group};
 pub use identity::Introduction;
-pub use offsets::{Bounds, Lookup, OffsetSpec, log_ends, own_record};
+pub use offsets::{Bounds, Lookup, OffsetSpec, high_watermark, log_ends, own_record};
 pub use quotas::{Quotas, ReadQuotas};
 pub use topics::{Retention, acl_message, whole_name};
 

@@ -208,7 +208,7 @@ pub async fn log_ends(
 }
 
 /// As the leader tells it to a consumer.
-pub(super) async fn high_watermark(
+pub async fn high_watermark(
     connection: &mut Connection,
     id: &TopicPartition,
 ) -> Result<Option<i64>, ProtocolError> {

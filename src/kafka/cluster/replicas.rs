@@ -85,11 +85,11 @@ impl Cluster {
             self.with_timeout(TIMEOUT, |cluster| cluster.request_each(requests, describe))?;
         let mut dirs = Vec::new();
         for ((broker, _), response) in responses {
-            for DescribedLogDir { error, path, partitions, used_share } in
+            for DescribedLogDir { error, path, partitions, used_share, total_bytes } in
                 response.unwrap_or_default()
             {
                 let has_failed = error == ResponseError::KafkaStorageError.code();
-                dirs.push(LogDir { broker, path, has_failed, used_share, partitions });
+                dirs.push(LogDir { broker, path, has_failed, used_share, total_bytes, partitions });
             }
         }
         dirs.sort_by(|a, b| (a.broker, &a.path).cmp(&(b.broker, &b.path)));

@@ -143,7 +143,7 @@ impl Cluster {
 
     /// Each topic's value of `key`, where we may see it. Each is asked for once, since a broker logs
     /// every refusal.
-    pub(super) fn topic_setting(
+    pub fn topic_setting(
         &mut self,
         key: &'static str,
         names: BTreeSet<String>,

@@ -140,11 +140,15 @@ impl Connection {
         Ok((timing, R::parse(body, version)?))
     }
 
+    pub(super) fn is_login_due(&self) -> bool {
+        self.reauthenticate_at.is_some_and(|at| std::time::Instant::now() >= at)
+    }
+
     /// Logs in again when that is due, before the next request's clock starts.
     pub async fn renew_login(&mut self) -> Result<(), ProtocolError> {
         /// Callers have shorter timeouts of their own.
         const RECONNECT_TIMEOUT: Duration = Duration::from_secs(60);
-        let is_due = self.reauthenticate_at.is_some_and(|at| std::time::Instant::now() >= at);
+        let is_due = self.is_login_due();
         let Some(sasl) = self.settings.sasl.as_ref().filter(|_| is_due).cloned() else {
             return Ok(());
         };

@@ -2,6 +2,7 @@
 
 mod attempts;
 pub mod batch;
+pub mod batch_builder;
 mod body_filter;
 mod bulk_socket;
 mod codec;
@@ -19,6 +20,7 @@ pub mod pace;
 mod packet_order;
 mod peak_rate;
 mod ping;
+mod pipeline;
 pub mod records;
 pub mod responses;
 mod stream;
@@ -34,6 +36,7 @@ pub use connection::Connection;
 pub use error::{ProtocolError, error_name, error_problem};
 pub use joint_read::read_jointly;
 pub use opening::Opening;
+pub use pipeline::Pipeline;
 pub use stream::{SocketOptions, source_addresses};
 pub use tcp_info::TcpInfo;
 pub use timed_read::{MAX_RESPONSE, Timing};

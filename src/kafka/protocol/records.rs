@@ -157,6 +157,32 @@ impl RecordCounter {
         Ok((true, next_offset))
     }
 
+    /// Gives `each` the key and the value of every record in the batches from offset `from` on, after
+    /// checking their CRC. Returns the offset after the last.
+    pub fn visit(
+        &mut self,
+        data: &[u8],
+        from: i64,
+        mut each: impl FnMut(&[u8], &[u8]),
+    ) -> Result<i64, BatchError> {
+        let mut next_offset = from;
+        for batch in Batches(data) {
+            let batch = batch?;
+            batch.verify()?;
+            let mut input = Reader(self.decompressor.decompress(batch.codec(), batch.body)?);
+            for _ in 0..batch.count {
+                let mut record = Reader(input.varint_bytes()?);
+                let _attributes = record.u8()?;
+                let (_timestamp_delta, offset_delta) = (record.varint()?, record.varint()?);
+                if offset_delta >= from - batch.base_offset {
+                    each(record.varint_bytes()?, record.varint_bytes()?);
+                }
+            }
+            next_offset = next_offset.max(batch.next_offset);
+        }
+        Ok(next_offset)
+    }
+
     /// `None` if the batch has to be decoded.
     fn count_by_header(&self, batch: &Batch, wanted: CountRange) -> Option<Counted> {
         let whole = wanted.from == batch.base_offset && wanted.end == batch.next_offset;

@@ -13,7 +13,7 @@ use openssl::asn1::Asn1Time;
 use openssl::ssl::{ErrorCode, SslRef};
 use openssl::x509::X509VerifyResult;
 use socket2::SockRef;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio_openssl::SslStream;
 
@@ -94,6 +94,20 @@ impl Stream {
         }
     }
 
+    /// Waits until it has read or written something. It may be dropped early.
+    pub async fn read_or_write(
+        &mut self,
+        buffer: &mut [u8],
+        bytes: &[u8],
+    ) -> Result<Moved, ProtocolError> {
+        match self {
+            Self::Plain(socket) | Self::Bulk(socket, _) => Ok(either(socket, buffer, bytes).await?),
+            Self::Tls(stream, failures) => {
+                either(stream, buffer, bytes).await.map_err(|error| io_error(error, failures))
+            }
+        }
+    }
+
     pub async fn write_all(&mut self, bytes: &[u8]) -> Result<(), ProtocolError> {
         match self {
             Self::Plain(socket) | Self::Bulk(socket, _) => Ok(socket.write_all(bytes).await?),
@@ -105,6 +119,24 @@ impl Stream {
                 }
             },
         }
+    }
+}
+
+pub enum Moved {
+    Read(usize),
+    Written(usize),
+}
+
+async fn either(
+    stream: impl AsyncRead + AsyncWrite,
+    buffer: &mut [u8],
+    bytes: &[u8],
+) -> io::Result<Moved> {
+    let (mut input, mut output) = tokio::io::split(stream);
+    tokio::select! {
+        biased;
+        read = input.read(buffer) => read.map(Moved::Read),
+        written = output.write(bytes), if !bytes.is_empty() => written.map(Moved::Written),
     }
 }
 

@@ -6,44 +6,34 @@ use bytes::Bytes;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{DescribeProducersRequest, ProduceRequest};
-use kafka_protocol::records::{
-    Compression, NO_PARTITION_LEADER_EPOCH, NO_PRODUCER_EPOCH, NO_PRODUCER_ID, NO_SEQUENCE, Record,
-    RecordBatchEncoder, RecordEncodeOptions, TimestampType,
-};
 
+use super::batch_builder::BatchBuilder;
 use super::responses::{Produced, Producers};
 use super::{Connection, ProtocolError, Timing, by_topic, topic_name};
 use crate::kafka::reader::Malformed;
-use crate::model::TopicPartition;
+use crate::model::{Acks, Codec, TopicPartition};
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Acks {
-    Leader = 1,
-    All = -1,
+pub fn single_record(key: &[u8], value: &[u8]) -> Bytes {
+    let mut batch = BatchBuilder::new(Codec::None);
+    batch.push(key, [value, &[]]);
+    batch.finish()
 }
 
-/// A batch of one record, stamped with the present time. It has no producer id, so that the broker
-/// keeps no state for it and the right to Write is enough.
-pub fn single_record(key: &'static [u8], value: &'static [u8]) -> Bytes {
-    let record = Record {
-        transactional: false,
-        control: false,
-        delete_horizon: false,
-        partition_leader_epoch: NO_PARTITION_LEADER_EPOCH,
-        producer_id: NO_PRODUCER_ID,
-        producer_epoch: NO_PRODUCER_EPOCH,
-        timestamp_type: TimestampType::Creation,
-        offset: 0,
-        sequence: NO_SEQUENCE,
-        timestamp: jiff::Timestamp::now().as_millisecond(),
-        key: Some(key.into()),
-        value: Some(value.into()),
-        headers: Default::default(),
-    };
-    let options = RecordEncodeOptions { version: 2, compression: Compression::None };
-    let mut batch = bytes::BytesMut::new();
-    RecordBatchEncoder::encode(&mut batch, [&record], &options).expect("the record is small");
-    batch.freeze()
+pub(super) fn produce_request(
+    id: &TopicPartition,
+    batch: Bytes,
+    acks: Acks,
+    timeout: Duration,
+) -> ProduceRequest {
+    let partition =
+        PartitionProduceData::default().with_index(id.partition).with_records(Some(batch));
+    let topic = TopicProduceData::default()
+        .with_name(topic_name(&id.topic))
+        .with_partition_data(vec![partition]);
+    ProduceRequest::default()
+        .with_acks(acks as i16)
+        .with_timeout_ms(timeout.as_millis() as i32)
+        .with_topic_data(vec![topic])
 }
 
 impl Connection {
@@ -56,15 +46,7 @@ impl Connection {
         acks: Acks,
         timeout: Duration,
     ) -> Result<(Timing, i16, i64), ProtocolError> {
-        let partition =
-            PartitionProduceData::default().with_index(id.partition).with_records(Some(batch));
-        let topic = TopicProduceData::default()
-            .with_name(topic_name(&id.topic))
-            .with_partition_data(vec![partition]);
-        let request = ProduceRequest::default()
-            .with_acks(acks as i16)
-            .with_timeout_ms(timeout.as_millis() as i32)
-            .with_topic_data(vec![topic]);
+        let request = produce_request(id, batch, acks, timeout);
         let (timing, response) = self.timed_call::<Produced>(&request).await?;
         self.note_throttle(response.throttle_ms);
         let &(error, offset) =

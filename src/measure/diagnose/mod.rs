@@ -19,7 +19,8 @@ pub use light_probes::LightProbes;
 pub use limiter::{Allowance, Held, Limiter, STALL, Use};
 pub use plan::Experiment;
 pub use probes::transfers::within;
-pub use write_topic::WriteTopic;
+pub use profiles::bears_on_speed;
+pub use write_topic::{KEY, WriteTopic};
 
 use super::{PartitionEnd, Progress, Range, Recorder, Selection, Stage};
 use crate::kafka::cluster::{self, Cluster, Introduction};

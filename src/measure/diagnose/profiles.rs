@@ -27,6 +27,10 @@ const TUNING: [&str; 16] = [
     "socket.",
 ];
 
+pub fn bears_on_speed(setting: &str) -> bool {
+    TUNING.iter().any(|start| setting.starts_with(start))
+}
+
 /// One for each of `brokers`. Those that have not `told` their settings or versions differ in none.
 pub fn of(
     brokers: &BTreeSet<BrokerId>,
@@ -34,7 +38,7 @@ pub fn of(
     topology: &Topology,
 ) -> BTreeMap<BrokerId, Profile> {
     let mut settings = differing(told.values().map(|it| &it.settings));
-    settings.retain(|key| TUNING.iter().any(|start| key.starts_with(start)));
+    settings.retain(|key| bears_on_speed(key));
     let requests = differing(told.values().map(|it| &it.versions));
     let profile = |told: &Introduction| {
         let setting = |key: &&String| Some(((*key).clone(), told.settings.get(*key)?.clone()));

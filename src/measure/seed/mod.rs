@@ -6,15 +6,16 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-pub use data::RecordSpec;
+pub use data::{RecordSpec, layout};
 
 use super::ownership::{self, ReaderWatch};
+use super::pace::Pace;
 use super::{Progress, Stage, diagnose};
-use crate::kafka::cluster::{self, Bounds, Cluster};
+use crate::kafka::cluster::{self, Bounds, Cluster, NewTopic};
 use crate::kafka::rdkafka::{ProduceError, Producer};
-use crate::model::error::{Error, Result, failed, usage};
+use crate::model::error::{Result, usage};
 use crate::model::{
-    Broker, FORMAT_VERSION, Isolation, Run, SeedResult, SeededBroker, TopicPartition, Warning,
+    Broker, BrokerId, FORMAT_VERSION, Run, SeedResult, SeededBroker, TopicPartition, Warning,
     WarningCode, text,
 };
 use crate::system::clock::Instant;
@@ -23,6 +24,10 @@ pub struct SeedOptions {
     pub topic: String,
     pub partitions: Option<u32>,
     pub replicas: Option<u32>,
+    /// Those that a new topic is placed on; otherwise all.
+    pub brokers: Option<Vec<BrokerId>>,
+    /// Bytes per second, in all.
+    pub rate: Option<u64>,
     pub amount: Amount,
     pub record_spec: RecordSpec,
     pub append: bool,
@@ -44,7 +49,7 @@ pub fn run(
     progress: &impl Progress,
 ) -> Result<(SeedResult, Run)> {
     let created = ensure_topic(cluster, options)?;
-    let before = log_bounds(cluster, &options.topic)?;
+    let before = cluster.topic_bounds(&options.topic)?;
     if !created {
         require_unused(options, &before)?;
         ownership::require_unread_topic(cluster, &options.topic)?;
@@ -59,11 +64,15 @@ pub fn run(
     let producer =
         Producer::new(cluster.settings(), &options.producer, &options.topic, cluster.stop())?;
     let mut payload_bytes = 0;
+    let stop = cluster.stop().clone();
     let write = || {
         // Writing about 1 MiB to each partition in turn fills whole batches, and keeps every broker
         // busy.
-        let chunk = ((1 << 20) / options.record_spec.bytes.end().max(&1)).max(1) as u64;
+        // At a set rate it is a tenth of a second's bytes, or some partitions would wait long.
+        let turn = options.rate.map_or(1 << 20, |rate| (rate as usize / 10).min(1 << 20));
+        let chunk = (turn / options.record_spec.bytes.end().max(&1)).max(1) as u64;
         let mut value = Vec::new();
+        let mut pace = options.rate.map(Pace::new);
         for first in (0..per_partition).step_by(chunk as usize) {
             for (id, log) in &before {
                 for number in first..per_partition.min(first + chunk) {
@@ -71,6 +80,9 @@ pub fn run(
                         return Err(ProduceError::Other(why.into()));
                     }
                     options.record_spec.record(id.partition, log.end + number as i64, &mut value);
+                    if let Some(wait) = pace.as_mut().and_then(|pace| pace.take(value.len())) {
+                        stop.sleep(wait).map_err(|_| ProduceError::Interrupted)?;
+                    }
                     producer.send(id.partition, &value)?;
                     payload_bytes += value.len() as u64;
                     sent.fetch_add(1, Relaxed);
@@ -98,7 +110,7 @@ pub fn run(
     watched.command = "seed".into();
     let mut warnings = Vec::from_iter(written.err().map(|error| warning(error, &options.topic)));
 
-    let after = log_bounds(cluster, &options.topic).ok();
+    let after = cluster.topic_bounds(&options.topic).ok();
     let grown =
         |id: &TopicPartition| Some((after.as_ref()?.get(id)?.end - before[id].end).max(0) as u64);
     let records = before.keys().map(grown).sum::<Option<u64>>();
@@ -180,6 +192,8 @@ fn ensure_topic(cluster: &mut Cluster, options: &SeedOptions) -> Result<bool> {
     if topic.starts_with("__") {
         return Err(usage!("names that start with __ are for Kafka's own topics; choose another"));
     }
+    cluster.topology().require_brokers(options.brokers.iter().flatten())?;
+    let is_chosen = |id: &BrokerId| options.brokers.as_ref().is_none_or(|ids| ids.contains(id));
     if cluster.has_topic(topic)? {
         let known = &cluster.topology().topics[topic].partitions;
         let replicas = known.values().next().map_or(0, |partition| partition.replicas.len());
@@ -191,14 +205,20 @@ fn ensure_topic(cluster: &mut Cluster, options: &SeedOptions) -> Result<bool> {
                 known.len()
             ));
         }
+        let mut holders = known.values().flat_map(|partition| &partition.replicas);
+        if let Some(other) = holders.find(|id| !is_chosen(id)) {
+            return Err(usage!(
+                "topic '{topic}' exists, and is on broker {other} too; choose a new topic, or leave --brokers out"
+            ));
+        }
         return Ok(false);
     }
     ownership::require_unawaited_name(cluster, topic)?;
-    let brokers: Vec<_> = cluster.topology().brokers.values().collect();
+    let brokers: Vec<_> = cluster.live_brokers().filter(|broker| is_chosen(&broker.id)).collect();
     let replicas = options.replicas.map_or(brokers.len().min(3), |n| n as usize);
     if replicas > brokers.len() {
         return Err(usage!(
-            "--replication-factor can be at most {}, the number of live brokers",
+            "--replication-factor can be at most {}, the number of brokers that the topic may be on",
             brokers.len()
         ));
     }
@@ -207,31 +227,12 @@ fn ensure_topic(cluster: &mut Cluster, options: &SeedOptions) -> Result<bool> {
         options.partitions.map_or(3 * brokers.len(), |n| n as usize),
         replicas,
     );
-    cluster.create_topic(topic, &layout)?;
-    let start = Instant::now();
-    loop {
-        let ready = cluster.has_topic(topic).and_then(|_| log_bounds(cluster, topic));
-        match ready {
-            Ok(bounds) if bounds.len() == layout.len() => return Ok(true),
-            Err(Error::Interrupted) => return Err(Error::Interrupted),
-            _ if start.elapsed() > Duration::from_secs(120) => {
-                return Err(failed!(
-                    "topic '{topic}' was created, but its leaders do not respond yet; run the command again"
-                ));
-            }
-            _ => cluster.stop().sleep(Duration::from_millis(100))?,
-        }
-    }
-}
-
-fn log_bounds(cluster: &mut Cluster, topic: &str) -> Result<BTreeMap<TopicPartition, Bounds>> {
-    let known =
-        cluster.topology().topics.get(topic).into_iter().flat_map(|known| known.partitions.keys());
-    let ids: Vec<_> = known.map(|&p| TopicPartition::new(topic, p)).collect();
-    let bounds = cluster.bounds(&ids, Isolation::ReadUncommitted)?.into_iter();
-    bounds
-        .map(|(id, bounds)| {
-            Ok((id.clone(), bounds.map_err(|why| failed!("cannot look up {id}: {why}"))?))
-        })
-        .collect()
+    let may_be_placed = options.brokers.is_none();
+    cluster.create_topic(&NewTopic {
+        name: topic,
+        layout: &layout,
+        may_be_placed,
+        settings: &[],
+    })?;
+    cluster.await_topic(topic, layout.len()).map(|()| true)
 }

@@ -3,6 +3,7 @@
 //! It prints the hit rates, and each verdict that differs from `verdicts.txt` beside the trials. They are
 //! those of `tests/corpus`, or of the directory that `TRIALS` names.
 
+mod acceptance;
 mod repair;
 mod run;
 mod watch;
@@ -43,6 +44,7 @@ fn replay(path: &Path) -> (String, Replayed) {
         Truth::Run(injected) => run::replay(&trial, injected.as_ref(), &judged_again(&lines[0])),
         Truth::Repair(faults) => repair::replay(&trial, faults, &lines),
         Truth::Watch { faults, diagnoses } => watch::replay(faults, lines.split_at(*diagnoses)),
+        Truth::NewBroker(injected) => acceptance::replay(&trial, injected.as_ref(), &lines[0]),
         Truth::SlowGroup(truth) => why::replay(&trial, truth, &lines[0]),
     };
     (format!("{}/{}-{}", trial.series, trial.seed, trial.kind), replayed)

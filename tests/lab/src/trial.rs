@@ -34,6 +34,8 @@ pub enum Truth {
     Watch { faults: Vec<Injected>, diagnoses: usize },
     /// Of one result of `lag --why`.
     SlowGroup(SlowGroup),
+    /// Of one result of `accept-broker`. Its cause is the part.
+    NewBroker(Option<Injected>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
-    CreateTopicsRequest, DescribeClientQuotasRequest, DescribeConfigsRequest, ListOffsetsRequest,
-    MetadataRequest,
+    CreateTopicsRequest, DeleteTopicsRequest, DescribeClientQuotasRequest, DescribeConfigsRequest,
+    ListOffsetsRequest, MetadataRequest,
 };
 
 use super::{Api, Fields, Response};
@@ -113,6 +113,23 @@ impl Response for CreatedTopics {
         let topics = f.structs(|f| {
             let _name = f.string()?;
             Ok((f.i16()?, f.string()?))
+        })?;
+        Ok(Self(topics))
+    }
+}
+
+/// Each topic's error code.
+pub struct DeletedTopics(pub Vec<i16>);
+
+impl Response for DeletedTopics {
+    const API: Api = Api { name: "DeleteTopics", key: 20, versions: 1..=3, since: "0.11" };
+    type Request = DeleteTopicsRequest;
+
+    fn read(f: &mut Fields) -> Result<Self, Malformed> {
+        let _throttle_ms = f.i32()?;
+        let topics = f.structs(|f| {
+            let _name = f.string()?;
+            f.i16()
         })?;
         Ok(Self(topics))
     }

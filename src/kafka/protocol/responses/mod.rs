@@ -18,7 +18,7 @@ use std::ops::RangeInclusive;
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Message};
 
 pub use cluster::{
-    ClientQuota, ClientQuotas, CreatedTopics, ListedOffset, ListedOffsets, Metadata,
+    ClientQuota, ClientQuotas, CreatedTopics, DeletedTopics, ListedOffset, ListedOffsets, Metadata,
     ResourceConfig, ResourceConfigs,
 };
 pub use fields::Fields;

@@ -172,7 +172,8 @@ fn log_dirs() {
     for (version, LogDirs(dirs)) in
         parsed(DescribeLogDirsResponse::default().with_results(vec![dir; 2]))
     {
-        let DescribedLogDir { error, path, partitions, used_share } = &dirs[1];
+        let DescribedLogDir { error, path, partitions, used_share, total_bytes } = &dirs[1];
+        assert_eq!(*total_bytes, (version >= 4).then_some(8));
         assert_eq!((*error, path.as_str(), &partitions[..]), (56, "/a", &[t(1)][..]));
         assert_eq!(*used_share, (version >= 4).then_some(0.75));
     }

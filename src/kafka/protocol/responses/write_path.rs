@@ -20,6 +20,7 @@ pub struct DescribedLogDir {
     pub path: String,
     pub partitions: Vec<TopicPartition>,
     pub used_share: Option<f64>,
+    pub total_bytes: Option<u64>,
 }
 
 impl Response for LogDirs {
@@ -39,14 +40,14 @@ impl Response for LogDirs {
             // A future replica is the copy that is being moved here from another directory.
             is_future.retain(|_, is_future| !*is_future);
             let sizes = f.since(4, |f| Ok((f.i64()?, f.i64()?)))?;
-            let used_share = sizes
-                .filter(|&(total, usable)| total > 0 && (0..=total).contains(&usable))
-                .map(|(total, usable)| 1.0 - usable as f64 / total as f64);
+            let sizes = sizes.filter(|&(total, usable)| total > 0 && (0..=total).contains(&usable));
+            let used_share = sizes.map(|(total, usable)| 1.0 - usable as f64 / total as f64);
             Ok(DescribedLogDir {
                 error,
                 path,
                 partitions: is_future.into_keys().collect(),
                 used_share,
+                total_bytes: sizes.map(|(total, _)| total as u64),
             })
         })?;
         Ok(Self(dirs))

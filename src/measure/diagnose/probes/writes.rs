@@ -11,11 +11,11 @@ use kafka_protocol::ResponseError;
 use super::transfers::within;
 use super::{Context, REQUEST_TIMEOUT};
 use crate::kafka::cluster::acl_message;
-use crate::kafka::protocol::write_path::{Acks, single_record};
+use crate::kafka::protocol::write_path::single_record;
 use crate::kafka::protocol::{ProtocolError, Timing, error_name, fetch};
 use crate::measure::diagnose::limiter::{Held, Use};
 use crate::measure::diagnose::write_topic::{KEY, MAX_RECORDS};
-use crate::model::{Broker, Observation, ProblemKind, TopicPartition, lock};
+use crate::model::{Acks, Broker, Observation, ProblemKind, TopicPartition, lock};
 use crate::system::clock::sleep;
 
 const VALUE: &[u8] = b"written by fetchscope diagnose --write-topic";

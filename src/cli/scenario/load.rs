@@ -1,0 +1,217 @@
+//! Runs a `load` step: on each broker in turn, without a replay and then with one.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::trials::{Trials, wait_until};
+use super::writes::LoadStep;
+use crate::analysis::load::{conclude, search};
+use crate::cli::console;
+use crate::kafka::cluster::Cluster;
+use crate::measure::load::{Load, Replay, Room, Scratch, ScratchOptions};
+use crate::measure::{Range, seed};
+use crate::model::error::{Result, usage};
+use crate::model::{
+    BrokerId, LoadCapacity, MibPerSec, ReplaySource, Seconds, Shard, Warning, Workload,
+};
+
+/// Shards cannot search together, so they try so many even steps up to the cap.
+const SHARD_RUNGS: u64 = 8;
+/// Between two trials of shards: for the last records, and for new connections.
+const SHARD_GAP: Duration = Duration::from_secs(4);
+
+/// This host's part of a load.
+#[derive(Debug, Clone, Copy)]
+pub struct Hosts {
+    pub shard: Shard,
+    /// When the next trial begins on all of them.
+    pub next_start: Timestamp,
+}
+
+pub struct LoadRun {
+    step: LoadStep,
+    pub brokers: Vec<BrokerId>,
+    layout: Vec<Vec<BrokerId>>,
+}
+
+impl LoadRun {
+    /// Refuses what cannot be done, before anything is written.
+    pub fn new(
+        cluster: &Cluster,
+        step: &LoadStep,
+        chosen: Option<&[BrokerId]>,
+        is_shard: bool,
+    ) -> Result<Self> {
+        let live =
+            cluster.live_brokers().filter(|it| chosen.is_none_or(|ids| ids.contains(&it.id)));
+        let live = Vec::from_iter(live);
+        let mut step = step.clone();
+        if step.has_own_replicas && step.workload.replicas as usize > live.len() {
+            return Err(usage!(
+                "replicas can be at most {}, the number of chosen brokers",
+                live.len()
+            ));
+        }
+        step.workload.replicas = step.workload.replicas.min(live.len() as u32);
+        step.rates = step.capped_rates();
+        if is_shard && step.rates.is_empty() {
+            let cap = step.max_rate.ok_or(usage!(
+                "shards cannot search together; give --max-rate, up to which they go in eight steps, or \
+                 set the step's rate"
+            ))?;
+            step.rates = (1..=SHARD_RUNGS).map(|rung| cap * rung / SHARD_RUNGS).collect();
+            step.duration = step.hold;
+        }
+        let Workload { producers, replicas, .. } = step.workload;
+        let mut ring = seed::layout(&live, live.len(), replicas as usize);
+        ring.sort();
+        let brokers = ring.iter().map(|replicas| replicas[0]).collect();
+        let layout = ring.into_iter().flat_map(|it| vec![it; producers as usize]).collect();
+        Ok(Self { step, brokers, layout })
+    }
+
+    /// The longest time, and the most bytes for one broker.
+    pub fn forecast(
+        &self,
+        cluster: &mut Cluster,
+        scratch: &ScratchOptions,
+    ) -> Result<(Seconds, u64)> {
+        let step = &self.step;
+        let (each, fastest) = match step.rates.last() {
+            Some(&rate) => (step.duration * step.rates.len() as u32, Some(rate)),
+            None => (
+                step.duration * search::MAX_TRIES as u32 + step.hold * search::MAX_HOLDS as u32,
+                step.max_rate,
+            ),
+        };
+        let each = Seconds::from(each * (1 + u32::from(step.has_replay)) + step.warmup);
+        let room = Room::look_up(cluster, self.brokers.iter().copied(), scratch)?.most();
+        let paced =
+            fastest.map(|rate| (rate as f64 * each.0 * f64::from(step.workload.replicas)) as u64);
+        Ok((each * self.brokers.len() as f64, paced.map_or(room, |bytes| bytes.min(room))))
+    }
+
+    /// `old` are the ranges to replay, where the flags chose any. After a failure, `all` holds what was
+    /// measured until then.
+    pub fn run(
+        &self,
+        cluster: &mut Cluster,
+        scratch: &ScratchOptions,
+        old: &[Range],
+        hosts: &mut Option<Hosts>,
+        all: &mut Vec<LoadCapacity>,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<()> {
+        scratch.with(cluster, &self.layout, warnings, |cluster, scratch| {
+            self.brokers
+                .iter()
+                .enumerate()
+                .try_for_each(|(place, _)| self.on_broker(cluster, scratch, place, old, hosts, all))
+        })
+    }
+
+    fn on_broker(
+        &self,
+        cluster: &mut Cluster,
+        scratch: &mut Scratch,
+        place: usize,
+        old: &[Range],
+        hosts: &mut Option<Hosts>,
+        all: &mut Vec<LoadCapacity>,
+    ) -> Result<()> {
+        let (step, broker) = (&self.step, self.brokers[place]);
+        if let Some(hosts) = hosts {
+            wait_until(cluster, hosts.next_start)?;
+            hosts.next_start += step.warmup + SHARD_GAP;
+        }
+        let first = place as i32 * step.workload.producers as i32;
+        let load = &mut Load::open(
+            cluster,
+            scratch,
+            first..first + step.workload.producers as i32,
+            step.workload,
+        )?;
+        let mut trials = Trials { cluster, scratch, load, step };
+        for has_replay in [false].into_iter().chain(step.has_replay.then_some(true)) {
+            console::note(&format!(
+                "Broker {broker}{}",
+                if has_replay { ", during a replay" } else { "" }
+            ));
+            let mut found = LoadCapacity::new(broker, step.workload, step.budget.into());
+            let measured = self.measure(&mut trials, &mut found, has_replay.then_some(old), hosts);
+            let has_ended = found.trials.last().is_some_and(search::ends_search);
+            all.extend((!found.trials.is_empty()).then_some(found));
+            measured?;
+            if has_ended && hosts.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn measure(
+        &self,
+        trials: &mut Trials,
+        found: &mut LoadCapacity,
+        replayed: Option<&[Range]>,
+        hosts: &mut Option<Hosts>,
+    ) -> Result<()> {
+        let step = &self.step;
+        let share = hosts.map_or(1.0, |hosts| 1.0 / f64::from(hosts.shard.of));
+        match replayed {
+            Some(old) => {
+                found.replay = add_replay(
+                    trials,
+                    found.broker,
+                    old,
+                    step.replay_rate.map(|it| (it as f64 * share) as u64),
+                )?
+            }
+            None => trials.warm_up(&mut found.trials)?,
+        }
+        if replayed.is_some() && found.replay.is_none() {
+            return Ok(());
+        } else if step.rates.is_empty() {
+            trials.search(found, trials.search_from(trials.first_rate()))?;
+            return trials.explain(found);
+        }
+        let rung = |&rate: &u64| {
+            let start = hosts.as_mut().map(|hosts| {
+                let following = hosts.next_start + step.duration + SHARD_GAP;
+                std::mem::replace(&mut hosts.next_start, following)
+            });
+            (MibPerSec::from_bytes_per_s(rate) * share, start)
+        };
+        trials.ladder(found, Vec::from_iter(step.rates.iter().map(rung)))?;
+        if hosts.is_none() {
+            return trials.explain(found);
+        }
+        // Bursts of one host would say nothing of the broker's network, and disturb the others.
+        conclude(found, step.target_rate.map(MibPerSec::from_bytes_per_s));
+        Ok(())
+    }
+}
+
+/// `None` if there is nothing to replay.
+fn add_replay(
+    trials: &mut Trials,
+    broker: BrokerId,
+    old: &[Range],
+    rate: Option<u64>,
+) -> Result<Option<ReplaySource>> {
+    let led = old.iter().filter(|range| range.leader == Some(broker));
+    let chosen = led.filter_map(|range| Some((range.id.clone(), range.offsets.clone().ok()?)));
+    let logs = trials.cluster.topic_bounds(trials.scratch.name())?;
+    let own = trials
+        .load
+        .ids()
+        .filter_map(|id| Some((id.clone(), logs.get(id)?.start..logs.get(id)?.end)));
+    let replay = Replay::new(chosen.collect(), rate).map(|it| (it, ReplaySource::Topic));
+    let Some((replay, source)) =
+        replay.or(Replay::new(own.collect(), rate).map(|it| (it, ReplaySource::Scratch)))
+    else {
+        return Ok(None);
+    };
+    trials.load.add_replay(trials.cluster, replay).map(|()| Some(source))
+}

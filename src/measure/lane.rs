@@ -1,0 +1,91 @@
+//! Connections to one broker that outlive the threads which use them, one trial after another.
+
+use std::thread::{Scope, ScopedJoinHandle};
+use std::time::Duration;
+
+use crate::kafka::cluster::{Cluster, REQUEST_TIMEOUT};
+use crate::kafka::protocol::{Connection, ProtocolError, connect};
+use crate::model::error::{Error, Result, failed};
+use crate::model::{Broker, BrokerId};
+use crate::system::limits;
+use crate::system::runtime::{LocalRuntime, runtime};
+use crate::system::stop::Stop;
+
+/// How long a broker under load may take over one request.
+pub const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Lane<const N: usize = 1> {
+    connections: [Connection; N],
+    broker: Broker,
+    stop: Stop,
+    runtime: LocalRuntime,
+}
+
+impl<const N: usize> Lane<N> {
+    pub fn open(cluster: &Cluster, id: BrokerId) -> Result<Self> {
+        let broker = cluster.topology().brokers.get(&id).cloned();
+        let broker = broker.ok_or(failed!("broker {id} is not in the cluster"))?;
+        let (runtime, stop) = (runtime()?, cluster.stop().clone());
+        let open = |_| {
+            let opening = connect(cluster.settings(), &broker.address, REQUEST_TIMEOUT);
+            runtime.block_on(stop.or(opening))?.map_err(|why| error(why, &broker))
+        };
+        let connections = (0..N).map(open).collect::<Result<Vec<_>>>()?;
+        let connections = connections.try_into().ok().expect("there are N");
+        Ok(Self { connections, broker, stop, runtime })
+    }
+
+    /// Runs `work` on this thread, until it ends or the user interrupts it.
+    pub fn run<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&mut [Connection; N]) -> Result<T, ProtocolError>,
+    ) -> Result<T> {
+        let done = self.runtime.block_on(self.stop.or(work(&mut self.connections)))?;
+        done.map_err(|why| error(why, &self.broker))
+    }
+}
+
+impl Lane {
+    pub fn for_bulk_reads(self) -> Self {
+        Self { connections: self.connections.map(Connection::for_bulk_reads), ..self }
+    }
+}
+
+fn error(why: ProtocolError, broker: &Broker) -> Error {
+    match why {
+        ProtocolError::Exhausted(exhausted) => exhausted.into(),
+        _ => failed!("{}", why.problem(broker)),
+    }
+}
+
+/// A thread that may not have started.
+pub struct Task<'scope, T>(Result<ScopedJoinHandle<'scope, Result<T>>>);
+
+impl<'scope, T: Send + 'scope> Task<'scope, T> {
+    pub fn start(
+        scope: &'scope Scope<'scope, '_>,
+        work: impl FnOnce() -> Result<T> + Send + 'scope,
+    ) -> Self {
+        Self(limits::spawn_scoped(scope, "lane", work))
+    }
+
+    pub fn has_failed_to_start(&self) -> bool {
+        self.0.is_err()
+    }
+
+    pub fn join(self) -> Result<T> {
+        self.0?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+/// Runs `work` for each item on a thread of its own.
+pub fn at_once<I: Send, T: Send>(
+    items: impl IntoIterator<Item = I>,
+    work: impl Fn(I) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let work = &work;
+    std::thread::scope(|scope| {
+        let tasks = items.into_iter().map(|item| Task::start(scope, move || work(item)));
+        Vec::from_iter(tasks).into_iter().map(Task::join).collect()
+    })
+}
