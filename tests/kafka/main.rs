@@ -12,6 +12,7 @@ mod lag;
 mod lag_reasons;
 mod limits;
 mod live;
+mod load;
 mod logins;
 mod network;
 mod old;
