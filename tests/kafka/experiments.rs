@@ -195,13 +195,22 @@ fn three_shards_make_one_run_and_a_bad_path_is_pinned_to_its_cell() {
 }
 
 #[test]
-fn every_shipped_scenario_runs_unedited() {
+fn every_shipped_scenario_that_only_reads_runs_unedited() {
     let lab = lab();
     let directory = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("scenarios");
     let files: Vec<_> = directory.read_dir().unwrap().flatten().map(|entry| entry.path()).collect();
-    assert_eq!(files.len(), 5);
-    for file in files {
-        let brokers = if file.ends_with("broker-capacity.toml") { "--brokers 1" } else { "" };
+    assert_eq!(files.len(), 8);
+    let is_among =
+        |file: &std::path::Path, names: [&str; 2]| names.iter().any(|name| file.ends_with(name));
+    // `load.rs` runs those that write.
+    for file in
+        files.into_iter().filter(|it| !is_among(it, ["accept-broker.toml", "mixed-load.toml"]))
+    {
+        let brokers = if is_among(&file, ["broker-capacity.toml", "disk-reads.toml"]) {
+            "--brokers 1"
+        } else {
+            ""
+        };
         let run = |scenario: &str, flags| {
             start(
                 &lab,

@@ -191,12 +191,27 @@ fn two_shards_with_a_replay_merge_and_give_a_curve() {
     page.exits(0).prints("p99 from due time").prints("budget, 300 ms").says("different workloads");
 }
 
+/// On broker 3, after a dry run that must create nothing.
+fn run_shipped(lab: &Lab, scenario: &str, topic: &str) -> Finished {
+    let line = format!("run {scenario} --scratch-topic {topic} --brokers 3 --max-rate 2MiB/s");
+    let planned = start(lab, Listener::Direct, &line, "--dry-run").wait().exits(0).json();
+    assert!(number(&planned["steps"][0]["written_bytes"]) > 0.0 && !exists(lab, topic));
+    start(lab, Listener::Direct, &line, "").wait()
+}
+
+#[test]
+fn mixed_load_runs_unedited() {
+    let (_turn, lab) = in_memory();
+    let finished = run_shipped(lab, "mixed-load", "mixed");
+    let load = finished.exits(0).json()["steps"][0]["load"].take();
+    assert_eq!(rows(&load, "replay"), [Value::Null, "scratch".into()], "{finished}");
+}
+
 #[test]
 fn an_empty_broker_with_slow_appends_is_not_fit() {
     let (_turn, lab) = in_memory();
     let _slow = lab.slow_writes(3, None, ms(50));
-    let steps = "[[step]]\nkind = 'accept'\nmax_rate = '2MiB/s'\nhold = '1s'\nreaders = 1";
-    let finished = start_steps(lab, steps, "--scratch-topic new --brokers 3").wait();
+    let finished = run_shipped(lab, "accept-broker", "new");
     let tested = &finished.exits(3).json()["steps"][0]["acceptance"];
     let failed = tested["parts"].as_array().unwrap().iter().filter(|it| it["fitness"] == "not_fit");
     let failed = Vec::from_iter(failed.map(|it| &it["part"]).filter(|&part| part != "capacity"));
