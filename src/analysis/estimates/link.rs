@@ -20,8 +20,9 @@ pub struct Link {
 }
 
 impl Link {
-    /// `bytes` is the size of a typical `cached` read. A far broker has too few of those, and then the reads
-    /// `of_flows` count too. `None` if all are too few.
+    /// `bytes` is the size of a typical `cached` read. The reads `of_flows` are on fresh connections, which
+    /// may be slower. They count too where they agree with those, or where a far broker has too few of those.
+    /// `None` if all are too few.
     pub fn new(
         cached: impl Iterator<Item = Read>,
         of_flows: impl Iterator<Item = Read>,
@@ -29,10 +30,9 @@ impl Link {
         rtt: Millis,
         uses_tls: bool,
     ) -> Option<Self> {
-        let mut peaks = Vec::from_iter(cached.filter_map(peak));
-        if peaks.len() < MIN_ROUNDS_TO_CLEAR {
-            peaks.extend(of_flows.filter_map(peak));
-        }
+        let own = Vec::from_iter(cached.filter_map(peak));
+        let all = Vec::from_iter(own.iter().copied().chain(of_flows.filter_map(peak)));
+        let peaks = if own.len() < MIN_ROUNDS_TO_CLEAR || is_narrow(&all) { all } else { own };
         Self::of_peaks(peaks, 1, bytes, rtt, uses_tls)
     }
 
@@ -66,8 +66,8 @@ impl Link {
         let rate = of(0.9).filter(|rate| rate.0 > 0.0 && peaks.len() >= MIN_ROUNDS_TO_CLEAR)?;
         let may_be_paced = may_be_pace(rate, connections, bytes.min(*DEFAULT_WINDOW.end()), rtt);
         // The middle half of the reads lie close together, or on a link that others use too, the upper half.
-        let [lower, median, upper] = [of(0.25)?, of(0.5)?, of(0.75)?];
-        let is_narrow = lower >= upper * 0.9;
+        let [median, upper] = [of(0.5)?, of(0.75)?];
+        let is_narrow = is_narrow(&peaks);
         let is_steady = is_narrow || median >= rate * 0.85 && upper >= rate * 0.9;
         Some(Self {
             peaks,
@@ -86,6 +86,12 @@ impl Link {
     pub fn reads_slower_than(&self, rate: MibPerSec) -> usize {
         self.peaks.iter().filter(|&&peak| peak < rate).count()
     }
+}
+
+/// Whether the middle half lie within a tenth.
+fn is_narrow(peaks: &[MibPerSec]) -> bool {
+    let [lower, upper] = [0.25, 0.75].map(|q| quantile(peaks.iter().copied(), q));
+    lower >= upper.map(|upper| upper * 0.9)
 }
 
 /// Where this host looked only once most of a response had come, its peak holds the wait for the first byte,
@@ -112,6 +118,23 @@ mod tests {
         let reads = Vec::from_iter(earlier.iter().copied().chain([last; 12]).zip(widths).map(read));
         let link = Link::of_parallel(&Vec::from_iter(&reads), Millis(25.0), false)?;
         Some((link.rate.0, link.may_be_paced))
+    }
+
+    #[test]
+    fn fresh_connections_that_agree_outweigh_a_few_reads_that_piled_up() {
+        let reads = |peaks: [u16; 12]| {
+            peaks.into_iter().map(|peak| MibPerSec(peak.into())).map(|peak| {
+                let total = peak.time_for(1 << 16);
+                Read { bytes: 1 << 16, total, peak_mib_per_s: Some(peak), ..Read::default() }
+            })
+        };
+        let link = |of_flows| {
+            let cached = reads([94, 105, 106, 108, 111, 112, 114, 116, 126, 131, 150, 174]);
+            let link =
+                Link::new(cached, reads([of_flows; 12]), 1 << 16, Millis(0.1), false).unwrap();
+            (link.rate.0, link.is_steady)
+        };
+        assert_eq!([link(118), link(60)], [(131.0, true), (150.0, false)]);
     }
 
     #[test]
