@@ -47,10 +47,11 @@ fn limits(lab: &Lab, tool: &Tool) {
     let (in_batch, in_packet) = (1000.0 / 1010.0, 8948.0 / 9000.0);
     println!("| Cap | Truth (MB/s) | Found | Found / truth | Limit |\n|---|---|---|---|---|");
     for mb in [7.0, 18.0, 41.0] {
-        for part in ["disk", "network_in", "network_out", "replication"] {
+        for part in ["disk", "cached disk", "network_in", "network_out", "replication"] {
             let link = Effect::Cap(mb * 1e6);
             let (_fault, truth) = match part {
                 "disk" => (lab.write_speed(1, mb * 1e6), mb),
+                "cached disk" => (lab.cached_write_speed(1, mb * 1e6, 4 << 30), mb),
                 "network_in" => {
                     (lab.switch().impair(link.on(1, Direction::ToBroker)), mb * in_packet)
                 }

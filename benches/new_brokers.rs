@@ -3,7 +3,8 @@
 //! Three brokers take writes, and a fourth is empty. Each seed decides its fault, if any. Every trial is
 //! saved as it ends, and one that is saved already is skipped. `cargo replay` scores them.
 
-use std::path::PathBuf;
+mod seeded;
+
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
@@ -11,24 +12,17 @@ use fastrand::Rng;
 use lab::trial::{Injected, Trial, Truth};
 use lab::{Direction, Effect, Fault, Lab, Listener, Options, Tool};
 
+use crate::seeded::between;
+
 #[derive(Parser)]
 struct Args {
-    /// The seed of the first trial
-    #[arg(long)]
-    seed: u64,
+    #[command(flatten)]
+    seeded: seeded::Seeded,
     #[arg(long, default_value_t = 15)]
     trials: usize,
     /// Only these kinds, in turn [default: all, of which a third are sound]
     #[arg(long, value_delimiter = ',')]
     kinds: Vec<Kind>,
-    /// Where the trials are saved
-    #[arg(long, default_value = "target/trials")]
-    into: PathBuf,
-    /// The binary to try
-    #[arg(long, default_value = env!("CARGO_BIN_EXE_fetchscope"))]
-    binary: PathBuf,
-    #[arg(long, hide = true)]
-    bench: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -37,7 +31,7 @@ enum Kind {
     SlowAppends,
     Delay,
     FreshJvm,
-    OneSlowDisk,
+    SlowDiskBehindCache,
     Loss,
     OtherZone,
     WriteStalls,
@@ -58,11 +52,6 @@ fn ms(ms: f64) -> Duration {
     Duration::from_secs_f64(ms / 1000.0)
 }
 
-/// Every factor in the range is as likely.
-fn between(low: f64, high: f64, random: &mut Rng) -> f64 {
-    low * (high / low).powf(random.f64())
-}
-
 fn other_zone<'a>(lab: &'a Lab, random: &mut Rng) -> Vec<Fault<'a>> {
     let each_way = Effect::Delay(ms(between(0.4, 2.4, random) / 2.0));
     let all = DIRECTIONS.map(|way| [each_way.on(NEW, way), each_way.on_replication(NEW, way)]);
@@ -70,7 +59,8 @@ fn other_zone<'a>(lab: &'a Lab, random: &mut Rng) -> Vec<Fault<'a>> {
 }
 
 fn inject<'a>(lab: &'a Lab, kind: Kind, random: &mut Rng) -> Option<(Injected, Fault<'a>)> {
-    let (way, disk) = (DIRECTIONS[random.usize(..2)], random.usize(..2));
+    let way = DIRECTIONS[random.usize(..2)];
+    let disk = [None, Some(0), Some(1)][random.usize(..3)];
     let mut amount = |low, high| between(low, high, random);
     let on_path =
         |it: Effect| ("network", format!("{it:.3?} {way:?}"), lab.switch().impair(it.on(NEW, way)));
@@ -87,9 +77,8 @@ fn inject<'a>(lab: &'a Lab, kind: Kind, random: &mut Rng) -> Option<(Injected, F
         | Kind::OtherZone
         | Kind::FreshInOtherZone
         | Kind::BusyPeers => return None,
-        Kind::SlowAppends | Kind::OneSlowDisk => {
-            let (delay, disk) =
-                (ms(amount(10.0, 50.0)), (kind == Kind::OneSlowDisk).then_some(disk));
+        Kind::SlowAppends => {
+            let delay = ms(amount(10.0, 50.0));
             ("disk", format!("{delay:.0?}, disk {disk:?}"), lab.slow_writes(NEW, disk, delay))
         }
         Kind::WriteStalls => {
@@ -99,6 +88,10 @@ fn inject<'a>(lab: &'a Lab, kind: Kind, random: &mut Rng) -> Option<(Injected, F
                 format!("500ms in {period:.1?}"),
                 lab.stall_writes(NEW, None, ms(500.0), period),
             )
+        }
+        Kind::SlowDiskBehindCache => {
+            let rate = amount(8e6, 60e6);
+            ("disk", format!("{:.1} MB/s", rate / 1e6), lab.cached_write_speed(NEW, rate, 2 << 30))
         }
         Kind::LowWriteRate => {
             let rate = amount(4e6, 14e6);
@@ -142,12 +135,12 @@ fn start(tool: &Tool) -> Lab {
 
 fn main() {
     let args = Args::parse();
-    let tool = Tool(args.binary);
+    let tool = Tool(args.seeded.binary);
     let kinds = if args.kinds.is_empty() { Kind::value_variants() } else { &args.kinds };
     let mut started = None;
-    for (seed, &kind) in (args.seed..).zip(kinds.iter().cycle()).take(args.trials) {
+    for (seed, &kind) in (args.seeded.seed..).zip(kinds.iter().cycle()).take(args.trials) {
         let name = kind.to_possible_value().unwrap().get_name().to_owned();
-        let path = args.into.join(format!("{SERIES}/{seed}-{name}.{}", Trial::EXTENSION));
+        let path = args.seeded.into.join(format!("{SERIES}/{seed}-{name}.{}", Trial::EXTENSION));
         if path.exists() {
             continue;
         }
@@ -177,5 +170,5 @@ fn main() {
         Trial { series, seed, kind: name, command, conditions, truth: Truth::NewBroker(injected) }
             .save(&[result], &path);
     }
-    println!("To score them: TRIALS={} cargo replay", args.into.display());
+    println!("To score them: TRIALS={} cargo replay", args.seeded.into.display());
 }

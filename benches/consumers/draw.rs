@@ -6,6 +6,8 @@ use fastrand::Rng;
 use lab::{Direction, Effect, Lab, Library, Listener, Workload};
 use serde::Serialize;
 
+use crate::seeded::between;
+
 /// The topic of one-record batches. It takes a minute to write, so all trials share it.
 pub const SINGLES: &str = "singles";
 /// The most that a broker sends in a round trip with its default buffer, and what Java's lets through.
@@ -79,11 +81,6 @@ pub struct Fault {
     pub effect: Effect,
     pub direction: Direction,
     pub is_on_replication: bool,
-}
-
-/// As likely in each decade.
-fn between(low: f64, high: f64, random: &mut Rng) -> f64 {
-    low * (high / low).powf(random.f64())
 }
 
 pub fn ms(ms: f64) -> Duration {

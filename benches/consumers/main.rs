@@ -4,9 +4,9 @@
 //! Every trial is saved as it ends, and one that is saved already is skipped. `cargo replay` scores them.
 
 mod draw;
+#[path = "../seeded/mod.rs"]
+mod seeded;
 mod stage;
-
-use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 use draw::{Kind, Plan};
@@ -16,37 +16,28 @@ use lab::{Lab, Options, Tool};
 
 #[derive(Parser)]
 struct Args {
-    /// The seed of the first trial
-    #[arg(long)]
-    seed: u64,
+    #[command(flatten)]
+    seeded: seeded::Seeded,
     #[arg(long, default_value_t = 24)]
     trials: usize,
     /// Only these kinds, in turn [default: all, and a group that keeps up as every fifth]
     #[arg(long, value_delimiter = ',')]
     kinds: Vec<Kind>,
-    /// Where the trials are saved
-    #[arg(long, default_value = "target/trials")]
-    into: PathBuf,
-    /// The binary to try
-    #[arg(long, default_value = env!("CARGO_BIN_EXE_fetchscope"))]
-    binary: PathBuf,
-    #[arg(long, hide = true)]
-    bench: bool,
 }
 
 const SERIES: &str = "why";
 
 fn main() {
     let args = Args::parse();
-    let tool = Tool(args.binary);
+    let tool = Tool(args.seeded.binary);
     let slow =
         Vec::from_iter(Kind::value_variants().iter().copied().filter(|&it| it != Kind::None));
     let all = slow.chunks(4).flat_map(|some| [some, &[Kind::None]].concat());
     let kinds = if args.kinds.is_empty() { all.collect() } else { args.kinds };
     let mut started = None;
-    for (seed, kind) in (args.seed..).zip(kinds.into_iter().cycle()).take(args.trials) {
+    for (seed, kind) in (args.seeded.seed..).zip(kinds.into_iter().cycle()).take(args.trials) {
         let name = kind.to_possible_value().unwrap().get_name().to_owned();
-        let path = args.into.join(format!("{SERIES}/{seed}-{name}.{}", Trial::EXTENSION));
+        let path = args.seeded.into.join(format!("{SERIES}/{seed}-{name}.{}", Trial::EXTENSION));
         if path.exists() {
             continue;
         }
@@ -65,5 +56,5 @@ fn main() {
         let (series, command) = (SERIES.into(), "lag --why".into());
         Trial { series, seed, kind: name, command, conditions, truth }.save(&[result], &path);
     }
-    println!("To score them: TRIALS={} cargo replay", args.into.display());
+    println!("To score them: TRIALS={} cargo replay", args.seeded.into.display());
 }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::faults::Kind;
 use crate::production::Production;
+use crate::seeded::between;
 use crate::write_path::Load;
 
 /// A condition that makes a verdict harder.
@@ -46,11 +47,6 @@ pub struct Conditions {
     zones_ms: Option<[f64; 2]>,
     busy_broker: Option<i32>,
     is_host_overloaded: bool,
-}
-
-/// As likely in each decade.
-pub fn between(low: f64, high: f64, random: &mut Rng) -> f64 {
-    low * (high / low).powf(random.f64())
 }
 
 pub fn ms(ms: f64) -> Duration {

@@ -5,7 +5,8 @@ use lab::trial::Injected;
 use lab::{Bundle, Delayed, Direction, Effect, Fault, Impairment, Lab, Listener, number, rows};
 use serde_json::Value;
 
-use crate::conditions::{Conditions, between, ms};
+use crate::conditions::{Conditions, ms};
+use crate::seeded::between;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Kind {

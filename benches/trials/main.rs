@@ -8,11 +8,11 @@ mod conditions;
 mod faults;
 mod production;
 mod repairs;
+#[path = "../seeded/mod.rs"]
+mod seeded;
 mod single;
 mod watch;
 mod write_path;
-
-use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 use cluster::Cluster;
@@ -26,9 +26,8 @@ use serde_json::Value;
 #[derive(Parser)]
 struct Args {
     series: Series,
-    /// The seed of the first trial
-    #[arg(long)]
-    seed: u64,
+    #[command(flatten)]
+    seeded: seeded::Seeded,
     /// On each cluster
     #[arg(long, default_value_t = 30)]
     trials: usize,
@@ -43,14 +42,6 @@ struct Args {
     /// The length of a watch, in parts of half a minute with one fault each
     #[arg(long, default_value_t = 20)]
     parts: u32,
-    /// Where the trials are saved
-    #[arg(long, default_value = "target/trials")]
-    into: PathBuf,
-    /// The binary to try
-    #[arg(long, default_value = env!("CARGO_BIN_EXE_fetchscope"))]
-    binary: PathBuf,
-    #[arg(long, hide = true)]
-    bench: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -124,15 +115,15 @@ fn name(value: impl ValueEnum) -> String {
 
 fn main() {
     let args = Args::parse();
-    let tool = Tool(args.binary.clone());
+    let tool = Tool(args.seeded.binary.clone());
     let series = name(args.series);
     let kinds = if args.faults.is_empty() { args.series.faults() } else { args.faults.clone() };
-    let mut trials = (args.seed..).zip(kinds.into_iter().cycle());
+    let mut trials = (args.seeded.seed..).zip(kinds.into_iter().cycle());
     for &cluster in &args.clusters {
         let mut started = None;
         for (seed, kind) in trials.by_ref().take(args.trials) {
             let file = format!("{series}/{seed}-{}.{}", name(kind), Trial::EXTENSION);
-            let path = args.into.join(&file);
+            let path = args.seeded.into.join(&file);
             if path.exists() {
                 continue;
             }
@@ -152,5 +143,5 @@ fn main() {
             eprintln!("{file}: {}", lines[0]["verdict"]["status"]);
         }
     }
-    println!("To score them: TRIALS={} cargo replay", args.into.display());
+    println!("To score them: TRIALS={} cargo replay", args.seeded.into.display());
 }

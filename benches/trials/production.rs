@@ -6,8 +6,9 @@ use fastrand::Rng;
 use lab::{Effect, Fault, Impairment, Lab};
 use serde::Serialize;
 
-use crate::conditions::{between, ms};
+use crate::conditions::ms;
 use crate::faults::Kind;
+use crate::seeded::between;
 
 /// NVMe, a cloud volume and a hard disk, in bytes a second.
 const DISKS: [f64; 3] = [1000e6, 125e6, 55e6];

@@ -8,9 +8,9 @@ use lab::trial::{Injected, Truth};
 use lab::{Direction, Effect, Fault, Lab, Listener};
 use serde_json::{Value, json};
 
-use crate::conditions::between;
 use crate::faults::Kind;
 use crate::production::Production;
+use crate::seeded::between;
 use crate::{Recorded, Setting};
 
 /// A fault comes at a random time within each of these, after one part without any.

@@ -5,8 +5,9 @@ use lab::trial::Injected;
 use lab::{Direction, Effect, Fault, Fill, Lab, wait_until};
 use serde::Serialize;
 
-use crate::conditions::{between, ms};
+use crate::conditions::ms;
 use crate::faults::Kind;
+use crate::seeded::between;
 
 const TOPIC: &str = "writes";
 const RECORD_BYTES: f64 = 2100.0;

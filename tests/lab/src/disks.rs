@@ -96,16 +96,20 @@ impl Lab {
             Some(disk) => self.log_directories(broker)[disk].join(""),
             None => self.log_directory(broker),
         };
-        let order = format!("{} {} 0 {}", length.as_micros(), period.as_micros(), prefix.display());
+        let order =
+            format!("{} {} 0 0 {}", length.as_micros(), period.as_micros(), prefix.display());
         self.order_writes(broker, &order)
     }
 
     /// Has all of the broker's appends together take no more than that.
     pub fn write_speed(&self, broker: i32, bytes_per_s: f64) -> Fault<'_> {
-        self.order_writes(
-            broker,
-            &format!("0 0 {bytes_per_s:.0} {}", self.log_directory(broker).display()),
-        )
+        self.cached_write_speed(broker, bytes_per_s, 0)
+    }
+
+    /// The same behind a page cache, in which so many bytes can wait for the disk.
+    pub fn cached_write_speed(&self, broker: i32, bytes_per_s: f64, cache: u64) -> Fault<'_> {
+        let prefix = self.log_directory(broker);
+        self.order_writes(broker, &format!("0 0 {bytes_per_s:.0} {cache} {}", prefix.display()))
     }
 
     fn order_writes(&self, broker: i32, order: &str) -> Fault<'_> {

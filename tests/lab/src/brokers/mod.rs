@@ -1,5 +1,8 @@
 //! Starts, stops and restarts the brokers.
 
+mod java;
+mod properties;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::net::TcpStream;
@@ -11,7 +14,7 @@ use crate::command::run;
 use crate::janitor::Janitor;
 use crate::jars::{self, NEWEST};
 use crate::network::{Namespace, ROUTED};
-use crate::{Proxy, Running, Switch, switch, wait_until};
+use crate::{Proxy, Switch, switch, wait_until};
 
 /// The id of the controller, or of ZooKeeper. It is a process of its own, so that any broker can
 /// be frozen or killed.
@@ -116,10 +119,6 @@ impl Listener {
     fn name(self) -> String {
         format!("{self:?}").to_uppercase()
     }
-}
-
-fn source(class: &str) -> String {
-    format!("{}/java/{class}.java", env!("CARGO_MANIFEST_DIR"))
 }
 
 pub struct Lab {
@@ -246,67 +245,6 @@ impl Lab {
         self.directory.join(format!("data-{broker}"))
     }
 
-    /// A JVM with Kafka's jars. The caller adds the main class.
-    pub fn java(&self) -> Command {
-        let mut java = Command::new("java");
-        java.env("CLASSPATH", format!("{}:{}", self.classpath, self.directory.display()))
-            .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
-        java.args(
-            self.options
-                .kerberos
-                .then(|| format!("-Djava.security.krb5.conf={}", self.krb5_config().display())),
-        );
-        java
-    }
-
-    /// One of Kafka's own tools, with its arguments as a shell would take them.
-    pub fn tool(&self, class: &str, line: &str) -> Command {
-        let mut java = self.java();
-        java.arg(format!("org.apache.kafka.tools.{class}")).args(shlex::split(line).unwrap());
-        java
-    }
-
-    pub(crate) fn compile(&self, class: &str) {
-        let mut javac = Command::new("javac");
-        javac.args(["-proc:none", "-cp", &self.classpath, "-d"]).arg(&self.directory);
-        run(javac.arg(source(class)));
-    }
-
-    /// Starts the `clients` of `java/Applications.java` on the proxied listener, with the jars of `version`.
-    pub fn applications(&self, version: &str, clients: &[String]) -> Running {
-        if !self.directory.join("Applications.class").exists() {
-            self.compile("Applications");
-        }
-        let mut java = Command::new("java");
-        java.env("CLASSPATH", format!("{}:{}", jars::classpath(version), self.directory.display()));
-        java.args(["-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off"]);
-        Running::start(
-            java.arg("Applications").arg(self.bootstrap(Listener::Proxied)).args(clients),
-        )
-    }
-
-    /// Runs `java/JavaTool.java`, and returns what it printed.
-    pub fn java_tool(&self, args: &[&str]) -> String {
-        run(self.java().arg(source("JavaTool")).args(args))
-    }
-
-    /// `java/EndToEnd.java`. The caller adds its arguments.
-    pub fn end_to_end(&self) -> Command {
-        self.compile("EndToEnd");
-        let mut java = self.java();
-        java.arg("EndToEnd");
-        java
-    }
-
-    /// Starts `java/StreamsApp.java`, which reads `topic` as a member of a Streams group.
-    pub fn streams_app(&self, group: &str, topic: &str) -> Running {
-        let servers = self.bootstrap(Listener::Internal);
-        let state = self.directory.join("streams");
-        Running::start(
-            self.java().arg(source("StreamsApp")).args([&servers, group, topic]).arg(state),
-        )
-    }
-
     /// What a broker has printed since it last started.
     pub fn log(&self, broker: i32) -> String {
         fs::read_to_string(self.file(broker, "log")).unwrap_or_default()
@@ -389,128 +327,6 @@ impl Lab {
                 Vec::new()
             };
             run(self.java().arg("-XX:TieredStopAtLevel=1").args(format).arg(path).args(users));
-        }
-    }
-
-    fn optional_properties(&self) -> String {
-        let mut properties = String::new();
-        if self.options.redirects {
-            properties += "replica.selector.class=FollowerSelector\n";
-        }
-        if self.options.two_disks {
-            properties += "replica.lag.time.max.ms=5000
-                replica.socket.timeout.ms=4000
-                replica.high.watermark.checkpoint.interval.ms=1000\n";
-        }
-        if self.options.version == jars::TIERED {
-            properties += &format!(
-                "remote.log.storage.system.enable=true
-                remote.log.storage.manager.class.name=org.apache.kafka.server.log.remote.storage.LocalTieredStorage
-                rsm.config.dir={}/remote
-                remote.log.metadata.manager.listener.name=INTERNAL
-                rlmm.config.remote.log.metadata.topic.replication.factor=1
-                rlmm.config.remote.log.metadata.topic.num.partitions=1
-                remote.log.manager.task.interval.ms=500
-                log.retention.check.interval.ms=500\n",
-                self.directory.display()
-            );
-        }
-        properties
-    }
-
-    fn properties(&self, id: i32) -> String {
-        let data =
-            Vec::from_iter(self.log_directories(id).iter().map(|path| path.display().to_string()))
-                .join(",");
-        let mut listeners = vec![Listener::Proxied, Listener::Direct, Listener::Internal];
-        listeners.extend((id < self.options.brokers).then_some(Listener::Partial));
-        listeners.extend(self.namespace.is_some().then_some(Listener::Routed));
-        let mut security = String::new();
-        if self.options.secure {
-            listeners.extend([
-                Listener::Tls,
-                Listener::Mutual,
-                Listener::Sasl,
-                Listener::SaslTls,
-                Listener::Misadvertised,
-                Listener::Dotted,
-                Listener::Oauth,
-                Listener::Expired,
-            ]);
-            security = self.security_properties() + &self.oauth_properties();
-            let store = [(2, "expired"), (1, "expiring")].into_iter().find(|(of, _)| *of == id);
-            let key = "listener.name.expired.ssl.keystore.location";
-            security.extend(
-                store.map(|(_, name)| format!("{key}={}/{name}.p12\n", self.directory.display())),
-            );
-            security.extend(self.options.kerberos.then(|| self.kerberos_properties()));
-        }
-        let reporters = if self.options.telemetry { "Reporter" } else { "" };
-        let list = |item: &dyn Fn(Listener) -> String| {
-            listeners.iter().map(|&l| item(l)).collect::<Vec<_>>().join(",")
-        };
-        let plain = |l: Listener| format!("{}://{}", l.name(), self.address(l, id));
-        let advertised = |l: Listener| match l {
-            Listener::Misadvertised => format!("MISADVERTISED://127.0.0.1:{id}"),
-            Listener::Dotted => format!("DOTTED://broker.lab.:{}", l.port(id)),
-            _ => plain(l),
-        };
-        let bound = |l: Listener| match l {
-            Listener::Proxied => format!("PROXIED://127.0.0.1:{}", BEHIND_PROXY + id),
-            _ => plain(l),
-        };
-        let optional = self.optional_properties();
-        let copies = self.options.brokers.min(3);
-        let common = format!(
-            "{security}{optional}log.dirs={data}
-            listener.security.protocol.map=CONTROLLER:PLAINTEXT,{}
-            offsets.topic.replication.factor={copies}
-            offsets.topic.num.partitions=3
-            transaction.state.log.replication.factor={copies}
-            transaction.state.log.min.isr=1
-            transaction.state.log.num.partitions=1
-            metric.reporters={reporters}
-            share.coordinator.state.topic.replication.factor={copies}
-            share.coordinator.state.topic.num.partitions=1
-            share.coordinator.state.topic.min.isr=1
-            group.initial.rebalance.delay.ms=0
-            log.cleaner.backoff.ms=200
-            log.cleaner.dedupe.buffer.size=4194304
-            log.index.size.max.bytes=1048576
-            log.segment.delete.delay.ms=1000
-            broker.heartbeat.interval.ms=1000
-            broker.session.timeout.ms=7000
-            auto.leader.rebalance.enable=false",
-            list(&|l| format!("{}:{}", l.name(), l.protocol())),
-        );
-        let controller = self.controller_address();
-        let rack =
-            if self.options.racks { format!("broker.rack=r{}", id % 3) } else { String::new() };
-        let quorum = format!(
-            "node.id={id}
-            controller.listener.names=CONTROLLER
-            controller.quorum.voters={CONTROLLER}@{controller}"
-        );
-        let broker = format!(
-            "listeners={}
-            advertised.listeners={}
-            inter.broker.listener.name=INTERNAL
-            {rack}",
-            list(&bound),
-            list(&advertised),
-        );
-        match (id, self.has_controller()) {
-            (CONTROLLER, true) => format!(
-                "{common}\n{quorum}\nprocess.roles=controller\n\
-                 listeners=CONTROLLER://{controller}"
-            ),
-            (CONTROLLER, false) => {
-                format!("dataDir={data}\nclientPortAddress=127.0.0.1\nclientPort=19000")
-            }
-            (_, true) => format!("{common}\n{quorum}\n{broker}\nprocess.roles=broker"),
-            (_, false) => {
-                format!("{common}\n{broker}\nbroker.id={id}\nzookeeper.connect={controller}")
-            }
         }
     }
 }
