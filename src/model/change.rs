@@ -75,6 +75,8 @@ pub enum ChangeReason {
     OtherCluster,
     /// The result holds its fetch times only together with their wait in the queue.
     QueueNotSeparable,
+    /// The lower of two rates was found by a test that ran into a limit of its own.
+    TestEndedEarly,
 }
 
 impl RowChange {

@@ -1,6 +1,7 @@
 //! The baseline of `compare`: the earlier run. Did the repair work, and did anything get worse?
 
 mod fates;
+mod rates;
 mod rows;
 mod shared_load;
 
@@ -10,9 +11,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::merge::merge;
 use crate::analysis::thresholds::MIN_FETCHES;
 use crate::model::{
-    Broker, Capacity, Caveat, ChangeAssessment, ChangeReason, ChangeStatus, Fate, RowChange, Run,
-    ScenarioResult,
+    Broker, Caveat, ChangeAssessment, ChangeReason, ChangeStatus, Fate, Fitness, RowChange, Run,
+    ScenarioResult, Step,
 };
+use rates::Highest;
 
 /// Healthy brokers differ by up to 30% from run to run, so a change must be larger.
 pub const DEFAULT_CHANGE_RATIO: f64 = 1.5;
@@ -41,7 +43,7 @@ pub fn scenarios(
             .map(|repeats| Vec::from_iter(repeats.iter().filter_map(|repeat| repeat.run.as_ref())));
         comparer.add(Some(&step.name), &old_runs, &new_runs);
         match old.last().zip(new.last()) {
-            Some((old, new)) => comparer.add_capacities(&step.name, &old.capacity, &new.capacity),
+            Some((old, new)) => comparer.add_rates(old, new),
             None => {
                 comparer.add_caveat(Caveat::StepInOneResult(step.name.clone()));
                 comparer.has_gaps |= new.is_empty();
@@ -108,13 +110,16 @@ impl<'a> Comparer<'a> {
         self.brokers.extend(brokers);
     }
 
-    fn add_capacities(&mut self, step: &str, before: &[Capacity], after: &[Capacity]) {
-        for old in before {
-            let new = after.iter().find(|new| new.broker == old.broker);
-            if new.is_some_and(|new| new.budget_ms != old.budget_ms) {
-                self.add_caveat(Caveat::StepBudgetDiffers(step.into()));
+    fn add_rates(&mut self, before: &Step, after: &Step) {
+        // Its other parts have no figures to compare.
+        self.has_gaps |= after.acceptance.as_ref().is_some_and(|it| it.fitness != Fitness::Fit);
+        let later = Highest::all_of(after);
+        for old in Highest::all_of(before) {
+            let new = later.iter().find(|new| new.is_same_test(&old));
+            if new.is_some_and(|new| new.budget != old.budget) {
+                self.add_caveat(Caveat::StepBudgetDiffers(before.name.clone()));
             }
-            let row = rows::capacity(step, old, new, self.min_ratio);
+            let row = old.change(new, self.min_ratio);
             self.has_gaps |= row.change.status == ChangeStatus::Unknown;
             self.brokers.push(row);
         }

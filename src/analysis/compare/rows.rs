@@ -10,8 +10,8 @@ use crate::analysis::thresholds::{
     MIN_DELAY, MIN_DURATION, MIN_FETCHES, SLOW_LEADER, SLOW_PARTITION, STALL_MARGIN,
 };
 use crate::model::{
-    BrokerId, Capacity, Cause, Change, ChangeReason, ChangeStatus, Doubt, Fate, FaultChange,
-    Latency, MibPerSec, Outcome, PartitionRow, RowChange, Run, Shift, Side, Subject,
+    BrokerId, Cause, Change, ChangeReason, ChangeStatus, Doubt, Fate, FaultChange, Latency,
+    MibPerSec, Outcome, PartitionRow, RowChange, Run, Shift, Side, Subject,
 };
 
 /// A partition that changes without its broker needs this many times the ratio.
@@ -251,46 +251,6 @@ fn has_more_stalls(slow: &Fetches, fast: &Fetches, scale: f64, subjects: usize) 
     let baseline =
         stalls::Baseline { fetches: &[fast], p99: fast.quantile(0.99) * scale, subjects };
     stalls::against(slow, &[slow.times], &baseline).is_proven()
-}
-
-/// The row of one broker's capacity search. `after` is `None` if the second result has none.
-pub fn capacity(
-    step: &str,
-    before: &Capacity,
-    after: Option<&Capacity>,
-    min_ratio: f64,
-) -> RowChange {
-    let side = |found: Option<&Capacity>| Side {
-        mib_per_s: found.and_then(|found| found.mib_per_s),
-        ..Side::default()
-    };
-    let change = Change {
-        step: Some(step.into()),
-        broker: Some(before.broker),
-        before: side(Some(before)),
-        after: side(after),
-        ..Change::default()
-    };
-    // A broker that was read but kept the budget at no rate has a capacity of zero.
-    let rate = |found: &Capacity| {
-        found
-            .trials
-            .iter()
-            .any(|trial| trial.mib_per_s.is_some())
-            .then(|| found.mib_per_s.unwrap_or_default())
-    };
-    let Some((before, after)) = rate(before).zip(after.and_then(rate)) else {
-        return RowChange { change, reason: Some(ChangeReason::TooFewFetches) };
-    };
-    let status = if after > before * min_ratio {
-        ChangeStatus::Better
-    } else if before > after * min_ratio {
-        ChangeStatus::Worse
-    } else {
-        ChangeStatus::Same
-    };
-    let reason = (status != ChangeStatus::Same).then_some(ChangeReason::Capacity { before, after });
-    RowChange { change: Change { status, ..change }, reason }
 }
 
 /// Loss and pauses may leave the percentiles alone. So a broker whose fault came or went is labelled

@@ -199,6 +199,7 @@ fn why(row: &RowChange) -> Option<String> {
             format!("{}, along with the load on this host", went("median", 0.5))
         }
         ChangeReason::TooFewFetches => "one of the results has too few fetches".into(),
+        ChangeReason::TestEndedEarly => "a limit of the test itself set the lower rate".into(),
         ChangeReason::OtherCluster => "the results are of different clusters".into(),
         ChangeReason::QueueNotSeparable => {
             "one of the results holds its times only together with the queue".into()
