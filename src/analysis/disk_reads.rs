@@ -10,8 +10,8 @@ const CACHE_NOISE: (f64, Millis) = (1.5, Millis(1.0));
 const COLD_SHARE: f64 = 0.9;
 /// Fewer fetches give no rate.
 const MIN_FETCHES: usize = 4;
-/// No greater depth is tried once a tenth of other clients' requests wait this long.
-const OTHERS_WAIT: Millis = Millis(100.0);
+/// No greater depth is tried once a tenth of other clients' requests wait this long, which it would double.
+const OTHERS_WAIT: Millis = Millis(50.0);
 
 pub fn judged(reads: DepthReads, readers: &[TwiceRead]) -> DepthReads {
     let (mut cold, mut all) = (0, 0);
