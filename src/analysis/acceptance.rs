@@ -2,6 +2,7 @@
 
 use strum::IntoEnumIterator;
 
+use super::estimates::LEAST_WINDOW;
 use crate::model::{
     Acceptance, BrokerFigures, BrokerId, BrokerPart, Cause, Check, CheckOutcome, Finding, Fitness,
     Ground, LoadLimit, LoadTrial, MIB, MibPerSec, Millis, Verdict,
@@ -11,10 +12,10 @@ use crate::model::{
 const WORSE: f64 = 2.0;
 /// An append must also take this much longer, which a fresh JVM does not explain.
 const SLOWER_APPEND: Millis = Millis(4.0);
+/// And a flush this much, which other writes to the same disk seldom explain in the best of a few.
+const SLOWER_FLUSH: Millis = Millis(100.0);
 /// And a MiB over the network this much, which short bursts can tell.
 const SLOWER_MIB: Millis = Millis(5.0);
-/// What a connection moves in a round trip with a broker's default buffers, at the least.
-const WINDOW_BYTES: f64 = 64.0 * 1024.0;
 /// It must carry this share of the others' rate.
 const LIKE_CAPACITY: f64 = 0.8;
 
@@ -35,6 +36,7 @@ pub fn judge(tested: &Acceptance, diagnosis: Option<&Verdict>) -> Vec<Judgement>
             .into(),
     };
     all.extend(slow_appends(own, others));
+    all.extend(slow_flush(own, others));
     all.extend([true, false].into_iter().filter_map(|way| slow_network(own, others, way)));
     all.extend(capacity(own, others, tested.max_mib_per_s));
     // A slow disk or a slow way from this host holds up replication too.
@@ -135,6 +137,19 @@ fn slow_appends(own: &BrokerFigures, others: &[BrokerFigures]) -> Option<Judgeme
     ))
 }
 
+fn slow_flush(own: &BrokerFigures, others: &[BrokerFigures]) -> Option<Judgement> {
+    let Some(own) = own.capacity.flush else {
+        return Some((BrokerPart::Disk, Fitness::Untested, Ground::NoFlush));
+    };
+    // A known good machine may have flushed another amount.
+    let as_many = |other: &BrokerFigures| {
+        other.capacity.flush.map(|it| it.ms * (own.bytes as f64 / it.bytes as f64).max(1.0))
+    };
+    let others = others.iter().filter_map(as_many).reduce(Millis::max)?;
+    let is_slow = own.ms >= (others * WORSE).max(others + SLOWER_FLUSH);
+    is_slow.then_some((BrokerPart::Disk, Fitness::NotFit, Ground::SlowFlush { own, others }))
+}
+
 fn slow_network(
     tested: &BrokerFigures,
     others: &[BrokerFigures],
@@ -147,7 +162,7 @@ fn slow_network(
     let (own, others) = (rate(tested)?, others.iter().filter_map(rate).reduce(MibPerSec::min)?);
     let round_trip = tested.rtt_ms?.seconds();
     let distance_allows =
-        MibPerSec(f64::from(tested.network.connections) * WINDOW_BYTES / MIB / round_trip.0);
+        MibPerSec(f64::from(tested.network.connections) * LEAST_WINDOW / MIB / round_trip.0);
     let is_slow = own * WORSE <= others.min(distance_allows)
         && own.time_for(1 << 20) >= others.time_for(1 << 20) + SLOWER_MIB;
     is_slow.then_some((
@@ -175,6 +190,7 @@ fn slow_link(tested: &Acceptance, is_sound: bool) -> Option<Judgement> {
     };
     let between_peers = of_peers.first().map(|it| it.trial.mib_per_s);
     let is_proven = is_sound
+        && !slow.trial.client_busy
         && slow.trial.waits.follower_share >= Some(0.5)
         && between_peers >= Some(slow.trial.mib_per_s * WORSE);
     let ground = Ground::SlowLink { link: slow.link, own: slow.trial.mib_per_s, between_peers };
@@ -227,7 +243,7 @@ fn settings(own: &BrokerFigures, others: &[BrokerFigures]) -> Judgement {
 mod tests {
     use super::*;
     use crate::model::testing::{load_capacity, load_trial};
-    use crate::model::{LinkTrial, LoadCapacity, NetworkRates, ReplicationLink, SavedCheck};
+    use crate::model::{Flush, LinkTrial, LoadCapacity, NetworkRates, ReplicationLink, SavedCheck};
 
     fn figures(id: i32) -> BrokerFigures {
         let rate = Some(MibPerSec(1000.0));
@@ -243,6 +259,7 @@ mod tests {
             capacity: LoadCapacity {
                 mib_per_s: Some(MibPerSec(20.0)),
                 limit: LoadLimit::MaxRate,
+                flush: Some(Flush { bytes: 8 << 20, ms: Millis(30.0) }),
                 ..load_capacity(id, trials)
             },
             settings: [("num.io.threads".into(), "8".into())].into(),
@@ -320,6 +337,15 @@ mod tests {
             (own.capacity.mib_per_s, own.capacity.limit) = (Some(MibPerSec(4.0)), LoadLimit::Disk);
         };
         assert_eq!(parts(slow_disk), [(Disk, NotFit), (Capacity, NotFit)]);
+        let flushes = |ms: Option<f64>| {
+            parts(|own, _| {
+                own.capacity.flush = ms.map(|ms| Flush { bytes: 8 << 20, ms: Millis(ms) })
+            })
+        };
+        assert_eq!(
+            [Some(90.0), Some(200.0), None].map(flushes),
+            [vec![], vec![(Disk, NotFit)], vec![(Disk, Untested)]]
+        );
         assert_eq!(parts(|own, _| own.capacity.limit = LoadLimit::Quota), [(Capacity, Untested)]);
         assert_eq!(
             parts(|_, it| it.checks.retain(|it| it.check != "replication")),

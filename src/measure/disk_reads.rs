@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::catch_up::{self, FETCH_BYTES};
-use super::diagnose::within;
+use super::diagnose::{Limiter, within};
 use super::lane::{Lane, TIMEOUT, Task, at_once};
 use super::pace::Pace;
 use crate::kafka::cluster::Cluster;
@@ -63,15 +63,20 @@ pub struct Measured {
     pub is_throttled: bool,
 }
 
-/// Each slice gets a reader, for up to `duration`. Together they keep under `max_rate`.
-pub fn read(
-    cluster: &Cluster,
-    broker: BrokerId,
-    slices: &[Slice],
-    duration: Duration,
-    max_rate: Option<u64>,
-) -> Result<Measured> {
-    let open = |slice| Ok((Lane::open(cluster, broker)?.for_bulk_reads(), slice));
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub limiter: &'a Limiter,
+    pub broker: BrokerId,
+    /// At most.
+    pub duration: Duration,
+    /// Of all readers together.
+    pub max_rate: Option<u64>,
+}
+
+/// Each slice gets a reader.
+pub fn read(cluster: &Cluster, reading: Reading, slices: &[Slice]) -> Result<Measured> {
+    let Reading { limiter, broker, duration, max_rate } = reading;
+    let open = |slice| Ok((Lane::open(cluster, limiter, broker)?.for_bulk_reads(), slice));
     let mut lanes = slices.iter().map(open).collect::<Result<Vec<_>>>()?;
     let rate = max_rate.map(|rate| rate / slices.len() as u64);
     let replica = |id| match cluster.topology().leader(id) == Some(broker) {
@@ -79,7 +84,7 @@ pub fn read(
         false => Replica::Follower,
     };
     let replicas = Vec::from_iter(slices.iter().map(|(id, _)| replica(id)));
-    let mut pinger = Lane::<1>::open(cluster, broker)?;
+    let mut pinger = Lane::<1>::open(cluster, limiter, broker)?;
     // The first reader to finish ends the pass, so that all of it has the whole depth.
     let ended = Stop::default();
     let (first, pings) = std::thread::scope(|scope| {
@@ -131,7 +136,7 @@ pub fn read(
             cached_mib_per_s,
             cold_share: 0.0,
             is_cold: false,
-            is_capped: is_throttled || first.iter().any(|pass| pass.is_capped),
+            is_capped: first.iter().any(|pass| pass.is_capped),
             ping_ms: pings?.quantile(0.9),
         },
         readers: first.iter().zip(&again).map(pairs).collect(),

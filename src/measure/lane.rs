@@ -3,8 +3,9 @@
 use std::thread::{Scope, ScopedJoinHandle};
 use std::time::Duration;
 
+use super::diagnose::{Limiter, Turn, Use};
 use crate::kafka::cluster::{Cluster, REQUEST_TIMEOUT};
-use crate::kafka::protocol::{Connection, ProtocolError, connect};
+use crate::kafka::protocol::{Connection, ProtocolError, SocketOptions};
 use crate::model::error::{Error, Result, failed};
 use crate::model::{Broker, BrokerId};
 use crate::system::limits;
@@ -16,23 +17,28 @@ pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Lane<const N: usize = 1> {
     connections: [Connection; N],
+    _turns: Vec<Turn>,
     broker: Broker,
     stop: Stop,
     runtime: LocalRuntime,
 }
 
 impl<const N: usize> Lane<N> {
-    pub fn open(cluster: &Cluster, id: BrokerId) -> Result<Self> {
+    pub fn open(cluster: &Cluster, limiter: &Limiter, id: BrokerId) -> Result<Self> {
         let broker = cluster.topology().brokers.get(&id).cloned();
         let broker = broker.ok_or(failed!("broker {id} is not in the cluster"))?;
         let (runtime, stop) = (runtime()?, cluster.stop().clone());
-        let open = |_| {
-            let opening = connect(cluster.settings(), &broker.address, REQUEST_TIMEOUT);
-            runtime.block_on(stop.or(opening))?.map_err(|why| error(why, &broker))
+        let connect = async || {
+            let turn = limiter.of(id).turn_or_yield(Use::Load).await?;
+            let socket = SocketOptions::default();
+            let held =
+                turn.connect(cluster.settings(), &broker.address, REQUEST_TIMEOUT, socket).await?;
+            if held.is_wanted_back() { Err(ProtocolError::Released) } else { Ok(held.into_parts()) }
         };
-        let connections = (0..N).map(open).collect::<Result<Vec<_>>>()?;
+        let open = |_| runtime.block_on(stop.or(connect()))?.map_err(|why| error(why, &broker));
+        let (connections, _turns): (Vec<_>, _) = (0..N).map(open).collect::<Result<_>>()?;
         let connections = connections.try_into().ok().expect("there are N");
-        Ok(Self { connections, broker, stop, runtime })
+        Ok(Self { connections, _turns, broker, stop, runtime })
     }
 
     /// Runs `work` on this thread, until it ends or the user interrupts it.
@@ -54,6 +60,11 @@ impl Lane {
 fn error(why: ProtocolError, broker: &Broker) -> Error {
     match why {
         ProtocolError::Exhausted(exhausted) => exhausted.into(),
+        ProtocolError::Released => failed!(
+            "broker {} limits its connections, and this test would leave too few to its other clients; \
+             lower producers, readers or depth",
+            broker.id
+        ),
         _ => failed!("{}", why.problem(broker)),
     }
 }

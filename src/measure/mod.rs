@@ -9,7 +9,7 @@ pub mod disk_reads;
 pub mod fleet;
 mod host;
 pub mod lag;
-mod lane;
+pub mod lane;
 pub mod load;
 mod ownership;
 mod pace;

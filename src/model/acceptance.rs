@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, LoadCapacity, LoadTrial, MibPerSec, Millis, NetworkRates, ReplicationLink};
+use super::{
+    BrokerId, Flush, LoadCapacity, LoadTrial, MibPerSec, Millis, NetworkRates, ReplicationLink,
+};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Acceptance {
@@ -91,6 +93,11 @@ pub enum Ground {
         own: Millis,
         others: Millis,
     },
+    SlowFlush {
+        own: Flush,
+        others: Millis,
+    },
+    NoFlush,
     SlowNetwork {
         is_inbound: bool,
         own: MibPerSec,

@@ -26,6 +26,10 @@ pub struct Workload {
 impl Workload {
     /// Room for our key, a sequence number and a time.
     pub const MIN_RECORD_BYTES: u32 = 32;
+
+    pub fn records_per_batch(&self) -> u64 {
+        u64::from(self.batch_bytes / self.record_bytes).max(1)
+    }
 }
 
 impl Default for Workload {
@@ -81,6 +85,8 @@ pub struct LoadCapacity {
     pub limit_trial: Option<usize>,
     /// Measured only if some rate was too high.
     pub network: Option<NetworkRates>,
+    /// Measured before a search, which goes no higher.
+    pub flush: Option<Flush>,
     pub drop: Option<RateDrop>,
     pub sizing: Option<Sizing>,
     pub trials: Vec<LoadTrial>,
@@ -98,10 +104,16 @@ impl LoadCapacity {
             limit: LoadLimit::Unfinished,
             limit_trial: None,
             network: None,
+            flush: None,
             drop: None,
             sizing: None,
             trials: Vec::new(),
         }
+    }
+
+    /// What its disks take for good.
+    pub fn disk_rate(&self) -> Option<MibPerSec> {
+        self.flush?.rate()
     }
 
     pub fn best(&self) -> Option<&LoadTrial> {
@@ -162,6 +174,21 @@ pub struct NetworkRates {
     pub to_broker_mib_per_s: Option<MibPerSec>,
     pub from_broker_mib_per_s: Option<MibPerSec>,
     pub connections: u32,
+}
+
+/// How long a broker's disks took for records that had waited in its page cache.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Flush {
+    pub bytes: u64,
+    /// The best of a few, less the time of a write without a flush.
+    pub ms: Millis,
+}
+
+impl Flush {
+    /// `None` if it took no time.
+    pub fn rate(self) -> Option<MibPerSec> {
+        (self.ms > Millis::ZERO).then(|| MibPerSec::of(self.bytes, self.ms.seconds()))
+    }
 }
 
 /// A rate that was kept for a while, and then no longer.

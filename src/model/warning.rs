@@ -56,6 +56,8 @@ pub enum WarningCode {
     Uneven,
     /// The scratch topic could not be deleted.
     ScratchLeft,
+    /// A load was capped, since others write to the same brokers.
+    InUse,
     LagUnknown,
     /// Records were deleted before a group had read them.
     Expired,

@@ -46,6 +46,12 @@ fn detail(tested: &Acceptance, part: BrokerPart, ground: Ground) -> String {
     match ground {
         Ground::Diagnosis(words) => words,
         Ground::SlowAppends { own, others } => format!("an append takes {own}, against {others} on {theirs}"),
+        Ground::SlowFlush { own, others } => format!(
+            "its disks take {} to flush {} from the page cache, against {others} on {theirs}",
+            own.ms,
+            words::flushed(own)
+        ),
+        Ground::NoFlush => "the writes ended before a flush to its disks was timed".into(),
         Ground::SlowNetwork { is_inbound, own, others } => format!(
             "it {} {}, against {} for {theirs}",
             if is_inbound { "takes in" } else { "sends" },
@@ -61,7 +67,7 @@ fn detail(tested: &Acceptance, part: BrokerPart, ground: Ground) -> String {
                 format!("against {} between two peers", rate.in_mb())
             })
         ),
-        Ground::UntestedLinks => "the writes ended before every link had been tried".into(),
+        Ground::UntestedLinks => "not every link was tried, since the writes ended early or a broker kept no rate within the budget".into(),
         Ground::LowCapacity { others } => {
             format!("{}, against {} for {theirs}; the limit is {limit}", carries(), others.in_mb())
         }
@@ -79,7 +85,7 @@ fn detail(tested: &Acceptance, part: BrokerPart, ground: Ground) -> String {
         Ground::HiddenSettings => "comparing them takes DescribeConfigs on the cluster".into(),
         Ground::Clear => match part {
             BrokerPart::Network => "no delay, loss or slow link, either way".into(),
-            BrokerPart::Disk => "no slow or stalled appends. Cold reads are for `disk-reads`, once it holds old records".into(),
+            BrokerPart::Disk => "no slow or stalled appends, and no slow flush. Cold reads are for `disk-reads`, once it holds old records".into(),
             BrokerPart::Replication => format!(
                 "as leader and as follower, it keeps up with {}",
                 text::named("broker", tested.peers.iter().map(BrokerFigures::broker))
@@ -126,8 +132,16 @@ pub fn add(page: &mut Page, tested: &Acceptance) {
         tested.parts.iter().map(|it| sentence(&[format!("{}: {}", name(it.part), it.detail)]));
     page.overview.extend(details.map(Block::Prose));
 
-    let header =
-        ["broker", "round trip", "append", "in MB/s", "out MB/s", "carries MB/s", "its p99"];
+    let header = [
+        "broker",
+        "round trip",
+        "append",
+        "flush",
+        "in MB/s",
+        "out MB/s",
+        "carries MB/s",
+        "its p99",
+    ];
     let mut figures = Grid::new(&header, 0..1).dropping(&["round trip", "its p99"]);
     let peers = tested.peers.iter().map(|peer| (peer.broker().to_string(), peer));
     let reference = tested.reference.iter().map(|it| ("known good".into(), it));
@@ -140,6 +154,7 @@ pub fn add(page: &mut Page, tested: &Acceptance) {
             who,
             optional(of.rtt_ms),
             optional(of.append_ms),
+            optional(of.capacity.flush.map(|flush| flush.ms)),
             in_mb(of.network.to_broker_mib_per_s),
             in_mb(of.network.from_broker_mib_per_s),
             in_mb(of.capacity.mib_per_s),

@@ -70,11 +70,29 @@ fn the_search_finds_a_disks_rate_and_names_the_disk() {
     let (_turn, lab) = in_memory();
     let _slow = lab.write_speed(1, 6e6);
     let flags = "--scratch-topic search --brokers 1 --target-rate 50MB/s";
-    let finished = start_steps(lab, "[[step]]\nhold = '2s'\nreaders = 1", flags).wait();
+    let finished =
+        start_steps(lab, "[[step]]\nhold = '2s'\nreaders = 1\nmax_rate = '12MB/s'", flags).wait();
     let found = &finished.exits(0).json()["steps"][0]["load"][0];
     assert!((4.4..6.0).contains(&number(&found["mib_per_s"])), "{finished}");
     assert_eq!(found["limit"], "disk", "{finished}");
     assert!((10.0..=12.0).contains(&number(&found["sizing"]["brokers"])), "{finished}");
+}
+
+#[test]
+fn a_page_cache_hides_no_slow_disk_and_a_broker_in_use_is_not_saturated() {
+    let (_turn, lab) = in_memory();
+    lab.topic_on("live", &[vec![1]], &[]);
+    let _slow = lab.cached_write_speed(1, 9e6, 1 << 30);
+    let steps = "[[step]]\nhold = '1s'\nreaders = 0";
+    let run = || start_steps(lab, steps, "--scratch-topic cached --brokers 1").wait();
+    let finished = lab.while_writing("live", &[5.0], run);
+    let result = finished.exits(0).json();
+    let found = &result["steps"][0]["load"][0];
+    assert!((7.5..9.5).contains(&number(&found["mib_per_s"])), "{finished}");
+    assert_eq!(
+        (&found["limit"], &result["warnings"][0]["code"]),
+        (&"disk".into(), &"in_use".into())
+    );
 }
 
 #[test]
@@ -113,6 +131,13 @@ fn it_touches_no_topic_of_others_and_removes_its_own_after_an_interruption_or_a_
     lab.writer(&[]).fill("adopted", Fill { partitions: 0..1, records: 1, bytes: 100 });
     running.wait().exits(1).says("another program writes to it").says("is left in the cluster");
     assert!(exists(lab, "adopted"));
+
+    // Without readers nothing notices, and the last record is ours.
+    let running = run("buried", "duration = '3s'\nreaders = 0");
+    wait_until("it writes", || has_records(lab, "buried"));
+    lab.writer(&[]).fill("buried", Fill { partitions: 0..1, records: 1, bytes: 100 });
+    running.wait().exits(1).says("records that fetchscope did not send");
+    run("buried", "").wait().exits(2).says("another program may have written to it");
 }
 
 #[test]
@@ -151,6 +176,21 @@ fn it_stops_before_a_disk_is_80_percent_full_and_at_a_quota() {
         ),
         "quota"
     );
+    lab.set_quota("limited-too", "producer_byte_rate", Some(100e3));
+    let flags = "--scratch-topic quota --brokers 3 --client-id limited-too";
+    let finished = start(lab, Listener::Direct, "run accept-broker", flags).wait();
+    finished.exits(1).says("a quota throttled the test");
+    assert!(!finished.stderr.contains("alone") && !exists(lab, "quota"), "{finished}");
+}
+
+#[test]
+fn it_takes_no_more_than_half_of_a_brokers_connections() {
+    let (_turn, lab) = in_memory();
+    let _limit = lab.limit_connections("max.connections.per.ip", 24);
+    let finished =
+        start_steps(lab, "[[step]]\nrate = '1MB/s'", "--scratch-topic few --brokers 2").wait();
+    finished.exits(1).says("broker 2 limits its connections");
+    assert!(!exists(lab, "few"));
 }
 
 #[test]

@@ -200,6 +200,22 @@ fn a_long_run_logs_in_again_on_the_same_connection() {
 }
 
 #[test]
+fn a_load_logs_in_again_and_needs_only_the_documented_rights() {
+    let secure = secure();
+    let rights = "--operation Create --operation Write --operation Read --operation Delete";
+    secure.lab.acls(&format!("--add --allow-principal User:stranger {rights} --topic scratch"));
+    let file = secure.lab.directory().join("load.toml");
+    let step =
+        "kind = 'load'\nlatency_budget = '500ms'\nrate = '1MB/s'\nduration = '5s'\nwarmup = '0s'";
+    std::fs::write(&file, format!("[[step]]\n{step}\nproducers = 2\nreaders = 1")).unwrap();
+    let line = format!("run {} --brokers 1 --scratch-topic scratch", file.display());
+    let run =
+        |flags| secure.run(Listener::SaslTls, &scram(256, "stranger"), &format!("{line} {flags}"));
+    run("").exits(2).says("--max-bytes");
+    run("--max-bytes 20MB").exits(0).prints("0 lost and 0 repeated, of 5,000");
+}
+
+#[test]
 fn each_mistake_is_named_with_its_setting() {
     let secure = secure();
     let tls = format!("security.protocol=SSL\n{TRUST}");

@@ -30,4 +30,4 @@ pub use packet_loss::{
     Count, PacketLoss, count_timeouts, has_timeout, has_waited_for_packet, was_only_late,
 };
 pub use probed::{ProbedBroker, Samples};
-pub use window::{most_round_trips, usual_round_trips};
+pub use window::{LEAST_WINDOW, most_round_trips, usual_round_trips};

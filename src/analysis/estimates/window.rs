@@ -6,6 +6,9 @@ use std::ops::RangeInclusive;
 /// buffer, and keeps its own records there too, more of them for smaller packets.
 pub const DEFAULT_WINDOW: RangeInclusive<u64> = (140 << 10)..=(200 << 10);
 
+/// What any connection moves in a round trip with such a buffer, be it to the broker or from it.
+pub const LEAST_WINDOW: f64 = 64.0 * 1024.0;
+
 /// With its request's, on a connection that is past its slow start.
 pub fn most_round_trips(bytes: u64) -> f64 {
     1.0 + bytes as f64 / *DEFAULT_WINDOW.start() as f64

@@ -1,6 +1,7 @@
 //! Names the part that kept a broker from carrying more.
 
 use super::search::{is_saturated, passes, sustained};
+use crate::analysis::estimates::LEAST_WINDOW;
 use crate::model::{LoadCapacity, LoadLimit, LoadTrial, MIB, MibPerSec, Millis};
 
 /// A partition that waits for one thing for this share of the time is held up by it.
@@ -11,8 +12,8 @@ const FULL: f64 = 0.75;
 const NEAR_CEILING: f64 = 0.7;
 /// A ping that takes this many times as long as under light load, and this much longer, has queued.
 const QUEUED: (f64, Millis) = (3.0, Millis(1.0));
-/// With so many bytes in a round trip, a connection is bound by a broker's default socket buffer.
-const WINDOW_BYTES: f64 = 64.0 * 1024.0;
+/// Saved rates are rounded.
+const AT_CAP: f64 = 0.98;
 
 /// Also returns the place of the trial that shows it.
 pub fn of(found: &LoadCapacity) -> (LoadLimit, Option<usize>) {
@@ -28,7 +29,14 @@ pub fn of(found: &LoadCapacity) -> (LoadLimit, Option<usize>) {
         a.1.target_mib_per_s.total_cmp(&b.1.target_mib_per_s)
     };
     let Some((place, lowest)) = failed().min_by(by_rate) else {
-        return (if best.is_some() { LoadLimit::MaxRate } else { LoadLimit::Unfinished }, None);
+        let limit = match best {
+            None => LoadLimit::Unfinished,
+            Some(best) if found.disk_rate().is_some_and(|disk| best >= disk * AT_CAP) => {
+                LoadLimit::Disk
+            }
+            Some(_) => LoadLimit::MaxRate,
+        };
+        return (limit, None);
     };
     // A full disk can block all request handlers, and then shows only in a trial that is just too high.
     let in_appends = failed().find(|(_, it)| is_mostly(it.waits.append_share) && !it.client_busy);
@@ -96,7 +104,7 @@ fn of_saturated(found: &LoadCapacity, trial: &LoadTrial) -> LoadLimit {
         (is_full_outbound(found, trial), LoadLimit::NetworkOut),
         (is_mostly(waits.follower_share) || trial.lost_follower, LoadLimit::Replication),
         (is_mostly(trial.replay.and_then(|replay| replay.disk_share)), LoadLimit::Disk),
-        (per_round_trip >= WINDOW_BYTES, LoadLimit::Connections),
+        (per_round_trip >= LEAST_WINDOW, LoadLimit::Connections),
         // A full link or a full disk would delay pings too.
         (has_queued && inbound.is_some() && waits.append_share.is_some(), LoadLimit::Broker),
     ];

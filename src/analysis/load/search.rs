@@ -66,16 +66,33 @@ impl Search {
         (rate >= capped(self.first) * LOWEST).then_some(Next { rate, ..next })
     }
 
+    /// The doubling alone, up to `max_rate`. It ends at the first rate that is too high.
+    pub fn next_rise(&self, trials: &[LoadTrial]) -> Option<MibPerSec> {
+        let max = self.max_rate?;
+        let Some(last) = trials.last() else { return Some(self.first.min(max)) };
+        let rate = last.target_mib_per_s;
+        match passes(last, self.budget) {
+            true => (rate < max).then(|| max.min(rate * 2.0)),
+            false => (self.may_be_chance(trials) && !ends_search(last)).then_some(rate),
+        }
+    }
+
+    /// One pause spoils a p99 or the end of a try, and every later try would stay below its rate.
+    fn may_be_chance(&self, trials: &[LoadTrial]) -> bool {
+        trials.last().is_some_and(|last| {
+            !last.is_hold
+                && !passes(last, self.budget)
+                && last.latency().median().is_some_and(|median| median <= self.budget * 0.5)
+                && trials.iter().filter(|it| it.target_mib_per_s == last.target_mib_per_s).count()
+                    == 1
+        })
+    }
+
     fn close_in(&self, trials: &[LoadTrial], may_try: bool) -> Option<Next> {
         let attempt = |rate| Some(Next { rate, is_hold: !may_try });
         let hold = |rate| Some(Next { rate, is_hold: true });
         let last = trials.last()?;
         let target = |trial: &LoadTrial| trial.target_mib_per_s;
-        // One pause spoils a p99 or the end of a try, and every later try would stay below its rate.
-        let may_be_chance = !last.is_hold
-            && !passes(last, self.budget)
-            && last.latency().median().is_some_and(|median| median <= self.budget * 0.5)
-            && trials.iter().filter(|it| target(it) == target(last)).count() == 1;
         let low =
             trials.iter().filter(|it| passes(it, self.budget)).map(target).reduce(MibPerSec::max);
         let failed = trials.iter().filter(|it| Some(target(it)) > low);
@@ -93,7 +110,7 @@ impl Search {
         let mut hints =
             hints.filter(|&rate| Some(rate) > low.map(|low| low * 1.01) && rate < high * 0.99);
         match low {
-            _ if may_be_chance && may_try => attempt(target(last)),
+            _ if self.may_be_chance(trials) && may_try => attempt(target(last)),
             Some(low) if !may_try || low >= high * (1.0 - PRECISION) => hold(low),
             _ => attempt(hints.next().unwrap_or((low.unwrap_or_default() + high) * 0.5)),
         }

@@ -172,3 +172,33 @@ fn shards_add_up_where_all_ran_together() {
     assert!(shards::merge(&[shard(0, 0, 1), shard(0, 0, 1)]).is_err());
     assert!(shards::merge(&[shard(0, 0, 1)]).is_err());
 }
+
+#[test]
+fn a_search_that_ends_at_the_rate_of_a_flush_names_the_disk() {
+    let limit = |flush_ms| {
+        let found = search(Some(40.0), |rate, _, is_hold| capped(rate, 500.0, is_hold));
+        let flush = Some(crate::model::Flush { bytes: 8 << 20, ms: Millis(flush_ms) });
+        concluded(LoadCapacity { flush, ..found }).limit
+    };
+    assert_eq!(
+        [200.0, 100.0, 0.0].map(limit),
+        [LoadLimit::Disk, LoadLimit::MaxRate, LoadLimit::MaxRate]
+    );
+}
+
+#[test]
+fn a_peer_is_pushed_no_further_after_a_rate_that_is_too_high() {
+    let rates = |broker: &dyn Fn(f64, usize) -> LoadTrial| {
+        let search =
+            Search { budget: BUDGET, first: MibPerSec(5.0), max_rate: Some(MibPerSec(30.0)) };
+        let mut trials = Vec::new();
+        while let Some(rate) = search.next_rise(&trials) {
+            trials.push(broker(rate.0, trials.len()));
+        }
+        Vec::from_iter(trials.iter().map(|trial| trial.target_mib_per_s.0))
+    };
+    assert_eq!(rates(&|rate, _| capped(rate, 7.0, false)), [5.0, 10.0]);
+    let paused =
+        |rate, number| load_trial(rate, rate, [5.0, if number == 1 { 300.0 } else { 9.0 }]);
+    assert_eq!(rates(&paused), [5.0, 10.0, 10.0, 20.0, 30.0]);
+}

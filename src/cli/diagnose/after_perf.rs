@@ -39,14 +39,8 @@ fn measure(cluster: &mut Cluster, read: &Run) -> Result<Run> {
         brokers: Some(read.brokers.iter().map(|row| row.broker.id).collect()),
         ..Selection::default()
     };
-    let budget = Budget {
-        duration: None,
-        max_rate: None,
-        default_rate: read.settings.options.rate.unwrap_or(u64::MAX).min(diagnose::DEFAULT_RATE),
-        connect_rate: None,
-        seed: fastrand::u32(..),
-        light_probes: false,
-    };
+    let default_rate = read.settings.options.rate.unwrap_or(u64::MAX).min(diagnose::DEFAULT_RATE);
+    let budget = Budget { default_rate, ..Budget::default() };
     let experiment = diagnose::plan(cluster, &selection, budget, &Limiter::default(), None)?;
     console::note(&format!(
         "The reading alone cannot clear every broker, so a diagnosis follows; --no-diagnosis skips it. {}",

@@ -153,14 +153,7 @@ impl Study<'_> {
     /// A diagnosis, and then the fetches as the consumer. `None` if its partitions cannot be read.
     fn read(&self, cluster: &mut Cluster) -> Result<Option<(Run, TestReads)>> {
         let launched = Instant::now();
-        let budget = Budget {
-            duration: None,
-            max_rate: None,
-            default_rate: diagnose::DEFAULT_RATE,
-            connect_rate: None,
-            seed: fastrand::u32(..),
-            light_probes: false,
-        };
+        let budget = Budget::default();
         let selection = self.subject.selection();
         let experiment =
             match diagnose::plan(cluster, &selection, budget, &Limiter::default(), None) {

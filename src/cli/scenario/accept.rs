@@ -12,7 +12,8 @@ use crate::cli::judge::judged;
 use crate::cli::{self, console};
 use crate::kafka::cluster::{Cluster, Introduction};
 use crate::measure::diagnose::{self, Budget, Limiter};
-use crate::measure::load::{Load, Order, Room, Scratch, ScratchOptions};
+use crate::measure::lane::Task;
+use crate::measure::load::{FlushTest, Load, Order, Scratch, ScratchOptions, ScratchSpace, Shape};
 use crate::measure::{Selection, seed};
 use crate::model::error::{Error, Result, catch_panic, failed, usage};
 use crate::model::{
@@ -20,13 +21,14 @@ use crate::model::{
     Run, Seconds, TopicPartition, Warning, Workload,
 };
 use crate::system::clock::Instant;
-use crate::system::limits;
 use crate::system::stop::Stop;
 
 /// A larger cluster lends so many, from different racks.
 const MAX_PEERS: usize = 4;
 /// Enough records for a diagnosis to read, and for a fresh JVM to compile its code.
-const FILL: Duration = Duration::from_secs(8);
+const FILL: Duration = Duration::from_secs(10);
+/// The share of the cap at which each broker begins.
+const FIRST_SHARE: f64 = 0.25;
 /// To each partition, while appends are timed.
 const LIGHT_RECORDS_PER_S: f64 = 15.0;
 /// The diagnosis ends those writes long before.
@@ -35,10 +37,13 @@ const LIGHT_AT_MOST: Duration = Duration::from_secs(600);
 pub struct AcceptRun {
     step: LoadStep,
     /// The new one first.
-    pub brokers: Vec<BrokerId>,
+    brokers: Vec<BrokerId>,
     /// Of partitions that are on all of them.
     layout: Vec<Vec<BrokerId>>,
+    /// Of the new one.
+    log_dirs: u32,
     told: BTreeMap<BrokerId, Introduction>,
+    space: ScratchSpace,
 }
 
 impl AcceptRun {
@@ -46,6 +51,8 @@ impl AcceptRun {
         cluster: &mut Cluster,
         step: &LoadStep,
         chosen: Option<&[BrokerId]>,
+        scratch: &ScratchOptions,
+        limiter: &Limiter,
     ) -> Result<Self> {
         let Some(&[new]) = chosen else {
             return Err(usage!("name the one broker to test with --brokers, such as --brokers 4"));
@@ -69,7 +76,8 @@ impl AcceptRun {
         let layout = (0..shared).map(turned).collect();
         let mut step = step.clone();
         step.max_rate.get_or_insert(diagnose::DEFAULT_RATE);
-        Ok(Self { step, brokers, layout, told })
+        let space = scratch.space(cluster, &brokers, limiter)?;
+        Ok(Self { step, brokers, layout, log_dirs: dirs as u32, told, space })
     }
 
     fn cap(&self) -> u64 {
@@ -77,25 +85,21 @@ impl AcceptRun {
     }
 
     /// The longest time, and the most bytes for one broker.
-    pub fn forecast(
-        &self,
-        cluster: &mut Cluster,
-        scratch: &ScratchOptions,
-    ) -> Result<(Seconds, u64)> {
+    pub fn forecast(&self) -> (Seconds, u64) {
         let step = &self.step;
         let search =
             step.duration * search::MAX_TRIES as u32 + step.hold * search::MAX_HOLDS as u32;
-        let loaded = step.duration * (4 * self.brokers.len() as u32) + FILL + search;
+        let loaded =
+            step.duration * (4 * self.brokers.len() as u32) + FILL + FlushTest::TIME + search;
         let (diagnosis, _) = diagnose::durations(self.brokers.len(), None);
-        let peers = step.duration * 6 * self.brokers.len() as u32;
-        let room = Room::look_up(cluster, self.brokers.iter().copied(), scratch)?.most();
-        Ok(((loaded + diagnosis * 4 + peers).into(), (self.cap() * loaded.as_secs()).min(room)))
+        let peers = (step.duration * 6 + FlushTest::TIME) * self.brokers.len() as u32;
+        let bytes = (self.cap() * loaded.as_secs()).min(self.space.most_bytes());
+        ((loaded + diagnosis * 4 + peers).into(), bytes)
     }
 
     pub fn run(
         &self,
         cluster: &mut Cluster,
-        scratch: &ScratchOptions,
         reference: Option<&BrokerFigures>,
         result: &mut model::Step,
         warnings: &mut Vec<Warning>,
@@ -110,22 +114,7 @@ impl AcceptRun {
             reference: reference.cloned(),
             unused_log_dirs: Vec::new(),
         };
-        // All partitions of a new topic have the same number of replicas, so each phase creates it anew.
-        let together = scratch.with(cluster, &self.layout, warnings, |cluster, scratch| {
-            tested.unused_log_dirs = self.unused_log_dirs(cluster, scratch)?;
-            self.beside_peers(cluster, scratch, &mut result.run)
-        });
-        let producers = self.step.workload.producers as usize;
-        let layout = Vec::from_iter(self.brokers.iter().flat_map(|&id| vec![vec![id]; producers]));
-        let alone = together.and_then(|()| {
-            scratch.with(cluster, &layout, warnings, |cluster, scratch| {
-                let mut each = [&mut tested.own].into_iter().chain(&mut tested.peers).enumerate();
-                each.try_for_each(|(place, figures)| self.alone(cluster, scratch, place, figures))
-            })
-        });
-        let measured = alone.and_then(|()| {
-            links::measure(cluster, scratch, &self.step, &self.brokers, &mut tested.links, warnings)
-        });
+        let measured = self.measure(cluster, &mut tested, &mut result.run, warnings);
         cli::judge::judge_acceptance(&mut tested, result.run.as_ref());
         match measured {
             // A fault that the diagnosis has proven may well make writes fail.
@@ -135,6 +124,55 @@ impl AcceptRun {
             outcome => outcome?,
         }
         result.acceptance = Some(tested);
+        Ok(())
+    }
+
+    /// All partitions of a new topic have the same number of replicas, so each phase creates it anew.
+    fn measure(
+        &self,
+        cluster: &mut Cluster,
+        tested: &mut Acceptance,
+        run: &mut Option<Run>,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<()> {
+        let space = &mut self.space.clone();
+        // These come first, while the disks have nothing else of ours to write. If they fail, the diagnosis may tell why.
+        let flushed = self.flush_each(cluster, space, tested, warnings);
+        space.with(cluster, Shape::of(&self.layout), warnings, |cluster, scratch| {
+            tested.unused_log_dirs = self.unused_log_dirs(cluster, scratch)?;
+            self.beside_peers(cluster, scratch, run)
+        })?;
+        flushed?;
+        let producers = self.step.workload.producers as usize;
+        let layout = Vec::from_iter(self.brokers.iter().flat_map(|&id| vec![vec![id]; producers]));
+        space.with(cluster, Shape::of(&layout), warnings, |cluster, scratch| {
+            let mut each = [&mut tested.own].into_iter().chain(&mut tested.peers).enumerate();
+            each.try_for_each(|(place, figures)| {
+                self.alone(cluster, scratch, place, figures)?;
+                scratch.space.require_unthrottled()
+            })
+        })?;
+        links::measure(cluster, space, &self.step, tested, warnings)?;
+        space.require_unthrottled()
+    }
+
+    fn flush_each(
+        &self,
+        cluster: &mut Cluster,
+        space: &mut ScratchSpace,
+        tested: &mut Acceptance,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<()> {
+        console::note("Each broker's disks, without the page cache");
+        let workload = Workload {
+            producers: self.step.workload.producers.max(self.log_dirs),
+            ..self.step.workload
+        };
+        for figures in [&mut tested.own].into_iter().chain(&mut tested.peers) {
+            let test =
+                FlushTest { broker: figures.broker(), workload, max_rate: self.step.max_rate };
+            figures.capacity.flush = test.run(cluster, space, warnings)?;
+        }
         Ok(())
     }
 
@@ -191,21 +229,22 @@ impl AcceptRun {
             ..Selection::default()
         };
         let filled = self.fill(cluster, scratch);
+        scratch.space.require_unthrottled()?;
         let done = Stop::default();
         let (settings, stop) = (cluster.settings().clone(), cluster.stop().clone());
         let rate = self.light_rate(self.layout.len() as u32);
         let order =
             Order { rate, duration: LIGHT_AT_MOST, budget: LIGHT_AT_MOST, until: Some(&done) };
         std::thread::scope(|scope| {
-            let writing = limits::spawn_scoped(scope, "writes", || {
+            let writing = Task::start(scope, || {
                 let mut load = filled?;
                 load.stop_sampling();
                 let mut cluster = Cluster::connect(&settings, &stop)?;
                 load.trial(&mut cluster, scratch, order)?.failure.map_or(Ok(()), Err)
-            })?;
+            });
             let diagnosis = catch_panic(|| self.diagnose(cluster, &selection)).flatten();
             done.raise();
-            let written = writing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            let written = writing.join();
             *run = Some(diagnosis?);
             written
         })
@@ -218,11 +257,18 @@ impl AcceptRun {
         let mut load = Load::open(cluster, scratch, 0..self.layout.len() as i32, workload)?;
         let mut trials = Trials { cluster, scratch, load: &mut load, step };
         let (mut filled, cap) = (Vec::new(), MibPerSec::from_bytes_per_s(self.cap()));
-        trials.add(&mut filled, cap * 0.25, step.duration, false)?;
-        // A slow broker gets no more than it has taken.
-        let rate = if search::is_saturated(&filled[0]) { filled[0].mib_per_s } else { cap };
-        if !search::ends_search(&filled[0]) {
-            trials.add(&mut filled, rate, FILL, false)?;
+        let mut rate = cap * FIRST_SHARE;
+        for _ in 0..FILL.div_duration_f64(step.duration).ceil() as u32 {
+            trials.add(&mut filled, rate, step.duration, false)?;
+            let last = filled.last().expect("it was just added");
+            if search::ends_search(last) {
+                break;
+            } else if search::passes(last, step.budget.into()) {
+                rate = cap.min(rate * 2.0);
+            } else if search::is_saturated(last) {
+                // A slow broker gets no more than it has taken.
+                rate = last.mib_per_s.max(rate * FIRST_SHARE).min(rate);
+            }
         }
         match filled.iter().any(|trial| trial.out_of_space) {
             true => Err(failed!("the test needs more room than the disks or --max-bytes leave")),
@@ -232,18 +278,11 @@ impl AcceptRun {
 
     /// One that leaves a part open is made again, for longer.
     fn diagnose(&self, cluster: &mut Cluster, selection: &Selection) -> Result<Run> {
-        let limiter = Limiter::default();
         let mut once = |duration| {
             let launched = Instant::now();
-            let budget = Budget {
-                light_probes: false,
-                duration,
-                max_rate: Some(self.cap().min(diagnose::DEFAULT_RATE)),
-                default_rate: diagnose::DEFAULT_RATE,
-                connect_rate: None,
-                seed: fastrand::u32(..),
-            };
-            let experiment = diagnose::plan(cluster, selection, budget, &limiter, None)?;
+            let max_rate = Some(self.cap().min(diagnose::DEFAULT_RATE));
+            let budget = Budget { duration, max_rate, ..Budget::default() };
+            let experiment = diagnose::plan(cluster, selection, budget, &self.space.limiter, None)?;
             let run = judged(cli::diagnose::steps::measure(cluster, &experiment, &[], launched)?);
             cluster.stop().sleep(Duration::ZERO).map(|()| (run, experiment.duration))
         };
@@ -270,15 +309,12 @@ impl AcceptRun {
         let mut trials = Trials { cluster, scratch, load, step };
         let cap = MibPerSec::from_bytes_per_s(self.cap());
         if place == 0 {
-            trials.search(&mut capacity, trials.search_from(cap * 0.25))?;
+            trials.search(&mut capacity, cap * FIRST_SHARE)?;
         } else {
             // A peer has users, so it is not pushed on after it has missed the budget.
-            for share in [0.25, 0.5, 1.0] {
-                trials.add(&mut capacity.trials, cap * share, step.duration, false)?;
-                if !capacity.trials.last().is_some_and(|it| search::passes(it, capacity.budget_ms))
-                {
-                    break;
-                }
+            let search = trials.search_from(cap * FIRST_SHARE, &capacity);
+            while let Some(rate) = search.next_rise(&capacity.trials) {
+                trials.add(&mut capacity.trials, rate, step.duration, false)?;
             }
         }
         if !capacity.trials.iter().any(search::ends_search) {

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::load::Hosts;
+use super::load::LoadRun;
 use super::runner::{Flags, Runner};
+use super::writes::LoadStep;
 use super::{Scenario, Work};
 use crate::cli::flags::connection::ConnectionArgs;
 use crate::cli::flags::output::OutputArgs;
@@ -148,22 +150,20 @@ fn known_good(path: &Path) -> Result<BrokerFigures> {
 }
 
 /// What a scenario that takes all it can must say before it starts.
-fn announce(scenario: &Scenario, client_id: &str) {
-    let works = || scenario.steps.iter().map(|step| (&step.work, step.options.rate));
-    let reads_unpaced = works().any(|(work, rate)| match work {
-        Work::Perf => rate.is_none(),
+fn announce(runner: &Runner, client_id: &str) {
+    let reads_unpaced = runner.scenario.steps.iter().any(|step| match &step.work {
+        Work::Perf => step.options.rate.is_none(),
         Work::Capacity { max_rate, .. } => max_rate.is_none(),
         Work::DiskReads(disks) => disks.max_rate.is_none(),
-        Work::Load(load) => load.has_replay && load.replay_rate.is_none(),
-        Work::Diagnose { .. } | Work::Accept(_) => false,
+        Work::Diagnose { .. } | Work::Load(_) | Work::Accept(_) => false,
     });
-    let saturates = |work: &Work| matches!(work, Work::Load(it) if it.max_rate.is_none() && it.rates.is_empty());
-    if works().any(|(work, _)| saturates(work)) {
+    let loads = || runner.loads.values().map(LoadRun::step);
+    if loads().any(LoadStep::saturates) {
         console::note(
-            "Writing more and more, until each broker falls behind. Its other clients wait meanwhile; \
+            "No other client writes to these brokers, so each gets more and more until it falls behind; \
              --max-rate sets a limit.",
         );
-    } else if reads_unpaced {
+    } else if reads_unpaced || loads().any(|it| it.has_replay && it.replay_rate.is_none()) {
         console::note(&crate::report::perf::unpaced("--max-rate", client_id));
     }
 }
@@ -204,7 +204,7 @@ pub fn run(args: &RunArgs, stop: &Stop) -> Result<Exit> {
     if args.dry_run {
         return destination.deliver(&runner.forecast()?).map(|()| Exit::Ok);
     }
-    announce(&scenario, &settings.client_id);
+    announce(&runner, &settings.client_id);
     let scenario_result = runner.run(|scenario_result| {
         if let Err(error) = destination.deliver_next(scenario_result, &|_, output| output.is_file())
         {

@@ -7,7 +7,8 @@ use crate::analysis::disk_reads::{judged, may_go_deeper};
 use crate::cli::console;
 use crate::kafka::cluster::Cluster;
 use crate::measure::Range;
-use crate::measure::disk_reads::{self, SLICE_BYTES, Slice};
+use crate::measure::diagnose::{self, Limiter};
+use crate::measure::disk_reads::{self, Reading, SLICE_BYTES, Slice};
 use crate::model::error::{Result, failed};
 use crate::model::{BrokerId, DiskReads, Seconds};
 
@@ -91,6 +92,7 @@ impl DiskStep {
     pub fn run(
         &self,
         cluster: &mut Cluster,
+        limiter: &Limiter,
         ranges: &[Range],
         chosen: Option<&[BrokerId]>,
         found: &mut Vec<DiskReads>,
@@ -101,9 +103,11 @@ impl DiskStep {
         let readers = self.depths.iter().sum::<u32>() as usize;
         for (broker, dirs) in places(cluster, ranges, chosen)? {
             console::note(&format!("Broker {broker}"));
+            let left = diagnose::learn_limits(cluster, &[broker], limiter)?;
+            let max_rate = self.max_rate.or(left);
+            let reading = Reading { limiter, broker, duration: self.duration, max_rate };
             // Where it has several, each directory lends some slices to the reads of all together.
             let (mut lent, is_one_of_several) = (Vec::new(), dirs.len() > 1);
-            let count = dirs.len();
             for (log_dir, logs) in dirs {
                 // The last batch is cached, and tells the size of a record without warming an old one.
                 let last = logs
@@ -114,20 +118,20 @@ impl DiskStep {
                     cluster.bytes_per_offset(&Vec::from_iter(last.take(8)))?.unwrap_or(f64::MAX);
                 let wanted = readers + usize::from(is_one_of_several) * self.deepest();
                 let mut slices = disk_reads::slices(&logs, wanted, size, fastrand::u64(..));
-                lent.extend(slices.split_off(readers.min(slices.len())));
+                let mut spare = slices.split_off(readers.min(slices.len()));
                 found.push(DiskReads { broker, log_dir, depths: Vec::new() });
-                self.read(
-                    cluster,
-                    &self.depths,
-                    &slices,
-                    found.last_mut().expect("it was just added"),
-                )?;
+                let disk = found.last_mut().expect("it was just added");
+                read(cluster, reading, &self.depths, &slices, disk)?;
+                let harmless = disk.depths.iter().rfind(|reads| may_go_deeper(reads));
+                spare.truncate(harmless.map_or(0, |reads| reads.depth as usize));
+                lent.push(spare);
             }
-            let could_go_on = |disk: &DiskReads| disk.depths.iter().all(may_go_deeper);
-            if !lent.is_empty() && found.iter().rev().take(count).all(could_go_on) {
+            if lent.iter().all(|slices| !slices.is_empty()) {
+                let lent = lent.concat();
                 found.push(DiskReads { broker, log_dir: None, depths: Vec::new() });
-                self.read(
+                read(
                     cluster,
+                    reading,
                     &[lent.len() as u32],
                     &lent,
                     found.last_mut().expect("it was just added"),
@@ -140,28 +144,27 @@ impl DiskStep {
     fn deepest(&self) -> usize {
         self.depths.last().map_or(0, |&depth| depth as usize)
     }
+}
 
-    fn read(
-        &self,
-        cluster: &Cluster,
-        depths: &[u32],
-        mut slices: &[Slice],
-        disk: &mut DiskReads,
-    ) -> Result<()> {
-        for &depth in depths {
-            let Some(own) = slices.split_off(..depth as usize) else { break };
-            let measured =
-                disk_reads::read(cluster, disk.broker, own, self.duration, self.max_rate)?;
-            if measured.is_throttled {
-                return Err(failed!(
-                    "a quota throttled the reads, and applications may share it; give --max-rate under it"
-                ));
-            }
-            disk.depths.push(judged(measured.reads, &measured.readers));
-            if !disk.depths.iter().all(may_go_deeper) {
-                break;
-            }
+fn read(
+    cluster: &Cluster,
+    reading: Reading,
+    depths: &[u32],
+    mut slices: &[Slice],
+    disk: &mut DiskReads,
+) -> Result<()> {
+    for &depth in depths {
+        let Some(own) = slices.split_off(..depth as usize) else { break };
+        let measured = disk_reads::read(cluster, reading, own)?;
+        if measured.is_throttled {
+            return Err(failed!(
+                "a quota throttled the reads, and applications may share it; give --max-rate under it"
+            ));
         }
-        Ok(())
+        disk.depths.push(judged(measured.reads, &measured.readers));
+        if !disk.depths.iter().all(may_go_deeper) {
+            break;
+        }
     }
+    Ok(())
 }

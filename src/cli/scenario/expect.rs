@@ -180,14 +180,11 @@ impl Expect {
     }
 
     pub fn of_capacity(&self, found: &[Capacity]) -> Vec<Expectation> {
-        let rate = |capacity: &Capacity| match capacity.limit {
-            // Its capacity is somewhere above max_rate.
-            Limit::MaxRate => capacity
-                .mib_per_s
-                .filter(|&mib| self.min_rate.is_some_and(|least| mib.0 * MIB >= least.0 as f64)),
-            _ => capacity.mib_per_s.or(capacity.unpaced_mib_per_s.map(|_| MibPerSec::ZERO)),
+        let rate = |it: &Capacity| {
+            let was_read = it.mib_per_s.or(it.unpaced_mib_per_s).is_some();
+            self.known_rate(it.mib_per_s, it.limit == Limit::MaxRate).filter(|_| was_read)
         };
-        let rates = Vec::from_iter(found.iter().map(|c| (c.broker, rate(c).map(f64::from))));
+        let rates = Vec::from_iter(found.iter().map(|it| (it.broker, rate(it))));
         self.rate(&rates).into_iter().chain(self.like_peers(found)).collect()
     }
 }

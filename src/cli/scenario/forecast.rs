@@ -1,13 +1,11 @@
 //! What a scenario would take, for `--dry-run`.
 
-use super::accept::AcceptRun;
 use super::capacity::leaders;
 use super::load::LoadRun;
 use super::runner::Runner;
 use super::{Step, Work};
 use crate::analysis::capacity;
-use crate::measure::perf::Plan;
-use crate::measure::{Selection, diagnose};
+use crate::measure::diagnose;
 use crate::model::error::Result;
 use crate::model::{Forecast, Seconds, StepForecast};
 
@@ -26,7 +24,8 @@ impl Runner<'_> {
             .filter_map(|range| Some((range.id, range.offsets.ok()?)))
             .collect();
         let sample = self.cluster.bytes_per_offset(&ranges)?;
-        let step = |(step, (plan, selection)): (&Step, &(Plan, Selection))| {
+        let step = |(index, step): (usize, &Step)| {
+            let (plan, selection) = &self.step_plans[index];
             let chosen = selection.brokers.as_deref();
             let mut written_bytes = None;
             let options = &step.options;
@@ -53,16 +52,10 @@ impl Runner<'_> {
                     let seconds = Some(Seconds::from(first + close_look.unwrap_or_default()));
                     (seconds, paced(max_rate.or(Some(diagnose::DEFAULT_RATE)), seconds))
                 }
-                Work::Load(load) | Work::Accept(load) => {
-                    let scratch = self.flags.scratch.as_ref().expect("a step that writes has it");
-                    let (seconds, bytes) = match step.work {
-                        Work::Load(_) => {
-                            LoadRun::new(self.cluster, load, chosen, self.flags.hosts.is_some())?
-                                .forecast(self.cluster, scratch)?
-                        }
-                        _ => AcceptRun::new(self.cluster, load, chosen)?
-                            .forecast(self.cluster, scratch)?,
-                    };
+                Work::Load(_) | Work::Accept(_) => {
+                    let of_load = self.loads.get(&index).map(LoadRun::forecast);
+                    let (seconds, bytes) =
+                        of_load.unwrap_or_else(|| self.accepts[&index].forecast());
                     written_bytes = Some(bytes);
                     (Some(seconds), Some(bytes as f64))
                 }
@@ -87,13 +80,7 @@ impl Runner<'_> {
         };
         Ok(Forecast {
             scenario: self.scenario.name.clone(),
-            steps: self
-                .scenario
-                .steps
-                .iter()
-                .zip(&self.step_plans)
-                .map(step)
-                .collect::<Result<_>>()?,
+            steps: self.scenario.steps.iter().enumerate().map(step).collect::<Result<_>>()?,
         })
     }
 }

@@ -9,11 +9,15 @@ use super::writes::LoadStep;
 use crate::analysis::load::{conclude, search};
 use crate::cli::console;
 use crate::kafka::cluster::Cluster;
-use crate::measure::load::{Load, Replay, Room, Scratch, ScratchOptions};
+use crate::measure::diagnose::{DEFAULT_RATE, Limiter};
+use crate::measure::load::{
+    self, FlushTest, Load, Replay, Scratch, ScratchOptions, ScratchSpace, Shape,
+};
 use crate::measure::{Range, seed};
 use crate::model::error::{Result, usage};
 use crate::model::{
-    BrokerId, LoadCapacity, MibPerSec, ReplaySource, Seconds, Shard, Warning, Workload,
+    BrokerId, Flush, LoadCapacity, MibPerSec, ReplaySource, Seconds, Shard, Warning, WarningCode,
+    Workload, text,
 };
 
 /// Shards cannot search together, so they try so many even steps up to the cap.
@@ -31,16 +35,21 @@ pub struct Hosts {
 
 pub struct LoadRun {
     step: LoadStep,
-    pub brokers: Vec<BrokerId>,
+    brokers: Vec<BrokerId>,
     layout: Vec<Vec<BrokerId>>,
+    space: ScratchSpace,
+    /// Why it has a cap that nobody asked for.
+    in_use: Option<Warning>,
 }
 
 impl LoadRun {
     /// Refuses what cannot be done, before anything is written.
     pub fn new(
-        cluster: &Cluster,
+        cluster: &mut Cluster,
         step: &LoadStep,
         chosen: Option<&[BrokerId]>,
+        scratch: &ScratchOptions,
+        limiter: &Limiter,
         is_shard: bool,
     ) -> Result<Self> {
         let live =
@@ -66,30 +75,44 @@ impl LoadRun {
         let Workload { producers, replicas, .. } = step.workload;
         let mut ring = seed::layout(&live, live.len(), replicas as usize);
         ring.sort();
-        let brokers = ring.iter().map(|replicas| replicas[0]).collect();
+        let brokers = Vec::from_iter(ring.iter().map(|replicas| replicas[0]));
         let layout = ring.into_iter().flat_map(|it| vec![it; producers as usize]).collect();
-        Ok(Self { step, brokers, layout })
+        let space = scratch.space(cluster, &brokers, limiter)?;
+        let in_use = if step.saturates() { load::in_use(cluster, &brokers)? } else { Vec::new() };
+        let in_use = (!in_use.is_empty()).then(|| {
+            step.cap(DEFAULT_RATE);
+            let message = format!(
+                "other clients may be writing to {}, so the load stays under {}; give --max-rate to go \
+                 higher, at their cost",
+                text::named("broker", &in_use),
+                MibPerSec::from_bytes_per_s(DEFAULT_RATE).in_mb()
+            );
+            Warning::new(WarningCode::InUse, message)
+        });
+        Ok(Self { step, brokers, layout, space, in_use })
+    }
+
+    pub fn step(&self) -> &LoadStep {
+        &self.step
     }
 
     /// The longest time, and the most bytes for one broker.
-    pub fn forecast(
-        &self,
-        cluster: &mut Cluster,
-        scratch: &ScratchOptions,
-    ) -> Result<(Seconds, u64)> {
+    pub fn forecast(&self) -> (Seconds, u64) {
         let step = &self.step;
         let (each, fastest) = match step.rates.last() {
             Some(&rate) => (step.duration * step.rates.len() as u32, Some(rate)),
             None => (
-                step.duration * search::MAX_TRIES as u32 + step.hold * search::MAX_HOLDS as u32,
+                step.duration * search::MAX_TRIES as u32
+                    + step.hold * search::MAX_HOLDS as u32
+                    + FlushTest::TIME,
                 step.max_rate,
             ),
         };
         let each = Seconds::from(each * (1 + u32::from(step.has_replay)) + step.warmup);
-        let room = Room::look_up(cluster, self.brokers.iter().copied(), scratch)?.most();
+        let room = self.space.most_bytes();
         let paced =
             fastest.map(|rate| (rate as f64 * each.0 * f64::from(step.workload.replicas)) as u64);
-        Ok((each * self.brokers.len() as f64, paced.map_or(room, |bytes| bytes.min(room))))
+        (each * self.brokers.len() as f64, paced.map_or(room, |bytes| bytes.min(room)))
     }
 
     /// `old` are the ranges to replay, where the flags chose any. After a failure, `all` holds what was
@@ -97,17 +120,30 @@ impl LoadRun {
     pub fn run(
         &self,
         cluster: &mut Cluster,
-        scratch: &ScratchOptions,
         old: &[Range],
         hosts: &mut Option<Hosts>,
         all: &mut Vec<LoadCapacity>,
         warnings: &mut Vec<Warning>,
     ) -> Result<()> {
-        scratch.with(cluster, &self.layout, warnings, |cluster, scratch| {
-            self.brokers
-                .iter()
-                .enumerate()
-                .try_for_each(|(place, _)| self.on_broker(cluster, scratch, place, old, hosts, all))
+        warnings.extend(
+            self.in_use.clone().filter(|it| warnings.iter().all(|other| other.code != it.code)),
+        );
+        let space = &mut self.space.clone();
+        // These come first, while the disks have none of the load left to write.
+        let flush = |&broker| match self.step.rates.is_empty() {
+            true => {
+                console::note(&format!("Broker {broker}: its disks, without the page cache"));
+                let LoadStep { workload, max_rate, .. } = self.step;
+                FlushTest { broker, workload, max_rate }.run(cluster, space, warnings)
+            }
+            false => Ok(None),
+        };
+        let flushes = self.brokers.iter().map(flush).collect::<Result<Vec<_>>>()?;
+        space.with(cluster, Shape::of(&self.layout), warnings, |cluster, scratch| {
+            flushes.into_iter().enumerate().try_for_each(|turn| {
+                scratch.space.require_unthrottled()?;
+                self.on_broker(cluster, scratch, turn, old, hosts, all)
+            })
         })
     }
 
@@ -115,16 +151,12 @@ impl LoadRun {
         &self,
         cluster: &mut Cluster,
         scratch: &mut Scratch,
-        place: usize,
+        (place, flush): (usize, Option<Flush>),
         old: &[Range],
         hosts: &mut Option<Hosts>,
         all: &mut Vec<LoadCapacity>,
     ) -> Result<()> {
         let (step, broker) = (&self.step, self.brokers[place]);
-        if let Some(hosts) = hosts {
-            wait_until(cluster, hosts.next_start)?;
-            hosts.next_start += step.warmup + SHARD_GAP;
-        }
         let first = place as i32 * step.workload.producers as i32;
         let load = &mut Load::open(
             cluster,
@@ -132,13 +164,20 @@ impl LoadRun {
             first..first + step.workload.producers as i32,
             step.workload,
         )?;
+        if let Some(hosts) = hosts {
+            wait_until(cluster, hosts.next_start)?;
+            hosts.next_start += step.warmup + SHARD_GAP;
+        }
         let mut trials = Trials { cluster, scratch, load, step };
         for has_replay in [false].into_iter().chain(step.has_replay.then_some(true)) {
             console::note(&format!(
                 "Broker {broker}{}",
                 if has_replay { ", during a replay" } else { "" }
             ));
-            let mut found = LoadCapacity::new(broker, step.workload, step.budget.into());
+            let mut found = LoadCapacity {
+                flush,
+                ..LoadCapacity::new(broker, step.workload, step.budget.into())
+            };
             let measured = self.measure(&mut trials, &mut found, has_replay.then_some(old), hosts);
             let has_ended = found.trials.last().is_some_and(search::ends_search);
             all.extend((!found.trials.is_empty()).then_some(found));
@@ -173,7 +212,7 @@ impl LoadRun {
         if replayed.is_some() && found.replay.is_none() {
             return Ok(());
         } else if step.rates.is_empty() {
-            trials.search(found, trials.search_from(trials.first_rate()))?;
+            trials.search(found, trials.first_rate())?;
             return trials.explain(found);
         }
         let rung = |&rate: &u64| {

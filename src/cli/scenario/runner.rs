@@ -1,5 +1,6 @@
 //! Runs a scenario's steps on offsets that are pinned once.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::accept::AcceptRun;
@@ -13,7 +14,7 @@ use crate::cli::progress::LiveView;
 use crate::cli::{self, console};
 use crate::kafka::cluster::Cluster;
 use crate::measure::diagnose::{self, Budget, WriteTopic};
-use crate::measure::load::{Room, ScratchOptions};
+use crate::measure::load::ScratchOptions;
 use crate::measure::perf::{self, Plan, RunOptions, Session};
 use crate::measure::{Selection, Start, this_host};
 use crate::model::error::{Error, Result, failed, usage};
@@ -41,6 +42,9 @@ pub struct Runner<'a> {
     limiter: diagnose::Limiter,
     /// For each step: what it reads, and the same as a selection.
     pub(super) step_plans: Vec<(Plan, Selection)>,
+    /// The steps that write, by their place.
+    pub(super) loads: BTreeMap<usize, LoadRun>,
+    pub(super) accepts: BTreeMap<usize, AcceptRun>,
 }
 
 impl<'a> Runner<'a> {
@@ -113,21 +117,24 @@ impl<'a> Runner<'a> {
             Ok((Plan { ranges, fixed_ends: true, from_latest: false }, chosen))
         };
         let step_plans: Vec<_> = scenario.steps.iter().map(step_plan).collect::<Result<_>>()?;
-        if let Some(scratch) = &flags.scratch {
-            scratch.check(cluster)?;
-            for (step, (_, chosen)) in scenario.steps.iter().zip(&step_plans) {
-                let chosen = chosen.brokers.as_deref();
-                let brokers = match &step.work {
-                    Work::Load(load) => {
-                        LoadRun::new(cluster, load, chosen, flags.hosts.is_some())?.brokers
-                    }
-                    Work::Accept(load) => AcceptRun::new(cluster, load, chosen)?.brokers,
-                    _ => continue,
-                };
-                Room::look_up(cluster, brokers, scratch)?;
+        let limiter = diagnose::Limiter::default();
+        let (mut loads, mut accepts) = (BTreeMap::new(), BTreeMap::new());
+        for (index, (step, (_, chosen))) in scenario.steps.iter().zip(&step_plans).enumerate() {
+            let chosen = chosen.brokers.as_deref();
+            match (&step.work, &flags.scratch) {
+                (Work::Load(load), Some(scratch)) => {
+                    let is_shard = flags.hosts.is_some();
+                    let run = LoadRun::new(cluster, load, chosen, scratch, &limiter, is_shard)?;
+                    loads.insert(index, run);
+                }
+                (Work::Accept(load), Some(scratch)) => {
+                    accepts
+                        .insert(index, AcceptRun::new(cluster, load, chosen, scratch, &limiter)?);
+                }
+                _ => {}
             }
         }
-        Ok(Self { cluster, scenario, flags, limiter: Default::default(), step_plans })
+        Ok(Self { cluster, scenario, flags, limiter, step_plans, loads, accepts })
     }
 
     /// Calls `save` after each step. A failure or a stop ends the scenario with what it has.
@@ -190,16 +197,13 @@ impl<'a> Runner<'a> {
         warnings: &mut Vec<Warning>,
     ) -> Result<()> {
         let (plan, selection) = &self.step_plans[index];
-        let Flags { label, write_topic, scratch, hosts, reference } = &mut self.flags;
-        let scratch = || scratch.as_ref().expect("a step that writes has it");
+        let Flags { label, write_topic, hosts, reference, .. } = &mut self.flags;
         let chosen = selection.brokers.as_deref();
         let run_options = RunOptions { label: label.clone(), ..RunOptions::default() };
         let run = match &step.work {
-            Work::Load(load) => {
-                let run = LoadRun::new(self.cluster, load, chosen, hosts.is_some())?;
-                let done = run.run(
+            Work::Load(_) => {
+                let done = self.loads[&index].run(
                     self.cluster,
-                    scratch(),
                     &plan.ranges,
                     hosts,
                     &mut result.load,
@@ -208,16 +212,22 @@ impl<'a> Runner<'a> {
                 result.expectations = step.expect.of_load(&result.load);
                 return done;
             }
-            Work::Accept(load) => {
-                let run = AcceptRun::new(self.cluster, load, chosen)?;
-                let done = run.run(self.cluster, scratch(), reference.as_ref(), result, warnings);
+            Work::Accept(_) => {
+                let done =
+                    self.accepts[&index].run(self.cluster, reference.as_ref(), result, warnings);
                 result
                     .expectations
                     .extend(result.acceptance.iter().flat_map(|it| step.expect.of_acceptance(it)));
                 return done;
             }
             Work::DiskReads(disks) => {
-                disks.run(self.cluster, &plan.ranges, chosen, &mut result.disk_reads)?;
+                disks.run(
+                    self.cluster,
+                    &self.limiter,
+                    &plan.ranges,
+                    chosen,
+                    &mut result.disk_reads,
+                )?;
                 result.expectations = step.expect.of_disks(&result.disk_reads);
                 return Ok(());
             }
@@ -235,14 +245,8 @@ impl<'a> Runner<'a> {
             }
             &Work::Diagnose { max_rate } => {
                 let launched = Instant::now();
-                let budget = Budget {
-                    light_probes: false,
-                    duration: step.options.duration_s.map(Seconds::duration),
-                    max_rate,
-                    default_rate: diagnose::DEFAULT_RATE,
-                    connect_rate: None,
-                    seed: fastrand::u32(..),
-                };
+                let duration = step.options.duration_s.map(Seconds::duration);
+                let budget = Budget { duration, max_rate, ..Budget::default() };
                 let experiment = diagnose::plan(
                     self.cluster,
                     selection,

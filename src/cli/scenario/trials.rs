@@ -55,11 +55,13 @@ impl Trials<'_> {
         Ok(())
     }
 
-    pub fn search_from(&self, first: MibPerSec) -> Search {
+    /// It goes no higher than the broker's disks, although its page cache would.
+    pub fn search_from(&self, first: MibPerSec, found: &LoadCapacity) -> Search {
+        let caps = [self.step.max_rate.map(MibPerSec::from_bytes_per_s), found.disk_rate()];
         Search {
-            budget: self.step.budget.into(),
+            budget: found.budget_ms,
             first,
-            max_rate: self.step.max_rate.map(MibPerSec::from_bytes_per_s),
+            max_rate: caps.into_iter().flatten().reduce(MibPerSec::min),
         }
     }
 
@@ -68,7 +70,8 @@ impl Trials<'_> {
         lowest.map_or(FIRST_RATE, |&rate| MibPerSec::from_bytes_per_s(rate).min(FIRST_RATE))
     }
 
-    pub fn search(&mut self, found: &mut LoadCapacity, search: Search) -> Result<()> {
+    pub fn search(&mut self, found: &mut LoadCapacity, first: MibPerSec) -> Result<()> {
+        let search = self.search_from(first, found);
         while let Some(next) = search.next(&found.trials) {
             if next.is_hold {
                 console::note(&format!("Broker {}: holding {}", found.broker, next.rate.in_mb()));

@@ -115,6 +115,11 @@ impl LoadStep {
         self.replay_rate = lower(self.replay_rate);
     }
 
+    /// Whether it writes more and more, until the broker falls behind.
+    pub fn saturates(&self) -> bool {
+        self.max_rate.is_none() && self.rates.is_empty()
+    }
+
     /// Its set rates, under its cap.
     pub fn capped_rates(&self) -> Vec<u64> {
         let mut rates =

@@ -1,4 +1,4 @@
-//! Reads logs through, to make sure that they hold only records with one key.
+//! Reads logs through, to make sure that they hold only records of ours.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,10 +19,16 @@ const MAX_BYTES_PER_BROKER: u64 = 64 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 type Ranges = Vec<(TopicPartition, Range<i64>)>;
+/// It gets an offset, a key and a value.
+type RecordTest = fn(i64, &[u8], &[u8]) -> bool;
 
 impl Cluster {
-    /// Whether all records in these ranges have `key`, or why that could not be found out.
-    pub fn all_have_key(&mut self, ranges: Ranges, key: &[u8]) -> Result<Result<bool, String>> {
+    /// Whether all records in these ranges pass the test, or why that could not be found out.
+    pub fn all_records(
+        &mut self,
+        ranges: Ranges,
+        is_ours: RecordTest,
+    ) -> Result<Result<bool, String>> {
         let mut by_leader = BTreeMap::<_, Ranges>::new();
         for range in ranges.into_iter().filter(|(_, offsets)| !offsets.is_empty()) {
             let Some(leader) = self.topology.leader(&range.0) else {
@@ -31,7 +37,7 @@ impl Cluster {
             by_leader.entry(leader).or_default().push(range);
         }
         let read = async |connection: &mut Connection, ranges: &Ranges| {
-            read(connection, ranges, key).await
+            read(connection, ranges, is_ours).await
         };
         let responses =
             self.with_timeout(TIMEOUT, |cluster| cluster.request_each(by_leader, read))?;
@@ -44,7 +50,7 @@ impl Cluster {
 async fn read(
     connection: &mut Connection,
     ranges: &Ranges,
-    key: &[u8],
+    is_ours: RecordTest,
 ) -> Result<Result<bool, String>, ProtocolError> {
     let mut counter = RecordCounter::new(false);
     let mut bytes = 0;
@@ -70,9 +76,11 @@ async fn read(
             } else if error != 0 {
                 return Ok(Err(format!("the leader of {id} responded with {}", error_name(error))));
             }
-            offset = match counter.all_have_key(records, key) {
-                Ok((false, _)) => return Ok(Ok(false)),
-                Ok((true, Some(next))) if next > offset => next,
+            let mut all_pass = true;
+            let test = |at, key: &[u8], value: &[u8]| all_pass &= is_ours(at, key, value);
+            offset = match counter.visit(records, offset, test) {
+                _ if !all_pass => return Ok(Ok(false)),
+                Ok(next) if next > offset => next,
                 Ok(_) => return Ok(Err(format!("the leader of {id} sent no records"))),
                 Err(why) => return Ok(Err(why.to_string())),
             };

@@ -89,10 +89,30 @@ impl Cluster {
                 response.unwrap_or_default()
             {
                 let has_failed = error == ResponseError::KafkaStorageError.code();
+                let partitions = partitions.into_keys().collect();
                 dirs.push(LogDir { broker, path, has_failed, used_share, total_bytes, partitions });
             }
         }
         dirs.sort_by(|a, b| (a.broker, &a.path).cmp(&(b.broker, &b.path)));
         Ok(dirs)
+    }
+
+    /// The bytes of every log on each of these brokers, whatever its topic. Those that do not tell are left out.
+    pub fn log_sizes(
+        &mut self,
+        brokers: &[BrokerId],
+    ) -> Result<BTreeMap<BrokerId, BTreeMap<TopicPartition, i64>>> {
+        let describe = async |connection: &mut Connection, _: &BrokerId| {
+            let request = DescribeLogDirsRequest::default().with_topics(None);
+            Ok(connection.call::<LogDirs>(&request).await?.0)
+        };
+        let requests = brokers.iter().map(|&id| (id, id));
+        let responses =
+            self.with_timeout(TIMEOUT, |cluster| cluster.request_each(requests, describe))?;
+        let told = responses.into_iter().filter_map(|(id, dirs)| {
+            let dirs = dirs.ok().filter(|dirs| !dirs.is_empty())?;
+            Some((id, dirs.into_iter().flat_map(|dir| dir.partitions).collect()))
+        });
+        Ok(told.collect())
     }
 }

@@ -125,10 +125,11 @@ mod tests {
                     builder.push(b"key", [first, second]);
                 }
                 let mut read = Vec::new();
-                let next = RecordCounter::new(true).visit(&builder.finish(), 0, |key, value| {
-                    assert_eq!(key, b"key");
-                    read.push(value.to_vec());
-                });
+                let next =
+                    RecordCounter::new(true).visit(&builder.finish(), 0, |offset, key, value| {
+                        assert_eq!((offset, key), (read.len() as i64, &b"key"[..]));
+                        read.push(value.to_vec());
+                    });
                 assert_eq!((next.unwrap(), &read), (values.len() as i64, &values), "{codec:?}");
             }
         }

@@ -134,36 +134,13 @@ impl RecordCounter {
         Ok(first)
     }
 
-    /// Whether every record in `data` has this key, and the offset after the last batch.
-    pub fn all_have_key(
-        &mut self,
-        data: &[u8],
-        key: &[u8],
-    ) -> Result<(bool, Option<i64>), BatchError> {
-        let mut next_offset = None;
-        for batch in Batches(data) {
-            let batch = batch?;
-            let mut input = Reader(self.decompressor.decompress(batch.codec(), batch.body)?);
-            for _ in 0..batch.count {
-                let mut record = Reader(input.varint_bytes()?);
-                let _attributes = record.u8()?;
-                let (_timestamp_delta, _offset_delta) = (record.varint()?, record.varint()?);
-                if record.varint_bytes()? != key {
-                    return Ok((false, next_offset));
-                }
-            }
-            next_offset = Some(batch.next_offset);
-        }
-        Ok((true, next_offset))
-    }
-
-    /// Gives `each` the key and the value of every record in the batches from offset `from` on, after
+    /// Gives `each` the offset, the key and the value of every record in the batches from offset `from` on, after
     /// checking their CRC. Returns the offset after the last.
     pub fn visit(
         &mut self,
         data: &[u8],
         from: i64,
-        mut each: impl FnMut(&[u8], &[u8]),
+        mut each: impl FnMut(i64, &[u8], &[u8]),
     ) -> Result<i64, BatchError> {
         let mut next_offset = from;
         for batch in Batches(data) {
@@ -175,7 +152,8 @@ impl RecordCounter {
                 let _attributes = record.u8()?;
                 let (_timestamp_delta, offset_delta) = (record.varint()?, record.varint()?);
                 if offset_delta >= from - batch.base_offset {
-                    each(record.varint_bytes()?, record.varint_bytes()?);
+                    let offset = batch.base_offset.saturating_add(offset_delta);
+                    each(offset, record.varint_bytes()?, record.varint_bytes()?);
                 }
             }
             next_offset = next_offset.max(batch.next_offset);

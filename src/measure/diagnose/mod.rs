@@ -16,7 +16,7 @@ use std::time::Duration;
 
 pub use close_look::{MAX_SUSPECTS, durations};
 pub use light_probes::LightProbes;
-pub use limiter::{Allowance, Held, Limiter, STALL, Use};
+pub use limiter::{Allowance, Held, Limiter, STALL, Turn, Use};
 pub use plan::Experiment;
 pub use probes::transfers::within;
 pub use profiles::bears_on_speed;
@@ -56,6 +56,33 @@ pub struct Budget {
     pub seed: u32,
     /// Whether [`LightProbes`] run beside it, and need their share.
     pub light_probes: bool,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self {
+            duration: None,
+            max_rate: None,
+            default_rate: DEFAULT_RATE,
+            connect_rate: None,
+            seed: fastrand::u32(..),
+            light_probes: false,
+        }
+    }
+}
+
+/// Tells `limiter` what limits these brokers have on connections, for a load that is no diagnosis. Returns
+/// the bytes per second that a quota or a service leaves to its reads.
+pub fn learn_limits(
+    cluster: &mut Cluster,
+    brokers: &[BrokerId],
+    limiter: &Limiter,
+) -> Result<Option<u64>> {
+    let brokers = BTreeSet::from_iter(brokers.iter().copied());
+    let told = cluster.identify(brokers.iter().copied())?;
+    let budget = Budget { default_rate: u64::MAX, ..Budget::default() };
+    let caps = Caps::within_limits(cluster, &brokers, &told, budget, limiter);
+    Ok(Some(caps.max_rate).filter(|&rate| rate < u64::MAX))
 }
 
 /// Chooses partitions that have data and that we may read. It reads no record but those of `write_topic`.

@@ -81,7 +81,7 @@ impl WriteTopic {
                 "the records of topic '{name}' have expired, so it may be an application's; give --write-topic a newly created topic"
             ));
         }
-        if !cluster.all_have_key(ranges.clone(), KEY)?.map_err(cannot_check)? {
+        if !cluster.all_records(ranges.clone(), |_, key, _| key == KEY)?.map_err(cannot_check)? {
             return Err(usage!(
                 "topic '{name}' holds records that --write-topic did not write, and a stray record can stop the application that reads them; give it an empty topic of its own"
             ));

@@ -1,6 +1,9 @@
 //! Writes to partitions of the scratch topic at a set rate, and reads every record back.
 
+mod flush;
+mod leftover;
 mod network;
+mod others;
 mod producer;
 mod reader;
 mod replay;
@@ -15,10 +18,12 @@ use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+pub use flush::FlushTest;
+pub use others::in_use;
 pub use replay::Replay;
-pub use room::Room;
-pub use scratch::{Scratch, ScratchOptions};
+pub use scratch::{Scratch, ScratchOptions, ScratchSpace, Shape};
 
+use super::diagnose::Limiter;
 use super::host::HostCounters;
 use super::lane::{Lane, TIMEOUT, Task};
 use crate::kafka::cluster::Cluster;
@@ -32,13 +37,13 @@ use crate::system::{limits, runtime};
 use producer::{Producer, Written};
 use reader::{Reader, Seen};
 use schedule::Schedule;
+use stamp::Tally;
 
 /// Its connections last from one trial to the next.
 pub struct Load {
     workload: Workload,
     partitions: Vec<Partition>,
-    /// That of the first partition, which is sampled.
-    leader: BrokerId,
+    limiter: Limiter,
     /// All that hold a replica.
     brokers: Vec<BrokerId>,
     sampler: Option<Lane<2>>,
@@ -75,7 +80,7 @@ pub struct Tried {
 type Counts = Vec<(Written, Vec<Seen>)>;
 
 impl Load {
-    /// Each of these partitions gets a producer.
+    /// Each of these partitions, which must still be empty, gets a producer.
     pub fn open(
         cluster: &mut Cluster,
         scratch: &Scratch,
@@ -89,7 +94,7 @@ impl Load {
             lanes * (1 + runtime::OPEN_FILES),
             "lower producers or readers",
         )?;
-        let logs = cluster.topic_bounds(scratch.name())?;
+        let limiter = scratch.space.limiter.clone();
         let replicas = |id| cluster.topology().partition(id).map_or(&[][..], |it| &it.replicas);
         let leader = |id| {
             let leader =
@@ -97,34 +102,36 @@ impl Load {
             leader.ok_or(failed!("{id} is not led by the broker that was chosen for it"))
         };
         let partition = |(place, id): (usize, _)| {
-            let lane = || Lane::open(cluster, leader(id)?);
-            let (phase, end_offset) = (place as f64 / ids.len() as f64, logs[id].end);
-            let reader = |_| Ok((lane()?, Reader::new(id.clone(), end_offset)));
+            let lane = || Lane::open(cluster, &limiter, leader(id)?);
+            let phase = place as f64 / ids.len() as f64;
+            let reader = |_| Ok((lane()?, Reader::new(id.clone())));
             Ok(Partition {
-                producer: (
-                    lane()?,
-                    Producer::new(id.clone(), workload, phase, scratch.sent.clone()),
-                ),
+                producer: (lane()?, Producer::new(id.clone(), workload, phase)),
                 readers: (0..workload.readers).map(reader).collect::<Result<_>>()?,
                 id: id.clone(),
                 leader: leader(id)?,
-                end_offset,
+                end_offset: 0,
             })
         };
-        let first = leader(&ids[0])?;
         Ok(Self {
             workload,
             partitions: ids.iter().enumerate().map(partition).collect::<Result<_>>()?,
-            leader: first,
             brokers: Vec::from_iter(BTreeSet::from_iter(ids.iter().flat_map(replicas).copied())),
-            sampler: Some(Lane::open(cluster, first)?),
+            sampler: Some(Lane::open(cluster, &limiter, leader(&ids[0])?)?),
             replay: None,
+            limiter,
         })
+    }
+
+    /// That of the first partition, which is sampled.
+    fn leader(&self) -> BrokerId {
+        self.partitions[0].leader
     }
 
     /// Has every later trial replay from its leader too.
     pub fn add_replay(&mut self, cluster: &Cluster, replay: Replay) -> Result<()> {
-        self.replay = Some((Lane::open(cluster, self.leader)?.for_bulk_reads(), replay));
+        let lane = Lane::open(cluster, &self.limiter, self.leader())?;
+        self.replay = Some((lane.for_bulk_reads(), replay));
         Ok(())
     }
 
@@ -144,7 +151,9 @@ impl Load {
         let back = (f64::from(network::LARGEST) / stored) as i64 + 1;
         let recent = |it: &Partition| (it.id.clone(), (it.end_offset - back).max(0));
         let from = Vec::from_iter(self.partitions.iter().map(recent));
-        network::measure(cluster, self.leader, &from, 2 * producers * readers.max(1), max_rate)
+        let open = |_| Lane::open(cluster, &self.limiter, self.leader()).map(Lane::for_bulk_reads);
+        let lanes = (0..2 * producers * readers.max(1)).map(open).collect::<Result<_>>()?;
+        network::measure(cluster, lanes, &from, max_rate)
     }
 
     pub fn trial(
@@ -160,10 +169,11 @@ impl Load {
         let stored_per_s = bytes_per_s * (1.0 + 12.0 / f64::from(self.workload.record_bytes))
             + 61.0 * (each * self.partitions.len() as f64).min(10_000.0);
         let brokers = self.brokers.clone();
-        let mut out_of_space = !scratch.reserve(&brokers, stored_per_s as u64);
+        let was_throttled = scratch.space.is_throttled;
+        let mut out_of_space = !was_throttled && !scratch.reserve(&brokers, stored_per_s as u64);
         let host = HostCounters::start();
         let started_at = jiff::Timestamp::now();
-        let duration = if out_of_space { Duration::ZERO } else { order.duration };
+        let duration = if was_throttled || out_of_space { Duration::ZERO } else { order.duration };
         let schedule = Schedule::new(duration, each, order.budget);
         let supervise = || {
             let mut reserved = schedule.start + Duration::from_secs(1);
@@ -185,11 +195,18 @@ impl Load {
         };
         let (mut counts, mut trial, failure) = self.run(&schedule, supervise);
         let host = host.read();
+        let unbroken =
+            self.partitions.iter().filter(|it| it.end_offset as u64 == it.producer.1.sent);
+        if failure.is_none() {
+            scratch.own_ends.extend(unbroken.map(|it| (it.id.clone(), it.end_offset)));
+        }
         cluster.stop().sleep(Duration::ZERO)?;
         let is_counted =
             failure.is_none() || self.read_rest(cluster, &schedule, &mut counts).is_ok();
         let thread_share = totals::fill(&mut trial, &counts, &schedule, self.workload);
         trial.records.lost = trial.records.lost.filter(|_| is_counted);
+        trial.throttled |= was_throttled;
+        scratch.space.is_throttled = trial.throttled;
         if self.workload.replicas > 1 && cluster.has_topic(scratch.name()).is_ok() {
             let mut partitions = self.ids().filter_map(|id| cluster.topology().partition(id));
             trial.lost_follower = partitions.any(|it| !it.out_of_sync.is_empty());
@@ -204,7 +221,10 @@ impl Load {
         schedule: &Schedule,
         supervise: impl FnOnce() -> Result<()>,
     ) -> (Counts, LoadTrial, Option<Error>) {
-        let seen = |it: &Partition| it.readers.iter().map(|_| Seen::default()).collect();
+        let seen = |it: &Partition| {
+            let tally = || Tally::starting_at(it.producer.1.sent);
+            it.readers.iter().map(|_| Seen { tally: tally(), ..Seen::default() }).collect()
+        };
         let mut counts: Counts =
             self.partitions.iter().map(|it| (Written::default(), seen(it))).collect();
         let ends = Vec::from_iter(self.partitions.iter().map(|_| OnceLock::new()));
@@ -218,7 +238,7 @@ impl Load {
             Ok(())
         };
         let sampled = Vec::from_iter(
-            self.partitions.iter().filter(|it| it.leader == self.leader).map(|it| it.id.clone()),
+            self.partitions.iter().filter(|it| it.leader == self.leader()).map(|it| it.id.clone()),
         );
         let has_followers = self.workload.replicas > 1;
         let LoadTrial { waits, replay: replayed, throttled, .. } = &mut trial;
@@ -292,7 +312,7 @@ impl Load {
             let (leader, log) =
                 cluster.topology().leader(id).zip(logs.get(id)).ok_or(failed!("{id} is gone"))?;
             // Kafka shows readers only what all followers have, which may be less than the log holds.
-            let mut lane = Lane::open(cluster, leader)?;
+            let mut lane = Lane::open(cluster, &self.limiter, leader)?;
             let own_end =
                 lane.run(async |[it]| crate::kafka::cluster::log_ends(it, &[id]).await)?;
             let end = OnceLock::from(own_end.get(id).map_or(log.end, |&end| end.max(log.end)));

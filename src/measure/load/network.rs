@@ -10,7 +10,7 @@ use crate::measure::diagnose::within;
 use crate::measure::lane::{Lane, TIMEOUT, at_once};
 use crate::measure::pace::Pace;
 use crate::model::error::Result;
-use crate::model::{BrokerId, MibPerSec, NetworkRates, TopicPartition, quantile};
+use crate::model::{MibPerSec, NetworkRates, TopicPartition, quantile};
 
 const BURSTS: usize = 8;
 /// A burst grows until it takes this long, or has [`LARGEST`] on each connection.
@@ -20,13 +20,10 @@ pub const LARGEST: u32 = 1 << 20;
 /// `from` are places with [`LARGEST`] bytes after them. Between bursts it rests, to keep under `max_rate`.
 pub fn measure(
     cluster: &Cluster,
-    broker: BrokerId,
+    mut lanes: Vec<Lane>,
     from: &[(TopicPartition, i64)],
-    connections: u32,
     max_rate: Option<u64>,
 ) -> Result<NetworkRates> {
-    let open = |_| Lane::open(cluster, broker).map(Lane::for_bulk_reads);
-    let mut lanes = (0..connections).map(open).collect::<Result<Vec<_>>>()?;
     let upload = async |connection: &mut Connection, _, bytes| match connection.can_pad() {
         true => {
             let timing = within(TIMEOUT, connection.padded_ping(bytes)).await?;
@@ -45,7 +42,7 @@ pub fn measure(
     Ok(NetworkRates {
         to_broker_mib_per_s: rate(cluster, &mut lanes, max_rate, upload)?,
         from_broker_mib_per_s: rate(cluster, &mut lanes, max_rate, download)?,
-        connections,
+        connections: lanes.len() as u32,
     })
 }
 

@@ -3,8 +3,6 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
@@ -15,7 +13,7 @@ use crate::kafka::cluster::acl_message;
 use crate::kafka::protocol::batch_builder::BatchBuilder;
 use crate::kafka::protocol::responses::Produced;
 use crate::kafka::protocol::{Connection, Pipeline, ProtocolError, error_name};
-use crate::measure::diagnose::KEY;
+use crate::measure::diagnose::{KEY, within};
 use crate::measure::lane::TIMEOUT;
 use crate::measure::seed::RecordSpec;
 use crate::model::{Latency, TopicPartition, Workload};
@@ -33,7 +31,8 @@ pub struct Producer {
     /// More than a batch holds, so that no codec finds one twice.
     values: Vec<Vec<u8>>,
     builder: BatchBuilder,
-    sent: Arc<AtomicU64>,
+    /// Its records in all trials that have ended.
+    pub sent: u64,
 }
 
 /// What one producer did in one trial. Its records are numbered from 0.
@@ -59,7 +58,7 @@ struct Request {
 }
 
 impl Producer {
-    pub fn new(id: TopicPartition, workload: Workload, phase: f64, sent: Arc<AtomicU64>) -> Self {
+    pub fn new(id: TopicPartition, workload: Workload, phase: f64) -> Self {
         let bytes = workload.record_bytes as usize - KEY.len() - Stamp::BYTES;
         let spec =
             RecordSpec { bytes: bytes..=bytes, compressibility: workload.compressibility, seed: 1 };
@@ -70,7 +69,14 @@ impl Producer {
         };
         let values =
             (0..=i64::from(workload.batch_bytes / workload.record_bytes)).map(value).collect();
-        Self { id, workload, phase, values, builder: BatchBuilder::new(workload.compression), sent }
+        Self {
+            id,
+            workload,
+            phase,
+            values,
+            builder: BatchBuilder::new(workload.compression),
+            sent: 0,
+        }
     }
 
     pub async fn run(
@@ -80,6 +86,7 @@ impl Producer {
         written: &mut Written,
     ) -> Result<(), ProtocolError> {
         let outcome = self.write(connection, schedule, written).await;
+        self.sent += written.sent;
         let now = Instant::now();
         for record in written.sent..schedule.count(now, self.phase) {
             written.unsent.record(now - schedule.due(record, self.phase));
@@ -95,7 +102,7 @@ impl Producer {
     ) -> Result<(), ProtocolError> {
         let mut pipeline = Pipeline::new(connection);
         let mut in_flight = VecDeque::<Request>::new();
-        let per_batch = u64::from(self.workload.batch_bytes / self.workload.record_bytes).max(1);
+        let per_batch = self.workload.records_per_batch();
         let linger = self.workload.linger_ms.seconds().duration();
         let phase = self.phase;
         loop {
@@ -114,7 +121,8 @@ impl Producer {
                 let left = full.min(schedule.due(next, phase) + linger) - now;
                 let records = next..schedule.count(now, phase).min(next + per_batch);
                 if left < TIMER / 4 && !records.is_empty() {
-                    let batch = self.batch(schedule, records.clone());
+                    let due = |record| schedule.due(record, phase) - schedule.start;
+                    let batch = self.batch(records.clone(), due);
                     written.busy += now.elapsed();
                     written.sent = records.end;
                     let bytes = batch.len() as u64;
@@ -136,24 +144,37 @@ impl Producer {
         }
     }
 
-    fn batch(&mut self, schedule: &Schedule, records: Range<u64>) -> bytes::Bytes {
-        self.sent.fetch_add(records.end - records.start, Relaxed);
-        for sequence in records {
-            let due = schedule.due(sequence, self.phase) - schedule.start;
-            let value = &self.values[sequence as usize % self.values.len()];
-            self.builder.push(KEY, [&Stamp { sequence, due }.to_bytes(), value]);
+    /// Sends so many records outside any trial, in one batch, and waits for the response. Returns how long
+    /// that took, or `None` if it was throttled.
+    pub async fn send(
+        &mut self,
+        connection: &mut Connection,
+        records: u64,
+    ) -> Result<Option<Duration>, ProtocolError> {
+        let batch = self.batch(0..records, |_| Duration::ZERO);
+        self.sent += records;
+        let mut pipeline = Pipeline::new(connection);
+        pipeline.send(&self.id, batch, self.workload.acks, TIMEOUT).await?;
+        let sent = Instant::now();
+        let response = loop {
+            if let Some(response) = within(TIMEOUT, pipeline.progress()).await? {
+                break response;
+            }
+        };
+        self.first_offset(&response)?;
+        Ok((response.throttle_ms == 0).then(|| sent.elapsed()))
+    }
+
+    fn batch(&mut self, records: Range<u64>, due: impl Fn(u64) -> Duration) -> bytes::Bytes {
+        for record in records {
+            let value = &self.values[record as usize % self.values.len()];
+            let stamp = Stamp { sequence: self.sent + record, due: due(record) };
+            self.builder.push(KEY, [&stamp.to_bytes(), value]);
         }
         self.builder.finish()
     }
 
-    fn note(
-        &self,
-        response: &Produced,
-        request: Request,
-        schedule: &Schedule,
-        written: &mut Written,
-    ) -> Result<(), ProtocolError> {
-        let now = Instant::now();
+    fn first_offset(&self, response: &Produced) -> Result<i64, ProtocolError> {
         let told = response.partitions.get(&self.id);
         let &(code, offset) =
             told.ok_or(ProtocolError::Malformed("it leaves the partition out".into()))?;
@@ -168,6 +189,17 @@ impl Producer {
                 _ => format!("writing to {} failed with {}", self.id, error_name(code)),
             }));
         }
+        Ok(offset)
+    }
+
+    fn note(
+        &self,
+        response: &Produced,
+        request: Request,
+        schedule: &Schedule,
+        written: &mut Written,
+    ) -> Result<(), ProtocolError> {
+        let (now, offset) = (Instant::now(), self.first_offset(response)?);
         if response.throttle_ms > 0 {
             // Applications may share the quota.
             written.is_throttled = true;

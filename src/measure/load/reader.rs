@@ -34,8 +34,8 @@ pub struct Seen {
 }
 
 impl Reader {
-    pub fn new(id: TopicPartition, offset: i64) -> Self {
-        Self { id, offset, records: RecordCounter::new(true) }
+    pub fn new(id: TopicPartition) -> Self {
+        Self { id, offset: 0, records: RecordCounter::new(true) }
     }
 
     /// Reads up to the offset `end`, which the producer sets when it is done.
@@ -68,7 +68,7 @@ impl Reader {
             }
             let mut has_foreign = false;
             let records = part.map_or(&[][..], |part| part.records);
-            let next = self.records.visit(records, self.offset, |key, value| {
+            let next = self.records.visit(records, self.offset, |_, key, value| {
                 match Stamp::of(value).filter(|_| key == KEY) {
                     Some(stamp) => {
                         seen.tally.note(stamp.sequence);

@@ -16,6 +16,7 @@ const MAX_AGE: Duration = Duration::from_secs(5);
 /// So many times the next bytes must fit, since writes go on while the disks are looked up.
 const MARGIN: u64 = 4;
 
+#[derive(Clone)]
 pub struct Room {
     /// Of the brokers that tell.
     free: BTreeMap<BrokerId, u64>,
@@ -41,10 +42,10 @@ impl Room {
     /// Fails if a broker has none, or if nothing bounds what it would get.
     pub fn look_up(
         cluster: &mut Cluster,
-        brokers: impl IntoIterator<Item = BrokerId>,
+        brokers: &[BrokerId],
         options: &ScratchOptions,
     ) -> Result<Self> {
-        let asked = BTreeMap::from_iter(brokers.into_iter().map(|id| (id, Vec::new())));
+        let asked = BTreeMap::from_iter(brokers.iter().map(|&id| (id, Vec::new())));
         let free = free_bytes(&cluster.log_dirs(asked.clone())?);
         for id in asked.keys() {
             match free.get(id) {
@@ -76,7 +77,12 @@ impl Room {
         self.free.values().copied().max().unwrap_or(u64::MAX).min(self.max_bytes)
     }
 
-    pub(super) fn reserve(
+    /// Has the disks looked up before the next write.
+    pub fn expire(&mut self) {
+        self.looked_up = None;
+    }
+
+    pub fn reserve(
         &mut self,
         cluster: &mut Cluster,
         topic: &str,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Stamp {
-    /// From 0 in each trial and partition.
+    /// How many records we had sent to its partition before it.
     pub sequence: u64,
     /// Since the trial's start.
     pub due: Duration,
@@ -27,12 +27,17 @@ impl Stamp {
 /// The sequence numbers that one reader has seen.
 #[derive(Default)]
 pub struct Tally {
+    first: u64,
     next: u64,
     gaps: Vec<Range<u64>>,
     pub repeated: u64,
 }
 
 impl Tally {
+    pub fn starting_at(first: u64) -> Self {
+        Self { first, next: first, ..Self::default() }
+    }
+
     pub fn note(&mut self, sequence: u64) {
         if sequence >= self.next {
             self.gaps.extend((sequence > self.next).then_some(self.next..sequence));
@@ -48,8 +53,9 @@ impl Tally {
 
     /// How many of the first so many it has not seen.
     pub fn missing(&self, acknowledged: u64) -> u64 {
-        let within = |gap: &Range<u64>| gap.end.min(acknowledged).saturating_sub(gap.start);
-        self.gaps.iter().map(within).sum::<u64>() + acknowledged.saturating_sub(self.next)
+        let end = self.first + acknowledged;
+        let within = |gap: &Range<u64>| gap.end.min(end).saturating_sub(gap.start);
+        self.gaps.iter().map(within).sum::<u64>() + end.saturating_sub(self.next)
     }
 }
 
@@ -59,8 +65,8 @@ mod tests {
 
     #[test]
     fn only_acknowledged_records_can_be_lost_and_a_late_one_is_not() {
-        let mut tally = Tally::default();
-        [0, 1, 1, 5, 3, 3, 9].into_iter().for_each(|sequence| tally.note(sequence));
+        let mut tally = Tally::starting_at(100);
+        [0, 1, 1, 5, 3, 3, 9].into_iter().for_each(|place| tally.note(100 + place));
         assert_eq!(tally.repeated, 2);
         assert_eq!([2, 6, 7, 12].map(|acknowledged| tally.missing(acknowledged)), [0, 2, 3, 7]);
     }

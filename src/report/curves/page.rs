@@ -102,7 +102,7 @@ impl Curves {
                     .into(),
             ),
             held.filter(|&held| held < LONG_HOLD).map(|held| format!(
-                "A rate was held for only {}. Cloud credits and caches can hide a slow disk for longer, so \
+                "A rate was held for only {}. A cloud's burst credits last longer, so on such machines \
                  hold for 30 minutes before a large order.",
                 text::roughly(held)
             )),

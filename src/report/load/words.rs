@@ -2,8 +2,9 @@
 
 use crate::model::text;
 use crate::model::{
-    Acks, Codec, LoadCapacity, LoadLimit, LoadTrial, MibPerSec, ReplaySource, Workload, name,
+    Acks, Codec, Flush, LoadCapacity, LoadLimit, LoadTrial, MibPerSec, ReplaySource, Workload, name,
 };
+use crate::report::verdict::figures;
 
 pub fn part(limit: LoadLimit) -> &'static str {
     match limit {
@@ -54,12 +55,24 @@ pub fn carries(both: &[LoadCapacity]) -> String {
 }
 
 fn percent(share: Option<f64>) -> String {
-    format!("{:.0}%", share.unwrap_or_default() * 100.0)
+    figures::percent(share.unwrap_or_default())
+}
+
+pub fn flushed(flush: Flush) -> String {
+    format!("{} MB", text::figure(flush.bytes as f64 / 1e6))
 }
 
 /// What was seen of the limit, and what to do about one that is the test's own.
 pub fn evidence(found: &LoadCapacity) -> Option<String> {
-    let trial = found.trials.get(found.limit_trial?)?;
+    let Some(place) = found.limit_trial else {
+        let flush = found.flush.filter(|_| found.limit == LoadLimit::Disk)?;
+        return Some(format!(
+            "its disks took {} to flush {}, so no higher rate was tried. Its page cache would take more, until it is full",
+            flush.ms,
+            flushed(flush)
+        ));
+    };
+    let trial = found.trials.get(place)?;
     let waits = trial.waits;
     let network = found.network.unwrap_or_default();
     let alone = |rate: Option<MibPerSec>| rate.unwrap_or_default().in_mb();

@@ -158,6 +158,7 @@ fn log_dirs() {
     let partition = |index| {
         DescribeLogDirsPartition::default()
             .with_partition_index(index)
+            .with_partition_size(7)
             .with_is_future_key(index == 0)
     };
     let topic = DescribeLogDirsTopic::default()
@@ -174,7 +175,7 @@ fn log_dirs() {
     {
         let DescribedLogDir { error, path, partitions, used_share, total_bytes } = &dirs[1];
         assert_eq!(*total_bytes, (version >= 4).then_some(8));
-        assert_eq!((*error, path.as_str(), &partitions[..]), (56, "/a", &[t(1)][..]));
+        assert_eq!((*error, path.as_str(), partitions), (56, "/a", &[(t(1), 7)].into()));
         assert_eq!(*used_share, (version >= 4).then_some(0.75));
     }
 }

@@ -18,7 +18,8 @@ pub struct LogDirs(pub Vec<DescribedLogDir>);
 pub struct DescribedLogDir {
     pub error: i16,
     pub path: String,
-    pub partitions: Vec<TopicPartition>,
+    /// With their sizes in bytes.
+    pub partitions: BTreeMap<TopicPartition, i64>,
     pub used_share: Option<f64>,
     pub total_bytes: Option<u64>,
 }
@@ -33,19 +34,19 @@ impl Response for LogDirs {
         let dirs = f.structs(|f| {
             let error = f.i16()?;
             let path = f.string()?;
-            let mut is_future = f.partitions(|f| {
-                let (_size, _offset_lag) = (f.i64()?, f.i64()?);
-                Ok(f.u8()? != 0)
+            let logs = f.partitions(|f| {
+                let (size, _offset_lag) = (f.i64()?, f.i64()?);
+                // A future replica is the copy that is being moved here from another directory.
+                let is_future = f.u8()? != 0;
+                Ok((!is_future).then_some(size))
             })?;
-            // A future replica is the copy that is being moved here from another directory.
-            is_future.retain(|_, is_future| !*is_future);
             let sizes = f.since(4, |f| Ok((f.i64()?, f.i64()?)))?;
             let sizes = sizes.filter(|&(total, usable)| total > 0 && (0..=total).contains(&usable));
             let used_share = sizes.map(|(total, usable)| 1.0 - usable as f64 / total as f64);
             Ok(DescribedLogDir {
                 error,
                 path,
-                partitions: is_future.into_keys().collect(),
+                partitions: logs.into_iter().filter_map(|(id, size)| Some((id, size?))).collect(),
                 used_share,
                 total_bytes: sizes.map(|(total, _)| total as u64),
             })

@@ -40,6 +40,8 @@ const BEFORE_RAMP: u32 = RATE_WINDOW.as_secs() as u32;
 /// What a connection is for. Where there is not room for all, the earlier ones get it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Use {
+    /// A producer or a reader of a scenario, which keeps it until its test ends.
+    Load,
     WatchPings,
     Pings,
     Rounds,

@@ -143,6 +143,11 @@ impl Held {
         self.turn.recall.is_raised()
     }
 
+    /// For a holder that sends requests of its own. It must keep the turn as long as the connection.
+    pub fn into_parts(self) -> (Connection, Turn) {
+        (self.connection, self.turn)
+    }
+
     /// Whether it has lost no packet, and responds `within` that time. Then only its start was slow.
     async fn is_sound(&mut self, within: Duration) -> Result<bool, ProtocolError> {
         const TIMEOUT: Duration = Duration::from_millis(1500);
