@@ -13,7 +13,8 @@ const PRECISION: f64 = 0.04;
 pub const MAX_TRIES: usize = 24;
 /// A hold that keeps up, but not within the budget, is followed by one at this share of its rate.
 const BACK_OFF: [f64; 3] = [0.95, 0.85, 0.6];
-pub const MAX_HOLDS: usize = BACK_OFF.len() + 1;
+/// Two more close the gap that those leave.
+pub const MAX_HOLDS: usize = BACK_OFF.len() + 3;
 /// It looks no lower than this share of the first rate.
 const LOWEST: f64 = 0.2;
 
@@ -49,13 +50,16 @@ impl Search {
             return Some(Next { rate: capped(self.first), is_hold: false });
         };
         let holds = trials.iter().filter(|trial| trial.is_hold).count();
+        let in_a_row = &trials[trials.iter().rposition(|it| !it.is_hold).map_or(0, |it| it + 1)..];
         let next = match last.is_hold {
-            _ if ends_search(last) => return None,
-            true if passes(last, self.budget) || holds == MAX_HOLDS => return None,
-            true if !is_saturated(last) => {
-                let in_a_row = trials.iter().rev().take_while(|it| it.is_hold).count();
-                Next { rate: last.target_mib_per_s * BACK_OFF[in_a_row - 1], is_hold: true }
+            _ if ends_search(last) || holds == MAX_HOLDS => return None,
+            true if in_a_row.iter().any(|hold| passes(hold, self.budget)) => {
+                Next { rate: self.between(in_a_row)?, is_hold: true }
             }
+            true if !is_saturated(last) => Next {
+                rate: last.target_mib_per_s * *BACK_OFF.get(in_a_row.len() - 1)?,
+                is_hold: true,
+            },
             // After a hold in which it fell behind, what it did before counts no longer.
             _ => {
                 let since = trials.iter().rposition(|trial| trial.is_hold).unwrap_or(0);
@@ -64,6 +68,15 @@ impl Search {
         };
         let rate = capped(next.rate);
         (rate >= capped(self.first) * LOWEST).then_some(Next { rate, ..next })
+    }
+
+    /// Halfway from the best of these holds to the next higher one, unless they are close.
+    fn between(&self, holds: &[LoadTrial]) -> Option<MibPerSec> {
+        let kept = holds.iter().filter(|hold| passes(hold, self.budget));
+        let low = kept.map(|hold| hold.target_mib_per_s).reduce(MibPerSec::max)?;
+        let rates = holds.iter().map(|hold| hold.target_mib_per_s);
+        let high = rates.filter(|&rate| rate > low).reduce(MibPerSec::min)?;
+        (low < high * (1.0 - 2.0 * PRECISION)).then(|| (low + high) * 0.5)
     }
 
     /// The doubling alone, up to `max_rate`. It ends at the first rate that is too high.

@@ -202,3 +202,18 @@ fn a_peer_is_pushed_no_further_after_a_rate_that_is_too_high() {
         |rate, number| load_trial(rate, rate, [5.0, if number == 1 { 300.0 } else { 9.0 }]);
     assert_eq!(rates(&paused), [5.0, 10.0, 10.0, 20.0, 30.0]);
 }
+
+#[test]
+fn a_budget_that_only_holds_break_is_closed_in_on_by_holds() {
+    for within_budget in [50.0, 70.0, 78.0, 90.0] {
+        let found = search(None, |rate, _, is_hold| match is_hold && rate > within_budget {
+            true if rate <= 100.0 => load_trial(rate, rate, [40.0, 130.0]),
+            _ => capped(rate, 100.0, is_hold),
+        });
+        let share = found.mib_per_s.unwrap().0 / within_budget;
+        assert!(
+            (0.85..=1.0).contains(&share) && (within_budget < 70.0 || share > 0.9),
+            "{share} of {within_budget}"
+        );
+    }
+}
