@@ -17,12 +17,15 @@ pub struct Curve {
     /// The highest rate within the budget, and its p99.
     pub knee: Option<(MibPerSec, Millis)>,
     pub limit: Option<String>,
+    /// What was seen of that.
+    pub evidence: Option<String>,
     /// Whether the test ran into a limit of its own.
     pub is_lower_bound: bool,
     /// What must be the same for two curves to compare.
     pub workload: String,
     pub broker: Option<BrokerId>,
     pub held_s: Option<Seconds>,
+    pub replicas: Option<u32>,
     pub sizing: Option<Sizing>,
     pub has_cached_replay: bool,
     pub drop: Option<String>,
@@ -53,6 +56,8 @@ impl Curve {
             workload: words::workload(&found.workload),
             broker: Some(found.broker),
             held_s: found.best().filter(|best| best.is_hold).map(|best| best.duration_s),
+            evidence: words::evidence(found),
+            replicas: Some(found.workload.replicas),
             sizing: found.sizing,
             has_cached_replay: found.replay.is_some() && !words::is_from_disk(found),
             drop: words::drop(found),
@@ -105,6 +110,16 @@ impl Curve {
         self.knee.unwrap_or_default().0
     }
 
+    /// How many of the `other` one of these replaces: in a cluster for the same target, if both were given one.
+    pub fn worth_in(&self, other: &Self) -> Option<f64> {
+        match self.sizing.zip(other.sizing) {
+            Some((own, theirs)) if own.target_mib_per_s == theirs.target_mib_per_s => {
+                Some(f64::from(theirs.brokers) / f64::from(own.brokers))
+            }
+            _ => Some(self.knee?.0 / other.knee?.0),
+        }
+    }
+
     pub fn rate_in_words(&self) -> String {
         match self.knee {
             Some((rate, _)) if self.is_lower_bound => format!("at least {}", rate.in_mb()),
@@ -147,5 +162,21 @@ pub fn chart(title: &str, curves: &[Curve]) -> Chart {
         x: Axis::Linear("rate delivered (MB/s)"),
         y: Axis::Logarithmic("p99 from due time (ms, logarithmic)"),
         lines,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn with_a_target_a_machine_is_worth_the_brokers_that_it_saves() {
+        let curve = |rate, brokers: Option<u32>| Curve {
+            knee: Some((MibPerSec(rate), Millis(10.0))),
+            sizing: brokers.map(|brokers| Sizing { target_mib_per_s: MibPerSec(200.0), brokers }),
+            ..Curve::default()
+        };
+        assert_eq!(curve(30.0, None).worth_in(&curve(12.0, None)), Some(2.5));
+        assert_eq!(curve(30.0, Some(8)).worth_in(&curve(12.0, Some(18))), Some(2.25));
     }
 }

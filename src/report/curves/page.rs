@@ -6,7 +6,7 @@ use crate::model::{Seconds, Warning};
 use crate::report::Report;
 use crate::report::formats::csv;
 use crate::report::load::in_mb;
-use crate::report::page::{Grid, Page, Tone, optional, or_missing};
+use crate::report::page::{Block, Grid, Page, Tone, optional, or_missing};
 
 /// Cloud credits mostly last no longer.
 const LONG_HOLD: Seconds = Seconds(1800.0);
@@ -22,7 +22,7 @@ impl Report for Curves {
             &self.summary,
         );
         page.certainty = self.certainty();
-        page.actions.extend(self.advice());
+        page.actions.extend(self.advice().into_iter().chain(self.longer_hold()));
         page.facts = self
             .setups
             .iter()
@@ -32,14 +32,17 @@ impl Report for Curves {
             let header = [
                 "result",
                 "limit",
-                "broker",
+                "broker id",
                 "knee MB/s",
                 "its p99 (ms)",
                 "p99 at the lowest rate",
                 "held s",
             ];
-            let mut grid =
-                Grid::new(&header, 0..2).dropping(&["held s", "p99 at the lowest rate", "broker"]);
+            let mut grid = Grid::new(&header, 0..2).dropping(&[
+                "held s",
+                "p99 at the lowest rate",
+                "broker id",
+            ]);
             for curve in &test.curves {
                 let cells = [
                     curve.label.clone(),
@@ -59,6 +62,10 @@ impl Report for Curves {
             let mut workloads = Vec::from_iter(test.curves.iter().map(|it| it.workload.as_str()));
             workloads.dedup();
             page.prose(format!("For each broker: {}.", workloads.join("; or ")));
+            for curve in &test.curves {
+                let told = curve.evidence.iter().map(|it| format!("'{}': {it}.", curve.label));
+                page.blocks.extend(told.map(Block::Prose));
+            }
             page.charts.push(chart(&test.name, &test.curves));
         }
         page
@@ -94,23 +101,27 @@ impl Report for Curves {
 impl Curves {
     fn certainty(&self) -> Vec<String> {
         let curves = || self.tests.iter().flat_map(|test| &test.curves);
-        let held = curves().filter_map(|curve| curve.held_s).reduce(Seconds::min);
         let sentences = [
             Some(
-                "Each rate is that of one broker under the workload below, found to about 5%. Where a result has \
+                "Each rate is that of one broker under the workload below, mostly found to 5 or 10%. Where a result has \
                  several brokers or repeats, the one that carries least stands for it."
                     .into(),
             ),
-            held.filter(|&held| held < LONG_HOLD).map(|held| format!(
-                "A rate was held for only {}. A cloud's burst credits last longer, so on such machines \
-                 hold for 30 minutes before a large order.",
-                text::roughly(held)
-            )),
             curves().any(|curve| curve.has_cached_replay).then(|| {
                 "A replay may have come from memory, so it says nothing of how fast the disks read.".into()
             }),
         ];
         sentences.into_iter().flatten().collect()
+    }
+
+    fn longer_hold(&self) -> Option<String> {
+        let curves = self.tests.iter().flat_map(|test| &test.curves);
+        let held = curves.filter_map(|curve| curve.held_s).reduce(Seconds::min)?;
+        (held < LONG_HOLD).then(|| format!(
+            "A rate was held for only {}, and many cloud machines are faster for their first minutes. Before \
+             you order those, test them again with hold = \"30m\".",
+            text::roughly(held)
+        ))
     }
 
     /// The price at which the best one stops being the better buy, by its smallest lead.
@@ -119,9 +130,9 @@ impl Curves {
         let leads = self.tests.iter().flat_map(|test| {
             let (best, others): (Vec<_>, Vec<_>) =
                 test.curves.iter().partition(|it| it.label == *label);
-            others.into_iter().filter_map(move |other| {
-                Some((best.first()?.knee?.0 / other.knee?.0, &other.label))
-            })
+            others
+                .into_iter()
+                .filter_map(move |other| Some((best.first()?.worth_in(other)?, &other.label)))
         });
         Some(match leads.min_by(|a, b| a.0.total_cmp(&b.0)) {
             Some((lead, other)) if lead >= ALIKE => {
@@ -131,7 +142,9 @@ impl Curves {
                 )
             }
             Some(_) => {
-                format!("Choose '{label}' if the test in which it leads is like your own load.")
+                format!(
+                    "Choose '{label}' if it costs no more, or if it needs fewer brokers in the test that is like your own load."
+                )
             }
             None => format!("Choose '{label}'."),
         })
@@ -149,9 +162,10 @@ impl Test {
         };
         let each = self.curves.iter().map(count).collect::<Option<Vec<_>>>()?;
         Some(format!(
-            "By the test '{}', {} with one broker to spare takes {}.",
+            "By the test '{}', {} on {} and with one broker to spare takes {}.",
             self.name,
             target.in_mb(),
+            text::counted(self.curves[0].replicas?.into(), "replica"),
             each.join(", or ")
         ))
     }
