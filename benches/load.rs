@@ -114,15 +114,21 @@ fn latency(lab: &Lab, tool: &Tool) {
     const LEAD: Duration = Duration::from_secs(6);
     lab.topic_on("java", &[vec![1]], &[]);
     println!("| Case | p50 (ms) | Java's | p99 | Java's |\n|---|---|---|---|---|");
-    for case in ["plain", "10 ms away", "a freeze of 1 s"].into_iter().flat_map(|case| [case; 2]) {
+    for case in ["plain", "no linger", "10 ms away", "a freeze of 1 s"]
+        .into_iter()
+        .flat_map(|case| [case; 2])
+    {
         let delay = Effect::Delay(Duration::from_millis(5)).everywhere();
         let _distance = (case == "10 ms away").then(|| lab.switch().impair(delay));
         let mut java = lab.end_to_end();
         let from = Duration::from_secs((UNIX_EPOCH.elapsed().unwrap() + WARM_UP).as_secs());
         java.args([&lab.bootstrap(Listener::Direct), "java", "2000"]);
-        let java = lab
-            .start_client(java.args([from, from + MEASURED].map(|at| at.as_millis().to_string())));
-        let keys = "producers = 1\nreaders = 1\nrate = '2MB/s'\nduration = '20s'";
+        let linger = if case == "no linger" { "0" } else { "5" };
+        java.args([from, from + MEASURED].map(|at| at.as_millis().to_string()));
+        let java = lab.start_client(java.arg(linger));
+        let keys = &format!(
+            "producers = 1\nreaders = 1\nrate = '2MB/s'\nduration = '20s'\nlinger = '{linger}ms'"
+        );
         let flags = format!("--brokers 1 --shard 0/1 --start-at {}", (from - LEAD).as_secs());
         let ours = lab.start_client(&mut command(lab, tool, keys, &flags));
         if case.contains("freeze") {

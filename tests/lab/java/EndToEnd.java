@@ -19,8 +19,8 @@ public final class EndToEnd {
     private EndToEnd() {}
 
     /**
-     * The arguments are the servers, the topic, the records a second, and the Unix milliseconds between which it
-     * measures. It warms up until then.
+     * The arguments are the servers, the topic, the records a second, the Unix milliseconds between which it
+     * measures, and linger.ms. It warms up until then.
      */
     public static void main(String[] args) {
         long interval = 1_000_000_000L / Long.parseLong(args[2]);
@@ -34,7 +34,7 @@ public final class EndToEnd {
             TopicPartition partition = new TopicPartition(args[1], 0);
             consumer.assign(List.of(partition));
             consumer.position(partition);
-            new Thread(() -> produce(args[0], args[1], interval, until + interval)).start();
+            new Thread(() -> produce(args[0], args[1], args[5], interval, until + interval)).start();
             int count = 0;
             while (count < times.length) {
                 Iterable<ConsumerRecord<byte[], byte[]>> records = consumer.poll(Duration.ofSeconds(1));
@@ -51,10 +51,10 @@ public final class EndToEnd {
         System.out.println(times[times.length / 2] / 1e6 + " " + times[times.length * 99 / 100] / 1e6);
     }
 
-    private static void produce(String servers, String topic, long interval, long until) {
+    private static void produce(String servers, String topic, String linger, long interval, long until) {
         ByteArraySerializer bytes = new ByteArraySerializer();
         Map<String, Object> settings =
-            Map.of("bootstrap.servers", servers, "linger.ms", 5, "batch.size", 256 << 10, "send.buffer.bytes", -1);
+            Map.of("bootstrap.servers", servers, "linger.ms", linger, "batch.size", 256 << 10, "send.buffer.bytes", -1);
         try (KafkaProducer<byte[], byte[]> producer = new KafkaProducer<>(settings, bytes, bytes)) {
             for (long due = System.nanoTime(); due - until < 0; due += interval) {
                 while (due - System.nanoTime() > 0) {
