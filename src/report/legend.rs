@@ -72,6 +72,7 @@ pub const TERMS: &[(&str, &str, &str)] = &[
     ("bundle", "bundles?", "several network links that act as one, as with LACP"),
     ("log directory", "log director(y|ies)", "a broker's folder for partitions, mostly one disk"),
     ("append, lock", "lock|appends?", "a write to disk; what other requests wait for meanwhile"),
+    ("flush", "flush", "writing to the disk what has waited in memory, in the page cache"),
     (
         "request queue time",
         "request queue",

@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::load::Hosts;
-use super::load::LoadRun;
+use super::load::{Hosts, LoadRun};
 use super::runner::{Flags, Runner};
 use super::writes::LoadStep;
 use super::{Scenario, Work};

@@ -161,7 +161,10 @@ impl Expect {
         let proven = found.iter().filter(|disk| disk.best().is_some()).count();
         let cold = Expectation {
             expected: "reads that are proven cold".into(),
-            measured: format!("them in {proven} of {}", text::counted(found.len() as u64, "place")),
+            measured: format!(
+                "cold reads in {proven} of {}",
+                text::counted(found.len() as u64, "place")
+            ),
             met: (proven == found.len()).then_some(true),
         };
         self.rate(&rates).into_iter().chain([cold]).collect()

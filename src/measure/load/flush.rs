@@ -40,6 +40,8 @@ impl FlushTest {
         warnings: &mut Vec<Warning>,
     ) -> Result<Option<Flush>> {
         let layout = vec![vec![self.broker]; self.workload.producers as usize];
+        // Most of the room is left for the load.
+        let most = MOST_BYTES.min(space.most_bytes() / 20);
         let mut with = |bytes: u64| {
             let records = (bytes / self.bytes_of(1)).max(2);
             let shape = Shape { layout: &layout, flush_records: Some(records) };
@@ -51,7 +53,7 @@ impl FlushTest {
         let first = self.max_rate.map_or(first, |rate| first.min(rate / 2));
         let Some((small, filled)) = with(first)? else { return Ok(None) };
         let per_second = small.rate().map_or(filled, |disk| disk.min(filled));
-        let wanted = ((per_second.0 * MIB) as u64).min(MOST_BYTES);
+        let wanted = ((per_second.0 * MIB) as u64).min(most);
         match wanted > 4 * first {
             true => Ok(with(wanted)?.map(|(large, _)| large)),
             false => Ok(Some(small)),
