@@ -351,7 +351,8 @@ fn missing_rights_shorten_the_lag_of_all_groups() {
         lab.commit(group, "private", &[0]);
     }
     lab.acls("--add --allow-principal User:reader --operation Describe --group visible");
-    let finished = secure.run(Listener::SaslTls, &reader, "lag --format json --page 100");
+    // Another test may have left a group that is behind by all of the orders.
+    let finished = secure.run(Listener::SaslTls, &reader, "lag --format json --page 10000");
     let lag = finished.exits(0).json();
     let groups = rows(&lag["groups"], "group");
     assert!(
