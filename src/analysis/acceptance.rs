@@ -138,14 +138,15 @@ fn slow_appends(own: &BrokerFigures, others: &[BrokerFigures]) -> Option<Judgeme
 }
 
 fn slow_flush(own: &BrokerFigures, others: &[BrokerFigures]) -> Option<Judgement> {
-    let Some(own) = own.capacity.flush else {
-        return Some((BrokerPart::Disk, Fitness::Untested, Ground::NoFlush));
-    };
+    let untested = Some((BrokerPart::Disk, Fitness::Untested, Ground::NoFlush));
+    let Some(own) = own.capacity.flush else { return untested };
     // A known good machine may have flushed another amount.
     let as_many = |other: &BrokerFigures| {
         other.capacity.flush.map(|it| it.ms * (own.bytes as f64 / it.bytes as f64).max(1.0))
     };
-    let others = others.iter().filter_map(as_many).reduce(Millis::max)?;
+    let Some(others) = others.iter().filter_map(as_many).reduce(Millis::max) else {
+        return untested;
+    };
     let is_slow = own.ms >= (others * WORSE).max(others + SLOWER_FLUSH);
     is_slow.then_some((BrokerPart::Disk, Fitness::NotFit, Ground::SlowFlush { own, others }))
 }
@@ -346,6 +347,9 @@ mod tests {
             [Some(90.0), Some(200.0), None].map(flushes),
             [vec![], vec![(Disk, NotFit)], vec![(Disk, Untested)]]
         );
+        let mut unflushed = figures(1);
+        unflushed.capacity.flush = None;
+        assert_eq!(slow_flush(&figures(4), &[unflushed]), Some((Disk, Untested, Ground::NoFlush)));
         assert_eq!(parts(|own, _| own.capacity.limit = LoadLimit::Quota), [(Capacity, Untested)]);
         assert_eq!(
             parts(|_, it| it.checks.retain(|it| it.check != "replication")),

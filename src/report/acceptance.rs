@@ -51,6 +51,7 @@ fn detail(tested: &Acceptance, part: BrokerPart, ground: Ground) -> String {
             own.ms,
             words::flushed(own)
         ),
+        Ground::NoFlush if own.capacity.flush.is_some() => format!("no flush was timed on {theirs}, to hold its own against"),
         Ground::NoFlush => "the writes ended before a flush to its disks was timed".into(),
         Ground::SlowNetwork { is_inbound, own, others } => format!(
             "it {} {}, against {} for {theirs}",
