@@ -69,6 +69,11 @@ fn error(why: ProtocolError, broker: &Broker) -> Error {
     }
 }
 
+/// Why a test ends at the first throttle.
+pub fn throttled() -> Error {
+    failed!("a quota throttled the test, and applications may share it; give --max-rate under it")
+}
+
 /// A thread that may not have started.
 pub struct Task<'scope, T>(Result<ScopedJoinHandle<'scope, Result<T>>>);
 

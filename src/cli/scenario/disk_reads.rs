@@ -9,6 +9,7 @@ use crate::kafka::cluster::Cluster;
 use crate::measure::Range;
 use crate::measure::diagnose::{self, Limiter};
 use crate::measure::disk_reads::{self, Reading, SLICE_BYTES, Slice};
+use crate::measure::lane::throttled;
 use crate::model::error::{Result, failed};
 use crate::model::{BrokerId, DiskReads, Seconds};
 
@@ -104,7 +105,7 @@ impl DiskStep {
         for (broker, dirs) in places(cluster, ranges, chosen)? {
             console::note(&format!("Broker {broker}"));
             let left = diagnose::learn_limits(cluster, &[broker], limiter)?;
-            let max_rate = self.max_rate.or(left);
+            let max_rate = self.max_rate.into_iter().chain(left).min();
             let reading = Reading { limiter, broker, duration: self.duration, max_rate };
             // Where it has several, each directory lends some slices to the reads of all together.
             let (mut lent, is_one_of_several) = (Vec::new(), dirs.len() > 1);
@@ -157,9 +158,7 @@ fn read(
         let Some(own) = slices.split_off(..depth as usize) else { break };
         let measured = disk_reads::read(cluster, reading, own)?;
         if measured.is_throttled {
-            return Err(failed!(
-                "a quota throttled the reads, and applications may share it; give --max-rate under it"
-            ));
+            return Err(throttled());
         }
         disk.depths.push(judged(measured.reads, &measured.readers));
         if !disk.depths.iter().all(may_go_deeper) {

@@ -7,6 +7,7 @@ use super::leftover::{self, MARK_SETTING, mark};
 use super::room::Room;
 use crate::kafka::cluster::{Cluster, NewTopic};
 use crate::measure::diagnose::{self, Limiter};
+use crate::measure::lane::throttled;
 use crate::measure::ownership::ReaderWatch;
 use crate::model::error::{Result, catch_panic, failed};
 use crate::model::{BrokerId, TopicPartition, Warning, WarningCode, text};
@@ -90,12 +91,7 @@ impl ScratchSpace {
     }
 
     pub fn require_unthrottled(&self) -> Result<()> {
-        match self.is_throttled {
-            true => Err(failed!(
-                "a quota throttled the test, and applications may share it; give --max-rate under it"
-            )),
-            false => Ok(()),
-        }
+        if self.is_throttled { Err(throttled()) } else { Ok(()) }
     }
 
     /// Runs `work` while the topic exists. Adds a warning if it could not be deleted.
