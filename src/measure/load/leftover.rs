@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::stamp::Stamp;
-use crate::kafka::cluster::Cluster;
+use crate::kafka::cluster::{Bounds, Cluster};
 use crate::measure::diagnose::KEY;
 use crate::measure::ownership;
 use crate::model::error::{Result, usage};
@@ -15,6 +15,8 @@ use crate::model::{Isolation, TopicPartition, text};
 const IN_USE: Duration = Duration::from_secs(30);
 /// It has no effect on a topic that is not compacted, so it can hold our mark.
 pub const MARK_SETTING: &str = "delete.retention.ms";
+
+type Records = (TopicPartition, Range<i64>);
 
 /// It depends on the cluster and the name, so that no copy of the topic's settings has it.
 pub fn mark(cluster: &Cluster, name: &str) -> String {
@@ -39,11 +41,12 @@ pub fn check(cluster: &mut Cluster, name: &str) -> Result<bool> {
     if marks.get(name) != Some(&mark(cluster, name)) {
         return Err(exists("nothing proves that fetchscope left it"));
     }
-    let last = last_records(cluster, name, &BTreeMap::new())?;
-    if cluster.all_records(last.clone(), ends_own_log)? != Ok(true) {
+    let logs = beyond(cluster.topic_bounds(name)?, &BTreeMap::new());
+    if are_ours(cluster, &logs)? != Ok(true) {
         return Err(exists("another program may have written to it"));
     }
-    let newest = cluster.first_records(&last, Isolation::ReadUncommitted, 8 << 20)?;
+    let newest =
+        cluster.first_records(&last_records(&logs), Isolation::ReadUncommitted, 8 << 20)?;
     let since = (jiff::Timestamp::now() - IN_USE).as_millisecond();
     if newest.values().flatten().any(|record| record.timestamp_ms > Some(since)) {
         let why = format!("another run wrote to it in the last {}", text::duration(IN_USE));
@@ -52,18 +55,38 @@ pub fn check(cluster: &mut Cluster, name: &str) -> Result<bool> {
     ownership::require_unread_topic(cluster, name).map(|()| true)
 }
 
-/// Of each log that has records beyond its offset in `known`.
-pub fn last_records(
-    cluster: &mut Cluster,
-    name: &str,
+/// The records of each log beyond its offset in `known`.
+pub fn beyond(
+    logs: BTreeMap<TopicPartition, Bounds>,
     known: &BTreeMap<TopicPartition, i64>,
-) -> Result<Vec<(TopicPartition, Range<i64>)>> {
-    let mut logs = cluster.topic_bounds(name)?;
-    logs.retain(|id, log| log.start < log.end && known.get(id) < Some(&log.end));
-    Ok(logs.into_iter().map(|(id, log)| (id, log.end - 1..log.end)).collect())
+) -> Vec<Records> {
+    let logs = logs.into_iter().map(|(id, log)| {
+        let start = known.get(&id).map_or(log.start, |&end| end.max(log.start));
+        (id, start..log.end)
+    });
+    logs.filter(|(_, offsets)| !offsets.is_empty()).collect()
 }
 
-/// Whether this record and all before it are ours. Any other would have pushed its offset beyond its number.
-pub fn ends_own_log(offset: i64, key: &[u8], value: &[u8]) -> bool {
-    key == KEY && Stamp::of(value).is_some_and(|stamp| offset as u64 <= stamp.sequence)
+fn last_records(logs: &[Records]) -> Vec<Records> {
+    logs.iter().map(|(id, offsets)| (id.clone(), offsets.end - 1..offsets.end)).collect()
+}
+
+/// Whether we wrote all of these, or why that could not be found out.
+///
+/// Our records are numbered, so a last one whose number is its offset leaves no place for any other.
+/// After a batch that a broker refused, the numbers run ahead, and every record is read.
+pub fn are_ours(cluster: &mut Cluster, logs: &[Records]) -> Result<Result<bool, String>> {
+    let last = last_records(logs);
+    let is_in_place = |offset, key: &[u8], value: &[u8]| number(key, value) == Some(offset);
+    let may_be_ours = |offset, key: &[u8], value: &[u8]| number(key, value) >= Some(offset);
+    match cluster.all_records(last.clone(), is_in_place)? {
+        Ok(false) if cluster.all_records(last, may_be_ours)? == Ok(true) => {
+            cluster.all_records(logs.to_vec(), may_be_ours)
+        }
+        outcome => Ok(outcome),
+    }
+}
+
+fn number(key: &[u8], value: &[u8]) -> Option<i64> {
+    Stamp::of(value).filter(|_| key == KEY).map(|stamp| stamp.sequence as i64)
 }

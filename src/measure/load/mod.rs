@@ -31,7 +31,6 @@ use crate::model::error::{Error, Result, failed};
 use crate::model::{
     BrokerId, Host, LoadTrial, MIB, MibPerSec, NetworkRates, TopicPartition, Workload,
 };
-use crate::system::clock::Instant;
 use crate::system::stop::Stop;
 use crate::system::{limits, runtime};
 use producer::{Producer, Written};
@@ -298,15 +297,7 @@ impl Load {
         counts: &mut Counts,
     ) -> Result<()> {
         let topic = self.partitions[0].id.topic.clone();
-        let start = Instant::now();
-        let logs = loop {
-            match cluster.has_topic(&topic).and_then(|_| cluster.topic_bounds(&topic)) {
-                Err(_) if start.elapsed() < TIMEOUT => {
-                    cluster.stop().sleep(Duration::from_secs(1))?
-                }
-                outcome => break outcome?,
-            }
-        };
+        let logs = scratch::await_logs(cluster, &topic, TIMEOUT)?;
         for (partition, (_, seen)) in self.partitions.iter_mut().zip(counts) {
             let id = &partition.id;
             let (leader, log) =

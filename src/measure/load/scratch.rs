@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::leftover::{self, MARK_SETTING, mark};
 use super::room::Room;
-use crate::kafka::cluster::{Cluster, NewTopic};
+use crate::kafka::cluster::{Bounds, Cluster, NewTopic};
 use crate::measure::diagnose::{self, Limiter};
 use crate::measure::lane::throttled;
 use crate::measure::ownership::ReaderWatch;
@@ -85,6 +85,10 @@ impl ScratchOptions {
 }
 
 impl ScratchSpace {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The most that any broker could get.
     pub fn most_bytes(&self) -> u64 {
         self.room.most()
@@ -183,20 +187,28 @@ impl Scratch {
         if self.id.is_some() && cluster.topology().topics[name].id != self.id {
             return Err(failed!("somebody else has created it anew"));
         }
-        let last = loop {
-            match leftover::last_records(cluster, name, &self.own_ends) {
-                // A leader may be about to take over.
-                Err(_) if start.elapsed() < PATIENCE => {
-                    std::thread::sleep(Duration::from_millis(100))
-                }
-                outcome => break outcome?,
-            }
-            cluster.has_topic(name)?;
-        };
-        match cluster.all_records(last, leftover::ends_own_log)? {
+        let logs = await_logs(cluster, name, PATIENCE)?;
+        match leftover::are_ours(cluster, &leftover::beyond(logs, &self.own_ends))? {
             Ok(true) => delete(cluster, name),
             Ok(false) => Err(failed!("it holds records that fetchscope did not send")),
             Err(why) => Err(failed!("its records could not be checked ({why})")),
+        }
+    }
+}
+
+/// The offsets of each log, once all have a leader. One may be about to take over.
+pub(super) fn await_logs(
+    cluster: &mut Cluster,
+    name: &str,
+    patience: Duration,
+) -> Result<BTreeMap<TopicPartition, Bounds>> {
+    let start = Instant::now();
+    loop {
+        match cluster.has_topic(name).and_then(|_| cluster.topic_bounds(name)) {
+            Err(_) if start.elapsed() < patience => {
+                cluster.stop().sleep(Duration::from_millis(250))?
+            }
+            outcome => return outcome,
         }
     }
 }
