@@ -56,7 +56,7 @@ pub enum WarningCode {
     Uneven,
     /// The scratch topic could not be deleted.
     ScratchLeft,
-    /// A load was capped, since others write to the same brokers.
+    /// A load was capped, since its brokers hold topics that others may use.
     InUse,
     LagUnknown,
     /// Records were deleted before a group had read them.

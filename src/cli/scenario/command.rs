@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::load::{Hosts, LoadRun};
-use super::runner::{Flags, Runner};
+use super::load::Hosts;
+use super::runner::{Flags, Runner, Writer};
 use super::writes::LoadStep;
 use super::{Scenario, Work};
 use crate::cli::flags::connection::ConnectionArgs;
@@ -156,10 +156,10 @@ fn announce(runner: &Runner, client_id: &str) {
         Work::DiskReads(disks) => disks.max_rate.is_none(),
         Work::Diagnose { .. } | Work::Load(_) | Work::Accept(_) => false,
     });
-    let loads = || runner.loads.values().map(LoadRun::step);
+    let loads = || runner.writers.values().filter_map(Writer::load);
     if loads().any(LoadStep::saturates) {
         console::note(
-            "No other client writes to these brokers, so each gets more and more until it falls behind; \
+            "These brokers hold no other topic, so each gets more and more until it falls behind; \
              --max-rate sets a limit.",
         );
     } else if reads_unpaced || loads().any(|it| it.has_replay && it.replay_rate.is_none()) {

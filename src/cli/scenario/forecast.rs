@@ -1,8 +1,7 @@
 //! What a scenario would take, for `--dry-run`.
 
 use super::capacity::leaders;
-use super::load::LoadRun;
-use super::runner::Runner;
+use super::runner::{Runner, Writer};
 use super::{Step, Work};
 use crate::analysis::capacity;
 use crate::measure::diagnose;
@@ -53,9 +52,10 @@ impl Runner<'_> {
                     (seconds, paced(max_rate.or(Some(diagnose::DEFAULT_RATE)), seconds))
                 }
                 Work::Load(_) | Work::Accept(_) => {
-                    let of_load = self.loads.get(&index).map(LoadRun::forecast);
-                    let (seconds, bytes) =
-                        of_load.unwrap_or_else(|| self.accepts[&index].forecast());
+                    let (seconds, bytes) = match &self.writers[&index] {
+                        Writer::Load(run) => run.forecast(),
+                        Writer::Accept(run) => run.forecast(),
+                    };
                     written_bytes = Some(bytes);
                     (Some(seconds), Some(bytes as f64))
                 }

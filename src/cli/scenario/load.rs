@@ -78,18 +78,26 @@ impl LoadRun {
         let brokers = Vec::from_iter(ring.iter().map(|replicas| replicas[0]));
         let layout = ring.into_iter().flat_map(|it| vec![it; producers as usize]).collect();
         let space = scratch.space(cluster, &brokers, limiter)?;
-        let in_use = if step.saturates() { load::in_use(cluster, &brokers)? } else { Vec::new() };
-        let in_use = (!in_use.is_empty()).then(|| {
-            step.cap(DEFAULT_RATE);
+        let mut run = Self { step, brokers, layout, space, in_use: None };
+        run.cap_if_in_use(cluster).map(|()| run)
+    }
+
+    fn cap_if_in_use(&mut self, cluster: &mut Cluster) -> Result<()> {
+        if !self.step.saturates() {
+            return Ok(());
+        }
+        let in_use = load::in_use(cluster, &self.brokers, self.space.name())?;
+        if !in_use.is_empty() {
+            self.step.cap(DEFAULT_RATE);
             let message = format!(
-                "other clients may be writing to {}, so the load stays under {}; give --max-rate to go \
-                 higher, at their cost",
+                "other clients may use the topics on {}, so the load stays under {}; give --max-rate to \
+                 go higher, at their cost",
                 text::named("broker", &in_use),
                 MibPerSec::from_bytes_per_s(DEFAULT_RATE).in_mb()
             );
-            Warning::new(WarningCode::InUse, message)
-        });
-        Ok(Self { step, brokers, layout, space, in_use })
+            self.in_use = Some(Warning::new(WarningCode::InUse, message));
+        }
+        Ok(())
     }
 
     pub fn step(&self) -> &LoadStep {
@@ -118,13 +126,15 @@ impl LoadRun {
     /// `old` are the ranges to replay, where the flags chose any. After a failure, `all` holds what was
     /// measured until then.
     pub fn run(
-        &self,
+        &mut self,
         cluster: &mut Cluster,
         old: &[Range],
         hosts: &mut Option<Hosts>,
         all: &mut Vec<LoadCapacity>,
         warnings: &mut Vec<Warning>,
     ) -> Result<()> {
+        // Partitions may have been moved there during the earlier steps.
+        self.cap_if_in_use(cluster)?;
         warnings.extend(
             self.in_use.clone().filter(|it| warnings.iter().all(|other| other.code != it.code)),
         );

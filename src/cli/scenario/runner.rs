@@ -7,6 +7,7 @@ use super::accept::AcceptRun;
 use super::capacity::Search;
 use super::expect::Expect;
 use super::load::{Hosts, LoadRun};
+use super::writes::LoadStep;
 use super::{Scenario, Step, Work};
 use crate::analysis::{load, steps};
 use crate::cli::judge::judged;
@@ -43,8 +44,21 @@ pub struct Runner<'a> {
     /// For each step: what it reads, and the same as a selection.
     pub(super) step_plans: Vec<(Plan, Selection)>,
     /// The steps that write, by their place.
-    pub(super) loads: BTreeMap<usize, LoadRun>,
-    pub(super) accepts: BTreeMap<usize, AcceptRun>,
+    pub(super) writers: BTreeMap<usize, Writer>,
+}
+
+pub enum Writer {
+    Load(LoadRun),
+    Accept(AcceptRun),
+}
+
+impl Writer {
+    pub fn load(&self) -> Option<&LoadStep> {
+        match self {
+            Self::Load(run) => Some(run.step()),
+            Self::Accept(_) => None,
+        }
+    }
 }
 
 impl<'a> Runner<'a> {
@@ -118,23 +132,22 @@ impl<'a> Runner<'a> {
         };
         let step_plans: Vec<_> = scenario.steps.iter().map(step_plan).collect::<Result<_>>()?;
         let limiter = diagnose::Limiter::default();
-        let (mut loads, mut accepts) = (BTreeMap::new(), BTreeMap::new());
+        let mut writers = BTreeMap::new();
         for (index, (step, (_, chosen))) in scenario.steps.iter().zip(&step_plans).enumerate() {
             let chosen = chosen.brokers.as_deref();
-            match (&step.work, &flags.scratch) {
+            let writer = match (&step.work, &flags.scratch) {
                 (Work::Load(load), Some(scratch)) => {
                     let is_shard = flags.hosts.is_some();
-                    let run = LoadRun::new(cluster, load, chosen, scratch, &limiter, is_shard)?;
-                    loads.insert(index, run);
+                    Writer::Load(LoadRun::new(cluster, load, chosen, scratch, &limiter, is_shard)?)
                 }
                 (Work::Accept(load), Some(scratch)) => {
-                    accepts
-                        .insert(index, AcceptRun::new(cluster, load, chosen, scratch, &limiter)?);
+                    Writer::Accept(AcceptRun::new(cluster, load, chosen, scratch, &limiter)?)
                 }
-                _ => {}
-            }
+                _ => continue,
+            };
+            writers.insert(index, writer);
         }
-        Ok(Self { cluster, scenario, flags, limiter, step_plans, loads, accepts })
+        Ok(Self { cluster, scenario, flags, limiter, step_plans, writers })
     }
 
     /// Calls `save` after each step. A failure or a stop ends the scenario with what it has.
@@ -201,23 +214,20 @@ impl<'a> Runner<'a> {
         let chosen = selection.brokers.as_deref();
         let run_options = RunOptions { label: label.clone(), ..RunOptions::default() };
         let run = match &step.work {
-            Work::Load(_) => {
-                let done = self.loads[&index].run(
-                    self.cluster,
-                    &plan.ranges,
-                    hosts,
-                    &mut result.load,
-                    warnings,
-                );
-                result.expectations = step.expect.of_load(&result.load);
-                return done;
-            }
-            Work::Accept(_) => {
-                let done =
-                    self.accepts[&index].run(self.cluster, reference.as_ref(), result, warnings);
-                result
-                    .expectations
-                    .extend(result.acceptance.iter().flat_map(|it| step.expect.of_acceptance(it)));
+            Work::Load(_) | Work::Accept(_) => {
+                let done = match self.writers.get_mut(&index).expect("each such step has one") {
+                    Writer::Load(run) => {
+                        run.run(self.cluster, &plan.ranges, hosts, &mut result.load, warnings)
+                    }
+                    Writer::Accept(run) => {
+                        run.run(self.cluster, reference.as_ref(), result, warnings)
+                    }
+                };
+                result.expectations = match &result.acceptance {
+                    Some(tested) => step.expect.of_acceptance(tested),
+                    None if matches!(step.work, Work::Load(_)) => step.expect.of_load(&result.load),
+                    None => Vec::new(),
+                };
                 return done;
             }
             Work::DiskReads(disks) => {

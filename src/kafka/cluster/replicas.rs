@@ -97,11 +97,11 @@ impl Cluster {
         Ok(dirs)
     }
 
-    /// The bytes of every log on each of these brokers, whatever its topic. Those that do not tell are left out.
-    pub fn log_sizes(
+    /// Every log on each of these brokers, whatever its topic. Those that do not tell are left out.
+    pub fn all_logs(
         &mut self,
         brokers: &[BrokerId],
-    ) -> Result<BTreeMap<BrokerId, BTreeMap<TopicPartition, i64>>> {
+    ) -> Result<BTreeMap<BrokerId, Vec<TopicPartition>>> {
         let describe = async |connection: &mut Connection, _: &BrokerId| {
             let request = DescribeLogDirsRequest::default().with_topics(None);
             Ok(connection.call::<LogDirs>(&request).await?.0)
@@ -111,7 +111,10 @@ impl Cluster {
             self.with_timeout(TIMEOUT, |cluster| cluster.request_each(requests, describe))?;
         let told = responses.into_iter().filter_map(|(id, dirs)| {
             let dirs = dirs.ok().filter(|dirs| !dirs.is_empty())?;
-            Some((id, dirs.into_iter().flat_map(|dir| dir.partitions).collect()))
+            Some((
+                id,
+                dirs.into_iter().flat_map(|dir| dir.partitions).map(|(log, _)| log).collect(),
+            ))
         });
         Ok(told.collect())
     }
