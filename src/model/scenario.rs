@@ -157,6 +157,13 @@ pub enum Limit {
     Unknown,
 }
 
+impl Limit {
+    /// Whether the broker may deliver more than the test let it.
+    pub fn is_of_test(self) -> bool {
+        matches!(self, Self::Client | Self::Quota | Self::MaxRate)
+    }
+}
+
 /// What was seen that points to a [`Limit`]. The times are medians under full load.
 #[derive(Debug, Clone, Copy)]
 pub enum LimitReason {

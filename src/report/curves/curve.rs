@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::model::{
-    BrokerId, Capacity, Limit, LoadCapacity, MibPerSec, Millis, Run, Seconds, Sizing, name, text,
+    BrokerId, Capacity, LoadCapacity, MibPerSec, Millis, Run, Seconds, Sizing, name, text,
 };
 use crate::report::load::words;
 use crate::report::page::{Axis, Chart, Colour, Line};
@@ -75,7 +75,7 @@ impl Curve {
             budget_ms: Some(found.budget_ms),
             knee: found.mib_per_s.zip(found.p99_ms),
             limit: Some(name(found.limit)),
-            is_lower_bound: matches!(found.limit, Limit::Client | Limit::Quota | Limit::MaxRate),
+            is_lower_bound: found.limit.is_of_test(),
             workload: "reads of cached records".into(),
             broker: Some(found.broker),
             ..Self::default()

@@ -118,8 +118,8 @@ impl Curves {
         let curves = self.tests.iter().flat_map(|test| &test.curves);
         let held = curves.filter_map(|curve| curve.held_s).reduce(Seconds::min)?;
         (held < LONG_HOLD).then(|| format!(
-            "A rate was held for only {}, and many cloud machines are faster for their first minutes. Before \
-             you order those, test them again with hold = \"30m\".",
+            "A rate was held for only {}, and many cloud machines are faster for their first minutes. If these \
+             are such, test them again before you buy, with hold = \"30m\".",
             text::roughly(held)
         ))
     }
@@ -137,7 +137,8 @@ impl Curves {
         Some(match leads.min_by(|a, b| a.0.total_cmp(&b.0)) {
             Some((lead, other)) if lead >= ALIKE => {
                 format!(
-                    "Choose '{label}', unless it costs over {} times as much as '{other}'.",
+                    "Choose '{label}', unless it costs over {} times as much as '{other}'. That is its smallest \
+                     lead in any test, in whole brokers where a target rate gives their number.",
                     figure(lead)
                 )
             }
