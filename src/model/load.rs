@@ -85,7 +85,7 @@ pub struct LoadCapacity {
     pub limit_trial: Option<usize>,
     /// Measured only if some rate was too high.
     pub network: Option<NetworkRates>,
-    /// Measured before a search, which goes no higher.
+    /// Measured before the load. No higher rate counts, and a search goes no higher.
     pub flush: Option<Flush>,
     pub drop: Option<RateDrop>,
     pub sizing: Option<Sizing>,
@@ -109,6 +109,11 @@ impl LoadCapacity {
             sizing: None,
             trials: Vec::new(),
         }
+    }
+
+    /// The name of its test in that step.
+    pub fn test_in(&self, step: &str) -> String {
+        format!("{step}{}", self.replay.map_or("", |_| " during a replay"))
     }
 
     /// What its disks take for good.

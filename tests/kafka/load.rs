@@ -5,6 +5,8 @@ use lab::{Fill, number, wait_until};
 use super::*;
 
 const DISK_MIB: u32 = 2000;
+/// At 100 kB/s, a log is longer than this only once the flushes are over and the load has begun.
+const FLUSHED_BYTES: u64 = 40_000;
 
 /// Its room does not depend on this host's disk, and its appends can be slowed.
 fn in_memory() -> (MutexGuard<'static, ()>, &'static Lab) {
@@ -38,7 +40,7 @@ fn exists(lab: &Lab, topic: &str) -> bool {
 fn has_records(lab: &Lab, topic: &str) -> bool {
     let logs =
         lab.log_directories(1).into_iter().map(|dir| dir.join(format!("{topic}-0/{:020}.log", 0)));
-    logs.filter_map(|log| log.metadata().ok()).any(|log| log.len() > 0)
+    logs.filter_map(|log| log.metadata().ok()).any(|log| log.len() > FLUSHED_BYTES)
 }
 
 #[test]
@@ -82,10 +84,11 @@ fn the_search_finds_a_disks_rate_and_names_the_disk() {
 fn a_page_cache_hides_no_slow_disk_and_a_broker_in_use_is_not_saturated() {
     let (_turn, lab) = in_memory();
     lab.topic_on("live", &[vec![1]], &[]);
+    lab.writer(&[]).fill("live", Fill { partitions: 0..1, records: 1000, bytes: 1000 });
     let _slow = lab.cached_write_speed(1, 9e6, 1 << 30);
-    let steps = "[[step]]\nhold = '1s'\nreaders = 0";
-    let run = || start_steps(lab, steps, "--scratch-topic cached --brokers 1").wait();
-    let finished = lab.while_writing("live", &[5.0], run);
+    let steps = "readers = 0\n[[step]]\nhold = '1s'\n[[step]]\nrate = ['4MB/s', '16MB/s']\nreplay = true\nreplay_rate = '4MB/s'";
+    let finished =
+        start_steps(lab, steps, "--scratch-topic cached --brokers 1 --topic live").wait();
     let result = finished.exits(0).json();
     let found = &result["steps"][0]["load"][0];
     assert!((7.5..9.5).contains(&number(&found["mib_per_s"])), "{finished}");
@@ -93,6 +96,10 @@ fn a_page_cache_hides_no_slow_disk_and_a_broker_in_use_is_not_saturated() {
         (&found["limit"], &result["warnings"][0]["code"]),
         (&"disk".into(), &"in_use".into())
     );
+    let set = &result["steps"][1]["load"];
+    assert_eq!(rows(set, "replay"), [Value::Null, "topic".into()], "{finished}");
+    assert_eq!(rows(set, "limit"), ["disk", "disk"], "{finished}");
+    assert_eq!(rows(set, "best_trial"), [0, 0], "{finished}");
 }
 
 #[test]
@@ -133,7 +140,7 @@ fn it_touches_no_topic_of_others_and_removes_its_own_after_an_interruption_or_a_
     assert!(exists(lab, "adopted"));
 
     // Without readers nothing notices, and the last record is ours.
-    let running = run("buried", "duration = '3s'\nreaders = 0");
+    let running = run("buried", "duration = '3500ms'\nreaders = 0");
     wait_until("it writes", || has_records(lab, "buried"));
     lab.writer(&[]).fill("buried", Fill { partitions: 0..1, records: 1, bytes: 100 });
     running.wait().exits(1).says("records that fetchscope did not send");
@@ -169,7 +176,7 @@ fn it_stops_before_a_disk_is_80_percent_full_and_at_a_quota() {
     assert_eq!(limit(finished), "space");
     drop(filler);
 
-    lab.set_quota("limited", "producer_byte_rate", Some(100e3));
+    lab.set_quota("limited", "producer_byte_rate", Some(1e6));
     assert_eq!(
         limit(
             start_steps(lab, steps, "--scratch-topic quota --brokers 1 --client-id limited").wait()
@@ -196,7 +203,7 @@ fn it_takes_no_more_than_half_of_a_brokers_connections() {
 #[test]
 fn two_shards_with_a_replay_merge_and_give_a_curve() {
     let (_turn, lab) = in_memory();
-    let start_at = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 2;
+    let start_at = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 1;
     let shard = |index| {
         let file = saved(lab, &format!("shard-{index}"));
         let flags = format!(

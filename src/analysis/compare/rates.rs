@@ -1,8 +1,8 @@
 //! Compares the highest rates that two runs of one step found.
 
 use crate::model::{
-    BrokerId, Capacity, Change, ChangeReason, ChangeStatus, DiskReads, Limit, LoadCapacity,
-    MibPerSec, Millis, RowChange, Side, Step, Workload,
+    BrokerId, Capacity, Change, ChangeReason, ChangeStatus, DiskReads, LoadCapacity, MibPerSec,
+    Millis, RowChange, Side, Step, Workload,
 };
 
 /// What one broker carried in one test of a step.
@@ -27,10 +27,10 @@ impl Highest {
             budget: Some(found.budget_ms),
             rate: (found.trials.iter().any(|trial| trial.mib_per_s.is_some()))
                 .then(|| found.mib_per_s.unwrap_or_default()),
-            is_lower_bound: matches!(found.limit, Limit::Client | Limit::Quota | Limit::MaxRate),
+            is_lower_bound: found.limit.is_of_test(),
         };
         let of_load = |found: &LoadCapacity| Self {
-            test: format!("{}{}", step.name, found.replay.map_or("", |_| " during a replay")),
+            test: found.test_in(&step.name),
             broker: found.broker,
             workload: Some(found.workload),
             budget: Some(found.budget_ms),

@@ -1,6 +1,7 @@
 //! Names the part that kept a broker from carrying more.
 
 use super::search::{is_saturated, passes, sustained};
+use super::{ROUNDED, exceeds_disks};
 use crate::analysis::estimates::LEAST_WINDOW;
 use crate::model::{LoadCapacity, LoadLimit, LoadTrial, MIB, MibPerSec, Millis};
 
@@ -12,13 +13,13 @@ const FULL: f64 = 0.75;
 const NEAR_CEILING: f64 = 0.7;
 /// A ping that takes this many times as long as under light load, and this much longer, has queued.
 const QUEUED: (f64, Millis) = (3.0, Millis(1.0));
-/// Saved rates are rounded.
-const AT_CAP: f64 = 0.98;
 
 /// Also returns the place of the trial that shows it.
 pub fn of(found: &LoadCapacity) -> (LoadLimit, Option<usize>) {
     let trials = || found.trials.iter().enumerate();
-    if let Some((place, trial)) = trials().find(|(_, it)| it.throttled || it.out_of_space) {
+    if trials().any(|(_, it)| passes(it, found.budget_ms) && exceeds_disks(found, it)) {
+        return (LoadLimit::Disk, None);
+    } else if let Some((place, trial)) = trials().find(|(_, it)| it.throttled || it.out_of_space) {
         return (if trial.throttled { LoadLimit::Quota } else { LoadLimit::Space }, Some(place));
     }
     let best = found.best().map(|trial| trial.target_mib_per_s);
@@ -31,7 +32,7 @@ pub fn of(found: &LoadCapacity) -> (LoadLimit, Option<usize>) {
     let Some((place, lowest)) = failed().min_by(by_rate) else {
         let limit = match best {
             None => LoadLimit::Unfinished,
-            Some(best) if found.disk_rate().is_some_and(|disk| best >= disk * AT_CAP) => {
+            Some(best) if found.disk_rate().is_some_and(|disk| best >= disk * ROUNDED) => {
                 LoadLimit::Disk
             }
             Some(_) => LoadLimit::MaxRate,

@@ -13,6 +13,8 @@ use search::passes;
 
 /// A later rate under this share of the earlier one is a drop.
 const DROP: f64 = 0.8;
+/// Saved rates are rounded, so two that are this close count as one.
+const ROUNDED: f64 = 0.98;
 /// The windows that each side of a drop needs, so that one stall is none.
 const MIN_WINDOWS: usize = 5;
 
@@ -25,7 +27,10 @@ pub fn conclude(found: &mut LoadCapacity, target: Option<MibPerSec>) {
     let trials = &found.trials;
     // A short try counts only where the search had to end before any hold.
     let has_hold = trials.iter().any(|trial| trial.is_hold && !search::ends_search(trial));
-    let kept = trials.iter().enumerate().filter(|(_, it)| passes(it, found.budget_ms));
+    let kept = trials
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| passes(it, found.budget_ms) && !exceeds_disks(found, it));
     let best = kept
         .filter(|(_, trial)| trial.is_hold || !has_hold)
         .max_by(|a, b| a.1.target_mib_per_s.total_cmp(&b.1.target_mib_per_s));
@@ -39,6 +44,11 @@ pub fn conclude(found: &mut LoadCapacity, target: Option<MibPerSec>) {
         let needed = (target / each * f64::from(replicas)).ceil() as u32;
         Sizing { target_mib_per_s: target, brokers: needed.max(replicas).saturating_add(1) }
     });
+}
+
+/// Whether only the page cache can have taken its rate.
+fn exceeds_disks(found: &LoadCapacity, trial: &LoadTrial) -> bool {
+    found.disk_rate().is_some_and(|disk| trial.target_mib_per_s * ROUNDED > disk)
 }
 
 /// The moment from which a trial that had kept its rate stayed far under it.

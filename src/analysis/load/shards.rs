@@ -48,7 +48,8 @@ pub fn merge(results: &[ScenarioResult]) -> Result<(Vec<Step>, usize)> {
             let trials =
                 Vec::from_iter(shared.iter().filter(|it| are_together(it)).map(|it| sum(it)));
             left_out += shared.len() - trials.len();
-            let mut whole = LoadCapacity { trials, network: None, ..own.clone() };
+            let flush = all.iter().find_map(|part| part.flush);
+            let mut whole = LoadCapacity { trials, network: None, flush, ..own.clone() };
             whole.workload.producers = own.workload.producers.saturating_mul(all.len() as u32);
             conclude(&mut whole, all.iter().find_map(|it| Some(it.sizing?.target_mib_per_s)));
             // The others have then gone on with less load.

@@ -187,6 +187,29 @@ fn a_search_that_ends_at_the_rate_of_a_flush_names_the_disk() {
 }
 
 #[test]
+fn a_set_rate_above_that_of_a_flush_does_not_count_even_in_another_shard() {
+    let shard = |index, flush_ms: Option<f64>| {
+        let trials =
+            [10.0, 20.0, 30.0].map(|rate| LoadTrial { is_hold: true, ..capped(rate, 500.0, true) });
+        let flush = flush_ms.map(|ms| crate::model::Flush { bytes: 10 << 20, ms: Millis(ms) });
+        let load = vec![concluded(LoadCapacity { flush, ..load_capacity(1, trials.into()) })];
+        ScenarioResult {
+            shard: Some(Shard { index, of: 2 }),
+            steps: vec![Step { load, ..Step::default() }],
+            ..ScenarioResult::default()
+        }
+    };
+    let merged = |flush_ms| {
+        let (steps, _) = shards::merge(&[shard(1, None), shard(0, Some(flush_ms))]).unwrap();
+        (steps[0].load[0].mib_per_s.map(|rate| rate.0), steps[0].load[0].limit)
+    };
+    assert_eq!(
+        [100.0, 200.0, 1000.0].map(merged),
+        [(Some(60.0), LoadLimit::MaxRate), (Some(40.0), LoadLimit::Disk), (None, LoadLimit::Disk)]
+    );
+}
+
+#[test]
 fn a_peer_is_pushed_no_further_after_a_rate_that_is_too_high() {
     let rates = |broker: &dyn Fn(f64, usize) -> LoadTrial| {
         let search =

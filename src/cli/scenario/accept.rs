@@ -169,8 +169,12 @@ impl AcceptRun {
             ..self.step.workload
         };
         for figures in [&mut tested.own].into_iter().chain(&mut tested.peers) {
-            let test =
-                FlushTest { broker: figures.broker(), workload, max_rate: self.step.max_rate };
+            let test = FlushTest {
+                broker: figures.broker(),
+                workload,
+                max_rate: self.step.max_rate,
+                enough: None,
+            };
             figures.capacity.flush = test.run(cluster, space, warnings)?;
         }
         Ok(())

@@ -42,6 +42,14 @@ pub struct LoadRun {
     in_use: Option<Warning>,
 }
 
+/// What is done for one broker before any load.
+struct Prepared {
+    /// Without a replay, and beside it.
+    flushes: [Option<Flush>; 2],
+    /// Of the chosen topics. It goes on after the records that it has brought into the cache.
+    replay: Option<Replay>,
+}
+
 impl LoadRun {
     /// Refuses what cannot be done, before anything is written.
     pub fn new(
@@ -107,19 +115,17 @@ impl LoadRun {
     /// The longest time, and the most bytes for one broker.
     pub fn forecast(&self) -> (Seconds, u64) {
         let step = &self.step;
-        let (each, fastest) = match step.rates.last() {
-            Some(&rate) => (step.duration * step.rates.len() as u32, Some(rate)),
-            None => (
-                step.duration * search::MAX_TRIES as u32
-                    + step.hold * search::MAX_HOLDS as u32
-                    + FlushTest::TIME,
-                step.max_rate,
-            ),
+        let trials = match step.rates.len() as u32 {
+            0 => step.duration * search::MAX_TRIES as u32 + step.hold * search::MAX_HOLDS as u32,
+            rates => step.duration * rates,
         };
-        let each = Seconds::from(each * (1 + u32::from(step.has_replay)) + step.warmup);
+        let each = Seconds::from(
+            step.warmup + (FlushTest::TIME + trials) * (1 + u32::from(step.has_replay)),
+        );
         let room = self.space.most_bytes();
-        let paced =
-            fastest.map(|rate| (rate as f64 * each.0 * f64::from(step.workload.replicas)) as u64);
+        let paced = step
+            .highest_rate()
+            .map(|rate| (rate as f64 * each.0 * f64::from(step.workload.replicas)) as u64);
         (each * self.brokers.len() as f64, paced.map_or(room, |bytes| bytes.min(room)))
     }
 
@@ -139,30 +145,58 @@ impl LoadRun {
             self.in_use.clone().filter(|it| warnings.iter().all(|other| other.code != it.code)),
         );
         let space = &mut self.space.clone();
+        if let Some(hosts) = hosts {
+            wait_until(cluster, hosts.next_start)?;
+            let tests =
+                self.brokers.len() * (1 + usize::from(self.step.has_replay && !old.is_empty()));
+            hosts.next_start += FlushTest::TIME * tests as u32;
+        }
         // These come first, while the disks have none of the load left to write.
-        let flush = |&broker| match self.step.rates.is_empty() {
-            true => {
-                console::note(&format!("Broker {broker}: its disks, without the page cache"));
-                let LoadStep { workload, max_rate, .. } = self.step;
-                FlushTest { broker, workload, max_rate }.run(cluster, space, warnings)
-            }
-            false => Ok(None),
-        };
-        let flushes = self.brokers.iter().map(flush).collect::<Result<Vec<_>>>()?;
+        let prepare = |&broker| self.prepare(cluster, space, broker, old, *hosts, warnings);
+        let prepared = self.brokers.iter().map(prepare).collect::<Result<Vec<_>>>()?;
         space.with(cluster, Shape::of(&self.layout), warnings, |cluster, scratch| {
-            flushes.into_iter().enumerate().try_for_each(|turn| {
+            prepared.into_iter().enumerate().try_for_each(|turn| {
                 scratch.space.require_unthrottled()?;
-                self.on_broker(cluster, scratch, turn, old, hosts, all)
+                self.on_broker(cluster, scratch, turn, hosts, all)
             })
         })
+    }
+
+    /// Of several hosts only the first times the disks, since their flushes would slow each other.
+    fn prepare(
+        &self,
+        cluster: &mut Cluster,
+        space: &mut ScratchSpace,
+        broker: BrokerId,
+        old: &[Range],
+        hosts: Option<Hosts>,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Prepared> {
+        let step = &self.step;
+        let led = old.iter().filter(|range| step.has_replay && range.leader == Some(broker));
+        let chosen = led.filter_map(|range| Some((range.id.clone(), range.offsets.clone().ok()?)));
+        let mut replay = Replay::new(chosen.collect(), step.replay_rate);
+        if hosts.is_some_and(|hosts| hosts.shard.index > 0) {
+            return Ok(Prepared { flushes: [None; 2], replay });
+        }
+        console::note(&format!("Broker {broker}: its disks, without the page cache"));
+        let max_rate = step.highest_rate();
+        let enough = max_rate.map(MibPerSec::from_bytes_per_s);
+        let test = FlushTest { broker, workload: step.workload, max_rate, enough };
+        let alone = test.run(cluster, space, warnings)?;
+        // The scratch topic is replayed from the cache, which takes nothing from the disks.
+        let beside = replay.as_mut().map(|replay| {
+            replay
+                .beside(cluster, space, broker, |cluster, space| test.run(cluster, space, warnings))
+        });
+        Ok(Prepared { flushes: [alone, beside.transpose()?.flatten().or(alone)], replay })
     }
 
     fn on_broker(
         &self,
         cluster: &mut Cluster,
         scratch: &mut Scratch,
-        (place, flush): (usize, Option<Flush>),
-        old: &[Range],
+        (place, Prepared { flushes, mut replay }): (usize, Prepared),
         hosts: &mut Option<Hosts>,
         all: &mut Vec<LoadCapacity>,
     ) -> Result<()> {
@@ -185,10 +219,22 @@ impl LoadRun {
                 if has_replay { ", during a replay" } else { "" }
             ));
             let mut found = LoadCapacity {
-                flush,
+                flush: flushes[usize::from(has_replay)],
                 ..LoadCapacity::new(broker, step.workload, step.budget.into())
             };
-            let measured = self.measure(&mut trials, &mut found, has_replay.then_some(old), hosts);
+            let begun = match has_replay {
+                true => {
+                    let hosts = hosts.map_or(1, |hosts| hosts.shard.of);
+                    let rate = step.replay_rate.map(|rate| rate / u64::from(hosts));
+                    found.replay = add_replay(&mut trials, replay.take(), rate)?;
+                    if found.replay.is_none() {
+                        break;
+                    }
+                    Ok(())
+                }
+                false => trials.warm_up(&mut found.trials),
+            };
+            let measured = begun.and_then(|()| self.measure(&mut trials, &mut found, hosts));
             let has_ended = found.trials.last().is_some_and(search::ends_search);
             all.extend((!found.trials.is_empty()).then_some(found));
             measured?;
@@ -203,25 +249,11 @@ impl LoadRun {
         &self,
         trials: &mut Trials,
         found: &mut LoadCapacity,
-        replayed: Option<&[Range]>,
         hosts: &mut Option<Hosts>,
     ) -> Result<()> {
         let step = &self.step;
         let share = hosts.map_or(1.0, |hosts| 1.0 / f64::from(hosts.shard.of));
-        match replayed {
-            Some(old) => {
-                found.replay = add_replay(
-                    trials,
-                    found.broker,
-                    old,
-                    step.replay_rate.map(|it| (it as f64 * share) as u64),
-                )?
-            }
-            None => trials.warm_up(&mut found.trials)?,
-        }
-        if replayed.is_some() && found.replay.is_none() {
-            return Ok(());
-        } else if step.rates.is_empty() {
+        if step.rates.is_empty() {
             trials.search(found, trials.first_rate())?;
             return trials.explain(found);
         }
@@ -242,25 +274,19 @@ impl LoadRun {
     }
 }
 
-/// `None` if there is nothing to replay.
+/// Without a replay of `chosen` topics, it is one of the scratch topic. `None` if that is empty.
 fn add_replay(
     trials: &mut Trials,
-    broker: BrokerId,
-    old: &[Range],
+    chosen: Option<Replay>,
     rate: Option<u64>,
 ) -> Result<Option<ReplaySource>> {
-    let led = old.iter().filter(|range| range.leader == Some(broker));
-    let chosen = led.filter_map(|range| Some((range.id.clone(), range.offsets.clone().ok()?)));
     let logs = trials.cluster.topic_bounds(trials.scratch.name())?;
     let own = trials
         .load
         .ids()
         .filter_map(|id| Some((id.clone(), logs.get(id)?.start..logs.get(id)?.end)));
-    let replay = Replay::new(chosen.collect(), rate).map(|it| (it, ReplaySource::Topic));
-    let Some((replay, source)) =
-        replay.or(Replay::new(own.collect(), rate).map(|it| (it, ReplaySource::Scratch)))
-    else {
-        return Ok(None);
-    };
+    let source = if chosen.is_some() { ReplaySource::Topic } else { ReplaySource::Scratch };
+    let Some(mut replay) = chosen.or(Replay::new(own.collect(), rate)) else { return Ok(None) };
+    replay.max_rate = rate;
     trials.load.add_replay(trials.cluster, replay).map(|()| Some(source))
 }

@@ -106,10 +106,9 @@ impl Trials<'_> {
     pub fn explain(&mut self, found: &mut LoadCapacity) -> Result<()> {
         let target = self.step.target_rate.map(MibPerSec::from_bytes_per_s);
         conclude(found, target);
-        if !matches!(
-            found.limit,
-            LoadLimit::MaxRate | LoadLimit::Quota | LoadLimit::Space | LoadLimit::Client
-        ) {
+        if found.limit_trial.is_some()
+            && !matches!(found.limit, LoadLimit::Quota | LoadLimit::Space | LoadLimit::Client)
+        {
             found.network = Some(self.load.network(self.cluster, self.step.max_rate)?);
             conclude(found, target);
         }

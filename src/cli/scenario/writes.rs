@@ -120,6 +120,11 @@ impl LoadStep {
         self.max_rate.is_none() && self.rates.is_empty()
     }
 
+    /// `None` if nothing bounds it.
+    pub fn highest_rate(&self) -> Option<u64> {
+        self.rates.last().copied().or(self.max_rate)
+    }
+
     /// Its set rates, under its cap.
     pub fn capped_rates(&self) -> Vec<u64> {
         let mut rates =

@@ -26,13 +26,15 @@ pub struct FlushTest {
     /// It has a partition for each producer.
     pub workload: Workload,
     pub max_rate: Option<u64>,
+    /// It ends as soon as the disks have taken this rate.
+    pub enough: Option<MibPerSec>,
 }
 
 impl FlushTest {
     /// About the longest that it takes.
     pub const TIME: Duration = Duration::from_secs(10);
 
-    /// `None` if a quota or a lack of room ended it.
+    /// `None` if a quota or a lack of room left it no flush.
     pub fn run(
         &self,
         cluster: &mut Cluster,
@@ -54,10 +56,12 @@ impl FlushTest {
         let Some((small, filled)) = with(first)? else { return Ok(None) };
         let per_second = small.rate().map_or(filled, |disk| disk.min(filled));
         let wanted = ((per_second.0 * MIB) as u64).min(most);
-        match wanted > 4 * first {
-            true => Ok(with(wanted)?.map(|(large, _)| large)),
-            false => Ok(Some(small)),
-        }
+        let large = if wanted > 4 * first && !self.is_enough(small) { with(wanted)? } else { None };
+        Ok(Some(large.map_or(small, |(large, _)| large)))
+    }
+
+    fn is_enough(&self, flush: Flush) -> bool {
+        self.enough.is_some_and(|enough| flush.rate().is_none_or(|rate| rate > enough))
     }
 
     /// With so many records in each partition.
@@ -94,6 +98,10 @@ impl FlushTest {
                 };
                 *best = time.min(*best);
             }
+            // The write without a flush may have been slow by accident, so it is not taken off.
+            if self.is_enough(Flush { bytes, ms: best[2].into() }) {
+                break;
+            }
         }
         let [filling, plain, flushing] = best;
         let flush = Flush { bytes, ms: flushing.saturating_sub(plain).into() };
@@ -111,10 +119,11 @@ impl FlushTest {
                 while left > 0 && !is_throttled.load(Relaxed) {
                     let count = left.min(self.workload.records_per_batch());
                     left -= count;
-                    let time = producer.send(connection, count).await?;
-                    is_throttled.fetch_or(time.is_none(), Relaxed);
-                    if let Some((pace, time)) = pace.as_mut().zip(time).filter(|_| records > 1) {
-                        clock::sleep(pace.took(count * u64::from(record_bytes), time)).await;
+                    let sent = Instant::now();
+                    is_throttled.fetch_or(producer.send(connection, count).await?, Relaxed);
+                    if let Some(pace) = pace.as_mut().filter(|_| records > 1) {
+                        clock::sleep(pace.took(count * u64::from(record_bytes), sent.elapsed()))
+                            .await;
                     }
                 }
                 Ok(began.elapsed())

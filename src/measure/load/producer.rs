@@ -67,8 +67,7 @@ impl Producer {
             spec.record(id.partition, number, &mut value);
             value
         };
-        let values =
-            (0..=i64::from(workload.batch_bytes / workload.record_bytes)).map(value).collect();
+        let values = (0..=workload.records_per_batch() as i64).map(value).collect();
         Self {
             id,
             workload,
@@ -144,25 +143,24 @@ impl Producer {
         }
     }
 
-    /// Sends so many records outside any trial, in one batch, and waits for the response. Returns how long
-    /// that took, or `None` if it was throttled.
+    /// Sends so many records outside any trial, in one batch, and waits for the response. Returns whether
+    /// it was throttled.
     pub async fn send(
         &mut self,
         connection: &mut Connection,
         records: u64,
-    ) -> Result<Option<Duration>, ProtocolError> {
+    ) -> Result<bool, ProtocolError> {
         let batch = self.batch(0..records, |_| Duration::ZERO);
         self.sent += records;
         let mut pipeline = Pipeline::new(connection);
         pipeline.send(&self.id, batch, self.workload.acks, TIMEOUT).await?;
-        let sent = Instant::now();
         let response = loop {
             if let Some(response) = within(TIMEOUT, pipeline.progress()).await? {
                 break response;
             }
         };
         self.first_offset(&response)?;
-        Ok((response.throttle_ms == 0).then(|| sent.elapsed()))
+        Ok(response.throttle_ms > 0)
     }
 
     fn batch(&mut self, records: Range<u64>, due: impl Fn(u64) -> Duration) -> bytes::Bytes {

@@ -3,23 +3,29 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::ScratchSpace;
 use super::schedule::Schedule;
+use crate::kafka::cluster::Cluster;
 use crate::kafka::protocol::fetch::Replica;
 use crate::kafka::protocol::{Connection, ProtocolError};
 use crate::measure::catch_up::{self, FETCH_BYTES};
+use crate::measure::lane::{Lane, Task};
 use crate::measure::pace::Pace;
-use crate::model::{MibPerSec, Replayed, TopicPartition};
+use crate::model::error::{Result, catch_panic};
+use crate::model::{BrokerId, MibPerSec, Replayed, TopicPartition};
 use crate::system::clock::{self, Instant};
 
 /// One fetch in so many is made again, to see what the disk had added.
 const REPEAT_EVERY: u64 = 8;
+/// The work beside it ends it long before.
+const BESIDE_AT_MOST: Duration = Duration::from_secs(600);
 
 /// It goes on where the last trial left off, and starts over at the end.
 pub struct Replay {
     ranges: Vec<(TopicPartition, Range<i64>)>,
     /// The place of the present range, and the offset in it.
     position: (usize, i64),
-    max_rate: Option<u64>,
+    pub max_rate: Option<u64>,
 }
 
 impl Replay {
@@ -30,6 +36,26 @@ impl Replay {
     ) -> Option<Self> {
         ranges.retain(|(_, offsets)| !offsets.is_empty());
         Some(Self { position: (0, ranges.first()?.1.start), ranges, max_rate })
+    }
+
+    /// Replays from `broker` for as long as `work` takes.
+    pub fn beside<T>(
+        &mut self,
+        cluster: &mut Cluster,
+        space: &mut ScratchSpace,
+        broker: BrokerId,
+        work: impl FnOnce(&mut Cluster, &mut ScratchSpace) -> Result<T>,
+    ) -> Result<T> {
+        let mut lane = Lane::open(cluster, &space.limiter, broker)?.for_bulk_reads();
+        let schedule = Schedule::new(BESIDE_AT_MOST, 1.0, Duration::ZERO);
+        std::thread::scope(|scope| {
+            let reading =
+                Task::start(scope, || lane.run(async |[it]| self.run(it, &schedule).await));
+            let done = catch_panic(|| work(cluster, space)).flatten();
+            schedule.cut();
+            space.is_throttled |= reading.join()?.1;
+            done
+        })
     }
 
     /// Also returns whether it was throttled.

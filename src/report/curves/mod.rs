@@ -40,10 +40,11 @@ impl Curves {
     pub fn add_scenario(&mut self, label: &str, result: &ScenarioResult) -> bool {
         let mut all = Vec::new();
         for step in &result.steps {
-            all.extend(step.load.iter().map(|found| {
-                let replay = if found.replay.is_some() { " during a replay" } else { "" };
-                (format!("{}{replay}", step.name), Curve::of_load(label.into(), found))
-            }));
+            all.extend(
+                step.load
+                    .iter()
+                    .map(|found| (found.test_in(&step.name), Curve::of_load(label.into(), found))),
+            );
             all.extend(
                 step.capacity
                     .iter()

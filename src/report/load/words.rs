@@ -41,6 +41,9 @@ pub fn carries(both: &[LoadCapacity]) -> String {
         match rate(found).zip(found.best().and_then(LoadTrial::p99)) {
             Some((rate, p99)) => format!("{rate} {during} (p99 {p99})"),
             None if found.limit.is_of_test() => format!("an unknown rate {during}"),
+            None if found.limit_trial.is_none() => {
+                format!("less than any of the set rates {during}")
+            }
             None => format!("no rate within a p99 of {} {during}", found.budget_ms),
         }
     };
@@ -67,9 +70,10 @@ pub fn evidence(found: &LoadCapacity) -> Option<String> {
     let Some(place) = found.limit_trial else {
         let flush = found.flush.filter(|_| found.limit == LoadLimit::Disk)?;
         return Some(format!(
-            "its disks took {} to flush {}, so no higher rate was tried. Its page cache would take more, until it is full",
+            "its disks took {} to flush {}, so no rate above {} counts. Its page cache takes more only until it is full",
             flush.ms,
-            flushed(flush)
+            flushed(flush),
+            flush.rate()?.in_mb()
         ));
     };
     let trial = found.trials.get(place)?;
