@@ -1,11 +1,12 @@
 //! Whether first reads came from a disk: each must have been clearly slower than the same read again.
 
+use super::estimates::CACHE_NOISE;
 use crate::model::{DepthReads, MIB, Millis, TwiceRead};
 
 /// A kernel's read-ahead serves some fetches from the cache while the disk works, so they count in runs.
 const RUN_BYTES: u64 = 8 << 20;
-/// From the page cache, a first read is up to this much slower too: so many times, and so much for a MiB.
-const CACHE_NOISE: (f64, Millis) = (1.5, Millis(1.0));
+/// From the page cache, a first read takes up to so many times as long too.
+const CACHED_RATIO: f64 = 1.5;
 /// With more from the cache, the rate would overstate the disk's by over a tenth.
 const COLD_SHARE: f64 = 0.9;
 /// Fewer fetches give no rate.
@@ -21,7 +22,7 @@ pub fn judged(reads: DepthReads, readers: &[TwiceRead]) -> DepthReads {
         for run in fetches.chunks(fetches.len().div_ceil(runs).max(1)) {
             let bytes: u64 = run.iter().map(|fetch| fetch.0).sum();
             let [first, again] = [0, 1].map(|pass| run.iter().map(|it| it.1[pass]).sum::<Millis>());
-            let noise = (again * CACHE_NOISE.0).max(again + CACHE_NOISE.1 * (bytes as f64 / MIB));
+            let noise = (again * CACHED_RATIO).max(again + CACHE_NOISE * (bytes as f64 / MIB));
             all += bytes;
             cold += if first >= noise { bytes } else { 0 };
         }

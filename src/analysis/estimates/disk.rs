@@ -14,7 +14,7 @@ use crate::model::{LogDir, MIB, MibPerSec, Millis, Read, ReplicaTimes, Round, qu
 /// From the page cache, a first read is up to this much slower too, for each MiB: the second finds the
 /// bytes in the processor's cache. On a near broker it follows at once and finds the code there too, so a
 /// smaller read differs by as much.
-const CACHE_NOISE: Millis = Millis(1.0);
+pub const CACHE_NOISE: Millis = Millis(1.0);
 /// A hard disk may seek twice before a response begins, to the index and to the log, and once after that.
 const SEEK: Millis = Millis(12.0);
 /// This share of the first reads must have come from the disk.

@@ -19,7 +19,7 @@ mod source_ports;
 mod window;
 
 pub use busy::is_busy;
-pub use disk::{Disk, FirstRead};
+pub use disk::{CACHE_NOISE, Disk, FirstRead};
 pub use fetches::Fetches;
 pub use followers::{Followers, Lagging};
 pub use late_requests::Connects;
