@@ -110,8 +110,8 @@ fn drop_in_mid_run(lab: &Lab, tool: &Tool) {
 fn latency(lab: &Lab, tool: &Tool) {
     const WARM_UP: Duration = Duration::from_secs(25);
     const MEASURED: Duration = Duration::from_secs(20);
-    /// From `--start-at` to the first rate: the step's warm-up, and the gap that shards leave.
-    const LEAD: Duration = Duration::from_secs(6);
+    /// From `--start-at` to the first rate: the time for a flush, the warm-up, and the gap that shards leave.
+    const LEAD: Duration = Duration::from_secs(16);
     lab.topic_on("java", &[vec![1]], &[]);
     println!("| Case | p50 (ms) | Java's | p99 | Java's |\n|---|---|---|---|---|");
     for case in ["plain", "no linger", "10 ms away", "a freeze of 1 s"]
