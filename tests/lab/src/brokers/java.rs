@@ -10,6 +10,10 @@ fn source(class: &str) -> String {
     format!("{}/java/{class}.java", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// A JVM starts sooner if it does not verify Kafka's classes.
+pub(super) const UNVERIFIED: [&str; 2] =
+    ["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"];
+
 impl Lab {
     /// A JVM with Kafka's jars. The caller adds the main class.
     pub fn java(&self) -> Command {
@@ -33,6 +37,7 @@ impl Lab {
 
     pub(crate) fn compile(&self, class: &str) {
         let mut javac = Command::new("javac");
+        javac.arg("-J-XX:TieredStopAtLevel=1");
         javac.args(["-proc:none", "-cp", &self.classpath, "-d"]).arg(&self.directory);
         run(javac.arg(source(class)));
     }

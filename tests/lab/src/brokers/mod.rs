@@ -289,6 +289,7 @@ impl Lab {
     fn launch(&self, id: i32) {
         let mut java = self.java();
         java.args(["-Xms512m", "-Xmx512m", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]);
+        java.args(java::UNVERIFIED);
         java.arg(format!("-D{ALLOWED_URLS}={}", self.jwks_url()));
         java.args(self.options.light_jit.then_some("-XX:TieredStopAtLevel=1"));
         if id == CONTROLLER && !self.has_controller() {
@@ -326,7 +327,9 @@ impl Lab {
             } else {
                 Vec::new()
             };
-            run(self.java().arg("-XX:TieredStopAtLevel=1").args(format).arg(path).args(users));
+            let mut java = self.java();
+            java.arg("-XX:TieredStopAtLevel=1").args(java::UNVERIFIED);
+            run(java.args(format).arg(path).args(users));
         }
     }
 }
